@@ -1,0 +1,46 @@
+"""The one way in which an operation says no."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    # These names are part of the interface: they are the `error` key of a refusal in JSON.
+    Kind = Literal[
+        "usage",  # the command line does not parse
+        "invalid",  # an argument or a text is not acceptable
+        "too-large",
+        "not-found",
+        "ambiguous",
+        "out-of-turn",
+        "closed",
+        "locked",
+        "stale",  # the caller expected an earlier state
+        "unread",  # a close would pass over the operator's words
+        "key-conflict",  # an idempotency key came back with other arguments
+        "turn-limit",
+        "illegal-move",  # against the declared protocol
+        "conflict",  # someone else holds what was asked for
+        "forbidden",
+        "not-clean",
+        "damaged",
+        "unwritable",
+        "io",
+        "command-failed",
+        "unreachable",
+    ]
+
+
+class Refusal(Exception):
+    """Nothing was changed. `cause` says why, `remedy` what to do next, and `details` adds keys to the JSON form."""
+
+    def __init__(self, kind: Kind, cause: str, remedy: str, **details: object) -> None:
+        super().__init__(f"{cause}\n{remedy}")
+        self.kind: Kind = kind
+        self.cause = cause
+        self.remedy = remedy
+        self.details = details
+
+    def as_json(self) -> dict[str, object]:
+        return {"error": self.kind, "message": self.cause, "remedy": self.remedy, **self.details}

@@ -1,0 +1,120 @@
+"""One policy for text that comes in, by file, stdin, argument, MCP or HTTP, and for a peer's text that goes out."""
+
+from __future__ import annotations
+
+import re
+
+from .errors import Refusal
+
+MAX_MESSAGE_BYTES = 1 << 20
+# UTF-16 with CRLF takes up to four bytes for one that is stored.
+MAX_INPUT_BYTES = 4 * MAX_MESSAGE_BYTES + 4
+MAX_SUBJECT_CHARS = 500
+UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+_COLOUR_CODE = r"\x1b\[[0-9;:]{0,64}[mK]"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+_VISIBLE = {
+    **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\t\n"},
+    0x7F: "\u2421",
+    **{code: f"\\x{code:02x}" for code in range(0x80, 0xA0)},
+}
+
+
+def decode(data: bytes, what: str) -> str:
+    """UTF-8 with or without a byte order mark, or UTF-16 with one."""
+    if len(data) > MAX_INPUT_BYTES:
+        raise _too_large(what)
+    encoding = "UTF-16" if data.startswith(UTF16_MARKS) else "UTF-8"
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise Refusal(
+            "invalid",
+            f"{what} is not {encoding}: byte 0x{data[error.start]:02x} at offset {error.start}",
+            "Save it as UTF-8 and try again.",
+        ) from None
+
+
+def clean(text: str, what: str) -> str:
+    """The form in which a message is stored and read back. Cleaning twice changes nothing."""
+    if len(text) > MAX_INPUT_BYTES:
+        raise _too_large(what)
+    if "\0" in text:
+        raise Refusal(
+            "invalid",
+            f"{what} holds a NUL at character {text.index(chr(0))}",
+            "Send plain text. A file saved as UTF-16 needs its byte order mark; UTF-8 is safest.",
+        )
+    text = trim_blank_lines(visible(text.replace("\r\n", "\n").replace("\r", "\n")))
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError as error:
+        raise Refusal(
+            "invalid",
+            f"{what} is not UTF-8: a stray byte or half a surrogate pair at offset {len(text[: error.start].encode())}",
+            "Pass it as UTF-8 and try again.",
+        ) from None
+    if not size:
+        raise Refusal("invalid", f"{what} is empty", "Write some text and try again.")
+    if size > MAX_MESSAGE_BYTES:
+        raise _too_large(what)
+    return text
+
+
+def clean_line(text: str, what: str, max_chars: int = MAX_SUBJECT_CHARS) -> str:
+    """As `clean`, for a value that must stay on one line."""
+    line = " ".join(clean(text, what).split())
+    if len(line) > max_chars:
+        raise Refusal(
+            "too-large", f"{what} has {len(line):,} characters; the limit is {max_chars}", "Shorten it and try again."
+        )
+    return line
+
+
+def trim_blank_lines(text: str) -> str:
+    """Drop blank lines at either end. The first line keeps its indent, and the last its trailing spaces."""
+    if not text.strip():
+        return ""
+    start = text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1
+    end = text.find("\n", len(text.rstrip()))
+    return text[start:] if end < 0 else text[start:end]
+
+
+def visible(text: str) -> str:
+    """Drop colour codes, and show what else could steer a terminal."""
+    if text.replace("\n", "").isprintable() or not re.search(_CONTROL, text):
+        return text
+    return re.sub(_COLOUR_CODE, "", text).translate(_VISIBLE)
+
+
+def one_line(text: str) -> str:
+    """A stored value, made safe to print inside one of the helper's own lines."""
+    return " ".join(visible(text).split())
+
+
+def quote(text: str) -> str:
+    """A peer's words, marked on every line so that none can pass for the helper's.
+
+    `splitlines` also breaks at U+2028 and U+2029, as some readers of our output do.
+    """
+    return "\n".join(f"> {line}" for line in visible(text).splitlines())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def duration(seconds: float) -> str:
+    whole = max(0, int(seconds))
+    if whole < 7200:
+        return f"{whole}s"
+    return f"{whole // 3600}h" if whole < 172800 else f"{whole // 86400}d"
+
+
+def _too_large(what: str) -> Refusal:
+    return Refusal(
+        "too-large",
+        f"{what} is larger than the limit of 1 MiB",
+        "Shorten it, or keep the bulk in a file and cite that file's path.",
+    )
