@@ -1,0 +1,118 @@
+"""Private folders, and files that are replaced whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import os
+import stat
+
+from ..errors import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+PRIVATE_FOLDER = 0o700
+PRIVATE_FILE = 0o600
+# Linux sandboxes answer EROFS, macOS ones EPERM, and plain permissions EACCES.
+_DENIED = (errno.EROFS, errno.EPERM, errno.EACCES)
+
+
+def make_folders(path: str) -> None:
+    """Like `os.makedirs`, which would give the private mode to the last folder only."""
+    if os.path.isdir(path):
+        return
+    make_folders(os.path.dirname(path))
+    try:
+        os.mkdir(path, PRIVATE_FOLDER)
+    except FileExistsError:
+        if not os.path.isdir(path):
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path) from None
+
+
+def list_folder(path: str) -> list[str]:
+    """The names in a folder; none if it is missing, is no folder, or cannot be read."""
+    try:
+        return os.listdir(path)
+    except OSError:
+        return []
+
+
+def read_bytes(path: str, limit: int = -1) -> bytes:
+    # O_NONBLOCK: opening a FIFO that stands where a file should would otherwise hang.
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", path)
+        return file.read(limit)
+
+
+def replace_file(path: str, parts: Iterable[bytes | memoryview], *, durable: bool = True, locked: bool = False) -> None:
+    """Write beside `path`, then rename over it. If this raises an OSError, `path` is as it was.
+
+    A caller that holds the file's lock says `locked`. Its temporary file then has a fixed name, so the next
+    writer clears away what a killed one left.
+    """
+    folder, name = os.path.split(path)
+    temporary = os.path.join(folder, f".{name}.tmp" if locked else f".{name}.{os.urandom(6).hex()}.tmp")
+    remove(temporary)
+    try:
+        # O_EXCL: never write through a link that someone put in the temporary file's place.
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+            file.writelines(parts)
+            file.flush()
+            if os.path.exists(path):
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+            if durable:
+                _sync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        remove(temporary)
+        raise
+
+
+def sync_folder(path: str) -> None:
+    """Make a rename in this folder survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: str) -> bool:
+    """Remove a file if that is possible, and say whether it was."""
+    try:
+        os.unlink(path)
+    except OSError:
+        return False
+    return True
+
+
+def write_refusal(error: OSError, folder: str) -> Refusal:
+    """Explain a failed write under `folder`, which is what a sandbox would have to be granted."""
+    if error.errno not in _DENIED:
+        return Refusal(
+            "io",
+            f"cannot write {error.filename or folder}: {error.strerror}; nothing was sent",
+            "Check the folder and the free space on its disk, then repeat the command.",
+        )
+    return Refusal(
+        "unwritable",
+        f"cannot write to {folder}: {error.strerror}; nothing was sent",
+        "If this is a sandbox, ask the operator to run `agent-chorus install` outside it, or to grant that folder:\n"
+        "  Codex: writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml, or --add-dir\n"
+        "  Claude Code: permissions.additionalDirectories in ~/.claude/settings.json, or --add-dir\n"
+        "Otherwise check the folder's owner and permissions.",
+    )
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    # On macOS fsync stops at the drive's cache. Some file systems there cannot do more.
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise

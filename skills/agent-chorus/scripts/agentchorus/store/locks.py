@@ -1,0 +1,113 @@
+"""`flock`, which the kernel releases when its holder dies, and which holds across sandboxes and PID namespaces.
+
+A lock file is never unlinked: a process that had opened the old file and one that created a new file of the same
+name could then both hold "the" lock.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+
+from ..errors import Refusal
+from .files import PRIVATE_FILE, make_folders
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_PROBES = 3
+
+
+class Lock:
+    """A held lock, released by `with` or `release`."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def release(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    def __enter__(self) -> Lock:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.release()
+
+
+def exclusive(path: str, *, patience: float, busy: str, remedy: str) -> Lock:
+    """Take the lock within `patience` seconds, or refuse with `busy` and the holder's pid."""
+    make_folders(os.path.dirname(path))
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, PRIVATE_FILE)
+    try:
+        deadline, pause = time.monotonic() + patience, 0.0002
+        while not _attempt(descriptor, fcntl.LOCK_EX):
+            if time.monotonic() >= deadline:
+                raise Refusal("locked", f"{busy} ({_holder(descriptor)})", remedy)
+            time.sleep(pause)
+            pause = min(2 * pause, 0.01)
+        note = f"pid={os.getpid()}".ljust(15).encode() + b"\n"
+        os.pwrite(descriptor, note, 0)
+        os.ftruncate(descriptor, len(note))
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return Lock(descriptor)
+
+
+def create(path: str) -> None:
+    """Make a lock file ahead of time, for a process that will only be allowed to read."""
+    os.close(os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, PRIVATE_FILE))
+
+
+def shared(path: str) -> Lock:
+    """Hold the lock as a sign of life. A read-only descriptor is enough, so this works in a read-only store."""
+    if not os.path.exists(path):
+        make_folders(os.path.dirname(path))
+        create(path)
+    descriptor = os.open(path, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    return Lock(descriptor)
+
+
+def is_shared(path: str, *, if_free: Callable[[], object] | None = None) -> bool:
+    """Whether a living process holds `shared(path)`. If none does, `if_free` runs before any can begin to."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    with Lock(descriptor):
+        # Another process asking this same question holds the lock for an instant, and must not pass for a holder.
+        # Unlike a holder it also keeps out a shared lock; and it is gone by the next probe.
+        sightings = 0
+        for _ in range(100):
+            if _attempt(descriptor, fcntl.LOCK_EX):
+                if if_free:
+                    if_free()
+                return False
+            if not _attempt(descriptor, fcntl.LOCK_SH):
+                sightings = 0
+                time.sleep(0.001)
+                continue
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            sightings += 1
+            if sightings == _PROBES:
+                return True
+        return False
+
+
+def _attempt(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _holder(descriptor: int) -> str:
+    words = os.pread(descriptor, 200, 0).decode("ascii", "replace").split()
+    pid = next((word[4:] for word in words if word.startswith("pid=") and word[4:].isdigit()), "unknown")
+    return f"held by pid={pid}"

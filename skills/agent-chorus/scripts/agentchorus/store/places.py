@@ -1,0 +1,168 @@
+"""Which repository a command is about, and which store it uses. No process is started to find out."""
+
+from __future__ import annotations
+
+import os
+
+from ..errors import Refusal
+from ..text import decode
+from ..value import Value
+from .files import make_folders, read_bytes, replace_file, write_refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+DEFAULT_STORE_NAME = "Agent2Agent-Transcripts"
+# The entry script stands beside the package, in the skill folder and in an installed wheel alike.
+SCRIPT = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))), "agent_chorus.py")
+
+
+class WorkTree(Value):
+    top: str
+    checkout: str  # the repository's main checkout; `top` itself unless this is a linked worktree
+    git_folder: str  # shared by all of the repository's worktrees
+
+
+class Places(Value):
+    root: str
+    repository: WorkTree | None  # the work tree that holds the root
+    own_tree: str  # where the caller works: another worktree of the repository, or else the root
+    store: str
+    store_is_pinned: bool  # named by flag or variable, so no other store is searched
+    config_file: str
+
+    @property
+    def checkout(self) -> str:
+        return self.repository.checkout if self.repository else self.root
+
+
+def resolve(env: Mapping[str, str], cwd: str, root: str | None = None, store: str | None = None) -> Places:
+    """Flags come first, then variables, the config file and the defaults."""
+    here = find_work_tree(cwd)
+    root_folder, repository = _root(env, cwd, root, here)
+    config = config_file(env, cwd)
+    store_folder = _given_path(env, cwd, store, "--store", "AGENT2AGENT_HOME")
+    pinned = store_folder is not None
+    store_folder = (
+        store_folder
+        or configured_store(config, env)
+        or default_store(repository.checkout if repository else root_folder)
+    )
+    check_store(store_folder, repository)
+    same_repository = here and repository and here.git_folder == repository.git_folder
+    own_tree = here.top if here and same_repository else root_folder
+    return Places(root_folder, repository, own_tree, store_folder, pinned, config)
+
+
+def find_work_tree(folder: str) -> WorkTree | None:
+    top = os.path.realpath(folder)
+    while True:
+        dot_git = os.path.join(top, ".git")
+        if os.path.exists(os.path.join(dot_git, "HEAD")):
+            return WorkTree(top, top, os.path.realpath(dot_git))
+        pointer = _first_line(dot_git)
+        if pointer.startswith("gitdir:"):
+            return _pointed_work_tree(top, os.path.join(top, pointer.removeprefix("gitdir:").strip()))
+        top, below = os.path.dirname(top), top
+        if top == below:
+            return None
+
+
+def default_store(checkout: str) -> str:
+    return os.path.realpath(os.path.join(os.path.dirname(checkout), DEFAULT_STORE_NAME))
+
+
+def check_store(store: str, repository: WorkTree | None) -> None:
+    for top in (repository.top, repository.checkout) if repository else ():
+        if is_within(store, top):
+            raise Refusal(
+                "invalid",
+                f"the store {store} is inside the repository {top}",
+                "Choose a folder outside it, so that discussions are never committed: `configure-store --path FOLDER`.",
+            )
+    if os.path.exists(store) and not os.path.isdir(store):
+        raise Refusal("invalid", f"the store {store} is not a folder", "Name a folder, or a path that is still free.")
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def absolute(path: str, env: Mapping[str, str], cwd: str) -> str:
+    """With `~` expanded and links resolved."""
+    if path == "~" or path.startswith("~/"):
+        path = (env.get("HOME") or os.path.expanduser("~")) + path[1:]
+    return os.path.realpath(os.path.join(cwd, path))
+
+
+def config_file(env: Mapping[str, str], cwd: str) -> str:
+    given = _given_path(env, cwd, None, "", "AGENT2AGENT_CONFIG")
+    return given or absolute("~/.config/xyz/agent2agent-home", env, cwd)
+
+
+def configured_store(config: str, env: Mapping[str, str]) -> str | None:
+    mend = "Run `configure-store --path FOLDER` to write it again."
+    try:
+        lines = decode(read_bytes(config, 1 << 14), f"the config file {config}").strip().splitlines()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise Refusal("io", f"cannot read the config file {config}: {error.strerror}", mend) from None
+    if len(lines) != 1 or "\0" in lines[0]:
+        fault = "must hold one path and nothing else" if lines else "is empty"
+        raise Refusal("invalid", f"the config file {config} {fault}", mend)
+    # A relative path must not mean another store in every folder.
+    return absolute(lines[0].strip("\"'"), env, os.path.dirname(config))
+
+
+def configure_store(path: str, env: Mapping[str, str], cwd: str, root: str | None = None) -> tuple[str, str]:
+    """Create a store and save it as the user's. Gives the store and the config file, which may have been broken."""
+    if not path.strip() or len(path.splitlines()) > 1:
+        raise Refusal("invalid", "the store's path is empty or has a line break", "Give a folder: --path FOLDER.")
+    store, config = absolute(path, env, cwd), config_file(env, cwd)
+    check_store(store, _root(env, cwd, root, find_work_tree(cwd))[1])
+    folder = store
+    try:
+        make_folders(folder)
+        folder = os.path.dirname(config)
+        make_folders(folder)
+        replace_file(config, [os.fsencode(store) + b"\n"])
+    except OSError as error:
+        raise write_refusal(error, folder) from None
+    return store, config
+
+
+def _root(env: Mapping[str, str], cwd: str, flag: str | None, here: WorkTree | None) -> tuple[str, WorkTree | None]:
+    given = _given_path(env, cwd, flag, "--root", "AGENT2AGENT_ROOT")
+    if given is None:
+        return (here.top if here else os.path.realpath(cwd)), here
+    if not os.path.isdir(given):
+        raise Refusal("invalid", f"the root {given} is not a folder", "Check --root and AGENT2AGENT_ROOT.")
+    return given, find_work_tree(given)
+
+
+def _given_path(env: Mapping[str, str], cwd: str, flag: str | None, flag_name: str, variable: str) -> str | None:
+    value, source = (env.get(variable), variable) if flag is None else (flag, flag_name)
+    if value is None:
+        return None
+    if not value.strip():
+        raise Refusal("invalid", f"{source} is empty", "Give it a path, or leave it out altogether.")
+    return absolute(value, env, cwd)
+
+
+def _pointed_work_tree(top: str, own_git_folder: str) -> WorkTree:
+    common = _first_line(os.path.join(own_git_folder, "commondir"))
+    git_folder = os.path.realpath(os.path.join(own_git_folder, common))
+    if not common:  # a submodule, or a clone with a separate Git folder
+        return WorkTree(top, top, git_folder)
+    # A bare repository has no checkout, and stands in for one.
+    is_bare = os.path.basename(git_folder) != ".git"
+    return WorkTree(top, git_folder if is_bare else os.path.dirname(git_folder), git_folder)
+
+
+def _first_line(path: str) -> str:
+    try:
+        return os.fsdecode(read_bytes(path, 8192).split(b"\n")[0].split(b"\0")[0].rstrip(b"\r"))
+    except OSError:
+        return ""
