@@ -1,0 +1,103 @@
+"""The argument parser, and the options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..errors import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+# What may also stand before the command's name, and how many values each takes.
+LEADING_OPTIONS = {"--root": 1, "--store": 1, "--stale-after": 1, "--url": 1, "--json": 0}
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str) -> None:
+        # An abbreviation that works today would become ambiguous with the next new flag.
+        super().__init__(command, description=description, allow_abbrev=False, formatter_class=_formatter)
+        common = self.add_argument_group("every command")
+        common.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        common.add_argument("--root", metavar="DIR", help="the repository (default: the one around this folder)")
+        common.add_argument("--store", metavar="DIR", help="the folder that holds the discussions")
+        common.add_argument(
+            "--stale-after", type=seconds, metavar="S", help="silence after which a seat is stale (default 1800)"
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise Refusal("usage", message, f"Run `{self.prog} --help` for its options.")
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # Left to find the width itself, argparse imports shutil and three compression libraries for every option.
+    return argparse.RawDescriptionHelpFormatter(prog, width=110, max_help_position=32)
+
+
+def add_id(parser: Parser, *, required: bool = True) -> None:
+    parser.add_argument("--id", type=discussion_id, required=required, help="the discussion's six digits")
+
+
+def add_seat(parser: Parser, *, required: bool = True) -> None:
+    add_id(parser, required=required)
+    parser.add_argument("--agent", type=seat, required=required, metavar="N", help="your seat's number")
+
+
+def add_text(parser: Parser, name: str, meaning: str) -> None:
+    """`--NAME TEXT` or `--NAME-file PATH`; `Call.text` reads whichever was given."""
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(f"--{name}", metavar="TEXT", help=meaning)
+    either.add_argument(f"--{name}-file", metavar="PATH", help="the same from a file; - is stdin")
+
+
+def add_identity(parser: Parser) -> None:
+    parser.add_argument("--lab", help="who makes your model, such as Anthropic")
+    parser.add_argument("--model", help="your model's name")
+    parser.add_argument("--effort", help="your reasoning effort, if you know it")
+
+
+def discussion_id(value: str) -> str:
+    digits = value.strip().removeprefix("#")
+    if len(digits) != 6 or not _is_number(digits):
+        raise argparse.ArgumentTypeError(f"{value!r} is not an ID of six digits")
+    return digits
+
+
+def seat(value: str) -> str:
+    """`2` or `agent2`, as the seat's name."""
+    digits = value.strip().removeprefix("agent")
+    if not _is_number(digits) or not 1 <= int(digits) <= 99:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a seat number from 1 to 99")
+    return f"agent{int(digits)}"
+
+
+def whole_number(value: str) -> int:
+    if not _is_number(value):
+        raise argparse.ArgumentTypeError(f"{value!r} is not a whole number, 0 or more")
+    return int(value)
+
+
+def positive_number(value: str) -> int:
+    if not _is_number(value) or not int(value):
+        raise argparse.ArgumentTypeError(f"{value!r} is not a whole number, 1 or more")
+    return int(value)
+
+
+def seconds(value: str) -> float:
+    try:
+        if 0 <= float(value) < 1e9:
+            return float(value)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{value!r} is not a number of seconds, 0 or more")
+
+
+def positive_seconds(value: str) -> float:
+    if not seconds(value):
+        raise argparse.ArgumentTypeError("it must be more than 0 seconds")
+    return float(value)
+
+
+def _is_number(value: str) -> bool:
+    return value.isascii() and value.isdigit() and len(value) < 16

@@ -1,0 +1,34 @@
+"""What a newcomer sees: the list of commands, or the one that was probably meant."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+
+from ..errors import Refusal
+from .console import DONE, Console
+from .menu import Menu
+
+
+def explain(menu: Menu, program: str, word: str, console: Console) -> int:
+    if word in ("-h", "--help", "help"):
+        summaries = {command.name: command.summary for command in menu.commands()}
+        console.result({"commands": summaries}, _overview(menu, program))
+        return DONE
+    remedy = f"Run `{program} --help` for the commands."
+    if word.startswith("-"):
+        raise Refusal("usage", f"a command must come before {word!r}", remedy)
+    if guess := difflib.get_close_matches(word.lower(), [command.name for command in menu.commands()], n=1):
+        remedy = f"Did you mean `{program} {guess[0]}`? {remedy}"
+    raise Refusal("usage", f"there is no command {word!r}", remedy)
+
+
+def _overview(menu: Menu, program: str) -> Iterator[str]:
+    yield f"usage: {program} COMMAND [options]\n\n{menu.introduction}"
+    width = max(len(command.name) for command in menu.commands())
+    for title, commands in menu.groups.items():
+        yield f"\n{title}:"
+        yield from (f"  {command.name:<{width}}  {command.summary}" for command in commands)
+    if menu.footer:
+        yield f"\n{menu.footer}"
+    yield f"\n`{program} COMMAND --help` explains a command."

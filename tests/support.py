@@ -1,0 +1,226 @@
+"""A scratch world for tests: its own home, repository and store, and the real script run as a real process."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+SKILL = PROJECT / "skills" / "agent-chorus"
+SCRIPT = SKILL / "scripts" / "agent_chorus.py"
+PATIENCE = 60  # only a failing test waits this long
+
+PACKET = """\
+## Goal
+Choose a lock for the cache.
+
+## Scope
+The cache only.
+
+## Context and current state
+Two writers race today.
+
+## Evidence and artifacts
+See README.md:1.
+
+## Constraints and safety boundaries
+Change no files.
+
+## Questions for participants
+Which lock?
+
+## Requested outcome / done condition
+One named lock."""
+
+CLOSE = """\
+## Final Consensus & Recommendation
+
+### Decision
+Use flock.
+
+### Key Invariants & Rationale
+The kernel releases it.
+
+### Recorded Dissent / Falsifiers
+- agent2 preferred a lock folder, and withdrew that.
+- Nobody checked NFS.
+
+### Recommended Next Actions
+1. Write it."""
+
+
+def until(condition, what="the condition"):
+    """Wait until `condition()` is true, and give its value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def snapshot(folder):
+    """Every name under a folder, with each file's bytes, to show that a command changed nothing."""
+    return {str(path): path.read_bytes() if path.is_file() else None for path in Path(folder).rglob("*")}
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+class Outcome:
+    def __init__(self, code, out, err):
+        self.code, self.out, self.err = code, out.decode(errors="replace"), err.decode(errors="replace")
+        assert "Traceback" not in self.err, self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def value(self, key):
+        """What follows `KEY: ` on the one line that starts with it."""
+        [found] = self.values(key)
+        return found
+
+    def values(self, key):
+        return [line[len(key) + 2 :] for line in self.out.splitlines() if line.startswith(f"{key}: ")]
+
+    def expect(self, code):
+        assert code is None or self.code == code, f"exit {self.code}, not {code}\n{self.out[-2000:]}\n{self.err}"
+        return self
+
+
+class Running:
+    """A process in the background. Its output goes to files, so it never blocks on a pipe."""
+
+    def __init__(self, command, logs, **options):
+        self._out, self._err = logs.with_suffix(".out"), logs.with_suffix(".err")
+        with self._out.open("wb") as out, self._err.open("wb") as err:
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, **options)
+
+    @property
+    def out(self):
+        return self._out.read_text(encoding="utf-8", errors="replace")
+
+    def wait_for(self, text):
+        until(lambda: text in self.out or self.process.poll() is not None, repr(text))
+        assert text in self.out, f"it ended without {text!r}\n{self.out}\n{self._err.read_text()}"
+        return self
+
+    def finish(self, code=0):
+        self.process.wait(PATIENCE)
+        return Outcome(self.process.returncode, self._out.read_bytes(), self._err.read_bytes()).expect(code)
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.terminate()
+            try:
+                self.process.wait(10)
+            except subprocess.TimeoutExpired:
+                self.process.kill()
+                self.process.wait()
+
+
+class World:
+    def __init__(self, folder):
+        self.folder = Path(os.path.realpath(folder))
+        self.home, self.repo = self.folder / "home", self.folder / "project"
+        self.store = self.folder / "Agent2Agent-Transcripts"
+        self.home.mkdir()
+        (self.repo / ".git/objects").mkdir(parents=True)
+        (self.repo / ".git/refs").mkdir()
+        (self.repo / ".git/HEAD").write_text("ref: refs/heads/main\n")
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": os.environ["PATH"],
+            "TMPDIR": str(self.folder),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_AUTHOR_NAME": "test",
+            "GIT_AUTHOR_EMAIL": "test@example.invalid",
+            "GIT_COMMITTER_NAME": "test",
+            "GIT_COMMITTER_EMAIL": "test@example.invalid",
+        }
+        self.command = [sys.executable, "-S", str(SCRIPT)]  # -S: nothing but the standard library
+        self._running = []
+
+    def execute(self, command, *, code=0, stdin=b"", cwd=None, env=None, **options):
+        done = subprocess.run(
+            [str(word) for word in command],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            cwd=cwd or self.repo,
+            env={**self.env, **(env or {})},
+            timeout=PATIENCE,
+            **options,
+        )
+        return Outcome(done.returncode, done.stdout, done.stderr).expect(code)
+
+    def run(self, *args, **options):
+        """Run the real script. It must exit with `code` (0 unless given; None for any) and print no traceback."""
+        return self.execute([*self.command, *args], **options)
+
+    def refused(self, *args, **options):
+        """Run a command that must be refused with a cause and a next step, and give its stderr."""
+        outcome = self.run(*args, code=2, **options)
+        assert outcome.err.startswith("agent-chorus: ") and outcome.err.count("\n") >= 2, outcome.err
+        return outcome.err
+
+    def spawn(self, *args, cwd=None, env=None, command=None, **options):
+        words = [str(word) for word in (*(command or self.command), *args)]
+        logs = self.folder / f"background-{len(self._running)}"
+        self._running.append(Running(words, logs, cwd=cwd or self.repo, env={**self.env, **(env or {})}, **options))
+        return self._running[-1]
+
+    def git(self, *args, cwd=None):
+        return self.execute(["git", *args], cwd=cwd).out.strip()
+
+    def commit(self, files=None, cwd=None):
+        for name, content in (files or {"README.md": "A project.\n"}).items():
+            path = Path(cwd or self.repo) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content)
+        self.git("add", "-A", cwd=cwd)
+        self.git("commit", "-qm", "Change files", cwd=cwd)
+        return self.git("rev-parse", "HEAD", cwd=cwd)
+
+    def start(self, *args, subject="Which lock?", packet=PACKET, **options):
+        started = self.run("start", "--subject", subject, "--packet-file", "-", *args, stdin=packet, **options)
+        return Discussion(self, re.search(r"#(\d{6})", started.out)[1], Path(started.value("Relay file")), started)
+
+    def close(self):
+        for running in self._running:
+            running.stop()
+
+
+class Discussion:
+    def __init__(self, world, discussion_id, path, started=None):
+        self.world, self.id, self.path, self.started = world, discussion_id, path, started
+        self.runtime = path.parent / "runtime"
+
+    def run(self, command, *args, **options):
+        return self.world.run(command, "--id", self.id, *args, **options)
+
+    def refused(self, command, *args, **options):
+        return self.world.refused(command, "--id", self.id, *args, **options)
+
+    def spawn(self, command, *args, **options):
+        return self.world.spawn(command, "--id", self.id, *args, **options)
+
+    def send(self, seat, message="A turn.", *args, **options):
+        return self.run("send", "--agent", seat, "--message-file", "-", *args, stdin=message, **options)
+
+    def close(self, seat, message=CLOSE, *args, **options):
+        return self.run("close", "--agent", seat, "--message-file", "-", *args, stdin=message, **options)
+
+    def watch(self, seat, *args, **options):
+        """A watcher that is already armed."""
+        return self.spawn("watch", "--agent", seat, *args, **options).wait_for("STATE: ")
+
+    def status(self):
+        return self.run("status", "--json").json
+
+    def turns(self):
+        return self.run("read", "--json").json["turns"]
