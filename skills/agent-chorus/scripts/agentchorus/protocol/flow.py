@@ -1,0 +1,92 @@
+"""A protocol as a graph. What follows a choice or a loop is one node that all its paths share, never a copy."""
+
+from __future__ import annotations
+
+from ..value import Value
+from .syntax import Choice, Continue, Loop, Protocol, Statement
+from .table import END, Step, Table
+
+
+class Node(Value):
+    """A statement, and the nodes that it leads to: one for each branch of a choice, and one for a loop's body."""
+
+    statement: Statement | None  # None at the end
+    children: tuple[int, ...] = ()
+
+
+class Flow:
+    """Children come before their parents in `nodes`, so one pass in either direction replaces deep recursion.
+
+    Only a `continue` leads the other way. It has no children: `repeats` gives its loop.
+    """
+
+    def __init__(self, protocol: Protocol) -> None:
+        self.protocol = protocol
+        self.nodes = [Node(None)]
+        self.repeats: dict[int, int] = {}
+        self.start = self._add_block(protocol.body, END, {})
+        # For each node, the first one from there on that is not the head of a loop.
+        self.landings: list[int] = []
+        for index, node in enumerate(self.nodes):
+            self.landings.append(self.landings[node.children[0]] if isinstance(node.statement, Loop) else index)
+
+    def _add_block(self, block: tuple[Statement, ...], following: int, loops: dict[str, list[int]]) -> int:
+        """`loops` gathers, for each loop around this block, the nodes that continue it."""
+        for statement in reversed(block):
+            if isinstance(statement, Choice):
+                bodies = [self._add_block(branch.body, following, loops) for branch in reversed(statement.branches)]
+                following = self._add(statement, *reversed(bodies))
+            elif isinstance(statement, Loop):
+                continues: list[int] = []
+                body = self._add_block(statement.body, following, {**loops, statement.name: continues})
+                following = self._add(statement, body)
+                self.repeats.update(dict.fromkeys(continues, following))
+            elif isinstance(statement, Continue) and statement.name in loops:
+                following = self._add(statement)
+                loops[statement.name].append(following)
+            else:  # `end`, or a `continue` without a loop, which is reported on its own
+                following = END
+        return following
+
+    def _add(self, statement: Statement, *children: int) -> int:
+        self.nodes.append(Node(statement, children))
+        return len(self.nodes) - 1
+
+    def reachable(self) -> set[int]:
+        reached = {self.start}
+        for index in range(self.start, END, -1):
+            if index in reached:
+                reached.update(self.nodes[index].children)
+        return reached
+
+    def outer_loops(self) -> list[frozenset[int]]:
+        """For each node, the loops begun before it that are continued from there on."""
+        continued: list[frozenset[int]] = []
+        for index, node in enumerate(self.nodes):
+            own = frozenset((self.repeats[index],) if index in self.repeats else ())
+            continued.append(own.union(*(continued[child] for child in node.children)) - {index})
+        return continued
+
+    def table(self) -> Table:
+        """Only for a protocol that has passed the checks: an unguarded loop has no state to stand for it."""
+        choices = [
+            (index, node.statement) for index, node in enumerate(self.nodes) if isinstance(node.statement, Choice)
+        ][::-1]
+        states = {END: END, **{index: number for number, (index, _) in enumerate(choices, 1)}}
+
+        def state(index: int) -> int:
+            while (index := self.landings[index]) in self.repeats:
+                index = self.repeats[index]
+            return states[index]
+
+        steps = {
+            states[index]: Step(
+                choice.sender.text,
+                tuple(receiver.text for receiver in choice.receivers),
+                {branch.label.text: state(child) for branch, child in zip(choice.branches, self.nodes[index].children)},
+            )
+            for index, choice in choices
+        }
+        roles = tuple(role.text for role in self.protocol.roles)
+        messages = {declared.message.label: declared.message for declared in self.protocol.declarations}
+        return Table(self.protocol.name, roles, messages, state(self.start), steps)
