@@ -56,7 +56,7 @@ class Views:
     def make(self, kind: str, name: str, arms: dict[str, View]) -> View:
         key = (kind, name, frozenset(arms.items()))
         if key not in self._made:
-            self._spend(len(arms))
+            self._spend(1, len(arms))
             self._made[key] = View(kind, name, arms)
         return self._made[key]
 
@@ -85,7 +85,7 @@ class Views:
     def _align(self, group: dict[View, str]) -> dict[str, dict[View, str]]:
         """What must merge in turn under each label. Every view keeps the branch that it came from."""
         members = [(view, branch) for view, branch in group.items() if view is not self.unknown]
-        self._spend(sum(len(view.arms) for view, _ in members))
+        self._spend(len(members) - 1, sum(len(view.arms) for view, _ in members))  # as if merged two at a time
         model = members[0][0]
         arms: dict[str, dict[View, str]] = {}
         for view, branch in members:
@@ -96,7 +96,7 @@ class Views:
                 arms.setdefault(label, {}).setdefault(following, branch)
         return arms
 
-    def _spend(self, arms: int) -> None:
-        self._count += 1 + arms // _ARMS_PER_VIEW
+    def _spend(self, views: int, arms: int) -> None:
+        self._count += views + arms // _ARMS_PER_VIEW
         if self._count > MAX_VIEWS:
             raise TooManyViews
