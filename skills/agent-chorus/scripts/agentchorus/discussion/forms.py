@@ -1,0 +1,113 @@
+"""The two texts that have a required shape: the packet that opens a discussion, and the consensus that closes it."""
+
+from __future__ import annotations
+
+import re
+
+from ..errors import Refusal
+from ..value import Value
+from .sections import find_sections, has_substance
+from .transcript import Transcript
+
+CONSENSUS = "Final Consensus & Recommendation"
+DECISION = "Decision"
+RATIONALE = "Key Invariants & Rationale"
+DISSENT = "Recorded Dissent / Falsifiers"
+NEXT_ACTIONS = "Recommended Next Actions"
+
+
+class Form(Value):
+    name: str
+    title: str  # a heading that needs no text of its own, or none
+    prompts: dict[str, str]  # each section, in order, with what the template says there
+    remedy: str
+
+    def heading(self, title: str) -> str:
+        return f"### {title}" if self.title and title != self.title else f"## {title}"
+
+    def titles(self) -> list[str]:
+        return [self.title, *self.prompts] if self.title else [*self.prompts]
+
+    def template(self) -> str:
+        blocks = (block for title in self.titles() for block in (self.heading(title), self.prompts.get(title)))
+        return "\n\n".join(filter(None, blocks))
+
+    def faults(self, text: str) -> list[str]:
+        sections = find_sections(text, self.titles())
+        faults = []
+        for title in self.titles():
+            content, prompt = sections.content.get(title), self.prompts.get(title)
+            if content is None:
+                faults.append(
+                    f"`{self.heading(title)}` is {'out of order' if title in sections.misplaced else 'missing'}"
+                )
+            elif prompt and not has_substance(content):
+                faults.append(f"`{self.heading(title)}` is empty")
+            elif prompt and _holds_prompt(content, prompt):
+                faults.append(f"`{self.heading(title)}` still holds the template's text")
+        if not sections.content and text.startswith(("```", "~~~")):
+            faults.append("all of it is inside a code fence, where a heading is not one")
+        return faults
+
+    def check(self, text: str) -> None:
+        if faults := self.faults(text):
+            listed = "".join(f"\n  - {fault}" for fault in faults)
+            raise Refusal("invalid", f"the {self.name} is not complete:{listed}", self.remedy, faults=faults)
+
+
+PACKET = Form(
+    "packet",
+    "",
+    {
+        "Goal": "<Say what this discussion must settle, and why it matters now.>",
+        "Scope": "<Say what is up for discussion, and what is not.>",
+        "Context and current state": "<Give what a reader new to this work needs to know.>",
+        "Evidence and artifacts": "<List the files (path:line), commits and results that bear on it.>",
+        "Constraints and safety boundaries": "<Say what participants must keep to, and must not touch.>",
+        "Questions for participants": "<Ask the questions, numbered.>",
+        "Requested outcome / done condition": "<Say what a finished answer holds.>",
+    },
+    "Fill in every section, in order, and try again. `start --print-template` prints the form.",
+)
+
+CLOSE = Form(
+    "close",
+    CONSENSUS,
+    {
+        DECISION: "<State what was agreed.>",
+        RATIONALE: "<Give the reasons, and what must stay true.>",
+        DISSENT: "- <List each disagreement, and how it ended.>\n- <List each assumption that nobody checked.>",
+        NEXT_ACTIONS: "1. <Say who does what next.>",
+    },
+    "Fill in every section, in order; `close --print-template` prints the form. --trivial is for a cancellation.",
+)
+
+
+class Consensus(Value):
+    """A structured close, section by section."""
+
+    decision: str
+    rationale: str
+    dissent: str
+    next_actions: str
+
+    def denies_dissent(self) -> bool:
+        return bool(re.match(r"[\W\d_]{0,20}none\b", self.dissent, re.IGNORECASE))
+
+
+def parse_consensus(text: str) -> Consensus | None:
+    if CLOSE.faults(text):
+        return None
+    content = find_sections(text, CLOSE.titles()).content
+    return Consensus(*(content[title] for title in CLOSE.prompts))
+
+
+def decision_of(transcript: Transcript) -> Consensus | None:
+    """None while a discussion is open, and if it was cancelled, superseded or closed without the form."""
+    last = transcript.turn(transcript.header.turn)
+    return parse_consensus(last.body) if last.record.kind == "close" and not last.record.trivial else None
+
+
+def _holds_prompt(content: str, prompt: str) -> bool:
+    unwrapped = " ".join(content.split())
+    return any(sentence in unwrapped for sentence in re.findall(r"<(.+?)>", prompt))

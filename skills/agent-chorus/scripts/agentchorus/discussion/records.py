@@ -1,0 +1,59 @@
+"""The record line under a turn's stamp: what only the helper may say about that turn.
+
+This is a stored format. Fields may be added, never renamed or given another type, and a reader ignores those
+that it does not know.
+"""
+
+from __future__ import annotations
+
+import json
+
+from ..value import Value
+
+OPENING, CLOSING = "<!-- chorus ", " -->"
+
+
+class Record(Value):
+    kind: str  # packet, message, signal, extension, close, invite, steer or supersede
+    next: str = ""
+    seen: int = -1  # the last turn that its author had been shown
+    lines: int = 0  # of the body, so that a file cut short is noticed
+    key: str = ""
+    digest: str = ""  # of the arguments that came with the key
+    trivial: bool = False
+    independent: bool = False  # composed without sight of any turn but the packet
+    label: str = ""
+    outcome: str = ""  # how a declared protocol ended: "aborted", or the label of its last step
+    taken_from: str = ""  # the seat that the operator took the turn from
+    limit: int = -1  # the turn limit that the operator set
+    git: dict[str, str] | None = None  # `head` and `upstream`, as verified
+
+
+_TYPES = {name: type(default) for name, default in vars(Record("", git={})).items()}
+
+
+def format_record(record: Record) -> str:
+    unset = vars(Record(""))
+    return OPENING + encode({name: value for name, value in vars(record).items() if value != unset[name]}) + CLOSING
+
+
+def encode(value: object) -> str:
+    """JSON on one ASCII line in which nothing can end an HTML comment."""
+    line = json.dumps(value, separators=(",", ":"))
+    return line.replace("<", "\\u003c").replace(">", "\\u003e").replace("--", "-\\u002d")
+
+
+def parse_record(line: str) -> Record | None:
+    """None if the line is damaged."""
+    try:
+        fields = json.loads(line[len(OPENING) : -len(CLOSING)]) if line.endswith(CLOSING) else None
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(fields, dict) or "kind" not in fields:
+        return None
+    known = {name: value for name, value in fields.items() if name in _TYPES}
+    return Record(**known) if all(type(value) is _TYPES[name] for name, value in known.items()) else None
+
+
+def describe_git(verified: dict[str, str]) -> str:
+    return f"clean; HEAD {verified.get('head')} matches {verified.get('upstream')}"

@@ -1,0 +1,74 @@
+"""Seats, who sits in them, and the stamp that says so on each turn."""
+
+from __future__ import annotations
+
+from ..text import clean_line
+from ..value import Value
+
+OPERATOR = "operator"
+NOBODY = "none"
+MAX_SEATS = 99
+STAMP = "**Seat:** "
+
+_MAX_FIELD_CHARS = 120
+# The separators of `SEATS:` and of the stamp.
+_SEPARATORS = str.maketrans("|;=·", "    ")
+
+
+class Identity(Value):
+    """An empty field is unknown."""
+
+    lab: str = ""
+    model: str = ""
+    effort: str = ""
+
+    def is_known(self) -> bool:
+        return bool(self.lab or self.model or self.effort)
+
+    def updated(self, given: Identity) -> Identity:
+        return Identity(given.lab or self.lab, given.model or self.model, given.effort or self.effort)
+
+
+def identity(lab: str | None, model: str | None, effort: str | None) -> Identity:
+    """An identity from outside, made fit to store."""
+
+    def field(value: str | None, name: str) -> str:
+        if not value or value.strip() in ("", "-"):
+            return ""
+        return " ".join(clean_line(value, f"the {name}", _MAX_FIELD_CHARS).translate(_SEPARATORS).split())
+
+    return Identity(field(lab, "lab"), field(model, "model"), field(effort, "effort"))
+
+
+def seat_name(number: int) -> str:
+    return f"agent{number}"
+
+
+def seat_number(seat: str) -> int:
+    return int(seat.removeprefix("agent"))
+
+
+def parse_seats(field: str) -> dict[str, Identity]:
+    identities = {}
+    for entry in field.split(";"):
+        seat, _, values = entry.partition("=")
+        if values:
+            lab, model, effort = ["" if part.strip() == "-" else part.strip() for part in f"{values}||".split("|")[:3]]
+            identities[seat.strip()] = Identity(lab, model, effort)
+    return identities
+
+
+def format_seats(identities: dict[str, Identity]) -> str:
+    ordered = sorted(identities.items(), key=lambda entry: (len(entry[0]), entry[0]))
+    return "; ".join(f"{seat}={who.lab or '-'}|{who.model or '-'}|{who.effort or '-'}" for seat, who in ordered)
+
+
+def stamp(seat: str, who: Identity) -> str:
+    if not who.is_known():
+        return f"{seat} · identity unrecorded (record one with `join --lab --model`)"
+    parts = (seat, who.lab or "unknown lab", who.model or "unknown model", who.effort and f"effort {who.effort}")
+    return " · ".join(filter(None, parts))
+
+
+def administrative_stamp(author: str) -> str:
+    return f"{author} · administrative (helper-written, no model)"

@@ -1,0 +1,85 @@
+"""Find named sections in Markdown as people and models type it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ..value import Value
+
+_MAX_HEADING_CHARS = 200
+_NUMBERING = re.compile(r"(?:section )?\(?(?:\d{1,2}(?:\.\d{1,2})*[.):]?|[ivx]{1,4}[.)]|[a-z][.)]) +(?:[-–—] +)?")
+_BOLD_LEAD = re.compile(r"(?:\d{1,2}[.)] +)?(\*\*|__)(.{1,80}?)(?::\1|\1:)")
+
+
+class Heading(Value):
+    line: int
+    name: str  # see `comparable`
+    level: int  # 0 if it has no `#`s
+    rest: str = ""  # text after it on its own line, as in `**Goal:** choose a lock`
+
+
+class Sections(Value):
+    content: dict[str, str]  # of the titles that were found in order
+    misplaced: tuple[str, ...]  # found, but only out of order
+
+
+def find_sections(text: str, titles: Sequence[str]) -> Sections:
+    lines = text.split("\n")
+    wanted = {comparable(title): title for title in titles}
+    headings = [heading for heading in _headings(lines) if heading.level or heading.name in wanted]
+    found: list[tuple[str, int]] = []
+    misplaced = []
+    for name, title in wanted.items():
+        matches = [index for index, heading in enumerate(headings) if heading.name == name]
+        later = [index for index in matches if not found or index > found[-1][1]]
+        if later:
+            # A real heading wins over a bare word, and a section over a sub-heading of the same name.
+            found.append((title, min(later, key=lambda index: headings[index].level or 7)))
+        elif matches:
+            misplaced.append(title)
+    content = {}
+    for (title, index), (_, following) in zip(found, [*found[1:], ("", len(headings))]):
+        heading = headings[index]
+        ends = (other.line for other in headings[index + 1 : following] if 0 < other.level <= heading.level)
+        end = next(ends, headings[following].line if following < len(headings) else len(lines))
+        content[title] = "\n".join([heading.rest, *lines[heading.line + 1 : end]]).strip()
+    return Sections(content, tuple(misplaced))
+
+
+def has_substance(content: str) -> bool:
+    """Whether a section says anything, apart from sub-headings, rules and comments."""
+    first, *others = content.split("<!--")
+    uncommented = first + "".join(other.partition("-->")[2] for other in others)
+    lines = (line.strip() for line in uncommented.split("\n"))
+    return any(line.strip("-=*_ ") and not _level(line) for line in lines)
+
+
+def comparable(title: str) -> str:
+    words = re.sub(r"[*_`#:]", " ", title.lower().replace("&amp;", "&")).replace("&", " and ").replace("/", " / ")
+    name = " ".join(words.split())
+    numbering = _NUMBERING.match(name)
+    name = name[numbering.end() :] if numbering else name
+    return name.strip("".join(character for character in name if not character.isalnum()))
+
+
+def _headings(lines: list[str]) -> Iterator[Heading]:
+    """Every line outside a code fence that could be a heading."""
+    fence = ""
+    for number, raw in enumerate(lines):
+        line = raw.strip()
+        if fence:
+            if line.startswith(fence) and not line.strip(fence[0]):
+                fence = ""
+        elif line.startswith(("```", "~~~")):
+            info = line.lstrip(line[0])
+            fence = "" if line[0] == "`" and "`" in info else line[: len(line) - len(info)]
+        elif lead := _BOLD_LEAD.match(line):
+            yield Heading(number, comparable(lead[2]), 0, line[lead.end() :])
+        elif 4 <= len(line) <= _MAX_HEADING_CHARS and not line.startswith(("- ", "* ", "+ ", ">", "|")):
+            yield Heading(number, comparable(line), _level(line))
+
+
+def _level(line: str) -> int:
+    hashes = len(line) - len(line.lstrip("#"))
+    return hashes if hashes <= 6 and line[hashes : hashes + 1].isspace() else 0

@@ -1,0 +1,203 @@
+"""The transcript file as a value: finding its turns, reading one, and appending one.
+
+Stored turns stay the bytes that they were. They are decoded only when asked for, so a long discussion costs little
+more than a short one, and a rewrite carries them over untouched.
+"""
+
+from __future__ import annotations
+
+from ..text import UTF16_MARKS, one_line, trim_blank_lines
+from ..value import Value
+from . import records
+from .escaping import escape, unescape
+from .header import Damage, Header, parse_header, with_fields
+from .records import Record
+from .seats import OPERATOR, STAMP
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+MAX_TRANSCRIPT_BYTES = 64 << 20
+DISCUSSION = "## Discussion"
+EXTENSION_TITLE = "## Scope Extension — Operator Follow-Up"
+INVITE_TITLE = "## Roster Widened — Operator Invite"
+
+_HEADING = b"\n### Turn "
+_DASHES = ("—".encode(), "–".encode(), b"-", b"--")
+
+
+class Turn(Value):
+    number: int
+    author: str
+    timestamp: str
+    stamp: str  # without its `**Seat:**`; empty in the oldest files
+    body: str
+    record: Record  # inferred, for a turn that another program wrote without one
+
+
+class Transcript(Value):
+    head: str
+    header: Header
+    authors: tuple[str, ...]  # of turn 1, 2, ...
+    stored: bytes  # the whole file as it was read
+    offsets: tuple[int, ...]  # in `stored`: where `## Discussion` starts, where each turn does, and the end
+    appended: tuple[bytes, ...] = ()
+
+    def turn(self, number: int) -> Turn:
+        heading, stamp, record, body = _split_turn(self._section(number), number)
+        author = self.authors[number - 1]
+        return Turn(
+            number,
+            author,
+            one_line(heading).rpartition(" ")[2],
+            one_line(stamp),
+            unescape(body) if record else body,
+            record or Record(self._inferred_kind(number, author, body)),
+        )
+
+    def turns(self, after: int = 0) -> Iterator[Turn]:
+        return map(self.turn, range(after + 1, len(self.authors) + 1))
+
+    def last_turn_of(self, seat: str, before: int | None = None) -> int:
+        """0 if the seat has written none."""
+        start = len(self.authors) if before is None else before - 1
+        return next((number for number in range(start, 0, -1) if self.authors[number - 1] == seat), 0)
+
+    def stored_turns_containing(self, needle: bytes) -> Iterator[Turn]:
+        for number in range(1, len(self.offsets) - 1):
+            if self.stored.find(needle, self.offsets[number], self.offsets[number + 1]) >= 0:
+                yield self.turn(number)
+
+    def with_fields(self, changes: dict[str, str]) -> Transcript:
+        head = with_fields(self.head, changes)
+        return self.replace(head=head, header=parse_header(head))
+
+    def with_turn(
+        self, author: str, now: str, stamp: str, record: Record, body: str, title: str = "", notes: Sequence[str] = ()
+    ) -> Transcript:
+        """Append a turn and route to `record.next`. `title` and `notes` are the helper's words; `body` is anyone's."""
+        number = len(self.authors) + 1
+        text = "\n\n".join(filter(None, (title, escape(body))))
+        record_line = records.format_record(record.replace(lines=text.count("\n") + 1 if text else 0))
+        lines = [f"### Turn {number} — {author} — {now}", "", STAMP + stamp, record_line, *notes, "", text]
+        gap = "\n" if self.appended or self.stored.endswith(b"\n") else "\n\n"
+        section = (gap + "\n".join(lines).rstrip("\n") + "\n").encode()
+        grown = self.replace(authors=(*self.authors, author), appended=(*self.appended, section))
+        return grown.with_fields({"NEXT": record.next, "TURN": str(number), "UPDATED": now})
+
+    def parts(self) -> list[bytes | memoryview]:
+        """The file to write, in pieces, so that the stored turns are not copied first."""
+        return [self.head.encode(), memoryview(self.stored)[self.offsets[0] :], *self.appended]
+
+    def size(self) -> int:
+        return sum(map(len, self.parts()))
+
+    def _section(self, number: int) -> bytes:
+        stored_turns = len(self.offsets) - 2
+        if number > stored_turns:
+            return self.appended[number - stored_turns - 1]
+        return self.stored[self.offsets[number] : self.offsets[number + 1]]
+
+    def _inferred_kind(self, number: int, author: str, body: str) -> str:
+        if self.header.closed and number == len(self.authors):
+            return "supersede" if self.header.superseded_by else "close"
+        if author == OPERATOR:
+            return "invite"
+        if self.header.extensions and body.startswith(EXTENSION_TITLE):
+            return "extension"
+        return "packet" if number == 1 else "message"
+
+
+def empty_transcript(head: str) -> Transcript:
+    stored = f"{DISCUSSION}\n".encode()
+    return Transcript(head, parse_header(head), (), stored, (0, len(stored)))
+
+
+def parse(data: bytes) -> Transcript:
+    data = normalised(data)
+    boundary = _find_discussion(data)
+    try:
+        head = data[:boundary].decode()
+    except UnicodeDecodeError as error:
+        raise _not_utf8(error) from None
+    header = parse_header(head)
+    authors, starts = _find_turns(data, boundary)
+    if len(authors) != header.turn or not authors:
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            raise _not_utf8(error) from None
+        raise Damage(f"its header says TURN: {header.turn}, but the turns that follow add up to {len(authors)}")
+    _check_ending(data[starts[-1] :], header.turn)
+    return Transcript(head, header, tuple(authors), data, (boundary, *starts, len(data)))
+
+
+def normalised(data: bytes) -> bytes:
+    """UTF-8 with LF or CRLF is left alone. What an editor saved as UTF-16, or with bare CRs, is converted."""
+    if data.startswith(UTF16_MARKS):
+        data = data.decode("utf-16", "replace").encode()
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
+def _find_discussion(data: bytes) -> int:
+    marker, position = f"\n{DISCUSSION}".encode(), 0
+    while position := data.find(marker, position) + 1:
+        if data[position : position + 200].partition(b"\n")[0].rstrip() == DISCUSSION.encode():
+            return position
+    raise Damage(f"it has no `{DISCUSSION}` line" if data.strip() else "it is empty")
+
+
+def _find_turns(data: bytes, position: int) -> tuple[list[str], list[int]]:
+    """A heading counts if it bears the next number: a turn without a record may quote others, unescaped."""
+    authors: list[str] = []
+    starts: list[int] = []
+    may_quote = 0  # the last turn that was found to have no record
+    while position := data.find(_HEADING, position) + 1:
+        words = data[position : position + 48].split(None, 5)
+        if len(words) < 5 or words[3] not in _DASHES or not _is_author(words[4]):
+            continue
+        if words[2] == b"%d" % (len(starts) + 1):
+            authors.append(words[4].decode())
+            starts.append(position)
+        elif words[2].isdigit() and may_quote != len(starts):
+            if _split_turn(data[starts[-1] : position], len(starts))[2]:
+                raise Damage(f"turn {words[2].decode()} follows turn {len(starts)}")
+            may_quote = len(starts)
+    return authors, starts
+
+
+def _is_author(word: bytes) -> bool:
+    return word == b"operator" or (word.startswith(b"agent") and word[5:].isdigit())
+
+
+def _split_turn(section: bytes, number: int) -> tuple[str, str, Record | None, str]:
+    """A turn's heading, stamp, record and body as stored."""
+    text = section.decode("utf-8", "backslashreplace").replace("\r\n", "\n").lstrip("\n")
+    heading, _, rest = text.partition("\n")
+    rest = trim_blank_lines(rest)
+    if not rest.startswith(STAMP):
+        return heading, "", None, rest
+    stamp, _, rest = rest.removeprefix(STAMP).partition("\n")
+    if not rest.startswith(records.OPENING):
+        return heading, stamp, None, trim_blank_lines(rest)
+    record = records.parse_record(rest.partition("\n")[0].rstrip())
+    if record is None:
+        raise Damage(f"the record line of turn {number} cannot be read")
+    # The lines between the record and the first blank one are the helper's notes for a reader of the file.
+    lines = rest.split("\n")
+    blank = next((index for index, line in enumerate(lines) if not line.strip()), len(lines))
+    return heading, stamp, record, trim_blank_lines("\n".join(lines[blank:]))
+
+
+def _check_ending(section: bytes, number: int) -> None:
+    _heading, _stamp, record, body = _split_turn(section, number)
+    lines = body.count("\n") + 1 if body else 0
+    if lines < (record.lines if record else 1):
+        raise Damage(
+            f"its last turn, {number}, is cut short" + (f": {lines} of {record.lines} lines" if record else "")
+        )
+
+
+def _not_utf8(error: UnicodeDecodeError) -> Damage:
+    return Damage(f"it is not UTF-8: byte 0x{error.object[error.start]:02x} at offset {error.start}")
