@@ -39,6 +39,11 @@ def list_folder(path: str) -> list[str]:
         return []
 
 
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open`. It follows no link, which a sandboxed peer could plant to make us write elsewhere."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, PRIVATE_FILE)
+
+
 def read_bytes(path: str, limit: int = -1) -> bytes:
     # O_NONBLOCK: opening a FIFO that stands where a file should would otherwise hang.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
@@ -57,8 +62,7 @@ def replace_file(path: str, parts: Iterable[bytes | memoryview], *, durable: boo
     temporary = os.path.join(folder, f".{name}.tmp" if locked else f".{name}.{os.urandom(6).hex()}.tmp")
     remove(temporary)
     try:
-        # O_EXCL: never write through a link that someone put in the temporary file's place.
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, PRIVATE_FILE)) as file:
+        with open(temporary, "xb", opener=open_private) as file:
             file.writelines(parts)
             file.flush()
             if os.path.exists(path):

@@ -1,0 +1,147 @@
+"""Where discussions lie: finding one by its ID, and listing them."""
+
+from __future__ import annotations
+
+import os
+
+from ..discussion.header import read_fields
+from ..discussion.transcript import DISCUSSION, normalised
+from ..errors import Refusal
+from ..value import Value
+from .files import list_folder, make_folders, open_private, read_bytes
+from .places import SCRIPT, Places, default_store, find_work_tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+TRANSCRIPT_NAME = "conversation.md"
+_PEEK_BYTES = 1 << 16
+
+
+class Location(Value):
+    id: str
+    path: str  # of the transcript
+    store: str
+    runtime: str  # the folder for its locks, markers and bells
+    lock: str  # the writers'
+    in_repository: bool = False  # under `relay-system/`, where nothing but the lock may be put beside it
+
+    @property
+    def bells(self) -> str:
+        return os.path.join(self.runtime, "bells")
+
+
+def find(places: Places, discussion_id: str) -> Location:
+    searched = [places.store, os.path.join(places.root, "relay-system")]
+    found = matches(places, discussion_id)
+    if not found and not places.store_is_pinned:
+        elsewhere = other_stores(places)
+        searched += elsewhere
+        found = [location for store in elsewhere for location in in_store(store, discussion_id)]
+    if len(found) > 1:
+        paths = "".join(f"\n  {location.path}" for location in found)
+        remedy = "Move the copy that is not wanted, or choose a store with --store."
+        raise Refusal("ambiguous", f"discussion #{discussion_id} is ambiguous; it was found at:{paths}", remedy)
+    if not found:
+        listed = "".join(f"\n  {folder}{_why_unreadable(folder)}" for folder in searched)
+        remedy = "Check the ID. If the discussion is in another store, name that with --store."
+        raise Refusal("not-found", f"discussion #{discussion_id} was not found in:{listed}", remedy)
+    return found[0]
+
+
+def matches(places: Places, discussion_id: str) -> list[Location]:
+    return [*in_store(places.store, discussion_id), *in_relay_system(places, discussion_id)]
+
+
+def in_store(store: str, discussion_id: str) -> Iterator[Location]:
+    prefix = f"{discussion_id}--"
+    for repository in repository_folders(store):
+        for day in list_folder(repository):
+            names = list_folder(f"{repository}/{day}")
+            # One search of the joined names is far quicker than a look at each.
+            if prefix in "/".join(names):
+                yield from _located(store, f"{repository}/{day}", [name for name in names if name.startswith(prefix)])
+
+
+def in_repository_folder(store: str, repository: str) -> Iterator[Location]:
+    """Every discussion of one of the `repository_folders`, by day."""
+    for day in sorted(list_folder(repository)):
+        names = sorted(name for name in list_folder(f"{repository}/{day}") if name[:6].isdigit() and name[6:8] == "--")
+        yield from _located(store, f"{repository}/{day}", names)
+
+
+def repository_folders(store: str) -> list[str]:
+    return [f"{store}/repositories/{name}" for name in sorted(list_folder(f"{store}/repositories"))]
+
+
+def in_relay_system(places: Places, discussion_id: str = "") -> Iterator[Location]:
+    """The discussions kept inside the repository; all of them if no ID is given."""
+    top = os.path.join(places.root, "relay-system")
+    for day in sorted(list_folder(top)):
+        for name in sorted(list_folder(f"{top}/{day}")):
+            path = f"{top}/{day}/{name}"
+            is_candidate = name.startswith(discussion_id) and name[6:7] == "-" and name.endswith(".md")
+            if is_candidate and peek(path).get("AGENT2AGENT-ID") == name[:6]:
+                import hashlib
+
+                tag = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:12]
+                runtime = f"{places.store}/runtime/relay-system/{name[:6]}--{tag}"
+                yield Location(name[:6], path, places.store, runtime, f"{top}/{day}/.{name}.lock", in_repository=True)
+
+
+def location_in(store: str, folder: str) -> Location:
+    runtime = f"{folder}/runtime"
+    return Location(
+        os.path.basename(folder)[:6], f"{folder}/{TRANSCRIPT_NAME}", store, runtime, f"{runtime}/discussion.lock"
+    )
+
+
+def peek(path: str) -> dict[str, str]:
+    """A transcript's header fields, unchecked, without reading its turns. None of them if it cannot be read."""
+    try:
+        start = normalised(read_bytes(path, _PEEK_BYTES))
+    except OSError:
+        return {}
+    return read_fields(start.partition(f"\n{DISCUSSION}".encode())[0].decode("utf-8", "replace"))
+
+
+def other_stores(places: Places) -> list[str]:
+    """Where else a pasted invitation may point."""
+    script_tree = find_work_tree(os.path.dirname(os.path.realpath(SCRIPT)))
+    stores = [default_store(places.checkout), *([default_store(script_tree.checkout)] if script_tree else [])]
+    return [store for store in dict.fromkeys([*stores, *_remembered_stores(places)]) if store != places.store]
+
+
+def remember_store(places: Places) -> None:
+    """Best effort: a sandbox rarely lets the config folder be written."""
+    if places.store in _remembered_stores(places):
+        return
+    try:
+        make_folders(os.path.dirname(places.config_file))
+        with open(_store_list(places), "ab", opener=open_private) as file:
+            file.write(os.fsencode(places.store) + b"\n")
+    except OSError:
+        return
+
+
+def _remembered_stores(places: Places) -> list[str]:
+    try:
+        lines = os.fsdecode(read_bytes(_store_list(places))).split("\n")
+    except OSError:
+        return []
+    return [os.path.realpath(line) for line in lines if line.startswith("/") and os.path.isdir(line)]
+
+
+def _store_list(places: Places) -> str:
+    return os.path.join(os.path.dirname(places.config_file), "agent-chorus-stores")
+
+
+def _located(store: str, day: str, names: list[str]) -> Iterator[Location]:
+    # A folder without its transcript is what a killed `start` leaves.
+    locations = (location_in(store, f"{day}/{name}") for name in names)
+    return (location for location in locations if os.path.lexists(location.path))
+
+
+def _why_unreadable(folder: str) -> str:
+    return " (no permission to read it)" if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK) else ""

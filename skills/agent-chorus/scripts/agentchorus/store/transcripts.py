@@ -1,0 +1,91 @@
+"""Reading a transcript, and the one path by which every change to one is written."""
+
+from __future__ import annotations
+
+import os
+
+from ..discussion.header import Damage
+from ..discussion.transcript import Transcript, parse
+from ..errors import Refusal
+from ..value import Value
+from . import doorbell, locks, metadata
+from .catalog import Location
+from .files import read_bytes, replace_file, sync_folder, write_refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+LOCK_PATIENCE_SECONDS = 2.0
+
+
+class Written(Value):
+    transcript: Transcript
+    warnings: tuple[str, ...] = ()  # what failed after the change was already in place
+
+
+def load(location: Location) -> Transcript:
+    """Needs no lock: a transcript is only ever replaced whole."""
+    try:
+        transcript = parse(read_bytes(location.path))
+    except Damage as damage:
+        raise Damage(damage.fault, location.path) from None
+    except FileNotFoundError:
+        cause = f"the transcript {location.path} was not found"
+        raise Refusal("not-found", cause, "It has been moved or deleted. Tell the operator.") from None
+    except OSError as error:
+        raise Refusal(
+            "io", f"cannot read {location.path}: {error.strerror}", "Check the file, then try again."
+        ) from None
+    if transcript.header.id != location.id:
+        raise Damage(f"its header has the ID {transcript.header.id[:20]!r}", location.path)
+    return transcript
+
+
+def update(location: Location, change: Callable[[Transcript], Transcript]) -> Written:
+    """Apply `change` under the writers' lock. If it raises, or gives back what it was given, nothing is written."""
+    with _lock(location):
+        before = load(location)
+        after = change(before)
+        return Written(before) if after is before else _commit(location, after, {})
+
+
+def create(location: Location, transcript: Transcript, repository: Mapping[str, str | None]) -> Written:
+    with _lock(location):
+        return _commit(location, transcript, repository)
+
+
+def _lock(location: Location) -> locks.Lock:
+    try:
+        return locks.exclusive(
+            location.lock,
+            patience=LOCK_PATIENCE_SECONDS,
+            busy="discussion is locked by another writer",
+            remedy="Nothing was written. Run `join` to learn the state before you retry, and never delete the lock.",
+        )
+    except OSError as error:
+        raise _unwritten(location, error) from None
+
+
+def _commit(location: Location, transcript: Transcript, repository: Mapping[str, str | None]) -> Written:
+    path = os.path.realpath(location.path)  # renaming over a link would cut it off from its target
+    try:
+        replace_file(path, transcript.parts(), locked=True)
+    except OSError as error:
+        raise _unwritten(location, error) from None
+    # The change stands from here on, so whatever else goes wrong is only a warning.
+    warnings = []
+    try:
+        sync_folder(os.path.dirname(path))
+    except OSError as error:
+        warnings.append(f"the write stands, but may not outlast a power cut ({error.strerror})")
+    doorbell.ring(location.bells)
+    try:
+        metadata.refresh(location, transcript.header, repository)
+    except OSError as error:
+        warnings.append(f"the write stands, but metadata.json lags behind it ({error.strerror})")
+    return Written(transcript, tuple(warnings))
+
+
+def _unwritten(location: Location, error: OSError) -> Refusal:
+    return write_refusal(error, os.path.dirname(location.path) if location.in_repository else location.store)
