@@ -1,0 +1,1 @@
+"""The operations on a discussion: plain arguments in, result values out."""

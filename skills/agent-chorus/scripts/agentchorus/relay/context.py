@@ -1,0 +1,48 @@
+"""What an operation needs to know of its surroundings. The environment is read here, once."""
+
+from __future__ import annotations
+
+import time
+
+from ..errors import Refusal
+from ..store.places import Places
+from ..timestamps import format_time
+from ..value import Value
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+DRIVEN_VARIABLE = "AGENTCHORUS_DRIVEN"
+
+
+class Context(Value):
+    places: Places
+    clock: Callable[[], float]
+    stale_after: float = 1800.0
+    id_sequence: str = ""
+    is_driven: bool = False  # inside a `drive` turn command
+    telemetry: bool = False
+
+    def now(self) -> str:
+        return format_time(self.clock())
+
+
+def context_for(places: Places, env: Mapping[str, str], stale_after: float | None = None) -> Context:
+    return Context(
+        places,
+        time.time,
+        _stale_after(env.get("AGENT2AGENT_STALE_AFTER", "1800")) if stale_after is None else stale_after,
+        env.get("AGENT2AGENT_ID_SEQUENCE", ""),
+        bool(env.get(DRIVEN_VARIABLE)),
+        env.get("AGENT2AGENT_TELEMETRY", "").strip().lower() in ("1", "true", "yes", "on"),
+    )
+
+
+def _stale_after(value: str) -> float:
+    try:
+        if 0 <= float(value) < 1e9:
+            return float(value)
+    except ValueError:
+        pass
+    raise Refusal("invalid", f"AGENT2AGENT_STALE_AFTER is {value!r}", "Set it to a number of seconds, or unset it.")

@@ -1,0 +1,50 @@
+"""Turning a transcript, and who is listening to it, into result values."""
+
+from __future__ import annotations
+
+from ..discussion.standing import standing_of
+from ..discussion.transcript import Transcript
+from ..discussion.unread import giving_turn, unread
+from ..store import presence
+from ..store.catalog import Location
+from ..timestamps import parse_time
+from .context import Context
+from .results import Doorbell, State, Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from .results import Decision
+
+
+def state_of(context: Context, location: Location, transcript: Transcript) -> State:
+    given = parse_time(giving_turn(transcript).timestamp) or parse_time(transcript.header.updated)
+    held_for = 0 if transcript.header.closed or given is None else max(0, int(context.clock() - given))
+    return State(transcript.header, location.path, held_for, standing_of(transcript))
+
+
+def verdict_for(context: Context, location: Location, transcript: Transcript, seat: str) -> Verdict:
+    header = transcript.header
+    decision: Decision = "closed" if header.closed else "take-turn" if header.next == seat else "wait"
+    return Verdict(state_of(context, location, transcript), seat, decision, unread(transcript, seat))
+
+
+def doorbells(context: Context, location: Location, state: State, seats: Iterable[str]) -> tuple[Doorbell, ...]:
+    return tuple(_doorbell(context, presence.look(location, seat), state, seat) for seat in seats)
+
+
+def _doorbell(context: Context, sighting: presence.Sighting, state: State, seat: str) -> Doorbell:
+    silence = None if sighting.marked_at is None else max(0.0, context.clock() - sighting.marked_at)
+    pid = int(sighting.pid) if sighting.pid.isdigit() else None
+    bell = Doorbell(seat, "armed", sighting.is_live, None if silence is None else int(silence), pid, needs_nudge=False)
+    if seat == state.header.next:
+        silent_for = state.held_for if silence is None else min(silence, state.held_for)
+        return bell.replace(state="active", needs_nudge=not sighting.is_live and silent_for > context.stale_after)
+    if sighting.is_live:
+        return bell
+    if silence is None:
+        return bell.replace(state="none")
+    if pid is not None:
+        return bell.replace(state="dead")
+    return bell.replace(state="stale") if silence > context.stale_after else bell

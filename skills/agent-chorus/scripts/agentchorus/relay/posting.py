@@ -1,0 +1,35 @@
+"""A seat writes a turn: a message, an extension or the close."""
+
+from __future__ import annotations
+
+from ..discussion.moves import Draft, play, replayed_turn
+from ..discussion.transcript import Transcript
+from ..store import transcripts
+from ..store.catalog import Location
+from .context import Context
+from .receipts import receipt_for
+from .results import Receipt
+
+
+def post(context: Context, location: Location, draft: Draft) -> Receipt:
+    draft = draft.cleaned()
+    # Git is slow, so it runs before the lock is taken; and a retry must get its receipt whatever git says by now.
+    if draft.check_clean and not (draft.key and replayed_turn(transcripts.load(location), draft)):
+        from ..git import verify_pushed
+
+        draft = draft.replace(git=verify_pushed(context.places.own_tree))
+    number, replayed = 0, False
+
+    def change(transcript: Transcript) -> Transcript:
+        nonlocal number, replayed
+        earlier = replayed_turn(transcript, draft)
+        number, replayed = earlier or transcript.header.turn + 1, earlier is not None
+        return transcript if replayed else play(transcript, draft, context.now())
+
+    written = transcripts.update(location, change)
+    if context.telemetry and not replayed:
+        from . import measuring
+
+        measuring.turn_written(context, location, written.transcript, number)
+    receipt = receipt_for(context, location, written.transcript, number)
+    return receipt.replace(replayed=replayed, warnings=written.warnings)

@@ -1,0 +1,79 @@
+"""What the operations give back. Every front renders these same values."""
+
+from __future__ import annotations
+
+from ..discussion.header import Header
+from ..discussion.seats import Identity
+from ..discussion.standing import Standing
+from ..discussion.transcript import Turn
+from ..value import Value
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Decision = Literal["take-turn", "wait", "closed", "timeout"]
+
+
+class State(Value):
+    header: Header
+    path: str  # of the transcript, or its address
+    held_for: int  # seconds since the holder of the turn was given it
+    protocol: Standing | None
+
+
+class Doorbell(Value):
+    seat: str
+    # active: holds the turn. armed: a live watcher, or a fresh heartbeat. dead: a watcher was killed.
+    state: Literal["active", "armed", "dead", "stale", "none"]
+    is_live: bool
+    age: int | None  # seconds since it was armed, or since its heartbeat
+    pid: int | None
+    needs_nudge: bool  # holds the turn, and has been silent for too long
+
+
+class Status(Value):
+    state: State
+    doorbells: tuple[Doorbell, ...]
+
+
+class Reading(Value):
+    state: State
+    turns: tuple[Turn, ...]
+
+
+class Verdict(Value):
+    """What a seat should do now, and what it has not read."""
+
+    state: State
+    seat: str
+    decision: Decision
+    unread: tuple[Turn, ...]
+
+
+class Joined(Value):
+    verdict: Verdict
+    doorbells: tuple[Doorbell, ...]  # of the other seats
+    replaced: Identity | None  # an identity that this join overwrote
+    warnings: tuple[str, ...] = ()
+
+
+class Receipt(Value):
+    state: State
+    turn: Turn
+    next: str  # as of that write
+    signals: tuple[str, ...]  # the labels of the steps that a protocol wrote with it
+    bytes: int
+    citations: int
+    peer_turns: dict[str, int]  # each other seat's last turn; 0 for never
+    doorbells: tuple[Doorbell, ...]  # of the other seats
+    close_warnings: tuple[str, ...] = ()
+    replayed: bool = False  # an earlier call with the same key wrote it
+    warnings: tuple[str, ...] = ()
+
+
+class Started(Value):
+    state: State
+    store: str
+    superseded_path: str | None = None
+    warnings: tuple[str, ...] = ()

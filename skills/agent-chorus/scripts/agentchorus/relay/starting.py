@@ -1,0 +1,146 @@
+"""Starting a discussion, alone or in place of another."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from ..discussion import steering
+from ..discussion.opening import Opening, Plan, prepare
+from ..discussion.transcript import Transcript
+from ..errors import Refusal
+from ..store import catalog, locks, presence, repositories, transcripts
+from ..store.catalog import Location
+from ..store.files import sync_folder, write_refusal
+from ..store.transcripts import Written
+from .context import Context
+from .observing import state_of
+from .results import Started
+
+_RANDOM_TRIES = 1000
+
+
+def start(context: Context, plan: Plan) -> Started:
+    opening = prepare(plan)
+    if plan.supersedes:
+        return _supersede(context, opening, catalog.find(context.places, plan.supersedes))
+    location, written = _create(context, opening)
+    return Started(state_of(context, location, written.transcript), location.store, warnings=written.warnings)
+
+
+def _supersede(context: Context, opening: Opening, old: Location) -> Started:
+    """The new discussion is written first and the old one closed second, so a crash in between loses neither."""
+    successors: list[tuple[Location, Written]] = []
+
+    def hand_over(transcript: Transcript) -> Transcript:
+        steering.require_supersedable(transcript)
+        successors.append(_unfinished_successor(context, opening, old) or _create(context, opening))
+        return steering.supersede(transcript, successors[0][0].id, context.now())
+
+    try:
+        closed = transcripts.update(old, hand_over)
+    except Refusal as refusal:
+        if not successors:
+            raise
+        cause = f"#{successors[0][0].id} was created, but #{old.id} is still open: {refusal.cause}"
+        raise Refusal(refusal.kind, cause, f"{refusal.remedy}\nThe same command then completes the job.") from None
+    if context.telemetry:
+        from . import measuring
+
+        measuring.turn_written(context, old, closed.transcript, closed.transcript.header.turn)
+    [(location, written)] = successors
+    state = state_of(context, location, written.transcript)
+    return Started(state, location.store, old.path, written.warnings + closed.warnings)
+
+
+def _unfinished_successor(context: Context, opening: Opening, old: Location) -> tuple[Location, Written] | None:
+    for store in dict.fromkeys((context.places.store, old.store)):
+        for repository in catalog.repository_folders(store):
+            for location in catalog.in_repository_folder(store, repository):
+                if catalog.peek(location.path).get("SUPERSEDES") != old.id:
+                    continue
+                successor = transcripts.load(location)
+                if (successor.header.subject, successor.turn(1).body) == (opening.plan.subject, opening.plan.packet):
+                    return location, Written(successor)
+                raise Refusal(
+                    "conflict",
+                    f"#{location.id} already supersedes #{old.id}, though that was not closed",
+                    f"Repeat the command that created #{location.id}, or run `steer --id {old.id} --close`.",
+                )
+    return None
+
+
+def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
+    places = context.places
+    candidates = _requested_ids(context, opening.plan)
+    repository = repositories.identify(places)
+    try:
+        with locks.exclusive(
+            f"{places.store}/runtime/allocation.lock",
+            patience=10,
+            busy="the store is locked by another `start`",
+            remedy="Try again in a moment.",
+        ):
+            discussion_id, now = _free_id(context, opening.plan, candidates), context.now()
+            folder = f"{repository.folder}/{now[:10]}/{discussion_id}--{repositories.slug(opening.plan.subject)}"
+            location = catalog.location_in(places.store, folder)
+            origin = {
+                "repository_identity": repository.identity,
+                "repository_root": places.root,
+                "repository_remote": repository.remote,
+            }
+            written = _write_first_turn(location, opening.transcript(discussion_id, now), origin)
+    except OSError as error:
+        raise write_refusal(error, places.store) from None
+    catalog.remember_store(places)
+    if context.telemetry:
+        from . import measuring
+
+        measuring.started(context, location, written.transcript)
+    return location, written
+
+
+def _write_first_turn(location: Location, transcript: Transcript, origin: dict[str, str | None]) -> Written:
+    folder = os.path.dirname(location.path)
+    try:
+        presence.add_seats(location, transcript.header.agents)
+        # A new folder is only as durable as its name in the folder above.
+        parent = folder
+        while parent != location.store:
+            parent = os.path.dirname(parent)
+            sync_folder(parent)
+        return transcripts.create(location, transcript, origin)
+    except (OSError, Refusal):
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _requested_ids(context: Context, plan: Plan) -> list[str]:
+    wanted = [plan.id] if plan.id else context.id_sequence.replace(",", " ").split()
+    for candidate in wanted:
+        if not (len(candidate) == 6 and candidate.isascii() and candidate.isdigit()):
+            cause = f"{candidate!r} is not an ID of six digits"
+            raise Refusal("invalid", cause, "Correct the ID, or AGENT2AGENT_ID_SEQUENCE.")
+    return wanted
+
+
+def _free_id(context: Context, plan: Plan, requested: list[str]) -> str:
+    places = context.places
+    for candidate in requested:
+        taken = catalog.matches(places, candidate)
+        if not taken:
+            return candidate
+        if plan.id:
+            cause = f"discussion #{candidate} already exists, at {taken[0].path}"
+            raise Refusal("conflict", cause, "Choose another --id, or leave it out.")
+    # An invitation is looked for in the user's other stores too, so a drawn ID should be new in those as well.
+    elsewhere = catalog.other_stores(places)
+    for candidate in _random_ids():
+        if not catalog.matches(places, candidate) and not any(any(catalog.in_store(s, candidate)) for s in elsewhere):
+            return candidate
+    raise Refusal("conflict", f"no free ID was found in {places.store}", "Move old discussions out of the store.")
+
+
+def _random_ids() -> Iterator[str]:
+    return (str(100_000 + int.from_bytes(os.urandom(6), "big") % 900_000) for _ in range(_RANDOM_TRIES))

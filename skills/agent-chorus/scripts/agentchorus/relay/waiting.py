@@ -1,0 +1,91 @@
+"""Waiting for a transcript to change, without holding up any writer."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from ..discussion.header import Header
+from ..discussion.transcript import Transcript
+from ..store import transcripts
+from ..store.catalog import Location
+from ..store.doorbell import BACKSTOP_SECONDS, Listener
+from ..store.presence import Presence
+from .context import Context
+from .observing import verdict_for
+from .results import Verdict
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+
+def changes(
+    location: Location,
+    bell: Listener,
+    timeout: float | None,
+    interval: float = BACKSTOP_SECONDS,
+    interrupt: int | None = None,
+) -> Iterator[Transcript]:
+    """The transcript now, and after each change, until `timeout` passes or the descriptor `interrupt` is readable.
+
+    `bell` is listening before the first look, so a write that lands between a look and the sleep still wakes it.
+    """
+    deadline = float("inf") if timeout is None else time.monotonic() + timeout
+    known = None
+    while True:
+        current = _fingerprint(location.path)
+        if current is None or current != known:
+            known = current
+            yield transcripts.load(location)
+        remaining = deadline - time.monotonic()
+        if remaining <= 0 or not bell.wait(min(remaining, interval, BACKSTOP_SECONDS), interrupt):
+            return
+
+
+class LocalWatch:
+    """An armed seat."""
+
+    def __init__(self, context: Context, location: Location, seat: str) -> None:
+        self._context, self._location, self._seat = context, location, seat
+        self._presence = Presence(location, seat, context.clock())
+
+    def wait(
+        self,
+        timeout: float | None,
+        *,
+        interval: float = BACKSTOP_SECONDS,
+        on_change: Callable[[Header], None] | None = None,
+        interrupt: int | None = None,
+    ) -> Verdict:
+        """As `Watch.wait`. A readable `interrupt` ends it early, as a timeout."""
+        reported = None
+        for transcript in changes(self._location, self._presence.bell, timeout, interval, interrupt):
+            header = transcript.header
+            if on_change and reported != (header.turn, header.next):
+                reported = (header.turn, header.next)
+                on_change(header)
+            if header.closed or header.next == self._seat:
+                break
+        verdict = verdict_for(self._context, self._location, transcript, self._seat)
+        if verdict.decision == "wait":
+            verdict = verdict.replace(decision="timeout")
+        if self._context.telemetry:
+            from . import measuring
+
+            measuring.watched(self._context, self._location, verdict)
+        return verdict
+
+    def __enter__(self) -> LocalWatch:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._presence.close()
+
+
+def _fingerprint(path: str) -> tuple[int, ...] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None  # loading it will say what is wrong
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

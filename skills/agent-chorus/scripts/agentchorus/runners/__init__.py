@@ -1,0 +1,1 @@
+"""Loops over the operations that start other programs. They report through callbacks."""

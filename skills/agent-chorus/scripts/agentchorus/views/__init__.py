@@ -1,0 +1,1 @@
+"""Result values as lines, JSON and pages, shared by the fronts."""

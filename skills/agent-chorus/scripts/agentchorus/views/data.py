@@ -1,0 +1,116 @@
+"""Results as JSON objects. Their keys are interface."""
+
+from __future__ import annotations
+
+from ..discussion.seats import stamp
+from ..discussion.transcript import Turn
+from ..relay.results import Doorbell, Joined, Reading, Receipt, State, Status, Verdict
+from .lines import describe_doorbell
+
+
+def state_data(state: State) -> dict[str, object]:
+    header, protocol = state.header, state.protocol
+    return {
+        "id": header.id,
+        "subject": header.subject,
+        "status": header.status,
+        "turn": header.turn,
+        "next": header.next,
+        "agents": list(header.agents),
+        "seats": {seat: dict(vars(identity)) for seat, identity in header.identities.items()},
+        "held_for": state.held_for,
+        "turn_limit": header.turn_limit or None,
+        "turns_left": header.turns_left,
+        "extensions": header.extensions,
+        "timed_watch": header.timed_watch,
+        "supersedes": header.supersedes,
+        "superseded_by": header.superseded_by,
+        "protocol": protocol and {"name": protocol.name, "roles": protocol.roles},
+        "moves": [{**vars(move), "to": list(move.to)} for move in protocol.moves] if protocol else [],
+        "created": header.created,
+        "updated": header.updated,
+        "relay_file": state.path,
+    }
+
+
+def status_data(status: Status) -> dict[str, object]:
+    return {**state_data(status.state), "doorbells": _doorbells_data(status.doorbells, status.state)}
+
+
+def turn_data(turn: Turn) -> dict[str, object]:
+    record = turn.record
+    return {
+        "turn": turn.number,
+        "author": turn.author,
+        "timestamp": turn.timestamp,
+        "body": turn.body,
+        "stamp": turn.stamp or None,
+        "kind": record.kind,
+        "next": record.next or None,
+        "seen": record.seen if record.seen >= 0 else None,
+        "label": record.label or None,
+        "outcome": record.outcome or None,
+        "trivial": record.trivial,
+        "independent": record.independent,
+        "git": record.git,
+    }
+
+
+def reading_data(reading: Reading) -> dict[str, object]:
+    return {**state_data(reading.state), "turns": [turn_data(turn) for turn in reading.turns]}
+
+
+def verdict_data(verdict: Verdict, show: bool) -> dict[str, object]:
+    turns = {"turns": [turn_data(turn) for turn in verdict.unread]} if show else {}
+    return {**state_data(verdict.state), "agent": verdict.seat, "decision": verdict.decision, **turns}
+
+
+def joined_data(joined: Joined, show: bool) -> dict[str, object]:
+    state, seat = joined.verdict.state, joined.verdict.seat
+    return {
+        **verdict_data(joined.verdict, show),
+        "stamp": stamp(seat, state.header.identity(seat)),
+        "role": state.protocol and state.protocol.roles.get(seat),
+        "replaced": joined.replaced and dict(vars(joined.replaced)),
+        "doorbells": _doorbells_data(joined.doorbells, state),
+        "warnings": list(joined.warnings),
+    }
+
+
+def receipt_data(receipt: Receipt) -> dict[str, object]:
+    turn, header = receipt.turn, receipt.state.header
+    return {
+        "id": header.id,
+        "status": header.status,
+        "turn": turn.number,
+        "author": turn.author,
+        "next": receipt.next,
+        "timestamp": turn.timestamp,
+        "bytes": receipt.bytes,
+        "citations": receipt.citations,
+        "label": turn.record.label or None,
+        "signals": list(receipt.signals),
+        "outcome": turn.record.outcome or None,
+        "git": turn.record.git,
+        "replayed": receipt.replayed,
+        "turns_left": header.turns_left,
+        "peer_turns": {seat: last or None for seat, last in receipt.peer_turns.items()},
+        "doorbells": _doorbells_data(receipt.doorbells, receipt.state),
+        "close_warnings": list(receipt.close_warnings),
+        "warnings": list(receipt.warnings),
+        "relay_file": receipt.state.path,
+    }
+
+
+def _doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:
+    return {
+        bell.seat: {
+            "state": bell.state,
+            "live": bell.is_live,
+            "age": bell.age,
+            "pid": bell.pid,
+            "needs_nudge": bell.needs_nudge,
+            "description": describe_doorbell(bell, state),
+        }
+        for bell in doorbells
+    }

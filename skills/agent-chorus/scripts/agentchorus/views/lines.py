@@ -1,0 +1,146 @@
+"""Results as the lines that agents and wrappers read. Their leading words are interface."""
+
+from __future__ import annotations
+
+from ..discussion.header import Header
+from ..discussion.records import describe_git
+from ..discussion.seats import STAMP, stamp
+from ..relay.results import Doorbell, Joined, Receipt, State, Status, Verdict
+from ..text import count
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+_LIMIT_NOTICE_TURNS = 3
+
+
+def status_lines(status: Status) -> Iterator[str]:
+    state, header = status.state, status.state.header
+    yield from _title_lines(state)
+    yield f"STATUS: {header.status}"
+    yield from link_lines(header)
+    yield f"TURN: {header.turn}"
+    if header.turn_limit:
+        yield f"TURN-LIMIT: {header.turn_limit}"
+    yield from limit_lines(header)
+    yield f"NEXT: {header.next}"
+    yield f"EXTENSIONS: {header.extensions}"
+    yield f"AGENTS: {' '.join(header.agents)}"
+    yield f"TIMED-WATCH: {'enabled' if header.timed_watch else 'disabled'}"
+    if state.protocol:
+        roles = ", ".join(f"{seat}={role}" for seat, role in state.protocol.roles.items())
+        yield f"PROTOCOL: {state.protocol.name} ({roles})"
+    for bell in status.doorbells:
+        yield f"DOORBELL {bell.seat}: {describe_doorbell(bell, state, unobserved='not observed/manual')}"
+
+
+def join_lines(joined: Joined) -> Iterator[str]:
+    """Who and where. `decision_lines` follows, after any turns."""
+    state, seat = joined.verdict.state, joined.verdict.seat
+    header = state.header
+    yield from _title_lines(state)
+    yield f"You are: {seat}"
+    if state.protocol:
+        yield f"ROLE: {state.protocol.roles.get(seat)} in protocol {state.protocol.name}"
+    yield STAMP + stamp(seat, header.identity(seat))
+    if joined.replaced:
+        yield f"IDENTITY: replaced {stamp(seat, joined.replaced)}"
+    yield f"NEXT: {header.next}"
+    if header.timed_watch:
+        yield "TIMED-WATCH: enabled"
+    yield from _peer_doorbell_lines(joined.doorbells, state)
+
+
+def state_line(header: Header) -> str:
+    return f"STATE: turn={header.turn} next={header.next} status={header.status}"
+
+
+def decision_lines(verdict: Verdict) -> Iterator[str]:
+    header = verdict.state.header
+    if verdict.decision == "take-turn":
+        yield from limit_lines(header)
+        yield from move_lines(verdict.state)
+    if header.superseded_by:
+        yield f"SUPERSEDED-BY: {header.superseded_by}"
+    yield f"DECISION: {verdict.decision}"
+    if verdict.decision == "timeout":
+        yield f"STILL-WAITING: {header.next} has held the turn for {verdict.state.held_for}s"
+
+
+def move_lines(state: State) -> Iterator[str]:
+    if state.protocol is None:
+        return
+    for move in state.protocol.moves:
+        yield f"MOVE: {move.describe()} (--label {move.label} --expect-turn {state.header.turn})"
+    if not state.protocol.moves:
+        yield f"PROTOCOL: {state.protocol.name} has reached its end; all that is left is to `close`"
+
+
+def receipt_lines(receipt: Receipt) -> Iterator[str]:
+    turn, state = receipt.turn, receipt.state
+    is_last = receipt.next == "none"
+    if is_last:
+        yield f"Closed XYZ AgentChorus #{state.header.id} at turn {turn.number}"
+        yield f"Relay file: {state.path}"
+    else:
+        yield f"Recorded turn {turn.number}: {state.path}"
+    yield (
+        f"RECEIPT: {turn.author} wrote turn {turn.number} — {receipt.bytes} bytes, "
+        f"{count(receipt.citations, 'file:line citation')} — {'closed' if is_last else f'routed to {receipt.next}'}"
+    )
+    if receipt.replayed:
+        yield "REPLAYED: this key had already written that turn, so nothing was added"
+    if turn.record.label:
+        yield f"LABEL: {', then '.join((turn.record.label, *receipt.signals))}"
+    if turn.record.outcome:
+        yield f"PROTOCOL-OUTCOME: {turn.record.outcome}"
+    if turn.record.git:
+        yield f"VERIFIED-GIT: {describe_git(turn.record.git)}"
+    yield from (f"CLOSE-WARNING: {warning}" for warning in receipt.close_warnings)
+    if not is_last:
+        for seat, last in receipt.peer_turns.items():
+            yield f"PEER-TURNS: {seat} " + (f"last wrote turn {last}" if last else "has never written a turn")
+        yield from _peer_doorbell_lines(receipt.doorbells, state)
+        yield from limit_lines(state.header)
+
+
+def limit_lines(header: Header) -> Iterator[str]:
+    left = header.turns_left
+    if left is not None and left <= _LIMIT_NOTICE_TURNS:
+        yield f"TURNS-LEFT: {left} — {'then' if left else 'now'} seats may only close"
+
+
+def link_lines(header: Header) -> Iterator[str]:
+    if header.supersedes:
+        yield f"SUPERSEDES: {header.supersedes}"
+    if header.superseded_by:
+        yield f"SUPERSEDED-BY: {header.superseded_by}"
+
+
+def describe_doorbell(bell: Doorbell, state: State, unobserved: str = "none armed — manual seat") -> str:
+    if bell.state == "active":
+        if bell.is_live:
+            sign = "its watch is live"
+        else:
+            sign = "no heartbeat" if bell.age is None else f"heartbeat {bell.age}s ago"
+        hint = "; nudge it, or pass the turn on with `steer`" if bell.needs_nudge else ""
+        return f"ACTIVE — owns NEXT for {state.held_for}s; {sign}{hint}"
+    if bell.state == "none":
+        return unobserved
+    if bell.age is None:
+        return "armed (a live watch that cannot write to the store)"
+    armed = f"armed {bell.age}s ago"
+    if bell.state == "dead":
+        return f"{armed} but watch process {bell.pid} is not running"
+    return f"STALE — {armed}, and silent since" if bell.state == "stale" else armed
+
+
+def _title_lines(state: State) -> Iterator[str]:
+    yield f"XYZ AgentChorus #{state.header.id}"
+    yield f"Relay file: {state.path}"
+    yield f"Subject: {state.header.subject}"
+
+
+def _peer_doorbell_lines(doorbells: tuple[Doorbell, ...], state: State) -> Iterator[str]:
+    return (f"peer doorbell ({bell.seat}): {describe_doorbell(bell, state)}" for bell in doorbells)
