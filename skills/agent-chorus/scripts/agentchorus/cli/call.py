@@ -26,6 +26,13 @@ class Call:
     def places(self) -> Places:
         return resolve(self.env, self.cwd, self.args.root, self.args.store)
 
+    def require(self, *names: str) -> None:
+        """For options that only some forms of a command need."""
+        if missing := [f"--{name}" for name in names if getattr(self.args, name.replace("-", "_")) is None]:
+            raise Refusal(
+                "usage", f"these options are required: {', '.join(missing)}", "Add them; --help explains each."
+            )
+
     def text(self, name: str) -> str | None:
         """What was given as `--NAME TEXT` or `--NAME-file PATH`, decoded but not yet cleaned."""
         attribute = name.replace("-", "_")

@@ -1,0 +1,27 @@
+"""Print the turns. Every line of an author's words begins with `> `. Nothing is marked as read."""
+
+from __future__ import annotations
+
+from ..views.data import reading_data
+from ..views.lines import state_line
+from .call import Call
+from .connect import add_discussion, connect
+from .console import DONE
+from .options import Parser, seat, whole_number
+from .showing import add_max_chars, turn_lines
+
+
+def declare(parser: Parser) -> None:
+    add_discussion(parser, seat=False)
+    parser.add_argument("--agent", type=seat, metavar="N", help="only the turns that this seat has not read")
+    parser.add_argument("--after", type=whole_number, metavar="TURN", help="only the turns after this one")
+    parser.add_argument("--offset", type=whole_number, default=0, metavar="N", help="skip this much of the first turn")
+    add_max_chars(parser)
+
+
+def run(call: Call) -> int:
+    args, relay = call.args, connect(call)
+    reading = relay.read(args.agent, args.after)
+    lines = [state_line(reading.state.header), *turn_lines(call, relay, reading.turns, args.agent, args.offset)]
+    call.console.result(reading_data(reading), lines)
+    return DONE

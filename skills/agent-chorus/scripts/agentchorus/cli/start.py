@@ -1,0 +1,89 @@
+"""Open a discussion. You are agent1, your packet is Turn 1, and each other seat gets an invitation to paste."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..discussion.forms import PACKET
+from ..discussion.invitations import invitation
+from ..discussion.opening import DEFAULT_TURN_LIMIT, Plan
+from ..discussion.seats import identity
+from ..relay.results import Started
+from ..relay.starting import start
+from ..views.data import state_data
+from ..views.lines import link_lines, move_lines
+from .call import Call
+from .connect import context_of
+from .console import DONE
+from .options import Parser, add_identity, discussion_id, whole_number
+
+
+def declare(parser: Parser) -> None:
+    add_plan(parser)
+    parser.add_argument("--agents", type=whole_number, metavar="N", help="how many seats (default 2)")
+    parser.add_argument("--timed-watch", action="store_true", help="ask each seat to keep a background watch")
+    parser.add_argument("--supersedes", type=discussion_id, metavar="ID", help="close that discussion for this one")
+    parser.add_argument("--id", type=discussion_id, help="use this ID instead of a random one")
+    parser.add_argument("--print-template", action="store_true", help="print the packet's form, and do nothing else")
+    add_identity(parser)
+
+
+def add_plan(parser: Parser) -> None:
+    parser.add_argument("--subject", help="one line that says what it is about")
+    parser.add_argument("--packet-file", metavar="PATH", help="the brief, in the template's form; - is stdin")
+    parser.add_argument("--protocol", metavar="NAME|FILE", help="enforce this declared protocol")
+    parser.add_argument(
+        "--turn-limit",
+        type=whole_number,
+        default=DEFAULT_TURN_LIMIT,
+        metavar="N",
+        help=f"from this turn on, seats may only close; 0 is no limit (default {DEFAULT_TURN_LIMIT})",
+    )
+
+
+def read_plan(call: Call) -> Plan:
+    """What the options of `add_plan` say."""
+    args = call.args
+    call.require("subject", "packet-file")
+    plan = Plan(args.subject, call.read(args.packet_file, "--packet-file"), turn_limit=args.turn_limit)
+    if args.protocol is None:
+        return plan
+    from .protocol import source
+
+    return plan.replace(protocol=source(call, args.protocol))
+
+
+def run(call: Call) -> int:
+    args = call.args
+    if args.print_template:
+        call.console.result({"template": PACKET.template()}, [PACKET.template()])
+        return DONE
+    plan = read_plan(call).replace(
+        agents=args.agents,
+        identity=identity(args.lab, args.model, args.effort),
+        timed_watch=args.timed_watch,
+        supersedes=args.supersedes,
+        id=args.id,
+    )
+    context = context_of(call)
+    started = start(context, plan)
+    call.console.committed = True
+    call.console.warn(*started.warnings)
+    header = started.state.header
+    invitations = [invitation(header, seat) for seat in header.agents[1:]]
+    data = {**state_data(started.state), "invitations": invitations, "warnings": list(started.warnings)}
+    notice = ["TELEMETRY: on; counts and times are kept in the store, and no text"] if context.telemetry else []
+    call.console.result({**data, "telemetry": context.telemetry}, [*_created_lines(started), *notice, *invitations])
+    return DONE
+
+
+def _created_lines(started: Started) -> Iterator[str]:
+    state = started.state
+    yield f"Created XYZ AgentChorus #{state.header.id}"
+    yield f"Relay file: {state.path}"
+    yield from link_lines(state.header)
+    if state.protocol:
+        yield f"ROLE: {state.protocol.roles['agent1']} in protocol {state.protocol.name}"
+        yield f"NEXT: {state.header.next}"
+        if state.header.next == "agent1":
+            yield from move_lines(state)

@@ -1,0 +1,27 @@
+"""Write one turn as the operator, whoever holds the turn: a remark, a way past a dead seat, a new limit, or the end."""
+
+from __future__ import annotations
+
+from ..discussion.steering import Steering
+from ..relay.operating import steer
+from .call import Call
+from .connect import local_relay
+from .console import DONE
+from .options import Parser, add_id, add_text, seat, whole_number
+from .posting import announce
+
+
+def declare(parser: Parser) -> None:
+    add_id(parser)
+    add_text(parser, "message", "what the seats should know")
+    parser.add_argument("--next-agent", type=seat, metavar="N", help="give the turn to this seat")
+    parser.add_argument("--turn-limit", type=whole_number, metavar="N", help="set the turn limit; 0 is none")
+    parser.add_argument("--close", action="store_true", help="cancel the discussion")
+
+
+def run(call: Call) -> int:
+    args = call.args
+    steering = Steering(call.text("message"), args.next_agent, args.turn_limit, args.close)
+    relay = local_relay(call)
+    announce(call, steer(relay.context, relay.location, steering))
+    return DONE

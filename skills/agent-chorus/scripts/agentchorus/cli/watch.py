@@ -1,0 +1,75 @@
+"""Wait until it is your turn or the discussion closes. It wakes at once, and changes no transcript."""
+
+from __future__ import annotations
+
+from ..relay.results import Verdict
+from ..views.data import verdict_data
+from ..views.lines import decision_lines, state_line
+from .call import Call
+from .connect import add_discussion, connect
+from .console import DONE, TIMED_OUT
+from .options import Parser, positive_seconds, seconds
+from .showing import add_max_chars, command_line, max_chars_flag, number_word, turn_lines
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ..relay.interface import Relay, Watch
+
+DEFAULT_INTERVAL = 150.0
+
+
+def declare(parser: Parser) -> None:
+    add_discussion(parser)
+    parser.add_argument("--show", action="store_true", help="print your unread turns before the decision")
+    add_timing(parser, timeout=0)
+    add_max_chars(parser)
+
+
+def add_timing(parser: Parser, timeout: float) -> None:
+    parser.add_argument(
+        "--timeout", type=seconds, default=timeout, metavar="S", help=f"give up; 0 is never (default {timeout:g})"
+    )
+    parser.add_argument(
+        "--interval",
+        type=positive_seconds,
+        default=DEFAULT_INTERVAL,
+        metavar="S",
+        help="the longest time between looks; a turn wakes it at once anyway",
+    )
+
+
+def run(call: Call) -> int:
+    call.end_on_signals()
+    relay, show = connect(call), call.args.show
+    again = watch_command(call, relay, show)
+    with relay.arm(call.args.agent) as watch:
+        verdict = wait(call, watch)
+    data = {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}
+    call.console.result(data, verdict_lines(call, relay, verdict, show, f"REARM: {again}", again))
+    return TIMED_OUT if verdict.decision == "timeout" else DONE
+
+
+def wait(call: Call, watch: Watch) -> Verdict:
+    return watch.wait(
+        call.args.timeout or None,
+        interval=call.args.interval,
+        on_change=lambda header: call.console.say(state_line(header)),
+    )
+
+
+def verdict_lines(call: Call, relay: Relay, verdict: Verdict, show: bool, on_turn: str, again: str) -> Iterator[str]:
+    # After a timeout the same turns would only be printed again by the next watch.
+    if show and verdict.decision != "timeout":
+        yield from turn_lines(call, relay, verdict.unread, verdict.seat)
+    yield from decision_lines(verdict)
+    if verdict.decision != "closed":
+        yield on_turn if verdict.decision == "take-turn" else again
+
+
+def watch_command(call: Call, relay: Relay, show: bool) -> str:
+    args = call.args
+    timing = ["--interval", number_word(args.interval), "--timeout", number_word(args.timeout)]
+    output = [*(["--show"] if show else []), *max_chars_flag(call), *(["--json"] if args.json else [])]
+    return command_line(call, relay, "watch", args.agent, *timing, *output)
