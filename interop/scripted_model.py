@@ -1,0 +1,216 @@
+"""A stand-in for the model: a server that speaks the Anthropic, OpenAI Responses and Gemini APIs from a script.
+
+See rig.py for how to write a script.
+"""
+
+import json
+import threading
+import traceback
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
+
+
+@dataclass
+class Tool:
+    """A reply that calls a tool. Codex groups an MCP server's tools in a `namespace`."""
+
+    name: str
+    arguments: dict
+    namespace: str = None
+
+
+@dataclass
+class Shell:
+    """A reply that runs a command with whichever shell tool the harness has."""
+
+    command: str
+    options: dict = field(default_factory=dict)  # further arguments of that tool
+
+    def tool(self, harness):
+        name, arguments = {
+            "claude": ("Bash", {"command": self.command}),
+            "codex": ("exec_command", {"cmd": self.command, "yield_time_ms": 30000, "login": False}),
+            "gemini": ("run_shell_command", {"command": self.command}),
+        }[harness]
+        return Tool(name, {**arguments, **self.options})
+
+
+@dataclass
+class Request:
+    harness: str  # claude, codex or gemini
+    model: str
+    messages: list = field(repr=False)  # (role, text) in order; the roles are user, assistant, tool and system
+    tools: list = field(repr=False)  # the names on offer
+    body: dict = field(repr=False)
+
+    @property
+    def prompt(self):
+        """What the user, or the harness in the user's name, has said since the model last spoke."""
+        return self._latest("user")
+
+    @property
+    def output(self):
+        """What the model's last tool call gave; empty if it last spoke in words."""
+        return self._latest("tool")
+
+    @property
+    def text(self):
+        """The whole conversation."""
+        return "\n".join(text for _, text in self.messages)
+
+    def _latest(self, role):
+        spoke = max((index for index, (who, _) in enumerate(self.messages) if who == "assistant"), default=-1)
+        return "\n".join(text for who, text in self.messages[spoke + 1 :] if who == role)
+
+
+class ScriptedModel:
+    def __init__(self, listener):
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.requests = []  # those that reached a script
+        self.failures = []  # of scripts, as tracebacks
+        self._scripts = {}
+        self._server = ThreadingHTTPServer(listener.getsockname(), _Handler, bind_and_activate=False)
+        self._server.socket.close()
+        self._server.socket, self._server.model = listener, self
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def answer(self, script, *harnesses):
+        """Answer each request of these harnesses (default: all) with `script(request)`."""
+        self._scripts.update(dict.fromkeys(harnesses or ("claude", "codex", "gemini"), script))
+
+    def play(self, harness, generator_function):
+        """Answer with what `generator_function(first_request)` yields. Each `yield` gives the next request."""
+        running = []
+
+        def script(request):
+            if running:
+                return running[0].send(request)
+            running.append(generator_function(request))
+            return next(running[0])
+
+        self.answer(script, harness)
+
+    def reply_to(self, request):
+        self.requests.append(request)
+        try:
+            reply = self._scripts[request.harness](request)
+        except BaseException:
+            self.failures.append(f"{request.harness} said: {request.messages[-2:]}\n{traceback.format_exc()}")
+            return "The script failed."
+        return reply.tool(request.harness) if isinstance(reply, Shell) else reply
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        path = self.path.partition("?")[0]
+        if path == "/v1/messages":
+            request, events = _claude_request(body), _claude_events
+        elif path == "/v1/responses":
+            request, events = _codex_request(body), _codex_events
+        elif path.endswith(":streamGenerateContent"):
+            request, events = _gemini_request(body, path), _gemini_events
+        else:
+            return self.send_error(404)
+        reply = '{"title": "A test"}' if _asks_for_a_title(body) else self.server.model.reply_to(request)
+        stream = "".join(
+            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+            for event in events(reply, request)
+        ).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Length", str(len(stream)))
+        self.end_headers()
+        return self.wfile.write(stream)
+
+    def log_message(self, *_arguments):
+        """Silence: the requests are kept instead."""
+
+
+def _asks_for_a_title(body):
+    """Interactive harnesses name their conversation in a request of its own."""
+    wanted = (body.get("output_config") or body.get("text") or {}).get("format") or {}
+    return "title" in wanted.get("schema", {}).get("properties", {})
+
+
+def _text_of(content):
+    return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
+
+
+def _claude_request(body):
+    messages = []
+    for message in body["messages"]:
+        content = message["content"]
+        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+            if block["type"] == "tool_result":
+                messages.append(("tool", _text_of(block.get("content", ""))))
+            else:
+                messages.append((message["role"], block.get("text") or json.dumps(block.get("input"))))
+    return Request("claude", body["model"], messages, [tool["name"] for tool in body.get("tools", ())], body)
+
+
+def _claude_events(reply, request):
+    if isinstance(reply, Tool):
+        block = {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": reply.name, "input": {}}
+        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}, "tool_use"
+    else:
+        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}, "end_turn"
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"msg_{uuid4().hex}", "type": "message", "role": "assistant", "content": [], "usage": usage}
+    yield {"type": "message_start", "message": {**message, "model": request.model}}
+    yield {"type": "content_block_start", "index": 0, "content_block": block}
+    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    yield {"type": "content_block_stop", "index": 0}
+    yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}
+    yield {"type": "message_stop"}
+
+
+def _codex_request(body):
+    messages = []
+    for item in body["input"]:
+        if item.get("type") == "function_call_output":
+            messages.append(("tool", _text_of(item["output"])))
+        elif item.get("type") == "function_call":
+            messages.append(("assistant", item["arguments"]))
+        elif "role" in item:
+            messages.append((item["role"].replace("developer", "system"), _text_of(item.get("content", ""))))
+    tools = [inner.get("name") for tool in body.get("tools", ()) for inner in tool.get("tools", [tool])]
+    return Request("codex", body["model"], messages, tools, body)
+
+
+def _codex_events(reply, _request):
+    if isinstance(reply, Tool):
+        item = {"type": "function_call", "call_id": f"call_{uuid4().hex}", "name": reply.name}
+        item.update(
+            arguments=json.dumps(reply.arguments), **({"namespace": reply.namespace} if reply.namespace else {})
+        )
+    else:
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}
+    response = {"id": f"resp_{uuid4().hex}"}
+    yield {"type": "response.created", "response": response}
+    yield {"type": "response.output_item.done", "item": item}
+    yield {"type": "response.completed", "response": response}
+
+
+def _gemini_request(body, path):
+    messages = []
+    for content in body["contents"]:
+        role = content["role"].replace("model", "assistant")
+        for part in content["parts"]:
+            if "functionResponse" in part:
+                messages.append(("tool", "\n".join(map(str, part["functionResponse"]["response"].values()))))
+            else:
+                messages.append((role, part.get("text") or json.dumps(part.get("functionCall"))))
+    tools = [function["name"] for tool in body.get("tools", ()) for function in tool.get("functionDeclarations", ())]
+    return Request("gemini", path.rpartition("/")[2].partition(":")[0], messages, tools, body)
+
+
+def _gemini_events(reply, _request):
+    is_call = isinstance(reply, Tool)
+    part = {"functionCall": {"name": reply.name, "args": reply.arguments}} if is_call else {"text": reply}
+    yield {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
