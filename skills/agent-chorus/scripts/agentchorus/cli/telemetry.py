@@ -1,0 +1,101 @@
+"""`telemetry status`, `aggregate`, `audit` and `purge`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..relay import keeping
+from ..telemetry.index import path_in
+from ..text import count, one_line
+from .call import Call
+from .connect import context_of, local_relay
+from .console import DONE, FAULTS_FOUND
+from .menu import Command, Menu
+from .options import Parser, add_id
+
+MENU = Menu(
+    "Telemetry is counts and times, kept in the store and sent nowhere. It is off unless AGENT2AGENT_TELEMETRY=1.",
+    {
+        "Commands": (
+            Command("status", "telemetry:status", "whether it is on, and what the store holds"),
+            Command("aggregate", "telemetry:aggregate", "bring the index up to date, and print the totals"),
+            Command("audit", "telemetry:audit", "check that none of a discussion's text is in it"),
+            Command("purge", "telemetry:purge", "remove all of it from the store, recorded outcomes too"),
+        )
+    },
+)
+
+
+def declare_status(parser: Parser) -> None:
+    """It has only the options of every command."""
+
+
+declare_aggregate = declare_purge = declare_status
+
+
+def declare_audit(parser: Parser) -> None:
+    add_id(parser)
+
+
+def run_status(call: Call) -> int:
+    context = context_of(call)
+    store = context.places.store
+    held = keeping.holdings(store)
+    index = path_in(store) if path_in(store) in held.files else None
+    rows = "unreadable" if held.indexed is None else count(held.indexed, "discussion")
+    call.console.warn(*held.warnings)
+    data = {"enabled": context.telemetry, "store": store, "index": index, "logs": held.logs, "indexed": held.indexed}
+    lines = [
+        "TELEMETRY: on" if context.telemetry else "TELEMETRY: off (AGENT2AGENT_TELEMETRY=1 turns it on)",
+        f"STORE: {store}",
+        f"LOGS: {held.logs}",
+        f"INDEX: {index} ({rows})" if index else "INDEX: none",
+    ]
+    call.console.result({**data, "warnings": list(held.warnings)}, lines)
+    return DONE
+
+
+def run_aggregate(call: Call) -> int:
+    totals = keeping.aggregate(call.places().store)
+    call.console.result(vars(totals), _total_lines(totals))
+    return DONE
+
+
+def run_audit(call: Call) -> int:
+    relay = local_relay(call)
+    audit = keeping.audit(relay.location)
+    status = "FAIL" if audit.leaks else "PASS"
+    lines = [
+        f"Searched {count(audit.lines, 'JSON line')} and {count(audit.rows, 'index row')} for the text of #{relay.id}",
+        *(f"LEAK: {leak.file}, {one_line(leak.place)}: {leak.field}" for leak in audit.leaks),
+        *(["`telemetry purge` removes these files, with all other telemetry."] if audit.leaks else []),
+        f"STATUS: {status}",
+    ]
+    data = {"id": relay.id, "status": status, **vars(audit), "leaks": [vars(leak) for leak in audit.leaks]}
+    call.console.result(data, lines)
+    return FAULTS_FOUND if audit.leaks else DONE
+
+
+def run_purge(call: Call) -> int:
+    store = call.places().store
+    removed = keeping.purge(store)
+    call.console.committed = True
+    lines = [*(f"REMOVED: {path}" for path in removed), f"Purged {count(len(removed), 'telemetry file')} from {store}"]
+    call.console.result({"store": store, "removed": removed}, lines)
+    return DONE
+
+
+def _total_lines(totals: keeping.Totals) -> Iterator[str]:
+    if totals.updated:
+        yield f"UPDATED: {count(totals.updated, 'row')} of the index, from the JSON lines"
+    yield f"DISCUSSIONS: {totals.discussions} ({totals.open} open, {totals.closed} closed)"
+    yield f"CLOSES: {_listed(totals.close_types)}"
+    if totals.median_turns is not None:
+        yield f"MEDIAN-TURNS: {totals.median_turns:g}"
+    yield f"OUTCOMES: {_listed(totals.outcomes)}"
+    for model, outcomes in totals.outcomes_by_model.items():
+        yield f"MODEL: {one_line(model)} — {_listed(outcomes)}"
+
+
+def _listed(tally: dict[str, int]) -> str:
+    return ", ".join(f"{number} {name}" for name, number in tally.items() if number) or "none"

@@ -1,0 +1,129 @@
+"""The allow-list: each event, its fields, and the only values that each can hold. None of them admits free text.
+
+This is a stored format. Events and fields may be added, never renamed or given another type.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+
+from . import models
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    Event = dict[str, object]
+    Check = Callable[[object], bool]
+
+SCHEMA = 1
+RESULTS = ("implemented", "partial", "not_implemented", "superseded")
+CLOSE_TYPES = ("substantive", "trivial", "superseded")
+
+
+def digest(text: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:16]
+
+
+def model_label(name: str) -> str:
+    """A known model's name. Any other becomes a digest, which still tells one model from another."""
+    return name if models.is_known(name) else f"other:{digest(name)}"
+
+
+def _shaped(pattern: str) -> Check:
+    return lambda value: isinstance(value, str) and bool(re.fullmatch(pattern, value))
+
+
+def _count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 1 << 53
+
+
+def _flag(value: object) -> bool:
+    return isinstance(value, bool)
+
+
+def _model(value: object) -> bool:
+    return isinstance(value, str) and (models.is_known(value) or bool(re.fullmatch("other:[0-9a-f]{16}", value)))
+
+
+def _models_by_seat(value: object) -> bool:
+    return (
+        isinstance(value, str)
+        and (pairs := parse_object(value)) is not None
+        and all(_seat(seat) and _model(model) for seat, model in pairs.items())
+    )
+
+
+_id = _shaped("[0-9]{6}")
+_digest = _shaped("[0-9a-f]{16}")
+_time = _shaped(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,6})?(Z|[+-][0-9:]{5})")
+_seat = _shaped("agent[0-9]{1,2}|operator|none")
+_decision = _shaped("take-turn|wait|closed|timeout")
+
+FIELDS: dict[str, dict[str, Check]] = {
+    "discussion_started": {
+        "agents": _count,
+        "timed_watch": _flag,
+        "store": _digest,
+        "created_at": _time,
+        "subject_sha256": _digest,
+        "supersedes": _id,
+    },
+    "seat_joined": {"agent": _seat, "decision": _decision, "model": _model},
+    "turn_written": {
+        "turn": _count,
+        "agent": _seat,
+        "next_agent": _seat,
+        "message_bytes": _count,
+        "line_count": _count,
+        "citation_count": _count,
+        "unique_citation_count": _count,
+        "contains_falsifier_section": _flag,
+        "contains_dissent_section": _flag,
+    },
+    "close_written": {
+        "close_type": _shaped("|".join(CLOSE_TYPES)),
+        "decision_bytes": _count,
+        "dissent_present": _flag,
+        "falsifier_count": _count,
+        "recommended_actions_count": _count,
+        "turn_count": _count,
+        "superseded_by": _id,
+    },
+    "extension_added": {"extension_number": _count, "question_bytes": _count, "done_condition_bytes": _count},
+    "roster_widened": {"old_agents": _count, "new_agents": _count, "agent_added": _seat, "reason_bytes": _count},
+    "watch_transition": {"agent": _seat, "transition": _decision, "rearm_count": _count},
+    "citations_verified": {
+        "total": _count,
+        "verified": _count,
+        "unresolvable": _count,
+        "files_total": _count,
+        "commits_total": _count,
+    },
+    "outcome_recorded": {"result": _shaped("|".join(RESULTS)), "note_bytes": _count, "agents_json": _models_by_seat},
+}
+
+
+def event(name: str, time: object, fields: Mapping[str, object]) -> Event:
+    """The event as it may be stored: a field that is not listed is dropped, and a value that does not fit is null."""
+    admitted = {field: fields.get(field) if fits(fields.get(field)) else None for field, fits in FIELDS[name].items()}
+    return {"event": name, "ts": time if _time(time) else None, "schema": SCHEMA, **admitted}
+
+
+def parse_object(text: str) -> dict[str, object] | None:
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def is_listed(field: str, value: object) -> bool:
+    """Whether some event may hold this value in this field."""
+    if field == "event":
+        return isinstance(value, str) and value in FIELDS
+    own = {"ts": _time, "schema": _count, "id": _id}
+    return any(field in checks and (value is None or checks[field](value)) for checks in (own, *FIELDS.values()))
