@@ -1,0 +1,56 @@
+"""What the team's commands share: the caller's team, a few options, and the way out."""
+
+from __future__ import annotations
+
+from ...team.place import Team, locate
+from ..console import DONE
+from ..options import Parser, positive_number
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+    from ...team.ledger import Result
+    from ..call import Call
+
+_PAGE = 20
+
+
+def team_of(call: Call) -> Team:
+    team = locate(call.env, call.cwd, call.args.root, call.args.store)
+    return team.replace(key=getattr(call.args, "idempotency_key", None))
+
+
+def answer(call: Call, result: Result, lines: Callable[[Result], Iterable[str]]) -> int:
+    call.console.committed = hasattr(call.args, "idempotency_key")  # which every write has
+    call.console.warn(*result.get("warnings", ()))
+    call.console.result(result, lines(result))
+    return DONE
+
+
+def add_key(parser: Parser) -> None:
+    parser.add_argument("--idempotency-key", metavar="K", help="a repeat with this key gives the first result")
+
+
+def add_full(parser: Parser) -> None:
+    parser.add_argument("--full", action="store_true", help="long texts whole, not their first 4 KiB")
+
+
+def add_limit(parser: Parser) -> None:
+    parser.add_argument("--limit", type=positive_number, metavar="N", help=f"at most so many ({_PAGE}; all for --json)")
+
+
+def limit_of(call: Call) -> int | None:
+    return call.args.limit or (None if call.console.as_json else _PAGE)
+
+
+def add_optional(parser: Parser, name: str, **options: Any) -> None:
+    """A positional that may be left out. With `nargs="?"`, argparse would not look for it after an option."""
+    options["metavar"] = f"[{options.get('metavar', name.upper())}]"
+    parser.add_argument(name, **options).required = False
+
+
+def number(value: str) -> int:
+    """An issue's or a message's, as `12` or `#12`."""
+    return positive_number(value.strip().removeprefix("#"))

@@ -1,0 +1,127 @@
+"""Recording, owning and handing over issues."""
+
+from __future__ import annotations
+
+from ...team import claims, issues, offers
+from ...team.lanes import PROVIDERS
+from ..call import Call
+from ..options import Parser, add_text, discussion_id
+from .common import add_full, add_key, answer, number, team_of
+from .lines import issues as lines
+
+
+def _declare_write(parser: Parser) -> None:
+    parser.add_argument("number", type=number, metavar="N", help="the issue")
+    add_key(parser)
+
+
+declare_release = declare_cancel = _declare_write
+declare_sync = add_key
+
+
+def declare_list(parser: Parser) -> None:
+    parser.add_argument("--all", action="store_true", help="also those that are merged or closed")
+
+
+def run_list(call: Call) -> int:
+    return answer(call, issues.listing(team_of(call), include_ended=call.args.all), lines.listing)
+
+
+def declare_show(parser: Parser) -> None:
+    parser.add_argument("number", type=number, metavar="N", help="the issue")
+    add_full(parser)
+
+
+def run_show(call: Call) -> int:
+    result = issues.show(team_of(call), number=call.args.number, full=call.args.full)
+    return answer(call, result, lambda _: lines.shown(result, with_diff=call.args.full))
+
+
+def declare_add(parser: Parser) -> None:
+    _declare_write(parser)
+    parser.add_argument("--title", required=True, help="what it is about")
+    parser.add_argument("--label", action="append", default=[], help="a label; may be repeated")
+    parser.add_argument("--after", action="append", default=[], type=number, metavar="N", help="an issue to do first")
+    parser.add_argument("--path", action="append", default=[], help="a path, folder or glob that it will touch")
+    parser.add_argument("--provider", choices=PROVIDERS, help="the harness that suits it")
+    parser.add_argument("--group", help="a name for issues that belong together")
+
+
+def run_add(call: Call) -> int:
+    args = call.args
+    result = issues.add(
+        team_of(call),
+        number=args.number,
+        title=args.title,
+        labels=args.label,
+        after=args.after,
+        paths=args.path,
+        provider=args.provider,
+        group=args.group,
+    )
+    return answer(call, result, lines.added)
+
+
+def run_sync(call: Call) -> int:
+    from ...team import forge
+
+    return answer(call, forge.sync(team_of(call)), lines.synced)
+
+
+def declare_claim(parser: Parser) -> None:
+    _declare_write(parser)
+    parser.add_argument("--take-orphaned", action="store_true", help="take it from a lane whose process is gone")
+
+
+def run_claim(call: Call) -> int:
+    result = claims.claim(team_of(call), number=call.args.number, take_orphaned=call.args.take_orphaned)
+    return answer(call, result, lines.claimed)
+
+
+def run_release(call: Call) -> int:
+    return answer(call, claims.release(team_of(call), number=call.args.number), lines.released)
+
+
+def declare_offer(parser: Parser) -> None:
+    _declare_write(parser)
+    parser.add_argument("--to", required=True, metavar="NAME", help="the lane that should take it")
+    add_text(parser, "summary", "where the work stands")
+    parser.add_argument(
+        "--remaining", action="append", default=[], metavar="TEXT", help="a thing left to do; repeat it"
+    )
+    parser.add_argument("--discussion", type=discussion_id, metavar="ID", help="the discussion behind the work")
+
+
+def run_offer(call: Call) -> int:
+    args = call.args
+    result = offers.offer(
+        team_of(call),
+        number=args.number,
+        to=args.to,
+        summary=call.required_text("summary"),
+        remaining=args.remaining,
+        discussion=args.discussion,
+    )
+    return answer(call, result, lines.offered)
+
+
+def declare_accept(parser: Parser) -> None:
+    _declare_write(parser)
+    parser.add_argument("--offer-id", required=True, metavar="ID", help="from the notice, or from `issue show N`")
+
+
+declare_decline = declare_accept
+
+
+def run_accept(call: Call) -> int:
+    result = offers.accept(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
+    return answer(call, result, lines.accepted)
+
+
+def run_decline(call: Call) -> int:
+    result = offers.decline(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
+    return answer(call, result, lines.withdrawn)
+
+
+def run_cancel(call: Call) -> int:
+    return answer(call, offers.cancel(team_of(call), number=call.args.number), lines.withdrawn)

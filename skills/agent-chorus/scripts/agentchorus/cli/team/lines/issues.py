@@ -1,0 +1,103 @@
+"""Issues, claims and offers."""
+
+from __future__ import annotations
+
+from ....text import count, one_line, quote
+from . import inline, numbers, quoted, some
+from .reservations import freed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ....team.ledger import Result
+
+
+def listing(result: Result) -> Iterator[str]:
+    yield from map(_issue, result["issues"]) if result["issues"] else ["No open issues. `team issue add` records one."]
+
+
+def shown(result: Result, with_diff: bool = False) -> Iterator[str]:
+    yield _issue(result)
+    for name in ("labels", "paths"):
+        if result[name]:
+            yield f"{name.upper()}: {some(map(inline, result[name]), 50)}"
+    if handed := result["offer"] or result["handoff"]:
+        kind = "OFFER" if result["offer"] else "HAND-OFF"
+        yield f"{kind}: {handed['offer_id']}, from {handed['from']} to {handed['to']} at {handed['ts']}"
+        yield from _handoff(handed, with_diff)
+
+
+def added(result: Result) -> Iterator[str]:
+    yield f"{'Added' if result['new'] else 'Updated'} {_issue(result)}"
+
+
+def synced(result: Result) -> Iterator[str]:
+    seen = count(result["seen"], "issue") + " (the newest only)" * (not result["complete"])
+    yield f"Synced {seen}: {len(result['added'])} added, {len(result['closed'])} closed"
+
+
+def claimed(result: Result) -> Iterator[str]:
+    yield f"Claimed #{result['number']}" + (f", orphaned by {result['taken_from']}" if result["taken_from"] else "")
+    yield from _moved(result)
+    if result["waits_for"]:
+        yield f"NOTE: it is meant to come after {numbers(result['waits_for'])}, still open"
+
+
+def released(result: Result) -> Iterator[str]:
+    yield f"Released #{result['number']} from {result['released_from']}"
+    yield from freed(result)
+
+
+def offered(result: Result) -> Iterator[str]:
+    yield f"Offered #{result['issue']} to {result['to']}. Stop editing it; it stays yours until they accept."
+    yield f"OFFER-ID: {result['offer_id']}"
+    if result["uncommitted"]:
+        yield f"NOTE: your {count(result['uncommitted'], 'uncommitted change')} cannot be merged from your branch"
+
+
+def accepted(result: Result) -> Iterator[str]:
+    yield f"Accepted #{result['number']} from {result['handoff']['from']}"
+    yield from _moved(result)
+    yield from _handoff({**result["handoff"], "reservations": []}, with_diff=False)
+
+
+def withdrawn(result: Result) -> Iterator[str]:
+    yield f"The offer of #{result['number']} is {result['ended']}. {result['owner']} still owns it."
+
+
+def _issue(issue: Result) -> str:
+    facts = [f"owned by {issue['owner']}" + " (orphaned)" * issue["orphaned"] if issue["owner"] else "unclaimed"]
+    if issue["state"] != "open":
+        facts = [issue["state"], *facts[: bool(issue["owner"])]]
+    optional = {
+        "taken from": issue["taken_from"],
+        "claimed to be": issue["reported"],
+        "on offer to": issue["offer"] and issue["offer"]["to"],
+        "after": numbers(issue["after"]),
+    }
+    facts += [f"{words} {value}" for words, value in optional.items() if value]
+    return f"#{issue['number']} {'; '.join(facts)}" + (f": {inline(issue['title'])}" if issue["title"] else "")
+
+
+def _moved(result: Result) -> Iterator[str]:
+    if result["reservations_moved"]:
+        yield f"RESERVATIONS: {some(result['reservations_moved'], 50)}"
+
+
+def _handoff(offer: Result, with_diff: bool) -> Iterator[str]:
+    command = f"issue show {offer['issue']}"
+    yield from quoted(offer, "summary", command)
+    yield from (f"REMAINING: {inline(item)}" for item in offer["remaining"])
+    if offer["reservations"]:
+        yield f"RESERVATIONS: {some(offer['reservations'], 50)}"
+    if discussion := offer["discussion"]:
+        yield f"DISCUSSION: #{discussion['id']} {inline(discussion['subject'])}"
+        if discussion["decision"]:
+            yield quote(discussion["decision"])
+    if offer["head"]:
+        left = f", and {count(offer['uncommitted'], 'uncommitted change')}" * bool(offer["uncommitted"])
+        yield f"HEAD: {offer['head'][:12]} on {one_line(offer['branch'] or 'no branch')}{left}"
+    if offer["diff"]:
+        size = f"{offer['diff_bytes']:,} bytes" + ", the first 64 KiB kept" * (offer["diff_bytes"] > 64 << 10)
+        yield f"DIFF: {size}\n{quote(offer['diff'])}" if with_diff else f"DIFF: {size}; see `team {command} --full`"

@@ -1,0 +1,60 @@
+"""Mail."""
+
+from __future__ import annotations
+
+from . import inline, quoted, some
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ....team.ledger import Result
+
+
+def sent(result: Result) -> Iterator[str]:
+    yield f"Sent message {result['id']} to {some(result['recipients'])}"
+    if result["returned"]:
+        yield "RETURNED: no recipient is running, so do not wait for the acknowledgement. The message stays for them."
+    elif result["ack_by"]:
+        yield f"ACK-BY: {result['ack_by']}; without one, it comes back to your inbox"
+
+
+def marked(result: Result) -> Iterator[str]:
+    yield f"{'Acknowledged' if result['acknowledged'] else 'Marked as read:'} {some(result['ids'])}"
+
+
+def listing(result: Result) -> Iterator[str]:
+    for each in result["messages"]:
+        yield from message(each)
+    if result["left_out"]:
+        yield f"({result['left_out']} more; raise --limit, or narrow it)"
+    if not result["messages"]:
+        yield "No mail."
+
+
+def waited(result: Result) -> Iterator[str]:
+    if result["messages"]:
+        yield from listing(result)
+        yield f"Before you wait again: `team mail read {' '.join(str(each['id']) for each in result['messages'])}`"
+    yield f"DECISION: {result['decision']}"
+
+
+def message(result: Result) -> Iterator[str]:
+    if result["received"]:
+        facts = [f"from {result['sender']}", result["ts"], _state(result)]
+        if result["ack_by"] and not result["ack_ts"]:
+            facts.append(f"needs `team mail ack {result['id']}` by {result['ack_by']}")
+    else:
+        receipts = some(f"{receipt['name']} ({_state(receipt)})" for receipt in result["recipients"])
+        facts = [f"to {receipts}", result["ts"]]
+    facts += ["a decision"] * result["decision"]
+    if result["reply_to"]:
+        facts.append(f"reply to {result['reply_to']}")
+    elif result["thread"] != str(result["id"]):
+        facts.append(f"thread {inline(result['thread'])}")
+    yield f"MAIL {result['id']}: {', '.join(facts)}"
+    yield from quoted(result, "body", f"mail show {result['id']}")
+
+
+def _state(receipt: Result) -> str:
+    return "acknowledged" if receipt["ack_ts"] else "read" if receipt["read_ts"] else "unread"

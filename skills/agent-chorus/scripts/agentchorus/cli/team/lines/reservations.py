@@ -1,0 +1,41 @@
+"""Reservations and their queues."""
+
+from __future__ import annotations
+
+from ....team.holdings import explain
+from ....text import count, one_line
+from . import some
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ....team.ledger import Result
+
+
+def reserved(result: Result) -> Iterator[str]:
+    if result["reserved"]:
+        yield f"Reserved {some(result['reserved'])}"
+    for item in result["forecast"]:
+        shared = count(item["commits"], "commit")
+        yield f"FORECAST: {one_line(item['path'])}, which {item['owner']} holds, changed with these in {shared}"
+    if result["queued"]:
+        behind = "; ".join(list(dict.fromkeys(map(explain, result["conflicts"])))[:3]) or "your earlier request"
+        yield f"QUEUED: place {result['queue_id']} for {some(result['queued'])}; {behind}"
+        yield "Do not edit there yet. Mail tells you of the grant: `team mail wait`."
+
+
+def unreserved(result: Result) -> Iterator[str]:
+    yield from freed(result) if result["reservations_released"] else ["You hold no reservations."]
+
+
+def unqueued(result: Result) -> Iterator[str]:
+    yield f"Left place {some(result['unqueued'])} in the queue" if result["unqueued"] else "You are in no queue."
+    yield from freed(result)
+
+
+def freed(result: Result) -> Iterator[str]:
+    if result.get("reservations_released"):
+        yield f"Unreserved {some(result['reservations_released'])}"
+    for grant in result["granted"]:
+        yield f"GRANTED: {some(grant['keys'])} to {grant['lane']}"

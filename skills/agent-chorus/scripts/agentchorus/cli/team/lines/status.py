@@ -1,0 +1,80 @@
+"""The team at a glance."""
+
+from __future__ import annotations
+
+from ....text import count, duration, one_line
+from . import numbers, some
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ....team.ledger import Result
+
+
+_NO_LANES = "No lanes. Start one with `team run NAME`, or with `team join NAME` in a linked worktree."
+
+
+def status(result: Result) -> Iterator[str]:
+    you = result["you"] or "not a lane"
+    yield f"YOU: {you}; {result['unread']} unread; {count(result['unclaimed'], 'unclaimed issue')}"
+    yield from map(_lane, result["lanes"]) if result["lanes"] else [_NO_LANES]
+    yield from _pending(result)
+
+
+def participants(result: Result) -> Iterator[str]:
+    for lane in result["participants"]:
+        yield _lane(lane)
+        yield f"  {one_line(lane['branch'])} in {lane['worktree'] or 'no worktree'}"
+    if not result["participants"]:
+        yield _NO_LANES
+
+
+def top(result: Result) -> Iterator[str]:
+    rows: list[tuple[str, ...]] = [("LANE", "PROVIDER", "ACTIVITY", "EVENTS", "UNREAD", "OWNS", "REPORTED (A CLAIM)", "HOLDS")]
+    for lane in result["lanes"]:
+        holds = some((held["key"] for held in lane["reservations"]), 3)
+        cells = (lane["provider"], _activity(lane), lane["events"], lane["unread"], numbers(lane["issues"]))
+        rows.append((lane["name"], *(str(cell or "-") for cell in (*cells, _outcome(lane["report"]), holds))))
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield from _pending(result)
+    for event in result["events"]:
+        subject = f"#{event['issue']}" if event.get("issue") else ""
+        subject += " " + some(event.get("keys") or event.get("recipients") or [event.get("lane", "")], 3)
+        yield one_line(f"{event['ts'][11:19]}Z {event['actor']} {event['event']} {subject}")
+
+
+def _lane(lane: Result) -> str:
+    facts = [_activity(lane)]
+    if lane["issues"]:
+        facts.append(f"owns {numbers(lane['issues'])}" + " (orphaned)" * (lane["activity"] == "stopped"))
+    if lane["reservations"]:
+        facts.append(f"holds {some(held['key'] for held in lane['reservations'])}")
+    if lane["report"]:
+        facts.append(f"claims {_outcome(lane['report'])}")
+    if lane["unread"]:
+        facts.append(f"{lane['unread']} unread")
+    provider = f" ({lane['provider']})" if lane["provider"] else ""
+    return f"{lane['name']}{provider}: {' | '.join(facts)}"
+
+
+def _activity(lane: Result) -> str:
+    if lane["activity"] in ("stopped", "retired"):
+        return str(lane["activity"])
+    return f"{lane['activity']}, {'stalled' if lane['stalled'] else 'quiet'} {duration(lane['quiet_seconds'])}"
+
+
+def _outcome(report: Result | None) -> str:
+    if report is None:
+        return ""
+    notes = [f"report {report['id']}", *(f"{reviewer}: {verdict}" for reviewer, verdict in report["verdicts"].items())]
+    notes += [f"backlog {report['backlog']}"] * bool(report["backlog"])
+    return f"{numbers(report['issues'])} {report['state']} ({'; '.join(notes)})".lstrip()
+
+
+def _pending(result: Result) -> Iterator[str]:
+    for offer in result["offers"]:
+        yield f"OFFER: #{offer['issue']} from {offer['from']} to {offer['to']}, id {offer['offer_id']}"
+    for wish in result["queue"]:
+        yield f"QUEUE: place {wish['queue_id']}, {wish['lane']} for {some(wish['keys'])}"

@@ -1,0 +1,58 @@
+"""The operator's settings: the gate and the policies."""
+
+from __future__ import annotations
+
+import shlex
+
+from ...errors import Refusal
+from ...team import attribution, policy
+from ...team.settings import POLICIES
+from ..call import Call
+from ..console import DONE
+from ..options import Parser
+from .common import add_key, add_optional, answer, team_of
+from .lines import integration as lines
+
+
+def declare_gate(parser: Parser) -> None:
+    parser.add_argument("command", nargs="+", metavar="COMMAND", help="one quoted shell line, or words after `--`")
+    add_key(parser)
+
+
+def run_gate(call: Call) -> int:
+    words = call.args.command
+    result = policy.set_gate(team_of(call), command=words[0] if len(words) == 1 else shlex.join(words))
+    return answer(call, result, lines.gate)
+
+
+def declare_show_gate(_parser: Parser) -> None:
+    """It has only the options of every command."""
+
+
+def run_show_gate(call: Call) -> int:
+    return answer(call, policy.show_gate(team_of(call)), lines.gate)
+
+
+def declare_policy(parser: Parser) -> None:
+    add_optional(parser, "name", choices=tuple(POLICIES), metavar="KEY", help=", ".join(POLICIES))
+    add_optional(parser, "value", help="on or off; seconds, or such as 15m; allow or refuse")
+    add_key(parser)
+
+
+def run_policy(call: Call) -> int:
+    if call.args.name is None:
+        return answer(call, policy.show(team_of(call)), lines.policies)
+    if call.args.value is None:
+        raise Refusal("usage", f"{call.args.name} needs a value", "Run `team policy` alone to see them all.")
+    return answer(call, policy.change(team_of(call), name=call.args.name, value=call.args.value), lines.policies)
+
+
+def declare_check_refs(parser: Parser) -> None:
+    parser.epilog = "Git's reference-transaction hook runs it, with the references to be updated on stdin."
+
+
+def run_check_refs(call: Call) -> int:
+    with open(0, encoding="utf-8", errors="surrogateescape", closefd=False) as updates:
+        attribution.check_updates(call.cwd, "" if updates.isatty() else updates.read())
+    call.console.result({"allowed": True}, ())
+    return DONE

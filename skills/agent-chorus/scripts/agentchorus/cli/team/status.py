@@ -1,0 +1,85 @@
+"""Looking at the team: `status`, `participant list`, `top` and `events export`."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from ...errors import Refusal
+from ...team import status
+from ...team.lanes import PROVIDERS
+from ...text import count
+from ..console import DONE
+from .common import answer, team_of
+from .lines import status as lines
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..call import Call
+    from ..options import Parser
+
+_CLEAR_SCREEN = "\x1b[H\x1b[J"
+
+
+def declare_status(_parser: Parser) -> None:
+    """It has only the options of every command."""
+
+
+def run_status(call: Call) -> int:
+    return answer(call, status.status(team_of(call)), lines.status)
+
+
+declare_participants = declare_status
+
+
+def run_participants(call: Call) -> int:
+    return answer(call, status.participants(team_of(call)), lines.participants)
+
+
+def declare_top(parser: Parser) -> None:
+    parser.add_argument("--once", action="store_true", help="print one frame and end, as --json does")
+    parser.add_argument("--provider", choices=PROVIDERS, help="only this provider's lanes")
+    parser.add_argument("--since", default="1h", metavar="SPAN", help="how far back events count (default 1h)")
+
+
+def run_top(call: Call) -> int:
+    from ...team import events, top
+
+    team, provider, since = team_of(call), call.args.provider, events.parse_span(call.args.since)
+    if call.args.once or call.console.as_json:
+        return answer(call, top.frame(team, provider=provider, since=since), lines.top)
+    call.end_on_signals()
+    shown = None
+    for frame in top.frames(team, provider=provider, since=since):
+        if os.isatty(1):
+            width, height = os.get_terminal_size(1)
+            fitted = [line[: width or None] for line in lines.top(frame)][: height - 1 if height else None]
+            call.console.write(_CLEAR_SCREEN + "\n".join(fitted) + "\n")
+        elif shown != (state := (frame["events"], [(lane["activity"], lane["stalled"]) for lane in frame["lanes"]])):
+            shown = state  # a log gets a frame for each change, not for each second
+            call.console.say(*lines.top(frame), "")
+        if call.console.lost:
+            break
+    return DONE
+
+
+def declare_events(parser: Parser) -> None:
+    parser.add_argument("--since", metavar="SPAN", help="only the last 90m, 12h, 7d, ...")
+    parser.add_argument("--output", metavar="FILE", help="write them there instead of to stdout")
+
+
+def run_events(call: Call) -> int:
+    from ...team import events
+
+    since = None if call.args.since is None else events.parse_span(call.args.since)
+    result = events.export(team_of(call), since=since)
+    if call.args.output in (None, "-"):
+        return answer(call, result, lambda _: map(json.dumps, result["events"]))
+    path = os.path.join(call.cwd, call.args.output)
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.writelines(json.dumps(event) + "\n" for event in result["events"])
+    except OSError as error:
+        raise Refusal("io", f"cannot write {path}: {error.strerror}", "Choose another --output.") from None
+    total = len(result["events"])
+    return answer(call, {"output": path, "count": total}, lambda _: [f"Wrote {count(total, 'event')} to {path}"])

@@ -1,0 +1,115 @@
+"""One owner an issue. Ownership moves only when someone acts: silence never moves it."""
+
+from __future__ import annotations
+
+import json
+
+from ..errors import Refusal
+from . import holdings, issues, lanes
+from .post import notify
+from .requests import writes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sqlite3 import Row
+
+    from .ledger import Ledger, Result
+
+
+@writes("issue claim")
+def claim(ledger: Ledger, *, number: int, take_orphaned: bool = False) -> Result:
+    me = ledger.caller.as_lane("issue claim").name
+    issues.record(ledger, number)
+    issue = issues.get(ledger, number)
+    refuse_on_offer(ledger, issue)
+    owner, moved = issue["owner"], []
+    taken_from = None if owner == me else owner
+    if taken_from:
+        _refuse_unless_orphaned(ledger, issue, take_orphaned)
+        moved = transfer(ledger, issue, me)
+        ledger.execute("UPDATE issues SET taken_from = ? WHERE number = ?", owner, number)
+        notify(ledger, owner, f"{me} took issue {number} and its reservations while you were not running.")
+    elif owner is None:
+        if issue["state"] != "open":
+            remedy = f"Pick another with `team issue next`, or reopen it: `team issue add {number} --title TITLE`."
+            raise Refusal("closed", f"issue {number} is {issue['state']}", remedy)
+        ledger.execute("UPDATE issues SET owner = ? WHERE number = ?", me, number)
+    ledger.log("issue_claimed", issue=number, taken_from=taken_from, reservations_moved=moved)
+    return {
+        "number": number,
+        "owner": me,
+        "taken_from": taken_from,
+        "reservations_moved": moved,
+        "waits_for": [n for n in json.loads(issue["after"]) if issues.get(ledger, n)["state"] == "open"],
+    }
+
+
+@writes("issue release")
+def release(ledger: Ledger, *, number: int) -> Result:
+    """The owner's, after a report that work remains; or the operator's, at any time."""
+    ledger.caller.member()
+    if ledger.caller.is_operator:
+        issue = issues.get(ledger, number)
+        if issue["owner"] is None:
+            raise Refusal("not-found", f"nobody owns issue {number}", "See `team issue list`.")
+        notify(ledger, issue["owner"], f"The operator released issue {number}. Stop working on it.")
+    else:
+        issue = issues.owned(ledger, number)
+        refuse_on_offer(ledger, issue)
+        _refuse_without_report(issue)
+    return {"number": number, "released_from": issue["owner"], **disown(ledger, issue)}
+
+
+def transfer(ledger: Ledger, issue: Row, owner: str) -> list[str]:
+    """Give the issue to a new owner, who has reported nothing on it yet. Gives the keys that went with it."""
+    changes = "owner = ?, outcome = NULL, offer = NULL, taken_from = NULL"
+    ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", owner, issue["number"])
+    return holdings.move(ledger, issue["number"], issue["owner"], owner)
+
+
+def disown(ledger: Ledger, issue: Row, ending: str | None = None) -> Result:
+    """End a claim, with its offer and its reservations. An `ending`, `merged` or `closed`, also ends the issue."""
+    number = issue["number"]
+    if issue["offer"]:
+        notify(ledger, issues.parties(ledger, issue["offer"])["to"], f"The offer of issue {number} was withdrawn.")
+    changes = "owner = NULL, outcome = NULL, offer = NULL, taken_from = NULL, state = coalesce(?, state)"
+    ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", ending, number)
+    ledger.log(f"issue_{ending or 'released'}", issue=number, owner=issue["owner"])
+    return holdings.drop(ledger, issue["owner"], number)
+
+
+def refuse_on_offer(ledger: Ledger, issue: Row) -> None:
+    if not issue["offer"]:
+        return
+    number, offer = issue["number"], issues.parties(ledger, issue["offer"])
+    remedy = {
+        offer["from"]: f"Wait for the answer with `team mail wait`, or run `team issue cancel {number}`.",
+        offer["to"]: f"Take it with `team issue accept {number} --offer-id {offer['offer_id']}`.",
+    }.get(ledger.caller.name, "Pick another with `team issue next`.")
+    cause = f"issue {number} is owned by {offer['from']} and on offer to {offer['to']}"
+    raise Refusal("conflict", cause, remedy, owner=offer["from"], offer=offer)
+
+
+def _refuse_unless_orphaned(ledger: Ledger, issue: Row, take_orphaned: bool) -> None:
+    number, owner = issue["number"], issue["owner"]
+    orphaned = lanes.named(ledger, owner).presence(ledger.team) == "stopped"
+    if orphaned and take_orphaned:
+        return
+    cause = f"issue {number} is owned by {owner}"
+    if orphaned:
+        cause += ", whose process is gone: the claim is orphaned"
+        remedy = f"To take it over, with its reservations: `team issue claim {number} --take-orphaned`."
+    else:
+        cause += ", and is not orphaned" if take_orphaned else ""
+        remedy = f"Pick another with `team issue next`, or ask for an offer: `team mail send {owner} TEXT`."
+    raise Refusal("conflict", cause, remedy, owner=owner, orphaned=orphaned)
+
+
+def _refuse_without_report(issue: Row) -> None:
+    number = issue["number"]
+    report = f"`team report --issue {number} --state partial --summary TEXT --remaining TEXT`"
+    if issue["outcome"] == "ready":
+        remedy = f"Keep it until the operator merges or releases it. If work remains after all: {report}."
+        raise Refusal("conflict", f"you reported issue {number} as ready", remedy)
+    if issue["outcome"] is None:
+        raise Refusal("conflict", f"issue {number} has no report of what remains", f"First run {report}.")

@@ -1,0 +1,138 @@
+"""The record of issues: adding to it, and reading it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from ..errors import Refusal
+from ..text import clean_line
+from ..timestamps import format_time
+from . import lanes
+from .post import excerpt
+from .requests import reads, writes
+from .reservations import parse_keys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sqlite3 import Row
+
+    from .ledger import Ledger, Result
+
+
+@writes("issue add")
+def add(
+    ledger: Ledger,
+    *,
+    number: int,
+    title: str,
+    labels: Sequence[str] = (),
+    after: Sequence[int] = (),
+    paths: Sequence[str] = (),
+    provider: str | None = None,
+    group: str | None = None,
+) -> Result:
+    """Record an issue. For a known one, replace what is given, keep the rest, and open it if it had ended."""
+    ledger.caller.member()
+    lanes.check_provider(provider)
+    _refuse_circle(ledger, number, after)
+    is_new = record(ledger, number)
+    for earlier in after:
+        record(ledger, earlier)
+    given = {
+        "title": clean_line(title, "--title"),
+        "state": "open",
+        "labels": labels and json.dumps([clean_line(label, "--label", 100) for label in labels]),
+        "after": after and json.dumps(sorted(set(after))),
+        "paths": paths and json.dumps(parse_keys(ledger.team, paths)),
+        "provider": provider,
+        "group": group and clean_line(group, "--group", 100),
+    }
+    for column, value in given.items():
+        if value:
+            ledger.execute(f'UPDATE issues SET "{column}" = ? WHERE number = ?', value, number)
+    ledger.log("issue_added" if is_new else "issue_updated", issue=number)
+    return {"new": is_new, **_describe(ledger, get(ledger, number), lanes.stopped(ledger))}
+
+
+@reads
+def listing(ledger: Ledger, *, include_ended: bool = False) -> Result:
+    stopped = lanes.stopped(ledger)
+    rows = ledger.rows("SELECT * FROM issues WHERE ? OR state = 'open' OR owner IS NOT NULL", include_ended)
+    return {"issues": [_describe(ledger, row, stopped) for row in rows]}
+
+
+@reads
+def show(ledger: Ledger, *, number: int, full: bool = False) -> Result:
+    """One issue, with all that its current offer and its last hand-off recorded."""
+    issue = get(ledger, number)
+    details = {name: issue[name] and describe_offer(ledger, issue[name], full) for name in ("offer", "handoff")}
+    return {**_describe(ledger, issue, lanes.stopped(ledger)), **details}
+
+
+def record(ledger: Ledger, number: int) -> bool:
+    """Make sure that the number is known, and say whether it is new."""
+    if not 0 < number < 10**15:
+        raise Refusal("invalid", f"{number} is not an issue's number", "Give a whole number, 1 or more.")
+    return bool(ledger.execute("INSERT OR IGNORE INTO issues (number) VALUES (?)", number))
+
+
+def get(ledger: Ledger, number: int) -> Row:
+    issue = ledger.row("SELECT * FROM issues WHERE number = ?", number)
+    if issue is None:
+        raise Refusal(
+            "not-found", f"issue {number} is not recorded", f"See `team issue list`, or `team issue claim {number}`."
+        )
+    return issue
+
+
+def owned(ledger: Ledger, number: int) -> Row:
+    """An issue that the caller owns."""
+    issue = get(ledger, number)
+    if (owner := issue["owner"]) is None:
+        raise Refusal("forbidden", f"nobody owns issue {number}", f"Claim it first: `team issue claim {number}`.")
+    if owner != ledger.caller.name:
+        raise Refusal(
+            "forbidden", f"issue {number} is owned by {owner}", f"Ask: `team mail send {owner} TEXT`.", owner=owner
+        )
+    return issue
+
+
+def describe_offer(ledger: Ledger, offer_id: str, full: bool = False) -> Result:
+    [offer] = ledger.rows("SELECT * FROM offers WHERE id = ?", offer_id)
+    return {
+        **parties(ledger, offer_id),
+        "issue": offer["issue"],
+        "ts": format_time(offer["at"]),
+        **excerpt("summary", offer["summary"], full),
+        **json.loads(offer["context"]),
+    }
+
+
+def parties(ledger: Ledger, offer_id: str) -> Result:
+    [(sender, recipient)] = ledger.rows("SELECT sender, recipient FROM offers WHERE id = ?", offer_id)
+    return {"offer_id": offer_id, "from": sender, "to": recipient}
+
+
+def _describe(ledger: Ledger, issue: Row, stopped: set[str]) -> Result:
+    return {
+        **{name: issue[name] for name in ("number", "title", "state", "owner", "taken_from", "provider", "group")},
+        "orphaned": issue["owner"] in stopped,
+        "reported": issue["outcome"],
+        **{name: issue[name] and parties(ledger, issue[name]) for name in ("offer", "handoff")},
+        **{name: list(json.loads(issue[name])) for name in ("labels", "after", "paths")},
+    }
+
+
+def _refuse_circle(ledger: Ledger, number: int, after: Sequence[int]) -> None:
+    seen = set()
+    frontier = [(earlier, earlier) for earlier in after]
+    while frontier:
+        first, reached = frontier.pop()
+        if reached == number:
+            cause = f"issue {number} would come after itself" + (f", by way of {first}" if first != number else "")
+            raise Refusal("invalid", cause, f"Leave out --after {first}. `team plan show` has the order.")
+        if reached not in seen:
+            seen.add(reached)
+            further = json.loads(ledger.value("SELECT after FROM issues WHERE number = ?", reached) or "[]")
+            frontier += [(first, earlier) for earlier in further]

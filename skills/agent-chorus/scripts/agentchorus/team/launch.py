@@ -1,0 +1,173 @@
+"""Run a harness in a lane. The launcher does nothing but hold the lane's liveness lock until the harness ends."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+
+from ..errors import Refusal
+from ..store import locks
+from ..store.files import make_folders, write_refusal
+from ..value import Value
+from . import deadlines, harnesses, lanes, membership, retirement
+from .ledger import read, write
+from .place import TOKEN_VARIABLE, Team, new_token
+from .requests import Request
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .ledger import Ledger, Result
+    from .requests import Change
+
+
+class _Program(Value):
+    words: list[str]
+    provider: str | None
+    is_harness: bool  # so it is given the grants and the server
+    profile: str | None
+
+
+def launch(
+    team: Team,
+    *,
+    name: str,
+    env: Mapping[str, str],
+    provider: str | None = None,
+    credentials: str | None = None,
+    command: Sequence[str] = (),
+    on_start: Callable[[Result], None],
+    warn: Callable[[str], None],
+    stdout: int | None = None,
+) -> Result:
+    """Gives the lane and the program's `exit_status`. A repeat with the same key starts nothing."""
+    request = Request(team, "run", {"name": name, "provider": provider, "credentials": credentials, "command": command})
+    if (first := request.earlier()) is not None:
+        return first
+    program = read(team, lambda ledger: _program(ledger, name, env, provider, credentials, list(command)))
+    token = new_token(team)
+    with ExitStack() as held:
+        _occupy(team, name, held)
+        opened = request.prepare_and_commit(lambda: _open(team, name, program, token))
+        own = _own_variables(team, env, token)
+        words = _equip(team, program, opened["worktree"], own, held, warn)
+        child_env = {variable: value for variable, value in env.items() if variable != "AGENT2AGENT_ROOT"}
+        if program.provider and program.profile:
+            make_folders(program.profile)
+            child_env[harnesses.PROFILE_VARIABLES[program.provider]] = program.profile
+        on_start(opened)
+        status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout)
+    result = {**opened, "exit_status": status}
+    with suppress(Refusal):  # the kernel has already told everyone that the lane has stopped
+        if write(team, lambda ledger: _close(ledger, request, result)):
+            retirement.clear_away(team, opened["lane"])  # which the lane could not do from inside a sandbox
+    return result
+
+
+def _program(
+    ledger: Ledger, name: str, env: Mapping[str, str], provider: str | None, credentials: str | None, words: list[str]
+) -> _Program:
+    ledger.caller.as_operator("run")
+    membership.check_name(name)
+    lanes.check_provider(provider)
+    before = lanes.find(ledger, "name", name)
+    remembered = before.provider if before else None
+    if not words or words[0].startswith("-"):
+        words = [provider or remembered or "claude", *words]
+    called = os.path.basename(words[0])
+    is_harness = called in lanes.PROVIDERS
+    if is_harness and provider not in (None, called):
+        raise Refusal("usage", f"--provider is {provider}, but the command is {called}", "Leave one of them out.")
+    provider = called if is_harness else provider or remembered
+    if "/" not in words[0] and not shutil.which(words[0], path=env.get("PATH")):
+        raise _cannot_run(words[0], "it is not on PATH")
+    profile = before.profile if before and provider == remembered else None
+    if credentials is not None:
+        if provider is None:
+            raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
+        profile = harnesses.profile_folder(ledger.team, provider, credentials, env)
+    return _Program(words, provider, is_harness, profile)
+
+
+def _occupy(team: Team, name: str, held: ExitStack) -> None:
+    """Before the lane is recorded as launched, so that its claims never look orphaned in between."""
+    busy, remedy = f"lane {name} is running already", "Use that session, or choose another name."
+    try:
+        held.enter_context(locks.exclusive(team.lock(f"{name.lower()}.launcher"), patience=0, busy=busy, remedy=remedy))
+        held.enter_context(locks.shared(lanes.alive_lock(team, name)))
+    except OSError as error:
+        raise write_refusal(error, team.places.store) from None
+
+
+def _open(team: Team, name: str, program: _Program, token: str) -> Change:
+    path, branch = membership.ensure_worktree(team, name)
+
+    def change(ledger: Ledger) -> Result:
+        lane = membership.enrol(ledger, name, path, branch, token, program.provider)
+        ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
+        ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
+        return {**membership.describe(lane), "profile": program.profile, "exit_status": None}
+
+    return change
+
+
+def _own_variables(team: Team, env: Mapping[str, str], token: str) -> dict[str, str]:
+    """What the harness and its MCP server need in order to be this lane, in this store."""
+    variables = {TOKEN_VARIABLE: token}
+    if team.places.store_is_pinned:
+        variables["AGENT2AGENT_HOME"] = team.places.store
+    if "AGENT2AGENT_CONFIG" in env:
+        variables["AGENT2AGENT_CONFIG"] = team.places.config_file
+    return variables
+
+
+def _equip(
+    team: Team, program: _Program, worktree: str, own: Mapping[str, str], held: ExitStack, warn: Callable[[str], None]
+) -> list[str]:
+    if not (program.is_harness and program.provider):
+        return program.words
+    if program.provider == "gemini":
+        held.enter_context(harnesses.gemini_settings(worktree, own, warn))
+    return harnesses.command_line(program.provider, program.words, harnesses.granted_folders(team, worktree), own)
+
+
+def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None) -> int:
+    """In the launcher's own process group, since a harness needs the terminal. Gives a shell's exit status."""
+    early: list[int] = []
+    child = None
+
+    def pass_on(number: int, _frame: object) -> None:
+        if child is None:
+            early.append(number)
+        elif number in (signal.SIGTERM, signal.SIGHUP) or not os.isatty(0):  # a terminal's keys reach it by themselves
+            child.send_signal(number)
+
+    ending = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
+    before = {number: signal.signal(number, pass_on) for number in ending if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        child = subprocess.Popen(words, cwd=folder, env=env, stdout=stdout)
+        for number in early:
+            child.send_signal(number)
+        status = child.wait()
+    except OSError as error:
+        raise _cannot_run(words[0], str(error.strerror)) from None
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    return status if status >= 0 else 128 - status
+
+
+def _close(ledger: Ledger, request: Request, result: Result) -> bool:
+    """Says whether the lane retired during the run."""
+    ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
+    request.complete(ledger, ledger.caller.reader(), result)
+    deadlines.settle(ledger)
+    return lanes.named(ledger, result["lane"], even_retired=True).retired
+
+
+def _cannot_run(program: str, why: str) -> Refusal:
+    remedy = "Install it, choose another --provider, or give its full path after `--`."
+    return Refusal("command-failed", f"cannot run {program!r}: {why}", remedy)

@@ -1,0 +1,122 @@
+"""How a lane comes to be: a worktree joins by itself, or the operator opens one or brings one back."""
+
+from __future__ import annotations
+
+import re
+
+from ..errors import Refusal
+from . import lanes, worktrees
+from .callers import EVERYONE, HELPER, OPERATOR, Caller
+from .ledger import read
+from .requests import prepares
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .lanes import Lane
+    from .ledger import Ledger, Result
+    from .place import Team
+    from .requests import Change
+
+MAX_LANES = 32
+
+
+@prepares("join")
+def join(team: Team, *, name: str, provider: str | None = None) -> Change:
+    """Make the caller's linked worktree a lane. Joining again under the same name is harmless."""
+    check_name(name)
+    lanes.check_provider(provider)
+    here = team.here
+    if here is None or here.top == here.checkout:
+        raise Refusal(
+            "forbidden",
+            "only a linked worktree can join: the main checkout is the operator",
+            f"Run `git worktree add -b lane/{name} ../{name}` and join from there, or run `team run {name}`.",
+        )
+    branch = worktrees.branch_at(here.top)
+
+    def change(ledger: Ledger) -> Result:
+        mine, namesake = ledger.caller.lane, lanes.find(ledger, "name", name)
+        if mine and ledger.caller.member().lower() != name.lower():
+            raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
+        if namesake and not mine:
+            where = (
+                "has retired, and only the operator brings it back" if namesake.retired else f"is {namesake.worktree}"
+            )
+            raise Refusal("conflict", f"lane {namesake.name} {where}", "Choose another name.")
+        # Whoever joins a launched lane after its process has gone is at work there, so its claims are no orphans.
+        token = mine.token if mine and mine.presence(team) == "running" else None
+        lane = enrol(ledger, name, here.top, mine.branch if mine else branch or f"lane/{name}", token, provider)
+        ledger.caller = Caller(lane.name, lane)
+        ledger.log("lane_joined", worktree=lane.worktree, branch=lane.branch)
+        return describe(lane)
+
+    return change
+
+
+@prepares("participant restore")
+def restore(team: Team, *, name: str) -> Change:
+    """Bring a lane back, and its worktree if that is gone, without starting anything in it."""
+
+    def existing(ledger: Ledger) -> Lane:
+        ledger.caller.as_operator("participant restore")
+        return lanes.named(ledger, name, even_retired=True)
+
+    before = read(team, existing)
+    path, branch = ensure_worktree(team, before.name)
+
+    def change(ledger: Ledger) -> Result:
+        now = existing(ledger)
+        lane = enrol(
+            ledger, name, path, branch, now.token if now.replace(retired=False).presence(team) == "running" else None
+        )
+        ledger.log("lane_restored", lane=lane.name, worktree=path)
+        return describe(lane)
+
+    return change
+
+
+def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
+    """The path and branch of the lane's worktree, which is made if need be."""
+
+    def look(ledger: Ledger) -> tuple[str, str]:
+        _refuse_when_full(ledger, name)
+        lane = lanes.find(ledger, "name", name)
+        path = (lane and lane.worktree) or worktrees.usual_path(team, lane.name if lane else name)
+        if (tenant := lanes.find(ledger, "worktree", path)) and tenant != lane:
+            raise Refusal("conflict", f"{path} is the worktree of lane {tenant.name}", "Choose another name.")
+        return path, lane.branch if lane else f"lane/{name}"
+
+    path, branch = read(team, look)
+    if not worktrees.exists(team, path):
+        worktrees.create(team, path, branch)
+    return path, branch
+
+
+def enrol(
+    ledger: Ledger, name: str, worktree: str, branch: str, token: str | None, provider: str | None = None
+) -> Lane:
+    _refuse_when_full(ledger, name)
+    ledger.execute("INSERT OR IGNORE INTO lanes (name, branch, active_at) VALUES (?, ?, ?)", name, branch, ledger.now)
+    changes = "worktree = ?, branch = ?, token = ?, provider = coalesce(?, provider), retired = 0, active_at = ?"
+    ledger.execute(f"UPDATE lanes SET {changes} WHERE name = ?", worktree, branch, token, provider, ledger.now, name)
+    return lanes.named(ledger, name)
+
+
+def describe(lane: Lane) -> Result:
+    return {"lane": lane.name, "worktree": lane.worktree, "branch": lane.branch, "provider": lane.provider}
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}", name) or name.lower() in (OPERATOR, HELPER, EVERYONE):
+        raise Refusal(
+            "invalid",
+            f"{name[:40]!r} cannot be a lane's name",
+            f"Use up to 32 letters, digits, - and _; not `{OPERATOR}`, `{HELPER}` or `{EVERYONE}`.",
+        )
+
+
+def _refuse_when_full(ledger: Ledger, name: str) -> None:
+    if ledger.value("SELECT count(*) FROM lanes WHERE NOT retired AND name != ?", name) >= MAX_LANES:
+        raise Refusal(
+            "conflict", f"the team has {MAX_LANES} lanes, which is the limit", "First run `team retire NAME`."
+        )

@@ -1,0 +1,53 @@
+"""Put a message in inboxes, and cut a long text down for its reader."""
+
+from __future__ import annotations
+
+from .callers import HELPER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from .ledger import Ledger, Result
+
+EXCERPT_BYTES = 4096
+
+
+def deliver(
+    ledger: Ledger,
+    sender: str,
+    recipients: Iterable[str],
+    body: str,
+    *,
+    thread: str | None = None,
+    reply_to: int | None = None,
+    ack_by: float | None = None,
+    decision: bool = False,
+) -> int:
+    message = ledger.insert(
+        "messages",
+        sender=sender,
+        at=ledger.now,
+        thread=thread,
+        reply_to=reply_to,
+        ack_by=ack_by,
+        decision=decision,
+        body=body,
+    )
+    for recipient in recipients:
+        ledger.insert("deliveries", message=message, recipient=recipient, due=ack_by)
+        ledger.bells.add(recipient)
+    return message
+
+
+def notify(ledger: Ledger, recipient: str, notice: str) -> None:
+    """A notice speaks with the helper's voice, so it names a peer's words and never repeats them."""
+    if recipient != ledger.caller.name:
+        deliver(ledger, HELPER, [recipient], notice)
+
+
+def excerpt(name: str, text: str | None, full: bool) -> Result:
+    """`name`, cut to its first 4 KiB unless `full`, and beside it `<name>_bytes`, the size of the whole."""
+    data = (text or "").encode()
+    shown = text if full or len(data) <= EXCERPT_BYTES else data[:EXCERPT_BYTES].decode(errors="ignore")
+    return {name: shown, f"{name}_bytes": len(data)}

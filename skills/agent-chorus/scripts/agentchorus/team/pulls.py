@@ -1,0 +1,143 @@
+"""Publish a lane as a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from .. import git
+from ..errors import Refusal
+from ..text import one_line
+from . import attribution, forge, holdings, lanes, settings, trial, worktrees
+from .keys import overlap
+from .ledger import read
+from .requests import Request
+from .trial import Candidate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .ledger import Ledger, Result
+    from .place import Team
+    from .requests import Change
+
+
+def publish(team: Team, *, name: str, env: Mapping[str, str]) -> Result:
+    return Request(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name, env))
+
+
+def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change:
+    self_service = read(team, lambda ledger: _is_self_service(ledger, name))
+    forge.require_gh()
+    work = trial.examine(team, name)
+    branch = _branch(team, work, self_service)
+    if self_service:
+        _refuse_unless_fit(team, work)
+    gate = None
+    if work.gate:
+        with trial.merged(team, work) as folder:
+            gate = trial.run_gate(team, work, folder, env)
+    if self_service:
+        trial.refuse_failure(work, gate)
+        _refuse_unless_fit(team, work)  # a peer may have reserved something while the gate ran
+    title, body = _title(work), "\n\n".join(_sections(work, gate)) + "\n"
+    if work.refuses_credit:
+        attribution.refuse_credit(f"{title}\n{body}", "the pull request", "Report again without that line.")
+    published = _push_and_open(team, work, branch, title, body)
+
+    def change(ledger: Ledger) -> Result:
+        ledger.log("lane_published", lane=work.lane.name, head=work.head, url=published["url"])
+        return {"lane": work.lane.name, "branch": branch, "head": work.head, "gate": gate, **published}
+
+    return change
+
+
+def _is_self_service(ledger: Ledger, name: str) -> bool:
+    if ledger.caller.member() != lanes.named(ledger, name, even_retired=True).name:
+        ledger.caller.as_operator("participant pr")
+        return False
+    if settings.policy(ledger, "self-service") != "on":
+        raise _not_for_a_lane("the self-service policy is off", "Ask the operator: `team mail send operator TEXT`.")
+    return True
+
+
+def _branch(team: Team, work: Candidate, self_service: bool) -> str:
+    lane = work.lane
+    branch = (
+        worktrees.branch_at(lane.worktree) if lane.worktree and worktrees.exists(team, lane.worktree) else lane.branch
+    )
+    if self_service and branch != lane.branch:
+        raise _not_for_a_lane(f"you are not on your own branch, {lane.branch}", f"Run `git switch {lane.branch}`.")
+    default = (git.ask(team.checkout, "symbolic-ref", "-q", "refs/remotes/origin/HEAD") or "").split("/", 3)[-1]
+    if branch is None or branch in (work.base_branch, default):
+        cause = f"lane {lane.name} is on {branch or 'no branch'}, which cannot be a pull request's"
+        raise Refusal("invalid", cause, "Put its work on a branch of its own: `git switch -c NAME`.")
+    if not work.commits:
+        raise Refusal("invalid", f"{branch} has no commit that {work.base_branch} lacks", "Commit the work first.")
+    return branch
+
+
+def _refuse_unless_fit(team: Team, work: Candidate) -> None:
+    if not work.report or work.report["state"] != "ready":
+        remedy = "Run `team report --state ready --summary TEXT --evidence TEXT`."
+        raise _not_for_a_lane("your newest report is not a ready one", remedy)
+    if work.gate is None:
+        raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")
+    paths = worktrees.changed_paths(team, work.base, work.head)
+    for row in read(team, holdings.held):
+        if row["lane"] != work.lane.name and (path := next((p for p in paths if overlap(row["pattern"], p)), None)):
+            cause = f"you changed {one_line(path)}, and {row['lane']} holds {row['key']}"
+            raise Refusal(
+                "conflict", cause, f"Settle it first: `team mail send {row['lane']} TEXT`.", owner=row["lane"]
+            )
+
+
+def _not_for_a_lane(why: str, remedy: str) -> Refusal:
+    return Refusal("forbidden", f"you may not publish your lane: {why}", remedy)
+
+
+def _push_and_open(team: Team, work: Candidate, branch: str, title: str, body: str) -> Result:
+    query = (f"--head={branch}", "--state", "open", "--json", "number,url,isCrossRepository")
+    existing = [pull for pull in forge.gh_list(team, "pr", "list", *query) if not pull.get("isCrossRepository")]
+    pushed = git.attempt(team.checkout, "push", "-q", "--no-follow-tags", "origin", f"{work.head}:refs/heads/{branch}")
+    if pushed.returncode:
+        cause = f"git cannot push {branch} to origin: {one_line(pushed.stderr)[:600]}"
+        raise Refusal("unreachable", cause, "Mend what git reports, then repeat. This command never forces a push.")
+    if existing:
+        forge.gh(team, "pr", "edit", str(existing[0]["number"]), "--body-file", "-", stdin=body)
+        return {"url": one_line(existing[0].get("url", "")), "reused": True}
+    options = (f"--base={work.base_branch}", f"--head={branch}", f"--title={title}", "--body-file", "-")
+    return {
+        "url": one_line(forge.gh(team, "pr", "create", *options, stdin=body).strip().rpartition("\n")[2]),
+        "reused": False,
+    }
+
+
+def _title(work: Candidate) -> str:
+    if len(work.claims) == 1 and work.claims[0]["title"]:
+        return one_line(work.claims[0]["title"])[:200]
+    return one_line(work.report["summary"].splitlines()[0])[:200] if work.report else f"Work of lane {work.lane.name}"
+
+
+def _sections(work: Candidate, gate: Result | None) -> Iterator[str]:
+    if work.claims:
+        yield "## Issues"
+        yield "\n".join(f"- {'Closes' if c['outcome'] == 'ready' else 'Part of'} #{c['number']}" for c in work.claims)
+    if report := work.report:
+        yield f"## Report\n\nThe lane claims that this is **{report['state']}**, as of {report['head']}."
+        yield _fenced(report["summary"])
+        for heading, text in (("Evidence", report["evidence"]), ("Remaining", "\n".join(report["remaining"]))):
+            if text:
+                yield f"{heading}:\n\n{_fenced(text)}"
+        for review in report["reviews"]:
+            yield f"Reviewer `{review['reviewer']}` claims **{review['verdict']}**:\n\n{_fenced(review['evidence'])}"
+    if gate:
+        verdict = "Passed" if gate["passed"] else f"**Failed** (exit {gate['status']})"
+        yield f"## Gate\n\n{verdict} on {gate['head']} merged into {gate['base']}.\n\n{_fenced(gate['command'])}"
+    else:
+        yield "## Gate\n\nNone is set."
+
+
+def _fenced(text: str) -> str:
+    """Inside a fence, a peer's words close no issue and mention nobody."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"

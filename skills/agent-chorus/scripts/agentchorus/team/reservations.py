@@ -1,0 +1,131 @@
+"""Reserve paths and names, queue for them, and give them up. Reservations are advice: nothing stops an edit."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from ..errors import Refusal
+from ..text import clean_line
+from . import history, holdings
+from .holdings import Wish
+from .keys import parse
+from .ledger import read
+from .post import notify
+from .requests import prepares, writes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .ledger import Ledger, Result
+    from .place import Team
+    from .requests import Change
+
+
+@prepares("reserve")
+def reserve(
+    team: Team, *, keys: Sequence[str], issue: int | None = None, reason: str | None = None, queue: bool = False
+) -> Change:
+    """All of the keys or none. With `queue`, a conflict takes a place in the queue instead of being refused."""
+    lane = read(team, lambda ledger: ledger.caller.as_lane("reserve"))
+    wanted = parse_keys(team, keys)
+    if not wanted:
+        raise Refusal(
+            "invalid", "there is nothing to reserve", "Name a path, a folder, a glob or a name like port:5432."
+        )
+    why = clean_line(reason, "--reason") if reason else None
+    wish = Wish(lane.name, wanted, issue, why, history.companions(team.cwd, wanted.values()))
+    return lambda ledger: _reserve(ledger, wish, queue)
+
+
+@writes("unreserve")
+def unreserve(ledger: Ledger, *, keys: Sequence[str] = ()) -> Result:
+    """A lane's own keys, all of them if none is named; or, for the operator, anyone's that are named."""
+    me, everything = ledger.caller.member(), holdings.held(ledger)
+    if ledger.caller.is_operator and not keys:
+        raise Refusal("usage", "the operator holds no keys", "Name the ones to release. `team status` lists them.")
+    chosen = [] if keys else [row for row in everything if row["lane"] == me]
+    for key in parse_keys(ledger.team, keys):
+        holders = [row for row in everything if row["key"].rstrip("/") == key.rstrip("/")]
+        if not holders:
+            mine = ", ".join(row["key"] for row in everything if row["lane"] == me)
+            raise Refusal("not-found", f"nobody holds {key}", f"You hold: {mine}." if mine else "See `team status`.")
+        if (owner := holders[0]["lane"]) != me and not ledger.caller.is_operator:
+            raise Refusal("forbidden", f"{key} is {owner}'s", f"Ask for it: `team mail send {owner} TEXT`.")
+        chosen += holders
+    for row in chosen:
+        ledger.execute("DELETE FROM reservations WHERE lane = ? AND key = ?", row["lane"], row["key"])
+        notify(ledger, row["lane"], f"The operator released your reservation of {row['key']}")
+    released = list(dict.fromkeys(row["key"] for row in chosen))
+    ledger.log("unreserved", keys=released)
+    return {"reservations_released": released, "granted": holdings.serve_queue(ledger)}
+
+
+@writes("unqueue")
+def unqueue(ledger: Ledger, *, id: int | None = None) -> Result:
+    """Leave one place in the queue, or all of one's own. The operator may name anyone's."""
+    me = ledger.caller.member()
+    allowed = [wish for wish in holdings.queue(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
+    chosen = [wish for wish in allowed if id in (None, wish.id)]
+    if id is not None and not chosen:
+        raise Refusal(
+            "not-found", f"you have no place {id} in the queue", "It may have been granted: see `team status`."
+        )
+    for wish in chosen:
+        ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
+        notify(ledger, wish.lane, f"The operator removed your place {wish.id} in the queue.")
+    ledger.log("unqueued", queue_ids=[wish.id for wish in chosen])
+    return {"unqueued": [wish.id for wish in chosen], "granted": holdings.serve_queue(ledger)}
+
+
+def parse_keys(team: Team, keys: Sequence[str]) -> dict[str, str]:
+    return parse(keys, team.here.top if team.here else team.checkout, team.cwd)
+
+
+def _reserve(ledger: Ledger, wish: Wish, may_queue: bool) -> Result:
+    ledger.caller.as_lane("reserve")
+    owner = ledger.value("SELECT owner FROM issues WHERE number = ?", wish.issue)
+    if owner not in (None, wish.lane):
+        raise Refusal("conflict", f"issue {wish.issue} is owned by {owner}", "Reserve for your own issue.", owner=owner)
+    waiting = holdings.queue(ledger)
+    conflicts = holdings.obstacles(ledger, wish, waiting)
+    if conflicts and not may_queue:
+        raise _conflict(wish, conflicts)
+    if conflicts:
+        return _enqueue(ledger, wish, waiting)
+    forecast = holdings.grant(ledger, wish)
+    holdings.serve_queue(ledger)
+    return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
+
+
+def _enqueue(ledger: Ledger, wish: Wish, waiting: list[Wish]) -> Result:
+    """Keys that the lane already waits for keep their place, and only the rest go to the back."""
+    places = {pattern: mine for mine in reversed(waiting) if mine.lane == wish.lane for pattern in mine.keys.values()}
+    if new := {key: pattern for key, pattern in wish.keys.items() if pattern not in places}:
+        entry = ledger.insert(
+            "queue", lane=wish.lane, keys=new, issue=wish.issue, reason=wish.reason, companions=wish.companions
+        )
+        ledger.log("queued", keys=list(new), issue=wish.issue, queue_id=entry)
+        places.update(dict.fromkeys(new.values(), wish.replace(id=entry)))
+    served = {item["queue_id"] for item in holdings.serve_queue(ledger)}
+    queued = {key: places[pattern].id or 0 for key, pattern in wish.keys.items() if places[pattern].id not in served}
+    last = max(queued.values(), default=0)
+    reserved = [key for key in wish.keys if key not in queued]
+    return {
+        "reserved": reserved,
+        "forecast": holdings.forecast(ledger, wish.lane, wish.companions) if reserved else [],
+        "queued": list(queued),
+        "queue_id": last or None,
+        "conflicts": holdings.obstacles(ledger, wish, (other for other in waiting if (other.id or 0) < last)),
+    }
+
+
+def _conflict(wish: Wish, conflicts: list[Result]) -> Refusal:
+    owner, reasons = conflicts[0]["owner"], list(dict.fromkeys(map(holdings.explain, conflicts)))
+    more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
+    again = shlex.join(wish.keys) + (f" --issue {wish.issue}" if wish.issue else "")
+    return Refusal(
+        "conflict",
+        f"nothing was reserved: {'; '.join(reasons[:3])}{more}",
+        f"Do not edit there. Wait your turn with `team reserve {again} --queue`, or `team mail send {owner} TEXT`.",
+        conflicts=conflicts,
+    )

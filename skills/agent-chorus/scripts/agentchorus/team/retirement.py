@@ -1,0 +1,104 @@
+"""End a lane. One transaction gives up all that it holds; only then may its worktree go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..errors import Refusal
+from . import claims, deadlines, holdings, issues, lanes, offers, worktrees
+from .ledger import read, write
+from .post import notify
+from .requests import Request
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .lanes import Lane
+    from .ledger import Ledger, Result
+    from .place import Team
+
+
+def retire(team: Team, *, name: str | None = None) -> Result:
+    """The caller's own lane; or, for the operator, the one that is named."""
+    request = Request(team, "retire", {"name": name})
+    # The worktree that said who is calling may be the very thing that the first attempt removed.
+    homeless = read(team, lambda ledger: ledger.caller.lane is None) and name is None
+    result = request.earlier(of_anyone=homeless) or request.commit(lambda ledger: _retire(ledger, name))
+    if result["worktree_removed"] is not None:
+        return result
+    kept = clear_away(team, result["lane"])
+    result = {**result, "worktree_removed": not kept, "kept_because": kept}
+    _after_commit(team, lambda ledger: request.complete(ledger, result["by"], result))
+    return result
+
+
+def clear_away(team: Team, name: str) -> list[str]:
+    """Remove a retired lane's worktree if it is clean. Gives the reasons why it stays, and never refuses."""
+    try:
+        lane = read(team, lambda ledger: lanes.named(ledger, name, even_retired=True))
+        if not lane.retired:
+            return ["the lane is at work"]
+        kept = worktrees.remove_if_clean(team, lane.worktree) if lane.worktree else []
+    except Refusal as refusal:
+        return [refusal.cause]
+    if not kept:
+        _after_commit(
+            team, lambda ledger: ledger.execute("UPDATE lanes SET worktree = NULL WHERE name = ? AND retired", name)
+        )
+    return kept
+
+
+def _after_commit(team: Team, change: Callable[[Ledger], object]) -> None:
+    """The lane has retired whether or not this is recorded, and a retry records it again."""
+    with suppress(Refusal):
+        write(team.replace(here=None), change)
+
+
+def _retire(ledger: Ledger, name: str | None) -> Result:
+    lane = _chosen(ledger, name)
+    owned = ledger.rows("SELECT * FROM issues WHERE owner = ? ORDER BY number", lane.name)
+    if ready := [str(issue["number"]) for issue in owned if issue["outcome"] == "ready"]:
+        raise Refusal(
+            "conflict",
+            f"lane {lane.name} holds ready work: issue {', '.join(ready)}",
+            f"The operator must first run `team participant merge {lane.name}`, or `team issue release {ready[0]}`.",
+        )
+    incoming = ledger.rows("SELECT issues.* FROM issues JOIN offers ON id = offer WHERE recipient = ?", lane.name)
+    for issue in incoming:
+        offers.withdraw(ledger, issue, "declined")
+    dropped = holdings.drop(ledger, lane.name)
+    for issue in owned:
+        claims.disown(ledger, issue)
+        if issue["handoff"] and (handoff := issues.parties(ledger, issue["handoff"]))["to"] == lane.name:
+            notice = f"{lane.name} has retired. Issue {issue['number']}, which you had handed it, is unclaimed again."
+            notify(ledger, handoff["from"], notice)
+    at_hand = lane.worktree and worktrees.exists(ledger.team, lane.worktree) and worktrees.branch_at(lane.worktree)
+    branch = at_hand or lane.branch
+    ledger.execute("UPDATE lanes SET retired = 1, untold_backlog = 0, branch = ? WHERE name = ?", branch, lane.name)
+    ledger.bells.add(lane.name)
+    deadlines.settle(ledger)
+    ledger.log("lane_retired", lane=lane.name, reservations_released=dropped["reservations_released"])
+    return {
+        "lane": lane.name,
+        "by": ledger.caller.name,
+        "issues_released": [issue["number"] for issue in owned],
+        "offers_declined": [issue["number"] for issue in incoming],
+        **dropped,
+        "branch": branch,
+        "worktree": lane.worktree,
+        "worktree_removed": None,
+        "kept_because": [],
+    }
+
+
+def _chosen(ledger: Ledger, name: str | None) -> Lane:
+    if name is None or (ledger.caller.lane and ledger.caller.lane.name == name):
+        if ledger.caller.is_operator:
+            raise Refusal("usage", "the main checkout is the operator, not a lane", "Name one: `team retire NAME`.")
+        return ledger.caller.as_lane("retire")
+    ledger.caller.as_operator("retire NAME")
+    lane = lanes.named(ledger, name)
+    if lane.presence(ledger.team) == "running":
+        remedy = f"Ask it to retire with `team say {lane.name} TEXT`, or end its session first."
+        raise Refusal("conflict", f"lane {lane.name} is running", remedy)
+    return lane

@@ -1,0 +1,73 @@
+"""The team at a glance. What a lane owns, whether it is there, and what it claims to have done are three facts."""
+
+from __future__ import annotations
+
+import json
+
+from . import lanes, settings
+from .requests import reads
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .lanes import Lane
+    from .ledger import Ledger, Result
+
+
+@reads
+def status(ledger: Ledger) -> Result:
+    return survey(ledger)
+
+
+@reads
+def participants(ledger: Ledger) -> Result:
+    """As the lanes of `status`, with those that have retired."""
+    return {"participants": survey(ledger, include_retired=True)["lanes"]}
+
+
+def survey(ledger: Ledger, *, include_retired: bool = False) -> Result:
+    unread = dict(
+        map(tuple, ledger.rows("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1"))
+    )
+    stall_after = float(settings.policy(ledger, "stall-after"))
+    everyone = {
+        lane.name: _lane(ledger, lane, stall_after, unread.get(lane.name, 0)) for lane in lanes.everyone(ledger)
+    }
+    for owner, number in ledger.rows("SELECT owner, number FROM issues WHERE owner IS NOT NULL ORDER BY 1, 2"):
+        everyone[owner]["issues"].append(number)
+    for lane, key, issue, reason in ledger.rows("SELECT lane, key, issue, reason FROM reservations ORDER BY 1, 2"):
+        everyone[lane]["reservations"].append({"key": key, "issue": issue, "reason": reason})
+    offers = ledger.rows("SELECT number, id, sender, recipient FROM issues JOIN offers ON id = offer ORDER BY number")
+    return {
+        "you": ledger.caller.name,
+        "unread": unread.get(ledger.caller.name, 0),
+        "unclaimed": ledger.value("SELECT count(*) FROM issues WHERE state = 'open' AND owner IS NULL"),
+        "lanes": [lane for lane in everyone.values() if include_retired or lane["activity"] != "retired"],
+        "offers": [dict(zip(("issue", "offer_id", "from", "to"), row)) for row in offers],
+        "queue": [
+            {"queue_id": row["id"], "lane": row["lane"], "keys": list(json.loads(row["keys"]))}
+            for row in ledger.rows("SELECT id, lane, keys FROM queue ORDER BY id")
+        ],
+    }
+
+
+def _lane(ledger: Ledger, lane: Lane, stall_after: float, unread: int) -> Result:
+    quiet, activity = max(0.0, ledger.now - lane.active_at), lane.presence(ledger.team)
+    return {
+        "name": lane.name,
+        "provider": lane.provider,
+        "branch": lane.branch,
+        "worktree": lane.worktree,
+        "activity": activity,
+        "quiet_seconds": int(quiet),
+        "stalled": activity in ("running", "joined") and quiet >= stall_after,
+        "issues": [],
+        "reservations": [],
+        "report": lane.report and _reported(ledger, lane.report),
+        "unread": unread,
+    }
+
+
+def _reported(ledger: Ledger, report: int) -> Result:
+    [(state, backlog, numbers)] = ledger.rows("SELECT state, backlog, issues FROM reports WHERE id = ?", report)
+    verdicts = dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
+    return {"id": report, "state": state, "issues": json.loads(numbers), "backlog": backlog, "verdicts": verdicts}

@@ -1,0 +1,144 @@
+"""The would-be merge of a lane, made in a worktree of its own so that trying it changes nobody's files."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from .. import git, process
+from ..errors import Refusal
+from ..store import locks
+from ..store.files import write_refusal
+from ..text import one_line, quote
+from ..value import Value
+from . import attribution, lanes, reports, settings, worktrees
+from .lanes import Lane
+from .ledger import read, write
+from .place import TOKEN_VARIABLE, Team
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .ledger import Ledger, Result
+
+_KEPT_OUTPUT_BYTES = 16 << 10
+_NOT_FOR_THE_GATE = (TOKEN_VARIABLE, "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+class Candidate(Value):
+    """A lane's work and the base, as they were when integration began."""
+
+    caller: str
+    lane: Lane
+    claims: list[Result]
+    report: Result | None
+    gate: str | None
+    refuses_credit: bool
+    head: str = ""
+    base: str = ""
+    base_branch: str = ""
+    commits: int = 0
+
+    @property
+    def ready(self) -> list[int]:
+        return [claim["number"] for claim in self.claims if claim["outcome"] == "ready"]
+
+
+def examine(team: Team, name: str) -> Candidate:
+    def look(ledger: Ledger) -> Candidate:
+        lane = lanes.named(ledger, name, even_retired=True)
+        owned = ledger.rows("SELECT number, title, outcome FROM issues WHERE owner = ? ORDER BY number", lane.name)
+        report = reports.describe(ledger, lane.report) if lane.report else None
+        strict = settings.policy(ledger, "attribution") == "refuse"
+        return Candidate(
+            ledger.caller.member(), lane, [dict(row) for row in owned], report, settings.gate(ledger), strict
+        )
+
+    found = read(team, look)  # before the commit is read, so that work which it calls ready is in that commit
+    branch = worktrees.branch_at(team.checkout)
+    if branch is None:
+        raise Refusal("not-clean", "the main checkout is on no branch", "Check out the base branch there, and repeat.")
+    base, head = worktrees.base(team), worktrees.tip(team, found.lane)
+    if found.refuses_credit:
+        attribution.check_integration(team, base, head)
+    commits = int(git.run(team.checkout, "rev-list", "--count", f"{base}..{head}"))
+    return found.replace(head=head, base=base, base_branch=branch, commits=commits)
+
+
+@contextmanager
+def merged(team: Team, work: Candidate) -> Iterator[str]:
+    """A scratch worktree at the merge commit. A conflict is a refusal."""
+    folder = os.path.join(team.folder, f"trial-{work.caller.lower()}")
+    busy = f"{work.caller} is trying another merge"
+    try:
+        lock = locks.exclusive(
+            team.lock(f"{work.caller.lower()}.trial"), patience=2, busy=busy, remedy="Let it finish."
+        )
+    except OSError as error:
+        raise write_refusal(error, team.places.store) from None
+    with lock:
+        _discard(team, folder)  # left by a run that was killed
+        try:
+            git.run(team.checkout, "worktree", "add", "-q", "--detach", folder, work.base)
+            _merge(folder, work)
+            yield folder
+        finally:
+            _discard(team, folder)
+
+
+def run_gate(team: Team, work: Candidate, folder: str, env: Mapping[str, str]) -> Result | None:
+    """Run the gate, if one is set, and record how it went."""
+    if work.gate is None:
+        return None
+    tail = bytearray()
+
+    def keep(chunk: bytes) -> None:
+        tail[:] = (tail + chunk)[-_KEPT_OUTPUT_BYTES:]
+
+    env = {**{name: value for name, value in env.items() if name not in _NOT_FOR_THE_GATE}, "PWD": folder}
+    shell = ["/bin/sh", "-c", f"exec 2>&1\n{work.gate}"]
+    status = process.run_in_group(shell, cwd=folder, env=env, stdin=b"", on_output=keep, timeout=None)
+    run = {"command": work.gate, "head": work.head, "base": work.base, "status": status}
+
+    def record(ledger: Ledger) -> None:
+        ledger.insert("gate_runs", lane=work.lane.name, at=ledger.now, output=output, **run)
+        ledger.log("gate_ran", lane=work.lane.name, head=work.head, base=work.base, status=status)
+
+    output = tail.decode(errors="replace")
+    write(team, record)
+    return {**run, "passed": status == 0, "output": output}
+
+
+def refuse_failure(work: Candidate, gate: Result | None) -> None:
+    if gate and not gate["passed"]:
+        last = quote("\n".join(line[:300] for line in gate["output"].splitlines()[-15:]))
+        raise Refusal(
+            "command-failed",
+            f"the gate failed (exit {gate['status']}) on the merge of {work.lane.name}\n{last}".strip(),
+            f"Nothing was changed. {work.lane.name} must mend it and commit; `team verify show` has more output.",
+            gate=gate,
+        )
+
+
+def _merge(folder: str, work: Candidate) -> None:
+    numbers = ", ".join(f"#{number}" for number in work.ready)
+    message = f"Merge lane {work.lane.name}" + (f" ({numbers})" if numbers else "")
+    done = git.attempt(folder, "merge", "--no-ff", "--commit", "--no-squash", "--no-edit", "-m", message, work.head)
+    if done.returncode == 0:
+        return
+    conflicts = [path for path in git.run(folder, "diff", "--name-only", "-z", "--diff-filter=U").split("\0") if path]
+    if not conflicts:
+        cause = f"git cannot merge {work.lane.name}: {one_line(done.stderr or done.stdout)[:600]}"
+        raise Refusal("command-failed", cause, "Nothing was changed. Mend what git reports, then try again.")
+    raise Refusal(
+        "conflict",
+        f"{work.lane.name} conflicts with {work.base_branch} in {one_line(', '.join(conflicts[:10]))}",
+        f"Nothing was changed. {work.lane.name} must run `git merge {work.base_branch}`, resolve it and commit.",
+        conflicts=conflicts,
+    )
+
+
+def _discard(team: Team, folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    git.attempt(team.checkout, "worktree", "remove", "--force", "--force", folder)

@@ -1,0 +1,79 @@
+"""Wait for mail, and say cheaply what is waiting."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from ..errors import Refusal
+from ..store import doorbell
+from ..value import Value
+from . import mail
+from .ledger import read
+from .place import locate
+from .requests import consult
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from .ledger import Ledger, Result
+    from .place import Team
+
+
+class Waiting(Value):
+    """Numbers and ids only, so that it can be put in a prompt."""
+
+    lane: str
+    unread: int
+    unacknowledged: int  # requests whose senders still wait
+    newest_message: int | None  # among those two
+    offers: int
+    newest_offer: str | None
+
+
+def lane_at(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple[Team, str] | None:
+    """The team and the name of the lane that works in this folder, if one does. Creates nothing, never refuses."""
+    try:
+        team = locate(env, cwd, None, store)
+        if team.here is None or team.here.top == team.here.checkout or not os.path.exists(team.database):
+            return None
+        lane = read(team, lambda ledger: ledger.caller.lane)
+    except (Refusal, OSError):
+        return None
+    return (team, lane.name) if lane and not lane.retired else None
+
+
+def waiting_for(team: Team) -> Waiting:
+    return consult(team, _waiting)
+
+
+def wait(
+    team: Team,
+    *,
+    thread: str | None = None,
+    after: int | None = None,
+    timeout: float = 0,
+    limit: int | None = None,
+    interrupt: int | None = None,
+) -> Result:
+    """Unread mail, as soon as there is some. Timeout 0 is for ever; a readable `interrupt` ends the wait too."""
+    deadline = time.monotonic() + (timeout or float("inf"))
+    with doorbell.Listener(team.bell(read(team, lambda ledger: ledger.caller.member()))) as bell:
+        while True:
+            found = mail.inbox(team, unread=True, after=after, thread=thread, limit=limit)
+            left = deadline - time.monotonic()
+            if found["messages"] or left <= 0:
+                return {"decision": "mail" if found["messages"] else "timeout", **found}
+            read(team, lambda ledger: ledger.caller.member())  # no mail comes to a lane that has retired meanwhile
+            if not bell.wait(min(left, doorbell.BACKSTOP_SECONDS), interrupt):
+                return {"decision": "interrupted", **found}
+
+
+def _waiting(ledger: Ledger) -> Waiting:
+    me = ledger.caller.reader()
+    unread = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND read_at IS NULL", me)
+    awaited = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND due IS NOT NULL", me)
+    offers = ledger.column("SELECT id FROM issues JOIN offers ON id = offer WHERE recipient = ? ORDER BY at DESC", me)
+    newest = max(unread + awaited, default=None)
+    return Waiting(me, len(unread), len(awaited), newest, len(offers), offers[0] if offers else None)
