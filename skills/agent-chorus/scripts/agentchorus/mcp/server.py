@@ -1,0 +1,205 @@
+"""JSON-RPC over stdio, a message to a line. One thread reads; each tool call runs in another, so a wait blocks none."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, BinaryIO, Optional
+
+from .. import __version__
+from ..errors import Refusal
+from .tools import Request, Tool
+
+VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # newest first
+MAX_LINE_BYTES = 16 << 20  # two texts of 1 MiB, each byte of which JSON may write as six
+MAX_CALLS = 32  # a wait holds five descriptors, and macOS allows a process 256
+
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
+
+Message = dict[str, Any]
+Respond = Callable[[Optional[Message]], None]  # called once for each message; None where it gets no reply
+
+
+class _Call:
+    """A tool call in progress."""
+
+    def __init__(self) -> None:
+        self.interrupt, self._trigger = os.pipe()
+        self.is_cancelled = False
+
+    def end_wait(self, *, cancel: bool) -> None:
+        if not self.is_cancelled:
+            self.is_cancelled = cancel
+            os.write(self._trigger, b"!")
+
+    def close(self) -> None:
+        os.close(self.interrupt)
+        os.close(self._trigger)
+
+
+class Server:
+    def __init__(self, tools: Sequence[Tool], instructions: str, write: Callable[[str], None]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+        self._instructions = instructions
+        self._write, self._writing = write, threading.Lock()
+        self._calls: dict[str | int, _Call] = {}
+        self._calls_lock = threading.Lock()
+        self._workers = ThreadPoolExecutor(MAX_CALLS)
+
+    def serve(self, stream: BinaryIO) -> None:
+        """Until the stream ends. Then waits end at once, and every other call is finished and answered."""
+        try:
+            for line in _lines(stream):
+                self._receive(line)
+        finally:
+            with self._calls_lock:
+                for call in self._calls.values():
+                    call.end_wait(cancel=False)
+            self._workers.shutdown()
+
+    def _receive(self, line: bytes | None) -> None:
+        if line is None:
+            self._send(_error(None, INVALID_REQUEST, f"the message is longer than {MAX_LINE_BYTES >> 20} MiB"))
+            return
+        try:
+            message = json.loads(line.decode("utf-8-sig"))
+        except (ValueError, RecursionError):
+            self._send(_error(None, PARSE_ERROR, "the line is not JSON in UTF-8"))
+            return
+        if isinstance(message, list) and message:  # revision 2025-03-26 alone has batches, and requires them
+            respond = _gathering(len(message), self._send)
+            for member in message:
+                self._handle(member, respond)
+        else:
+            self._handle(message, self._send)
+
+    def _send(self, reply: Message | list[Message] | None) -> None:
+        if reply:
+            line = json.dumps(reply, separators=(",", ":")) + "\n"
+            with self._writing:
+                self._write(line)
+
+    def _handle(self, message: object, respond: Respond) -> None:
+        fields: Message = message if isinstance(message, dict) else {}
+        method, params = fields.get("method"), fields.get("params") or {}
+        request_id = fields["id"] if _is_id(fields.get("id")) else None
+        if method is None and ("result" in fields or "error" in fields):  # a response, though we ask nothing
+            respond(None)
+        elif fields.get("jsonrpc") != "2.0" or not isinstance(method, str) or fields.get("id") is not request_id:
+            respond(_error(request_id, INVALID_REQUEST, "this is not a JSON-RPC 2.0 request"))
+        elif request_id is None:
+            if method == "notifications/cancelled" and isinstance(params, dict):
+                self._cancel(params.get("requestId"))
+            respond(None)
+        elif not isinstance(params, dict):
+            respond(_error(request_id, INVALID_PARAMS, "`params` must be an object"))
+        elif method != "tools/call":
+            respond(self._answer(request_id, method, params))
+        elif refusal := self._begin(request_id, params, respond):
+            respond(refusal)
+
+    def _answer(self, request_id: str | int, method: str, params: Message) -> Message:
+        if method == "initialize":
+            offered = params.get("protocolVersion")
+            greeting: Message = {
+                "protocolVersion": offered if offered in VERSIONS else VERSIONS[0],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "agent-chorus", "title": "AgentChorus", "version": __version__},
+                "instructions": self._instructions,
+            }
+            return _result(request_id, greeting)
+        if method == "tools/list":
+            return _result(request_id, {"tools": [tool.listing() for tool in self._tools.values()]})
+        if method == "ping":
+            return _result(request_id, {})
+        # This answer to `server/discover` is also what makes a newer client fall back to `initialize`.
+        return _error(request_id, METHOD_NOT_FOUND, f"there is no method {method[:80]!r}")
+
+    def _begin(self, request_id: str | int, params: Message, respond: Respond) -> Message | None:
+        """Hand a tool call to a worker, or give the reply that turns it down."""
+        name, given = str(params.get("name")), params.get("arguments") or {}
+        if name not in self._tools:
+            return _error(request_id, INVALID_PARAMS, f"there is no tool {name[:80]!r}, only {', '.join(self._tools)}")
+        if not isinstance(given, dict):
+            return _error(request_id, INVALID_PARAMS, "`arguments` must be an object")
+        with self._calls_lock:
+            if request_id in self._calls:
+                return _error(request_id, INVALID_REQUEST, "a call with this ID is still in progress")
+            if len(self._calls) == MAX_CALLS:
+                busy = Refusal("conflict", f"{MAX_CALLS} calls are in progress", "Cancel a wait, or let one end.")
+                return _result(request_id, _refused(busy))
+            self._calls[request_id] = call = _Call()
+        self._workers.submit(self._work, request_id, call, self._tools[name], given, respond)
+        return None
+
+    def _work(self, request_id: str | int, call: _Call, tool: Tool, given: Message, respond: Respond) -> None:
+        with ExitStack() as after_reply:
+            after_reply.callback(call.close)
+            try:
+                reply = _result(request_id, _run(tool, given, call.interrupt, after_reply))
+            except Exception as error:  # unanswered, the client would wait for ever
+                reply = _error(request_id, INTERNAL_ERROR, f"`{tool.name}` failed: {error!r}")
+            with self._calls_lock:
+                del self._calls[request_id]
+            respond(None if call.is_cancelled else reply)
+
+    def _cancel(self, request_id: Any) -> None:
+        with self._calls_lock:
+            if _is_id(request_id) and request_id in self._calls:
+                self._calls[request_id].end_wait(cancel=True)
+
+
+def _run(tool: Tool, given: Message, interrupt: int, after_reply: ExitStack) -> Message:
+    try:
+        lines = tool.run(Request(tool.read_arguments(given), interrupt, after_reply))
+        return {"content": [{"type": "text", "text": "\n".join(lines)}], "isError": False}
+    except Refusal as refusal:
+        return _refused(refusal)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
+        return _refused(Refusal("io", cause, "Check the path, its permissions and the disk, then try again."))
+
+
+def _refused(refusal: Refusal) -> Message:
+    """A result, not a protocol error, so that the model reads it and can do better."""
+    return {"content": [{"type": "text", "text": f"agent-chorus: {refusal}\nERROR: {refusal.kind}"}], "isError": True}
+
+
+def _result(request_id: str | int, result: Message) -> Message:
+    return {"jsonrpc": "2.0", "id": request_id, "result": result}
+
+
+def _error(request_id: str | int | None, code: int, message: str) -> Message:
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
+
+
+def _is_id(value: object) -> bool:
+    return type(value) in (str, int)
+
+
+def _gathering(size: int, send: Callable[[list[Message]], None]) -> Respond:
+    replies: list[Message | None] = []
+    lock = threading.Lock()
+
+    def respond(reply: Message | None) -> None:
+        with lock:
+            replies.append(reply)
+            if len(replies) == size:
+                send([reply for reply in replies if reply])
+
+    return respond
+
+
+def _lines(stream: BinaryIO) -> Iterator[bytes | None]:
+    """Each line that is not blank. None stands for one that is too long, which is never held whole."""
+    while line := stream.readline(MAX_LINE_BYTES + 1):
+        if len(line) > MAX_LINE_BYTES:
+            while line and not line.endswith(b"\n"):
+                line = stream.readline(MAX_LINE_BYTES)
+            yield None
+        elif not line.isspace():
+            yield line

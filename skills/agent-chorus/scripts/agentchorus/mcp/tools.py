@@ -1,0 +1,126 @@
+"""What a tool is: its description for the model, its arguments, and the function that answers it.
+
+A tool answers with the lines that the command line prints. It gives no structured content, which harnesses show
+the model in place of the text, and in which a peer's words would be neither quoted nor paged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any, Literal
+
+from ..errors import Refusal
+from ..value import Value
+
+
+class Parameter(Value):
+    type: Literal["string", "integer", "number", "boolean"]  # one plain type: not every model's API takes a union
+    description: str
+    read: Callable[[Any], object]  # gives the argument's value, or raises a ValueError that says what it must be
+    required: bool = False
+
+
+class Request(Value):
+    arguments: Mapping[str, Any]  # one for every parameter; None where it was left out
+    interrupt: int  # a descriptor that becomes readable when a wait must end
+    after_reply: ExitStack  # for clean-up that the caller need not wait for
+
+
+class Tool(Value):
+    name: str
+    description: str
+    parameters: dict[str, Parameter]
+    run: Callable[[Request], Iterable[str]]
+    read_only: bool = False
+    idempotent: bool = False
+
+    def listing(self) -> dict[str, object]:
+        parameters = self.parameters.items()
+        return {
+            "name": self.name,
+            "description": self.description,
+            "inputSchema": {
+                "type": "object",
+                "properties": {name: {"type": p.type, "description": p.description} for name, p in parameters},
+                "required": [name for name, parameter in parameters if parameter.required],
+                "additionalProperties": False,
+            },
+            "annotations": {
+                "readOnlyHint": self.read_only,
+                "destructiveHint": False,
+                "idempotentHint": self.read_only or self.idempotent,
+                "openWorldHint": False,
+            },
+        }
+
+    def read_arguments(self, given: Mapping[str, object]) -> dict[str, object]:
+        """Every fault is reported at once. A null counts as left out, as some models send one for each."""
+        faults = [f"there is no argument {name[:40]!r}" for name in given if name not in self.parameters][:5]
+        arguments: dict[str, object] = dict.fromkeys(self.parameters)
+        for name, parameter in self.parameters.items():
+            try:
+                if given.get(name) is not None:
+                    arguments[name] = parameter.read(given[name])
+                elif parameter.required:
+                    faults.append(f"`{name}` is required")
+            except ValueError as expected:
+                faults.append(f"`{name}` must be {expected}")
+        if faults:
+            raise Refusal("usage", "; ".join(faults), f"`{self.name}` takes: {', '.join(self.parameters)}.")
+        return arguments
+
+
+def required(parameter: Parameter) -> Parameter:
+    return parameter.replace(required=True)
+
+
+def text(description: str) -> Parameter:
+    return Parameter("string", description, _text)
+
+
+def flag(description: str) -> Parameter:
+    return Parameter("boolean", description, _flag)
+
+
+def whole_number(description: str, least: int = 0) -> Parameter:
+    def read(value: object) -> int:
+        number = _number(value)
+        if number is None or number < least or not number.is_integer():
+            raise ValueError(f"a whole number, {least} or more")
+        return int(number)
+
+    return Parameter("integer", description, read)
+
+
+def seconds(description: str) -> Parameter:
+    return Parameter("number", description, _seconds)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("a string")
+    return value
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
+def _seconds(value: object) -> float:
+    number = _number(value)
+    if number is None:
+        raise ValueError("a number of seconds, 0 or more")
+    return number
+
+
+def _number(value: object) -> float | None:
+    """Models often put a number in quotes."""
+    if isinstance(value, bool) or not isinstance(value, (int, float, str)):
+        return None
+    try:
+        return float(value) if 0 <= float(value) < 1e15 else None
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,9 @@
+import pytest
+
+from mcp_client import Client
+
+
+@pytest.fixture
+def client(world):
+    with Client(world) as started:
+        yield started
