@@ -1,32 +1,62 @@
-"""Read a program's answer as a turn."""
+"""Read a program's answer as a turn, and keep one that could not be posted."""
 
 from __future__ import annotations
 
 import re
+import tempfile
+from collections.abc import Callable
 
 from ..discussion.forms import CLOSE
 from ..discussion.moves import Draft
 from ..discussion.seats import seat_name
 from ..relay.results import State
-from ..text import clean
+from ..text import clean, decode
 
 # Models like to set these lines in bold or as code.
-_NEXT = re.compile(r"[*`_ ]{0,4}NEXT:[*`_ ]{0,4}(?:agent ?)?([0-9]{1,2})[*`_. ]{0,4}", re.IGNORECASE)
+_NEXT = re.compile(r"[*`_ ]{0,4}NEXT:[*`_ ]{0,4}(?:agent ?)?([0-9]{1,4})[*`_. ]{0,4}", re.IGNORECASE)
 _LABEL = re.compile(r"[*` ]{0,4}LABEL:[*` ]{0,4}(\w{1,200})[*`. ]{0,4}", re.IGNORECASE)
 
 
-def draft_from(answer: str, state: State, seat: str) -> Draft:
+def text_of(answer: bytes) -> str:
+    return clean(decode(answer, "the answer"), "the answer")
+
+
+def without_route(text: str) -> tuple[str, str | None]:
+    """The text before a last line `NEXT: agentK`, and the seat that it names."""
+    rest, _, last = text.rpartition("\n")
+    route = _NEXT.fullmatch(last.strip())
+    return (rest, seat_name(int(route[1]))) if route else (text, None)
+
+
+def draft_from(text: str, state: State, seat: str, warn: Callable[[str], None]) -> Draft:
     """A valid structured close closes; anything else is a message, routed by its last line or else round the ring."""
-    text = clean(answer, "the answer")
+    header = state.header
     if state.protocol and state.protocol.moves:
+        if header.turns_left == 0 and not CLOSE.faults(text):
+            return Draft("close", seat, text, trivial=True)  # the only close before its end, recorded as an abort
         first, _, rest = text.partition("\n")
         label = _LABEL.fullmatch(first.strip())
         return Draft("message", seat, rest, label=label[1]) if label else Draft("message", seat, text)
-    rest, _, last = text.rpartition("\n")
-    route = _NEXT.fullmatch(last.strip())
-    text = rest if route else text
+    text, named = without_route(text)
     if state.protocol or not CLOSE.faults(text):
         return Draft("close", seat, text)
-    agents = state.header.agents
-    named = seat_name(int(route[1])) if route else None
-    return Draft("message", seat, text, named or agents[(agents.index(seat) + 1) % len(agents)])
+    if named in header.others(seat):
+        return Draft("message", seat, text, named)
+    following = header.agents[(header.agents.index(seat) + 1) % len(header.agents)]
+    if named:
+        whom = "itself" if named == seat else f"{named}, which is not a seat"
+        warn(f"{seat} routed its answer to {whom}, so {following} follows")
+    return Draft("message", seat, text, following)
+
+
+def save(answer: bytes, seat: str, folder: str | None) -> str | None:
+    """Keep an answer that cost a model call: in `folder` if possible, or else in the system's temporary one."""
+    for place in (folder, None) if answer.strip() else ():
+        try:
+            descriptor, path = tempfile.mkstemp(".md", f"unposted-{seat}-", place)
+            with open(descriptor, "wb") as file:
+                file.write(answer)
+        except OSError:
+            continue
+        return path
+    return None

@@ -1,0 +1,49 @@
+"""The independent round: every seat answers the packet unseen by the others, so that none can anchor the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..errors import Refusal
+from .header import Header
+from .records import Record
+from .seats import OPERATOR, stamp
+from .transcript import MAX_TRANSCRIPT_BYTES, Transcript, Turn
+
+
+def require_possible(seats: int, turn_limit: int, has_protocol: bool) -> None:
+    if has_protocol:
+        cause = "--independent cannot go with a protocol, which fixes who speaks when"
+        raise Refusal("usage", cause, "Leave --independent or --protocol out.")
+    if 0 < turn_limit <= seats:
+        cause = f"the packet and {seats} independent answers do not fit in a turn limit of {turn_limit}"
+        raise Refusal("invalid", cause, f"Raise the limit to {seats + 1} or more.")
+
+
+def is_due(header: Header, turns: Sequence[Turn]) -> bool:
+    """False if the round has been held; refused if a seat has spoken without one."""
+    spoken = [turn for turn in turns if turn.number > 1 and turn.author != OPERATOR]
+    if spoken and not spoken[0].record.independent:
+        cause = f"{spoken[0].author} has already written turn {spoken[0].number} of #{header.id}"
+        raise Refusal("conflict", cause, "No answer can be independent now: leave --independent out.")
+    return not spoken
+
+
+def append_round(transcript: Transcript, answers: Mapping[str, str], now: str) -> Transcript:
+    """The answers go round the ring from the holder of the turn, who then has it again.
+
+    The turn limit is not checked again: a remark of the operator's meanwhile must not cost every seat its answer.
+    """
+    header = transcript.header
+    header.require_open()
+    if not is_due(header, list(transcript.turns())):
+        raise Refusal("conflict", f"#{header.id} has had its independent round", "Carry on without another.")
+    first = header.agents.index(header.next)
+    seats = [seat for seat in header.agents[first:] + header.agents[:first] if seat in answers]
+    for seat, following in zip(seats, [*seats[1:], header.next]):
+        record = Record("message", following, seen=1, independent=True)
+        transcript = transcript.with_turn(seat, now, stamp(seat, header.identity(seat)), record, answers[seat])
+    if transcript.size() > MAX_TRANSCRIPT_BYTES:
+        cause = "these answers would take the transcript past its limit of 64 MiB"
+        raise Refusal("too-large", cause, "Ask for shorter ones, or use fewer seats.")
+    return transcript

@@ -1,0 +1,42 @@
+import json
+import shlex
+import sys
+
+import pytest
+
+from support import PROJECT, until
+
+
+class Seats:
+    """Stand-ins, first on PATH, so that no real harness can ever run. See standin_seat.py for a script's steps."""
+
+    def __init__(self, world):
+        self.folder = world.folder / "seats"
+        self.folder.mkdir()
+        for name in ("claude", "codex", "gemini", "seat"):
+            command = shlex.join([sys.executable, "-S", str(PROJECT / "tests/standin_seat.py"), str(self.folder), name])
+            (self.folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            (self.folder / name).chmod(0o755)
+        world.env["PATH"] = f"{self.folder}:{world.env['PATH']}"
+
+    def script(self, **steps_by_seat):
+        for seat, steps in steps_by_seat.items():
+            (self.folder / f"script-{seat}.json").write_text(json.dumps(steps))
+
+    def calls(self, seat):
+        return [json.loads(path.read_text()) for path in sorted(self.folder.glob(f"call-{seat}-*"))]
+
+    def prompts(self, seat):
+        return [call["prompt"] for call in self.calls(seat)]
+
+    def running(self, seat, number=0):
+        """Wait until that call has begun, and give its pid."""
+        return until(lambda: self.calls(seat)[number:], f"a call of {seat}")[0]["pid"]
+
+    def release(self, name="go"):
+        (self.folder / name).touch()
+
+
+@pytest.fixture(autouse=True)
+def seats(world):
+    return Seats(world)
