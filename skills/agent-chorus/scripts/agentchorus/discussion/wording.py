@@ -1,0 +1,103 @@
+"""What the English around a path or a hash says of it: that it exists, that it should, or that it does not."""
+
+from __future__ import annotations
+
+import re
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    # claimed: said to have been made. cited: spoken of as existing. proposed: still to be made.
+    # absent: said not to exist, or given as an example. foreign: another project's.
+    # doubtful: perhaps no file or commit at all.
+    Stance = Literal["claimed", "cited", "proposed", "absent", "foreign", "doubtful"]
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    return re.compile(source, re.IGNORECASE)
+
+
+_SENTENCE_END = _pattern(r"(?<!\be\.g)(?<!\bi\.e)[.!?;][*_)]{0,3} ")
+_CLAIM = _pattern(r"(?<!\bbe )\b(?:added|created|wrote|written|implemented|committed|pushed|updated|fixed|landed)\b")
+_PROPOSAL = _pattern(
+    r"(?<!\bthe )(?<!\ba )\b(?:add|create|write|put|draft|introduce|generate|scaffold|propose|suggest)\b"
+    r"|\b(?:adding|creating|introducing|proposed|planned|future|(?:a|one|two) (?:new|separate))\b"
+    r"|\bnew (?:file|module|test|script|page)s?\b|\bnew:? \W{0,3}$|\b(?:call|name) it\b|\b(?:its|their) own (?:file|module)"
+    r"|\b(?:move|moving|rename|renaming|split|splitting|extract|extracting|factor)\b.* (?:to|into|as)\b"
+    r"|\b(?:would|will|should|could|can|to) (?:go|live|belong|be|become)\b|\bbelongs? in\b|\bneeds? an?\b"
+)
+_PROPOSAL_AFTER = _pattern(r"\W{0,4}(?:\((?:new|proposed|to be|planned)|would\b|will (?:hold|contain|be|own)\b)")
+_IMAGINED = _pattern(r"\b(?:imagine|suppose|hypothetical(?:ly)?)\b")
+_CONDITION = _pattern(r"(?:^\W{0,4}|, )(?:if|when) (?:an?|some\w*) [^,]*$")
+# "h11's `_state.py`", but not "it's", "agent2's" or "this repo's".
+_ELSEWHERE = _pattern(
+    r"(?:\b(?!(?:it|that|there|here|what|let|agent\d+|repo|repository|project|package)[’'])\w+[’']s"
+    r"|\b(?:their|stdlib|upstream|equivalent in)) \W{0,3}$"
+)
+_ELSEWHERE_AFTER = _pattern(r"\W{0,4}(?:in|from) (?:the stdlib|the standard library|cpython|another|their|upstream)\b")
+_ABSENT = _pattern(
+    r"\b(?:no|not|without(?: an?)?|missing|removed|deleted|dropped|renamed|moved|old|former|instead of"
+    r"|e\.g\.|such as|like|say|for example|writes|creates|generates|emits)[,:]? \W{0,3}$"
+)
+_ABSENT_AFTER = _pattern(
+    r"\W{0,4}(?:which |that )?(?:(?:does|did)(?: not|n[’']t)(?: yet)? exist|no longer exists|is not a commit"
+    r"|(?:is|was|has been) (?:missing|absent|gone|deleted|removed|renamed|not (?:yet )?(?:written|there|in )))"
+)
+_COMMIT = _pattern(
+    r"(?:\b(?:commits?|committed|sha|rev|revision|(?-i:HEAD)|cherry-pick(?:ed)?|revert(?:s|ed)?)"
+    r"(?:\W{1,4}(?:hash|id|sha|range|is|was|now|at|as|in)){0,3}"
+    r"|\b(?:fixed|landed|merged|introduced|pushed) (?:in|as|at))\W{0,5}$"
+)
+_COMMIT_AFTER = _pattern(r"\W{0,3} commit\b")
+_OTHER_HASH = _pattern(r"\b(?:image|file|blob|tree|content|layer|package|upstream)(?:[’']s)? \w+\W{0,5}$")
+_LIST_GAP = _pattern(r"(?:,? and |,? or |, ?)")
+_BLOCK = _pattern(r"[-*+] |\d{1,3}[.)] |[#>|]")
+_HEADING = _pattern(r"#{1,6} |(?:\d{1,3}[.)] )?\*\*[^*]{1,80}\*\*:?$|[\w ]{1,40}:$")
+_PLAN = _pattern(
+    r"\b(?:next (?:steps|actions)|plan|proposal|proposed|to ?do|new files|requested outcome|what i.d do)\b"
+)
+
+
+def stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> Stance:
+    sentence = _SENTENCE_END.split(before)[-1]
+    if _ABSENT_AFTER.match(after) or _IMAGINED.search(sentence):
+        return "absent"
+    if _ELSEWHERE.search(sentence[-30:]) or _ELSEWHERE_AFTER.match(after):
+        return "foreign"
+    if has_lines:  # nobody knows the lines of a file that is still to be written
+        return "claimed"
+    if _ABSENT.search(sentence[-30:]) or _CONDITION.search(sentence):
+        return "absent"
+    # Of "I added X, and will add Y", the nearer verb speaks for each; "added a new test" is still a claim.
+    claim = max((match.end() for match in _CLAIM.finditer(sentence)), default=0)
+    rest = re.sub(r"^ (?:an? |one |two |the )?(?:new|separate)\b", "", sentence[claim:]) if claim else sentence
+    if _PROPOSAL.search(rest) or _PROPOSAL_AFTER.match(after):
+        return "proposed"
+    return "claimed" if claim else "proposed" if in_plan else "cited"
+
+
+def stance_on_commit(digits: str, before: str, after: str, is_listed: bool) -> Stance:
+    is_called = is_listed or _COMMIT.search(before[-50:]) or _COMMIT_AFTER.match(after)
+    is_amount = digits.isdigit() and digits.endswith("000") and digits[0] != "0"  # "commit 1000000 rows"
+    if not is_called or is_amount or _OTHER_HASH.search(before[-50:]):
+        return "doubtful"
+    return "absent" if _ABSENT_AFTER.match(after) else "cited"
+
+
+def list_gap(after: str) -> int:
+    """How far ahead the next item of a list would begin."""
+    gap = _LIST_GAP.match(after)
+    return gap.end() if gap else 0
+
+
+def starts_block(line: str) -> bool:
+    return bool(_BLOCK.match(line))
+
+
+def is_heading(line: str) -> bool:
+    return bool(_HEADING.match(line))
+
+
+def announces_plan(heading: str) -> bool:
+    return bool(_PLAN.search(heading[:200]))

@@ -1,0 +1,180 @@
+"""Checking the files and commits that a discussion's turns cite against its repository."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from .. import git
+from ..discussion.mentions import Mention, mentions
+from ..discussion.pathnames import Place
+from ..discussion.transcript import Transcript
+from ..errors import Refusal
+from ..store import metadata, repositories, transcripts
+from ..store.catalog import Location
+from ..store.checkouts import Checkouts
+from ..store.places import Places, find_work_tree, is_within
+from ..text import count
+from ..value import Value
+from .context import Context
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Result = Literal["verified", "unresolvable", "unchecked"]
+    Judgement = tuple[Result, str]
+
+_EXCUSES = {"proposed": "proposed, and not written yet", "absent": "not said to exist", "foreign": "another project's"}
+# In a partial clone, asking for a missing object would otherwise fetch it.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+
+
+class Citation(Value):
+    author: str
+    turn: int
+    text: str
+    kind: Literal["file", "commit"]
+    result: Result
+    detail: str  # what was found, or why not
+
+
+class Verification(Value):
+    work_trees: tuple[str, ...]
+    authors: tuple[str, ...]  # every seat, and the operator if they wrote
+    citations: tuple[Citation, ...]  # once for each author
+
+    def having(self, result: Result, author: str | None = None) -> list[Citation]:
+        return [cited for cited in self.citations if cited.result == result and author in (None, cited.author)]
+
+    def totals(self) -> dict[str, int]:
+        """What was not checked is in none of them."""
+        kinds = [cited.kind for cited in self.citations if cited.result != "unchecked"]
+        return {
+            "total": len(kinds),
+            "verified": len(self.having("verified")),
+            "unresolvable": len(self.having("unresolvable")),
+            "files_total": kinds.count("file"),
+            "commits_total": kinds.count("commit"),
+        }
+
+
+def verify(context: Context, location: Location) -> Verification:
+    transcript = transcripts.load(location)
+    tops = _work_trees(context.places, location)
+    found = _mentions_in(transcript)
+    checkouts = Checkouts(tops)
+    commits = _commits(tops[0], {mention.text for _, mention in found if not mention.place})
+    citations: dict[tuple[str, str], Citation] = {}
+    for (author, mention), turn in found.items():
+        judged = _judge_file(checkouts, mention, mention.place) if mention.place else _judge_commit(commits, mention)
+        earlier = citations.get((author, mention.text))
+        if judged and (earlier is None or earlier.result == "unchecked" != judged[0]):
+            kind: Literal["file", "commit"] = "file" if mention.place else "commit"
+            citations[author, mention.text] = Citation(author, turn, mention.text, kind, *judged)
+    authors = tuple(dict.fromkeys((*transcript.header.agents, *transcript.authors)))
+    verification = Verification(tops, authors, tuple(citations.values()))
+    if context.telemetry:
+        from . import measuring
+
+        measuring.record(context, location, "citations_verified", verification.totals())
+    return verification
+
+
+def _work_trees(places: Places, location: Location) -> tuple[str, ...]:
+    """Where the discussion was started and, if that is of the same repository, where the caller works."""
+    callers = tuple(dict.fromkeys((places.own_tree, places.root)))
+    if location.in_repository:
+        return callers
+    recorded = metadata.read(location).get("repository_root")
+    if isinstance(recorded, str) and os.path.isabs(recorded) and os.path.isdir(recorded):
+        root, tree = os.path.realpath(recorded), find_work_tree(recorded)
+        is_shared = tree and places.repository and tree.git_folder == places.repository.git_folder
+        return tuple(dict.fromkeys((places.own_tree, root))) if is_shared else (root,)
+    # The checkout has gone, or the metadata has. The discussion's folder still says whose it is.
+    folder = os.path.basename(repositories.identify(places).folder)
+    if is_within(location.path, f"{location.store}/repositories/{folder}"):
+        return callers
+    raise Refusal(
+        "not-found",
+        f"the repository of #{location.id} was not found" + (f" at {recorded!r}" if recorded else ""),
+        "Run this in a clone of it, or set repository_root in the metadata.json beside the transcript.",
+    )
+
+
+def _mentions_in(transcript: Transcript) -> dict[tuple[str, Mention], int]:
+    """Each author's mentions, with the turn of the first. A file once proposed stays so until someone claims it."""
+    found: dict[tuple[str, Mention], int] = {}
+    proposed = set()
+    for turn in transcript.turns():
+        for mention in mentions(turn.body):
+            name = os.path.basename(mention.place.path) if mention.place else None
+            if mention.stance == "proposed":
+                proposed.add(name)
+            elif mention.stance == "cited" and name in proposed:
+                mention = mention.replace(stance="proposed")
+            found.setdefault((turn.author, mention), turn.number)
+    return found
+
+
+def _commits(top: str, hashes: Iterable[str]) -> dict[str, str] | None:
+    """The full name of each hash that is a commit's, from one run of git. None outside a repository."""
+    asked = sorted(hashes)
+    if not asked or not find_work_tree(top):
+        return None
+    questions = "".join(f"{digits}^{{commit}}\n" for digits in asked)
+    done = git.attempt(top, "cat-file", "--batch-check=%(objectname)", "--buffer", stdin=questions, extra_env=_OFFLINE)
+    if done.returncode:
+        cause = f"git cannot read {top}: {' '.join(done.stderr.split())[:600]}"
+        raise Refusal("command-failed", cause, "Mend what git reports, then try again.")
+    answers = zip(asked, done.stdout.splitlines())
+    # A branch may be named like a hash, and git prefers the branch.
+    return {digits: answer for digits, answer in answers if " " not in answer and answer.startswith(digits.lower())}
+
+
+def _judge_commit(commits: dict[str, str] | None, mention: Mention) -> Judgement | None:
+    if commits and mention.text in commits:
+        return "verified", commits[mention.text]
+    if commits is None and mention.stance != "doubtful":
+        return "unchecked", "there is no Git repository"
+    return _missing(mention, "no such commit")
+
+
+def _judge_file(checkouts: Checkouts, mention: Mention, place: Place) -> Judgement | None:
+    if matches := next(filter(None, (list(checkouts.find(path)) for path in _readings(place))), None):
+        return _judge_lines(checkouts, matches, place)
+    if mention.stance != "doubtful" and checkouts.leads_outside(place.path):
+        # An absolute path makes no claim about the repository. Lines of a relative one do.
+        is_claim = place.lines and not place.path.startswith(("/", "~"))
+        return "unresolvable" if is_claim else "unchecked", "outside the repository"
+    return _missing(mention, "no such file")
+
+
+def _readings(place: Place) -> Iterator[str]:
+    yield place.path
+    if re.match("[ab]/", place.path):  # as a diff names it
+        yield place.path[2:]
+    if place.is_linked and place.path.startswith("/"):  # as a forge reads a link
+        yield "./" + place.path.lstrip("/")
+
+
+def _judge_lines(checkouts: Checkouts, matches: list[str], place: Place) -> Judgement:
+    if not place.lines:
+        return "verified", checkouts.relative(matches[0])
+    if place.is_backwards or 0 in place.lines:
+        return "unresolvable", "the range runs backwards" if place.is_backwards else "lines start at 1"
+    try:
+        longest = max(matches, key=checkouts.line_count)
+    except OSError as error:
+        return "unchecked", f"cannot be read: {error.strerror}"
+    name, length = checkouts.relative(longest), checkouts.line_count(longest)
+    if max(place.lines) > length:
+        return "unresolvable", f"{name} has {count(length, 'line')}"
+    return "verified", name
+
+
+def _missing(mention: Mention, fault: str) -> Judgement | None:
+    if mention.stance == "doubtful":
+        return None
+    return ("unchecked", _EXCUSES[mention.stance]) if mention.stance in _EXCUSES else ("unresolvable", fault)
