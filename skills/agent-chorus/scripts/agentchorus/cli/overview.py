@@ -9,6 +9,22 @@ from ..errors import Refusal
 from .console import DONE, Console
 from .menu import Menu
 
+# What other tools have taught people and models to type.
+_OTHER_WORDS = {
+    "start": ("new", "create", "open"),
+    "send": ("reply", "post", "say", "write"),
+    "watch": ("wait", "poll"),
+    "read": ("show", "cat", "log"),
+    "close": ("end", "finish", "done"),
+    "steer": ("cancel", "abort", "skip"),
+    "list": ("ls", "ps"),
+    "follow": ("tail",),
+    "search": ("grep", "find"),
+    "view": ("web", "ui", "dashboard"),
+    "install": ("setup", "init"),
+    "doctor": ("health", "diagnose"),
+}
+
 
 def explain(menu: Menu, program: str, word: str, console: Console) -> int:
     if word in ("-h", "--help", "help"):
@@ -18,9 +34,16 @@ def explain(menu: Menu, program: str, word: str, console: Console) -> int:
     remedy = f"Run `{program} --help` for the commands."
     if word.startswith("-"):
         raise Refusal("usage", f"a command must come before {word!r}", remedy)
-    if guess := difflib.get_close_matches(word.lower(), [command.name for command in menu.commands()], n=1):
-        remedy = f"Did you mean `{program} {guess[0]}`? {remedy}"
+    if guess := _guess(word.lower(), [command.name for command in menu.commands()]):
+        remedy = f"Did you mean `{program} {guess}`? {remedy}"
     raise Refusal("usage", f"there is no command {word!r}", remedy)
+
+
+def _guess(word: str, names: list[str]) -> str | None:
+    """By meaning, then as an abbreviation, then as a slip of the fingers."""
+    meant = [name for name in names if word in _OTHER_WORDS.get(name, ())]
+    begun = [name for name in names if len(word) > 2 and name.startswith(word)]
+    return next(iter(meant or begun or difflib.get_close_matches(word, names, n=1)), None)
 
 
 def _overview(menu: Menu, program: str) -> Iterator[str]:

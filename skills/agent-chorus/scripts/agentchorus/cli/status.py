@@ -1,4 +1,4 @@
-"""Who holds the turn, and who is listening. It creates and touches nothing."""
+"""Who holds the turn, and who is listening. Without --id, the same as `list`. It creates and touches nothing."""
 
 from __future__ import annotations
 
@@ -10,10 +10,16 @@ from .options import Parser
 
 
 def declare(parser: Parser) -> None:
-    add_discussion(parser, seat=False)
+    add_discussion(parser, seat=False, required=False)
+    parser.add_argument("--all", action="store_true", help="without --id: every repository's, in every store")
 
 
 def run(call: Call) -> int:
+    if call.args.id is None and not getattr(call.args, "url", None):
+        from . import listing
+
+        return listing.run(call)
+    call.require("id")
     status = connect(call).status()
     if call.console.as_json:
         from ..views.data import status_data

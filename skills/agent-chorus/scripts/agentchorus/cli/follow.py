@@ -1,0 +1,57 @@
+"""Print a discussion, then each turn as it lands, until it closes. It takes no seat, and no seat can tell.
+
+Seats have colours in a terminal, unless NO_COLOR is set. With --json it waits for the close, and prints as `read` does.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import stat
+
+from ..relay.waiting import changes
+from ..store.doorbell import Listener
+from ..views.data import reading_data
+from ..views.terminal import Coloured, Plain
+from .call import Call
+from .connect import local_relay
+from .console import DONE
+from .options import Parser, add_id, whole_number
+
+_STDOUT = 1
+
+
+def declare(parser: Parser) -> None:
+    add_id(parser)
+    parser.add_argument("--after", type=whole_number, default=0, metavar="TURN", help="only the turns after this one")
+
+
+def run(call: Call) -> int:
+    call.end_on_signals()
+    relay, console = local_relay(call), call.console
+    shown, reported = call.args.after, None
+    with Listener(relay.location.bells) as bell:
+        for transcript in changes(relay.location, bell, None, interrupt=_pipe()):
+            header, style = transcript.header, _style(call)
+            if not console.as_json and reported != (header.turn, header.next):
+                title = "" if reported else style.title(header)
+                console.write(title + "".join(map(style.turn, transcript.turns(shown))) + style.state(header))
+                shown, reported = max(shown, header.turn), (header.turn, header.next)
+            if header.closed or console.lost:
+                break
+    if console.as_json:
+        console.result(reading_data(relay.read(after=call.args.after)), ())
+    return DONE
+
+
+def _style(call: Call) -> Plain | Coloured:
+    """Asked anew for each turn, since the window may have been resized."""
+    if not os.isatty(_STDOUT) or call.env.get("NO_COLOR") or call.env.get("TERM") == "dumb":
+        return Plain()
+    return Coloured(os.get_terminal_size(_STDOUT).columns or 80)
+
+
+def _pipe() -> int | None:
+    """Stdout, if it is the writing end of a pipe: that polls as ready only once its reader has gone."""
+    is_write_only = fcntl.fcntl(_STDOUT, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
+    return _STDOUT if is_write_only and stat.S_ISFIFO(os.fstat(_STDOUT).st_mode) else None

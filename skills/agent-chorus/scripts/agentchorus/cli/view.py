@@ -1,0 +1,39 @@
+"""Serve the discussions as a live, read-only page on this machine, until Ctrl-C.
+
+Whoever has the printed address can read them, so keep it to yourself. It is new each time.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+
+from ..views.web.server import Viewer
+from .call import Call
+from .connect import context_of, local_relay
+from .console import DONE
+from .options import Parser, add_id, whole_number
+
+
+def declare(parser: Parser) -> None:
+    add_id(parser, required=False)
+    parser.add_argument("--all", action="store_true", help="list every repository's discussions, in every store")
+    parser.add_argument("--port", type=_port, default=0, help="on 127.0.0.1 (default: any free one)")
+
+
+def run(call: Call) -> int:
+    call.end_on_signals()
+    page = local_relay(call).id if call.args.id else ""
+    # Ctrl-C is how this command is meant to end.
+    with Viewer(context_of(call), call.args.all, call.args.port) as viewer, contextlib.suppress(KeyboardInterrupt):
+        url = viewer.url + page
+        call.console.result({"url": url}, [f"VIEW: {url}", "Open that address in a browser. Ctrl-C stops serving it."])
+        if not call.console.lost:  # without its address, nobody could ever reach it
+            viewer.serve_forever()
+    return DONE
+
+
+def _port(value: str) -> int:
+    if whole_number(value) > 65535:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a port, from 0 to 65535")
+    return int(value)

@@ -1,0 +1,61 @@
+"""One discussion whole, for a person to read: what was asked, what was said and what was decided."""
+
+from __future__ import annotations
+
+from ..discussion.forms import PACKET, Consensus, decision_of
+from ..discussion.header import Damage, Header
+from ..discussion.sections import find_sections
+from ..discussion.transcript import Turn
+from ..errors import Refusal
+from ..store import transcripts
+from ..store.catalog import Location
+from ..value import Value
+from .context import Context
+from .listing import status_of
+from .results import Status
+
+_ASKING = ("Goal", "Questions for participants")
+_EXTENDING = ("New Question", "Updated Done Condition")
+
+
+class Question(Value):
+    turn: int
+    text: str
+
+
+class Account(Value):
+    status: Status
+    turns: tuple[Turn, ...]
+    consensus: Consensus | None
+
+    @property
+    def header(self) -> Header:
+        return self.status.state.header
+
+    def questions(self) -> list[Question]:
+        """The packet's, then each extension's. The oldest transcripts have no packet, and ask only their subject."""
+        packet = find_sections(self.turns[0].body, PACKET.titles()).content
+        asked = [Question(1, "\n\n".join(packet[title] for title in _ASKING if title in packet) or self.header.subject)]
+        for turn in self.turns:
+            if turn.record.kind == "extension":
+                sections = find_sections(turn.body, _EXTENDING).content
+                asked.append(Question(turn.number, sections.get(_EXTENDING[0]) or turn.body))
+        return asked
+
+    def last_move(self) -> Turn | None:
+        """The step that ended a declared protocol. It stands whatever the closer wrote."""
+        last = next((turn for turn in reversed(self.turns) if turn.record.label), None)
+        return last if last and last.record.label == self.turns[-1].record.outcome else None
+
+    def require_closed(self) -> None:
+        if not self.header.closed:
+            cause = f"discussion #{self.header.id} is still open, so it has no decision yet"
+            raise Refusal("invalid", cause, "Export it without --decision, or wait until it is closed.")
+
+
+def account_of(context: Context, location: Location) -> Account:
+    transcript = transcripts.load(location)
+    try:
+        return Account(status_of(context, location, transcript), tuple(transcript.turns()), decision_of(transcript))
+    except Damage as damage:
+        raise Damage(damage.fault, location.path) from None

@@ -1,0 +1,118 @@
+"""Many discussions at once. One that cannot be read is named, and never hides the others."""
+
+from __future__ import annotations
+
+import os
+
+from ..discussion.transcript import Transcript
+from ..errors import Refusal
+from ..store import catalog, transcripts
+from ..store.catalog import Location
+from ..store.files import list_folder
+from ..store.places import Places
+from ..store.repositories import identify
+from ..text import one_line
+from ..timestamps import parse_time
+from ..value import Value
+from .context import Context
+from .observing import doorbells, state_of
+from .results import Status
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
+
+class Unreadable(Value):
+    id: str | None  # None for a folder
+    path: str
+    kind: str  # of the refusal
+    cause: str
+
+
+class Entry(Value):
+    location: Location
+    repository: str  # its short name
+    status: Status
+
+    @property
+    def needs_nudge(self) -> bool:
+        return any(bell.needs_nudge for bell in self.status.doorbells)
+
+
+class Listing(Value):
+    entries: tuple[Entry, ...]  # open ones first, then the latest to change
+    unreadable: tuple[Unreadable, ...]
+
+
+def survey(context: Context, everywhere: bool) -> Listing:
+    def entry(location: Location, transcript: Transcript) -> Entry:
+        return Entry(location, repository_name(context.places, location), status_of(context, location, transcript))
+
+    def rank(entry: Entry) -> tuple[bool, float]:
+        header = entry.status.state.header
+        return header.closed, -(parse_time(header.updated) or 0)
+
+    entries, unreadable = gather(context.places, everywhere, entry)
+    return Listing(tuple(sorted(entries, key=rank)), unreadable)
+
+
+def status_of(context: Context, location: Location, transcript: Transcript) -> Status:
+    state = state_of(context, location, transcript)
+    return Status(state, doorbells(context, location, state, state.header.agents))
+
+
+def gather(
+    places: Places, everywhere: bool, examine: Callable[[Location, Transcript], T]
+) -> tuple[list[T], tuple[Unreadable, ...]]:
+    """What `examine` makes of each discussion. It may find damage too, since a turn is only decoded when asked for."""
+    results, unreadable = [], []
+    for location in locations(places, everywhere):
+        try:
+            results.append(examine(location, transcripts.load(location)))
+        except Refusal as refusal:
+            is_named = location.path in refusal.cause
+            cause = refusal.cause if is_named else f"{location.path}: {refusal.cause}"
+            unreadable.append(Unreadable(location.id, location.path, refusal.kind, one_line(cause)))
+    for folder in _forbidden_folders(places, everywhere):
+        unreadable.append(Unreadable(None, folder, "io", one_line(f"cannot read the folder {folder}: no permission")))
+    return results, tuple(unreadable)
+
+
+def locations(places: Places, everywhere: bool) -> Iterator[Location]:
+    """This repository's discussions, wherever `find` would look for one; or every repository's."""
+    for store, folder in _repository_folders(places, everywhere):
+        yield from catalog.in_repository_folder(store, folder)
+    yield from catalog.in_relay_system(places)
+
+
+def repository_name(places: Places, location: Location) -> str:
+    if location.in_repository:
+        return one_line(os.path.basename(places.checkout))
+    return one_line(location.path.split("/")[-4].rpartition("--")[0])
+
+
+def _stores(places: Places) -> list[str]:
+    return [places.store, *([] if places.store_is_pinned else catalog.other_stores(places))]
+
+
+def _repository_folders(places: Places, everywhere: bool) -> list[tuple[str, str]]:
+    if everywhere:
+        return [(store, folder) for store in _stores(places) for folder in catalog.repository_folders(store)]
+    # What was started before the repository had an origin is filed under its path.
+    without_origin = places.replace(root=places.checkout, repository=None)
+    names = dict.fromkeys(os.path.basename(identify(known_as).folder) for known_as in (places, without_origin))
+    return [(store, f"{store}/repositories/{name}") for store in _stores(places) for name in names]
+
+
+def _forbidden_folders(places: Places, everywhere: bool) -> list[str]:
+    """The catalog takes these for empty, which would pass for having no discussions."""
+    repositories = [folder for _store, folder in _repository_folders(places, everywhere)]
+    days = [f"{folder}/{name}" for folder in repositories for name in list_folder(folder)]
+    discussions = [f"{folder}/{name}" for folder in days for name in list_folder(folder)]
+    tops = [folder for store in _stores(places) for folder in (store, f"{store}/repositories")]
+    folders = (*tops, *repositories, *days, *discussions)
+    return [folder for folder in folders if not os.access(folder, os.R_OK | os.X_OK) and os.path.isdir(folder)]

@@ -1,0 +1,93 @@
+"""Many discussions, or many turns, as lines and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..relay.listing import Entry, Listing, Unreadable
+from ..text import count, quote
+from .data import status_data
+from .phrases import standing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..relay.searching import Found
+
+NUDGE_ADVICE = "paste the silent seat's invitation again, or pass its turn on with `steer --id ID --next-agent N`"
+
+
+def listing_lines(listing: Listing, everywhere: bool) -> Iterator[str]:
+    if listing.entries:
+        titles = ["ID", *(["REPOSITORY"] if everywhere else []), "TURN", "STATUS", "SUBJECT"]
+        yield from _table([titles, *(_row(entry, everywhere) for entry in listing.entries)])
+    elif not listing.unreadable:
+        yield (
+            "No discussions yet." if everywhere else "No discussions in this repository. `list --all` has the others'."
+        )
+    if any(entry.needs_nudge for entry in listing.entries):
+        yield f"NUDGE: {NUDGE_ADVICE}"
+    yield from _unreadable_lines(listing.unreadable)
+
+
+def listing_data(listing: Listing) -> dict[str, object]:
+    return {
+        "discussions": [status_data(entry.status) for entry in listing.entries],
+        "damaged": _unreadable_data(listing.unreadable),
+    }
+
+
+def found_lines(found: Found, limit: int | None, everywhere: bool) -> Iterator[str]:
+    shown = found.matches[:limit]
+    for match in shown:
+        turn, mark = match.turn, " [decision]" if match.is_decision else ""
+        yield f"#{match.header.id} turn {turn.number} — {turn.author}{mark} — {match.header.subject}"
+        yield quote(match.excerpt) + "\n"
+    if not shown:
+        yield "No turn matches." if everywhere else "No turn matches in this repository. --all searches the others too."
+    else:
+        discussions = count(len({match.path for match in found.matches}), "discussion")
+        rest = f"; {len(shown)} shown, and --limit 0 shows all" if len(shown) < len(found.matches) else ""
+        yield f"{count(len(found.matches), 'turn')} in {discussions}{rest}."
+    yield from _unreadable_lines(found.unreadable)
+
+
+def found_data(found: Found, limit: int | None) -> dict[str, object]:
+    matches = [
+        {
+            "id": match.header.id,
+            "subject": match.header.subject,
+            "status": match.header.status,
+            "turn": match.turn.number,
+            "author": match.turn.author,
+            "timestamp": match.turn.timestamp,
+            "kind": match.turn.record.kind,
+            "is_decision": match.is_decision,
+            "excerpt": match.excerpt,
+            "relay_file": match.path,
+        }
+        for match in found.matches[:limit]
+    ]
+    return {"matches": matches, "total": len(found.matches), "damaged": _unreadable_data(found.unreadable)}
+
+
+def _row(entry: Entry, everywhere: bool) -> list[str]:
+    state = entry.status.state
+    header, repository = state.header, [entry.repository] if everywhere else []
+    holder = standing(state) + (", needs a nudge" if entry.needs_nudge else "")
+    return [header.id, *repository, str(header.turn), holder, header.subject]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The last column is a peer's text. It is not padded, and nothing of ours follows it."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ("  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in rows)
+
+
+def _unreadable_lines(unreadable: Sequence[Unreadable]) -> Iterator[str]:
+    yield from (f"DAMAGED: {item.cause}" for item in unreadable)
+    if unreadable:
+        yield "`doctor` says what to do about each."
+
+
+def _unreadable_data(unreadable: Sequence[Unreadable]) -> list[dict[str, object]]:
+    return [{"id": item.id, "path": item.path, "error": item.kind, "message": item.cause} for item in unreadable]

@@ -1,0 +1,98 @@
+"""Words for people, shared by the list, the pages and the exports. None of them comes from a turn's body."""
+
+from __future__ import annotations
+
+import time
+
+from ..discussion.header import Header
+from ..discussion.seats import OPERATOR, Identity, seat_number
+from ..relay.results import Doorbell, State
+from ..text import count, one_line
+from ..timestamps import parse_time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..relay.accounts import Account
+
+SEAT_COLOURS = 6
+SECTION_TITLES = {
+    "decision": "Decision",
+    "rationale": "Rationale",
+    "dissent": "Dissent and falsifiers",
+    "next_actions": "Next actions",
+}
+
+
+def lapse(seconds: float) -> str:
+    whole = max(0, int(seconds))
+    for unit, size, limit in (("s", 1, 100), ("m", 60, 100), ("h", 3600, 48)):
+        if whole // size < limit:
+            return f"{whole // size}{unit}"
+    return f"{whole // 86400}d"
+
+
+def moment(timestamp: str) -> str:
+    seconds = parse_time(timestamp)
+    return timestamp if seconds is None else time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
+
+
+def colour_of(author: str) -> int:
+    """From 1 to SEAT_COLOURS; 0 is the operator's alone."""
+    return 0 if author == OPERATOR else (seat_number(author) - 1) % SEAT_COLOURS + 1
+
+
+def sitter(who: Identity) -> str:
+    parts = (who.lab, who.model, who.effort and f"effort {who.effort}")
+    return " · ".join(filter(None, parts)) or "identity unrecorded"
+
+
+def describe_seat(account: Account, seat: str) -> str:
+    """With how much it wrote, since a consensus means little for a seat that never spoke."""
+    protocol, written = account.status.state.protocol, sum(turn.author == seat for turn in account.turns)
+    role = f"{protocol.roles.get(seat)} · " if protocol else ""
+    return f"{role}{sitter(account.header.identity(seat))} · {count(written, 'turn') if written else 'wrote no turn'}"
+
+
+def facts(header: Header) -> list[str]:
+    known = (
+        count(header.turn, "turn") if header.turns_left is None else f"turn {header.turn} of {header.turn_limit}",
+        count(header.extensions, "extension") if header.extensions else "",
+        header.protocol and f"protocol {header.protocol}",
+        header.supersedes and f"supersedes #{header.supersedes}",
+        header.superseded_by and f"superseded by #{header.superseded_by}",
+    )
+    return [fact for fact in known if fact]
+
+
+def standing(state: State) -> str:
+    header = state.header
+    if header.superseded_by:
+        return f"Closed, superseded by #{header.superseded_by}"
+    if header.closed:
+        return f"Closed {header.updated[:10]}".strip()
+    return f"Open, with {header.next} for {lapse(state.held_for)}"
+
+
+def liveness(bell: Doorbell, state: State) -> str:
+    if bell.state == "active":
+        return f"has held the turn for {lapse(state.held_for)}" + (": needs a nudge" if bell.needs_nudge else "")
+    if bell.is_live:
+        return "listening"
+    if bell.age is None:
+        return "not listening"
+    return "its watch has died" if bell.state == "dead" else f"last heard {lapse(bell.age)} ago"
+
+
+def ending(account: Account) -> str:
+    """How a closed discussion ended."""
+    last = account.turns[-1]
+    record = last.record
+    if record.kind == "supersede":
+        how = f"Superseded in turn {last.number}, without a consensus."
+    elif account.consensus:
+        how = f"Consensus recorded by {last.author} in turn {last.number}."
+    elif last.author == OPERATOR or record.trivial:
+        how = f"Cancelled by {'the operator' if last.author == OPERATOR else last.author} in turn {last.number}."
+    else:
+        how = f"Closed by {last.author} in turn {last.number}, without the consensus form."
+    return one_line(f"{how} Protocol outcome: {record.outcome}.") if record.outcome else how

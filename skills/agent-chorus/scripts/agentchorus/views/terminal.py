@@ -1,0 +1,100 @@
+"""A discussion as `follow` prints it: plain for a pipe, or coloured by seat and wrapped for a terminal."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from ..discussion.captions import turn_heading, turn_remarks
+from ..discussion.header import Header
+from ..discussion.records import describe_git
+from ..discussion.transcript import Turn
+from ..text import one_line, quote, visible
+from .lines import link_lines, state_line
+from .phrases import colour_of, moment
+
+# The terminal's own palette, which suits its background. The operator has none of it: see `colour_of`.
+_COLOURS = ("39", "36", "33", "35", "32", "34", "31")
+_BOLD, _DIM, _REVERSED = "1", "2", "7"
+_LEAD = re.compile(r" *(?:(?:[-*+>]|\d{1,3}[.)]) +)?")
+
+
+class Plain:
+    """The lines of `read`."""
+
+    def title(self, header: Header) -> str:
+        return f"XYZ AgentChorus #{header.id}\nSubject: {header.subject}\n\n"
+
+    def turn(self, turn: Turn) -> str:
+        return "\n".join(filter(None, (turn_heading(turn), quote(turn.body)))) + "\n\n"
+
+    def state(self, header: Header) -> str:
+        return "\n".join((state_line(header), *(link_lines(header) if header.closed else ()))) + "\n"
+
+
+class Coloured:
+    """An author's words stand behind a bar on every row of the screen, so that none can pass for a heading."""
+
+    # While a discussion is open, its state is an unfinished line, which the next thing printed replaces.
+    _ERASE = "\r\x1b[K"
+
+    def __init__(self, columns: int) -> None:
+        self._columns = max(columns, 20)
+
+    def title(self, header: Header) -> str:
+        return f"{_styled(f'#{header.id}', _DIM)}  {_styled(header.subject, _BOLD)}\n\n"
+
+    def turn(self, turn: Turn) -> str:
+        colour = _COLOURS[colour_of(turn.author)]
+        remarks = "".join(f"  {_styled(f'[{remark}]', _BOLD)}" for remark in turn_remarks(turn))
+        when = _styled(f"turn {turn.number} · {moment(turn.timestamp)}", _DIM)
+        lines = [f"{_styled(f' {turn.author} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
+        if turn.stamp:
+            lines.append(_styled(turn.stamp.removeprefix(f"{turn.author} · "), colour))
+        if turn.record.git:
+            lines.append(_styled(one_line(f"verified git: {describe_git(turn.record.git)}"), colour))
+        lines += (f"{_styled('┃', colour)} {row}" for row in self._rows(turn.body))
+        return self._ERASE + "\n".join(lines) + "\n\n"
+
+    def state(self, header: Header) -> str:
+        if header.closed:
+            how = f"Superseded by #{header.superseded_by}" if header.superseded_by else "Closed"
+            return self._ERASE + _styled(f"{how} at turn {header.turn}.", _BOLD) + "\n"
+        return f"{self._ERASE}Waiting for {_styled(header.next, _COLOURS[colour_of(header.next)])} "
+
+    def _rows(self, body: str) -> Iterator[str]:
+        is_code = False
+        for line in visible(body).expandtabs(4).splitlines():
+            is_fence = line.lstrip().startswith(("```", "~~~"))
+            is_code ^= is_fence
+            style = _DIM if is_fence else _BOLD if not is_code and re.match("#{1,6} ", line) else ""
+            yield from (_styled(row, style) if style else row for row in wrap(line, self._columns - 2))
+
+
+def wrap(line: str, columns: int) -> Iterator[str]:
+    """Rows of at most `columns` cells, broken between words where possible, and hanging under a list's marker."""
+    lead = _LEAD.match(line)
+    hanging = min(lead.end() if lead else 0, columns // 2)
+    indent, start, used = "", 0, 0
+    for position, character in enumerate(line):
+        used += _cells(character)
+        while used > columns and start < position:
+            end = line.rfind(" ", start + hanging - len(indent), position + 1) + 1 or position
+            yield (indent + line[start:end]).rstrip()
+            indent, start = " " * hanging, end
+            used = hanging + sum(map(_cells, line[start : position + 1]))
+    if start < len(line) or not line:
+        yield indent + line[start:]
+
+
+def _cells(character: str) -> int:
+    if character.isascii():
+        return 1
+    if unicodedata.combining(character) and unicodedata.category(character) == "Mn":
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
+
+
+def _styled(text: str, *codes: str) -> str:
+    return f"\x1b[{';'.join(codes)}m{text}\x1b[0m"

@@ -1,0 +1,71 @@
+"""What every page shares: its style, its policy, and the few tags that more than one page uses."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+from html import escape
+
+from ...store.files import read_bytes
+from ...timestamps import format_time, parse_time
+from ...value import Value
+from ..phrases import colour_of, moment
+
+
+class Page(Value):
+    title: str  # text; the rest is HTML
+    regions: dict[str, str]  # by element ID, from the top. A live page redraws each when it changes
+    turns: str = ""  # a live page only ever adds to these
+    turn: int = 0  # the number of the last one
+    is_final: bool = False
+
+
+class Frame:
+    """Wraps pages. The policy admits only this style and this script, by their hashes; a file has no script."""
+
+    def __init__(self, *, live: bool) -> None:
+        self._style, self._script = _asset("page.css"), _asset("live.js") if live else ""
+        scripting = f"; script-src {_hash(self._script)}; connect-src 'self'" if live else ""
+        self.policy = (
+            f"default-src 'none'; base-uri 'none'; form-action 'none'; style-src {_hash(self._style)}{scripting}"
+        )
+
+    def document(self, page: Page) -> str:
+        regions = "\n".join(f'<div id="{name}">{content}</div>' for name, content in page.regions.items())
+        script = f"<script>{self._script}</script>\n" if self._script else ""
+        return (
+            '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+            f'<meta http-equiv="Content-Security-Policy" content="{self.policy}">\n'
+            '<meta name="referrer" content="no-referrer">\n'
+            '<meta http-equiv="x-dns-prefetch-control" content="off">\n'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f"<title>{escape(page.title)}</title>\n<style>{self._style}</style>\n</head>\n"
+            f'<body data-turn="{page.turn}"{" data-final" if page.is_final else ""}>\n'
+            f'<main>\n{regions}\n<div id="turns">{page.turns}</div>\n</main>\n{script}</body>\n</html>\n'
+        )
+
+
+def tag(kind: str, text: str) -> str:
+    return f'<span class="tag {kind}">{escape(text)}</span>'
+
+
+def seat_class(author: str) -> str:
+    return f"c{colour_of(author)}"
+
+
+def time_tag(timestamp: str) -> str:
+    """In UTC, which a live page turns into the reader's time."""
+    seconds = parse_time(timestamp)
+    return (
+        escape(timestamp) if seconds is None else f'<time datetime="{format_time(seconds)}">{moment(timestamp)}</time>'
+    )
+
+
+def _asset(name: str) -> str:
+    # A browser hashes the text with its line ends made LF, whatever a checkout made of them.
+    return read_bytes(os.path.join(os.path.dirname(__file__), name)).decode().replace("\r\n", "\n")
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
