@@ -20,8 +20,8 @@ from .place import Team
 
 _MARK = "# Written by `agent-chorus team policy attribution refuse`; `allow` removes it."
 _PRODUCT = (
-    r"(?:claude|codex|gemini|chatgpt|gpt-?\d[\w.-]*|(?:github )?copilot|cursor|aider|devin|openai|anthropic"
-    r"|an? (?:ai|llm)|ai)(?![\w/-])"
+    r"(?:claude|codex|gemini|chatgpt|gpt-?\d[\w.-]*|(?:github )?copilot|aider|openai|anthropic|an? (?:ai|llm)|ai"
+    r"|(?:cursor|devin)(?! \w))(?!\.?[\w/-])"
 )
 _MODEL = (
     r"(?:[ -](?:code|cli|ai|agent|assistant|assist|opus|sonnet|haiku|pro|flash|codex|v?\d[\w.]*)|\[bot\]| \(.*?\))*"
@@ -31,7 +31,7 @@ _CREDIT = re.compile(
     rf"^[\w -]*(?:-by|-with|author|committer):\s*(?:(?:openai|google|github|anthropic)[ -])?"
     rf"(?:claude|codex|gemini|chatgpt|gpt|copilot|cursor|aider|devin|ai){_MODEL}\s*(?:<.*)?$"
     r"|\b(?:noreply|claude|codex)@(?:anthropic|openai)\.com\b"
-    r"|\b(?:generated|written|created|authored|co-?authored|assisted|made|produced)[ -](?:with|by|using):?\s+"
+    r"|\b(?:generated|written|created|authored|co-?authored|assisted|made|produced) (?:with|by|using):?\s+"
     rf"(?:(?:the )?(?:help|assistance) (?:of|from) )?[\[*_]*{_PRODUCT}"
     r"|\b(?:ai|llm)-(?:generated|assisted|authored) (?:commit|change|patch|code)\b",
     re.IGNORECASE,
@@ -69,7 +69,7 @@ def check_updates(folder: str, updates: str) -> None:
             if f"<{me}>" in text.partition("\n\n")[0] and git.ask(folder, "rev-parse", "-q", "--verify", ref) != new:
                 refuse_credit(text, "the tag", "Tag again without that line.")
         elif ref == "HEAD" or ref.startswith("refs/heads/"):
-            for _commit, committer, text in _commits(folder, new, "--not", "--all"):
+            for _commit, committer, text in _commits(folder, new, "--not", "--branches", "--tags", "--remotes"):
                 if committer == me:
                     refuse_credit(text, "the commit", "Your changes are still there: commit again without that line.")
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 
 from ..errors import Refusal
 from ..store import locks
-from ..store.files import make_folders, write_refusal
+from ..store.files import make_folders
 from ..value import Value
 from . import deadlines, harnesses, lanes, membership, retirement
 from .ledger import read, write
@@ -95,11 +95,8 @@ def _program(
 def _occupy(team: Team, name: str, held: ExitStack) -> None:
     """Before the lane is recorded as launched, so that its claims never look orphaned in between."""
     busy, remedy = f"lane {name} is running already", "Use that session, or choose another name."
-    try:
-        held.enter_context(locks.exclusive(team.lock(f"{name.lower()}.launcher"), patience=0, busy=busy, remedy=remedy))
-        held.enter_context(locks.shared(lanes.alive_lock(team, name)))
-    except OSError as error:
-        raise write_refusal(error, team.places.store) from None
+    held.enter_context(team.hold(f"{name.lower()}.launcher", patience=0, busy=busy, remedy=remedy))
+    held.enter_context(locks.shared(lanes.alive_lock(team, name)))
 
 
 def _open(team: Team, name: str, program: _Program, token: str) -> Change:

@@ -82,17 +82,9 @@ def write(team: Team, change: Callable[[Ledger], T]) -> T:
         ledger.bells = bells
         return change(ledger)
 
-    try:
-        # SQLite would queue writers by itself, but with sleeps of up to 100 ms.
-        lock = locks.exclusive(team.lock("writer"), patience=_PATIENCE_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN)
-        with lock:
-            if not os.path.exists(team.database):
-                locks.create(team.database)  # SQLite would let others read it
-            result = _transact(team, noting_bells, writing=True)
-    except OSError as error:
-        if error.filename and not str(error.filename).startswith(team.places.store):
-            raise
-        raise write_refusal(error, team.places.store) from None
+    # SQLite would queue writers by itself, but with sleeps of up to 100 ms.
+    with team.hold("writer", patience=_PATIENCE_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN):
+        result = _transact(team, noting_bells, writing=True)
     for name in bells:
         doorbell.ring(team.bell(name))
     return result
@@ -114,7 +106,10 @@ def _transact(team: Team, work: Callable[[Ledger], T], *, writing: bool) -> T:
 
 
 def _begin(team: Team, writing: bool) -> sqlite3.Connection:
-    connection = _connect(team.database if writing or _exists(team.database) else ":memory:")
+    exists = _exists(team.database)
+    if writing and not exists:
+        locks.create(team.database)  # SQLite would let others read it
+    connection = _connect(team.database if writing or exists else ":memory:")
     try:
         connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
         version = connection.execute("PRAGMA user_version").fetchone()[0]

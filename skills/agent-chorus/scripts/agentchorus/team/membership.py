@@ -43,8 +43,8 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
                 "has retired, and only the operator brings it back" if namesake.retired else f"is {namesake.worktree}"
             )
             raise Refusal("conflict", f"lane {namesake.name} {where}", "Choose another name.")
-        # Whoever joins a launched lane after its process has gone is at work there, so its claims are no orphans.
-        token = mine.token if mine and mine.presence(team) == "running" else None
+        # A newcomer who joins a launched lane after its process has gone is at work there: no claim is an orphan.
+        token = mine.token if mine and (team.token or mine.presence(team) == "running") else None
         lane = enrol(ledger, name, here.top, mine.branch if mine else branch or f"lane/{name}", token, provider)
         ledger.caller = Caller(lane.name, lane)
         ledger.log("lane_joined", worktree=lane.worktree, branch=lane.branch)
@@ -65,10 +65,8 @@ def restore(team: Team, *, name: str) -> Change:
     path, branch = ensure_worktree(team, before.name)
 
     def change(ledger: Ledger) -> Result:
-        now = existing(ledger)
-        lane = enrol(
-            ledger, name, path, branch, now.token if now.replace(retired=False).presence(team) == "running" else None
-        )
+        now = existing(ledger).replace(retired=False)
+        lane = enrol(ledger, name, path, branch, now.token if now.presence(team) == "running" else None)
         ledger.log("lane_restored", lane=lane.name, worktree=path)
         return describe(lane)
 

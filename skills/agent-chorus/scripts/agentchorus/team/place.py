@@ -7,8 +7,8 @@ import os
 import time
 
 from ..errors import Refusal
-from ..store import repositories
-from ..store.files import list_folder
+from ..store import locks, repositories
+from ..store.files import list_folder, write_refusal
 from ..store.places import Places, WorkTree, find_work_tree, resolve
 from ..value import Value
 
@@ -42,6 +42,12 @@ class Team(Value):
 
     def lock(self, name: str) -> str:
         return os.path.join(self.folder, "locks", name)
+
+    def hold(self, name: str, *, patience: float, busy: str, remedy: str) -> locks.Lock:
+        try:
+            return locks.exclusive(self.lock(name), patience=patience, busy=busy, remedy=remedy)
+        except OSError as error:
+            raise write_refusal(error, self.places.store) from None
 
     def bell(self, name: str) -> str:
         return os.path.join(self.folder, "bells", name)

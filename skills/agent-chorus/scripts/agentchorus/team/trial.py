@@ -9,8 +9,6 @@ from contextlib import contextmanager
 
 from .. import git, process
 from ..errors import Refusal
-from ..store import locks
-from ..store.files import write_refusal
 from ..text import one_line, quote
 from ..value import Value
 from . import attribution, lanes, reports, settings, worktrees
@@ -71,13 +69,7 @@ def merged(team: Team, work: Candidate) -> Iterator[str]:
     """A scratch worktree at the merge commit. A conflict is a refusal."""
     folder = os.path.join(team.folder, f"trial-{work.caller.lower()}")
     busy = f"{work.caller} is trying another merge"
-    try:
-        lock = locks.exclusive(
-            team.lock(f"{work.caller.lower()}.trial"), patience=2, busy=busy, remedy="Let it finish."
-        )
-    except OSError as error:
-        raise write_refusal(error, team.places.store) from None
-    with lock:
+    with team.hold(f"{work.caller.lower()}.trial", patience=2, busy=busy, remedy="Let it finish."):
         _discard(team, folder)  # left by a run that was killed
         try:
             git.run(team.checkout, "worktree", "add", "-q", "--detach", folder, work.base)

@@ -31,7 +31,9 @@ def participants(result: Result) -> Iterator[str]:
 
 
 def top(result: Result) -> Iterator[str]:
-    rows: list[tuple[str, ...]] = [("LANE", "PROVIDER", "ACTIVITY", "EVENTS", "UNREAD", "OWNS", "REPORTED (A CLAIM)", "HOLDS")]
+    rows: list[tuple[str, ...]] = [
+        ("LANE", "PROVIDER", "ACTIVITY", "EVENTS", "UNREAD", "OWNS", "REPORTED (A CLAIM)", "HOLDS")
+    ]
     for lane in result["lanes"]:
         holds = some((held["key"] for held in lane["reservations"]), 3)
         cells = (lane["provider"], _activity(lane), lane["events"], lane["unread"], numbers(lane["issues"]))

@@ -1,0 +1,22 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("team_support")
+
+from team_support import Crew, Forge  # noqa: E402 (its assertions are only explained if it is registered first)
+
+
+@pytest.fixture
+def crew(world, monkeypatch):
+    # Operations that run in process start git with this process's environment.
+    for name in [name for name in os.environ if name.startswith(("GIT_", "XDG_", "GH_"))]:
+        monkeypatch.delenv(name)
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    return Crew(world)
+
+
+@pytest.fixture
+def forge(crew, monkeypatch):
+    return Forge(crew.world, monkeypatch)

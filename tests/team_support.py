@@ -1,0 +1,165 @@
+"""A team in a scratch world: real worktrees, reached through the real script or, which is quicker, in process."""
+
+import json
+import os
+import sqlite3
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from agentchorus.errors import Refusal
+from agentchorus.team import mail, membership, reports, status
+from agentchorus.team.place import locate
+from support import until
+
+
+def refusal(kind, operation, *args, **named):
+    """Call an operation that must be refused, and give the refusal's text."""
+    with pytest.raises(Refusal) as caught:
+        operation(*args, **named)
+    assert caught.value.kind == kind, caught.value
+    return str(caught.value)
+
+
+class Crew:
+    """`crew["ann"]` is the `Team` that lane's operations take. The lane joins when it is first named."""
+
+    def __init__(self, world):
+        self.world = world
+        self.skipped = 0  # seconds added to the clock, in process only
+        self.folders = {"operator": world.repo}
+        world.commit({"README.md": "A project.\n", "src/cache.py": "cache = {}\n", ".gitignore": "*.log\n"})
+
+    def __getitem__(self, name):
+        return self.at(self.folder(name))
+
+    @property
+    def operator(self):
+        return self["operator"]
+
+    def at(self, folder, **env):
+        return locate({**self.world.env, **env}, str(folder)).replace(clock=lambda: time.time() + self.skipped)
+
+    def worktree(self, name):
+        self.world.git("worktree", "add", "-q", "-b", f"lane/{name}", self.world.folder / name)
+        return self.world.folder / name
+
+    def folder(self, name):
+        if name not in self.folders:
+            self.folders[name] = self.worktree(name)
+            membership.join(self.at(self.folders[name]), name=name)
+        return self.folders[name]
+
+    def run(self, name, *args, **options):
+        return self.world.run("team", *args, cwd=self.folder(name), **options)
+
+    def refused(self, name, *args, **options):
+        return self.world.refused("team", *args, cwd=self.folder(name), **options)
+
+    def spawn(self, name, *args, **options):
+        return self.world.spawn("team", *args, cwd=self.folder(name), **options)
+
+    def launch(self, name):
+        """A launched lane, in which a shell stands in for the harness. Gives the launcher, with `token` and `child`."""
+        script = 'echo "$AGENT2AGENT_LANE $$ end"; exec sleep 600'
+        launcher = self.spawn("operator", "run", name, "--", "sh", "-c", script).wait_for(" end")
+        launcher.token, child, _ = launcher.out.split()
+        launcher.child = int(child)
+        self.folders[name] = self.world.folder / "project.lanes" / name
+        return launcher
+
+    def commit(self, name, files):
+        return self.world.commit(files, cwd=self.folder(name))
+
+    def ready(self, name, **named):
+        return reports.report(self[name], **{"state": "ready", "summary": "Done.", "evidence": "Tests pass.", **named})
+
+    def partial(self, name, **named):
+        return reports.report(self[name], state="partial", summary="Half.", remaining=["The rest."], **named)
+
+    def lane(self, name):
+        return next(lane for lane in status.participants(self.operator)["participants"] if lane["name"] == name)
+
+    def holds(self, name):
+        return [held["key"] for held in self.lane(name)["reservations"]]
+
+    def bodies(self, name):
+        return [message["body"] for message in mail.inbox(self[name])["messages"]]
+
+    def until_listening(self, name):
+        bells = self.operator.bell(name)
+        until(lambda: os.path.isdir(bells) and any("." not in bell for bell in os.listdir(bells)), "a listener")
+
+    def dump(self):
+        with closing(sqlite3.connect(self.operator.database)) as database:
+            return list(database.iterdump())
+
+
+# A stand-in. Its flags and fields are among those of the real gh, which test_forge.py checks where that is installed.
+GH_FLAGS = {
+    "issue list": ["--state", "--limit", "--json"],
+    "pr list": ["--head", "--state", "--json"],
+    "pr create": ["--base", "--head", "--title", "--body-file"],
+    "pr edit": ["--body-file"],
+}
+GH_FIELDS = {
+    "issue list": ["number", "title", "state", "labels", "milestone"],
+    "pr list": ["number", "url", "isCrossRepository"],
+}
+_GH = """\
+#!{python} -S
+import json, sys
+command, words, options = " ".join(sys.argv[1:3]), iter(sys.argv[3:]), {{}}
+for word in words:
+    flag, given, value = word.partition("=")
+    if word.isdigit():
+        options["number"] = int(word)
+    elif flag in {flags}[command]:
+        options[flag] = value if given else next(words)
+    else:
+        sys.exit("unknown flag: " + flag)
+state = json.load(open({path!r}))
+if state["failure"]:
+    sys.exit(state["failure"])
+if "--json" in options:
+    fields = options["--json"].split(",")
+    assert set(fields) <= set({fields}[command])
+    pulls = [pull for pull in state["pulls"] if pull["--head"] == options.get("--head")]
+    items = state["issues"] if command == "issue list" else pulls
+    print(json.dumps([{{field: item[field] for field in fields}} for item in items]))
+    sys.exit()
+if command == "pr create":
+    number = len(state["pulls"]) + 1
+    url = "https://forge.invalid/pull/%d" % number
+    state["pulls"].append(dict(options, number=number, url=url, isCrossRepository=False))
+pull = state["pulls"][options.get("number", 0) - 1]
+pull["body"] = sys.stdin.read()
+json.dump(state, open({path!r}, "w"))
+print(pull["url"])
+"""
+
+
+class Forge:
+    """A stand-in for `gh` on PATH, and a bare repository as `origin`."""
+
+    def __init__(self, world, monkeypatch):
+        self._state, self.origin, programs = world.folder / "gh.json", world.folder / "origin.git", world.folder / "bin"
+        self._state.write_text(json.dumps({"issues": [], "pulls": [], "failure": None}))
+        programs.mkdir()
+        (programs / "gh").write_text(
+            _GH.format(python=sys.executable, path=str(self._state), flags=GH_FLAGS, fields=GH_FIELDS)
+        )
+        (programs / "gh").chmod(0o755)
+        world.env["PATH"] = f"{programs}:{world.env['PATH']}"
+        monkeypatch.setenv("PATH", world.env["PATH"])
+        world.git("init", "-q", "--bare", self.origin)
+        world.git("remote", "add", "origin", self.origin)
+
+    def set(self, **changes):
+        self._state.write_text(json.dumps({**json.loads(self._state.read_text()), **changes}))
+
+    @property
+    def pulls(self):
+        return json.loads(self._state.read_text())["pulls"]
