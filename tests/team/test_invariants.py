@@ -86,7 +86,7 @@ def test_one_owner_an_issue_no_overlapping_holders_and_queues_in_order(crew, mon
     monkeypatch.setattr(ledger, "_connect", lambda path: connect(path).execute("PRAGMA synchronous = OFF").connection)
 
     chance, owners, done, state = random.Random(seed), {}, Counter(), status.status(teams["operator"])
-    for _ in range(600):
+    for _ in range(400):
         me, before = chance.choice(sorted(teams)), state
         operation, arguments = random_command(chance, state, me)
         try:

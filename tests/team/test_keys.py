@@ -18,9 +18,9 @@ def top(tmp_path):
 
 
 def test_keys_conflict_where_they_could_mean_the_same_file(top):
-    clashing = """src src/cache.py | src/ src/*.py | src/*.py src/c* | **/*.py src/new/ | . Makefile | alias/cache.py src
+    clashing = """src src/cache.py | src/ src/*.py | src/*.py src/c* | **/*.py src/new/ | . Makefile
         | src/v1.2 src/**/*.c | new new/a.py | new.d new.d/a | src/* src/deep/a.py
-        | src/[a-f]*.py src/[e-z]*.py
+        | src/[a-f]*.py src/[e-z]*.py | alias/cache.py src
         | app/[id]/page.tsx app/[id] | app/[id]/page.tsx app/*/page.tsx | port:5432 port:5432 | a?.c ?b.c"""
     apart = """src srcs | src/a.py src/b.py | src/*.py src/*.md | src/**/*.py src/**/*.md | *.md src | **/*.py Makefile
         | src/*.py src/deep/a.py | [a-d]*.py [e-z]*.py | [!a].c a.c | port:5432 port:54321 | port:* port:1 | . port:1"""

@@ -56,6 +56,16 @@ def test_no_flag_or_variable_acts_as_another_lane_or_as_the_operator(crew):
         assert "operator's" in refusal("forbidden", operation, crew["bob"], **named)
 
 
+def test_a_lane_inside_the_main_checkout_neither_dirties_it_nor_becomes_the_operator_when_it_goes(crew):
+    nested = crew.folders["ann"] = crew.world.repo / "lanes/ann"
+    crew.world.git("worktree", "add", "-q", nested)
+    join(crew["ann"], name="ann")
+    crew.commit("ann", {"a": "a"})
+    assert merging.merge(crew.operator, name="ann", env={})["merged"]
+    assert retire(crew["ann"])["worktree_removed"]
+    refusal("forbidden", policy.set_gate, crew.at(nested), command="true")
+
+
 def test_a_launched_lanes_token_is_refused_elsewhere(crew):
     token = {"AGENT2AGENT_LANE": crew.launch("ann").token}
     assert claim(crew.at(crew.folder("ann"), **token), number=1)["owner"] == "ann"

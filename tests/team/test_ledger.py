@@ -143,7 +143,7 @@ def test_a_newer_or_damaged_database_is_refused_and_left_alone(crew):
     with closing(sqlite3.connect(crew.operator.database)) as database:
         database.execute("PRAGMA user_version = 99")
     assert "schema version 99" in crew.refused("ann", "issue", "claim", 2)
-    assert "upgrade" in health.faults(crew.operator)[0].command
+    assert "newer copy" in health.faults(crew.operator)[0].cause
     with open(crew.operator.database, "wb") as file:
         file.write(b"not a database" * 100)
     assert f"{crew.operator.database} is damaged" in crew.refused("ann", "status")

@@ -107,7 +107,8 @@ def test_a_wait_ends_on_mail_in_its_thread_or_on_its_own_deadline(crew):
     reply = send(crew, "bob", "ann", reply_to=question)
     assert ids(waiter.finish().json) == [reply]
     assert crew.run("ann", "mail", "wait", "--after", reply, "--timeout", 0.01, code=3).value("DECISION") == "timeout"
-    send(crew, "bob", "operator", ack_within=0.2, thread="late")
+    send(crew, "bob", "operator", ack_within=60, thread="late")
+    crew.skipped = 61
     assert "came back" in waiting.wait(crew["bob"], thread="late")["messages"][0]["body"]
 
 

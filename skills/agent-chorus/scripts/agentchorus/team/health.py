@@ -29,7 +29,7 @@ def faults(team: Team) -> list[Fault]:
         return read(team.replace(here=None), _faults)
     except Refusal as refusal:
         if "schema_version" in refusal.details:
-            return [Fault(refusal.cause, "pip install --upgrade agent-chorus")]
+            return [Fault(f"{refusal.cause}; install the newer copy that wrote it", "agent-chorus install")]
         if refusal.kind == "damaged":
             return [Fault(refusal.cause, _set_aside(team))]
         return [Fault(refusal.cause, "agent-chorus team status")]  # outside a sandbox, it undoes a killed write

@@ -64,7 +64,8 @@ def locate(env: Mapping[str, str], cwd: str, root: str | None = None, store: str
             "Run this in your lane's worktree or in the main checkout. If your worktree is gone, add --root CHECKOUT.",
         )
     git_folder, here = places.repository.git_folder, find_work_tree(cwd)
-    if here and here.git_folder != git_folder:
+    # A worktree that stood inside the main checkout, and has gone, must not leave its caller as the operator.
+    if here and (here.git_folder != git_folder or not os.path.isdir(cwd)):
         here = None
     return Team(places, _folder(places, git_folder), git_folder, os.path.realpath(cwd), here, token, time.time)
 
