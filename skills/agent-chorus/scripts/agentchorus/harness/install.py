@@ -1,0 +1,202 @@
+"""Fit the skills, the store and the hook into each harness, or take them out again."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from ..errors import Refusal
+from ..store import catalog, places
+from ..store.files import make_folders
+from ..value import Value
+from . import skills
+from .config import files, settings
+from .config.brackets import Uncertain
+from .config.settings import Setting
+from .layouts import SKILL, TITLES, Layout, lasting_python, layouts
+from .ledger import Entry, Ledger
+
+PURPOSES = {"grant": "the store's grant", "hook": "the hook", "mcp": "the MCP server"}
+
+
+class Step(Value):
+    harness: str | None  # None: it is for all of them
+    outcome: str  # changed, unchanged, failed, or todo for the user
+    detail: str
+    path: str | None = None
+    backup: str | None = None
+    lines: tuple[str, ...] = ()  # to add, or to remove, by hand
+
+
+class Installer:
+    """With `dry_run`, it gives the same steps and writes nothing."""
+
+    def __init__(self, env: Mapping[str, str], cwd: str, *, dry_run: bool) -> None:
+        self._env, self._cwd, self._dry_run = env, cwd, dry_run
+        self._layouts = layouts(env)
+        self._ledger = Ledger(places.config_file(env, cwd))
+        self._python = lasting_python()
+
+    def install(self, names: Sequence[str], here: places.Places, *, mcp: bool) -> Iterator[Step]:
+        chosen = [self._layouts[name] for name in dict.fromkeys(names)] or self._found()
+        available = skills.available()
+        stores, step = self._settle_store(here)
+        yield step
+        served: set[str] = set()
+        for layout in chosen:
+            if layout.name not in self._ledger.harnesses:
+                self._ledger.harnesses.append(layout.name)
+            steps = [] if layout.skills in served else [self._place(layout, skill) for skill in available]
+            served.add(layout.skills)
+            wanted = [*(grant for store in stores for grant in layout.grant(store)), layout.hook(self._python)]
+            if mcp or any(it.harness == layout.name and it.setting.purpose == "mcp" for it in self._ledger.entries):
+                wanted.append(layout.mcp(self._python))
+            steps += self._edit_files(layout, wanted)
+            yield from steps
+            yield from _left_to_the_user(layout, steps)
+
+    def uninstall(self, names: Sequence[str]) -> Iterator[Step]:
+        leaving = [self._layouts[name] for name in dict.fromkeys(names or self._layouts)]
+        self._ledger.harnesses = [name for name in self._ledger.harnesses if names and name not in names]
+        # Codex and Gemini CLI read one skill folder, and some people link Claude Code's to it.
+        shelves = {name: os.path.realpath(layout.skills) for name, layout in self._layouts.items()}
+        spared = {shelves.get(name) for name in self._ledger.harnesses}
+        for layout in leaving:
+            yield from self._edit_files(layout, [])
+            for folder in [] if shelves[layout.name] in spared else skills.placed(layout.skills):
+                backup = None if self._dry_run else skills.take_away(folder)
+                yield Step(layout.name, "changed", "remove the skill", folder, backup)
+            spared.add(shelves[layout.name])
+        if not self._dry_run:
+            for folder in sorted(self._ledger.created, reverse=True):
+                with suppress(OSError):
+                    os.rmdir(folder)
+            self._ledger.created = list(filter(os.path.lexists, self._ledger.created))
+            self._ledger.save()
+
+    def _found(self) -> list[Layout]:
+        if found := [layout for layout in self._layouts.values() if layout.is_found(self._env)]:
+            return found
+        cause = "no harness was found: no claude, codex or gemini on PATH, and none of their folders"
+        raise Refusal("not-found", cause, "Install one first, or name it: `install --harness claude`.")
+
+    def _settle_store(self, here: places.Places) -> tuple[list[str], Step]:
+        """The stores to grant: the user's, and another if --store or AGENT2AGENT_HOME names one."""
+        configured = places.configured_store(here.config_file, self._env)
+        pinned = [here.store] if here.store_is_pinned else []
+        data = self._env.get("XDG_DATA_HOME", "")
+        default = places.absolute(f"{data if data.startswith('/') else '~/.local/share'}/{SKILL}", self._env, "/")
+        store = configured or next(iter(pinned), default)
+        places.check_store(store, here.repository)
+        stores = list(dict.fromkeys([store, *pinned]))
+        is_ready = configured and all(map(os.path.isdir, stores))
+        if not self._dry_run:
+            if not configured:
+                places.configure_store(store, self._env, self._cwd, here.root)
+            for folder in stores:
+                make_folders(folder)  # a sandbox grants only a folder that exists
+            if os.path.isdir(earlier := places.default_store(here.checkout)):
+                catalog.remember_store(here.replace(store=earlier))
+        if is_ready:
+            return stores, Step(None, "unchanged", "the store", store)
+        return stores, Step(None, "changed", "create the store" if configured else "create and save the store", store)
+
+    def _place(self, layout: Layout, skill: skills.Skill) -> Step:
+        folder = f"{layout.skills}/{skill.name}"
+        try:
+            found = skills.condition(folder, skill)
+            verb = {"missing": "place", "ours": "update"}.get(found, "back up what is there, and place")
+            step = Step(layout.name, "changed", f"{verb} the skill", folder)
+            if found == "current":
+                step = Step(layout.name, "unchanged", "the skill", folder)
+            if self._dry_run:
+                return step
+            self._ledger.note_missing(layout.skills)
+            self._ledger.save()
+            backup = None if found == "current" else skills.place(skill, folder)
+        except OSError as error:
+            return Step(layout.name, "failed", f"cannot place the skill ({error.strerror or error})", folder)
+        if skill.name == SKILL:  # its text has agents run `python3`, which may be another version
+            on_path = shutil.which("python3", path=self._env.get("PATH", ""))
+            skills.compile_code(folder, [self._python, on_path or self._python])
+        return step.replace(backup=backup)
+
+    def _edit_files(self, layout: Layout, wanted: list[Setting]) -> list[Step]:
+        """Have the harness's files hold the wanted settings, and none of our earlier ones that those replace."""
+        recorded = [entry for entry in self._ledger.entries if entry.harness == layout.name]
+        # An earlier store stays granted for as long as anything is: discussions may be open in it.
+        unwanted = [
+            it for it in recorded if it.setting not in wanted and not (wanted and it.setting.purpose == "grant")
+        ]
+        steps = []
+        for file in dict.fromkeys(setting.file for setting in (*wanted, *(entry.setting for entry in unwanted))):
+            adding, dropping = (
+                [it for it in wanted if it.file == file],
+                [it for it in unwanted if it.setting.file == file],
+            )
+            try:
+                steps.append(self._edit(layout.name, file, adding, dropping))
+            except Uncertain as why:
+                by_hand = adding or [entry.setting for entry in dropping]
+                detail = f"left as it is ({why}); {'merge in' if adding else 'remove'} these lines yourself"
+                steps.append(Step(layout.name, "failed", detail, file, lines=_lines(by_hand)))
+        return steps
+
+    def _edit(self, harness: str, file: str, adding: list[Setting], dropping: list[Entry]) -> Step:
+        before = text = files.load(file)
+        removed, entries = [], []
+        for entry in reversed(dropping):
+            if settings.is_present(text, entry.setting):
+                text = settings.removed(text, entry.setting, entry.keys_found)
+                removed.append(entry.setting)
+        for setting in adding:
+            if not settings.is_present(text, setting):
+                text, keys_found = settings.added(text, setting)
+                entries.append(Entry(harness, setting, keys_found))
+        if text != before:
+            files.require_writable(file)
+        backup = None if self._dry_run else self._commit(file, before, text, entries, dropping)
+        changes = (("remove", removed), ("add", [entry.setting for entry in entries]))
+        if detail := "; ".join(f"{verb} {_named(changed)}" for verb, changed in changes if changed):
+            return Step(harness, "changed", detail, file, backup)
+        return Step(harness, "unchanged", _named(adding) or "nothing of ours is left", file)
+
+    def _commit(self, file: str, before: str, after: str, entries: list[Entry], dropped: list[Entry]) -> str | None:
+        ledger, backup = self._ledger, None
+        # Recorded first: an entry for a setting that never got in does no harm, but a setting without one would stay.
+        ledger.entries = [it for it in ledger.entries if all(it.setting != new.setting for new in entries)] + entries
+        ledger.note_missing(file)
+        ledger.save()
+        if file in ledger.created and after.strip() in ("", "{}") and not os.path.islink(file):
+            with suppress(FileNotFoundError):
+                os.unlink(file)
+        elif after != before:
+            backup = files.save(file, before, after)
+        ledger.entries = [entry for entry in ledger.entries if entry not in dropped]
+        ledger.save()
+        return backup
+
+
+def _named(changed: Sequence[Setting]) -> str:
+    return " and ".join(dict.fromkeys(PURPOSES.get(setting.purpose, setting.purpose) for setting in changed))
+
+
+def _lines(by_hand: Sequence[Setting]) -> tuple[str, ...]:
+    text = ""
+    for setting in by_hand:
+        text = text if settings.is_present(text, setting) else settings.added(text, setting)[0]
+    return tuple(text.splitlines())
+
+
+def _left_to_the_user(layout: Layout, steps: Sequence[Step]) -> Iterator[Step]:
+    changed = {step.path for step in steps if step.outcome == "changed"}
+    if changed:
+        yield Step(layout.name, "todo", f"restart {TITLES[layout.name]} if it is running")
+    if layout.name == "codex" and layout.hook_file in changed:
+        yield Step(
+            layout.name, "todo", "trust the two hooks when Codex asks, or under /hooks; until then it skips them"
+        )
+    if layout.name == "gemini" and changed:
+        yield Step(layout.name, "todo", "leave its sandbox off: no setting lets that write the store")

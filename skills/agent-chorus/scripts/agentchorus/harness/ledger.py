@@ -1,0 +1,61 @@
+"""What `install` has added, so that `--uninstall` takes out that and nothing that was there before."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from ..errors import Refusal
+from ..store.files import make_folders, read_bytes, remove, replace_file
+from ..value import Value
+from .config.settings import Setting
+
+_VERSION = 1
+
+
+class Entry(Value):
+    harness: str
+    setting: Setting
+    keys_found: int  # how many of the setting's keys the file already had
+
+
+class Ledger:
+    def __init__(self, config_file: str) -> None:
+        self.path = os.path.join(os.path.dirname(config_file), "agent-chorus-install.json")
+        self.harnesses: list[str] = []
+        self.entries: list[Entry] = []
+        self.created: list[str] = []  # files and folders, to remove once they are empty again
+        try:
+            self._load(read_bytes(self.path))
+        except FileNotFoundError:
+            return
+        except (ValueError, KeyError, TypeError, RecursionError):
+            cause = f"the record of what was installed, {self.path}, is damaged or from a later version"
+            remedy = "Use that version, or move the file away; `--uninstall` will then leave earlier settings in place."
+            raise Refusal("damaged", cause, remedy) from None
+
+    def note_missing(self, path: str) -> None:
+        """Call this before making `path`."""
+        while not os.path.lexists(path):
+            if path not in self.created:
+                self.created.append(path)
+            path = os.path.dirname(path)
+
+    def save(self) -> None:
+        if not (self.harnesses or self.entries):
+            remove(self.path)
+            return
+        settings = [{"harness": it.harness, "keys_found": it.keys_found, **vars(it.setting)} for it in self.entries]
+        stored = {"version": _VERSION, "harnesses": self.harnesses, "settings": settings, "created": self.created}
+        make_folders(os.path.dirname(self.path))
+        replace_file(self.path, [json.dumps(stored, indent=2).encode() + b"\n"])
+
+    def _load(self, content: bytes) -> None:
+        stored = json.loads(content)
+        if stored["version"] != _VERSION:
+            raise ValueError
+        self.harnesses, self.created = list(map(str, stored["harnesses"])), list(map(str, stored["created"]))
+        for it in stored["settings"]:
+            keys = tuple(map(str, it["keys"]))
+            setting = Setting(it["purpose"], str(it["file"]), it["syntax"], keys, it["value"], it["is_item"])
+            self.entries.append(Entry(it["harness"], setting, int(it["keys_found"])))
