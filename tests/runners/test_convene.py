@@ -121,6 +121,7 @@ def test_independent_answers_are_composed_at_once_held_back_and_written_together
         agent2=[{"say": CLOSE, "after": all_running}, CLOSE],
         agent3=[{"say": "Mine is mkdir.", "after": ["go"]}],
     )
+    world.env["AGENT2AGENT_TELEMETRY"] = "1"
     running = world.spawn(*convene, "--seat", "cmd:seat", "--seat", "claude", "--seat", "codex", "--independent")
     running.wait_for("ANSWERED: agent1").wait_for("ANSWERED: agent2")
     assert not any(b"mmap" in content for content in snapshot(world.store).values() if content)
@@ -136,6 +137,7 @@ def test_independent_answers_are_composed_at_once_held_back_and_written_together
         ("agent2", "close", 5, False),
     ]
     assert turns[4]["body"] == "Mine is mmap."
+    assert (discussion_in(world).runtime / "telemetry.jsonl").read_text().count('"turn": 5,') == 1
     assert [re.findall(r"(?m)^Turn (\d)", prompt) for prompt in seats.prompts("agent2")] == [["1"], ["2", "4", "5"]]
 
 

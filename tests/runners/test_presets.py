@@ -129,13 +129,23 @@ def test_an_answer_routed_to_itself_or_to_nobody_goes_round_the_ring(world, seat
     assert [(turn["body"], turn["next"]) for turn in talk.turns()[1:]] == [("My view.", "agent3")]
 
 
-def test_a_close_over_an_unread_steer_is_asked_for_again_with_the_steer(talk, seats):
+@pytest.mark.parametrize("act", [("steer", "--message"), ("invite", "--agent", 3, "--reason")])
+def test_a_close_over_the_operators_unread_turn_is_asked_for_again_with_that_turn(talk, seats, act):
     revised = CLOSE.replace("Use flock.", "Use fcntl.")
     seats.script(agent2=[{"say": CLOSE, "after": ["go"]}, revised])
     running = talk.spawn("drive", "--agent", 2, "--post-output", "--", "seat")
     seats.running("agent2")
-    talk.run("steer", "--message", "It must work on NFS.")
+    talk.run(*act, "It must work on NFS.")
     seats.release()
     assert running.finish().value("DECISION") == "closed"
     assert "> It must work on NFS." in seats.prompts("agent2")[1] and "> Use flock." in seats.prompts("agent2")[1]
     assert talk.turns()[-1]["body"] == revised
+
+
+def test_prompts_and_the_subject_are_utf8_in_an_ascii_locale(world, seats):
+    talk = world.start(subject="どの鍵?")
+    seats.script(agent2=["鍵なし。"])
+    drive(talk, "codex", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
+    [call] = seats.calls("agent2")
+    assert call["env"]["AGENT2AGENT_SUBJECT"].encode(errors="surrogateescape") == "どの鍵?".encode()
+    assert "どの鍵?" in call["prompt"] and talk.turns()[-1]["body"] == "鍵なし。"

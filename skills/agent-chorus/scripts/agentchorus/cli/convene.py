@@ -17,7 +17,7 @@ from ..discussion.header import Header
 from ..discussion.independent import is_due, require_possible
 from ..discussion.invitations import invitation
 from ..discussion.opening import DEFAULT_TURN_LIMIT
-from ..discussion.seats import seat_name
+from ..discussion.seats import NOBODY, seat_name
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..harness.presets import PRESETS
@@ -58,11 +58,14 @@ def run(call: Call) -> int:
     resume = _resume_command(call, relay)
     way_back = f"The discussion, #{relay.id}, is still open. To carry on:\nRESUME: {resume}"
     try:
-        console.say(*_opening_lines(call, relay, players))
+        show_progress(call, "\n".join(_opening_lines(call, relay, players)))
         ending = convene(relay, players, _reporter(call), independent=args.independent, timeout=args.timeout or None)
     except Refusal as refusal:
         remedy = f"{refusal.remedy}\n{way_back}"
         raise Refusal(refusal.kind, refusal.cause, remedy, id=relay.id, resume=resume) from None
+    except OSError as error:
+        remedy = f"Check the disk and the temporary folder.\n{way_back}"
+        raise Refusal("io", f"a seat could not be run: {error}", remedy, id=relay.id, resume=resume) from None
     except KeyboardInterrupt:
         console.note(f"agent-chorus: interrupted. {way_back}")
         console.result({"error": "interrupted", "message": "interrupted.", "id": relay.id, "resume": resume}, ())
@@ -135,14 +138,17 @@ def _resume_command(call: Call, relay: LocalRelay) -> str:
 
 def _reporter(call: Call) -> Reporter:
     def show_turn(turn: Turn) -> None:
-        if turn.record.next != "none":  # the last is printed with the ending
-            call.console.say("", *_turn_lines(turn), "")
+        if turn.record.next != NOBODY:  # the last is printed with the ending
+            show_progress(call, "\n".join(["", *_turn_lines(turn), ""]))
+
+    def show_answered(seat: str) -> None:
+        show_progress(call, f"ANSWERED: {seat}, held until all are in")
 
     def show_absence(header: Header) -> None:
         waiting = f"WAITING: {header.next} holds the turn and has no --seat. Give an agent this, or `steer` past it:"
         show_progress(call, f"{waiting}\n{invitation(header, header.next)}")
 
-    return Reporter(show_turn, lambda seat: call.console.say(f"ANSWERED: {seat}, held until all are in"), show_absence)
+    return Reporter(show_turn, show_answered, show_absence)
 
 
 def _opening_lines(call: Call, relay: LocalRelay, players: Sequence[Player]) -> Iterator[str]:

@@ -21,7 +21,6 @@ def post_round(context: Context, location: Location, answers: Mapping[str, str])
     if context.telemetry:
         from . import measuring
 
-        for number in numbers:
-            measuring.turn_written(context, location, written.transcript, number)
+        measuring.turn_written(context, location, written.transcript, numbers[0])
     receipts = [receipt_for(context, location, written.transcript, number) for number in numbers]
     return [*receipts[:-1], receipts[-1].replace(warnings=written.warnings)]

@@ -96,7 +96,7 @@ class Player:
             "AGENT2AGENT_AGENT": str(seat_number(self.seat)),
             "AGENT2AGENT_MEMBER": self.seat,
             "AGENT2AGENT_RELAY_FILE": state.path,
-            "AGENT2AGENT_SUBJECT": state.header.subject,
+            "AGENT2AGENT_SUBJECT": os.fsdecode(state.header.subject.encode()),  # UTF-8, whatever the locale
             DRIVEN_VARIABLE: "1",
         }
 
@@ -104,7 +104,7 @@ class Player:
         """Run the program on the turns in `reading`, or on those of them that its conversation has not had."""
         preset, state = self.program.preset, reading.state
         if preset is None:
-            prompt = os.fsencode(answering_prompt(state, self.seat, reading.turns, task, resumed=False))
+            prompt = answering_prompt(state, self.seat, reading.turns, task, resumed=False).encode()
             cwd, env = self.stage.cwd, self.environment(state)
             ran = capture(self.program.command, cwd, env, prompt, limit=MAX_INPUT_BYTES, quiet=False, check=check)
             return Answer(ran.output, exit_failure("the turn command", ran.status))
@@ -126,7 +126,7 @@ class Player:
     def _ask_harness(self, preset: Preset, reading: Reading, task: str, check: Callable[[], None]) -> Answer:
         earlier, cwd, state = self._conversation, self.stage.cwd, reading.state
         turns = earlier.unseen(reading.turns) if earlier else reading.turns
-        prompt = os.fsencode(preset.disarm(answering_prompt(state, self.seat, turns, task, resumed=bool(earlier))))
+        prompt = preset.disarm(answering_prompt(state, self.seat, turns, task, resumed=bool(earlier))).encode()
         settings = self.program.settings.replace(outside_git=find_work_tree(cwd) is None)
         command = preset.command(settings, earlier.session if earlier else "")
         self.stage.on_command(self.seat, command)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import os
 import time
 from collections.abc import Callable
 
@@ -38,7 +37,7 @@ def sent_turn(player: Player, state: State, deadline: Deadline, on_output: Calla
         player.program.command,
         cwd=player.stage.cwd,
         env=player.environment(state),
-        stdin=os.fsencode(sending_prompt(state, player.seat)),
+        stdin=sending_prompt(state, player.seat).encode(errors="surrogateescape"),  # it holds a path
         on_output=echo.take,
         timeout=deadline.remaining(),
     )

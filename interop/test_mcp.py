@@ -1,0 +1,99 @@
+"""`mcp`, with the official Python SDK's client and with real harnesses."""
+
+import asyncio
+import re
+
+import pytest
+
+from mcp import Client, StdioServerParameters
+from scripted_model import Tool
+from support import CLOSE, PACKET, PATIENCE, until
+
+TOOLS = ["start", "join", "read", "send", "wait", "extend", "close", "status"]
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result
+    return result.content[0].text
+
+
+def test_two_clients_of_the_official_sdk_complete_a_discussion(world):
+    program, *arguments = [*world.command, "mcp"]
+    server = StdioServerParameters(command=program, args=arguments, env=world.env, cwd=world.repo)
+
+    async def doorbell_shows(client, discussion, state):
+        while f"DOORBELL agent1: {state}" not in await call(client, "status", id=discussion):
+            await asyncio.sleep(0.01)
+
+    async def discuss():
+        async with Client(server) as one, Client(server) as two:
+            assert [tool.name for tool in (await one.list_tools()).tools] == TOOLS
+            started = await call(one, "start", subject="Which lock?", packet=PACKET, protocol="review")
+            discussion = re.search(r"#(\d{6})", started)[1]
+            assert "ROLE: Reviewer" in await call(two, "join", invitation=started.splitlines()[-1], lab="SDK")
+            assert (await two.call_tool("send", {"id": discussion, "agent": 2, "label": "Ship"})).is_error
+
+            abandoned = asyncio.create_task(call(one, "send", id=discussion, agent=1, message="A patch.", wait=True))
+            assert "> A patch." in await call(two, "wait", id=discussion, agent=2)
+            await doorbell_shows(one, discussion, "armed")
+            abandoned.cancel()
+            await doorbell_shows(one, discussion, "not observed")
+
+            reviewing = asyncio.create_task(call(two, "send", id=discussion, agent=2, label="Ship", wait=True))
+            assert "[move Ship]" in await call(one, "wait", id=discussion, agent=1)
+            assert "PROTOCOL-OUTCOME: Ship" in await call(one, "close", id=discussion, agent=1, message=CLOSE)
+            assert (await reviewing).endswith("DECISION: closed")
+
+    asyncio.run(asyncio.wait_for(discuss(), PATIENCE))
+
+
+def tool(harness, name, **arguments):
+    """A call of one of the server's tools, under the name that the harness gives it."""
+    if harness == "codex":
+        return Tool(name, arguments, namespace="mcp__agent_chorus")
+    return Tool({"claude": "mcp__agent-chorus__", "gemini": "mcp_agent-chorus_"}[harness] + name, arguments)
+
+
+HEADLESS = {
+    "claude": ["claude", "-p", "--allowedTools=mcp__agent-chorus"],
+    "codex": ["codex", "exec"],
+    "gemini": ["gemini", "--allowed-mcp-server-names=agent-chorus"],
+}
+REGISTER = {
+    "claude": ["claude", "mcp", "add", "-s", "user", "agent-chorus", "--"],
+    "codex": ["codex", "mcp", "add", "agent-chorus", "--"],
+    "gemini": ["gemini", "mcp", "add", "-s", "user", "--trust", "agent-chorus"],
+}
+
+
+@pytest.mark.parametrize("peer", ["codex", "gemini"])
+def test_claude_code_and_another_harness_complete_a_discussion_with_no_folder_granted(rig, peer):
+    for harness in ("claude", peer):
+        rig.execute([*REGISTER[harness], *rig.command, "mcp"])
+    invitations = []
+
+    def starter(_request):
+        request = yield tool("claude", "start", subject="Which lock?", packet=PACKET, lab="Anthropic")
+        invitations.append(re.search(r"(?m)^Join XYZ.*", request.output)[0])
+        seat = {"id": re.search(r"#(\d{6})", request.output)[1], "agent": 1}
+        request = yield tool("claude", "wait", **seat)
+        assert "> Use flock." in request.output and "DECISION: take-turn" in request.output
+        request = yield tool("claude", "close", **seat, message=CLOSE)
+        assert "Closed XYZ AgentChorus" in request.output
+        yield "We chose flock."
+
+    def guest(_request):
+        seat = {"id": re.search(r"#(\d{6})", invitations[0])[1], "agent": 2}
+        request = yield tool(peer, "join", invitation=invitations[0], model=peer)
+        assert "> Choose a lock for the cache." in request.output
+        request = yield tool(peer, "send", **seat, message="Use flock.", wait=True)
+        assert "RECEIPT: agent2 wrote turn 2" in request.output and "DECISION: closed" in request.output
+        yield "It is closed."
+
+    rig.model.play("claude", starter)
+    rig.model.play(peer, guest)
+    starting = rig.spawn("--", "Ask for a second opinion.", command=HEADLESS["claude"])
+    until(lambda: rig.check_scripts() or invitations, "the invitation")
+    assert "It is closed." in rig.execute(HEADLESS[peer], stdin=invitations[0]).out
+    assert "We chose flock." in starting.finish().out

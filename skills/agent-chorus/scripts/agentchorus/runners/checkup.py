@@ -1,0 +1,191 @@
+"""What `doctor` checks. No check changes anything, and each fault comes with one command that mends it.
+
+To add a check, write a function from a `Setting` to findings, and name it in `CHECKS`.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import platform
+import shlex
+import shutil
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import count as numbers
+
+from .. import git
+from ..discussion.coherence import contradiction, misrouting
+from ..discussion.header import Damage
+from ..discussion.transcript import Transcript
+from ..errors import Refusal
+from ..harness import health
+from ..harness.health import Finding
+from ..relay.context import context_for
+from ..relay.listing import Unreadable, gather, status_of
+from ..store.catalog import Location
+from ..store.places import DEFAULT_STORE_NAME, SCRIPT, Places, absolute, default_store, find_work_tree, resolve
+from ..text import count, one_line
+from ..value import Value
+
+_OLDEST_PYTHON = (3, 9)
+_INSTALLERS = {
+    "xcode-select": "xcode-select --install",
+    "apt-get": "sudo apt-get install {}",
+    "dnf": "sudo dnf install {}",
+    "pacman": "sudo pacman -S {}",
+    "apk": "sudo apk add {}",
+    "zypper": "sudo zypper install {}",
+}
+_VARIABLES = ("AGENT2AGENT_ROOT", "AGENT2AGENT_HOME", "AGENT2AGENT_CONFIG", "AGENT2AGENT_STALE_AFTER")
+
+
+class Setting(Value):
+    env: Mapping[str, str]
+    cwd: str
+    places: Places | None  # None if the settings lead nowhere
+    refusal: Refusal | None = None  # why they do not
+
+
+def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None) -> list[Finding]:
+    try:
+        setting = Setting(env, cwd, context_for(resolve(env, cwd, root, store), env).places)
+    except Refusal as refusal:
+        if root is not None or store is not None:  # as likely a slip in this command as a fault of the set-up
+            raise
+        setting = Setting(env, cwd, None, refusal)
+    return [finding for check in CHECKS for finding in check(setting)]
+
+
+def _python(setting: Setting) -> Iterator[Finding]:
+    detail = f"{platform.python_version()} at {sys.executable}"
+    if sys.version_info >= _OLDEST_PYTHON:
+        yield Finding("python", True, detail)
+    else:
+        yield Finding("python", False, f"{detail} is too old", _install_command("python3", setting))
+
+
+def _git(setting: Setting) -> Iterator[Finding]:
+    try:
+        yield Finding("git", True, one_line(git.run("/", "--version")).removeprefix("git version "))
+    except Refusal as refusal:
+        yield Finding("git", False, refusal.cause, _install_command("git", setting))
+
+
+def _store_place(setting: Setting) -> Iterator[Finding]:
+    if setting.places:
+        store = setting.places.store
+        yield Finding("store", True, store if os.path.isdir(store) else f"{store}, which the first `start` will create")
+        return
+    named = [name for name in _VARIABLES if name in setting.env and name in str(setting.refusal)]
+    tree = find_work_tree(setting.cwd)
+    fix = f"unset {named[0]}" if named else _move_store(setting, default_store(tree.checkout if tree else setting.cwd))
+    yield Finding("store", False, setting.refusal.cause if setting.refusal else "", fix)
+
+
+def _store_privacy(setting: Setting) -> Iterator[Finding]:
+    if not setting.places or not os.path.isdir(store := setting.places.store):
+        return
+    mode = stat.S_IMODE(os.stat(store).st_mode)
+    if mode & 0o077:
+        detail = f"mode {mode:o} lets other users into {store}"
+        yield Finding("store permissions", False, detail, shlex.join(["chmod", "go-rwx", store]))
+    else:
+        yield Finding("store permissions", True, f"mode {mode:o}: its owner alone")
+
+
+def _store_writing(setting: Setting) -> Iterator[Finding]:
+    if not setting.places:
+        return
+    folder = store = setting.places.store
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    if not (obstacle := _obstacle_to_writing(folder)):
+        yield Finding("store writable", True, "yes, from here")
+        return
+    status, detail = os.stat(folder), f"cannot write to {folder}: {os.strerror(obstacle)}"
+    is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+    if is_own and status.st_mode & 0o700 == 0o700:  # the permissions allow it, so something else does not
+        detail, fix = f"{detail}; if this is a sandbox, run the fix outside it", _own_command("install")
+    elif is_own and folder == store:
+        fix = shlex.join(["chmod", "u+rwx", store])
+    else:
+        fix = _move_store(setting, absolute(f"~/{DEFAULT_STORE_NAME}", setting.env, setting.cwd))
+    yield Finding("store writable", False, detail, fix)
+
+
+def _harnesses(setting: Setting) -> Iterable[Finding]:
+    return health.faults(setting.env)
+
+
+def _transcripts(setting: Setting) -> Iterator[Finding]:
+    if not setting.places:
+        return
+    context = context_for(setting.places, setting.env)
+
+    def review(location: Location, transcript: Transcript) -> Finding | None:
+        header, route = transcript.header, misrouting(transcript)
+        if fault := contradiction(transcript) or (header.protocol and route):
+            raise Damage(fault, location.path)
+        status_of(context, location, transcript)  # which replays a declared protocol
+        if not route:
+            return None
+        where = ("--root", context.places.root, "--store", location.store)
+        fix = _own_command(*where, "steer", "--id", header.id, "--next-agent", header.next)
+        return Finding(f"transcript #{header.id}", False, f"{location.path}: {route}; the fix records that", fix)
+
+    findings, unreadable = gather(setting.places, True, review)
+    faults = [*filter(None, findings), *map(_unreadable, unreadable)]
+    yield from faults or [
+        Finding("transcripts", True, f"{count(len(findings), 'discussion')} read; headers and turns agree")
+    ]
+
+
+CHECKS: tuple[Callable[[Setting], Iterable[Finding]], ...] = (
+    _python,
+    _git,
+    _store_place,
+    _store_privacy,
+    _store_writing,
+    _harnesses,
+    _transcripts,
+)
+
+
+def _obstacle_to_writing(folder: str) -> int | None:
+    """An error number. A file without a name is a real write, which a sandbox sees, and leaves not even a new mtime."""
+    if (nameless := getattr(os, "O_TMPFILE", None)) is not None:
+        try:
+            os.close(os.open(folder, nameless | os.O_WRONLY, 0o600))
+            return None
+        except OSError as error:
+            if error.errno not in (errno.EOPNOTSUPP, errno.EISDIR, errno.EINVAL):  # not on this file system
+                return error.errno
+    return None if os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK) else errno.EACCES
+
+
+def _unreadable(item: Unreadable) -> Finding:
+    subject = f"transcript #{item.id}" if item.id else "transcripts"
+    if os.path.exists(item.path) and (item.id is None or not os.access(item.path, os.R_OK)):
+        return Finding(subject, False, item.cause, shlex.join(["chmod", "u+rw" if item.id else "u+rwx", item.path]))
+    # Which part of a damaged file is the true one is for a person to say.
+    names = (f"{item.path}.damaged{number or ''}" for number in numbers())
+    aside = next(name for name in names if not os.path.lexists(name))
+    detail = f"{item.cause}; unless you restore or correct it, the fix sets it aside, whole"
+    return Finding(subject, False, detail, shlex.join(["mv", item.path, aside]))
+
+
+def _move_store(setting: Setting, folder: str) -> str:
+    if "AGENT2AGENT_HOME" in setting.env:
+        return "unset AGENT2AGENT_HOME"
+    return _own_command("configure-store", "--path", folder)
+
+
+def _install_command(package: str, setting: Setting) -> str:
+    present = (command for tool, command in _INSTALLERS.items() if shutil.which(tool, path=setting.env.get("PATH")))
+    return next(present, _INSTALLERS["xcode-select" if sys.platform == "darwin" else "apt-get"]).format(package)
+
+
+def _own_command(*words: str) -> str:
+    return shlex.join([sys.executable, SCRIPT, *words])
