@@ -61,7 +61,7 @@ def _render(account: Account, form: str, decision: bool) -> str:
 
 
 def _save(path: str, content: str) -> str:
-    if path.endswith(".md") and "AGENT2AGENT-ID" in peek(path):
+    if os.path.realpath(path).endswith(".md") and "AGENT2AGENT-ID" in peek(path):
         raise Refusal("invalid", f"{path} is a transcript, which an export would destroy", "Choose another --output.")
     try:
         with open(path, "w", encoding="utf-8", errors="replace") as file:

@@ -8,7 +8,9 @@ from __future__ import annotations
 import fcntl
 import os
 import stat
+from collections.abc import Iterable
 
+from ..discussion.transcript import Transcript
 from ..relay.waiting import changes
 from ..store.doorbell import Listener
 from ..views.data import reading_data
@@ -28,20 +30,29 @@ def declare(parser: Parser) -> None:
 
 def run(call: Call) -> int:
     call.end_on_signals()
-    relay, console = local_relay(call), call.console
-    shown, reported = call.args.after, None
+    relay = local_relay(call)
     with Listener(relay.location.bells) as bell:
-        for transcript in changes(relay.location, bell, None, interrupt=_pipe()):
-            header, style = transcript.header, _style(call)
-            if not console.as_json and reported != (header.turn, header.next):
-                title = "" if reported else style.title(header)
-                console.write(title + "".join(map(style.turn, transcript.turns(shown))) + style.state(header))
-                shown, reported = max(shown, header.turn), (header.turn, header.next)
-            if header.closed or console.lost:
-                break
-    if console.as_json:
-        console.result(reading_data(relay.read(after=call.args.after)), ())
+        versions = changes(relay.location, bell, None, interrupt=_pipe())
+        if not call.console.as_json:
+            _print_turns(call, versions)
+        elif any(transcript.header.closed for transcript in versions):
+            call.console.result(reading_data(relay.read(after=call.args.after)), ())
     return DONE
+
+
+def _print_turns(call: Call, versions: Iterable[Transcript]) -> None:
+    shown, reported = call.args.after, None
+    try:
+        for transcript in versions:
+            header, style = transcript.header, _style(call)
+            if reported != (header.turn, header.next):
+                title = "" if reported else style.title(header)
+                call.console.write(title + "".join(map(style.turn, transcript.turns(shown))) + style.state(header))
+                shown, reported = max(shown, header.turn), (header.turn, header.next)
+            if header.closed or call.console.lost:
+                return
+    finally:
+        call.console.write(_style(call).erase)
 
 
 def _style(call: Call) -> Plain | Coloured:

@@ -15,6 +15,6 @@ def declare(parser: Parser) -> None:
 
 
 def run(call: Call) -> int:
-    listing = survey(context_of(call), call.args.all)
+    listing = survey(context_of(call), call.args.all, in_full=call.console.as_json)
     call.console.result(listing_data(listing) if call.console.as_json else {}, listing_lines(listing, call.args.all))
     return DONE

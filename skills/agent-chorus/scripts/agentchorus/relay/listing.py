@@ -16,7 +16,7 @@ from ..timestamps import parse_time
 from ..value import Value
 from .context import Context
 from .observing import doorbells, state_of
-from .results import Status
+from .results import State, Status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,9 +48,12 @@ class Listing(Value):
     unreadable: tuple[Unreadable, ...]
 
 
-def survey(context: Context, everywhere: bool) -> Listing:
+def survey(context: Context, everywhere: bool, *, in_full: bool = False) -> Listing:
+    """Unless `in_full`, a status leaves out what no row shows: its protocol's state, and the waiting seats."""
+
     def entry(location: Location, transcript: Transcript) -> Entry:
-        return Entry(location, repository_name(context.places, location), status_of(context, location, transcript))
+        status = (status_of if in_full else _glance)(context, location, transcript)
+        return Entry(location, _repository_name(context.places, location), status)
 
     def rank(entry: Entry) -> tuple[bool, float]:
         header = entry.status.state.header
@@ -89,10 +92,20 @@ def locations(places: Places, everywhere: bool) -> Iterator[Location]:
     yield from catalog.in_relay_system(places)
 
 
-def repository_name(places: Places, location: Location) -> str:
+def _repository_name(places: Places, location: Location) -> str:
     if location.in_repository:
         return one_line(os.path.basename(places.checkout))
     return one_line(location.path.split("/")[-4].rpartition("--")[0])
+
+
+def _glance(context: Context, location: Location, transcript: Transcript) -> Status:
+    header = transcript.header
+    if header.closed:
+        return Status(State(header, location.path, 0, None), ())
+    if header.protocol:  # replaying one costs more than all the rest
+        transcript = transcript.replace(header=header.replace(protocol=None))
+    state = state_of(context, location, transcript).replace(header=header)
+    return Status(state, doorbells(context, location, state, [header.next]))
 
 
 def _stores(places: Places) -> list[str]:

@@ -34,9 +34,14 @@ class Found(Value):
 
 def search(places: Places, terms: Sequence[str], everywhere: bool) -> Found:
     """The turns that hold every term, in any letter case. The subject counts as part of the first turn."""
-    patterns = [re.compile(re.escape(_flat(clean_line(term, "a search word"))), re.IGNORECASE) for term in terms]
+    terms = [_flat(clean_line(term, "a search word")) for term in terms]
+    patterns = [re.compile(re.escape(term), re.IGNORECASE) for term in terms]
+    plain_words = [word.lower().encode() for term in terms for word in term.split() if word.isascii()]
 
     def matches_in(location: Location, transcript: Transcript) -> list[Match]:
+        stored = transcript.stored.lower()
+        if not all(word in stored for word in plain_words):  # most are ruled out without decoding a turn
+            return []
         header, matches = transcript.header, []
         for turn in transcript.turns():
             text = _flat(f"{turn.body}\n{header.subject}" if turn.number == 1 else turn.body)

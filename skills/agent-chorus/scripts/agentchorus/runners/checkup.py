@@ -116,7 +116,7 @@ def _store_writing(setting: Setting) -> Iterator[Finding]:
 
 
 def _harnesses(setting: Setting) -> Iterable[Finding]:
-    return health.faults(setting.env)
+    return health.faults(setting.env) or [Finding("harnesses", True, "none found, so none to check")]
 
 
 def _transcripts(setting: Setting) -> Iterator[Finding]:

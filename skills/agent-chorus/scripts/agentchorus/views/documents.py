@@ -67,7 +67,7 @@ def _common_data(account: Account) -> dict[str, object]:
 
 def _opening(account: Account) -> Iterator[str]:
     header = account.header
-    yield f"# AgentChorus #{header.id}: {plain(header.subject)}"
+    yield f"# AgentChorus #{plain(header.id)}: {plain(header.subject)}"
     yield plain(" · ".join((header.status, f"started {moment(header.created)}", *facts(header))))
 
 

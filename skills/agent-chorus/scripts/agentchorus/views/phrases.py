@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 
 from ..discussion.header import Header
+from ..discussion.records import describe_git
 from ..discussion.seats import OPERATOR, Identity, seat_number
+from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, State
 from ..text import count, one_line
 from ..timestamps import parse_time
@@ -71,6 +73,12 @@ def standing(state: State) -> str:
     if header.closed:
         return f"Closed {header.updated[:10]}".strip()
     return f"Open, with {header.next} for {lapse(state.held_for)}"
+
+
+def verification(turn: Turn) -> str:
+    """The git state that the helper checked, with the hash cut short; empty if it checked none."""
+    git = turn.record.git
+    return one_line(f"verified git: {describe_git({**git, 'head': str(git.get('head'))[:12]})}") if git else ""
 
 
 def liveness(bell: Doorbell, state: State) -> str:

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 from ..discussion.captions import turn_heading, turn_remarks
 from ..discussion.header import Header
-from ..discussion.records import describe_git
 from ..discussion.transcript import Turn
-from ..text import one_line, quote, visible
+from ..text import quote, visible
 from .lines import link_lines, state_line
-from .phrases import colour_of, moment
+from .phrases import colour_of, moment, verification
 
 # The terminal's own palette, which suits its background. The operator has none of it: see `colour_of`.
 _COLOURS = ("39", "36", "33", "35", "32", "34", "31")
@@ -22,6 +21,8 @@ _LEAD = re.compile(r" *(?:(?:[-*+>]|\d{1,3}[.)]) +)?")
 
 class Plain:
     """The lines of `read`."""
+
+    erase = ""
 
     def title(self, header: Header) -> str:
         return f"XYZ AgentChorus #{header.id}\nSubject: {header.subject}\n\n"
@@ -37,7 +38,7 @@ class Coloured:
     """An author's words stand behind a bar on every row of the screen, so that none can pass for a heading."""
 
     # While a discussion is open, its state is an unfinished line, which the next thing printed replaces.
-    _ERASE = "\r\x1b[K"
+    erase = "\r\x1b[K"
 
     def __init__(self, columns: int) -> None:
         self._columns = max(columns, 20)
@@ -46,22 +47,20 @@ class Coloured:
         return f"{_styled(f'#{header.id}', _DIM)}  {_styled(header.subject, _BOLD)}\n\n"
 
     def turn(self, turn: Turn) -> str:
-        colour = _COLOURS[colour_of(turn.author)]
-        remarks = "".join(f"  {_styled(f'[{remark}]', _BOLD)}" for remark in turn_remarks(turn))
+        colour, vouched = _COLOURS[colour_of(turn.author)], (*turn_remarks(turn), verification(turn))
+        remarks = "".join(f"  {_styled(f'[{remark}]', _BOLD)}" for remark in vouched if remark)
         when = _styled(f"turn {turn.number} · {moment(turn.timestamp)}", _DIM)
         lines = [f"{_styled(f' {turn.author} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
         if turn.stamp:
             lines.append(_styled(turn.stamp.removeprefix(f"{turn.author} · "), colour))
-        if turn.record.git:
-            lines.append(_styled(one_line(f"verified git: {describe_git(turn.record.git)}"), colour))
         lines += (f"{_styled('┃', colour)} {row}" for row in self._rows(turn.body))
-        return self._ERASE + "\n".join(lines) + "\n\n"
+        return self.erase + "\n".join(lines) + "\n\n"
 
     def state(self, header: Header) -> str:
         if header.closed:
             how = f"Superseded by #{header.superseded_by}" if header.superseded_by else "Closed"
-            return self._ERASE + _styled(f"{how} at turn {header.turn}.", _BOLD) + "\n"
-        return f"{self._ERASE}Waiting for {_styled(header.next, _COLOURS[colour_of(header.next)])} "
+            return self.erase + _styled(f"{how} at turn {header.turn}.", _BOLD) + "\n"
+        return f"{self.erase}Waiting for {_styled(header.next, _COLOURS[colour_of(header.next)])} "
 
     def _rows(self, body: str) -> Iterator[str]:
         is_code = False

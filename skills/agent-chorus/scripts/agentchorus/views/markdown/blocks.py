@@ -143,10 +143,12 @@ class _Reader:
         return _ITEM.match(self._line) if self._depth < MAX_DEPTH and not _is_rule(self._line) else None
 
     def _item(self, marker: re.Match[str]) -> list[str]:
-        lines = [self._take()[marker.end() :]]
+        lines, columns = [self._take()[marker.end() :]], marker.end()
         while self._at < len(self._lines):
             if not self._line.strip() or _indent(self._line) >= len(marker[1]) + 2:
-                lines.append(_dedented(self._take(), marker.end()))
+                if self._line.strip():  # what follows `1. ` may be indented by only two
+                    columns = min(columns, _indent(self._line))
+                lines.append(_dedented(self._take(), columns))
             elif lines[-1].strip() and not _FENCE.match(lines[-1]) and not self._marker() and not self._interrupts():
                 lines.append(self._take().lstrip())  # wrapped without an indent
             else:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from html import escape
 
 from ...discussion.captions import turn_remarks
-from ...discussion.records import describe_git
 from ...discussion.seats import NOBODY
 from ...discussion.transcript import Turn
 from ...errors import Refusal
@@ -14,7 +13,7 @@ from ...relay.accounts import Account
 from ...relay.listing import Entry, Listing
 from ...text import count, one_line
 from ..markdown.to_html import to_html
-from ..phrases import SECTION_TITLES, describe_seat, ending, facts, liveness, standing
+from ..phrases import SECTION_TITLES, describe_seat, ending, facts, liveness, standing, verification
 from .frame import Page, seat_class, tag, time_tag
 from .lanes import lanes
 
@@ -111,9 +110,8 @@ def _part(kind: str, title: str, text: str) -> str:
 def _turn(turn: Turn) -> str:
     record = turn.record
     tags = [tag("remark", remark) for remark in turn_remarks(turn)]
-    if record.git:
-        abbreviated = {**record.git, "head": str(record.git.get("head"))[:12]}
-        tags.append(tag("verified", one_line(f"verified git: {describe_git(abbreviated)}")))
+    if verified := verification(turn):
+        tags.append(tag("verified", verified))
     route = (
         "" if record.next in ("", NOBODY, turn.author) or record.kind in ("steer", "invite") else f" → {record.next}"
     )

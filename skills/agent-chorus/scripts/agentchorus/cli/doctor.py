@@ -1,0 +1,35 @@
+"""Check Python, git, the store, each harness's installation and the transcripts. It changes nothing.
+
+Each fault comes with the command that mends it, and makes the exit code 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..harness.health import Finding
+from ..runners.checkup import examine
+from ..text import count, one_line
+from .call import Call
+from .console import DONE, FAULTS_FOUND
+from .options import Parser
+
+
+def declare(parser: Parser) -> None:
+    """It has no options of its own."""
+
+
+def run(call: Call) -> int:
+    findings = examine(call.env, call.cwd, call.args.root, call.args.store)
+    faults = sum(not finding.ok for finding in findings)
+    checks = [dict(vars(finding)) for finding in findings]
+    call.console.result({"ok": not faults, "faults": faults, "checks": checks}, _lines(findings, faults))
+    return FAULTS_FOUND if faults else DONE
+
+
+def _lines(findings: Sequence[Finding], faults: int) -> Iterator[str]:
+    for finding in findings:
+        yield f"{'ok   ' if finding.ok else 'FAULT'}  {finding.subject}: {one_line(finding.detail)}"
+        if not finding.ok:
+            yield f"       fix: {finding.fix}"
+    yield f"{count(faults, 'fault')}. Nothing was changed." if faults else "No faults."

@@ -1,0 +1,33 @@
+"""Whether a header says what its turns add up to. Parsing checks only what every command depends on."""
+
+from __future__ import annotations
+
+from ..text import one_line
+from .seats import NOBODY, OPERATOR
+from .transcript import Transcript
+
+
+def contradiction(transcript: Transcript) -> str | None:
+    """The first one, apart from `misrouting`. Every turn is decoded, so a damaged record raises."""
+    header, turns = transcript.header, list(transcript.turns())
+    for turn in turns:
+        if turn.author not in (*header.agents, OPERATOR):
+            return f"turn {turn.number} is by {turn.author}, who is not among its AGENTS:"
+    if turns[-1].record.next == NOBODY and not header.closed:
+        return f"its header says STATUS: Open, but turn {header.turn} closed it"
+    if turns[-1].record.next not in ("", NOBODY) and header.closed:
+        return f"its header says STATUS: Closed, but turn {header.turn} did not close it"
+    # A turn without a record may only look like an extension.
+    extensions = sum(turn.record.kind == "extension" for turn in turns)
+    if extensions != header.extensions and all(turn.record.next for turn in turns):
+        return f"its header says EXTENSIONS: {header.extensions}, but its turns have {extensions}"
+    return None
+
+
+def misrouting(transcript: Transcript) -> str | None:
+    """As when somebody has edited `NEXT:` to get past a seat."""
+    header = transcript.header
+    routed = transcript.turn(header.turn).record.next
+    if header.closed or routed in ("", header.next):
+        return None
+    return f"its header says NEXT: {header.next}, but turn {header.turn} was routed to {one_line(routed)}"
