@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from agentchorus.store.doorbell import ring
 from agentchorus.views.terminal import wrap
 from support import PATIENCE
 
@@ -45,7 +46,7 @@ def test_it_ends_when_its_pipe_closes_though_no_turn_comes(world, talk):
 def test_damage_ends_it_with_the_files_name(talk):
     follower = talk.spawn("follow").wait_for("STATE: ")
     talk.path.write_text("Gone.")
-    (next((talk.runtime / "bells").iterdir())).write_text("!")
+    ring(str(talk.runtime / "bells"))
     assert str(talk.path) in follower.finish(2).err
 
 

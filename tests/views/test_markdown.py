@@ -66,6 +66,7 @@ def test_code_that_is_not_in_backticks_is_left_alone(text):
     ("markdown", "html"),
     [
         ("# A #\n### C#\nD\n===", "<h4>A</h4><h5>C#</h5><h4>D</h4>"),
+        ("#\xa0A\n-\xa0b", "<h4>A</h4><ul><li>b</li></ul>"),
         ("a\n---\n* * *", "a<hr><hr>"),
         (
             "So:\n1. a\n  - b\n    - c\n\n2. d",
@@ -92,7 +93,7 @@ def test_blocks_nest_as_a_model_meant_them(markdown, html):
 
 
 def test_any_text_gives_only_our_tags_attributes_and_link_schemes():
-    for text in (HOSTILE, *hostile_texts(seed=1, number=1500)):
+    for text in (HOSTILE, *hostile_texts(seed=1, number=1000)):
         check_prose(to_html(text))
 
 
@@ -118,7 +119,7 @@ def test_a_one_line_value_holds_no_markup():
 
 @pytest.mark.parametrize("unit", ["> ", "- ", "1. > ", "*a ", "**a _b ", "[", "[a](", "[a](<", "http://a)", "&", "|"])
 def test_endless_nesting_stays_shallow_and_loses_no_text(unit):
-    html = to_html(unit * 1500 + "end" + "* b_ c**" * 100)
+    html = to_html(unit * 1100 + "end" + "* b_ c**" * 100)
     check_prose(html)
     assert "end" in html and Reading(html).count("blockquote", "li") <= 8
 

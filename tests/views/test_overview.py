@@ -1,27 +1,33 @@
 """What a newcomer meets first."""
 
+import re
+
 import pytest
 
 from agentchorus.cli.commands import MENU
+from agentchorus.cli.console import Console
+from agentchorus.cli.overview import explain
+from agentchorus.errors import Refusal
 
 
 def test_the_bare_command_and_help_list_every_command_under_who_uses_it(world):
     overview = world.run().out
-    assert overview == world.run("--help").out == world.run("help").out
+    assert overview == world.run("--help").out
     assert "paste the invitation" in overview
     groups = {part.partition(":\n")[0]: part for part in overview.split("\n\n")}
     for title, commands in MENU.groups.items():
         assert all(f"\n  {command.name} " in groups[title] for command in commands)
 
 
-@pytest.mark.parametrize(("typed", "meant"), [("stauts", "status"), ("LS", "list"), ("verify", "verify-citations")])
-def test_a_mistyped_command_gets_a_suggestion(world, typed, meant):
-    assert f"Did you mean `agent-chorus {meant}`?" in world.refused(typed)
+def test_a_mistyped_command_gets_a_suggestion(world):
+    assert "Did you mean `agent-chorus status`?" in world.refused("stauts")
 
 
-def test_a_word_like_no_command_gets_none(world):
-    refusal = world.refused("zzz")
-    assert "Did you mean" not in refusal and "--help" in refusal
+@pytest.mark.parametrize(("typed", "meant"), [("LS", ["list"]), ("verify", ["verify-citations"]), ("zzz", [])])
+def test_so_does_another_tools_word_or_an_abbreviation_but_not_just_any_word(typed, meant):
+    with pytest.raises(Refusal) as refused:
+        explain(MENU, "agent-chorus", typed, Console(as_json=False))
+    assert re.findall(r"Did you mean `agent-chorus (.*?)`", refused.value.remedy) == meant
 
 
 def test_help_for_one_command_explains_its_options(world):

@@ -11,9 +11,9 @@ from ...value import Value
 MAX_DEPTH = 8  # deeper markers stay text
 
 _FENCE = re.compile(r" *(?:(`{3,})([^`]*)|(~{3,})(?!~)(.*))$")
-_HEADING = re.compile(r" {0,3}(#{1,6}) (.*)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s(.*)")
 _QUOTE = re.compile(r" {0,3}> ?")
-_ITEM = re.compile(r"( *)(?:[-*+•]|([0-9]{1,9})[.)])(?: {1,4}|$)")
+_ITEM = re.compile(r"( *)(?:[-*+•]|([0-9]{1,9})[.)])(?:\s{1,4}|$)")
 _ALIGNMENT = re.compile(r"(:?)-+(:?)")
 _CELL_PART = re.compile(r"`[^`]*`|\\.|\|")  # a bar in code, or escaped, ends no cell
 _ALIGNMENTS = {(":", ":"): "center", ("", ":"): "right"}

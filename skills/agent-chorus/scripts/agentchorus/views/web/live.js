@@ -50,17 +50,18 @@ function redraw(id, html) {
 
 // What is above the reader may grow, as when the consensus arrives. Not every browser makes up for that itself.
 function holdingStill(change) {
-  const anchor = scrollY > 0 && [...document.querySelectorAll(".turn, .row")].find(isInSight);
-  const address = anchor && anchor.getAttribute("href");
-  const before = anchor && anchor.getBoundingClientRect().top;
+  const before = scrollY > 0 ? [...landmarks()].filter(([, box]) => box.bottom > 0 && box.top < innerHeight) : [];
   const result = change();
-  const same = address ? document.querySelector(`.row[href="${address}"]`) : anchor;
-  if (same) scrollBy(0, same.getBoundingClientRect().top - before);
+  const after = landmarks();
+  const shifts = before.filter(([name]) => after.has(name)).map(([name, box]) => after.get(name).top - box.top);
+  // The median, since one row of the list may have moved far on its own.
+  if (shifts.length) scrollBy(0, shifts.sort((a, b) => a - b)[shifts.length >> 1]);
   return result;
 }
 
-function isInSight(element) {
-  return element.getBoundingClientRect().bottom > 0;
+function landmarks() {
+  const elements = [...document.querySelectorAll(".turn, .row")];
+  return new Map(elements.map((element) => [element.id || element.href, element.getBoundingClientRect()]));
 }
 
 function announce(turn) {
