@@ -46,15 +46,14 @@ def clean(text: str, what: str) -> str:
             f"{what} holds a NUL at character {text.index(chr(0))}",
             "Send plain text. A file saved as UTF-16 needs its byte order mark; UTF-8 is safest.",
         )
-    text = trim_blank_lines(visible(text.replace("\r\n", "\n").replace("\r", "\n")))
     try:
-        size = len(text.encode())
-    except UnicodeEncodeError as error:
-        raise Refusal(
-            "invalid",
-            f"{what} is not UTF-8: a stray byte or half a surrogate pair at offset {len(text[: error.start].encode())}",
-            "Pass it as UTF-8 and try again.",
-        ) from None
+        # Under an ASCII locale, Python hands over an argument's UTF-8 as escaped bytes.
+        text = text.encode("utf-8", "surrogateescape").decode()
+    except (UnicodeEncodeError, UnicodeDecodeError) as error:
+        cause = f"{what} is not UTF-8: a stray byte or half a surrogate pair at offset {error.start}"
+        raise Refusal("invalid", cause, "Pass it as UTF-8 and try again.") from None
+    text = trim_blank_lines(visible(text.replace("\r\n", "\n").replace("\r", "\n")))
+    size = len(text.encode())
     if not size:
         raise Refusal("invalid", f"{what} is empty", "Write some text and try again.")
     if size > MAX_MESSAGE_BYTES:

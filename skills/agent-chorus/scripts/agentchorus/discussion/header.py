@@ -75,7 +75,7 @@ def read_fields(head: str) -> dict[str, str]:
     for line in head.split("\n"):
         key, colon, value = line.removeprefix("\ufeff").partition(":")
         if colon and key in FIELD_ORDER:
-            fields.setdefault(key, one_line(value))
+            fields.setdefault(key, one_line(value.removesuffix("\r")))
     return fields
 
 

@@ -37,7 +37,7 @@ class Draft(Value):
     def cleaned(self) -> Draft:
         extending = self.kind == "extension"
         # A protocol's move may have no payload; whether this one needs one is for the rules to say.
-        text = self.text if self.kind != "message" or (self.text and self.text.strip()) else None
+        text = self.text if self.kind != "message" or (self.text and self.text.strip(" \t\r\n")) else None
         return self.replace(
             text=None if text is None else clean(text, "the question" if extending else "the message"),
             done_condition=clean(self.done_condition, "the done condition") if extending else "",

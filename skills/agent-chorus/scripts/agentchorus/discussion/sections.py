@@ -43,7 +43,9 @@ def find_sections(text: str, titles: Sequence[str]) -> Sections:
         heading = headings[index]
         ends = (other.line for other in headings[index + 1 : following] if 0 < other.level <= heading.level)
         end = next(ends, headings[following].line if following < len(headings) else len(lines))
-        content[title] = "\n".join([heading.rest, *lines[heading.line + 1 : end]]).strip()
+        body = lines[heading.line + 1 : end]
+        is_underlined = body and not body[0].strip("-= ")
+        content[title] = "\n".join([heading.rest, *(body[1:] if is_underlined else body)]).strip()
     return Sections(content, tuple(misplaced))
 
 

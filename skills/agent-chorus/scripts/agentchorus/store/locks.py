@@ -28,8 +28,11 @@ class Lock:
 
     def release(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
-        if descriptor >= 0:
-            os.close(descriptor)
+        try:
+            if descriptor >= 0:
+                os.close(descriptor)
+        except OSError:
+            return  # the kernel lets go all the same, and what was done under the lock must not look failed
 
     def __enter__(self) -> Lock:
         return self
