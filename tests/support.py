@@ -3,10 +3,13 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import pytest
 
 PROJECT = Path(__file__).resolve().parent.parent
 SKILL = PROJECT / "skills" / "agent-chorus"
@@ -69,6 +72,14 @@ def snapshot(folder):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")
+
+
+def unshared(*namespaces):
+    """The words that run a command in new namespaces, as a sandbox would."""
+    command = ["unshare", "--map-root-user", *namespaces]
+    if not shutil.which("unshare") or subprocess.run([*command, "true"], capture_output=True).returncode:
+        pytest.skip("this machine gives no namespaces")
+    return command
 
 
 class Outcome:
@@ -206,8 +217,8 @@ class Discussion:
     def refused(self, command, *args, **options):
         return self.world.refused(command, "--id", self.id, *args, **options)
 
-    def spawn(self, command, *args, **options):
-        return self.world.spawn(command, "--id", self.id, *args, **options)
+    def spawn(self, name, *args, **options):
+        return self.world.spawn(name, "--id", self.id, *args, **options)
 
     def send(self, seat, message="A turn.", *args, **options):
         return self.run("send", "--agent", seat, "--message-file", "-", *args, stdin=message, **options)

@@ -1,0 +1,79 @@
+import re
+
+import pytest
+
+from agentchorus.discussion import forms
+from agentchorus.errors import Refusal
+from support import CLOSE, PACKET
+
+HEADING = re.compile(r"^(#+) (.*)$", re.MULTILINE)
+STYLES = {
+    "upper case": lambda m: m[0].upper(),
+    "one level": lambda m: f"# {m[2]}",
+    "deep": lambda m: f"##{m[0]}",
+    "no space": lambda m: m[1] + m[2],
+    "closed": lambda m: f"{m[0]} ##",
+    "indented": lambda m: f"  {m[0]}  ",
+    "bold": lambda m: f"**{m[2]}**",
+    "bold with a colon": lambda m: f"**{m[2]}:**",
+    "bold in a heading": lambda m: f"{m[1]} **{m[2]}**",
+    "numbered": lambda m: f"{m[1]} 3. {m[2]}",
+    "numbered bold": lambda m: f"2) **{m[2]}**:",
+    "colon": lambda m: f"{m[0]}:",
+    "bare": lambda m: f"{m[2]}:",
+    "underlined": lambda m: f"{m[2]}\n------",
+    "and": lambda m: m[0].replace("&", "and"),
+    "ampersand": lambda m: m[0].replace(" and ", " & "),
+    "tight slash": lambda m: m[0].replace(" / ", "/"),
+    "no-break spaces": lambda m: m[0].replace(" ", "\xa0"),
+    "emoji": lambda m: f"{m[1]} ✅ {m[2]}",
+}
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_headings_match_as_people_type_them(style):
+    assert forms.PACKET.faults(HEADING.sub(STYLES[style], PACKET)) == []
+    assert forms.parse_consensus(HEADING.sub(STYLES[style], CLOSE)) == forms.parse_consensus(CLOSE)
+
+
+def test_titles_extra_sections_and_sub_headings_may_stand_between():
+    packet = "# A brief\n\n" + PACKET.replace("## Goal\n", "## Goal\n### Scope\n").replace(
+        "## Questions", "## Aside\nMore.\n\n## Questions"
+    )
+    assert forms.PACKET.faults(packet) == []
+
+
+def test_text_may_follow_a_bold_heading_on_its_line():
+    close = re.sub(r"### (.*)\n", r"**\1:** ", CLOSE)
+    assert forms.parse_consensus(close).decision == "Use flock."
+
+
+def test_all_faults_are_reported_at_once():
+    packet = PACKET.replace("Choose a lock for the cache.", "<!-- later -->\n## Notes\nNot the goal.")
+    packet = packet.replace("## Scope", "## Range").replace("Which lock?", "<Ask the\nquestions, numbered.>")
+    packet = "## Evidence and artifacts\nEarly.\n" + packet.replace("## Evidence and artifacts", "## More")
+    with pytest.raises(Refusal) as refused:
+        forms.PACKET.check(packet)
+    assert refused.value.details["faults"] == [
+        "`## Goal` is empty",
+        "`## Scope` is missing",
+        "`## Evidence and artifacts` is out of order",
+        "`## Questions for participants` still holds the template's text",
+    ]
+
+
+@pytest.mark.parametrize("fence", ["```", "~~~~"])
+def test_a_heading_in_a_code_fence_is_not_one(fence):
+    fenced = PACKET.replace("## Scope", f"{fence}md\n## Scope\n{fence}")
+    assert forms.PACKET.faults(fenced) == ["`## Scope` is missing"]
+    assert "code fence" in forms.PACKET.faults(f"{fence}\n{PACKET}\n{fence}")[-1]
+
+
+@pytest.mark.parametrize("form", [forms.PACKET, forms.CLOSE], ids=["packet", "close"])
+def test_every_section_of_a_template_is_refused(form):
+    assert len(form.faults(form.template())) == len(form.prompts)
+
+
+@pytest.mark.parametrize(("dissent", "denied"), [("None.", True), ("- **none** at all", True), ("Nonetheless", False)])
+def test_dissent_that_begins_with_none(dissent, denied):
+    assert forms.Consensus("d", "r", dissent, "n").denies_dissent() == denied
