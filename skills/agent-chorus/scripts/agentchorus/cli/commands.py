@@ -19,18 +19,36 @@ MENU = Menu(
             Command("ping", "ping", "show that you are still at work"),
         ),
         "For the operator: running discussions": (
+            Command("convene", "convene", "hold a whole discussion between headless agents"),
             Command("drive", "drive", "run a program on each of one seat's turns"),
             Command("steer", "steer", "add a remark, pass over a seat, change the limit, or cancel"),
             Command("invite", "invite", "add a seat"),
         ),
         "For the operator: seeing and keeping them": (
+            Command("list", "listing", "this repository's discussions, open ones first"),
             Command("status", "status", "who holds the turn, and who is listening"),
+            Command("follow", "follow", "watch a discussion live in the terminal"),
+            Command("view", "view", "watch discussions live in a browser"),
+            Command("search", "search", "find words in turns and decisions"),
+            Command("export", "export", "a discussion, or its decision, as one file"),
+            Command("verify-citations", "verify_citations", "check the files and commits that the turns cite"),
+            Command("outcome", "outcome", "record what came of a closed discussion"),
+            Command("telemetry", "telemetry", "inspect, audit or purge the local, opt-in metrics"),
         ),
         "For code and protocols": (
             Command("protocol", "protocol", "check, show and list declared protocols"),
             Command("team", "team", "work side by side in worktrees, with claims, reservations and mail"),
         ),
-        "Setting up": (Command("configure-store", "configure_store", "choose the folder that holds discussions"),),
+        "Setting up": (
+            Command("install", "install", "fit the skill, store and hook into Claude Code, Codex and Gemini CLI"),
+            Command("doctor", "doctor", "check the set-up, and name the command that mends each fault"),
+            Command("configure-store", "configure_store", "choose the folder that holds discussions"),
+            Command("bridge", "bridge", "serve discussions to seats on other machines"),
+        ),
+        "Run by a harness": (
+            Command("hook", "hook", "send an agent back to its turn, or wake it for one"),
+            Command("mcp", "mcp", "serve the same operations as MCP tools, over stdio"),
+        ),
     },
     "Exit codes: 0 done, 1 a check found faults, 2 refused, 3 timed out, 130 interrupted.",
 )

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+TOOLS := .tools/venv
+
+.PHONY: demo test lint soak bench interop
+
+demo:  # two scripted seats hold a discussion
+	@$(PYTHON) examples/demo/run.py
+
+test: $(VENV)/.pytest
+	$(VENV)/bin/python -m pytest -q $(ARGS)
+
+lint: $(VENV)/.linters
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check --quiet .
+	$(VENV)/bin/mypy
+
+soak:  # thousands of turns under random kills
+	$(PYTHON) benchmarks/soak.py
+
+bench:  # compares with hcom if that is on PATH
+	@status=0; for part in relay mcp_servers bridge team; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
+
+interop: $(TOOLS)/.requirements  # against real harnesses, nginx, ssh and Chromium
+	$(TOOLS)/bin/python -m pytest -q interop $(ARGS)
+
+%/pyvenv.cfg:
+	$(PYTHON) -m venv $* || { rm -f $@; exit 1; }
+
+$(VENV)/.pytest: $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check 'pytest>=8,<10'
+	@touch $@
+
+$(VENV)/.linters: $(VENV)/pyvenv.cfg Makefile
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+	@touch $@
+
+$(TOOLS)/.requirements: $(TOOLS)/pyvenv.cfg interop/requirements.txt
+	$(TOOLS)/bin/python -m pip install --quiet --disable-pip-version-check -r interop/requirements.txt
+	@touch $@
+
+.PRECIOUS: %/pyvenv.cfg
