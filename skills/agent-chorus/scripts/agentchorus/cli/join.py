@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from ..discussion.seats import identity
 from ..errors import Refusal
+from ..relay.local import LocalRelay
 from ..relay.results import Joined
 from ..views.data import joined_data
 from ..views.lines import decision_lines, join_lines
+from .binding import bind_seat
 from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE
@@ -36,6 +38,8 @@ def run(call: Call) -> int:
     relay = connect(call, discussion_id)
     joined = relay.join(seat, who, subject)
     call.console.warn(*joined.warnings)
+    if isinstance(relay, LocalRelay) and not joined.verdict.state.header.closed:
+        bind_seat(call, relay.context.places.replace(store=relay.location.store), discussion_id, seat)
     call.console.result(joined_data(joined, args.show), _lines(call, relay, joined))
     return DONE
 

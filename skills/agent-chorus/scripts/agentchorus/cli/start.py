@@ -12,6 +12,7 @@ from ..relay.results import Started
 from ..relay.starting import start
 from ..views.data import state_data
 from ..views.lines import link_lines, move_lines
+from .binding import bind_seat
 from .call import Call
 from .connect import context_of
 from .console import DONE
@@ -70,6 +71,7 @@ def run(call: Call) -> int:
     call.console.committed = True
     call.console.warn(*started.warnings)
     header = started.state.header
+    bind_seat(call, context.places.replace(store=started.store), header.id, header.agents[0])
     invitations = [invitation(header, seat) for seat in header.agents[1:]]
     data = {**state_data(started.state), "invitations": invitations, "warnings": list(started.warnings)}
     notice = ["TELEMETRY: on; counts and times are kept in the store, and no text"] if context.telemetry else []

@@ -16,6 +16,7 @@ from . import skills
 from .config import files, settings
 from .config.brackets import Uncertain
 from .layouts import SKILL, Layout, lasting_python, layouts
+from .notes import usual_store
 
 
 class Finding(Value):
@@ -35,7 +36,7 @@ def faults(env: Mapping[str, str]) -> list[Finding]:
         for part, check in (("skill", _skill), ("sandbox", _grant), ("hook", _hook)):
             try:
                 verdicts = list(check(layout, env))
-            except (Uncertain, OSError) as why:
+            except (Uncertain, Refusal, OSError) as why:
                 verdicts = [(False, f"cannot be checked: {why}")]
             findings += [Finding(f"{layout.name} {part}", ok, text, None if ok else install) for ok, text in verdicts]
         if layout.name == "codex" and findings[-1].ok and (untrusted := _untrusted(layout)):
@@ -54,10 +55,7 @@ def _skill(layout: Layout, _env: Mapping[str, str]) -> Iterator[tuple[bool, str]
 
 
 def _grant(layout: Layout, env: Mapping[str, str]) -> Iterator[tuple[bool, str]]:
-    store = None
-    with suppress(Refusal):
-        pinned = env.get("AGENT2AGENT_HOME")
-        store = pinned or places.configured_store(places.config_file(env, os.curdir), env)
+    store = env.get("AGENT2AGENT_HOME") or usual_store(places.config_file(env, os.curdir), env)
     for setting in layout.grant(store or ""):
         if not store or not os.path.isdir(store := places.absolute(store, env, os.curdir)):
             yield False, "there is no user-level store to grant"

@@ -88,7 +88,7 @@ def with_entry(text: str, parent: Node, entry: str, step: str = "  ") -> str:
         on_own_line = last and "\n" in text[parent.start : last.entry_start]
         indent = _indent_at(text, last.entry_start) if last and on_own_line else outer + step
         entry = f"\n{entry}".replace("\n", newline_of(text) + indent)
-        closing = "" if closes_its_line or last else newline_of(text) + outer
+        closing = newline_of(text) + outer if closer == parent.start + 1 else ""
     else:
         entry, closing = (" " if last else "") + entry, ""
     if last and last.comma is None:
@@ -104,11 +104,12 @@ def without_entry(text: str, parent: Node, child: Node) -> str:
     elif index and (comma := parent.children[index - 1].comma):
         before = before[:comma] + before[comma + 1 :]
     kept = before.rstrip()
-    if len(parent.children) == 1 and len(kept) == parent.start + 1 and after.lstrip().startswith(("]", "}")):
+    if len(kept) == parent.start + 1 and after.lstrip().startswith(("]", "}")):
         return kept + after.lstrip()
     # The line break before the entry may be what ends a comment.
-    ends_a_comment = "\n" in before[len(kept) :] and re.search("#|//", kept.rpartition("\n")[2])
-    if after.startswith(("\n", "\r")) or (index and not ends_a_comment):
+    gap = kept[parent.children[index - 1].end if index else parent.start :]
+    ends_a_comment = re.search("#|//", gap.rpartition("\n")[2])
+    if after.startswith(("\n", "\r")) or ((index or child.comma is None) and not ends_a_comment):
         return kept + after
     return before + after.lstrip(" ")
 

@@ -1,0 +1,66 @@
+"""What happens when an agent is about to stop. For one that holds nothing, this loads as little as it can."""
+
+from __future__ import annotations
+
+import json
+import os
+
+from ..errors import Refusal
+from ..relay.context import DRIVEN_VARIABLE
+from ..value import Value
+from .notes import find_notes
+from .sessions import gemini_session, is_session_id
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+
+    from .nudges import Nudge, Source
+
+
+class Stop(Value):
+    session: str
+    cwd: str
+    background: tuple[str, ...]  # the agent's running commands whose exit will wake it; only Claude Code has any
+
+
+def read_stop(event: bytes, cwd: str) -> Stop:
+    """From the JSON that a harness gives its hook."""
+    try:
+        given = json.loads(event)
+        is_gemini = given.get("hook_event_name") == "AfterAgent"
+        session = gemini_session(os.getppid()) if is_gemini else given["session_id"]
+        if not is_session_id(session):
+            raise ValueError
+    except (ValueError, KeyError, TypeError, AttributeError):
+        cause = "stdin is not a JSON object with a session_id"
+        raise Refusal("invalid", cause, "A harness runs this command; `install` sets that up.") from None
+    tasks = given.get("background_tasks")
+    commands = [task.get("command") for task in tasks if isinstance(task, dict)] if isinstance(tasks, list) else []
+    return Stop(session, os.path.join(cwd, str(given.get("cwd") or "")), tuple(map(str, commands)))
+
+
+def sources_for(stop: Stop, env: Mapping[str, str]) -> list[Source]:
+    found = [] if env.get(DRIVEN_VARIABLE) else find_notes(stop.session, env, stop.cwd)
+    if not found:
+        return []
+    from .nudges import sources_in
+
+    return [source for notes in found for source in sources_in(notes)]
+
+
+def send_back(sources: Sequence[Source], on_fault: Callable[[Exception], None]) -> str:
+    """The reason why the agent should go on; empty if it may stop. Each occasion is given once."""
+    due = due_now(sources, on_fault)
+    return "\n".join(nudge.text for source, nudge in due if source.notes.claim(f"{nudge.key}.sent"))
+
+
+def due_now(sources: Sequence[Source], on_fault: Callable[[Exception], None]) -> list[tuple[Source, Nudge]]:
+    due = []
+    for source in sources:
+        try:
+            if nudge := source.due():
+                due.append((source, nudge))
+        except (Refusal, OSError) as fault:  # one damaged discussion must not deafen the agent's other seats
+            on_fault(fault)
+    return due

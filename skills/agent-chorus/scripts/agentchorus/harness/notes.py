@@ -1,0 +1,107 @@
+"""What the hook keeps about an agent's session: small files in the store, the one folder that a sandbox grants.
+
+    STORE/runtime/sessions/SESSION.seat.123456.agent2         the session holds this seat; see `bindings`
+                           SESSION.seat.123456.agent2.4.sent  it was sent back for Turn 4; `.woken` is the same
+                           SESSION.waker                      which waiting hook is the newest
+
+Any sandboxed agent can write here, so nothing read here is ever said to an agent or run.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from ..errors import Refusal
+from ..store import catalog, places
+from ..store.files import list_folder, make_folders, open_private, read_bytes, remove, replace_file
+from ..value import Value
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+WAKER = "waker"
+_KEEP_SECONDS = 30 * 24 * 3600
+
+
+class Notes(Value):
+    store: str
+    session: str
+
+    @property
+    def folder(self) -> str:
+        return f"{self.store}/runtime/sessions"
+
+    def names(self) -> list[str]:
+        prefix = f"{self.session}."
+        return sorted(name.removeprefix(prefix) for name in list_folder(self.folder) if name.startswith(prefix))
+
+    def has(self, name: str) -> bool:
+        return os.path.lexists(self._path(name))
+
+    def read(self, name: str) -> bytes:
+        try:
+            return read_bytes(self._path(name), 1 << 16)
+        except OSError:
+            return b""
+
+    def write(self, name: str, content: bytes) -> None:
+        make_folders(self.folder)
+        replace_file(self._checked_path(name), [content], durable=False)
+
+    def claim(self, name: str) -> bool:
+        """True for one caller only. False for all where it cannot be recorded, so that no nudge repeats for ever."""
+        try:
+            with open(self._checked_path(name), "xb", opener=open_private):
+                return True
+        except OSError:
+            return False
+
+    def forget(self, name: str) -> None:
+        """This note, and those whose names continue it."""
+        for other in self.names():
+            if f"{other}.".startswith(f"{name}."):
+                remove(self._checked_path(other))
+
+    def take_over(self, name: str) -> None:
+        """Clear away every other session's note of this name, and whatever has lain here for a month."""
+        for file in list_folder(self.folder):
+            session, _, other = file.partition(".")
+            path = Notes(self.store, session)._checked_path(other)
+            if (session != self.session and f"{other}.".startswith(f"{name}.")) or _age(path) > _KEEP_SECONDS:
+                remove(path)
+
+    def _path(self, name: str) -> str:
+        return f"{self.folder}/{self.session}.{name}"
+
+    def _checked_path(self, name: str) -> str:
+        # The hook runs outside the sandbox, where a planted link would have it write or remove files elsewhere.
+        if os.path.islink(self.folder) or os.path.islink(os.path.dirname(self.folder)):
+            raise NotADirectoryError(0, "It is a link", self.folder)
+        return self._path(name)
+
+
+def find_notes(session: str, env: Mapping[str, str], cwd: str) -> list[Notes]:
+    """In every store that the session's commands may have used. Most sessions have none."""
+    config, tree = places.config_file(env, cwd), places.find_work_tree(cwd)
+    here = places.Places(cwd, tree, cwd, "", store_is_pinned=False, config_file=config)
+    pinned = env.get("AGENT2AGENT_HOME")
+    stores = [usual_store(config, env), pinned and places.absolute(pinned, env, cwd)]
+    candidates = (Notes(store, session) for store in dict.fromkeys([*stores, *catalog.other_stores(here)]) if store)
+    return [notes for notes in candidates if set(notes.names()) - {WAKER}]
+
+
+def usual_store(config_file: str, env: Mapping[str, str]) -> str | None:
+    """The configured one. A broken config file is for the commands that need it to report."""
+    try:
+        return places.configured_store(config_file, env)
+    except Refusal:
+        return None
+
+
+def _age(path: str) -> float:
+    try:
+        return time.time() - os.lstat(path).st_mtime
+    except OSError:
+        return 0.0

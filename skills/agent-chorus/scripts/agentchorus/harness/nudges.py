@@ -1,0 +1,98 @@
+"""Reasons to keep an agent from stopping, or to wake it. A new kind is a `Source`, listed in `sources_in`."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterator
+from typing import Protocol
+
+from ..discussion.header import Header
+from ..discussion.seats import seat_number
+from ..relay.context import Context
+from ..relay.local import LocalRelay
+from ..relay.waiting import changes
+from ..store import transcripts
+from ..store.doorbell import Listener
+from ..store.places import Places
+from ..value import Value
+from .bindings import Binding, bindings_in
+from .notes import Notes
+
+
+class Nudge(Value):
+    key: str  # names the occasion, for which the agent is woken once and sent back once
+    text: str  # may arrive as the user's own words, so it holds no subject and nothing that a peer wrote
+
+
+class Source(Protocol):
+    @property
+    def notes(self) -> Notes: ...
+
+    @property
+    def harness(self) -> str: ...
+
+    def is_held(self) -> bool:
+        """Whether it is still this session's."""
+
+    def is_awaited_by(self, command: str) -> bool:
+        """Whether this shell command of the agent's own will end when a nudge falls due."""
+
+    def due(self) -> Nudge | None: ...
+
+    def listen(self, interrupt: int) -> Iterator[Nudge]:
+        """Each nudge as it falls due, until no more can or the descriptor `interrupt` is readable."""
+
+
+def sources_in(notes: Notes) -> list[Source]:
+    return [Seat(notes, binding) for binding in bindings_in(notes)]
+
+
+class Seat:
+    """A seat in a discussion, which is due while it holds the turn."""
+
+    def __init__(self, notes: Notes, binding: Binding) -> None:
+        self.notes, self.harness, self._binding = notes, binding.harness, binding
+
+    def is_held(self) -> bool:
+        return self.notes.has(self._binding.name)
+
+    def is_awaited_by(self, command: str) -> bool:
+        line = command.partition("\n")[0]  # a heredoc follows
+        words = line.split()
+        is_ours = self._binding.id in words and re.search(r"agent[_-]chorus", line)
+        return bool(is_ours and {"watch", "--wait"} & set(words) and not re.search(r"[;|&]", line))
+
+    def due(self) -> Nudge | None:
+        return self._nudge(transcripts.load(self._relay().location).header)
+
+    def listen(self, interrupt: int) -> Iterator[Nudge]:
+        relay = self._relay()
+        while True:
+            with relay.arm(self._binding.seat) as watch:
+                header = watch.wait(None, interrupt=interrupt).state.header
+            if not (nudge := self._nudge(header)):
+                return
+            yield nudge
+            # It was nudged before and left its turn. Unarmed, so that its peers are told of the silence.
+            with Listener(relay.location.bells) as bell:
+                later = changes(relay.location, bell, None, interrupt=interrupt)
+                if all(transcript.header.turn == header.turn for transcript in later):
+                    return
+
+    def _relay(self) -> LocalRelay:
+        root, store = self._binding.root, self._binding.store
+        places = Places(root, None, root, store, store_is_pinned=True, config_file="")
+        return LocalRelay.find(Context(places, time.time), self._binding.id)
+
+    def _nudge(self, header: Header) -> Nudge | None:
+        binding = self._binding
+        if header.closed:
+            self.notes.forget(binding.name)
+        if header.next != binding.seat:
+            return None
+        return Nudge(
+            f"{binding.name}.{header.turn}",
+            f"AgentChorus #{binding.id}: it is your turn, as {binding.seat}. With the agent-chorus skill, run "
+            f"`join --id {binding.id} --agent {seat_number(binding.seat)} --show` and act on its decision.",
+        )
