@@ -1,0 +1,164 @@
+"""One connection: one request, read within bounds of time and size, and one JSON reply.
+
+Connections are never reused, so a proxy and the bridge cannot disagree about where the next request begins.
+"""
+
+from __future__ import annotations
+
+import re
+import socket
+import traceback
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qsl
+
+from ..errors import Refusal
+from .denials import Denial, denial_for, is_private
+from .fields import MAX_REQUEST_BYTES, Fields, Malformed, encode
+from .routes import Reply, Request
+from .timed import TimedReader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .server import Server
+
+_MAX_HEAD_BYTES = 32 << 10
+_DRAIN_SECONDS = 2.0
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+    default_request_version = "HTTP/1.0"  # under 0.9, the default, an error would go out without a status line
+    wbufsize = 1 << 16  # the head and a short body leave as one packet
+
+    def setup(self) -> None:
+        super().setup()
+        self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._reader = TimedReader(self.connection, self.server.limits.head_seconds, _MAX_HEAD_BYTES)
+        self.rfile.close()
+        self.rfile = self._reader.makefile("rb")
+        self._was_read = False
+        self.command, self.requestline, self.request_version = "", "", self.default_request_version
+
+    def handle(self) -> None:
+        with suppress(OSError):  # the client is too slow, or has gone
+            self.raw_requestline = self.rfile.readline()
+            if self.raw_requestline and self.parse_request():
+                self._reply(*self._outcome())
+            if not self._was_read:
+                self._drain()
+
+    def handle_expect_100(self) -> bool:
+        """Not yet: the body is invited once the request has passed the gate."""
+        return True
+
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        """The base class would quote the request, in HTML, and sometimes with a 5xx."""
+        self._reply(400, Denial("invalid", "the request is not valid HTTP/1", "Send HTTP/1.1, without TLS.").as_reply())
+
+    def _outcome(self) -> tuple[int, Reply]:
+        try:
+            self.server.admit(self.connection, self.command, self.headers)
+            request = self._request()
+        except (Refusal, Malformed) as fault:
+            return self._refusal(fault)
+        try:
+            return self.server.routes.answer(request)
+        except (Refusal, Malformed) as fault:
+            return self._refusal(fault)
+        except OSError as error:
+            return self._refusal(Refusal("io", str(error), "Check the store."))
+        except Exception as error:
+            # The exception's own text could hold a message or a token.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            self.server.log(f"a request failed with {type(error).__name__} at {place.filename}:{place.lineno}")
+            return 500, Denial("internal", "the bridge failed", "Tell its operator, who has its log.").as_reply()
+
+    def _refusal(self, fault: Refusal | Malformed) -> tuple[int, Reply]:
+        if isinstance(fault, Malformed):
+            fault = Denial("invalid", f"the request is malformed: {fault}", "Correct it, and send it again.")
+        if is_private(fault):
+            self.server.log(str(fault))
+        denial = denial_for(fault)
+        return denial.status, denial.as_reply()
+
+    def _request(self) -> Request:
+        path, _, query = self.path.partition("?")
+        body = self._body()
+        self._was_read = True
+        fields = Fields.parse(body) if self.command == "POST" else _query_fields(query)
+        scheme, _, bearer = self.headers.get("Authorization", "").strip().partition(" ")
+        token = self.headers.get("X-Seat-Token") or (bearer if scheme.lower() == "bearer" else "")
+        return Request(self.command, path, fields, token.strip() or None, self.connection)
+
+    def _body(self) -> bytes:
+        lengths, codings = (self.headers.get_all(name, []) for name in ("Content-Length", "Transfer-Encoding"))
+        is_chunked = [coding.strip().lower() for coding in codings] == ["chunked"] and not lengths
+        length = ",".join(lengths).strip() or "0"
+        if not is_chunked and (codings or not re.fullmatch("[0-9]{1,30}", length)):
+            raise Malformed("it needs one Content-Length, or else chunked encoding")
+        _require_fit(int(length))
+        if self.headers.get("Expect", "").lower() == "100-continue":
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self.wfile.flush()
+        self._reader.allow(self.server.limits.body_seconds, 2 * MAX_REQUEST_BYTES)
+        return self._chunks() if is_chunked else self._exactly(int(length))
+
+    def _chunks(self) -> bytes:
+        body = bytearray()
+        while opening := re.fullmatch(rb"([0-9a-fA-F]{1,16})(;.*)?\r\n", self.rfile.readline(1024)):
+            size = int(opening[1], 16)
+            _require_fit(len(body) + size)
+            body += self._exactly(size)
+            if self._exactly(2) != b"\r\n":
+                break
+            if not size:
+                return bytes(body)
+        raise Malformed("its chunked encoding is broken")
+
+    def _exactly(self, size: int) -> bytes:
+        data = self.rfile.read(size)
+        if len(data) < size:
+            raise Malformed("its body is cut short")
+        return data
+
+    def _reply(self, status: int, reply: Reply) -> None:
+        body = encode(reply)
+        self.request_version = self.protocol_version
+        self.connection.settimeout(self.server.limits.body_seconds)
+        self.send_response_only(status)
+        self.send_header("Content-Type", "application/json; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Connection", "close")
+        if status == 401:
+            self.send_header("WWW-Authenticate", 'Bearer realm="AgentChorus"')
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+        self.wfile.flush()
+
+    def _drain(self) -> None:
+        """Closing a socket that holds unread bytes resets it, which can destroy the reply on its way."""
+        self.connection.shutdown(socket.SHUT_WR)
+        self._reader.allow(_DRAIN_SECONDS, 8 * MAX_REQUEST_BYTES)
+        while self.rfile.read(1 << 16):
+            pass
+
+
+def _require_fit(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise Denial("too-large", "the request is larger than the limit of 2 MiB", "Shorten it, and send it again.")
+
+
+def _query_fields(query: str) -> Fields:
+    """A query's values, as the JSON values that they spell."""
+
+    def typed(value: str) -> object:
+        if re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,20})?", value):
+            return float(value) if "." in value else int(value)
+        return {"true": True, "false": False, "null": None}.get(value, value)
+
+    return Fields({name: typed(value) for name, value in parse_qsl(query)})

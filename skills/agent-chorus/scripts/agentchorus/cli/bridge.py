@@ -1,0 +1,93 @@
+"""Serve this machine's discussions to seats on other machines, which add --url to the usual commands.
+
+With CF_ACCESS_CLIENT_ID and CF_ACCESS_CLIENT_SECRET set, every request must carry that pair. It runs until stopped.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..bridge.gate import credentials_from
+from ..bridge.server import Server, Settings
+from ..bridge.tunnel import Tunnel
+from ..relay.context import context_for
+from .call import Call
+from .console import DONE
+from .options import Parser, discussion_id, positive_seconds, whole_number
+
+
+def declare(parser: Parser) -> None:
+    usual = Settings()
+    parser.add_argument("--host", default=usual.host, help=f"the address to listen on (default {usual.host})")
+    parser.add_argument("--port", type=_port, default=usual.port, help=f"0 picks a free one (default {usual.port})")
+    parser.add_argument(
+        "--id", type=discussion_id, action="append", help="serve only this discussion, and start none; repeatable"
+    )
+    for flag, default, meaning in (
+        ("--idle-timeout", usual.idle_timeout, "a seat's lease ends after this long unused"),
+        ("--max-lifetime", usual.max_lifetime, "and after this long in any case"),
+    ):
+        parser.add_argument(
+            flag, type=positive_seconds, default=default, metavar="S", help=f"{meaning} (default {default:g})"
+        )
+    parser.add_argument("--tunnel", action="store_true", help="get a public address from cloudflared")
+    parser.add_argument("--cf-client-id", metavar="ID", help="instead of CF_ACCESS_CLIENT_ID")
+    parser.add_argument("--cf-client-secret", metavar="SECRET", help="instead of its variable; `ps` shows it")
+    parser.add_argument(
+        "--insecure-allow-unauthenticated",
+        action="store_true",
+        help="allow --tunnel, or a host beyond loopback, without credentials",
+    )
+
+
+def run(call: Call) -> int:
+    args = call.args
+    settings = Settings(
+        args.host,
+        args.port,
+        args.idle_timeout,
+        args.max_lifetime,
+        credentials_from(call.env, args.cf_client_id, args.cf_client_secret),
+        args.tunnel,
+        args.insecure_allow_unauthenticated,
+        tuple(dict.fromkeys(args.id or ())),
+    )
+    context = context_for(call.places(), call.env, args.stale_after)
+    call.end_on_signals()
+    with suppress(KeyboardInterrupt), Server(context, settings, call.console.warn) as server:
+        if not settings.tunnel:
+            _announce(call, settings, server.url, context.places.store, None)
+            server.serve(lambda: None)
+        else:
+            with Tunnel(server.local_url, call.env) as tunnel:
+                public = tunnel.address()
+                server.names.add(public.removeprefix("https://"))
+                _announce(call, settings, server.url, context.places.store, public)
+                server.serve(tunnel.check)
+    return DONE
+
+
+def _announce(call: Call, settings: Settings, url: str, store: str, public: str | None) -> None:
+    data = {"url": url, "tunnel": public, "authentication": bool(settings.credentials), "ids": list(settings.only)}
+    call.console.result(data, _banner(settings, url, store, public))
+
+
+def _banner(settings: Settings, url: str, store: str, public: str | None) -> Iterator[str]:
+    yield f"AgentChorus Bridge listening on {url}"
+    if public:
+        yield f"Tunnel: {public}"
+    if settings.credentials:
+        yield "Authentication: on; every request needs CF-Access-Client-Id and CF-Access-Client-Secret"
+    else:
+        who = "ANYONE who reaches it" if settings.is_exposed else "every user of this machine"
+        yield f"Authentication: off; {who} can read and write what it serves"
+    only = ", ".join(f"#{served}" for served in settings.only)
+    yield f"Serving: only {only}" if only else f"Serving: every discussion in {store}"
+
+
+def _port(value: str) -> int:
+    if whole_number(value) > 65535:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a port from 0 to 65535")
+    return int(value)
