@@ -40,24 +40,31 @@ class Mention(Value):
 
 
 def mentions(body: str) -> Iterator[Mention]:
-    """In order, repeats included. Code fences are passed over: they hold commands, output and code not yet written."""
+    """In order. Code fences are passed over: they hold commands, output and code not yet written."""
     for paragraph, in_plan in _paragraphs(body):
-        listing_until = -1  # in "commits A, B and C", each hash hands the word on to the next
-        for piece in _PIECE.finditer(paragraph):
-            candidates = list(_candidates(piece))
-            if not candidates:
+        is_quotation = paragraph.startswith(">")
+        for mention in _in_paragraph(paragraph, in_plan):
+            yield mention.replace(stance="doubtful") if is_quotation else mention
+
+
+def _in_paragraph(paragraph: str, in_plan: bool) -> Iterator[Mention]:
+    listing_until = -1  # in "commits A, B and C", each hash hands the word on to the next
+    settings = set()
+    for piece in _PIECE.finditer(paragraph):
+        before = paragraph[max(0, piece.start() - _CONTEXT_CHARS) : piece.start()]
+        after = "" if piece[0].endswith(".") else paragraph[piece.end() : piece.end() + _CONTEXT_CHARS]
+        # Pasted output repeats itself, and reading the words around a path is the slow part.
+        if (setting := hash((before, piece[0], after))) in settings:
+            continue
+        settings.add(setting)
+        for text, place, is_sure in _candidates(piece):
+            if place:
+                yield _file(text, place, is_sure, before, after, in_plan)
                 continue
-            before = paragraph[max(0, piece.start() - _CONTEXT_CHARS) : piece.start()]
-            after = paragraph[piece.end() : piece.end() + _CONTEXT_CHARS]
-            for text, place, is_sure in candidates:
-                if place:
-                    mention = _file(text, place, is_sure, before, "" if piece[0].endswith(".") else after, in_plan)
-                else:
-                    is_listed = is_sure or piece.start() <= listing_until
-                    mention = Mention(text, None, wording.stance_on_commit(text, before, after, is_listed))
-                    if mention.stance == "cited":
-                        listing_until = piece.end() + wording.list_gap(after)
-                yield mention.replace(stance="doubtful") if paragraph.startswith(">") else mention
+            stance = wording.stance_on_commit(text, before, after, is_sure or piece.start() <= listing_until)
+            if stance == "cited":
+                listing_until = piece.end() + wording.list_gap(after)
+            yield Mention(text, None, stance)
 
 
 def _file(text: str, place: Place, is_sure: bool, before: str, after: str, in_plan: bool) -> Mention:

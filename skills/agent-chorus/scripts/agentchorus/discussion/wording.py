@@ -14,53 +14,53 @@ if TYPE_CHECKING:
     Stance = Literal["claimed", "cited", "proposed", "absent", "foreign", "doubtful"]
 
 
-def _pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source, re.IGNORECASE)
-
-
-_SENTENCE_END = _pattern(r"(?<!\be\.g)(?<!\bi\.e)[.!?;][*_)]{0,3} ")
-_CLAIM = _pattern(r"(?<!\bbe )\b(?:added|created|wrote|written|implemented|committed|pushed|updated|fixed|landed)\b")
-_PROPOSAL = _pattern(
-    r"(?<!\bthe )(?<!\ba )\b(?:add|create|write|put|draft|introduce|generate|scaffold|propose|suggest)\b"
+# All of these are matched against lower case.
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?;][*_)]{0,3} ")
+_CLAIM = re.compile(r"(?<!\bbe )\b(?:added|created|wrote|written|implemented|committed|pushed|updated|fixed|landed)\b")
+_PROPOSAL = re.compile(
+    r"(?<!\bthe )(?<!\ba )\b(?:add|create|write|put|draft|introduce|generate|scaffold|propose|suggest|recommend)\b"
     r"|\b(?:adding|creating|introducing|proposed|planned|future|(?:a|one|two) (?:new|separate))\b"
-    r"|\bnew (?:file|module|test|script|page)s?\b|\bnew:? \W{0,3}$|\b(?:call|name) it\b|\b(?:its|their) own (?:file|module)"
+    r"|\bnew (?:file|module|test|script|page)s?\b|\bnew:? \W{0,3}$"
+    r"|\b(?:call|name) it\b|\b(?:its|their) own (?:file|module)|\ban? (?:\w+ )?\W{0,3}$"
     r"|\b(?:move|moving|rename|renaming|split|splitting|extract|extracting|factor)\b.* (?:to|into|as)\b"
     r"|\b(?:would|will|should|could|can|to) (?:go|live|belong|be|become)\b|\bbelongs? in\b|\bneeds? an?\b"
 )
-_PROPOSAL_AFTER = _pattern(r"\W{0,4}(?:\((?:new|proposed|to be|planned)|would\b|will (?:hold|contain|be|own)\b)")
-_IMAGINED = _pattern(r"\b(?:imagine|suppose|hypothetical(?:ly)?)\b")
-_CONDITION = _pattern(r"(?:^\W{0,4}|, )(?:if|when) (?:an?|some\w*) [^,]*$")
+_PROPOSAL_AFTER = re.compile(r"\W{0,4}(?:\((?:new|proposed|to be|planned)|would\b|will (?:hold|contain|be|own)\b)")
+_IMAGINED = re.compile(r"\b(?:imagine|suppose|hypothetical(?:ly)?)\b")
+_CONDITION = re.compile(r"(?:^\W{0,4}|, )(?:if|when) (?:an?|some\w*) [^,]*$")
 # "h11's `_state.py`", but not "it's", "agent2's" or "this repo's".
-_ELSEWHERE = _pattern(
+_ELSEWHERE = re.compile(
     r"(?:\b(?!(?:it|that|there|here|what|let|agent\d+|repo|repository|project|package)[’'])\w+[’']s"
     r"|\b(?:their|stdlib|upstream|equivalent in)) \W{0,3}$"
 )
-_ELSEWHERE_AFTER = _pattern(r"\W{0,4}(?:in|from) (?:the stdlib|the standard library|cpython|another|their|upstream)\b")
-_ABSENT = _pattern(
+_ELSEWHERE_AFTER = re.compile(
+    r"\W{0,4}(?:in|from) (?:the stdlib|the standard library|cpython|another|their|upstream)\b"
+)
+_ABSENT = re.compile(
     r"\b(?:no|not|without(?: an?)?|missing|removed|deleted|dropped|renamed|moved|old|former|instead of"
     r"|e\.g\.|such as|like|say|for example|writes|creates|generates|emits)[,:]? \W{0,3}$"
 )
-_ABSENT_AFTER = _pattern(
+_ABSENT_AFTER = re.compile(
     r"\W{0,4}(?:which |that )?(?:(?:does|did)(?: not|n[’']t)(?: yet)? exist|no longer exists|is not a commit"
     r"|(?:is|was|has been) (?:missing|absent|gone|deleted|removed|renamed|not (?:yet )?(?:written|there|in )))"
 )
-_COMMIT = _pattern(
-    r"(?:\b(?:commits?|committed|sha|rev|revision|(?-i:HEAD)|cherry-pick(?:ed)?|revert(?:s|ed)?)"
+_COMMIT = re.compile(
+    r"(?:\b(?:commits?|committed|sha|rev|revision|head|cherry-pick(?:ed)?|revert(?:s|ed)?)"
     r"(?:\W{1,4}(?:hash|id|sha|range|is|was|now|at|as|in)){0,3}"
     r"|\b(?:fixed|landed|merged|introduced|pushed) (?:in|as|at))\W{0,5}$"
 )
-_COMMIT_AFTER = _pattern(r"\W{0,3} commit\b")
-_OTHER_HASH = _pattern(r"\b(?:image|file|blob|tree|content|layer|package|upstream)(?:[’']s)? \w+\W{0,5}$")
-_LIST_GAP = _pattern(r"(?:,? and |,? or |, ?)")
-_BLOCK = _pattern(r"[-*+] |\d{1,3}[.)] |[#>|]")
-_HEADING = _pattern(r"#{1,6} |(?:\d{1,3}[.)] )?\*\*[^*]{1,80}\*\*:?$|[\w ]{1,40}:$")
-_PLAN = _pattern(
+_COMMIT_AFTER = re.compile(r"\W{0,3} commit\b")
+_OTHER_HASH = re.compile(r"\b(?:image|file|blob|tree|content|layer|package|upstream)(?:[’']s)? \w+\W{0,5}$")
+_LIST_GAP = re.compile(r"(?:,? and |,? or |, ?)")
+_BLOCK = re.compile(r"[-*+] |\d{1,3}[.)] |[#>|]")
+_HEADING = re.compile(r"#{1,6} |(?:\d{1,3}[.)] )?\*\*[^*]{1,80}\*\*:?$|[\w ]{1,40}:$")
+_PLAN = re.compile(
     r"\b(?:next (?:steps|actions)|plan|proposal|proposed|to ?do|new files|requested outcome|what i.d do)\b"
 )
 
 
 def stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> Stance:
-    sentence = _SENTENCE_END.split(before)[-1]
+    sentence, after = _SENTENCE_END.split(before.lower())[-1], after.lower()
     if _ABSENT_AFTER.match(after) or _IMAGINED.search(sentence):
         return "absent"
     if _ELSEWHERE.search(sentence[-30:]) or _ELSEWHERE_AFTER.match(after):
@@ -78,9 +78,10 @@ def stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> S
 
 
 def stance_on_commit(digits: str, before: str, after: str, is_listed: bool) -> Stance:
-    is_called = is_listed or _COMMIT.search(before[-50:]) or _COMMIT_AFTER.match(after)
+    before, after = before[-50:].lower(), after.lower()
+    is_called = is_listed or _COMMIT.search(before) or _COMMIT_AFTER.match(after)
     is_amount = digits.isdigit() and digits.endswith("000") and digits[0] != "0"  # "commit 1000000 rows"
-    if not is_called or is_amount or _OTHER_HASH.search(before[-50:]):
+    if not is_called or is_amount or _OTHER_HASH.search(before):
         return "doubtful"
     return "absent" if _ABSENT_AFTER.match(after) else "cited"
 
@@ -100,4 +101,4 @@ def is_heading(line: str) -> bool:
 
 
 def announces_plan(heading: str) -> bool:
-    return bool(_PLAN.search(heading[:200]))
+    return bool(_PLAN.search(heading[:200].lower()))

@@ -1,0 +1,71 @@
+import pytest
+
+from support import CLOSE, snapshot
+
+WRITES = {
+    "send": ["--message", "Pushed."],
+    "extend": ["--question", "And NFS?", "--done-condition", "An answer."],
+    "close": ["--message", CLOSE],
+}
+
+
+@pytest.fixture
+def head(world):
+    """A clean work tree, level with its upstream."""
+    pushed = world.commit()
+    world.git("init", "-q", "--bare", world.folder / "origin.git")
+    world.git("remote", "add", "origin", world.folder / "origin.git")
+    world.git("push", "-qu", "origin", "main")
+    return pushed
+
+
+def test_a_pushed_head_is_verified_recorded_and_shown_with_the_turn(head, talk):
+    verified = f"clean; HEAD {head} matches origin/main"
+    for seat, (command, text) in zip((2, 1, 2), WRITES.items()):
+        assert talk.run(command, "--agent", seat, *text, "--check-clean").value("VERIFIED-GIT") == verified
+    assert talk.path.read_text().count(f'"git":{{"head":"{head}","upstream":"origin/main"}}') == 3
+    assert talk.run("read").out.count(verified) == 3
+
+
+def test_a_hand_off_that_was_not_made_is_refused_and_nothing_is_written(world, head, talk):
+    before = snapshot(world.store)
+
+    def refused(cause, *commands):
+        for command in commands:
+            assert cause in talk.refused(command, "--agent", 2, *WRITES[command], "--check-clean")
+        assert snapshot(world.store) == before
+
+    (world.repo / "README.md").write_text("Changed.\n")
+    refused("is not clean", *WRITES)
+    world.commit({"README.md": "Changed.\n"})
+    refused("1 ahead, 0 behind", *WRITES)
+    world.git("push", "-q")
+    world.git("reset", "-q", "--hard", head)
+    refused("0 ahead, 1 behind", "send")
+    world.git("switch", "-q", "--detach", "origin/main")
+    refused("HEAD is detached", "close")
+    world.git("switch", "-qc", "unpushed")
+    refused("branch unpushed has no upstream", "extend")
+
+
+def test_it_is_the_callers_own_worktree_that_counts(world, head, talk):
+    lane = world.folder / "lane"
+    world.git("worktree", "add", "-q", "--track", "-b", "lane", lane, "origin/main")
+    world.git("config", "status.showUntrackedFiles", "no")
+    (lane / "forgotten.py").touch()
+    send = ["--agent", 2, "--message", "Pushed.", "--check-clean"]
+    for root in ([], ["--root", world.repo]):
+        assert f"{lane} is not clean" in talk.refused("send", *send, *root, cwd=lane)
+    (lane / "forgotten.py").rename(world.repo / "forgotten.py")
+    assert talk.run("send", *send, "--json", cwd=lane).json["turn"] == 2
+
+
+def test_a_keyed_retry_gets_its_receipt_after_the_tree_got_dirty(world, head, talk):
+    keyed = ["--check-clean", "--idempotency-key", "k1", "--json"]
+    first = talk.send(2, "Pushed.", *keyed).json
+    (world.repo / "later.py").touch()
+    again = talk.send(2, "Pushed.", *keyed).json
+    assert (again["replayed"], again["turn"], again["git"]) == (True, 2, first["git"])
+    assert first["git"]["head"] == head
+    assert talk.send(1, "Pushed.", *keyed, code=2).json["error"] == "not-clean"
+    assert talk.status()["turn"] == 2
