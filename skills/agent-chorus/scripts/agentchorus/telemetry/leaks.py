@@ -43,7 +43,7 @@ class Search:
         """The fields of one JSON object that hold the transcript's text."""
         fields = events.parse_object(text)
         if fields is None:
-            return ["not JSON"] if self._holds_text(text, _STRICT) else []
+            return ["not JSON"] if self._holds_text(_without_listed_names(text), _STRICT) else []
         return [_shown(field) for field, value in fields.items() if self._leaks(field, value, _STRICT)]
 
     def in_row(self, row: Mapping[str, object]) -> list[str]:
@@ -73,6 +73,15 @@ class Search:
         width = min(len(words), tolerance.passage)
         starts = range(len(words) - width + 1)
         return len(words) >= tolerance.whole and any(words[start : start + width] in self._text for start in starts)
+
+
+def _without_listed_names(line: str) -> str:
+    """A line that a full disk cut short still has the names of its event and fields."""
+    return re.sub(r'"(\w+)"', lambda name: "" if _is_listed_name(name[1]) else name[0], line)
+
+
+def _is_listed_name(name: str) -> bool:
+    return name == "event" or events.is_listed("event", name) or events.is_listed(name, None)
 
 
 def _field_of(column: str, value: object) -> str:
