@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import shutil
 import statistics
 import subprocess
 import sys
@@ -23,6 +24,7 @@ SCRIPT = PROJECT / "skills/agent-chorus/scripts/agent_chorus.py"
 PACKET = PROJECT / "examples/demo/packet.md"
 ROUNDS = int(os.environ.get("ROUNDS", "60"))
 FLOOR = "python -c pass"
+SETTLE_SECONDS = 0.03  # for a waiter to fall asleep before the clock starts
 
 
 class Bench:
@@ -63,6 +65,13 @@ def scratch() -> Iterator[Bench]:
     """Not in /tmp, which may be memory and would make fsync free."""
     with tempfile.TemporaryDirectory(prefix="bench-", dir=os.environ.get("BENCH_DIR", "/var/tmp")) as folder:
         yield Bench(Path(folder).resolve())
+
+
+def new_network() -> tuple[str, ...]:
+    """The words that run a command in a network namespace of its own; none where that cannot be done."""
+    words = ("unshare", "--map-root-user", "--net")
+    works = shutil.which("unshare") and not subprocess.run([*words, "true"], capture_output=True).returncode
+    return words if works else ()
 
 
 def interleave(trials: Mapping[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, list[float]]:
