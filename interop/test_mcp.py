@@ -97,3 +97,25 @@ def test_claude_code_and_another_harness_complete_a_discussion_with_no_folder_gr
     until(lambda: rig.check_scripts() or invitations, "the invitation")
     assert "It is closed." in rig.execute(HEADLESS[peer], stdin=invitations[0]).out
     assert "We chose flock." in starting.finish().out
+
+
+@pytest.mark.parametrize("harness", HEADLESS)
+def test_after_install_an_agent_that_joined_by_tool_is_sent_back_to_its_turn(rig, harness):
+    rig.run("install", "--mcp", "--harness", harness)
+    talk = rig.start()
+
+    def agent(_request):
+        yield tool(harness, "join", id=talk.id, agent=2)
+        request = yield "I will stop here."
+        assert f"AgentChorus #{talk.id}: it is your turn" in request.text
+        yield tool(harness, "close", id=talk.id, agent=2, message=CLOSE)
+        yield "Closed."
+
+    rig.model.play(harness, agent)
+    consent = {
+        "claude": [],
+        "codex": ["--dangerously-bypass-hook-trust"],
+        "gemini": ["--allowed-tools=mcp_agent-chorus_join,mcp_agent-chorus_close"],
+    }
+    rig.execute([*HEADLESS[harness], *consent[harness]], stdin="Take your seat.")
+    assert talk.status()["status"] == "Closed"

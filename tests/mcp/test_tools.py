@@ -133,3 +133,11 @@ def test_a_discussion_that_was_moved_is_found_again(client, talk):
     day = talk.path.parent.parent
     shutil.move(day, day.with_name("2020-01-01"))
     assert "2020-01-01" in client.call("status", id=talk.id).value("Relay file")
+
+
+def test_a_seat_taken_through_a_tool_is_bound_to_the_calling_agent_for_its_hook(world, client, talk):
+    join = {"name": "join", "arguments": {"id": talk.id, "agent": 2}}
+    client.request("tools/call", **join, _meta={"threadId": "thread-1"})
+    client.request("tools/call", **join, _meta={"threadId": "../no-session"})
+    stopping = json.dumps({"session_id": "thread-1", "cwd": str(world.repo)})
+    assert f"#{talk.id}: it is your turn, as agent2" in world.run("hook", stdin=stopping).json["reason"]

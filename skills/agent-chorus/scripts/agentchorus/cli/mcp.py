@@ -30,6 +30,6 @@ def run(call: Call) -> int:
         )
     call.end_on_signals()
     os.set_blocking(0, True)
-    tools = discussion_tools(Discussions(lambda: context_of(call)))
+    tools = discussion_tools(Discussions(lambda: context_of(call), call.env))
     Server(tools, INSTRUCTIONS, console.write).serve(sys.stdin.buffer)
     return DONE

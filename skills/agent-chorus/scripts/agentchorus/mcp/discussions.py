@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..discussion.invitations import invitation, parse_invitation
 from ..discussion.moves import Draft
@@ -12,6 +12,7 @@ from ..discussion.opening import DEFAULT_TURN_LIMIT, Plan
 from ..discussion.seats import Identity, identity, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
+from ..harness.bindings import bind
 from ..relay import posting  # noqa: F401 (loaded now, not during the first hand-off)
 from ..relay.context import Context
 from ..relay.local import LocalRelay
@@ -21,13 +22,15 @@ from ..relay.waiting import LocalWatch
 from ..text import clean
 from ..views.lines import decision_lines, join_lines, move_lines, receipt_lines, state_line, status_lines
 from ..views.turns import DEFAULT_MAX_CHARS, page
+from .callers import caller
 from .tools import Request
 
 LONGEST_WAIT = 240  # Codex gives a silent call up after 300 seconds, and Gemini CLI after 600
 
 
 class Discussions:
-    def __init__(self, context: Callable[[], Context]) -> None:
+    def __init__(self, context: Callable[[], Context], env: Mapping[str, str]) -> None:
+        self._env = env
         self._context = context  # asked anew, so that a store configured after the server started is used
         self._found: dict[str, LocalRelay] = {}
 
@@ -53,14 +56,17 @@ class Discussions:
             yield from move_lines(state)
         if context.telemetry:
             yield "TELEMETRY: on; counts and times are kept in the store, and no text"
-        yield from _warning_lines(started.warnings)
+        yield from _warning_lines([*started.warnings, *self._bind(request, self._relay(header.id), "agent1")])
         yield from (invitation(header, seat) for seat in header.agents[1:])
 
     def join(self, request: Request) -> Iterator[str]:
         discussion_id, seat, subject = _destination(request)
-        joined = self._relay(discussion_id).join(seat, _identity(request), subject)
+        relay = self._relay(discussion_id)
+        joined = relay.join(seat, _identity(request), subject)
         yield from join_lines(joined)
         yield from _warning_lines(joined.warnings)
+        if joined.verdict.decision != "closed":
+            yield from _warning_lines(self._bind(request, relay, seat))
         yield from _verdict_lines(request, joined.verdict)
 
     def read(self, request: Request) -> Iterator[str]:
@@ -107,6 +113,13 @@ class Discussions:
         given = request.arguments
         draft = Draft("close", given["agent"], given["message"], trivial=bool(given["trivial"]))
         return _receipt_lines(self._post(request, draft))
+
+    def _bind(self, request: Request, relay: LocalRelay, seat: str) -> list[str]:
+        """Tell the hook whose seat this is. Gives a warning if that failed."""
+        session, places = caller(request.meta, self._env), relay.context.places.replace(store=relay.location.store)
+        if session is None or bind(session, relay.id, seat, places, self._env):
+            return []
+        return [f"no hook will wake you for your turn: cannot write to {places.store}"]
 
     def _post(self, request: Request, draft: Draft) -> Receipt:
         given = request.arguments

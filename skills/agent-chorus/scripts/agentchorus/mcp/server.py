@@ -121,11 +121,11 @@ class Server:
 
     def _begin(self, request_id: str | int, params: Message, respond: Respond) -> Message | None:
         """Hand a tool call to a worker, or give the reply that turns it down."""
-        name, given = str(params.get("name")), params.get("arguments") or {}
+        name = str(params.get("name"))
         if name not in self._tools:
             return _error(request_id, INVALID_PARAMS, f"there is no tool {name[:80]!r}, only {', '.join(self._tools)}")
-        if not isinstance(given, dict):
-            return _error(request_id, INVALID_PARAMS, "`arguments` must be an object")
+        if not all(isinstance(params.get(key) or {}, dict) for key in ("arguments", "_meta")):
+            return _error(request_id, INVALID_PARAMS, "`arguments` and `_meta` must be objects")
         with self._calls_lock:
             if request_id in self._calls:
                 return _error(request_id, INVALID_REQUEST, "a call with this ID is still in progress")
@@ -133,14 +133,14 @@ class Server:
                 busy = Refusal("conflict", f"{MAX_CALLS} calls are in progress", "Cancel a wait, or let one end.")
                 return _result(request_id, _refused(busy))
             self._calls[request_id] = call = _Call()
-        self._workers.submit(self._work, request_id, call, self._tools[name], given, respond)
+        self._workers.submit(self._work, request_id, call, self._tools[name], params, respond)
         return None
 
-    def _work(self, request_id: str | int, call: _Call, tool: Tool, given: Message, respond: Respond) -> None:
+    def _work(self, request_id: str | int, call: _Call, tool: Tool, params: Message, respond: Respond) -> None:
         with ExitStack() as after_reply:
             after_reply.callback(call.close)
             try:
-                reply = _result(request_id, _run(tool, given, call.interrupt, after_reply))
+                reply = _result(request_id, _run(tool, params, call.interrupt, after_reply))
             except Exception as error:  # unanswered, the client would wait for ever
                 reply = _error(request_id, INTERNAL_ERROR, f"`{tool.name}` failed: {error!r}")
             with self._calls_lock:
@@ -153,9 +153,10 @@ class Server:
                 self._calls[request_id].end_wait(cancel=True)
 
 
-def _run(tool: Tool, given: Message, interrupt: int, after_reply: ExitStack) -> Message:
+def _run(tool: Tool, params: Message, interrupt: int, after_reply: ExitStack) -> Message:
     try:
-        lines = tool.run(Request(tool.read_arguments(given), interrupt, after_reply))
+        arguments = tool.read_arguments(params.get("arguments") or {})
+        lines = tool.run(Request(arguments, params.get("_meta") or {}, interrupt, after_reply))
         return {"content": [{"type": "text", "text": "\n".join(lines)}], "isError": False}
     except Refusal as refusal:
         return _refused(refusal)

@@ -23,6 +23,7 @@ class Parameter(Value):
 
 class Request(Value):
     arguments: Mapping[str, Any]  # one for every parameter; None where it was left out
+    meta: Mapping[str, object]  # what the client says about the call
     interrupt: int  # a descriptor that becomes readable when a wait must end
     after_reply: ExitStack  # for clean-up that the caller need not wait for
 
