@@ -143,7 +143,7 @@ def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:
     from . import declared
 
     outcome, account = declared.ending(transcript)
-    return declared.OUTCOME_TITLE, f"{account}\n\n{body}", outcome
+    return declared.OUTCOME_TITLE, f"{account}\n\n{declared.OUTCOME_END}\n\n{body}", outcome
 
 
 def require_unchanged_route(header: Header, wanted: str | None) -> None:
