@@ -20,6 +20,13 @@ class Tool:
     namespace: str = None
 
 
+def mcp_tool(harness, name, /, **arguments):
+    """A call of one of our server's tools, under the name that the harness gives it."""
+    if harness == "codex":
+        return Tool(name, arguments, namespace="mcp__agent_chorus")
+    return Tool({"claude": "mcp__agent-chorus__", "gemini": "mcp_agent-chorus_"}[harness] + name, arguments)
+
+
 @dataclass
 class Shell:
     """A reply that runs a command with whichever shell tool the harness has."""

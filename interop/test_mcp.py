@@ -6,7 +6,7 @@ import re
 import pytest
 
 from mcp import Client, StdioServerParameters
-from scripted_model import Tool
+from scripted_model import mcp_tool
 from support import CLOSE, PACKET, PATIENCE, until
 
 TOOLS = ["start", "join", "read", "send", "wait", "extend", "close", "status"]
@@ -48,13 +48,6 @@ def test_two_clients_of_the_official_sdk_complete_a_discussion(world):
     asyncio.run(asyncio.wait_for(discuss(), PATIENCE))
 
 
-def tool(harness, name, **arguments):
-    """A call of one of the server's tools, under the name that the harness gives it."""
-    if harness == "codex":
-        return Tool(name, arguments, namespace="mcp__agent_chorus")
-    return Tool({"claude": "mcp__agent-chorus__", "gemini": "mcp_agent-chorus_"}[harness] + name, arguments)
-
-
 HEADLESS = {
     "claude": ["claude", "-p", "--allowedTools=mcp__agent-chorus"],
     "codex": ["codex", "exec"],
@@ -74,20 +67,20 @@ def test_claude_code_and_another_harness_complete_a_discussion_with_no_folder_gr
     invitations = []
 
     def starter(_request):
-        request = yield tool("claude", "start", subject="Which lock?", packet=PACKET, lab="Anthropic")
+        request = yield mcp_tool("claude", "start", subject="Which lock?", packet=PACKET, lab="Anthropic")
         invitations.append(re.search(r"(?m)^Join XYZ.*", request.output)[0])
         seat = {"id": re.search(r"#(\d{6})", request.output)[1], "agent": 1}
-        request = yield tool("claude", "wait", **seat)
+        request = yield mcp_tool("claude", "wait", **seat)
         assert "> Use flock." in request.output and "DECISION: take-turn" in request.output
-        request = yield tool("claude", "close", **seat, message=CLOSE)
+        request = yield mcp_tool("claude", "close", **seat, message=CLOSE)
         assert "Closed XYZ AgentChorus" in request.output
         yield "We chose flock."
 
     def guest(_request):
         seat = {"id": re.search(r"#(\d{6})", invitations[0])[1], "agent": 2}
-        request = yield tool(peer, "join", invitation=invitations[0], model=peer)
+        request = yield mcp_tool(peer, "join", invitation=invitations[0], model=peer)
         assert "> Choose a lock for the cache." in request.output
-        request = yield tool(peer, "send", **seat, message="Use flock.", wait=True)
+        request = yield mcp_tool(peer, "send", **seat, message="Use flock.", wait=True)
         assert "RECEIPT: agent2 wrote turn 2" in request.output and "DECISION: closed" in request.output
         yield "It is closed."
 
@@ -105,10 +98,10 @@ def test_after_install_an_agent_that_joined_by_tool_is_sent_back_to_its_turn(rig
     talk = rig.start()
 
     def agent(_request):
-        yield tool(harness, "join", id=talk.id, agent=2)
+        yield mcp_tool(harness, "join", id=talk.id, agent=2)
         request = yield "I will stop here."
         assert f"AgentChorus #{talk.id}: it is your turn" in request.text
-        yield tool(harness, "close", id=talk.id, agent=2, message=CLOSE)
+        yield mcp_tool(harness, "close", id=talk.id, agent=2, message=CLOSE)
         yield "Closed."
 
     rig.model.play(harness, agent)

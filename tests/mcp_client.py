@@ -10,9 +10,10 @@ from support import PATIENCE, Outcome
 
 
 class Client:
-    def __init__(self, world, *flags):
+    def __init__(self, world, *flags, cwd=None, env=None):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.process = subprocess.Popen([*world.command, "mcp", *flags], cwd=world.repo, env=world.env, **pipes)
+        place = {"cwd": cwd or world.repo, "env": {**world.env, **(env or {})}}
+        self.process = subprocess.Popen([*world.command, "mcp", *flags], **place, **pipes)
         self._ids, self._lines = itertools.count(1), queue.SimpleQueue()
         self._reader = threading.Thread(target=lambda: [self._lines.put(line) for line in self.process.stdout])
         self._reader.start()

@@ -1,5 +1,6 @@
 """Run by a harness when its agent stops, with the event as JSON on stdin; `install` sets that up.
-It sends an agent back to a turn that it holds, once for each turn. Whatever goes wrong, it lets the agent stop."""
+It sends an agent back to a turn that it holds, once for each turn, and to its lane's new mail and offers.
+Whatever goes wrong, it lets the agent stop."""
 
 from __future__ import annotations
 
@@ -39,7 +40,7 @@ def run(call: Call) -> int:
         stop = read_stop(_event(), call.cwd)
         sources = sources_for(stop, call.env)
         if not call.args.wake:
-            reason = send_back(sources, report)
+            reason = send_back(stop, sources, call.env, report)
         elif sources:
             from ..harness.waking import wake
 

@@ -1,5 +1,6 @@
 """Serve start, join, read, send, wait, extend, close and status as MCP tools, over stdin and stdout.
 
+In a team's lane, it also serves the lane's commands.
 A harness runs this; `agent-chorus install --mcp` registers it. --root and --store hold for every call.
 """
 
@@ -8,6 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
+from ..harness.lanes import find_lane
 from ..mcp.discussions import Discussions
 from ..mcp.server import Server
 from ..mcp.table import INSTRUCTIONS, discussion_tools
@@ -31,5 +33,11 @@ def run(call: Call) -> int:
     call.end_on_signals()
     os.set_blocking(0, True)
     tools = discussion_tools(Discussions(lambda: context_of(call), call.env))
-    Server(tools, INSTRUCTIONS, console.write).serve(sys.stdin.buffer)
+    instructions = INSTRUCTIONS
+    if lane := find_lane(call.env, call.cwd, call.args.store):
+        from ..mcp.lane_table import LANE_INSTRUCTIONS, lane_tools
+
+        tools += lane_tools(lane[0])
+        instructions += f"\n\n{LANE_INSTRUCTIONS}"
+    Server(tools, instructions, console.write).serve(sys.stdin.buffer)
     return DONE

@@ -40,6 +40,7 @@ def bind(session: Session, discussion_id: str, seat: str, places: Places, env: M
             notes = Notes(store, session.id)
             notes.write(binding.name, json.dumps(content).encode() + b"\n")
             notes.take_over(binding.name)
+            notes.sweep()
             return True
     return False
 

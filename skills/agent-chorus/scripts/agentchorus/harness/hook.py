@@ -8,6 +8,7 @@ import os
 from ..errors import Refusal
 from ..relay.context import DRIVEN_VARIABLE
 from ..value import Value
+from .lanes import reminder
 from .notes import find_notes
 from .sessions import gemini_session, is_session_id
 
@@ -49,10 +50,17 @@ def sources_for(stop: Stop, env: Mapping[str, str]) -> list[Source]:
     return [source for notes in found for source in sources_in(notes)]
 
 
-def send_back(sources: Sequence[Source], on_fault: Callable[[Exception], None]) -> str:
+def send_back(
+    stop: Stop, sources: Sequence[Source], env: Mapping[str, str], on_fault: Callable[[Exception], None]
+) -> str:
     """The reason why the agent should go on; empty if it may stop. Each occasion is given once."""
     due = due_now(sources, on_fault)
-    return "\n".join(nudge.text for source, nudge in due if source.notes.claim(f"{nudge.key}.sent"))
+    reasons = [nudge.text for source, nudge in due if source.notes.claim(f"{nudge.key}.sent")]
+    try:
+        reasons.append("" if env.get(DRIVEN_VARIABLE) else reminder(stop.session, env, stop.cwd))
+    except (Refusal, OSError) as fault:
+        on_fault(fault)
+    return "\n".join(filter(None, reasons))
 
 
 def due_now(sources: Sequence[Source], on_fault: Callable[[Exception], None]) -> list[tuple[Source, Nudge]]:

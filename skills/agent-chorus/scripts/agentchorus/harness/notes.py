@@ -2,6 +2,7 @@
 
     STORE/runtime/sessions/SESSION.seat.123456.agent2         the session holds this seat; see `bindings`
                            SESSION.seat.123456.agent2.4.sent  it was sent back for Turn 4; `.woken` is the same
+                           SESSION.lane.HASH.sent             it was told of a lane's message or offer; see `lanes`
                            SESSION.waker                      which waiting hook is the newest
 
 Any sandboxed agent can write here, so nothing read here is ever said to an agent or run.
@@ -47,13 +48,12 @@ class Notes(Value):
             return b""
 
     def write(self, name: str, content: bytes) -> None:
-        make_folders(self.folder)
-        replace_file(self._checked_path(name), [content], durable=False)
+        replace_file(self._new_path(name), [content], durable=False)
 
     def claim(self, name: str) -> bool:
         """True for one caller only. False for all where it cannot be recorded, so that no nudge repeats for ever."""
         try:
-            with open(self._checked_path(name), "xb", opener=open_private):
+            with open(self._new_path(name), "xb", opener=open_private):
                 return True
         except OSError:
             return False
@@ -65,15 +65,26 @@ class Notes(Value):
                 remove(self._checked_path(other))
 
     def take_over(self, name: str) -> None:
-        """Clear away every other session's note of this name, and whatever has lain here for a month."""
+        """Clear away every other session's note of this name."""
         for file in list_folder(self.folder):
             session, _, other = file.partition(".")
-            path = Notes(self.store, session)._checked_path(other)
-            if (session != self.session and f"{other}.".startswith(f"{name}.")) or _age(path) > _KEEP_SECONDS:
+            if session != self.session and f"{other}.".startswith(f"{name}."):
+                remove(Notes(self.store, session)._checked_path(other))
+
+    def sweep(self) -> None:
+        """Clear away whatever has lain here for a month, whoever's it is."""
+        for file in list_folder(self.folder):
+            session, _, other = file.partition(".")
+            if _age(path := Notes(self.store, session)._checked_path(other)) > _KEEP_SECONDS:
                 remove(path)
 
     def _path(self, name: str) -> str:
         return f"{self.folder}/{self.session}.{name}"
+
+    def _new_path(self, name: str) -> str:
+        path = self._checked_path(name)
+        make_folders(self.folder)
+        return path
 
     def _checked_path(self, name: str) -> str:
         # The hook runs outside the sandbox, where a planted link would have it write or remove files elsewhere.

@@ -23,9 +23,7 @@ from ..text import clean
 from ..views.lines import decision_lines, join_lines, move_lines, receipt_lines, state_line, status_lines
 from ..views.turns import DEFAULT_MAX_CHARS, page
 from .callers import caller
-from .tools import Request
-
-LONGEST_WAIT = 240  # Codex gives a silent call up after 300 seconds, and Gemini CLI after 600
+from .tools import Request, longest_wait
 
 
 class Discussions:
@@ -143,7 +141,7 @@ class Discussions:
 
 
 def _wait(request: Request, watch: LocalWatch) -> Verdict:
-    return watch.wait(min(request.arguments["timeout"] or LONGEST_WAIT, LONGEST_WAIT), interrupt=request.interrupt)
+    return watch.wait(longest_wait(request), interrupt=request.interrupt)
 
 
 def _identity(request: Request) -> Identity:

@@ -10,8 +10,8 @@ from ..discussion.opening import DEFAULT_TURN_LIMIT
 from ..discussion.seats import seat_name
 from ..errors import Refusal
 from ..views.turns import DEFAULT_MAX_CHARS
-from .discussions import LONGEST_WAIT, Discussions
-from .tools import Parameter, Request, Tool, flag, required, seconds, text, whole_number
+from .discussions import Discussions
+from .tools import LONGEST_WAIT, Parameter, Request, Tool, flag, required, seconds, text, whole_number
 
 INSTRUCTIONS = """\
 AgentChorus: coding agents take strict turns in one transcript until they record a decision. Given an invitation \
@@ -49,11 +49,11 @@ def _seat(value: object) -> str:
     raise ValueError("a seat number from 1 to 99")
 
 
-_ID = Parameter("string", "The discussion's six digits.", _discussion_id)
+DISCUSSION_ID = Parameter("string", "The discussion's six digits.", _discussion_id)
 _AGENT = Parameter("integer", "Your seat's number.", _seat)
-_SEAT = {"id": required(_ID), "agent": required(_AGENT)}
+_SEAT = {"id": required(DISCUSSION_ID), "agent": required(_AGENT)}
 _ROUTE = {"next_agent": Parameter("integer", "Who answers. Not needed with two seats, or under a protocol.", _seat)}
-_TIMEOUT = {"timeout": seconds(f"Seconds to wait; {LONGEST_WAIT} by default and at most.")}
+TIMEOUT = {"timeout": seconds(f"Seconds to wait; {LONGEST_WAIT} by default and at most.")}
 _IDENTITY = {
     "lab": text("Who makes your model, such as Anthropic. Always give it."),
     "model": text("Your model's name. Always give it."),
@@ -91,7 +91,12 @@ def discussion_tools(discussions: Discussions) -> list[Tool]:
             "join",
             "Take your seat in a discussion, by its invitation or by id and agent. Gives your unread turns and a "
             "DECISION: take-turn, wait or closed. Safe to repeat whenever you have lost track.",
-            {"invitation": text("The invitation, as it was pasted."), "id": _ID, "agent": _AGENT, **_IDENTITY},
+            {
+                "invitation": text("The invitation, as it was pasted."),
+                "id": DISCUSSION_ID,
+                "agent": _AGENT,
+                **_IDENTITY,
+            },
             discussions.join,
             idempotent=True,
         ),
@@ -99,7 +104,7 @@ def discussion_tools(discussions: Discussions) -> list[Tool]:
             "read",
             "Read a discussion's turns. Nothing is marked as read.",
             {
-                "id": required(_ID),
+                "id": required(DISCUSSION_ID),
                 "agent": _AGENT.replace(description="Only the turns that this seat has not read."),
                 "after": whole_number("Only the turns after this one."),
                 "offset": whole_number("Skip this much of the first turn, as a MORE line says."),
@@ -118,7 +123,7 @@ def discussion_tools(discussions: Discussions) -> list[Tool]:
                 **_ROUTE,
                 "label": text("Under a declared protocol, your move: one of those on the MOVE lines."),
                 "wait": flag("Then wait for your next turn. You nearly always want this."),
-                **_TIMEOUT,
+                **TIMEOUT,
                 **_GUARDS,
             },
             discussions.send,
@@ -127,7 +132,7 @@ def discussion_tools(discussions: Discussions) -> list[Tool]:
             "wait",
             "Wait until it is your turn or the discussion closes. Gives your unread turns and a DECISION: take-turn, "
             "closed or timeout. After a timeout, call it again.",
-            {**_SEAT, **_TIMEOUT},
+            {**_SEAT, **TIMEOUT},
             discussions.wait,
             read_only=True,
         ),
@@ -158,7 +163,7 @@ def discussion_tools(discussions: Discussions) -> list[Tool]:
         Tool(
             "status",
             "Who holds a discussion's turn, and who is listening.",
-            {"id": required(_ID)},
+            {"id": required(DISCUSSION_ID)},
             discussions.status,
             read_only=True,
         ),

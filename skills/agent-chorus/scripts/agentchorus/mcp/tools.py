@@ -6,19 +6,25 @@ the model in place of the text, and in which a peer's words would be neither quo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Literal
 
 from ..errors import Refusal
 from ..value import Value
 
+LONGEST_WAIT = 240  # Codex gives a silent call up after 300 seconds, and Gemini CLI after 600
+
 
 class Parameter(Value):
-    type: Literal["string", "integer", "number", "boolean"]  # one plain type: not every model's API takes a union
+    type: Literal["string", "integer", "number", "boolean", "array"]  # just one: not every model's API takes a union
     description: str
     read: Callable[[Any], object]  # gives the argument's value, or raises a ValueError that says what it must be
     required: bool = False
+    details: Mapping[str, object] | None = None  # further keywords of its schema
+
+    def schema(self) -> dict[str, object]:
+        return {"type": self.type, "description": self.description, **(self.details or {})}
 
 
 class Request(Value):
@@ -35,6 +41,7 @@ class Tool(Value):
     run: Callable[[Request], Iterable[str]]
     read_only: bool = False
     idempotent: bool = False
+    destructive: bool = False
 
     def listing(self) -> dict[str, object]:
         parameters = self.parameters.items()
@@ -43,13 +50,13 @@ class Tool(Value):
             "description": self.description,
             "inputSchema": {
                 "type": "object",
-                "properties": {name: {"type": p.type, "description": p.description} for name, p in parameters},
+                "properties": {name: parameter.schema() for name, parameter in parameters},
                 "required": [name for name, parameter in parameters if parameter.required],
                 "additionalProperties": False,
             },
             "annotations": {
                 "readOnlyHint": self.read_only,
-                "destructiveHint": False,
+                "destructiveHint": self.destructive,
                 "idempotentHint": self.read_only or self.idempotent,
                 "openWorldHint": False,
             },
@@ -72,6 +79,10 @@ class Tool(Value):
         return arguments
 
 
+def longest_wait(request: Request) -> float:
+    return float(min(request.arguments["timeout"] or LONGEST_WAIT, LONGEST_WAIT))
+
+
 def required(parameter: Parameter) -> Parameter:
     return parameter.replace(required=True)
 
@@ -86,7 +97,7 @@ def flag(description: str) -> Parameter:
 
 def whole_number(description: str, least: int = 0) -> Parameter:
     def read(value: object) -> int:
-        number = _number(value)
+        number = _number(value.removeprefix("#") if isinstance(value, str) else value)
         if number is None or number < least or not number.is_integer():
             raise ValueError(f"a whole number, {least} or more")
         return int(number)
@@ -96,6 +107,27 @@ def whole_number(description: str, least: int = 0) -> Parameter:
 
 def seconds(description: str) -> Parameter:
     return Parameter("number", description, _seconds)
+
+
+def choice(description: str, choices: Sequence[str]) -> Parameter:
+    def read(value: object) -> object:
+        if value not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return value
+
+    return Parameter("string", description, read, details={"enum": list(choices)})
+
+
+def list_of(item: Parameter) -> Parameter:
+    """With the item's description. A lone item counts as a list of one."""
+
+    def read(value: object) -> list[object]:
+        try:
+            return [item.read(each) for each in (value if isinstance(value, list) else [value])]
+        except ValueError as expected:
+            raise ValueError(f"a list in which each is {expected}") from None
+
+    return Parameter("array", item.description, read, details={"items": {"type": item.type}})
 
 
 def _text(value: object) -> str:
@@ -112,8 +144,8 @@ def _flag(value: object) -> bool:
 
 def _seconds(value: object) -> float:
     number = _number(value)
-    if number is None:
-        raise ValueError("a number of seconds, 0 or more")
+    if number is None or number >= 1e9:
+        raise ValueError("a number of seconds, 0 or more and below a billion")
     return number
 
 

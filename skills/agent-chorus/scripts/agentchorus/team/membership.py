@@ -94,6 +94,7 @@ def enrol(
     ledger: Ledger, name: str, worktree: str, branch: str, token: str | None, provider: str | None = None
 ) -> Lane:
     _refuse_when_full(ledger, name)
+    ledger.team.mark(worktree)
     ledger.execute("INSERT OR IGNORE INTO lanes (name, branch, active_at) VALUES (?, ?, ?)", name, branch, ledger.now)
     changes = "worktree = ?, branch = ?, token = ?, provider = coalesce(?, provider), retired = 0, active_at = ?"
     ledger.execute(f"UPDATE lanes SET {changes} WHERE name = ?", worktree, branch, token, provider, ledger.now, name)

@@ -8,7 +8,7 @@ import time
 
 from ..errors import Refusal
 from ..store import locks, repositories
-from ..store.files import list_folder, write_refusal
+from ..store.files import list_folder, make_folders, write_refusal
 from ..store.places import Places, WorkTree, find_work_tree, resolve
 from ..value import Value
 
@@ -46,6 +46,15 @@ class Team(Value):
     def hold(self, name: str, *, patience: float, busy: str, remedy: str) -> locks.Lock:
         try:
             return locks.exclusive(self.lock(name), patience=patience, busy=busy, remedy=remedy)
+        except OSError as error:
+            raise write_refusal(error, self.places.store) from None
+
+    def mark(self, worktree: str) -> None:
+        """A hint that spares the hook and the MCP server loading this package in other worktrees. It may be stale."""
+        folder = f"{self.places.store}/runtime/lanes"
+        try:
+            make_folders(folder)
+            locks.create(f"{folder}/{worktree.replace('/', '%')[-60:]}")
         except OSError as error:
             raise write_refusal(error, self.places.store) from None
 

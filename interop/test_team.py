@@ -1,0 +1,65 @@
+"""`team run` with the real harnesses. The model is scripted."""
+
+import json
+
+import pytest
+
+from scripted_model import Shell, mcp_tool
+
+HEADLESS = {
+    "claude": ["claude", "-p", "--allowedTools=mcp__agent-chorus,Bash"],
+    "codex": ["codex", "exec", "--dangerously-bypass-hook-trust"],
+    "gemini": ["gemini", "--allowed-tools=mcp_agent-chorus_*,run_shell_command"],
+}
+
+
+def launch(rig, harness):
+    return rig.run("team", "run", "core", "--", *HEADLESS[harness], stdin="Take the next issue.")
+
+
+@pytest.mark.parametrize("harness", HEADLESS)
+def test_with_no_install_a_launched_harness_claims_by_tool_commits_reports_and_is_merged(rig, harness):
+    rig.commit()
+    rig.run("team", "issue", "add", 1, "--title", "Lock the cache")
+    rig.run("team", "verify", "set", "test -f lock.py")
+    team = " ".join([*rig.command, "team"])
+
+    def agent(_request):
+        request = yield mcp_tool(harness, "team_issue_next")
+        assert '#1 "Lock the cache"' in request.output
+        request = yield mcp_tool(harness, "team_issue_claim", number=1)
+        assert "Claimed #1" in request.output
+        request = yield mcp_tool(harness, "team_reserve", keys=["lock.py"], issue=1)
+        assert "Reserved lock.py" in request.output
+        work = "touch lock.py && git add lock.py && git commit -qm 'Add the lock'"
+        request = yield Shell(f"{work} && {team} report --state ready --summary Locked. --evidence Tested.")
+        assert "core claims that #1 is ready" in request.output
+        request = yield Shell(f"cd {rig.repo} && {team} participant merge core")
+        assert "you were launched as lane core" in request.output
+        yield "It is ready."
+
+    rig.model.play(harness, agent)
+    assert "It is ready." in launch(rig, harness).out
+    merged = rig.run("team", "participant", "merge", "core")
+    assert (merged.value("GATE"), merged.value("DONE")) == ("passed", "#1")
+    assert rig.run("team", "retire", "core").values("REMOVED")
+
+
+@pytest.mark.parametrize("harness", HEADLESS)
+def test_after_install_a_lane_that_stops_is_sent_back_to_its_mail_and_learns_of_the_skill(rig, harness):
+    rig.commit()
+    rig.run("install", "--mcp", "--harness", harness)
+    rig.run("team", "run", "core", "--", "true")
+    rig.run("team", "say", "core", "A secret remark.")
+
+    def agent(request):
+        assert "coordinate" in json.dumps(request.body)
+        request = yield "I will stop here."
+        assert "your lane has 1 unread message" in request.prompt and "secret" not in request.prompt
+        request = yield mcp_tool(harness, "team_mail_inbox", unread=True)
+        assert "> A secret remark." in request.output
+        yield "I have seen it."
+
+    rig.model.play(harness, agent)
+    assert "I have seen it." in launch(rig, harness).out
+    assert len(rig.model.requests) == 3
