@@ -109,3 +109,17 @@ def test_a_turn_passed_on_by_editing_the_header_is_mended_by_recording_it(world,
     talk.path.write_text(talk.path.read_text().replace("NEXT: agent2", "NEXT: agent1"))
     assert "was routed to agent2" in mended(world)["detail"]
     assert talk.status()["next"] == "agent1"
+
+
+def test_a_teams_lost_worktree_and_its_damaged_database_are_mended_from_any_folder(world):
+    assert "team:" not in world.run("doctor").out
+    world.commit()
+    for name in ("ann", "bob"):
+        world.run("team", "run", name, "--", "sh", "-c", ":")
+    assert "ok     team: " in world.run("doctor").out
+    lanes = world.folder / "project.lanes"
+    shutil.rmtree(lanes / "ann")
+    assert "lane ann has lost its worktree" in mended(world, cwd=lanes / "bob")["detail"]
+    [database] = world.store.rglob("team.db")
+    database.write_text("garbled" * 100)
+    assert f"{database} is damaged" in mended(world)["detail"]

@@ -1,4 +1,4 @@
-"""Check Python, git, the store, each harness's installation and the transcripts. It changes nothing.
+"""Check Python, git, the store, each harness's installation, the transcripts and the team. It changes nothing.
 
 Each fault comes with the command that mends it, and makes the exit code 1.
 """

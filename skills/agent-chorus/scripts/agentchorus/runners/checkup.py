@@ -26,6 +26,8 @@ from ..relay.context import context_for
 from ..relay.listing import Unreadable, gather, status_of
 from ..store.catalog import Location
 from ..store.places import DEFAULT_STORE_NAME, SCRIPT, Places, absolute, default_store, find_work_tree, resolve
+from ..team import health as team_health
+from ..team.place import locate
 from ..text import count, one_line
 from ..value import Value
 
@@ -142,6 +144,25 @@ def _transcripts(setting: Setting) -> Iterator[Finding]:
     ]
 
 
+def _team(setting: Setting) -> Iterator[Finding]:
+    places = setting.places
+    if not places or not places.repository:
+        return
+    team = locate(setting.env, setting.cwd, places.root, places.store)
+    if not os.path.exists(team.database):
+        return
+    faults = team_health.faults(team)
+    for fault in faults:
+        name, *words = shlex.split(fault.command)
+        fix = fault.command
+        if name == "agent-chorus":  # as the operator, who is known by the folder
+            store = ("--store", places.store) if places.store_is_pinned else ()
+            fix = f"(cd {shlex.quote(team.checkout)} && {_own_command(*store, *words)})"
+        yield Finding("team", False, fault.cause, fix)
+    if not faults:
+        yield Finding("team", True, "its database and its lanes are sound")
+
+
 CHECKS: tuple[Callable[[Setting], Iterable[Finding]], ...] = (
     _python,
     _git,
@@ -150,6 +171,7 @@ CHECKS: tuple[Callable[[Setting], Iterable[Finding]], ...] = (
     _store_writing,
     _harnesses,
     _transcripts,
+    _team,
 )
 
 
