@@ -50,7 +50,7 @@ HEADLESS = {"claude": ["claude", "-p"], "codex": ["codex", "exec"], "gemini": ["
 
 class Rig(World):
     def __init__(self, executables):
-        programs.require("unshare", "nsenter", "setpriv", "ip", "bwrap", "socat", "tmux", "git", PYTHON)
+        programs.require("unshare", "nsenter", "setpriv", "ip", "ps", "bwrap", "socat", "tmux", "git", PYTHON)
         super().__init__(tempfile.mkdtemp(prefix="chorus-", dir="/var/tmp"))
         shutil.copytree(PROJECT / "skills", self.folder / "product/skills")
         self.script = self.folder / "product/skills/agent-chorus/scripts/agent_chorus.py"

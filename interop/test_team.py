@@ -1,6 +1,7 @@
 """`team run` with the real harnesses. The model is scripted."""
 
 import json
+import re
 
 import pytest
 
@@ -63,3 +64,21 @@ def test_after_install_a_lane_that_stops_is_sent_back_to_its_mail_and_learns_of_
     rig.model.play(harness, agent)
     assert "I have seen it." in launch(rig, harness).out
     assert len(rig.model.requests) == 3
+
+
+def test_two_interactive_codex_lanes_each_act_as_themselves(rig):
+    """Interactive Codex can leave its commands and servers to one background process, which has one environment."""
+    rig.commit()
+    status = " ".join([*rig.command, "team", "status"])
+
+    def agent(request):
+        if not request.output:
+            return mcp_tool("codex", "team_status")
+        seen = re.findall(r"YOU: (\w+)", request.text)
+        return Shell(status) if len(seen) == 1 and "Process exited" not in request.output else f"I am {seen}."
+
+    rig.model.answer(agent)
+    for name in ("core", "api"):
+        terminal = rig.terminal(*rig.command, "team", "run", name, "--provider", "codex").wait_for("Ask Codex")
+        terminal.submit("Who are you?")
+        terminal.wait_for(f"I am {[name, name]}.")
