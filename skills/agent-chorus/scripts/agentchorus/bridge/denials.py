@@ -40,6 +40,7 @@ OWN_CODES: dict[str, tuple[int, Kind]] = {
     "lease-expired": (410, "forbidden"),
     "busy": (429, "unreachable"),
 }
+_CODES = {str(kind): (status, kind) for kind, status in STATUS_OF_KIND.items()} | OWN_CODES
 JOIN_AGAIN = ("token-required", "token-unknown", "lease-expired")
 
 # Refusals of these kinds name paths, so only the operator gets their wording.
@@ -59,8 +60,7 @@ class Denial(Refusal):
     """A refusal that was worded for the wire."""
 
     def __init__(self, code: str, cause: str, remedy: str, **details: object) -> None:
-        known = {kind: (status, kind) for kind, status in STATUS_OF_KIND.items()}
-        self.status, kind = {**known, **OWN_CODES}.get(code, (503, "unreachable"))
+        self.status, kind = _CODES.get(code, (503, "unreachable"))
         super().__init__(kind, cause, remedy, **details)
         self.code = code
 

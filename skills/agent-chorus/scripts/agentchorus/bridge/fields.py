@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 MAX_REQUEST_BYTES = 2 << 20
+SECRET_PATTERN = "[!-~]{1,200}"  # of a token or a nonce: fit for a header
 
 _MAX_DIGITS = 15
 _TYPE_NAMES = {str: "a string", bool: "true or false", int: "a whole number", list: "a list", dict: "an object"}

@@ -18,13 +18,16 @@ if TYPE_CHECKING:
 
 ID_VARIABLE, SECRET_VARIABLE = "CF_ACCESS_CLIENT_ID", "CF_ACCESS_CLIENT_SECRET"
 
+# Cloudflare Access keeps the first pair to itself, so a client sends the same values under both.
+_HEADER_PAIRS = (("CF-Access-Client-Id", "CF-Access-Client-Secret"), ("X-Bridge-Client-Id", "X-Bridge-Client-Secret"))
+
 
 class Credentials(Value):
     id: str
     secret: str
 
     def headers(self) -> dict[str, str]:
-        return {"CF-Access-Client-Id": self.id, "CF-Access-Client-Secret": self.secret}
+        return {name: value for names in _HEADER_PAIRS for name, value in zip(names, (self.id, self.secret))}
 
     def __repr__(self) -> str:
         return "Credentials(...)"
@@ -42,7 +45,8 @@ def credentials_from(env: Mapping[str, str], client_id: str | None, secret: str 
         if not value:
             raise Refusal("usage", f"half a pair of credentials: {name} is missing", "Give both, or neither.")
         if not (value.isascii() and value.isprintable() and len(value) <= 1024):
-            raise Refusal("invalid", f"{name} cannot go in an HTTP header", "Use up to 1024 printable ASCII bytes.")
+            remedy = "Use up to 1024 printable ASCII characters."
+            raise Refusal("invalid", f"{name} cannot go in an HTTP header", remedy)
     return Credentials(*halves.values())
 
 
@@ -56,13 +60,16 @@ def is_loopback(host: str) -> bool:
 
 def check_credentials(expected: Credentials, headers: Message) -> None:
     # Both halves are always compared, so the time taken does not say which was wrong.
-    matches = [same_secret(_only(headers, name), value) for name, value in expected.headers().items()]
-    if not all(matches):
+    matches = [
+        same_secret(_only(headers, id_name), expected.id) & same_secret(_only(headers, secret_name), expected.secret)
+        for id_name, secret_name in _HEADER_PAIRS
+    ]
+    if not any(matches):
         raise Denial(
             "unauthorized",
             "the bridge's credentials are missing or wrong",
             f"Set {ID_VARIABLE} and {SECRET_VARIABLE} to the pair that its operator gave you.\n"
-            "They travel as the headers CF-Access-Client-Id and CF-Access-Client-Secret.",
+            f"They travel as the headers {', or '.join(map(' and '.join, _HEADER_PAIRS))}.",
         )
 
 

@@ -20,7 +20,7 @@ from ..text import quote
 from ..views.data import state_data
 from ..views.lines import link_lines, state_line
 from .call import Call
-from .connect import add_discussion, connect
+from .connect import URL_VARIABLE, add_discussion, connect
 from .console import DONE, TIMED_OUT
 from .options import Parser, add_identity, positive_number
 from .showing import shell_word
@@ -59,7 +59,8 @@ def stage_of(call: Call) -> Stage:
     def show_command(seat: str, command: Sequence[str]) -> None:
         show_progress(call, f"RUNNING: {seat}: {' '.join(map(shell_word, command))}")
 
-    return Stage(call.places().root, call.env, show_command, call.console.warn)
+    env = {name: value for name, value in call.env.items() if name != URL_VARIABLE}  # a remote relay gives its own
+    return Stage(call.places().root, env, show_command, call.console.warn)
 
 
 def show_progress(call: Call, text: str) -> None:

@@ -15,7 +15,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(call: Call) -> int:
-    if call.args.id is None and not getattr(call.args, "url", None):
+    if call.args.id is None and call.args.url is None:
         from . import listing
 
         return listing.run(call)

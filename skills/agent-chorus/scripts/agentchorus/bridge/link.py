@@ -1,0 +1,241 @@
+"""The client's end of the wire: one request to a bridge, repeated until it is answered. No redirect is followed."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from urllib.parse import SplitResult, unquote, urlencode, urlsplit
+
+from .. import __version__
+from ..errors import Refusal
+from ..text import one_line, visible
+from .denials import Denial
+from .fields import Fields, Malformed
+from .gate import ID_VARIABLE, SECRET_VARIABLE, Credentials, is_loopback
+
+PLAIN_VARIABLE = "AGENTCHORUS_INSECURE_HTTP"
+RETRY_VARIABLE = "AGENTCHORUS_RETRY_FOR"
+POLL_SECONDS = 50.0  # under the 60 for which nginx, by default, waits on a silent server
+
+_STRANGER_SECONDS = 3.0
+_CONNECT_SECONDS = 10.0
+_REPLY_SECONDS = 30.0
+_MAX_REPLY_BYTES = 80 << 20  # a turn that another program wrote can be as large as a transcript
+_CERTIFICATE_ERROR = "SSLCertVerificationError"  # by name, since a Python may be built without `ssl`
+# The bridge gives these only once it has looked for the key, so they show that no earlier try wrote the turn.
+_NOT_WRITTEN = ("invalid", "out-of-turn", "closed", "stale", "unread", "key-conflict", "turn-limit", "illegal-move")
+
+
+class _Lost(Exception):
+    """No answer came from the bridge, and another try may bring one."""
+
+    def __init__(self, cause: str, *, may_have_arrived: bool) -> None:
+        super().__init__(cause)
+        self.may_have_arrived = may_have_arrived
+
+
+class Link:
+    def __init__(self, url: str, credentials: Credentials | None, env: Mapping[str, str]) -> None:
+        self._address = _address(url, env)
+        self.url = self._address.geturl()
+        self.is_known = False  # a bridge has answered at this address
+        self._lost_replies = 0  # requests that may have been carried out, though no answer came
+        self._credentials, self._env, self._retry_seconds = credentials, env, _retry_seconds(env)
+
+    def request(
+        self, method: str, path: str, fields: Mapping[str, object], token: str | None, wait_until: float | None = None
+    ) -> Fields:
+        """It must be safe to repeat. With `wait_until`, a monotonic time, it is a long poll that ends by then."""
+        given = {name: value for name, value in fields.items() if value is not None}
+        failing_since, pause = None, 0.05
+        while True:
+            remaining = float("inf") if wait_until is None else max(0.0, wait_until - time.monotonic())
+            held = 0.0
+            if wait_until is not None:
+                given["timeout"] = held = round(min(remaining, POLL_SECONDS), 3)
+            try:
+                return self._understand(*self._exchange(method, path, given, token, held))
+            except _Lost as lost:
+                self._lost_replies += lost.may_have_arrived
+                failing_since = failing_since or time.monotonic()
+                if not remaining or time.monotonic() + pause > failing_since + self._patience():
+                    remedy = "Check the address, that the bridge is running, and that this sandbox may use the network."
+                    raise Refusal("unreachable", f"cannot reach the bridge at {self.url}: {lost}", remedy) from None
+            time.sleep(pause)
+            pause = min(2 * pause, 2.0)
+
+    @contextmanager
+    def understanding(self) -> Iterator[None]:
+        """A reply that the block finds malformed is a refusal, and as good as lost."""
+        try:
+            yield
+        except Malformed as fault:
+            self._lost_replies += 1
+            raise self._strange(fault) from None
+
+    @contextmanager
+    def writing(self, given_key: str | None) -> Iterator[str]:
+        """Gives a turn's idempotency key. A refusal that follows a lost reply says that the turn may stand."""
+        key, lost_before = given_key or os.urandom(16).hex(), self._lost_replies
+        try:
+            with self.understanding():
+                yield key
+        except Refusal as refusal:
+            if self._lost_replies == lost_before or refusal.kind in _NOT_WRITTEN:
+                raise
+            cause = f"the turn may have been written, but no receipt came: {refusal.cause}"
+            same_key = "" if given_key else f" with --idempotency-key {key}"
+            remedy = f"{refusal.remedy}\nThen repeat the command{same_key}, which writes the turn only once."
+            raise Refusal(refusal.kind, cause, remedy, idempotency_key=key) from None
+
+    def _patience(self) -> float:
+        """Where no bridge has ever answered, the address is more likely wrong than the network down."""
+        if self.is_known:
+            return self._retry_seconds
+        return min(self._retry_seconds, _STRANGER_SECONDS) if self._lost_replies else 0.0
+
+    def _strange(self, fault: object) -> Refusal:
+        cause = f"{self.url} does not answer as an AgentChorus bridge: {fault}"
+        return Refusal("unreachable", cause, "Check the address, and that both ends run the same version.")
+
+    def _exchange(
+        self, method: str, path: str, fields: Mapping[str, object], token: str | None, held: float
+    ) -> tuple[int, bytes]:
+        if method == "GET":
+            query = urlencode({name: json.dumps(value).strip('"') for name, value in fields.items()})
+            target, body = path + (query and f"?{query}"), None
+        else:
+            target, body = path, json.dumps(fields, ensure_ascii=False).encode("utf-8", "surrogateescape")
+        headers = {
+            "User-Agent": f"agent-chorus/{__version__}",
+            **({} if body is None else {"Content-Type": "application/json"}),
+            **({"Authorization": f"Bearer {token}"} if token else {}),
+            **(self._credentials.headers() if self._credentials else {}),
+        }
+        connection, is_connected = self._connection(), False
+        try:
+            connection.connect()
+            is_connected = True
+            connection.sock.settimeout(held + _REPLY_SECONDS)
+            connection.request(method, self._address.path + target, body, headers)
+            with connection.getresponse() as response:
+                data = response.read(_MAX_REPLY_BYTES)
+                if len(data) == _MAX_REPLY_BYTES:
+                    raise self._strange("its reply is too large")
+                if response.length:
+                    raise http.client.HTTPException("its reply was cut short")
+                return response.status, data
+        except (OSError, http.client.HTTPException) as error:
+            cause = one_line(str(getattr(error, "strerror", None) or error))[:200]
+            if type(error).__name__ == _CERTIFICATE_ERROR:
+                remedy = "Check the address. For a private authority, set SSL_CERT_FILE to its certificate."
+                raise Refusal("unreachable", f"the certificate of {self.url} is not trusted: {cause}", remedy) from None
+            raise _Lost(cause, may_have_arrived=is_connected) from None
+        finally:
+            connection.close()
+
+    def _connection(self) -> http.client.HTTPConnection:
+        host, port = self._address.hostname or "", self._address.port
+        if self._address.scheme == "http":
+            return http.client.HTTPConnection(host, port or 80, timeout=_CONNECT_SECONDS)
+        proxy = _proxy(host, self._env)
+        if proxy is None:
+            return http.client.HTTPSConnection(host, port or 443, timeout=_CONNECT_SECONDS)
+        connection = http.client.HTTPSConnection(proxy.hostname or "", proxy.port or 80, timeout=_CONNECT_SECONDS)
+        connection.set_tunnel(host, port or 443, _proxy_login(proxy))
+        return connection
+
+    def _understand(self, status: int, data: bytes) -> Fields:
+        try:
+            reply = Fields.parse(data)
+            denial = None if status in (200, 201) else _denial(reply)
+        except Malformed as fault:
+            raise self._foreign(status, fault) from None
+        self.is_known = True
+        if denial is None:
+            return reply
+        if denial.code == "busy":
+            raise _Lost(denial.cause, may_have_arrived=False)
+        self._lost_replies += denial.code == "internal"
+        raise denial
+
+    def _foreign(self, status: int, fault: Malformed) -> Exception:
+        """For a reply that is not the bridge's, but a proxy's or another server's."""
+        if status in (408, 429) or status >= 500:
+            return _Lost(f"a proxy answered HTTP {status}", may_have_arrived=True)
+        if status in (401, 403) or 300 <= status < 400:
+            what = "a redirect, which is never followed" if status < 400 else "a refusal"
+            remedy = f"Check the address. Behind Cloudflare Access, set {ID_VARIABLE} and {SECRET_VARIABLE}."
+            return Refusal("forbidden", f"something in front of {self.url} answered HTTP {status}, {what}", remedy)
+        if status == 413:
+            remedy = "Shorten the text, or ask the operator to let the proxy pass 2 MiB."
+            return Refusal("too-large", f"a proxy in front of {self.url} refused the request's size", remedy)
+        self._lost_replies += status < 300
+        return self._strange(f"HTTP {status}, and {fault}")
+
+
+def _denial(reply: Fields) -> Denial:
+    cause, remedy = reply.need("error", str), reply.get("remedy", str) or "Tell the bridge's operator."
+    denial = Denial(reply.need("code", str), visible(cause), visible(remedy))
+    own_keys = ("error", "code", "remedy", "message", "kind", "cause")
+    denial.details.update({name: value for name, value in reply.data.items() if name not in own_keys})
+    return denial
+
+
+def _address(url: str, env: Mapping[str, str]) -> SplitResult:
+    address = _split(url.strip().rstrip("/"))
+    if not address or address.scheme not in ("http", "https") or re.search("[?#@]", url):
+        # Not quoted, since it may hold a password.
+        cause = "the bridge's address must be http:// or https://, a host, and at most a port and a path"
+        raise Refusal("invalid", cause, "Correct --url or AGENTCHORUS_URL: https://chorus.example.com, for one.")
+    if address.scheme == "http" and not is_loopback(address.hostname or "") and env.get(PLAIN_VARIABLE) != "1":
+        raise Refusal(
+            "forbidden",
+            f"{address.geturl()} is plain HTTP beyond this machine, which would expose your credentials and your turns",
+            f"Use https://, or an SSH tunnel. On a network that you trust, set {PLAIN_VARIABLE}=1.",
+        )
+    return address
+
+
+def _split(url: str) -> SplitResult | None:
+    """None unless it has a host and port that a socket would take."""
+    try:
+        parts = urlsplit(url)
+        is_sound = re.fullmatch("[!-~]+", url) and parts.port != 0 and (parts.hostname or "").encode("idna")
+    except ValueError:
+        return None
+    return parts if is_sound else None
+
+
+def _retry_seconds(env: Mapping[str, str]) -> float:
+    given = env.get(RETRY_VARIABLE) or "60"
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", given):
+        raise Refusal("invalid", f"{RETRY_VARIABLE} is {given!r}", "Set it to a number of seconds, or unset it.")
+    return float(given)
+
+
+def _proxy(host: str, env: Mapping[str, str]) -> SplitResult | None:
+    """A sandbox or an office often has no other way out. It carries the TLS connection, and sees nothing inside."""
+    given = env.get("https_proxy") or env.get("HTTPS_PROXY")
+    exempt = (env.get("no_proxy") or env.get("NO_PROXY", "")).lower().replace(",", " ").split()
+    is_exempt = any(name == "*" or f".{host}".endswith(f".{name.lstrip('*.')}") for name in exempt)
+    if not given or is_exempt or is_loopback(host):
+        return None
+    proxy = _split(given if "://" in given else f"http://{given}")
+    if not proxy or proxy.scheme != "http":
+        raise Refusal("invalid", "HTTPS_PROXY is not an http:// proxy", "Correct it, or name the bridge in NO_PROXY.")
+    return proxy
+
+
+def _proxy_login(proxy: SplitResult) -> dict[str, str]:
+    if proxy.username is None:
+        return {}
+    import base64
+
+    pair = unquote(f"{proxy.username}:{proxy.password or ''}")
+    return {"Proxy-Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}

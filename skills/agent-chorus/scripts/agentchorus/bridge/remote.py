@@ -1,0 +1,182 @@
+"""A discussion on a bridge: the `Relay` behind --url."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from ..discussion.header import Header
+from ..discussion.moves import Draft
+from ..discussion.seats import Identity
+from ..discussion.transcript import Turn
+from ..errors import Refusal
+from ..relay.results import Joined, Reading, Receipt, Status, Verdict
+from ..store.places import Places
+from . import replies
+from .denials import JOIN_AGAIN, Denial
+from .fields import SECRET_PATTERN, Fields
+from .keyring import Keyring
+from .link import POLL_SECONDS, Link
+
+_MAX_JOINS = 2  # the bridge may be restarted between a join and the request that it was for
+_ROUTES = {"message": "send", "extension": "extend", "close": "close"}
+
+
+class RemoteRelay:
+    """See `relay.interface.Relay`."""
+
+    def __init__(self, link: Link, places: Places, discussion_id: str) -> None:
+        self._link, self._places = link, places
+        self._keyring = Keyring(places, link.url, discussion_id)
+        self.id, self.runtime = discussion_id, self._keyring.folder
+        self._address = f"{link.url}/sessions/{discussion_id}/turns"
+        self._armed: set[str] = set()
+        link.is_known = self._keyring.token() is not None
+
+    def flags(self) -> list[str]:
+        return ["--url", self._link.url, "--root", self._places.root, "--store", self._keyring.store]
+
+    def variables(self) -> dict[str, str]:
+        places = {"AGENT2AGENT_ROOT": self._places.root, "AGENT2AGENT_HOME": self._keyring.store}
+        return {"AGENTCHORUS_URL": self._link.url, **places}
+
+    def status(self) -> Status:
+        with self._link.understanding():
+            reply = self._ask("GET", "status", {}, self._keyring.token())
+            return Status(replies.state(reply, self._address), replies.doorbells(reply))
+
+    def read(self, seat: str | None = None, after: int | None = None) -> Reading:
+        with self._link.understanding():
+            reply = self._ask("GET", "turns", {"agent": seat, "after": after}, self._keyring.token(seat))
+            state = replies.state(reply, self._address)
+            return Reading(state, self._turns(reply, seat, state.header))
+
+    def join(self, seat: str, identity: Identity, expect_subject: str | None = None) -> Joined:
+        with self._link.understanding():
+            reply = self._join(seat, {**vars(identity), "expect_subject": expect_subject})
+            replaced = replies.identity(reply.child("replaced")) if reply.has("replaced") else None
+            warnings = replies.lines(reply, "warnings")
+            return Joined(self._verdict(reply, seat), replies.doorbells(reply), replaced, warnings)
+
+    def ping(self, seat: str) -> None:
+        with self._link.understanding():
+            self._ask_as(seat, "POST", "ping", {}).seat("agent")
+
+    def post(self, draft: Draft) -> Receipt:
+        draft = draft.cleaned()
+        if not draft.check_clean:
+            return self._post(draft)
+        from ..git import verify_pushed
+
+        try:
+            verified = verify_pushed(self._places.own_tree)
+        except Refusal:
+            if draft.key:
+                # A retry must get its receipt whatever git says by now. No discussion is at turn 0, so only one can.
+                with suppress(Denial):
+                    return self._post(draft.replace(expect_turn=0))
+            raise
+        # The bridge cannot vouch for a check on this machine, so it stays out of the transcript.
+        receipt = self._post(draft)
+        return receipt.replace(turn=receipt.turn.replace(record=receipt.turn.record.replace(git=verified)))
+
+    @contextmanager
+    def arm(self, seat: str) -> Iterator[RemoteWatch]:
+        """The bridge shows a seat as armed while it waits, and from a send until the wait that follows."""
+        self._armed.add(seat)
+        try:
+            yield RemoteWatch(self, seat)
+        finally:
+            self._armed.discard(seat)
+
+    def poll(self, seat: str, deadline: float, known_turn: int | None, *, is_last: bool) -> Verdict:
+        """One request's worth of a wait. It also ends, with `wait`, once the last turn is not `known_turn`."""
+        query = {"known_turn": known_turn, "stay_armed": not is_last}
+        with self._link.understanding():
+            return self._verdict(self._ask_as(seat, "GET", "wait", query, deadline), seat)
+
+    def _post(self, draft: Draft) -> Receipt:
+        fields = {
+            "question" if draft.kind == "extension" else "message": draft.text,
+            "done_condition": draft.done_condition or None,
+            "next_agent": draft.next,
+            "label": draft.label,
+            "trivial": draft.trivial,
+            "expected_turn": draft.expect_turn,
+            "stay_armed": draft.seat in self._armed,
+        }
+        with self._link.writing(draft.key) as key:
+            reply = self._ask_as(draft.seat, "POST", _ROUTES[draft.kind], {**fields, "idempotency_key": key})
+            receipt = replies.receipt(reply, draft.kind, self._address)
+        # Under a key of our own making, it was this very call that wrote it.
+        return receipt if draft.key else receipt.replace(replayed=False)
+
+    def _verdict(self, reply: Fields, seat: str) -> Verdict:
+        state = replies.state(reply, self._address)
+        return Verdict(state, seat, replies.decision(reply), self._turns(reply, seat, state.header))
+
+    def _turns(self, page: Fields, seat: str | None, header: Header) -> tuple[Turn, ...]:
+        """This page and those that follow it, as far as the turn that `header` shows."""
+        turns: list[Turn] = []
+        after = 0
+        while True:
+            turns += map(replies.turn, page.children("turns"))
+            if not (page.flag("more") and turns and after < turns[-1].number < header.turn):
+                return tuple(turn for turn in turns if turn.number <= header.turn)
+            after = turns[-1].number
+            page = self._ask("GET", "turns", {"agent": seat, "after": after}, None)
+
+    def _ask(
+        self, method: str, route: str, fields: Mapping[str, object], token: str | None, wait_until: float | None = None
+    ) -> Fields:
+        return self._link.request(method, f"/sessions/{self.id}/{route}", fields, token, wait_until)
+
+    def _ask_as(
+        self, seat: str, method: str, route: str, fields: Mapping[str, object], wait_until: float | None = None
+    ) -> Fields:
+        """With the seat's token, joining for one if it is missing or has lapsed."""
+        token, fields = self._keyring.token(seat), {"agent": seat, **fields}
+        for _ in range(_MAX_JOINS):
+            try:
+                if token:
+                    return self._ask(method, route, fields, token, wait_until)
+            except Denial as denial:
+                if denial.code not in JOIN_AGAIN:
+                    raise
+            token = self._join(seat, {}).need("capability_token", str)
+        return self._ask(method, route, fields, token, wait_until)
+
+    def _join(self, seat: str, fields: Mapping[str, object]) -> Fields:
+        nonce = self._keyring.nonce(seat)
+        reply = self._ask("POST", "join", {"agent": seat, "nonce": nonce, **fields}, self._keyring.token(seat))
+        self._keyring.keep(seat, reply.matching("capability_token", SECRET_PATTERN, "a token"))
+        return reply
+
+
+class RemoteWatch:
+    def __init__(self, relay: RemoteRelay, seat: str) -> None:
+        self._relay, self._seat = relay, seat
+
+    def wait(
+        self,
+        timeout: float | None,
+        *,
+        interval: float = POLL_SECONDS,
+        on_change: Callable[[Header], None] | None = None,
+    ) -> Verdict:
+        """As `Watch.wait`. The bridge looks once a second anyway, so `interval` is not needed."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        known_turn = 0  # no discussion is at turn 0, so the first answer comes at once
+        while True:
+            remaining = max(0.0, deadline - time.monotonic())
+            is_last = remaining <= POLL_SECONDS
+            verdict = self._relay.poll(self._seat, deadline, known_turn if remaining else None, is_last=is_last)
+            header = verdict.state.header
+            if on_change and header.turn != known_turn:
+                on_change(header)
+            known_turn = header.turn
+            # A lease that reaches its lifetime ends a request early, so the time is judged here.
+            has_run_out = verdict.decision == "timeout" and is_last and time.monotonic() >= deadline - 0.001
+            if has_run_out or verdict.decision in ("take-turn", "closed"):
+                return verdict
