@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def run() -> NoReturn:
+    gc.set_threshold(20_000)  # loading modules makes many objects, and no garbage
     status = main(sys.argv[1:], os.environ)
     # Everything is written and closed by now. Tearing the interpreter down would only keep a woken agent waiting.
     os._exit(status)
