@@ -133,6 +133,7 @@ def test_a_launched_lanes_token_gets_no_tools_in_another_worktree(crew, serve):
 def test_any_arguments_get_a_result_or_a_refusal_and_never_a_fault(crew, serve):
     ann, chance = serve("ann"), random.Random(4)
     mail.send(crew["bob"], to="ann", text="Hello.")
+    assert "`ack_within` must be" in ann.refused("team_mail_send", to="bob", text="Well?", ack_within=1e14)
     texts = ["", " ", "bob", "1", "ready", "pass", "a\0b", "\ud800", "../..", "-x", "[", "x" * 5000, "語\n"]
     numbers = [0, 1, 1, 2, -1, 1.5, 1e14, 10**30]
     values = {"string": texts, "integer": numbers, "number": [0.001, -1, 1e14], "boolean": [True, False]}
