@@ -26,6 +26,7 @@ STYLES = {
     "ampersand": lambda m: m[0].replace(" and ", " & "),
     "tight slash": lambda m: m[0].replace(" / ", "/"),
     "no-break spaces": lambda m: m[0].replace(" ", "\xa0"),
+    "with a remark": lambda m: f"{m[0]} (in brief)",
     "emoji": lambda m: f"{m[1]} ✅ {m[2]}",
 }
 
@@ -46,6 +47,19 @@ def test_titles_extra_sections_and_sub_headings_may_stand_between():
 def test_text_may_follow_a_bold_heading_on_its_line():
     close = re.sub(r"### (.*)\n", r"**\1:** ", CLOSE)
     assert forms.parse_consensus(close).decision == "Use flock."
+
+
+@pytest.mark.parametrize("mark", [": ", " — ", "—", " - "])
+def test_text_may_follow_a_heading_after_a_colon_or_a_dash(mark):
+    close = CLOSE.replace("### Decision\n", f"### Decision{mark}").replace(
+        "Recommendation", f"Recommendation{mark}locks"
+    )
+    assert forms.parse_consensus(close) == forms.parse_consensus(CLOSE)
+
+
+def test_a_qualified_heading_neither_fills_a_section_nor_hides_a_plain_one():
+    assert forms.PACKET.faults(PACKET.replace("Scope\nThe cache only.", "Scope (to be filled in)"))
+    assert forms.PACKET.faults("# Goal: a title\n" + PACKET.replace("Choose a lock for the cache.", ""))
 
 
 def test_all_faults_are_reported_at_once():

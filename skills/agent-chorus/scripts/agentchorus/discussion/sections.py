@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from ..value import Value
 
 _MAX_HEADING_CHARS = 200
 _NUMBERING = re.compile(r"(?:section )?\(?(?:\d{1,2}(?:\.\d{1,2})*[.):]?|[ivx]{1,4}[.)]|[a-z][.)]) +(?:[-–—] +)?")
 _BOLD_LEAD = re.compile(r"(?:\d{1,2}[.)] +)?(\*\*|__)(.{1,80}?)(?::\1|\1:)")
+_QUALIFIER = re.compile(r": +| [-–—] +| ?— ?| \(")
 
 
 class Heading(Value):
@@ -17,6 +18,7 @@ class Heading(Value):
     name: str  # see `comparable`
     level: int  # 0 if it has no `#`s
     rest: str = ""  # text after it on its own line, as in `**Goal:** choose a lock`
+    is_qualified: bool = False  # as in `## Scope (writes only)` or `### Decision: flock`
 
 
 class Sections(Value):
@@ -27,15 +29,14 @@ class Sections(Value):
 def find_sections(text: str, titles: Sequence[str]) -> Sections:
     lines = text.split("\n")
     wanted = {comparable(title): title for title in titles}
-    headings = [heading for heading in _headings(lines) if heading.level or heading.name in wanted]
+    headings = [heading for heading in _headings(lines, wanted) if heading.level or heading.name in wanted]
     found: list[tuple[str, int]] = []
     misplaced = []
     for name, title in wanted.items():
         matches = [index for index, heading in enumerate(headings) if heading.name == name]
         later = [index for index in matches if not found or index > found[-1][1]]
         if later:
-            # A real heading wins over a bare word, and a section over a sub-heading of the same name.
-            found.append((title, min(later, key=lambda index: headings[index].level or 7)))
+            found.append((title, min(later, key=lambda index: _rank(headings[index]))))
         elif matches:
             misplaced.append(title)
     content = {}
@@ -65,7 +66,12 @@ def comparable(title: str) -> str:
     return name.strip("".join(character for character in name if not character.isalnum()))
 
 
-def _headings(lines: list[str]) -> Iterator[Heading]:
+def _rank(heading: Heading) -> tuple[bool, bool, int]:
+    """A real heading wins over a bare word, a plain one over a qualified one, and a section over a sub-heading."""
+    return not heading.level, heading.is_qualified, heading.level
+
+
+def _headings(lines: list[str], wanted: Container[str]) -> Iterator[Heading]:
     """Every line outside a code fence that could be a heading."""
     fence = ""
     for number, raw in enumerate(lines):
@@ -79,7 +85,16 @@ def _headings(lines: list[str]) -> Iterator[Heading]:
         elif lead := _BOLD_LEAD.match(line):
             yield Heading(number, comparable(lead[2]), 0, line[lead.end() :])
         elif 4 <= len(line) <= _MAX_HEADING_CHARS and not line.startswith(("- ", "* ", "+ ", ">", "|")):
-            yield Heading(number, comparable(line), _level(line))
+            yield _heading(number, line, wanted)
+
+
+def _heading(number: int, line: str, wanted: Container[str]) -> Heading:
+    name, level = comparable(line), _level(line)
+    for mark in _QUALIFIER.finditer(line) if level and name not in wanted else ():
+        if (lead := comparable(line[: mark.start()])) in wanted:
+            rest = "" if "(" in mark[0] else line[mark.end() :]  # a remark in brackets fills no section
+            return Heading(number, lead, level, rest, is_qualified=True)
+    return Heading(number, name, level)
 
 
 def _level(line: str) -> int:
