@@ -74,6 +74,16 @@ def test_the_usual_commands_load_nothing_heavy_and_need_no_git(talk, command):
     trace = talk.world.execute([*python, *command, "--id", talk.id], env={"PATH": ""}).err
     loaded = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
     assert "agentchorus.relay.local" in loaded
-    assert not loaded & {"subprocess", "pathlib", "dataclasses", "typing", "shutil", "sqlite3", "hashlib", "socket"}
+    assert not loaded & {
+        "subprocess",
+        "pathlib",
+        "dataclasses",
+        "typing",
+        "shutil",
+        "sqlite3",
+        "hashlib",
+        "socket",
+        "http",
+    }
     ours = {name.split(".")[1] for name in loaded if name.startswith("agentchorus.")}
     assert not ours & {"protocol", "team", "bridge", "mcp", "telemetry", "runners"}

@@ -78,6 +78,10 @@ class Fields:
             raise Malformed(f"`{name}` must be {meaning}")
         return str(value)
 
+    def secret(self, name: str) -> str:
+        self.need(name, str)
+        return self.matching(name, SECRET_PATTERN, "up to 200 ASCII characters, without spaces")
+
     def discussion_id(self, name: str) -> str:
         return self.matching(name, "[0-9]{6}", "an ID of six digits")
 

@@ -15,7 +15,7 @@ from ..relay.results import Joined, Reading, Receipt, Status, Verdict
 from ..store.places import Places
 from . import replies
 from .denials import JOIN_AGAIN, Denial
-from .fields import SECRET_PATTERN, Fields
+from .fields import Fields
 from .keyring import Keyring
 from .link import POLL_SECONDS, Link
 
@@ -144,13 +144,13 @@ class RemoteRelay:
             except Denial as denial:
                 if denial.code not in JOIN_AGAIN:
                     raise
-            token = self._join(seat, {}).need("capability_token", str)
+            token = self._join(seat, {}).secret("capability_token")
         return self._ask(method, route, fields, token, wait_until)
 
     def _join(self, seat: str, fields: Mapping[str, object]) -> Fields:
         nonce = self._keyring.nonce(seat)
         reply = self._ask("POST", "join", {"agent": seat, "nonce": nonce, **fields}, self._keyring.token(seat))
-        self._keyring.keep(seat, reply.matching("capability_token", SECRET_PATTERN, "a token"))
+        self._keyring.keep(seat, reply.secret("capability_token"))
         return reply
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..discussion.header import Header
 from ..discussion.records import Record
-from ..discussion.seats import Identity
+from ..discussion.seats import MAX_SEATS, Identity, seat_name
 from ..discussion.standing import Move, Standing
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Receipt, State
@@ -26,12 +26,15 @@ _BELL_STATES = ("active", "armed", "dead", "stale", "none")
 
 def state(reply: Fields, address: str) -> State:
     fields = reply.child("discussion")
-    protocol = _standing(fields) if fields.has("protocol") else None
+    agents = lines(fields, "agents")
+    if not 2 <= len(agents) <= MAX_SEATS or agents != tuple(map(seat_name, range(1, len(agents) + 1))):
+        raise Malformed("`agents` must be agent1, agent2 and so on")
+    protocol = _standing(fields, agents) if fields.has("protocol") else None
     seats = fields.child("seats")
     header = Header(
         id=fields.discussion_id("id"),
         subject=_line(fields, "subject"),
-        agents=lines(fields, "agents"),
+        agents=agents,
         identities={one_line(seat): identity(seats.child(seat)) for seat in seats.data},
         next=_line(fields, "next"),
         closed=_one_of(fields, "status", ("Open", "Closed")) == "Closed",
@@ -110,14 +113,14 @@ def _doorbell(seat: str, fields: Fields) -> Doorbell:
     return Doorbell(seat, condition, fields.flag("live"), age, pid, fields.flag("needs_nudge"))
 
 
-def _standing(discussion: Fields) -> Standing:
+def _standing(discussion: Fields, agents: tuple[str, ...]) -> Standing:
     protocol = discussion.child("protocol")
     roles = protocol.child("roles")
     moves = (
         Move(_line(move, "label"), lines(move, "to"), _line(move, "payload"), _line(move, "intent"))
         for move in discussion.children("moves")
     )
-    return Standing(_line(protocol, "name"), {one_line(seat): _line(roles, seat) for seat in roles.data}, tuple(moves))
+    return Standing(_line(protocol, "name"), {seat: _line(roles, seat) for seat in agents}, tuple(moves))
 
 
 def _line(fields: Fields, name: str) -> str:

@@ -29,7 +29,7 @@ from ..views.lines import describe_doorbell
 from . import wire
 from .arming import Arming
 from .denials import Denial
-from .fields import SECRET_PATTERN, Fields
+from .fields import Fields
 from .leases import Lease, Leases
 
 DEFAULT_WAIT_SECONDS = 30
@@ -162,7 +162,7 @@ class Routes:
     def _join(self, relay: LocalRelay, request: Request) -> Reply:
         fields = request.fields
         seat, who, subject = fields.seat("agent"), _identity(fields), fields.get("expect_subject", str)
-        nonce = fields.matching("nonce", SECRET_PATTERN, "up to 200 ASCII characters") if fields.has("nonce") else None
+        nonce = fields.secret("nonce") if fields.has("nonce") else None
         with self._leases.joining(relay.id, seat, request.token, nonce) as lease:
             joined = relay.join(seat, who, subject)
         state, replaced = joined.verdict.state, joined.replaced

@@ -1,0 +1,121 @@
+"""Starting the bridge, and --tunnel. No test runs the real cloudflared: a shell script stands in for it."""
+
+import signal
+
+import pytest
+
+from agentchorus.bridge.tunnel import Tunnel
+from agentchorus.errors import Refusal
+from support import SCRIPT, is_running, until
+
+PAIR = {"CF_ACCESS_CLIENT_ID": "an-id", "CF_ACCESS_CLIENT_SECRET": "a-secret"}
+NAME = "four-plain-test-words.trycloudflare.com"
+ANNOUNCE = f"""
+echo 'INF Requesting new quick Tunnel on trycloudflare.com, at https://api.trycloudflare.com/tunnel' >&2
+echo 'INF |  https://{NAME}  |' >&2"""
+FLOOD = "head -c 5000000 /dev/zero >&2"
+STAY = "exec sleep 600"
+
+
+@pytest.fixture
+def cloudflared(world):
+    """Write the stand-in. It records its pid, arguments and environment in the folder that this gives."""
+    folder = world.folder / "bin"
+    folder.mkdir()
+    world.env["PATH"] = f"{folder}:{world.env['PATH']}"
+
+    def stand_in(*steps):
+        recording = f"cd '{folder}'; echo \"$@\" > arguments; env > variables; echo $$ > new; mv new pid"
+        (folder / "cloudflared").write_text("\n".join(["#!/bin/sh", recording, *steps, ""]))
+        (folder / "cloudflared").chmod(0o755)
+        return folder
+
+    return stand_in
+
+
+def pid_in(folder):
+    until((folder / "pid").exists)
+    return int((folder / "pid").read_text())
+
+
+@pytest.mark.parametrize("script", ["agent_chorus.py", "agent2agent.py"])
+@pytest.mark.parametrize(
+    ("flags", "env", "cause"),
+    [
+        (["--tunnel"], {}, "--tunnel without credentials"),
+        (["--tunnel", "--json"], dict.fromkeys(PAIR, " "), "--tunnel without credentials"),
+        (["--tunnel", "--cf-client-id", "", "--cf-client-secret", ""], {}, "--tunnel without credentials"),
+        (["--tunnel", "--cf-client-id", "an-id"], {}, "half a pair"),
+        (["--tunnel", "--insecure-allow-unauthenticated"], {"CF_ACCESS_CLIENT_SECRET": "a-secret"}, "half a pair"),
+        (["--host", "0.0.0.0"], {}, "without credentials"),
+        (["--host", ""], {}, "without credentials"),
+        (["--host", "::"], {}, "without credentials"),
+    ],
+)
+def test_no_command_opens_a_door(world, cloudflared, script, flags, env, cause):
+    folder = cloudflared(ANNOUNCE)
+    command = [*world.command[:-1], SCRIPT.with_name(script), "bridge", "--port", 0, *flags]
+    refused = world.execute(command, env=env, code=2)
+    assert cause in refused.err and "a-secret" not in refused.err and not (folder / "pid").exists()
+
+
+@pytest.mark.parametrize("settings", [{"tunnel": True}, {"host": "0.0.0.0"}])
+def test_nor_does_the_server_itself(serve, settings):
+    with pytest.raises(Refusal, match="without credentials"):
+        serve(**settings)
+
+
+def test_a_port_in_use_is_refused(world, bridge):
+    assert "cannot listen on" in world.refused("bridge", "--port", bridge.port)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+def test_the_address_is_printed_and_the_child_ends_with_the_bridge(launch, cloudflared, ending):
+    folder = cloudflared(ANNOUNCE, STAY)
+    bridge = launch("--tunnel", env=PAIR, preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL))
+    assert f"Tunnel: https://{NAME}\nAuthentication: on" in bridge.running.out
+    assert (folder / "arguments").read_text() == f"tunnel --url {bridge.url}\n"
+    assert "a-secret" not in (folder / "variables").read_text()
+    assert bridge.call("GET", "/", headers={"Host": NAME})[0] == 401
+    bridge.running.process.send_signal(ending)
+    bridge.running.finish()
+    assert not is_running(pid_in(folder))
+
+
+def test_an_open_tunnel_that_was_asked_for_says_so_and_answers_to_its_name(launch, cloudflared):
+    cloudflared(ANNOUNCE, STAY)
+    bridge = launch("--tunnel", "--insecure-allow-unauthenticated")
+    assert "Authentication: off; ANYONE" in bridge.running.out
+    assert [bridge.call("GET", "/", headers={"Host": host})[0] for host in (NAME, "foreign.example")] == [200, 403]
+
+
+def test_a_flood_before_and_after_the_address_is_drained(launch, cloudflared):
+    folder = cloudflared(FLOOD, ANNOUNCE, FLOOD, "touch drained", STAY)
+    assert NAME in launch("--tunnel", env=PAIR).running.out
+    until((folder / "drained").exists)
+
+
+def test_a_silent_child_is_given_up_and_ended(world, cloudflared, bridge):
+    folder = cloudflared(STAY)
+    with pytest.raises(Refusal, match="gave no address within"), Tunnel(bridge.url, world.env) as tunnel:
+        pid = pid_in(folder)
+        tunnel.address(patience=0.05)
+    assert not is_running(pid)
+
+
+def test_a_child_that_dies_at_once_is_quoted(world, cloudflared):
+    cloudflared("echo 'ERR Post \"https://api.trycloudflare.com/tunnel\": no route' >&2", "exit 1")
+    refusal = world.refused("bridge", "--port", 0, "--tunnel", env=PAIR)
+    assert "ended without giving an address" in refusal and "> ERR Post" in refusal
+
+
+def test_a_child_that_dies_later_ends_the_bridge(launch, cloudflared):
+    folder = cloudflared(ANNOUNCE, "until [ -e die ]; do sleep 0.02; done", "exit 7")
+    bridge = launch("--tunnel", env=PAIR)
+    (folder / "die").touch()
+    assert "ended with status 7" in bridge.running.finish(2).err
+
+
+def test_a_missing_program_is_named(world):
+    refusal = world.refused("bridge", "--port", 0, "--tunnel", env={**PAIR, "PATH": str(world.home)})
+    assert "cannot run cloudflared" in refusal
