@@ -193,6 +193,8 @@ def _address(url: str, env: Mapping[str, str]) -> SplitResult:
         # Not quoted, since it may hold a password.
         cause = "the bridge's address must be http:// or https://, a host, and at most a port and a path"
         raise Refusal("invalid", cause, "Correct --url or AGENTCHORUS_URL: https://chorus.example.com, for one.")
+    if address.scheme == "https" and not hasattr(http.client, "HTTPSConnection"):
+        raise Refusal("unreachable", "this Python was built without `ssl`", "Use another Python, or an SSH tunnel.")
     if address.scheme == "http" and not is_loopback(address.hostname or "") and env.get(PLAIN_VARIABLE) != "1":
         raise Refusal(
             "forbidden",
