@@ -101,6 +101,16 @@ def test_a_terminated_server_leaves_no_seat_armed_and_nothing_but_the_protocol_o
     assert not list(talk.runtime.glob("*.watch"))
 
 
+def test_a_server_that_is_terminated_as_a_call_begins_still_cleans_up(world, talk):
+    marker = talk.runtime / "agent1.watch"
+    for _ in range(15):
+        with Client(world) as client:
+            client.begin("wait", id=talk.id, agent=1)
+            until(lambda: any(marker.exists() for _ in range(10_000)))  # spinning, to strike at once
+            client.process.terminate()
+            assert client.process.wait(PATIENCE) == 130 and not marker.exists()
+
+
 def test_a_fault_in_a_tool_is_answered():
     written = []
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "divide"}}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO, Optional
 
 from .. import __version__
@@ -16,6 +17,7 @@ from .tools import Request, Tool
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # newest first
 MAX_LINE_BYTES = 16 << 20  # two texts of 1 MiB, each byte of which JSON may write as six
+_SIGNAL_SECONDS = 1.0  # a signal that lands just before a wait begins, or in another thread, does not end that wait
 MAX_CALLS = 32  # a wait holds five descriptors, and macOS allows a process 256
 
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
@@ -48,18 +50,40 @@ class Server:
         self._write, self._writing = write, threading.Lock()
         self._calls: dict[str | int, _Call] = {}
         self._calls_lock = threading.Lock()
+        self._is_ending = False
         self._workers = ThreadPoolExecutor(MAX_CALLS)
 
     def serve(self, stream: BinaryIO) -> None:
-        """Until the stream ends. Then waits end at once, and every other call is finished and answered."""
+        """Until the stream ends or a signal raises. Then waits end at once, and every call is finished and answered."""
+        # This thread only waits, since a signal's exception can strike it anywhere: half-way through starting a worker.
+        ended: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+        try:
+            threading.Thread(target=lambda: ended.put(self._read(stream)), daemon=True).start()
+            while True:
+                with suppress(queue.Empty):
+                    if failure := ended.get(timeout=_SIGNAL_SECONDS):
+                        raise failure
+                    return
+        finally:
+            self._finish()
+
+    def _read(self, stream: BinaryIO) -> Exception | None:
+        """Gives what stopped it, if that was not the stream's end."""
         try:
             for line in _lines(stream):
                 self._receive(line)
+        except Exception as failure:
+            return failure
         finally:
-            with self._calls_lock:
-                for call in self._calls.values():
-                    call.end_wait(cancel=False)
-            self._workers.shutdown()
+            self._finish()
+        return None
+
+    def _finish(self) -> None:
+        with self._calls_lock:
+            self._is_ending = True
+            for call in self._calls.values():
+                call.end_wait(cancel=False)
+        self._workers.shutdown()
 
     def _receive(self, line: bytes | None) -> None:
         if line is None:
@@ -127,13 +151,15 @@ class Server:
         if not all(isinstance(params.get(key) or {}, dict) for key in ("arguments", "_meta")):
             return _error(request_id, INVALID_PARAMS, "`arguments` and `_meta` must be objects")
         with self._calls_lock:
+            if self._is_ending:
+                return _error(request_id, INTERNAL_ERROR, "the server is ending, and did not begin this call")
             if request_id in self._calls:
                 return _error(request_id, INVALID_REQUEST, "a call with this ID is still in progress")
             if len(self._calls) == MAX_CALLS:
                 busy = Refusal("conflict", f"{MAX_CALLS} calls are in progress", "Cancel a wait, or let one end.")
                 return _result(request_id, _refused(busy))
             self._calls[request_id] = call = _Call()
-        self._workers.submit(self._work, request_id, call, self._tools[name], params, respond)
+            self._workers.submit(self._work, request_id, call, self._tools[name], params, respond)
         return None
 
     def _work(self, request_id: str | int, call: _Call, tool: Tool, params: Message, respond: Respond) -> None:
