@@ -29,7 +29,9 @@ _PIECE = re.compile(
 )
 _FENCE = re.compile(r"[ \t>]{0,40}(?:[-*+] |\d{1,3}[.)] )?(`{3,}(?=[^`]*$)|~{3,})")
 _HASHES = re.compile(r"(?:commit[:=])?([0-9a-f]{7,64})(?:\.{2,3}([0-9a-f]{7,64}))?(?:[~^]\d*)?", re.IGNORECASE)
-_LINES_IN_WORDS = re.compile(r",? \(?(?:at |on )?lines? (\d{1,9})(?: ?(?:[-–]|to) ?(\d{1,9}))?\b(?! of)")
+_RANGE = r"(\d{1,9})(?: ?(?:[-–]|to) ?L?(\d{1,9}))?\b"
+_LINES_AFTER = re.compile(rf",? \(?(?:(?:at |on )?\**[Ll]ines?[:*]{{0,3}} |L){_RANGE}(?! of)")
+_LINES_BEFORE = re.compile(rf"\b[Ll]ines? {_RANGE} (?:of|in) $")
 _CONTEXT_CHARS = 120
 
 
@@ -49,6 +51,7 @@ def mentions(body: str) -> Iterator[Mention]:
 
 def _in_paragraph(paragraph: str, in_plan: bool) -> Iterator[Mention]:
     listing_until = -1  # in "commits A, B and C", each hash hands the word on to the next
+    proposed_at = len(paragraph)  # in "a small X, with Y to test it", the first proposal speaks for the sentence
     settings = set()
     for piece in _PIECE.finditer(paragraph):
         before = paragraph[max(0, piece.start() - _CONTEXT_CHARS) : piece.start()]
@@ -59,7 +62,11 @@ def _in_paragraph(paragraph: str, in_plan: bool) -> Iterator[Mention]:
         settings.add(setting)
         for text, place, is_sure in _candidates(piece):
             if place:
-                yield _file(text, place, is_sure, before, after, in_plan)
+                is_near = 0 < piece.start() - proposed_at < _CONTEXT_CHARS
+                follows_proposal = is_near and not wording.ends_sentence(paragraph[proposed_at - 1 : piece.start()])
+                mention = _file(text, place, is_sure, before, after, in_plan or follows_proposal)
+                proposed_at = piece.end() if mention.stance == "proposed" else proposed_at
+                yield mention
                 continue
             stance = wording.stance_on_commit(text, before, after, is_sure or piece.start() <= listing_until)
             if stance == "cited":
@@ -68,7 +75,7 @@ def _in_paragraph(paragraph: str, in_plan: bool) -> Iterator[Mention]:
 
 
 def _file(text: str, place: Place, is_sure: bool, before: str, after: str, in_plan: bool) -> Mention:
-    if not place.lines and (lines := _LINES_IN_WORDS.match(after)):
+    if not place.lines and (lines := _LINES_AFTER.match(after) or _LINES_BEFORE.search(before[-40:])):
         place = place.replace(lines=tuple(int(number) for number in lines.groups() if number))
         text = f"{text}:{'-'.join(map(str, place.lines))}"
     if not (is_sure and is_surely_a_file(place)):

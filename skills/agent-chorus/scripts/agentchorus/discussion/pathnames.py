@@ -18,7 +18,10 @@ _WITHOUT_EXTENSION = re.compile("Makefile|Dockerfile|Justfile|Gemfile|Rakefile|J
 _SOURCE = re.compile("py|pyi|sh|bash|rs|go|ts|tsx|jsx|mjs|cjs|java|kt|swift|rb|php|cpp|cc|hpp|cs|scala|lua|zig|vue")
 _WRITTEN = re.compile("js|c|h|md|mdx|rst|txt|toml|yaml|yml|ini|cfg|sql|html|css|scss|proto|tf|ex|exs")
 _DATA = re.compile("json|jsonl|xml|csv|lock|conf")
-_NOT_A_FILE = re.compile(r"(?:^|/)path/to/|^(?:docs|lib)\.rs$|^[A-Z]\w*(?:/[A-Z]\w*)*\.js$|(?:^|/)[.-]\w+$|^[@-]")
+_NOT_A_FILE = re.compile(
+    r"(?:^|/)(?:path/to|site-packages|node_modules)/"
+    r"|^(?:docs|lib)\.rs$|^[A-Z]\w*(?:/[A-Z]\w*)*\.js$|(?:^|/)[.-]\w+$|^[@-]"
+)
 
 
 class Place(Value):

@@ -23,16 +23,22 @@ _PROPOSAL = re.compile(
     r"|\bnew (?:file|module|test|script|page)s?\b|\bnew:? \W{0,3}$"
     r"|\b(?:call|name) it\b|\b(?:its|their) own (?:file|module)|\ban? (?:\w+ )?\W{0,3}$"
     r"|\b(?:move|moving|rename|renaming|split|splitting|extract|extracting|factor)\b.* (?:to|into|as)\b"
-    r"|\b(?:would|will|should|could|can|to) (?:go|live|belong|be|become)\b|\bbelongs? in\b|\bneeds? an?\b"
+    r"|\b(?:would|will|should|could|can|to) (?:go|live|belong|be|become)\b|\bbelongs? in\b|\bneeds? (?:an?\b|\W{0,3}$)"
 )
-_PROPOSAL_AFTER = re.compile(r"\W{0,4}(?:\((?:new|proposed|to be|planned)|would\b|will (?:hold|contain|be|own)\b)")
+_PROPOSAL_AFTER = re.compile(
+    r"\W{0,4}(?:\((?:new|proposed|to be|planned)|(?:\||[-–—:]) \W{0,2}(?:new|create)\b|would\b"
+    r"|will (?:hold|contain|be|own)\b)"
+)
+_EXISTING = re.compile(r"\bexisting (?:\w+ (?:in|of) )?\W{0,3}$")
+_EXISTING_AFTER = re.compile(r"\W{0,4}(?:which |that )?(?:currently|already)\b")
 _IMAGINED = re.compile(r"\b(?:imagine|suppose|hypothetical(?:ly)?)\b")
 _CONDITION = re.compile(r"(?:^\W{0,4}|, )(?:if|when) (?:an?|some\w*) [^,]*$")
 # "h11's `_state.py`", but not "it's", "agent2's" or "this repo's".
 _ELSEWHERE = re.compile(
     r"(?:\b(?!(?:it|that|there|here|what|let|agent\d+|repo|repository|project|package)[’'])\w+[’']s"
-    r"|\b(?:their|stdlib|upstream|equivalent in)) \W{0,3}$"
+    r"|\b(?:their|stdlib|upstream|equivalent in|(?:does|do|did) the same in)) \W{0,3}$"
 )
+_ANOTHERS_SENTENCE = re.compile(r"\W{0,4}(?:in )?(?:upstream|cpython|the stdlib|the standard library)\b")
 _ELSEWHERE_AFTER = re.compile(
     r"\W{0,4}(?:in|from) (?:the stdlib|the standard library|cpython|another|their|upstream)\b"
 )
@@ -49,13 +55,18 @@ _COMMIT = re.compile(
     r"(?:\W{1,4}(?:hash|id|sha|range|is|was|now|at|as|in)){0,3}"
     r"|\b(?:fixed|landed|merged|introduced|pushed) (?:in|as|at))\W{0,5}$"
 )
+# These words also go with dates and amounts.
+_LIKELY_COMMIT = re.compile(
+    r"\b(?:as of|(?:introduced|fixed|broken|reverted) by|regressed in|(?:pushed|committed|merged) (?:it|this))\W{1,4}$"
+)
 _COMMIT_AFTER = re.compile(r"\W{0,3} commit\b")
 _OTHER_HASH = re.compile(r"\b(?:image|file|blob|tree|content|layer|package|upstream)(?:[’']s)? \w+\W{0,5}$")
 _LIST_GAP = re.compile(r"(?:,? and |,? or |, ?)")
 _BLOCK = re.compile(r"[-*+] |\d{1,3}[.)] |[#>|]")
 _HEADING = re.compile(r"#{1,6} |(?:\d{1,3}[.)] )?\*\*[^*]{1,80}\*\*:?$|[\w ]{1,40}:$")
 _PLAN = re.compile(
-    r"\b(?:next (?:steps|actions)|plan|proposal|proposed|to ?do|new files|requested outcome|what i.d do)\b"
+    r"\b(?:next (?:steps|actions)|plan|proposal|proposed|to ?do|new files|requested outcome|what i.d do"
+    r"|suggest(?:ed|ions?)|to (?:create|add))\b"
 )
 
 
@@ -63,12 +74,14 @@ def stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> S
     sentence, after = _SENTENCE_END.split(before.lower())[-1], after.lower()
     if _ABSENT_AFTER.match(after) or _IMAGINED.search(sentence):
         return "absent"
-    if _ELSEWHERE.search(sentence[-30:]) or _ELSEWHERE_AFTER.match(after):
+    if _ELSEWHERE.search(sentence[-30:]) or _ELSEWHERE_AFTER.match(after) or _ANOTHERS_SENTENCE.match(sentence):
         return "foreign"
     if has_lines:  # nobody knows the lines of a file that is still to be written
         return "claimed"
     if _ABSENT.search(sentence[-30:]) or _CONDITION.search(sentence):
         return "absent"
+    if _EXISTING.search(sentence[-50:]) or _EXISTING_AFTER.match(after):
+        return "cited"
     # Of "I added X, and will add Y", the nearer verb speaks for each; "added a new test" is still a claim.
     claim = max((match.end() for match in _CLAIM.finditer(sentence)), default=0)
     rest = re.sub(r"^ (?:an? |one |two |the )?(?:new|separate)\b", "", sentence[claim:]) if claim else sentence
@@ -79,11 +92,16 @@ def stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> S
 
 def stance_on_commit(digits: str, before: str, after: str, is_listed: bool) -> Stance:
     before, after = before[-50:].lower(), after.lower()
-    is_called = is_listed or _COMMIT.search(before) or _COMMIT_AFTER.match(after)
+    is_likely = not digits.isdigit() and _LIKELY_COMMIT.search(before)
+    is_called = is_listed or is_likely or _COMMIT.search(before) or _COMMIT_AFTER.match(after)
     is_amount = digits.isdigit() and digits.endswith("000") and digits[0] != "0"  # "commit 1000000 rows"
     if not is_called or is_amount or _OTHER_HASH.search(before):
         return "doubtful"
     return "absent" if _ABSENT_AFTER.match(after) else "cited"
+
+
+def ends_sentence(words: str) -> bool:
+    return bool(_SENTENCE_END.search(words))
 
 
 def list_gap(after: str) -> int:
