@@ -99,6 +99,15 @@ def test_damage_is_named(old, new, fault):
         parse(OLDEST.replace(old, new).encode())
 
 
+def test_a_file_cut_within_its_last_line_is_damaged_but_one_edited_there_is_not(talk):
+    talk.send(2, "Ship it only if the race is fixed first.")
+    whole = talk.path.read_bytes()
+    with pytest.raises(Damage, match="within its last line"):
+        parse(whole[:-34])
+    assert parse(whole[:-1]).turn(2).body.endswith("first.")
+    assert parse(whole[:-34] + b"\n").turn(2).body == "Ship it"
+
+
 def test_a_file_saved_in_a_windows_code_page_is_named_as_such():
     with pytest.raises(Damage, match="not UTF-8: byte 0x97"):
         parse(OLDEST.encode("cp1252"))

@@ -46,6 +46,14 @@ def test_a_hand_off_that_was_not_made_is_refused_and_nothing_is_written(world, h
     refused("HEAD is detached", "close")
     world.git("switch", "-qc", "unpushed")
     refused("branch unpushed has no upstream", "extend")
+    world.git("branch", "-qu", "main")
+    refused("only a local branch", "send")
+
+
+def test_a_seat_in_another_repository_is_recorded_as_such(world, head):
+    (elsewhere := world.folder / "elsewhere").mkdir()
+    talk = world.start(cwd=elsewhere)
+    assert talk.send(2, "Pushed.", "--check-clean").value("VERIFIED-GIT").endswith("origin/main in repository origin")
 
 
 def test_it_is_the_callers_own_worktree_that_counts(world, head, talk):

@@ -63,6 +63,8 @@ def verify_pushed(work_tree: str) -> dict[str, str]:
         raise _not_clean(f"HEAD is detached in {work_tree}", "Check out a branch and push it")
     if "ab" not in branch:
         raise _not_clean(f"branch {branch['head']} has no upstream", "Push it with `git push -u`")
+    if ask(work_tree, "config", f"branch.{branch['head']}.remote") == ".":
+        raise _not_clean(f"the upstream {branch['upstream']} is only a local branch", "Push with `git push -u`")
     ahead, behind = (abs(int(number)) for number in branch["ab"].split())
     if ahead or behind:
         cause = f"HEAD does not match {branch['upstream']}: {ahead} ahead, {behind} behind"

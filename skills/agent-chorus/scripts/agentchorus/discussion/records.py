@@ -18,6 +18,7 @@ class Record(Value):
     next: str = ""
     seen: int = -1  # the last turn that its author had been shown
     lines: int = 0  # of the body, so that a file cut short is noticed
+    tail: int = 0  # the length of its last line, for the same reason
     key: str = ""
     digest: str = ""  # of the arguments that came with the key
     trivial: bool = False
@@ -26,7 +27,7 @@ class Record(Value):
     outcome: str = ""  # how a declared protocol ended: "aborted", or the label of its last step
     taken_from: str = ""  # the seat that the operator took the turn from
     limit: int = -1  # the turn limit that the operator set
-    git: dict[str, str] | None = None  # `head` and `upstream`, as verified
+    git: dict[str, str] | None = None  # `head` and `upstream`, as verified; `repository` if not the discussion's
 
 
 _TYPES = {name: type(default) for name, default in vars(Record("", git={})).items()}
@@ -56,4 +57,5 @@ def parse_record(line: str) -> Record | None:
 
 
 def describe_git(verified: dict[str, str]) -> str:
-    return f"clean; HEAD {verified.get('head')} matches {verified.get('upstream')}"
+    where = f" in repository {verified['repository']}" if verified.get("repository") else ""
+    return f"clean; HEAD {verified.get('head')} matches {verified.get('upstream')}{where}"

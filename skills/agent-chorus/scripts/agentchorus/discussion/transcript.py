@@ -79,7 +79,7 @@ class Transcript(Value):
         """Append a turn and route to `record.next`. `title` and `notes` are the helper's words; `body` is anyone's."""
         number = len(self.authors) + 1
         text = "\n\n".join(filter(None, (title, escape(body))))
-        record_line = records.format_record(record.replace(lines=text.count("\n") + 1 if text else 0))
+        record_line = records.format_record(record.replace(lines=_line_count(text), tail=_tail_length(text)))
         lines = [f"### Turn {number} — {author} — {now}", "", STAMP + stamp, record_line, *notes, "", text]
         gap = "\n" if self.appended or self.stored.endswith(b"\n") else "\n\n"
         section = (gap + "\n".join(lines).rstrip("\n") + "\n").encode()
@@ -192,11 +192,22 @@ def _split_turn(section: bytes, number: int) -> tuple[str, str, Record | None, s
 
 def _check_ending(section: bytes, number: int) -> None:
     _heading, _stamp, record, body = _split_turn(section, number)
-    lines = body.count("\n") + 1 if body else 0
+    lines = _line_count(body)
     if lines < (record.lines if record else 1):
         raise Damage(
             f"its last turn, {number}, is cut short" + (f": {lines} of {record.lines} lines" if record else "")
         )
+    # A last line that still has its line break is whole, even if somebody has shortened it.
+    if record and not section.endswith(b"\n") and lines == record.lines and _tail_length(body) < record.tail:
+        raise Damage(f"its last turn, {number}, is cut short within its last line")
+
+
+def _line_count(body: str) -> int:
+    return body.count("\n") + 1 if body else 0
+
+
+def _tail_length(body: str) -> int:
+    return len(body.rpartition("\n")[2].strip())
 
 
 def _not_utf8(error: UnicodeDecodeError) -> Damage:

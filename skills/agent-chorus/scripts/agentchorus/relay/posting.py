@@ -15,9 +15,7 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
     draft = draft.cleaned()
     # Git is slow, so it runs before the lock is taken; and a retry must get its receipt whatever git says by now.
     if draft.check_clean and not (draft.key and replayed_turn(transcripts.load(location), draft)):
-        from ..git import verify_pushed
-
-        draft = draft.replace(git=verify_pushed(context.places.own_tree))
+        draft = draft.replace(git=_verified_git(context, location))
     number, replayed = 0, False
 
     def change(transcript: Transcript) -> Transcript:
@@ -33,3 +31,14 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
         measuring.turn_written(context, location, written.transcript, number)
     receipt = receipt_for(context, location, written.transcript, number)
     return receipt.replace(replayed=replayed, warnings=written.warnings)
+
+
+def _verified_git(context: Context, location: Location) -> dict[str, str]:
+    """A seat may work in another repository than the discussion's, and then the record says in which."""
+    from ..git import verify_pushed
+    from ..store.repositories import folder_names
+
+    verified, own = verify_pushed(context.places.own_tree), folder_names(context.places)
+    if location.in_repository or location.repository_folder in own:
+        return verified
+    return {**verified, "repository": own[0].rpartition("--")[0]}

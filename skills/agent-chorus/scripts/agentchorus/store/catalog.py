@@ -31,6 +31,11 @@ class Location(Value):
     def bells(self) -> str:
         return os.path.join(self.runtime, "bells")
 
+    @property
+    def repository_folder(self) -> str:
+        """The name of its repository's folder in the store."""
+        return self.path.split("/")[-4]
+
 
 def find(places: Places, discussion_id: str) -> Location:
     searched = [places.store, os.path.join(places.root, "relay-system")]

@@ -28,6 +28,12 @@ def identify(places: Places) -> Repository:
     )
 
 
+def folder_names(places: Places) -> list[str]:
+    """Its folder's name today and, if that differs, from before it had an origin."""
+    without_origin = places.replace(root=places.checkout, repository=None)
+    return list(dict.fromkeys(os.path.basename(identify(known_as).folder) for known_as in (places, without_origin)))
+
+
 def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:56].rstrip("-") or "discussion"
 
