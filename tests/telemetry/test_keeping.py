@@ -134,3 +134,17 @@ def test_an_outcome_is_kept_outside_the_transcript_with_telemetry_off(world, tal
     assert first == {"result": "partial", "note": "Half of it.", "agents": '{"agent2": "o3"}'}
     assert [(found["result"], found["note_bytes"]) for found in events(talk)] == [("implemented", 7)]
     assert talk.path.read_bytes() == transcript
+
+
+def test_telemetry_left_in_an_earlier_store_is_named(world, closed):
+    world.run("configure-store", "--path", world.folder / "new store")
+    for command in ("status", "aggregate", "purge"):
+        assert str(world.store) in world.run("telemetry", command).value("ELSEWHERE")
+    world.run("telemetry", "purge", "--store", world.store)
+    assert world.run("telemetry", "status", "--json").json["elsewhere"] == []
+
+
+def test_an_outcome_can_be_read_back(closed):
+    assert "no outcome is recorded" in closed.refused("outcome", "--show")
+    recorded = closed.run("outcome", "--result", "partial", "--note", "Half.", "--agent", "2=gpt-5", "--json").json
+    assert closed.run("outcome", "--show", "--json").json == recorded

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ..errors import Refusal
-from ..relay.keeping import MAX_NOTE_CHARS, Outcome, record_outcome
+from ..relay.keeping import MAX_NOTE_CHARS, Outcome, record_outcome, recorded_outcome
 from ..telemetry.events import RESULTS
 from .call import Call
 from .connect import local_relay
@@ -15,7 +15,9 @@ from .options import Parser, add_id, seat
 
 def declare(parser: Parser) -> None:
     add_id(parser)
-    parser.add_argument("--result", required=True, choices=RESULTS, help="what became of the decision")
+    either = parser.add_mutually_exclusive_group(required=True)
+    either.add_argument("--result", choices=RESULTS, help="what became of the decision")
+    either.add_argument("--show", action="store_true", help="print the outcome that was recorded")
     parser.add_argument("--note", metavar="TEXT", help=f"your own words, up to {MAX_NOTE_CHARS} characters")
     parser.add_argument(
         "--agent",
@@ -32,11 +34,16 @@ def run(call: Call) -> int:
     models = dict(args.agent)
     if len(models) < len(args.agent):
         raise Refusal("usage", "--agent names one seat twice", "Give each seat once.")
+    if args.show and (models or args.note):
+        raise Refusal("usage", "--show records nothing", "Give --note and --agent with --result.")
     relay = local_relay(call)
-    outcome = record_outcome(relay.context, relay.location, Outcome(args.result, args.note, models))
-    call.console.committed = True
+    if args.show:
+        outcome = recorded_outcome(relay.location)
+    else:
+        outcome = record_outcome(relay.context, relay.location, Outcome(args.result, args.note, models))
+        call.console.committed = True
     lines = [
-        f"Recorded the outcome of #{relay.id}: {outcome.result}",
+        f"{'The' if args.show else 'Recorded the'} outcome of #{relay.id}: {outcome.result}",
         *([f"NOTE: {outcome.note}"] if outcome.note else []),
         *(
             f"MODEL: {name} {model}" + (" (a digest: only known names are kept)" if model.startswith("other:") else "")

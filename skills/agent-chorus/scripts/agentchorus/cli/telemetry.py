@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..relay import keeping
 from ..telemetry.index import path_in
@@ -51,13 +51,13 @@ def run_status(call: Call) -> int:
         f"LOGS: {held.logs}",
         f"INDEX: {index} ({rows})" if index else "INDEX: none",
     ]
-    call.console.result({**data, "warnings": list(held.warnings)}, lines)
+    _report(call, {**data, "warnings": list(held.warnings)}, lines)
     return DONE
 
 
 def run_aggregate(call: Call) -> int:
     totals = keeping.aggregate(call.places().store)
-    call.console.result(vars(totals), _total_lines(totals))
+    _report(call, vars(totals), _total_lines(totals))
     return DONE
 
 
@@ -81,8 +81,15 @@ def run_purge(call: Call) -> int:
     removed = keeping.purge(store)
     call.console.committed = True
     lines = [*(f"REMOVED: {path}" for path in removed), f"Purged {count(len(removed), 'telemetry file')} from {store}"]
-    call.console.result({"store": store, "removed": removed}, lines)
+    _report(call, {"store": store, "removed": removed}, lines)
     return DONE
+
+
+def _report(call: Call, data: Mapping[str, object], lines: Iterable[str]) -> None:
+    """These commands cover one store, which must not be taken for all there is."""
+    others = keeping.other_stores_with_telemetry(call.places())
+    notes = [f"ELSEWHERE: {store} has telemetry too; for that, add --store and its path" for store in others]
+    call.console.result({**data, "elsewhere": others}, [*lines, *notes])
 
 
 def _total_lines(totals: keeping.Totals) -> Iterator[str]:

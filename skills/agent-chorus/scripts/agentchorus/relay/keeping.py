@@ -10,10 +10,11 @@ from statistics import median
 
 from ..errors import Refusal
 from ..store import transcripts
-from ..store.catalog import Location
+from ..store.catalog import Location, other_stores
+from ..store.places import Places
 from ..telemetry import events, index, log
 from ..telemetry.leaks import Search
-from ..text import clean_line
+from ..text import clean_line, one_line
 from ..value import Value
 from . import measuring
 from .context import Context
@@ -64,6 +65,10 @@ def holdings(store: str) -> Holdings:
         return Holdings(files, logs, len(index.tables(store).get("discussions", ())))
     except Refusal as refusal:
         return Holdings(files, logs, None, (str(refusal),))
+
+
+def other_stores_with_telemetry(places: Places) -> list[str]:
+    return [] if places.store_is_pinned else [store for store in other_stores(places) if any(_files(store))]
 
 
 def aggregate(store: str) -> Totals:
@@ -140,6 +145,16 @@ def record_outcome(context: Context, location: Location, given: Outcome) -> Outc
         fields = {"result": given.result, "note_bytes": len((note or "").encode()), "agents_json": agents}
         measuring.record(context, location, "outcome_recorded", fields)
     return Outcome(given.result, note, models)
+
+
+def recorded_outcome(location: Location) -> Outcome:
+    for row in index.tables(location.store).get("discussions", ()):
+        if str(row.get("id")) == location.id and row.get("outcome"):
+            models = events.parse_object(str(row.get("outcome_agents"))) or {}
+            note = one_line(str(row.get("outcome_note") or "")) or None
+            seats = {one_line(seat): one_line(str(model)) for seat, model in models.items()}
+            return Outcome(one_line(str(row["outcome"])), note, seats)
+    raise Refusal("not-found", f"no outcome is recorded for #{location.id}", "Record one with `outcome --result`.")
 
 
 def _files(store: str) -> Iterator[str]:
