@@ -122,7 +122,8 @@ def test_the_turn_limit_stops_seats_that_would_go_on_for_ever(world):
 
 def test_a_keyed_retry_gives_the_first_receipt_even_after_the_close(talk):
     first = talk.send(2, "Once.", "--idempotency-key", "k --> 1")
-    assert "turn 2 is already yours" in talk.refused("send", "--agent", 2, "--message", "Once.")
+    assert "Do not send again: turn 2 is already yours" in talk.refused("send", "--agent", 2, "--message", "Once.")
+    assert "This text was not written" in talk.refused("send", "--agent", 2, "--message", "And another thing.")
     talk.close(1, CLOSE, "--idempotency-key", "k --> 1")
     before = talk.path.read_bytes()
     retry = talk.send(2, "Once.\r\n", "--idempotency-key", "k --> 1", "--next-agent", 1, "--expect-turn", 1)

@@ -89,5 +89,6 @@ def test_every_section_of_a_template_is_refused(form):
 
 
 @pytest.mark.parametrize(("dissent", "denied"), [("None.", True), ("- **none** at all", True), ("Nonetheless", False)])
-def test_dissent_that_begins_with_none(dissent, denied):
-    assert forms.Consensus("d", "r", dissent, "n").denies_dissent() == denied
+@pytest.mark.parametrize("label", ["", "**Disagreements:**\n"])
+def test_dissent_that_begins_with_none(label, dissent, denied):
+    assert forms.Consensus("d", "r", label + dissent, "n").denies_dissent() == denied

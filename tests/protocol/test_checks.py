@@ -3,7 +3,7 @@
 import pytest
 
 from agentchorus.errors import Refusal
-from agentchorus.protocol.compiler import check, compile_protocol, load_table
+from agentchorus.protocol.compiler import check, load_table
 from agentchorus.protocol.payloads import describe
 
 HEAD = "protocol p\nroles A, B\nmessage M: text message N: nothing\n"  # so a body starts on line 4
@@ -18,6 +18,7 @@ def found(text, **options):
 @pytest.mark.parametrize(
     ("body", "line", "kind", "message"),
     [
+        ("loop again { A -> B: M\nbreak }", 5, "syntax", "there is no `break`"),
         ("A -> B M", 4, "syntax", "expected `:`, found `M`"),
         ("A -> B:\nB -> A: N", 4, "syntax", "expected a label, found `B`"),
         ("A → B: M", 4, "syntax", "expected `->`, found `→`"),
@@ -87,7 +88,7 @@ def test_the_heading_and_the_roles_are_checked():
 
 def test_all_problems_come_in_one_refusal_each_with_a_remedy():
     with pytest.raises(Refusal) as refused:
-        compile_protocol(HEAD + "A -> A: M\nA B: M\nloop x {\nB -> : N\nA -> Z: Q\ncontinue y\n}")
+        check(HEAD + "A -> A: M\nA B: M\nloop x {\nB -> : N\nA -> Z: Q\ncontinue y\n}").accepted()
     problems = refused.value.details["problems"]
     assert refused.value.kind == "invalid"
     assert [(problem["line"], problem["kind"]) for problem in problems] == [
@@ -137,8 +138,8 @@ def test_a_loop_that_continues_an_outer_one_stays_in_the_view_of_a_role_it_never
 def test_a_text_that_says_strict_is_compiled_strictly_but_loaded_without_projection():
     text = THREE.replace("protocol p", "protocol p strict") + "choice A -> B { M { C -> A: M } N { } }"
     with pytest.raises(Refusal, match="line 4: projection"):
-        compile_protocol(text)
-    assert load_table(text) == compile_protocol(text.replace(" strict", ""))
+        check(text).accepted()
+    assert load_table(text) == check(text.replace(" strict", "")).accepted().table()
 
 
 def test_an_altered_protocol_is_damage_when_it_is_loaded():
@@ -149,9 +150,7 @@ def test_an_altered_protocol_is_damage_when_it_is_loaded():
 
 def test_declarations_are_read_whole():
     shape = "record(message: text(max_words=3), end: list(path), none: record())"
-    table = compile_protocol(
-        f'protocol code-review roles A,B message M: {shape} "a \\"b\\" # c\x1b\u2028d" # remark\nA->B:M'
-    )
+    table = load_table(f'protocol code-review roles A,B message M: {shape} "a \\"b\\" # c\x1b\u2028d" # remark\nA->B:M')
     assert (table.name, table.roles) == ("code-review", ("A", "B"))
     assert describe(table.messages["M"].payload) == shape
     assert table.messages["M"].intent == 'a "b" # c␛ d'

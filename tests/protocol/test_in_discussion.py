@@ -1,5 +1,7 @@
 """A declared protocol, enforced through the real commands."""
 
+import re
+
 import pytest
 
 from support import CLOSE, PACKET, snapshot
@@ -68,6 +70,16 @@ def test_a_revision_needs_both_acceptances_again_and_the_close_cites_it(ratify):
     assert "Proposer `Propose` in turn 5; First `Accept` in turn 6" in ratify.turns()[-1]["body"]
 
 
+def test_the_decision_record_has_what_was_accepted_before_what_the_closer_made_of_it(ratify):
+    ratify.send(2, "Yes.", "--label", "Accept")
+    ratify.send(3, "Yes.", "--label", "Accept")
+    ratify.close(1, CLOSE.replace("Use flock.", "Use a lock folder."))
+    for form in ("markdown", "html"):
+        record = ratify.run("export", "--decision", "--format", form).out
+        assert re.search("agent1: Propose, in turn 2.*Use flock.*Use a lock folder", record, re.DOTALL)
+        assert "not that summary" in record
+
+
 def test_a_body_that_imitates_a_move_changes_no_state(ratify):
     ratify.send(2, "Yes.", "--label", "Accept")
     accepted = ratify.path.read_text().partition("### Turn 3")[2]
@@ -85,6 +97,9 @@ def test_a_withdrawal_stands_whatever_the_last_move_or_the_closer_says(ratify):
     account, _, own_words = ratify.turns()[-1]["body"].partition("\nThe helper's account ends here.\n")
     assert "ended with `Withdraw`" in account and claim not in account and claim in own_words
     assert ratify.run("export", "--json").json["consensus"]["decision"] == "Use flock."
+    assert ratify.run("watch", "--agent", 3).value("PROTOCOL-OUTCOME") == "Withdraw"
+    assert "ended with Withdraw" in ratify.world.run("list").out
+    assert "[decision; protocol outcome: Withdraw]" in ratify.world.run("search", "use flock").out
 
 
 @pytest.mark.parametrize("ending", ["seat", "operator", "supersession"])
@@ -94,7 +109,9 @@ def test_every_early_end_is_recorded_as_an_abort(world, ratify, ending):
     elif ending == "operator":
         ratify.run("steer", "--close")
     else:
-        world.start("--supersedes", ratify.id)
+        warnings = world.start("--supersedes", ratify.id).started.err
+        assert "no seat for agent3" in warnings and "has no protocol" in warnings
+    assert ratify.status()["cancelled"] == (ending != "supersession")
     assert ratify.turns()[-1]["outcome"] == "aborted"
 
 
@@ -121,6 +138,11 @@ def test_a_seat_due_twice_and_the_signals_that_follow_its_move(world):
     assert labels(talk) == ["Count", "Count", "Tick", "Tick"]  # Thanks is another seat's to say
     talk.run("send", "--agent", 1)
     assert talk.close(2).value("PROTOCOL-OUTCOME") == "Thanks"
+
+
+def test_start_passes_a_protocols_warnings_on(world):
+    (world.repo / "spare.protocol").write_text(TELLING.replace("message Tick", "message Spare: text message Tick"))
+    assert "warning: line 4 of the protocol" in world.start("--protocol", "spare.protocol").started.err
 
 
 def test_a_faulty_protocol_starts_nothing(world):

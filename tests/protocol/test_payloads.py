@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from agentchorus.protocol.compiler import compile_protocol
+from agentchorus.protocol.compiler import load_table
 from agentchorus.protocol.payloads import describe, fault, is_nothing
 
 VERDICT = "record(accept: flag, files: list(path), why: text(max_words=2))"
 
 
 def payload(spelling):
-    return compile_protocol(f"protocol p roles A, B message M: {spelling} A -> B: M").messages["M"].payload
+    return load_table(f"protocol p roles A, B message M: {spelling} A -> B: M").messages["M"].payload
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from agentchorus.protocol.builtin import BUILTIN
-from agentchorus.protocol.compiler import check, compile_protocol, load_table
+from agentchorus.protocol.compiler import check, load_table
 from agentchorus.protocol.display import role_table
 from agentchorus.protocol.parser import parse
 from agentchorus.protocol.syntax import Choice, Continue, End
@@ -113,7 +113,7 @@ def test_mutated_text_gives_a_table_or_problems_on_its_lines():
 def test_line_breaks_are_only_white_space():
     for text in SHIPPED:
         tokens = re.findall(r'"[^"]*"|\w+|->|\S', re.sub("#.*", "", text))
-        assert compile_protocol(" ".join(tokens)) == compile_protocol("\n".join(tokens)) == compile_protocol(text)
+        assert load_table(" ".join(tokens)) == load_table("\n".join(tokens)) == load_table(text)
 
 
 def test_what_ships_passes_strictly_without_a_warning():
@@ -132,7 +132,7 @@ def test_the_coding_example_needs_its_progress_signals(signal, lost):
 
 
 def test_ratify_ends_only_in_a_withdrawal_or_with_both_acceptances_of_the_latest_proposal():
-    table = compile_protocol(BUILTIN["ratify"])
+    table = load_table(BUILTIN["ratify"])
     seen, waiting, endings = set(), {(table.start, frozenset())}, set()
     while waiting:
         seen.add(situation := waiting.pop())

@@ -12,7 +12,7 @@ from agentchorus.discussion.opening import Plan, prepare
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
 from agentchorus.protocol.builtin import BUILTIN
-from agentchorus.protocol.compiler import compile_protocol
+from agentchorus.protocol.compiler import load_table
 from support import CLOSE, PACKET, PROJECT
 
 NOW = "2026-01-01T00:00:00+00:00"
@@ -53,7 +53,7 @@ def steps_to_end(table):
 def test_a_random_walk_is_never_refused_can_always_end_and_allows_no_other_move(seed):
     rng = random.Random(seed)
     for text in [*SHIPPED, *rng.sample(GENERATED, 8)]:
-        table, transcript = compile_protocol(text), opened(text)
+        table, transcript = load_table(text), opened(text)
         distance, wandering = steps_to_end(table), rng.randrange(8)
         while moves := declared.standing(transcript).moves:
             due, legal = transcript.header.next, {move.label: move for move in moves}

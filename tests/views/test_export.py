@@ -78,7 +78,7 @@ def test_what_the_helper_vouches_for_is_shown_from_the_record(world):
         for part in ("Judge", "move Argument", "independent", "steer", "outcome: Verdict", f"HEAD {head[:12]}"):
             assert part in shown
     assert [turn["id"] for turn in page.having("turn") if "c0" in turn["class"]] == ["turn-3"]
-    assert "was Verdict, by agent3 in turn 5.\n\n> The opponent prevails." in export(talk, "--decision")
+    assert "of agent3: Verdict, in turn 5:\n\n> The opponent prevails." in export(talk, "--decision")
 
 
 def test_the_oldest_transcripts_export_too(world):

@@ -32,6 +32,14 @@ if TYPE_CHECKING:
     ]
 
 
+class Interruption(KeyboardInterrupt):
+    """An interrupt that came after something was done. Its message says what, and `details` does so in JSON."""
+
+    def __init__(self, message: str, **details: object) -> None:
+        super().__init__(message)
+        self.details = details
+
+
 class Refusal(Exception):
     """Nothing was changed. `cause` says why, `remedy` what to do next, and `details` adds keys to the JSON form."""
 

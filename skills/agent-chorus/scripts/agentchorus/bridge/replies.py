@@ -48,7 +48,8 @@ def state(reply: Fields, address: str) -> State:
         created=_line(fields, "created"),
         updated=_line(fields, "updated"),
     )
-    return State(header, address, fields.count("held_for"), protocol)
+    ending = fields.flag("cancelled"), _line(fields, "protocol_outcome")
+    return State(header, address, fields.count("held_for"), protocol, *ending)
 
 
 def decision(reply: Fields) -> Decision:
@@ -67,7 +68,7 @@ def turn(fields: Fields, kind: str = "") -> Turn:
         outcome=_line(fields, "outcome"),
         taken_from=_line(fields, "taken_from"),
         limit=fields.count("turn_limit", -1),
-        git={name: _line(git, name) for name in ("head", "upstream")} if git else None,
+        git={name: _line(git, name) for name in ("head", "upstream", "repository") if git.has(name)} if git else None,
     )
     author, timestamp, stamp = (_line(fields, name) for name in ("author", "timestamp", "stamp"))
     return Turn(fields.count("turn"), author, timestamp, stamp, fields.get("body", str) or "", record)

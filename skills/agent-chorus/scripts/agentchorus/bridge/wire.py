@@ -19,6 +19,7 @@ _PAGE_CHARS = 2 << 20
 _DISCUSSION_KEYS = (
     *("id", "subject", "status", "turn", "next", "agents", "seats", "held_for", "turn_limit", "turns_left"),
     *("extensions", "timed_watch", "supersedes", "superseded_by", "protocol", "moves", "created", "updated"),
+    *("cancelled", "protocol_outcome"),
 )
 _TURN_KEYS = (
     *("turn", "author", "timestamp", "body", "stamp", "kind", "next", "seen", "label", "outcome", "trivial"),

@@ -7,7 +7,7 @@ import os
 import sys
 
 from .. import __version__
-from ..errors import Refusal
+from ..errors import Interruption, Refusal
 from .call import Call
 from .commands import MENU
 from .console import DONE, INTERRUPTED, REFUSED, Console
@@ -39,7 +39,8 @@ def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
     except KeyboardInterrupt as interruption:
         message = f"interrupted. {interruption}".strip()
         console.note(f"agent-chorus: {message}")
-        console.result({"error": "interrupted", "message": message}, ())
+        details = interruption.details if isinstance(interruption, Interruption) else {}
+        console.result({"error": "interrupted", "message": message, **details}, ())
         return INTERRUPTED
     if console.lost and not console.committed and not isinstance(console.lost, BrokenPipeError):
         console.note(f"agent-chorus: cannot write the output: {console.lost.strerror}\nRun it again with another one.")

@@ -30,6 +30,9 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized") and "--url" in message.replace("=", " ").split():
+            remedy = "Run it without --url, on the machine that has the store."
+            raise Refusal("usage", f"`{self.prog}` does not work through a bridge, so it takes no --url", remedy)
         raise Refusal("usage", message, f"Run `{self.prog} --help` for its options.")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..discussion.moves import Draft
-from ..errors import Refusal
+from ..errors import Interruption, Refusal
 from ..relay.results import Verdict
 from ..views.data import verdict_data
 from .call import Call
@@ -57,7 +57,7 @@ def _send_and_wait(call: Call, relay: Relay, draft: Draft) -> int:
             cause = f"{sent}. Then the wait failed: {refusal.cause}"
             raise Refusal(refusal.kind, cause, remedy, sent=True, turn=receipt.turn.number) from None
         except KeyboardInterrupt:
-            raise KeyboardInterrupt(f"Your {sent}.\nTo wait again: {again}") from None
+            raise Interruption(f"Your {sent}.\nTo wait again: {again}", sent=True, turn=receipt.turn.number) from None
     timed_out = verdict.decision == "timeout"
     if timed_out:
         call.console.say(f"SENT: {sent}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..text import one_line
 from .records import describe_git
-from .seats import STAMP
+from .seats import NOBODY, STAMP
 from .transcript import Turn
 
 
@@ -23,6 +23,7 @@ def turn_remarks(turn: Turn) -> list[str]:
     record = turn.record
     remarks = (
         "" if record.kind in ("message", "signal") else "trivial close" if record.trivial else record.kind,
+        "cancelled" if record.kind == "steer" and record.next == NOBODY else "",
         "independent" if record.independent else "",
         record.label and f"move {record.label}",
         record.outcome and f"protocol outcome: {record.outcome}",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..errors import Refusal
 from ..protocol import payloads
-from ..protocol.compiler import compile_protocol, load_table
+from ..protocol.compiler import check, load_table
 from ..protocol.table import Step, Table
 from ..text import one_line, quote, visible
 from ..value import Value
@@ -48,16 +48,25 @@ class Position(Value):
         return tuple(Move(m.label, receivers, payloads.describe(m.payload), one_line(m.intent)) for m in messages)
 
 
-def declare(text: str, seats: int | None) -> tuple[str, int, str, str]:
-    """Check a protocol. Gives its name, its number of seats, the first to move, and the section that embeds it."""
+class Declaration(Value):
+    name: str
+    seats: int
+    first: str  # the seat that moves first
+    section: str  # that embeds its text
+    warnings: tuple[str, ...]
+
+
+def declare(text: str, seats: int | None) -> Declaration:
     text = visible(text.replace("\r\n", "\n").replace("\r", "\n")).replace("\u2028", " ").replace("\u2029", " ")
-    table = compile_protocol(text)
+    report = check(text)
+    table = report.accepted().table()
     if seats not in (None, len(table.roles)):
         cause = f"protocol {table.name} has {len(table.roles)} roles ({', '.join(table.roles)}), not {seats}"
         raise Refusal("invalid", cause, "Give it one seat for each role.")
     first = Position(table, table.start).seat(table.steps[table.start].sender)
     block = "".join(f"{_INDENT}{line}".rstrip() + "\n" for line in text.strip("\n").split("\n"))
-    return table.name, len(table.roles), first, f"{_SECTION}\n\n{block}"
+    warnings = tuple(f"line {warning.line} of the protocol: {warning.message}" for warning in report.warnings)
+    return Declaration(table.name, len(table.roles), first, f"{_SECTION}\n\n{block}", warnings)
 
 
 def standing(transcript: Transcript) -> Standing:

@@ -92,7 +92,7 @@ class Consensus(Value):
     next_actions: str
 
     def denies_dissent(self) -> bool:
-        return bool(re.match(r"[\W\d_]{0,20}none\b", self.dissent, re.IGNORECASE))
+        return bool(re.match(r"[\W\d_]{0,20}(?:disagreements?\W{1,20})?none\b", self.dissent, re.IGNORECASE))
 
 
 def parse_consensus(text: str) -> Consensus | None:

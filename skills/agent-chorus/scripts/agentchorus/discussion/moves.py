@@ -8,7 +8,7 @@ from ..value import Value
 from .header import Header
 from .records import Record, describe_git, encode
 from .seats import NOBODY, OPERATOR, Identity, format_seats, stamp
-from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, Transcript
+from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, Transcript, Turn
 from .unread import giving_turn
 
 TYPE_CHECKING = False
@@ -160,17 +160,23 @@ def _require_turn(transcript: Transcript, draft: Draft) -> None:
     header.require_seat(draft.seat)
     header.require_open()
     if header.next != draft.seat:
-        giving = giving_turn(transcript)
-        remedy = "Nothing was written. Wait for your turn with `watch`."
-        if giving.author == draft.seat:
-            remedy = f"Do not send again: turn {giving.number} is already yours. Wait for the answer with `watch`."
-        raise Refusal("out-of-turn", f"out of turn: NEXT is {header.next}, not {draft.seat}", remedy)
+        cause = f"out of turn: NEXT is {header.next}, not {draft.seat}"
+        raise Refusal("out-of-turn", cause, _out_of_turn_advice(giving_turn(transcript), draft))
     if draft.expect_turn not in (None, header.turn):
         raise Refusal(
             "stale",
             f"expected turn {draft.expect_turn}, but the discussion is at turn {header.turn}",
             f"Read what you missed with `join --show`, then repeat with --expect-turn {header.turn}.",
         )
+
+
+def _out_of_turn_advice(giving: Turn, draft: Draft) -> str:
+    if giving.author == draft.seat:
+        is_repeat = giving.record.kind == draft.kind and (draft.text or "") in giving.body
+        if is_repeat:
+            return f"Do not send again: turn {giving.number} is already yours. Wait for the answer with `watch`."
+        return f"This text was not written: turn {giving.number} is already yours. `watch`, then send it."
+    return "Nothing was written. Wait for your turn with `watch`."
 
 
 def _require_room(header: Header) -> None:

@@ -42,6 +42,7 @@ class Opening(Value):
     plan: Plan
     fields: dict[str, str]
     preamble: str
+    warnings: tuple[str, ...] = ()  # of its protocol
 
     def transcript(self, discussion_id: str, now: str) -> Transcript:
         fields = {**self.fields, "AGENT2AGENT-ID": discussion_id, "CREATED": now, "UPDATED": now}
@@ -55,11 +56,13 @@ def prepare(plan: Plan) -> Opening:
     plan = plan.replace(subject=clean_line(plan.subject, "the subject"), packet=clean(plan.packet, "the packet"))
     PACKET.check(plan.packet)
     seats, first, name, preamble = 2 if plan.agents is None else plan.agents, "agent2", "", _RULES
+    warnings: tuple[str, ...] = ()
     if plan.protocol is not None:
-        from . import declared
+        from .declared import declare
 
-        name, seats, first, section = declared.declare(plan.protocol, plan.agents)
-        preamble = f"{_RULES}\n{section}"
+        declared = declare(plan.protocol, plan.agents)
+        name, seats, first, warnings = declared.name, declared.seats, declared.first, declared.warnings
+        preamble = f"{_RULES}\n{declared.section}"
     if not 2 <= seats <= MAX_SEATS:
         raise Refusal(
             "invalid", f"a discussion has 2 to {MAX_SEATS} seats, not {seats}", "Choose a number in that range."
@@ -77,4 +80,4 @@ def prepare(plan: Plan) -> Opening:
         "EXTENSIONS": "0",
         "PROTOCOL": name,
     }
-    return Opening(plan, fields, preamble)
+    return Opening(plan, fields, preamble, warnings)

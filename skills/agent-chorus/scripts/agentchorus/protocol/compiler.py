@@ -44,11 +44,6 @@ def check(text: str, *, strict: bool = False) -> Report:
     return Report(problems, tuple(problem for problem in found if problem.kind in WARNINGS), strict, flow)
 
 
-def compile_protocol(text: str) -> Table:
-    """The table of a text that is new to us, or a refusal that lists all its problems."""
-    return check(text).accepted().table()
-
-
 def load_table(text: str) -> Table:
     """The table of a text that was accepted earlier. Every turn runs this, so it leaves out projection."""
     flow, found, _ = _check_plainly(text)

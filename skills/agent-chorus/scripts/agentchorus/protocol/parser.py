@@ -173,6 +173,8 @@ class _Parser:
             return Choice(line, sender, receivers, self._branches(self._deeper(depth)))
         if tokens.next in _PLACES:
             raise tokens.error(f"`{tokens.next}` is out of place", _PLACES[tokens.next])
+        if tokens.next == "break" and tokens.after_next == "}":
+            raise tokens.error("there is no `break`", "Leave it out: without `continue`, a loop ends at its `}`.")
         if not tokens.next[0].isidentifier():
             remedy = f"Write `{_SEND}`, `choice`, `loop`, `continue` or `end`. A comment starts with `#`."
             raise tokens.error(f"expected a statement, found {shown(tokens.next)}", remedy)

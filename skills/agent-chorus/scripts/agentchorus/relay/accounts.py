@@ -42,10 +42,13 @@ class Account(Value):
                 asked.append(Question(turn.number, sections.get(_EXTENDING[0]) or turn.body))
         return asked
 
-    def last_move(self) -> Turn | None:
-        """The step that ended a declared protocol. It stands whatever the closer wrote."""
-        last = next((turn for turn in reversed(self.turns) if turn.record.label), None)
-        return last if last and last.record.label == self.turns[-1].record.outcome else None
+    def last_moves(self) -> list[Turn]:
+        """Each seat's last word in a protocol that reached its end, in order. They stand whatever the closer wrote."""
+        moves = [turn for turn in self.turns if turn.record.label]
+        if not moves or moves[-1].record.label != self.turns[-1].record.outcome:
+            return []
+        latest = {turn.author: turn.number for turn in moves if turn.record.kind != "signal"}
+        return [turn for turn in moves if turn.number in (latest.get(turn.author), moves[-1].number)]
 
     def require_closed(self) -> None:
         if not self.header.closed:

@@ -10,13 +10,13 @@ from ..store import catalog, transcripts
 from ..store.catalog import Location
 from ..store.files import list_folder
 from ..store.places import Places
-from ..store.repositories import identify
+from ..store.repositories import folder_names
 from ..text import one_line
 from ..timestamps import parse_time
 from ..value import Value
 from .context import Context
 from .observing import doorbells, state_of
-from .results import State, Status
+from .results import Status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,17 +95,15 @@ def locations(places: Places, everywhere: bool) -> Iterator[Location]:
 def _repository_name(places: Places, location: Location) -> str:
     if location.in_repository:
         return one_line(os.path.basename(places.checkout))
-    return one_line(location.path.split("/")[-4].rpartition("--")[0])
+    return one_line(location.repository_folder.rpartition("--")[0])
 
 
 def _glance(context: Context, location: Location, transcript: Transcript) -> Status:
     header = transcript.header
-    if header.closed:
-        return Status(State(header, location.path, 0, None), ())
     if header.protocol:  # replaying one costs more than all the rest
         transcript = transcript.replace(header=header.replace(protocol=None))
     state = state_of(context, location, transcript).replace(header=header)
-    return Status(state, doorbells(context, location, state, [header.next]))
+    return Status(state, doorbells(context, location, state, [] if header.closed else [header.next]))
 
 
 def _stores(places: Places) -> list[str]:
@@ -115,9 +113,7 @@ def _stores(places: Places) -> list[str]:
 def _repository_folders(places: Places, everywhere: bool) -> list[tuple[str, str]]:
     if everywhere:
         return [(store, folder) for store in _stores(places) for folder in catalog.repository_folders(store)]
-    # What was started before the repository had an origin is filed under its path.
-    without_origin = places.replace(root=places.checkout, repository=None)
-    names = dict.fromkeys(os.path.basename(identify(known_as).folder) for known_as in (places, without_origin))
+    names = folder_names(places)
     return [(store, f"{store}/repositories/{name}") for store in _stores(places) for name in names]
 
 

@@ -19,8 +19,12 @@ if TYPE_CHECKING:
 
 
 def state_of(context: Context, location: Location, transcript: Transcript) -> State:
+    if transcript.header.closed:
+        last = transcript.turn(transcript.header.turn).record
+        cancelled = last.trivial or last.kind == "steer"
+        return State(transcript.header, location.path, 0, standing_of(transcript), cancelled, last.outcome)
     given = parse_time(giving_turn(transcript).timestamp) or parse_time(transcript.header.updated)
-    held_for = 0 if transcript.header.closed or given is None else max(0, int(context.clock() - given))
+    held_for = 0 if given is None else max(0, int(context.clock() - given))
     return State(transcript.header, location.path, held_for, standing_of(transcript))
 
 

@@ -20,6 +20,8 @@ class State(Value):
     path: str  # of the transcript, or its address
     held_for: int  # seconds since the holder of the turn was given it
     protocol: Standing | None
+    cancelled: bool = False  # closed as trivial, or by the operator
+    outcome: str = ""  # how its protocol ended
 
 
 class Doorbell(Value):

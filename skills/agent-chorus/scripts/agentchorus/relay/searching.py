@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ..discussion.forms import decision_of
 from ..discussion.header import Header
 from ..discussion.transcript import Transcript, Turn
+from ..errors import Refusal
 from ..store.catalog import Location
 from ..store.places import Places
 from ..text import clean_line, one_line
@@ -17,6 +18,7 @@ from ..value import Value
 from .listing import Unreadable, gather
 
 _BEFORE, _AFTER = 50, 110  # characters of an excerpt, around the start of its first word
+_MARKUP = "`*"
 
 
 class Match(Value):
@@ -35,20 +37,22 @@ class Found(Value):
 def search(places: Places, terms: Sequence[str], everywhere: bool) -> Found:
     """The turns that hold every term, in any letter case. The subject counts as part of the first turn."""
     terms = [_flat(clean_line(term, "a search word")) for term in terms]
+    if not all(terms):
+        raise Refusal("invalid", "a search word is nothing but Markdown's marks", "Search for the words themselves.")
     patterns = [re.compile(re.escape(term), re.IGNORECASE) for term in terms]
     plain_words = [word.lower().encode() for term in terms for word in term.split() if word.isascii()]
 
     def matches_in(location: Location, transcript: Transcript) -> list[Match]:
-        stored = transcript.stored.lower()
+        stored = transcript.stored.translate(None, _MARKUP.encode()).lower()
         if not all(word in stored for word in plain_words):  # most are ruled out without decoding a turn
             return []
         header, matches = transcript.header, []
         for turn in transcript.turns():
-            text = _flat(f"{turn.body}\n{header.subject}" if turn.number == 1 else turn.body)
-            if all(pattern.search(text) for pattern in patterns):
+            texts = [_flat(turn.body), *([_flat(header.subject)] if turn.number == 1 else [])]
+            if all(any(map(pattern.search, texts)) for pattern in patterns):
                 consensus = decision_of(transcript) if turn.number == header.turn else None
                 # The form's headings say nothing, so a decision is quoted from its sections where they will do.
-                sources = [*map(_flat, vars(consensus).values()), text] if consensus else [text]
+                sources = [*map(_flat, vars(consensus).values()), *texts] if consensus else texts
                 matches.append(Match(header, location.path, turn, bool(consensus), _excerpt(sources, patterns[0])))
         return matches
 
@@ -60,8 +64,8 @@ def search(places: Places, terms: Sequence[str], everywhere: bool) -> Found:
 
 
 def _flat(text: str) -> str:
-    """So that a phrase is found across a line break, and an accent however it was composed."""
-    return unicodedata.normalize("NFC", one_line(text))
+    """So that a phrase is found across a line break or in code marks, and an accent however it was composed."""
+    return unicodedata.normalize("NFC", one_line(re.sub(f"[{_MARKUP}]", "", text)))
 
 
 def _excerpt(sources: Sequence[str], pattern: re.Pattern[str]) -> str:

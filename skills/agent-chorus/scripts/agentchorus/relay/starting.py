@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 
 from ..discussion import steering
+from ..discussion.header import Header
 from ..discussion.opening import Opening, Plan, prepare
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
@@ -26,7 +27,8 @@ def start(context: Context, plan: Plan) -> Started:
     if plan.supersedes:
         return _supersede(context, opening, catalog.find(context.places, plan.supersedes))
     location, written = _create(context, opening)
-    return Started(state_of(context, location, written.transcript), location.store, warnings=written.warnings)
+    state = state_of(context, location, written.transcript)
+    return Started(state, location.store, warnings=opening.warnings + written.warnings)
 
 
 def _supersede(context: Context, opening: Opening, old: Location) -> Started:
@@ -51,7 +53,15 @@ def _supersede(context: Context, opening: Opening, old: Location) -> Started:
         measuring.turn_written(context, old, closed.transcript, closed.transcript.header.turn)
     [(location, written)] = successors
     state = state_of(context, location, written.transcript)
-    return Started(state, location.store, old.path, written.warnings + closed.warnings)
+    losses = tuple(_not_inherited(closed.transcript.header, state.header))
+    return Started(state, location.store, old.path, opening.warnings + losses + written.warnings + closed.warnings)
+
+
+def _not_inherited(old: Header, new: Header) -> Iterator[str]:
+    if lost := old.agents[len(new.agents) :]:
+        yield f"#{new.id} has no seat for {', '.join(lost)}, unlike #{old.id}; `invite` adds one"
+    if old.protocol and not new.protocol:
+        yield f"#{new.id} has no protocol, unlike #{old.id}; to keep it, supersede again with --protocol"
 
 
 def _unfinished_successor(context: Context, opening: Opening, old: Location) -> tuple[Location, Written] | None:

@@ -25,6 +25,8 @@ def state_data(state: State) -> dict[str, object]:
         "timed_watch": header.timed_watch,
         "supersedes": header.supersedes,
         "superseded_by": header.superseded_by,
+        "cancelled": state.cancelled,
+        "protocol_outcome": state.outcome or None,
         "protocol": protocol and {"name": protocol.name, "roles": protocol.roles},
         "moves": [{**vars(move), "to": list(move.to)} for move in protocol.moves] if protocol else [],
         "created": header.created,

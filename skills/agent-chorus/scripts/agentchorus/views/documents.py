@@ -14,7 +14,7 @@ from ..relay.accounts import Account
 from ..text import one_line
 from .data import state_data, turn_data
 from .markdown.to_markdown import plain, quoted
-from .phrases import SECTION_TITLES, describe_seat, ending, facts, moment
+from .phrases import SECTION_TITLES, describe_move, describe_seat, ending, facts, moment
 
 EXPORT_SCHEMA = 1
 _OF_THE_MOMENT = ("relay_file", "held_for", "moves")
@@ -36,9 +36,8 @@ def decision_markdown(account: Account) -> str:
     for question in account.questions():
         blocks += [f"Extended in turn {question.turn}:" if question.turn > 1 else "", quoted(question.text)]
     blocks += [*_seats(account), "## Outcome", plain(ending(account))]
-    if move := account.last_move():
-        blocks += [f"The last move was {plain(one_line(move.record.label))}, by {move.author} in turn {move.number}."]
-        blocks += [quoted(move.body)]
+    for move in account.last_moves():
+        blocks += [f"{plain(describe_move(move))}:" if move.body else plain(describe_move(move)), quoted(move.body)]
     if account.consensus is None:
         return _joined([*blocks, "The closing turn:", quoted(account.turns[-1].body)])
     for name, text in vars(account.consensus).items():
@@ -51,11 +50,10 @@ def discussion_data(account: Account) -> dict[str, object]:
 
 
 def decision_data(account: Account) -> dict[str, object]:
-    move = account.last_move()
     return {
         **_common_data(account),
         "questions": [dict(vars(question)) for question in account.questions()],
-        "last_move": move and turn_data(move),
+        "last_moves": [turn_data(move) for move in account.last_moves()],
         "closing_turn": turn_data(account.turns[-1]),
     }
 

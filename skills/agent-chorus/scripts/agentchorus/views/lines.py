@@ -6,7 +6,7 @@ from ..discussion.header import Header
 from ..discussion.records import describe_git
 from ..discussion.seats import STAMP, stamp
 from ..relay.results import Doorbell, Joined, Receipt, State, Status, Verdict
-from ..text import count
+from ..text import count, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ def status_lines(status: Status) -> Iterator[str]:
     state, header = status.state, status.state.header
     yield from _title_lines(state)
     yield f"STATUS: {header.status}"
+    yield from _ending_lines(state)
     yield from link_lines(header)
     yield f"TURN: {header.turn}"
     if header.turn_limit:
@@ -61,6 +62,7 @@ def decision_lines(verdict: Verdict) -> Iterator[str]:
     if verdict.decision == "take-turn":
         yield from limit_lines(header)
         yield from move_lines(verdict.state)
+    yield from _ending_lines(verdict.state)
     if header.superseded_by:
         yield f"SUPERSEDED-BY: {header.superseded_by}"
     yield f"DECISION: {verdict.decision}"
@@ -134,6 +136,13 @@ def describe_doorbell(bell: Doorbell, state: State, unobserved: str = "none arme
     if bell.state == "dead":
         return f"{armed} but watch process {bell.pid} is not running"
     return f"STALE — {armed}, and silent since" if bell.state == "stale" else armed
+
+
+def _ending_lines(state: State) -> Iterator[str]:
+    if state.cancelled:
+        yield "CANCELLED: it was closed without a consensus"
+    if state.outcome:
+        yield f"PROTOCOL-OUTCOME: {one_line(state.outcome)}"
 
 
 def _title_lines(state: State) -> Iterator[str]:

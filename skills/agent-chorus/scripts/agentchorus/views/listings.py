@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ..relay.listing import Entry, Listing, Unreadable
-from ..text import count, quote
+from ..text import count, one_line, quote
 from .data import status_data
 from .phrases import standing
 
@@ -39,7 +39,9 @@ def listing_data(listing: Listing) -> dict[str, object]:
 def found_lines(found: Found, limit: int | None, everywhere: bool) -> Iterator[str]:
     shown = found.matches[:limit]
     for match in shown:
-        turn, mark = match.turn, " [decision]" if match.is_decision else ""
+        turn = match.turn
+        outcome = turn.record.outcome and f"; protocol outcome: {one_line(turn.record.outcome)}"
+        mark = f" [decision{outcome}]" if match.is_decision else ""
         yield f"#{match.header.id} turn {turn.number} — {turn.author}{mark} — {match.header.subject}"
         yield quote(match.excerpt) + "\n"
     if not shown:

@@ -55,6 +55,10 @@ def describe_seat(account: Account, seat: str) -> str:
     return f"{role}{sitter(account.header.identity(seat))} · {count(written, 'turn') if written else 'wrote no turn'}"
 
 
+def describe_move(turn: Turn) -> str:
+    return one_line(f"Last move of {turn.author}: {turn.record.label}, in turn {turn.number}")
+
+
 def facts(header: Header) -> list[str]:
     known = (
         count(header.turn, "turn") if header.turns_left is None else f"turn {header.turn} of {header.turn_limit}",
@@ -71,7 +75,8 @@ def standing(state: State) -> str:
     if header.superseded_by:
         return f"Closed, superseded by #{header.superseded_by}"
     if header.closed:
-        return f"Closed {header.updated[:10]}".strip()
+        how = "cancelled" if state.cancelled else state.outcome and f"ended with {one_line(state.outcome)}"
+        return ", ".join(filter(None, (f"Closed {header.updated[:10]}".strip(), how)))
     return f"Open, with {header.next} for {lapse(state.held_for)}"
 
 
@@ -97,10 +102,12 @@ def ending(account: Account) -> str:
     record = last.record
     if record.kind == "supersede":
         how = f"Superseded in turn {last.number}, without a consensus."
+    elif account.consensus and record.outcome:
+        how = f"Summed up by {last.author} in turn {last.number}. The helper enforced the moves, not that summary."
     elif account.consensus:
         how = f"Consensus recorded by {last.author} in turn {last.number}."
     elif last.author == OPERATOR or record.trivial:
         how = f"Cancelled by {'the operator' if last.author == OPERATOR else last.author} in turn {last.number}."
     else:
         how = f"Closed by {last.author} in turn {last.number}, without the consensus form."
-    return one_line(f"{how} Protocol outcome: {record.outcome}.") if record.outcome else how
+    return one_line(f"Protocol outcome: {record.outcome}. {how}") if record.outcome else how

@@ -13,7 +13,7 @@ from ...relay.accounts import Account
 from ...relay.listing import Entry, Listing
 from ...text import count, one_line
 from ..markdown.to_html import to_html
-from ..phrases import SECTION_TITLES, describe_seat, ending, facts, liveness, standing, verification
+from ..phrases import SECTION_TITLES, describe_move, describe_seat, ending, facts, liveness, standing, verification
 from .frame import Page, seat_class, tag, time_tag
 from .lanes import lanes
 
@@ -92,9 +92,7 @@ def _outcome(account: Account, is_whole: bool = False) -> str:
         parts = [_part(name, SECTION_TITLES[name], text) for name, text in vars(account.consensus).items()]
     elif is_whole:
         parts = [_part("wide", "The closing turn", account.turns[-1].body)]
-    if move := account.last_move():
-        title = one_line(f"Last move: {move.record.label}, by {move.author} in turn {move.number}")
-        parts.insert(0, _part("wide", title, move.body))
+    parts[:0] = [_part("wide", describe_move(move), move.body) for move in account.last_moves()]
     silent = [seat for seat in account.header.agents if all(turn.author != seat for turn in account.turns)]
     note = ending(account) + (f" No turn came from {', '.join(silent)}." if silent and account.consensus else "")
     kind = "agreed" if account.consensus else "ended"
