@@ -38,6 +38,8 @@ def test_two_clients_of_the_official_sdk_complete_a_discussion(world):
             assert "> A patch." in await call(two, "wait", id=discussion, agent=2)
             await doorbell_shows(one, discussion, "armed")
             abandoned.cancel()
+            while list(world.store.rglob("agent1.watch")):
+                await asyncio.sleep(0.01)
             await doorbell_shows(one, discussion, "not observed")
 
             reviewing = asyncio.create_task(call(two, "send", id=discussion, agent=2, label="Ship", wait=True))

@@ -73,7 +73,8 @@ def test_a_wait_holds_up_no_call_and_once_cancelled_is_disarmed_and_never_answer
     client.write({"jsonrpc": "2.0", "id": waiting, "method": "tools/call", "params": {"name": "status"}})
     assert "still in progress" in client.receive()["error"]["message"]
     client.cancel(waiting)
-    until(lambda: not is_armed(client, talk, "agent1"))
+    until(lambda: not (talk.runtime / "agent1.watch").exists())
+    assert not is_armed(client, talk, "agent1")
     assert client.hang_up() == []
 
 
