@@ -34,6 +34,8 @@ def test_pip_gives_a_command_that_needs_no_checkout(world, source):
     assert world.execute(["/bin/sh", "-c", rearm], cwd="/").value("DECISION") == "closed"
     assert "<style>" in talk.run("export", "--format", "html").out
 
+    assert "poll" in world.execute([world.folder / "env/bin/python", "-m", "agent_chorus_client", "--help"]).out
+
     world.run("install", "--harness", "claude")
     shutil.rmtree(world.folder / "env")
     assert files_of(world.home / ".claude/skills") == files_of(PROJECT / "skills")

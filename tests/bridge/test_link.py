@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import socket
 from collections import Counter
 
@@ -150,3 +151,31 @@ def test_plain_http_stays_on_this_machine_unless_allowed():
     with pytest.raises(Refusal, match="plain HTTP"):
         Link("http://host.invalid", None, {})
     assert Link("http://host.invalid/a/", None, {"AGENTCHORUS_INSECURE_HTTP": "1"}).url == "http://host.invalid/a"
+
+
+def test_a_send_that_is_interrupted_while_it_retries_names_its_key(proxy, reach, bridge, talk):
+    remote = reach(proxy(bridge, lambda request, forward: forward(request) * (b"/send" not in request)), talk)
+    sender = remote.spawn("send", "--agent", 2, "--message", "Once.", "--json")
+    until(lambda: talk.status()["turn"] == 2)
+    sender.process.terminate()
+    ended = sender.finish(130)
+    assert "may have been written" in ended.err and ended.json["idempotency_key"] in ended.err
+
+
+def test_a_hung_bridge_does_not_hold_a_wait_past_its_timeout(launch, reach, talk):
+    hung = launch()
+    remote = reach(hung, talk)
+    remote.run("join", "--agent", 1)
+    hung.running.process.send_signal(signal.SIGSTOP)
+    try:
+        assert "cannot reach" in remote.refused("watch", "--agent", 1, "--timeout", 0.2)
+    finally:
+        hung.running.process.send_signal(signal.SIGCONT)
+
+
+def test_localhost_is_the_same_bridge_and_a_discussions_address_is_none(remote):
+    printed = remote.run("join", "--agent", 2).value("Relay file")
+    remote.url = remote.url.replace("127.0.0.1", "localhost")
+    assert remote.send(2).values("RECEIPT")
+    remote.url = printed
+    assert f"Leave out /sessions/{remote.id}/turns" in remote.refused("status")

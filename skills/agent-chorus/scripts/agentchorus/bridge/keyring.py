@@ -18,6 +18,7 @@ from .fields import SECRET_PATTERN
 
 class Keyring:
     def __init__(self, places: Places, url: str, discussion_id: str) -> None:
+        url = re.sub(r"//localhost(?=[:/]|$)", "//127.0.0.1", url.lower())
         name = f"runtime/bridges/{hashlib.sha256(url.encode()).hexdigest()[:12]}/{discussion_id}"
         # A seat that was taken in one repository is still held in any other folder.
         stores = [places.store, *([] if places.store_is_pinned else catalog.other_stores(places))]

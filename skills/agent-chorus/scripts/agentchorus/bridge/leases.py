@@ -44,7 +44,8 @@ class Leases:
                 raise Denial(
                     "seat-taken",
                     f"{seat} in #{discussion_id} is taken by another client",
-                    "Check your seat's number. If it is yours, join with its token, or when its lease has ended: "
+                    "Check your seat's number. If it is yours, use the address or token that you joined with, "
+                    "or join when its lease has ended: "
                     f"in {self.expiry(lease) - self._clock():.0f}s if it is not used.",
                 )
             seats[seat] = lease

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import json
+import math
 import os
 import re
 import time
@@ -12,7 +13,7 @@ from contextlib import contextmanager
 from urllib.parse import SplitResult, unquote, urlencode, urlsplit
 
 from .. import __version__
-from ..errors import Refusal
+from ..errors import Interruption, Refusal
 from ..text import one_line, visible
 from .denials import Denial
 from .fields import Fields, Malformed
@@ -25,6 +26,7 @@ POLL_SECONDS = 50.0  # under the 60 for which nginx, by default, waits on a sile
 _STRANGER_SECONDS = 3.0
 _CONNECT_SECONDS = 10.0
 _REPLY_SECONDS = 30.0
+_GRACE_SECONDS = 3.0  # for the reply to a wait that has run its time
 _MAX_REPLY_BYTES = 80 << 20  # a turn that another program wrote can be as large as a transcript
 _CERTIFICATE_ERROR = "SSLCertVerificationError"  # by name, since a Python may be built without `ssl`
 # The bridge gives these only once it has looked for the key, so they show that no earlier try wrote the turn.
@@ -48,22 +50,22 @@ class Link:
         self._credentials, self._env, self._retry_seconds = credentials, env, _retry_seconds(env)
 
     def request(
-        self, method: str, path: str, fields: Mapping[str, object], token: str | None, wait_until: float | None = None
+        self, method: str, path: str, fields: Mapping[str, object], token: str | None, deadline: float = math.inf
     ) -> Fields:
-        """It must be safe to repeat. With `wait_until`, a monotonic time, it is a long poll that ends by then."""
+        """It must be safe to repeat. It ends soon after `deadline`, a monotonic time; a wait is held until then."""
         given = {name: value for name, value in fields.items() if value is not None}
         failing_since, pause = None, 0.05
         while True:
-            remaining = float("inf") if wait_until is None else max(0.0, wait_until - time.monotonic())
-            held = 0.0
-            if wait_until is not None:
+            remaining, held = max(0.0, deadline - time.monotonic()), 0.0
+            if path.endswith("/wait"):
                 given["timeout"] = held = round(min(remaining, POLL_SECONDS), 3)
+            silence = min(held + _REPLY_SECONDS, remaining + _GRACE_SECONDS)
             try:
-                return self._understand(*self._exchange(method, path, given, token, held))
+                return self._understand(*self._exchange(method, path, given, token, silence))
             except _Lost as lost:
                 self._lost_replies += lost.may_have_arrived
                 failing_since = failing_since or time.monotonic()
-                if not remaining or time.monotonic() + pause > failing_since + self._patience():
+                if time.monotonic() + pause > min(deadline, failing_since + self._patience()):
                     remedy = "Check the address, that the bridge is running, and that this sandbox may use the network."
                     raise Refusal("unreachable", f"cannot reach the bridge at {self.url}: {lost}", remedy) from None
             time.sleep(pause)
@@ -80,17 +82,20 @@ class Link:
 
     @contextmanager
     def writing(self, given_key: str | None) -> Iterator[str]:
-        """Gives a turn's idempotency key. A refusal that follows a lost reply says that the turn may stand."""
+        """Gives a turn's idempotency key. If the block may have written the turn, its failure says so."""
         key, lost_before = given_key or os.urandom(16).hex(), self._lost_replies
+        doubt = "the turn may have been written, but no receipt came"
+        same_key = "" if given_key else f" with --idempotency-key {key}"
+        repeat = f"repeat the command{same_key}, which writes the turn only once."
         try:
             with self.understanding():
                 yield key
+        except KeyboardInterrupt:
+            raise Interruption(f"Note that {doubt}.\nTo be sure, {repeat}", idempotency_key=key) from None
         except Refusal as refusal:
             if self._lost_replies == lost_before or refusal.kind in _NOT_WRITTEN:
                 raise
-            cause = f"the turn may have been written, but no receipt came: {refusal.cause}"
-            same_key = "" if given_key else f" with --idempotency-key {key}"
-            remedy = f"{refusal.remedy}\nThen repeat the command{same_key}, which writes the turn only once."
+            cause, remedy = f"{doubt}: {refusal.cause}", f"{refusal.remedy}\nThen {repeat}"
             raise Refusal(refusal.kind, cause, remedy, idempotency_key=key) from None
 
     def _patience(self) -> float:
@@ -101,10 +106,10 @@ class Link:
 
     def _strange(self, fault: object) -> Refusal:
         cause = f"{self.url} does not answer as an AgentChorus bridge: {fault}"
-        return Refusal("unreachable", cause, "Check the address, and that both ends run the same version.")
+        return Refusal("unreachable", cause, "Check the address (http or https?), and both ends' versions.")
 
     def _exchange(
-        self, method: str, path: str, fields: Mapping[str, object], token: str | None, held: float
+        self, method: str, path: str, fields: Mapping[str, object], token: str | None, silence: float
     ) -> tuple[int, bytes]:
         if method == "GET":
             query = urlencode({name: json.dumps(value).strip('"') for name, value in fields.items()})
@@ -117,11 +122,11 @@ class Link:
             **({"Authorization": f"Bearer {token}"} if token else {}),
             **(self._credentials.headers() if self._credentials else {}),
         }
-        connection, is_connected = self._connection(), False
+        connection, is_connected = self._connection(min(_CONNECT_SECONDS, silence)), False
         try:
             connection.connect()
             is_connected = True
-            connection.sock.settimeout(held + _REPLY_SECONDS)
+            connection.sock.settimeout(silence)
             connection.request(method, self._address.path + target, body, headers)
             with connection.getresponse() as response:
                 data = response.read(_MAX_REPLY_BYTES)
@@ -139,14 +144,14 @@ class Link:
         finally:
             connection.close()
 
-    def _connection(self) -> http.client.HTTPConnection:
+    def _connection(self, timeout: float) -> http.client.HTTPConnection:
         host, port = self._address.hostname or "", self._address.port
         if self._address.scheme == "http":
-            return http.client.HTTPConnection(host, port or 80, timeout=_CONNECT_SECONDS)
+            return http.client.HTTPConnection(host, port or 80, timeout=timeout)
         proxy = _proxy(host, self._env)
         if proxy is None:
-            return http.client.HTTPSConnection(host, port or 443, timeout=_CONNECT_SECONDS)
-        connection = http.client.HTTPSConnection(proxy.hostname or "", proxy.port or 80, timeout=_CONNECT_SECONDS)
+            return http.client.HTTPSConnection(host, port or 443, timeout=timeout)
+        connection = http.client.HTTPSConnection(proxy.hostname or "", proxy.port or 80, timeout=timeout)
         connection.set_tunnel(host, port or 443, _proxy_login(proxy))
         return connection
 
@@ -161,6 +166,8 @@ class Link:
             return reply
         if denial.code == "busy":
             raise _Lost(denial.cause, may_have_arrived=False)
+        if denial.code == "not-found":  # the address may have come from a variable that was long forgotten
+            raise Denial(denial.code, f"{denial.cause} (asked {self.url})", denial.remedy)
         self._lost_replies += denial.code == "internal"
         raise denial
 
@@ -193,6 +200,10 @@ def _address(url: str, env: Mapping[str, str]) -> SplitResult:
         # Not quoted, since it may hold a password.
         cause = "the bridge's address must be http:// or https://, a host, and at most a port and a path"
         raise Refusal("invalid", cause, "Correct --url or AGENTCHORUS_URL: https://chorus.example.com, for one.")
+    if route := re.search(r"/sessions/\d{6}\b.*", address.path):
+        raise Refusal("invalid", "that address is a discussion's, not the bridge's", f"Leave out {route[0]}.")
+    if address.scheme == "https" and not os.path.exists(authority := env.get("SSL_CERT_FILE") or "/"):
+        raise Refusal("invalid", f"SSL_CERT_FILE names {authority}, which does not exist", "Correct it, or unset it.")
     if address.scheme == "https" and not hasattr(http.client, "HTTPSConnection"):
         raise Refusal("unreachable", "this Python was built without `ssl`", "Use another Python, or an SSH tunnel.")
     if address.scheme == "http" and not is_loopback(address.hostname or "") and env.get(PLAIN_VARIABLE) != "1":

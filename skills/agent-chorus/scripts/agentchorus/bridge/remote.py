@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -128,28 +129,30 @@ class RemoteRelay:
             page = self._ask("GET", "turns", {"agent": seat, "after": after}, None)
 
     def _ask(
-        self, method: str, route: str, fields: Mapping[str, object], token: str | None, wait_until: float | None = None
+        self, method: str, route: str, fields: Mapping[str, object], token: str | None, deadline: float = math.inf
     ) -> Fields:
-        return self._link.request(method, f"/sessions/{self.id}/{route}", fields, token, wait_until)
+        return self._link.request(method, f"/sessions/{self.id}/{route}", fields, token, deadline)
 
     def _ask_as(
-        self, seat: str, method: str, route: str, fields: Mapping[str, object], wait_until: float | None = None
+        self, seat: str, method: str, route: str, fields: Mapping[str, object], deadline: float = math.inf
     ) -> Fields:
         """With the seat's token, joining for one if it is missing or has lapsed."""
         token, fields = self._keyring.token(seat), {"agent": seat, **fields}
         for _ in range(_MAX_JOINS):
             try:
                 if token:
-                    return self._ask(method, route, fields, token, wait_until)
+                    return self._ask(method, route, fields, token, deadline)
             except Denial as denial:
                 if denial.code not in JOIN_AGAIN:
                     raise
-            token = self._join(seat, {}).secret("capability_token")
-        return self._ask(method, route, fields, token, wait_until)
+            token = self._join(seat, {}, deadline).secret("capability_token")
+        return self._ask(method, route, fields, token, deadline)
 
-    def _join(self, seat: str, fields: Mapping[str, object]) -> Fields:
+    def _join(self, seat: str, fields: Mapping[str, object], deadline: float = math.inf) -> Fields:
         nonce = self._keyring.nonce(seat)
-        reply = self._ask("POST", "join", {"agent": seat, "nonce": nonce, **fields}, self._keyring.token(seat))
+        reply = self._ask(
+            "POST", "join", {"agent": seat, "nonce": nonce, **fields}, self._keyring.token(seat), deadline
+        )
         self._keyring.keep(seat, reply.secret("capability_token"))
         return reply
 
@@ -166,7 +169,7 @@ class RemoteWatch:
         on_change: Callable[[Header], None] | None = None,
     ) -> Verdict:
         """As `Watch.wait`. The bridge looks once a second anyway, so `interval` is not needed."""
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         known_turn = 0  # no discussion is at turn 0, so the first answer comes at once
         while True:
             remaining = max(0.0, deadline - time.monotonic())

@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
+from ..bridge.denials import Denial
 from ..bridge.fields import SECRET_PATTERN, Fields
 from ..bridge.gate import credentials_from
 from ..bridge.link import Link
@@ -48,6 +49,7 @@ def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
     unset = argparse.Namespace(**{name.replace("-", "_"): None for name in _COMMON})
     call = Call(_parser().parse_args(argv, unset), console, env, ".")
     args = call.args
+    call.end_on_signals()
     try:
         credentials = credentials_from(env, args.cf_client_id, args.cf_client_secret)
         link = Link(env.get(URL_VARIABLE) or DEFAULT_URL if args.url is None else args.url, credentials, env)
@@ -55,8 +57,11 @@ def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
             return (_poll if args.command == "poll" else _request)(call, link, _token(call))
     except Refusal as refusal:
         console.note(f"agent-chorus: {refusal}")
+        if isinstance(refusal, Denial) and refusal.code == "token-required":
+            console.note(f"This script takes it from --token-file or {TOKEN_VARIABLE}.")
         return FAILED
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
+        console.note(f"agent-chorus: interrupted. {interruption}".strip())
         return INTERRUPTED
 
 
@@ -101,7 +106,9 @@ def _token(call: Call) -> str | None:
     if args.token is not None:
         call.console.warn(f"`ps` shows --token to other users; prefer --token-file or {TOKEN_VARIABLE}")
     if args.token_file is not None:
-        token = call.read(args.token_file, "--token-file").strip()
+        given = call.read(args.token_file, "--token-file")
+        in_reply = re.search(r'"capability_token": *"([^"]*)"', given)  # what `join` printed, saved whole
+        token = in_reply[1] if in_reply else given.strip()
     elif not (token := (call.env.get(TOKEN_VARIABLE) or args.token or "").strip()):
         return None
     if not re.fullmatch(SECRET_PATTERN, token):

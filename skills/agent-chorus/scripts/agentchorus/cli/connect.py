@@ -31,6 +31,7 @@ def connect(call: Call, discussion_id: str | None = None) -> Relay:
     from ..bridge.link import Link
     from ..bridge.remote import RemoteRelay
 
+    call.end_on_signals()  # retries can take a while, and whoever ends them must learn what may have been written
     link = Link(url, credentials_from(call.env, None, None), call.env)
     return RemoteRelay(link, call.places(), discussion_id or call.args.id)
 

@@ -19,6 +19,7 @@ from .layouts import SKILL
 
 # In each copy: {"version": 1, "digest": of the other files, "displaced": where the folder before it went, or null}.
 MARK = ".agent-chorus-install.json"
+_MODULES = ("agent_chorus.py", "agent_chorus_client.py")  # a wheel has these beside the package
 _COMPANIONS = ("coordinate",)
 _BYTE_CODE = "__pycache__"
 
@@ -33,7 +34,10 @@ def available(script: str = SCRIPT) -> list[Skill]:
     scripts = os.path.dirname(os.path.realpath(script))
     bundled = f"{scripts}/agentchorus/bundled"
     if os.path.isdir(bundled):
-        shelf, files = bundled, {**_files(f"{bundled}/{SKILL}"), "scripts/agent_chorus.py": script}
+        shelf, files = bundled, _files(f"{bundled}/{SKILL}")
+        files.update(
+            {f"scripts/{name}": f"{scripts}/{name}" for name in _MODULES if os.path.isfile(f"{scripts}/{name}")}
+        )
         package = _files(f"{scripts}/agentchorus").items()
         files.update({f"scripts/agentchorus/{name}": path for name, path in package if not name.startswith("bundled/")})
     else:
