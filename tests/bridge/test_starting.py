@@ -1,6 +1,7 @@
 """Starting the bridge, and --tunnel. No test runs the real cloudflared: a shell script stands in for it."""
 
 import signal
+from contextlib import ExitStack
 
 import pytest
 
@@ -97,7 +98,8 @@ def test_a_flood_before_and_after_the_address_is_drained(launch, cloudflared):
 
 def test_a_silent_child_is_given_up_and_ended(world, cloudflared, bridge):
     folder = cloudflared(STAY)
-    with pytest.raises(Refusal, match="gave no address within"), Tunnel(bridge.url, world.env) as tunnel:
+    with pytest.raises(Refusal, match="gave no address within"), ExitStack() as cleanup:
+        tunnel = Tunnel(cleanup, bridge.url, world.env)
         pid = pid_in(folder)
         tunnel.address(patience=0.05)
     assert not is_running(pid)
@@ -118,4 +120,4 @@ def test_a_child_that_dies_later_ends_the_bridge(launch, cloudflared):
 
 def test_a_missing_program_is_named(world):
     refusal = world.refused("bridge", "--port", 0, "--tunnel", env={**PAIR, "PATH": str(world.home)})
-    assert "cannot run cloudflared" in refusal
+    assert "cannot run 'cloudflared'" in refusal

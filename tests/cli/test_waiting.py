@@ -136,6 +136,10 @@ def test_an_interrupted_wait_after_a_send_says_so_too(talk):
     sender = talk.spawn("send", "--agent", 2, "--message", "x", "--wait").wait_for("STATE: ")
     sender.process.terminate()
     assert "turn 2 was sent" in sender.finish(130).err
+    sender = talk.spawn("send", "--agent", 1, "--message", "x", "--wait", "--json")
+    until(lambda: (talk.runtime / "agent1.watch").exists() and talk.status()["turn"] == 3)
+    sender.process.terminate()
+    assert sender.finish(130).json["sent"]
 
 
 def test_send_with_wait_is_armed_before_its_turn_lands(talk):

@@ -6,9 +6,11 @@ import os
 import selectors
 import signal
 import subprocess
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 from .errors import Refusal
 
@@ -31,24 +33,51 @@ def run_in_group(
     Gives the exit status, or None if time ran out. However this returns or raises, the whole group has been ended.
     """
     deadline = None if timeout is None else time.monotonic() + timeout
-    try:
-        child = subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
+    with ExitStack() as cleanup:
+        child = start_group(
+            cleanup, command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
         )
-    except OSError as error:
-        raise Refusal(
-            "command-failed",
-            f"cannot run {command[0]!r}: {error.strerror}",
-            "Check that the program is installed and executable, or give its full path.",
-        ) from None
-    with child:
+        return _exchange(child, memoryview(stdin), on_output, deadline)
+
+
+def start_group(cleanup: ExitStack, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Start `command` in a process group of its own, which `cleanup` will end. The options are `Popen`'s."""
+    with _interrupts_deferred():
         try:
-            return _exchange(child, memoryview(stdin), on_output, deadline)
-        finally:
-            end_group(child)
+            child = subprocess.Popen(command, start_new_session=True, **options)
+        except OSError as error:
+            raise cannot_run(command[0], str(error.strerror)) from None
+        cleanup.callback(_end_group, child)
+    return child
 
 
-def end_group(child: subprocess.Popen[bytes]) -> None:
+def cannot_run(program: str, reason: str) -> Refusal:
+    remedy = "Check that the program is installed and executable, or give its full path."
+    return Refusal("command-failed", f"cannot run {program!r}: {reason}", remedy)
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """A handler that raised after the fork, before we know the child, would leave it running.
+
+    Blocking the signals would not do: the child would inherit that.
+    """
+    has_handlers = threading.current_thread() is threading.main_thread()
+    ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if has_handlers else ()
+    handlers = {number: handler for number in ending if callable(handler := signal.getsignal(number))}
+    arrived: list[int] = []
+    try:
+        for number in handlers:
+            signal.signal(number, lambda received, _frame: arrived.append(received))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if arrived:
+            signal.raise_signal(arrived[0])
+
+
+def _end_group(child: subprocess.Popen[bytes]) -> None:
     """Ask the child's process group to end, then insist."""
     try:
         _signal_group(child, signal.SIGTERM)
@@ -57,6 +86,8 @@ def end_group(child: subprocess.Popen[bytes]) -> None:
     finally:
         _signal_group(child, signal.SIGKILL)
         child.wait()
+        for pipe in filter(None, (child.stdin, child.stdout)):
+            pipe.close()
 
 
 def _signal_group(child: subprocess.Popen[bytes], number: int) -> None:

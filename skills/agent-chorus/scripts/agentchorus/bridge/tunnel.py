@@ -7,9 +7,10 @@ import re
 import subprocess
 import threading
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from ..errors import Refusal
-from ..process import end_group
+from ..process import start_group
 from ..text import quote
 from .gate import ID_VARIABLE, SECRET_VARIABLE
 
@@ -21,23 +22,25 @@ _TAIL_BYTES = 600
 
 
 class Tunnel:
-    def __init__(self, origin: str, env: Mapping[str, str]) -> None:
+    """`cleanup` ends it."""
+
+    def __init__(self, cleanup: ExitStack, origin: str, env: Mapping[str, str]) -> None:
         self._address = ""
         self._tail = b""
         self._settled = threading.Event()  # there is an address, or there never will be
         inherited = {name: value for name, value in env.items() if name not in (ID_VARIABLE, SECRET_VARIABLE)}
         try:
-            self._child = subprocess.Popen(
+            self._child = start_group(
+                cleanup,
                 ["cloudflared", "tunnel", "--url", origin],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env={"NO_AUTOUPDATE": "true", **inherited},  # an update would restart it under another address
-                start_new_session=True,
             )
-        except OSError as error:
+        except Refusal as refusal:
             remedy = "Install it on PATH, or leave out --tunnel and use SSH or a reverse proxy."
-            raise Refusal("command-failed", f"cannot run cloudflared: {error.strerror}", remedy) from None
+            raise Refusal(refusal.kind, refusal.cause, remedy) from None
         self._reader = threading.Thread(target=self._drain, daemon=True)
         self._reader.start()
 
@@ -53,12 +56,6 @@ class Tunnel:
         if (status := self._child.poll()) is not None:
             self._reader.join(1)  # for its last words
             raise self._failure(f"ended with status {status}, so the tunnel is gone")
-
-    def __enter__(self) -> Tunnel:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        end_group(self._child)
 
     def _drain(self) -> None:
         """To the end: with its pipe full, cloudflared would stop carrying requests."""

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from ..bridge.gate import credentials_from
 from ..bridge.server import Server, Settings
@@ -61,7 +61,8 @@ def run(call: Call) -> int:
             _announce(call, settings, server.url, context.places.store, None)
             server.serve(lambda: None)
         else:
-            with Tunnel(server.local_url, call.env) as tunnel:
+            with ExitStack() as cleanup:
+                tunnel = Tunnel(cleanup, server.local_url, call.env)
                 public = tunnel.address()
                 server.names.add(public.removeprefix("https://"))
                 _announce(call, settings, server.url, context.places.store, public)

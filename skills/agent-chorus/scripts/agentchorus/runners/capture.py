@@ -9,11 +9,11 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from tempfile import TemporaryFile
 
 from ..errors import Refusal
-from ..process import end_group
+from ..process import start_group
 from ..value import Value
 
 _CHECK_SECONDS = 0.05
@@ -40,19 +40,9 @@ def capture(
     with TemporaryFile() as prompt, TemporaryFile() as output, TemporaryFile() as errors:
         prompt.write(stdin)
         prompt.seek(0)
-        try:
-            child = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env=env,
-                stdin=prompt,
-                stdout=output,
-                stderr=errors if quiet else None,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise cannot_run(command[0], str(error.strerror)) from None
-        try:
+        with ExitStack() as cleanup:
+            streams = {"stdin": prompt, "stdout": output, "stderr": errors if quiet else None}
+            child = start_group(cleanup, command, cwd=cwd, env=env, **streams)
             while child.returncode is None:
                 check()
                 with suppress(subprocess.TimeoutExpired):
@@ -60,13 +50,6 @@ def capture(
                 if os.fstat(output.fileno()).st_size > limit:
                     cause = "the turn command printed far more than the limit of 1 MiB"
                     raise Refusal("too-large", cause, "Have it print less.")
-        finally:
-            end_group(child)
         output.seek(0)
         errors.seek(max(0, os.fstat(errors.fileno()).st_size - _KEPT_ERROR_BYTES))
         return Captured(child.returncode, output.read(limit), errors.read(_KEPT_ERROR_BYTES).decode(errors="replace"))
-
-
-def cannot_run(program: str, reason: str) -> Refusal:
-    remedy = "Check that the program is installed and executable, or give its full path."
-    return Refusal("command-failed", f"cannot run {program!r}: {reason}", remedy)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from ..discussion.seats import Identity, identity, seat_number
 from ..harness.presets import Preset, Settings, is_session
+from ..process import cannot_run
 from ..relay.context import DRIVEN_VARIABLE
 from ..relay.interface import Relay, Watch
 from ..relay.results import Reading, Receipt, State
@@ -17,7 +18,7 @@ from ..store.files import write_refusal
 from ..store.places import find_work_tree
 from ..text import MAX_INPUT_BYTES, quote
 from ..value import Value
-from .capture import cannot_run, capture
+from .capture import capture
 from .conversations import Conversation, recall, remember
 from .prompts import answering_prompt
 
