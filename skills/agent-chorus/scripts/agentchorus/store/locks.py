@@ -17,8 +17,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_PROBES = 3
-
 
 class Lock:
     """A held lock, released by `with` or `release`."""
@@ -79,27 +77,25 @@ def shared(path: str) -> Lock:
 def is_shared(path: str, *, if_free: Callable[[], object] | None = None) -> bool:
     """Whether a living process holds `shared(path)`. If none does, `if_free` runs before any can begin to."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        folder = os.open(os.path.dirname(path), os.O_RDONLY)
     except OSError:
         return False
-    with Lock(descriptor):
-        # Another process asking this same question holds the lock for an instant, and must not pass for a holder.
-        # Unlike a holder it also keeps out a shared lock; and it is gone by the next probe.
-        sightings = 0
-        for _ in range(100):
-            if _attempt(descriptor, fcntl.LOCK_EX):
-                if if_free:
-                    if_free()
-                return False
-            if not _attempt(descriptor, fcntl.LOCK_SH):
-                sightings = 0
-                time.sleep(0.001)
-                continue
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            sightings += 1
-            if sightings == _PROBES:
-                return True
-        return False
+    with Lock(folder):
+        # Whoever asks this holds the lock for an instant, and must not pass for a holder, so askers take turns.
+        for _ in range(100):  # not for ever: one may have been suspended
+            if _attempt(folder, fcntl.LOCK_EX):
+                break
+            time.sleep(0.001)
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError:
+            return False
+        with Lock(descriptor):
+            if not _attempt(descriptor, fcntl.LOCK_EX):
+                return _attempt(descriptor, fcntl.LOCK_SH)  # unlike a holder, a suspended asker keeps this out too
+            if if_free:
+                if_free()
+            return False
 
 
 def _attempt(descriptor: int, mode: int) -> bool:
