@@ -109,6 +109,13 @@ def test_posted_output_routes_round_the_ring_by_name_or_closes(world):
     assert posted == [("Ring.", "agent3"), ("Named.", "agent2"), (CLOSE, "none")]
 
 
+@pytest.mark.parametrize(("lead", "kind"), [("Do you agree with this draft?\n", "message"), ("", "close")])
+def test_a_consensus_that_is_introduced_and_routed_on_is_a_draft(talk, lead, kind):
+    answer = shlex.quote(f"{lead}{CLOSE}\nNEXT: agent1")
+    drive(talk, f"echo {answer}", "--post-output", "--max-turns", 1)
+    assert talk.turns()[-1]["kind"] == kind
+
+
 def test_an_answer_that_cannot_be_posted_is_saved(talk):
     failure = drive(talk, "printf 'caf\\351'", "--post-output", code=2).err
     assert Path(re.search(r"saved in (\S+\.md)", failure)[1]).read_bytes() == b"caf\xe9"

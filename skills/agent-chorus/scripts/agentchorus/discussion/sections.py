@@ -50,6 +50,11 @@ def find_sections(text: str, titles: Sequence[str]) -> Sections:
     return Sections(content, tuple(misplaced))
 
 
+def opens_with(text: str, title: str) -> bool:
+    first = next(_headings(text.split("\n", 1)[:1], [comparable(title)]), None)
+    return first is not None and first.name == comparable(title)
+
+
 def has_substance(content: str) -> bool:
     """Whether a section says anything, apart from sub-headings, rules and comments."""
     first, *others = content.split("<!--")

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from ..discussion.forms import CLOSE
 from ..discussion.moves import Draft
 from ..discussion.seats import seat_name
+from ..discussion.sections import opens_with
 from ..relay.results import State
 from ..text import clean, decode
 
@@ -38,7 +39,9 @@ def draft_from(text: str, state: State, seat: str, warn: Callable[[str], None]) 
         label = _LABEL.fullmatch(first.strip())
         return Draft("message", seat, rest, label=label[1]) if label else Draft("message", seat, text)
     text, named = without_route(text)
-    if state.protocol or not CLOSE.faults(text):
+    # Closed is final, so a consensus between words of its own and a route to a peer is taken as a draft to comment on.
+    is_draft = named in header.others(seat) and header.turns_left != 0 and not opens_with(text, CLOSE.title)
+    if state.protocol or not (is_draft or CLOSE.faults(text)):
         return Draft("close", seat, text)
     if named in header.others(seat):
         return Draft("message", seat, text, named)
