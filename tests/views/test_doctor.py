@@ -123,3 +123,9 @@ def test_a_teams_lost_worktree_and_its_damaged_database_are_mended_from_any_fold
     [database] = world.store.rglob("team.db")
     database.write_text("garbled" * 100)
     assert f"{database} is damaged" in mended(world)["detail"]
+
+
+def test_a_copy_that_makes_an_id_ambiguous_is_set_aside(world, talk):
+    shutil.copytree(talk.path.parent, f"{talk.path.parent}-copy")
+    assert "has the same ID" in mended(world)["detail"]
+    assert talk.status()["relay_file"] == str(talk.path)

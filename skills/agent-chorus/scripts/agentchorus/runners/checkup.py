@@ -23,7 +23,7 @@ from ..errors import Refusal
 from ..harness import health
 from ..harness.health import Finding
 from ..relay.context import context_for
-from ..relay.listing import Unreadable, gather, status_of
+from ..relay.listing import Unreadable, gather, locations, status_of
 from ..store.catalog import Location
 from ..store.places import DEFAULT_STORE_NAME, SCRIPT, Places, absolute, default_store, find_work_tree, resolve
 from ..team import health as team_health
@@ -135,13 +135,24 @@ def _transcripts(setting: Setting) -> Iterator[Finding]:
             return None
         where = ("--root", context.places.root, "--store", location.store)
         fix = _own_command(*where, "steer", "--id", header.id, "--next-agent", header.next)
-        return Finding(f"transcript #{header.id}", False, f"{location.path}: {route}; the fix records that", fix)
+        return Finding(
+            f"transcript #{header.id}", False, f"{location.path}: {route}; the fix gives {header.next} the turn", fix
+        )
 
     findings, unreadable = gather(setting.places, True, review)
-    faults = [*filter(None, findings), *map(_unreadable, unreadable)]
+    faults = [*filter(None, findings), *map(_unreadable, unreadable), *_namesakes(setting.places)]
     yield from faults or [
         Finding("transcripts", True, f"{count(len(findings), 'discussion')} read; headers and turns agree")
     ]
+
+
+def _namesakes(places: Places) -> Iterator[Finding]:
+    """A store's second discussion with one ID, which makes that ID ambiguous."""
+    first: dict[tuple[str, str], str] = {}
+    for location in locations(places, True):
+        if (other := first.setdefault((location.store, location.id), location.path)) != location.path:
+            detail = f"{location.path} has the same ID as {other}; the fix sets the former aside, whole"
+            yield Finding(f"transcript #{location.id}", False, detail, _setting_aside(location.path, "duplicate"))
 
 
 def _team(setting: Setting) -> Iterator[Finding]:
@@ -192,10 +203,13 @@ def _unreadable(item: Unreadable) -> Finding:
     if os.path.exists(item.path) and (item.id is None or not os.access(item.path, os.R_OK)):
         return Finding(subject, False, item.cause, shlex.join(["chmod", "u+rw" if item.id else "u+rwx", item.path]))
     # Which part of a damaged file is the true one is for a person to say.
-    names = (f"{item.path}.damaged{number or ''}" for number in numbers())
-    aside = next(name for name in names if not os.path.lexists(name))
     detail = f"{item.cause}; unless you restore or correct it, the fix sets it aside, whole"
-    return Finding(subject, False, detail, shlex.join(["mv", item.path, aside]))
+    return Finding(subject, False, detail, _setting_aside(item.path, "damaged"))
+
+
+def _setting_aside(path: str, ending: str) -> str:
+    names = (f"{path}.{ending}{number or ''}" for number in numbers())
+    return shlex.join(["mv", path, next(name for name in names if not os.path.lexists(name))])
 
 
 def _move_store(setting: Setting, folder: str) -> str:
