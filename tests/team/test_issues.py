@@ -148,3 +148,28 @@ def test_next_ranks_free_issues_with_reasons_and_the_plan_is_a_tree(crew):
     assert claim(crew["bob"], number=7)["waits_for"] == [1, 6]  # edges are advice
     refusal("invalid", issues.add, crew.operator, number=5, title="T", after=[7])
     assert len(planning.plan(crew.operator)["issues"]) == 8
+
+
+def test_the_next_owner_learns_of_earlier_work_and_its_branch(crew):
+    assert "not recorded before" in crew.run("ann", "issue", "claim", 1).value("NOTE")
+    crew.partial("ann")
+    crew.run("ann", "issue", "release", 1)
+    crew.run("ann", "issue", "claim", 11)
+    crew.ready("ann")
+    for command in ("show", "claim"):
+        assert crew.run("bob", "issue", command, 1).value("REPORT").startswith("ann claims partial, on branch lane/ann")
+
+
+def test_a_lane_that_picks_a_taken_number_does_not_overwrite_a_peers_issue(crew):
+    crew.run("ann", "issue", "add", 5, "--title", "Lock the cache")
+    crew.run("ann", "issue", "claim", 5)
+    assert "such as 6" in crew.refused("bob", "issue", "add", 5, "--title", "Something else")
+    crew.run("bob", "issue", "add", 5, "--title", "Lock the cache", "--after", 4)
+    crew.run("operator", "issue", "add", 5, "--title", "Lock the whole cache")
+
+
+def test_a_repeated_review_is_announced_once(crew):
+    report = crew.ready("ann")["id"]
+    for verdict in ("fail", "fail", "pass"):
+        crew.run("bob", "report", "review", report, "--verdict", verdict, "--evidence", "I ran it.")
+    assert len(crew.bodies("ann")) == 2

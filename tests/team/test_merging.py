@@ -140,3 +140,16 @@ def test_credit_is_told_from_mention():
         "Read the page created with cursor pagination",
     ):
         assert not credits(line), line
+
+
+def test_an_issue_does_not_end_as_merged_without_the_commits_that_came_with_it(crew):
+    claim(crew["bob"], number=1)
+    head = crew.commit("bob", {"work": "most of it"})
+    offer_id = crew.run("bob", "issue", "offer", 1, "--to", crew.folder("ann").name, "--summary", "S").value("OFFER-ID")
+    assert f"git merge {head[:12]}" in crew.run("ann", "issue", "accept", 1, "--offer-id", offer_id).out
+    crew.ready("ann")
+    assert "never took bob's" in refused_merge(crew, "conflict")
+    crew.commit("ann", {"other": "the rest"})
+    assert "lacks what bob handed over" in crew.run("operator", "participant", "merge", "ann", "--preview").out
+    crew.world.git("cherry-pick", head, cwd=crew.folder("ann"))
+    assert preview(crew.operator, name="ann")["handoffs_missing"] == []

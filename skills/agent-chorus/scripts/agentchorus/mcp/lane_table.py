@@ -22,7 +22,7 @@ from ..team.lanes import PROVIDERS
 from ..team.place import Team
 from .lanes import PAGE, Lane
 from .table import DISCUSSION_ID, TIMEOUT
-from .tools import Tool, choice, flag, list_of, required, seconds, text, whole_number
+from .tools import Tool, choice, flag, list_of, name_or_number, required, seconds, text, whole_number
 
 LANE_INSTRUCTIONS = """\
 You also work in a team's lane: your own worktree. Start with `team_status`. Match before you open an issue, and claim \
@@ -36,7 +36,7 @@ _MESSAGE = whole_number("A message's id.", least=1)
 _REPORT = required(whole_number("The report's id.", least=1))
 _FULL = flag("Long texts whole, not their first 4 KiB.")
 _LISTING = {"limit": whole_number(f"At most so many; default {PAGE}.", least=1), "full": _FULL}
-_THREAD = text("A thread's name, or the id of a message in it.")
+_THREAD = name_or_number("A thread's name, or the id of a message in it.")
 _AFTER = whole_number("Only messages after this id.")
 _REMAINING = list_of(text("What is left to do, an item each."))
 _EVIDENCE = text("What you ran, and the result that you saw.")

@@ -91,6 +91,10 @@ def text(description: str) -> Parameter:
     return Parameter("string", description, _text)
 
 
+def name_or_number(description: str) -> Parameter:
+    return Parameter("string", description, lambda value: str(value) if type(value) is int else _text(value))
+
+
 def flag(description: str) -> Parameter:
     return Parameter("boolean", description, _flag)
 

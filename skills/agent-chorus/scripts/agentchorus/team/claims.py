@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @writes("issue claim")
 def claim(ledger: Ledger, *, number: int, take_orphaned: bool = False) -> Result:
     me = ledger.caller.as_lane("issue claim").name
-    issues.record(ledger, number)
+    is_new = issues.record(ledger, number)
     issue = issues.get(ledger, number)
     refuse_on_offer(ledger, issue)
     owner, moved = issue["owner"], []
@@ -38,6 +38,8 @@ def claim(ledger: Ledger, *, number: int, take_orphaned: bool = False) -> Result
     return {
         "number": number,
         "owner": me,
+        "new": is_new,
+        "report": issues.latest_report(ledger, number),
         "taken_from": taken_from,
         "reservations_moved": moved,
         "waits_for": [n for n in json.loads(issue["after"]) if issues.get(ledger, n)["state"] == "open"],
@@ -99,6 +101,8 @@ def _refuse_unless_orphaned(ledger: Ledger, issue: Row, take_orphaned: bool) -> 
     if orphaned:
         cause += ", whose process is gone: the claim is orphaned"
         remedy = f"To take it over, with its reservations: `team issue claim {number} --take-orphaned`."
+        if issue["outcome"] == "ready":
+            remedy = f"It reported the issue ready, so leave it for the operator to merge. {remedy}"
     else:
         cause += ", and is not orphaned" if take_orphaned else ""
         remedy = f"Pick another with `team issue next`, or ask for an offer: `team mail send {owner} TEXT`."

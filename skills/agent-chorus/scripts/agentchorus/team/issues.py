@@ -36,11 +36,13 @@ def add(
     ledger.caller.member()
     lanes.check_provider(provider)
     _refuse_circle(ledger, number, after)
-    is_new = record(ledger, number)
+    is_new, title = record(ledger, number), clean_line(title, "--title")
+    before = get(ledger, number)
+    _refuse_renaming_a_peers(ledger, before, title)
     for earlier in after:
         record(ledger, earlier)
     given = {
-        "title": clean_line(title, "--title"),
+        "title": title,
         "state": "open",
         "labels": labels and json.dumps([clean_line(label, "--label", 100) for label in labels]),
         "after": after and json.dumps(sorted(set(after))),
@@ -52,7 +54,11 @@ def add(
         if value:
             ledger.execute(f'UPDATE issues SET "{column}" = ? WHERE number = ?', value, number)
     ledger.log("issue_added" if is_new else "issue_updated", issue=number)
-    return {"new": is_new, **_describe(ledger, get(ledger, number), lanes.stopped(ledger))}
+    return {
+        "new": is_new,
+        "reopened": before["state"] != "open",
+        **_describe(ledger, get(ledger, number), lanes.stopped(ledger)),
+    }
 
 
 @reads
@@ -67,7 +73,17 @@ def show(ledger: Ledger, *, number: int, full: bool = False) -> Result:
     """One issue, with all that its current offer and its last hand-off recorded."""
     issue = get(ledger, number)
     details = {name: issue[name] and describe_offer(ledger, issue[name], full) for name in ("offer", "handoff")}
-    return {**_describe(ledger, issue, lanes.stopped(ledger)), **details}
+    return {**_describe(ledger, issue, lanes.stopped(ledger)), **details, "report": latest_report(ledger, number)}
+
+
+def latest_report(ledger: Ledger, number: int) -> Result | None:
+    """Who last said how far the issue has come, and on which branch that work lies."""
+    query = "SELECT id, lane, state, issues FROM reports WHERE instr(issues, ?) ORDER BY id DESC"
+    for row in ledger.rows(query, str(number)):
+        if number in json.loads(row["issues"]):
+            branch = lanes.named(ledger, row["lane"], even_retired=True).branch
+            return {"id": row["id"], "lane": row["lane"], "state": row["state"], "branch": branch}
+    return None
 
 
 def record(ledger: Ledger, number: int) -> bool:
@@ -122,6 +138,15 @@ def _describe(ledger: Ledger, issue: Row, stopped: set[str]) -> Result:
         **{name: issue[name] and parties(ledger, issue[name]) for name in ("offer", "handoff")},
         **{name: list(json.loads(issue[name])) for name in ("labels", "after", "paths")},
     }
+
+
+def _refuse_renaming_a_peers(ledger: Ledger, issue: Row, title: str) -> None:
+    """Lanes pick their own numbers, so this is more likely a clash than a correction."""
+    is_a_peers = issue["owner"] not in (None, ledger.caller.name) and not ledger.caller.is_operator
+    if is_a_peers and issue["title"] not in ("", title):
+        free = ledger.value("SELECT max(number) + 1 FROM issues")
+        cause = f"issue {issue['number']} has another title, and is owned by {issue['owner']}"
+        raise Refusal("conflict", cause, f"For a new issue, take a free number, such as {free}.", owner=issue["owner"])
 
 
 def _refuse_circle(ledger: Ledger, number: int, after: Sequence[int]) -> None:

@@ -49,6 +49,13 @@ def _merge(team: Team, name: str, env: Mapping[str, str]) -> Change:
     elif about["uncommitted"]:
         cause = f"{work.lane.name} has no commit to merge, but {count(about['uncommitted'], 'uncommitted change')}"
         raise Refusal("not-clean", cause, f"Ask it to commit: `team say {work.lane.name} TEXT`.")
+    elif about["handoffs_missing"]:
+        handoff = about["handoffs_missing"][0]
+        raise Refusal(
+            "conflict",
+            f"{work.lane.name} has no commit to merge, and never took {handoff['from']}'s for issue {handoff['issue']}",
+            f"Nothing was changed. Ask it to: `team say {work.lane.name} 'git merge {handoff['head'][:12]}'`.",
+        )
     return lambda ledger: {**about, "gate": gate, "commit": commit, **_record(ledger, work, commit)}
 
 
@@ -84,9 +91,25 @@ def _describe(team: Team, work: Candidate) -> Result:
         "paths": worktrees.changed_paths(team, work.base, work.head),
         "uncommitted": len(worktrees.changes(folder)) if folder and worktrees.exists(team, folder) else 0,
         "issues": work.ready,
+        "handoffs_missing": _handoffs_missing(team, work),
         "report": work.report,
         "gate_command": work.gate,
     }
+
+
+def _handoffs_missing(team: Team, work: Candidate) -> list[Result]:
+    """The hand-offs of its ready issues whose commits neither the lane nor the base has, even as cherry-picks."""
+
+    def handoffs(ledger: Ledger) -> list[Result]:
+        accepted = (issues.get(ledger, number)["handoff"] for number in work.ready)
+        return [issues.describe_offer(ledger, offer_id) for offer_id in accepted if offer_id]
+
+    def is_missing(head: str) -> bool:
+        lacking = ("rev-list", "-1", "--no-merges", "--cherry-pick", "--right-only")
+        return all(git.ask(team.checkout, *lacking, f"{holder}...{head}") for holder in (work.head, work.base))
+
+    missing = (offer for offer in read(team, handoffs) if offer["head"] and is_missing(offer["head"]))
+    return [{name: offer[name] for name in ("issue", "from", "head")} for offer in missing]
 
 
 def _dirt(team: Team) -> list[str]:

@@ -110,7 +110,8 @@ def _recipient(ledger: Ledger, number: int, to: str) -> str:
 
 def _current_offer(ledger: Ledger, issue: Row) -> Result:
     if not issue["offer"]:
-        cause = f"issue {issue['number']} is not on offer; {issue['owner'] or 'nobody'} owns it"
+        holder = "you own" if issue["owner"] == ledger.caller.name else f"{issue['owner'] or 'nobody'} owns"
+        cause = f"issue {issue['number']} is not on offer; {holder} it"
         raise Refusal("stale", cause, f"See `team issue show {issue['number']}`.", owner=issue["owner"])
     return issues.parties(ledger, issue["offer"])
 

@@ -65,10 +65,11 @@ def review(ledger: Ledger, *, id: int, verdict: str, evidence: str) -> Result:
         raise Refusal("forbidden", f"report {id} is your own", "Ask a peer to review it: `team mail send NAME TEXT`.")
     if verdict not in VERDICTS:
         raise Refusal("invalid", f"there is no verdict {verdict!r}", "Choose pass or fail.")
-    ledger.insert(
-        "reviews", report=id, reviewer=me, at=ledger.now, verdict=verdict, evidence=clean(evidence, "--evidence")
-    )
-    notify(ledger, author, f"{me} reviewed your report {id}, and claims: {verdict}. See `team report show {id}`.")
+    evidence = clean(evidence, "--evidence")
+    earlier = ledger.row("SELECT verdict, evidence FROM reviews WHERE report = ? AND reviewer = ?", id, me)
+    ledger.insert("reviews", report=id, reviewer=me, at=ledger.now, verdict=verdict, evidence=evidence)
+    if tuple(earlier or ()) != (verdict, evidence):
+        notify(ledger, author, f"{me} reviewed your report {id}, and claims: {verdict}. See `team report show {id}`.")
     ledger.log("report_reviewed", report=id, verdict=verdict)
     return {"id": id, "lane": author, "reviewer": me, "verdict": verdict, "claim": True}
 

@@ -108,7 +108,8 @@ def refuse_failure(work: Candidate, gate: Result | None) -> None:
         raise Refusal(
             "command-failed",
             f"the gate failed (exit {gate['status']}) on the merge of {work.lane.name}\n{last}".strip(),
-            f"Nothing was changed. {work.lane.name} must mend it and commit; `team verify show` has more output.",
+            f"Nothing was changed. {work.lane.name} must mend it and commit; `team verify show` has more output."
+            + _how_to_tell(work),
             gate=gate,
         )
 
@@ -126,9 +127,14 @@ def _merge(folder: str, work: Candidate) -> None:
     raise Refusal(
         "conflict",
         f"{work.lane.name} conflicts with {work.base_branch} in {one_line(', '.join(conflicts[:10]))}",
-        f"Nothing was changed. {work.lane.name} must run `git merge {work.base_branch}`, resolve it and commit.",
+        f"Nothing was changed. {work.lane.name} must run `git merge {work.base_branch}`, resolve it and commit."
+        + _how_to_tell(work),
         conflicts=conflicts,
     )
+
+
+def _how_to_tell(work: Candidate) -> str:
+    return "" if work.caller == work.lane.name else f" Tell it with `team say {work.lane.name} TEXT`."
 
 
 def _discard(team: Team, folder: str) -> None:

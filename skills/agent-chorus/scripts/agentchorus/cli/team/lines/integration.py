@@ -75,5 +75,7 @@ def _claims(result: Result) -> Iterator[str]:
         verdicts = "".join(f"; {review['reviewer']} claims {review['verdict']}" for review in report["reviews"])
         outdated = "; made before the last commit" * (report["head"] != result["head"])
         yield from (line + verdicts + outdated for line in reported(report))
+    for handoff in result["handoffs_missing"]:
+        yield f"NOTE: this lacks what {handoff['from']} handed over with #{handoff['issue']}: {handoff['head'][:12]}"
     if result["uncommitted"]:
         yield f"NOTE: {result['lane']} has {count(result['uncommitted'], 'uncommitted change')}, not part of this"

@@ -26,10 +26,11 @@ def shown(result: Result, with_diff: bool = False) -> Iterator[str]:
         kind = "OFFER" if result["offer"] else "HAND-OFF"
         yield f"{kind}: {handed['offer_id']}, from {handed['from']} to {handed['to']} at {handed['ts']}"
         yield from _handoff(handed, with_diff)
+    yield from _earlier_work(result["report"])
 
 
 def added(result: Result) -> Iterator[str]:
-    yield f"{'Added' if result['new'] else 'Updated'} {_issue(result)}"
+    yield f"{'Added' if result['new'] else 'Reopened' if result['reopened'] else 'Updated'} {_issue(result)}"
 
 
 def synced(result: Result) -> Iterator[str]:
@@ -40,6 +41,10 @@ def synced(result: Result) -> Iterator[str]:
 def claimed(result: Result) -> Iterator[str]:
     yield f"Claimed #{result['number']}" + (f", orphaned by {result['taken_from']}" if result["taken_from"] else "")
     yield from _moved(result)
+    if result["new"]:
+        yield "NOTE: that number was not recorded before"
+    if result["report"] and result["report"]["lane"] != result["owner"]:
+        yield from _earlier_work(result["report"])
     if result["waits_for"]:
         yield f"NOTE: it is meant to come after {numbers(result['waits_for'])}, still open"
 
@@ -60,6 +65,8 @@ def accepted(result: Result) -> Iterator[str]:
     yield f"Accepted #{result['number']} from {result['handoff']['from']}"
     yield from _moved(result)
     yield from _handoff({**result["handoff"], "reservations": []}, with_diff=False)
+    if (head := result["handoff"]["head"]) and head != result["handoff"]["base"]:
+        yield f"Its commits have not moved. Take them with `git merge {head[:12]}`."
 
 
 def withdrawn(result: Result) -> Iterator[str]:
@@ -78,6 +85,12 @@ def _issue(issue: Result) -> str:
     }
     facts += [f"{words} {value}" for words, value in optional.items() if value]
     return f"#{issue['number']} {'; '.join(facts)}" + (f": {inline(issue['title'])}" if issue["title"] else "")
+
+
+def _earlier_work(report: Result | None) -> Iterator[str]:
+    if report:
+        work = f"{report['lane']} claims {report['state']}, on branch {one_line(report['branch'])}"
+        yield f"REPORT: {work}; see `team report show {report['id']}`"
 
 
 def _moved(result: Result) -> Iterator[str]:
