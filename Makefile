@@ -19,7 +19,7 @@ soak:  # thousands of turns under random kills
 	$(PYTHON) benchmarks/soak.py
 
 bench:  # compares with hcom if that is on PATH
-	@status=0; for part in relay mcp_servers bridge team; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
+	@status=0; for part in relay sizes mcp_servers bridge team; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
 
 interop: $(TOOLS)/.requirements  # against real harnesses, nginx, ssh and Chromium
 	$(TOOLS)/bin/python -m pytest -q interop $(ARGS)
