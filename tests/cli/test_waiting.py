@@ -7,7 +7,10 @@ import time
 
 import pytest
 
+from agentchorus.discussion.moves import Draft
 from agentchorus.relay import waiting
+from agentchorus.relay.context import context_for
+from agentchorus.relay.local import LocalRelay
 from agentchorus.store import catalog, doorbell, locks, places
 from support import PATIENCE, unshared, until
 
@@ -147,3 +150,11 @@ def test_send_with_wait_is_armed_before_its_turn_lands(talk):
         sender = talk.spawn("send", "--agent", 2, "--message", "x", "--wait")
         until(lambda: (talk.runtime / "agent2.watch").exists() or sender.process.poll() is not None)
         assert sender.process.poll() is None and b"\nTURN: 1\n" in talk.path.read_bytes()
+
+
+def test_a_receipt_says_that_the_peer_was_listening_though_it_has_woken_and_gone(world, talk, monkeypatch):
+    watcher, ring = talk.watch(1), doorbell.ring
+    monkeypatch.setattr(doorbell, "ring", lambda folder: (ring(folder), watcher.finish()))
+    relay = LocalRelay.find(context_for(places.resolve(world.env, str(world.repo)), world.env), talk.id)
+    [peer] = relay.post(Draft("message", "agent2", "A turn.")).doorbells
+    assert (peer.state, peer.is_live) == ("active", True)

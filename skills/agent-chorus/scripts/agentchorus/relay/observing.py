@@ -13,7 +13,7 @@ from .results import Doorbell, State, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
 
     from .results import Decision
 
@@ -35,7 +35,15 @@ def verdict_for(context: Context, location: Location, transcript: Transcript, se
 
 
 def doorbells(context: Context, location: Location, state: State, seats: Iterable[str]) -> tuple[Doorbell, ...]:
-    return tuple(_doorbell(context, presence.look(location, seat), state, seat) for seat in seats)
+    return doorbells_as_seen(context, state, sightings(location, seats))
+
+
+def doorbells_as_seen(context: Context, state: State, seen: Mapping[str, presence.Sighting]) -> tuple[Doorbell, ...]:
+    return tuple(_doorbell(context, sighting, state, seat) for seat, sighting in seen.items())
+
+
+def sightings(location: Location, seats: Iterable[str]) -> dict[str, presence.Sighting]:
+    return {seat: presence.look(location, seat) for seat in seats}
 
 
 def _doorbell(context: Context, sighting: presence.Sighting, state: State, seat: str) -> Doorbell:

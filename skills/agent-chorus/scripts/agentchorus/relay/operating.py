@@ -10,6 +10,7 @@ from ..store.catalog import Location
 from ..store.files import write_refusal
 from ..text import clean
 from .context import Context
+from .observing import sightings
 from .receipts import receipt_for
 from .results import Receipt
 
@@ -43,10 +44,17 @@ def _operate(context: Context, location: Location, command: str, change: Callabl
     if context.is_driven:
         cause = f"`{command}` is the operator's, and this is a turn command under `drive`"
         raise Refusal("forbidden", cause, "Ask for it in your turn instead.")
-    written = transcripts.update(location, change)
+    seen = {}
+
+    def look_and_change(transcript: Transcript) -> Transcript:
+        changed = change(transcript)
+        seen.update(sightings(location, changed.header.agents))
+        return changed
+
+    written = transcripts.update(location, look_and_change)
     if context.telemetry:
         from . import measuring
 
         measuring.turn_written(context, location, written.transcript, written.transcript.header.turn)
-    receipt = receipt_for(context, location, written.transcript, written.transcript.header.turn)
+    receipt = receipt_for(context, location, written.transcript, written.transcript.header.turn, seen)
     return receipt.replace(warnings=written.warnings)

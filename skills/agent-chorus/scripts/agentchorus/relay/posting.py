@@ -7,6 +7,7 @@ from ..discussion.transcript import Transcript
 from ..store import transcripts
 from ..store.catalog import Location
 from .context import Context
+from .observing import sightings
 from .receipts import receipt_for
 from .results import Receipt
 
@@ -16,10 +17,11 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
     # Git is slow, so it runs before the lock is taken; and a retry must get its receipt whatever git says by now.
     if draft.check_clean and not (draft.key and replayed_turn(transcripts.load(location), draft)):
         draft = draft.replace(git=_verified_git(context, location))
-    number, replayed = 0, False
+    number, replayed, seen = 0, False, {}
 
     def change(transcript: Transcript) -> Transcript:
-        nonlocal number, replayed
+        nonlocal number, replayed, seen
+        seen = sightings(location, transcript.header.others(draft.seat))
         earlier = replayed_turn(transcript, draft)
         number, replayed = earlier or transcript.header.turn + 1, earlier is not None
         return transcript if replayed else play(transcript, draft, context.now())
@@ -29,7 +31,7 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
         from . import measuring
 
         measuring.turn_written(context, location, written.transcript, number)
-    receipt = receipt_for(context, location, written.transcript, number)
+    receipt = receipt_for(context, location, written.transcript, number, seen)
     return receipt.replace(replayed=replayed, warnings=written.warnings)
 
 

@@ -5,12 +5,16 @@ from __future__ import annotations
 from ..discussion.citations import line_citations
 from ..discussion.transcript import Transcript, Turn
 from ..store.catalog import Location
+from ..store.presence import Sighting
 from .context import Context
-from .observing import doorbells, state_of
+from .observing import doorbells_as_seen, sightings, state_of
 from .results import Receipt
 
 
-def receipt_for(context: Context, location: Location, transcript: Transcript, number: int) -> Receipt:
+def receipt_for(
+    context: Context, location: Location, transcript: Transcript, number: int, seen: dict[str, Sighting] | None = None
+) -> Receipt:
+    """`seen` is who was listening just before the write. By now, the watch that it woke has probably exited."""
     turn = transcript.turn(number)
     signals = []
     for following in transcript.turns(after=number):
@@ -28,7 +32,7 @@ def receipt_for(context: Context, location: Location, transcript: Transcript, nu
         len(turn.body.encode()),
         len(line_citations(turn.body)),
         peer_turns,
-        doorbells(context, location, state, others),
+        doorbells_as_seen(context, state, sightings(location, others) if seen is None else seen),
         _close_warnings(transcript, turn, peer_turns) if turn.record.kind == "close" else (),
     )
 
