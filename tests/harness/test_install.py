@@ -251,3 +251,41 @@ def test_health_names_each_fault_and_its_fix_and_changes_nothing(world, home, qu
     assert unwell() == {}
     (home / ".claude/settings.json").write_text("{")
     assert "settings.json: line 1" in unwell()["claude hook"].detail
+
+
+def test_edits_inside_our_own_entry_are_backed_up_even_if_install_made_the_file(home, quick):
+    quick.install("codex", mcp=True)
+    config = home / ".codex/config.toml"
+    config.write_text(tuned := config.read_text() + "startup_timeout_sec = 30\n")
+    quick.uninstall()
+    assert [path.read_text() for path in (home / ".codex").iterdir()] == [tuned]
+
+
+def test_a_hook_of_the_users_in_our_group_neither_doubles_ours_nor_goes_with_them(home, quick):
+    quick.install("claude")
+    file, mine = home / ".claude/settings.json", {"type": "command", "command": "say done"}
+    edited = json.loads(file.read_text())
+    edited["hooks"]["Stop"][0]["hooks"].append(mine)
+    file.write_text(json.dumps(edited))
+    quick.install("claude")
+    assert json.loads(file.read_text()) == edited
+    quick.uninstall()
+    assert json.loads(file.read_text()) == {"hooks": {"Stop": [{"hooks": [mine]}]}}
+
+
+def test_uninstall_finds_folders_that_a_variable_had_moved(world, quick):
+    world.env["CLAUDE_CONFIG_DIR"] = str(moved := world.folder / "second account")
+    quick.install("claude")
+    del world.env["CLAUDE_CONFIG_DIR"]
+    quick.uninstall()
+    assert not moved.exists()
+
+
+def test_a_server_registered_by_hand_is_kept(home, quick):
+    write(
+        home, {".codex/config.toml": (mine := '[mcp_servers.agent-chorus]\ncommand = "agent-chorus"\nargs = ["mcp"]\n')}
+    )
+    assert "failed" not in {step.outcome for step in quick.install("codex", mcp=True)}
+    assert "writable_roots" in (home / ".codex/config.toml").read_text()
+    quick.uninstall()
+    assert (home / ".codex/config.toml").read_text() == mine

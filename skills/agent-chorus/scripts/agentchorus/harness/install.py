@@ -46,8 +46,8 @@ class Installer:
         yield step
         served: set[str] = set()
         for layout in chosen:
-            if layout.name not in self._ledger.harnesses:
-                self._ledger.harnesses.append(layout.name)
+            if layout.skills not in (shelves := self._ledger.shelves.setdefault(layout.name, [])):
+                shelves.append(layout.skills)
             steps = [] if layout.skills in served else [self._place(layout, skill) for skill in available]
             served.add(layout.skills)
             wanted = [*(grant for store in stores for grant in layout.grant(store)), layout.hook(self._python)]
@@ -59,16 +59,18 @@ class Installer:
 
     def uninstall(self, names: Sequence[str]) -> Iterator[Step]:
         leaving = [self._layouts[name] for name in dict.fromkeys(names or self._layouts)]
-        self._ledger.harnesses = [name for name in self._ledger.harnesses if names and name not in names]
+        # A variable may have moved a harness's folders when it was installed, and be unset now.
+        shelves = {layout.name: [layout.skills, *self._ledger.shelves.pop(layout.name, ())] for layout in leaving}
         # Codex and Gemini CLI read one skill folder, and some people link Claude Code's to it.
-        shelves = {name: os.path.realpath(layout.skills) for name, layout in self._layouts.items()}
-        spared = {shelves.get(name) for name in self._ledger.harnesses}
+        spared = {os.path.realpath(shelf) for staying in self._ledger.shelves.values() for shelf in staying}
         for layout in leaving:
             yield from self._edit_files(layout, [])
-            for folder in [] if shelves[layout.name] in spared else skills.placed(layout.skills):
-                backup = None if self._dry_run else skills.take_away(folder)
-                yield Step(layout.name, "changed", "remove the skill", folder, backup)
-            spared.add(shelves[layout.name])
+            for shelf in shelves[layout.name]:
+                for folder in [] if os.path.realpath(shelf) in spared else skills.placed(shelf):
+                    backup = None if self._dry_run else skills.take_away(folder)
+                    put_back = ", and put back yours" if os.path.lexists(folder) and not self._dry_run else ""
+                    yield Step(layout.name, "changed", f"remove the skill{put_back}", folder, backup)
+                spared.add(os.path.realpath(shelf))
         if not self._dry_run:
             for folder in sorted(self._ledger.created, reverse=True):
                 with suppress(OSError):
@@ -91,7 +93,7 @@ class Installer:
         store = configured or next(iter(pinned), default)
         places.check_store(store, here.repository)
         stores = list(dict.fromkeys([store, *pinned]))
-        is_ready = configured and all(map(os.path.isdir, stores))
+        missing = [folder for folder in stores if not os.path.isdir(folder)]
         if not self._dry_run:
             if not configured:
                 places.configure_store(store, self._env, self._cwd, here.root)
@@ -99,9 +101,11 @@ class Installer:
                 make_folders(folder)  # a sandbox grants only a folder that exists
             if os.path.isdir(earlier := places.default_store(here.checkout)):
                 catalog.remember_store(here.replace(store=earlier))
-        if is_ready:
-            return stores, Step(None, "unchanged", "the store", store)
-        return stores, Step(None, "changed", "create the store" if configured else "create and save the store", store)
+        if not configured:
+            return stores, Step(None, "changed", "create and save the store", store)
+        if missing:
+            return stores, Step(None, "changed", "create the store", missing[-1])
+        return stores, Step(None, "unchanged", "the store", stores[-1])
 
     def _place(self, layout: Layout, skill: skills.Skill) -> Step:
         folder = f"{layout.skills}/{skill.name}"
@@ -152,7 +156,7 @@ class Installer:
                 text = settings.removed(text, entry.setting, entry.keys_found)
                 removed.append(entry.setting)
         for setting in adding:
-            if not settings.is_present(text, setting):
+            if not (settings.is_present(text, setting) or _is_registered_by_hand(text, setting)):
                 text, keys_found = settings.added(text, setting)
                 entries.append(Entry(harness, setting, keys_found))
         if text != before:
@@ -170,6 +174,8 @@ class Installer:
         ledger.note_missing(file)
         ledger.save()
         if file in ledger.created and after.strip() in ("", "{}") and not os.path.islink(file):
+            is_only_ours = tuple(before.splitlines()) == _lines([entry.setting for entry in dropped])
+            backup = None if is_only_ours else files.save(file, before, after)
             with suppress(FileNotFoundError):
                 os.unlink(file)
         elif after != before:
@@ -177,6 +183,11 @@ class Installer:
         ledger.entries = [entry for entry in ledger.entries if entry not in dropped]
         ledger.save()
         return backup
+
+
+def _is_registered_by_hand(text: str, setting: Setting) -> bool:
+    server = settings.read(text, setting.syntax, setting.keys) if setting.purpose == "mcp" else None
+    return isinstance(server, dict) and isinstance(server.get("args"), list) and "mcp" in server["args"]
 
 
 def _named(changed: Sequence[Setting]) -> str:

@@ -22,7 +22,7 @@ class Entry(Value):
 class Ledger:
     def __init__(self, config_file: str) -> None:
         self.path = os.path.join(os.path.dirname(config_file), "agent-chorus-install.json")
-        self.harnesses: list[str] = []
+        self.shelves: dict[str, list[str]] = {}  # each installed harness's skill folders
         self.entries: list[Entry] = []
         self.created: list[str] = []  # files and folders, to remove once they are empty again
         try:
@@ -42,11 +42,11 @@ class Ledger:
             path = os.path.dirname(path)
 
     def save(self) -> None:
-        if not (self.harnesses or self.entries):
+        if not (self.shelves or self.entries):
             remove(self.path)
             return
         settings = [{"harness": it.harness, "keys_found": it.keys_found, **vars(it.setting)} for it in self.entries]
-        stored = {"version": _VERSION, "harnesses": self.harnesses, "settings": settings, "created": self.created}
+        stored = {"version": _VERSION, "shelves": self.shelves, "settings": settings, "created": self.created}
         make_folders(os.path.dirname(self.path))
         replace_file(self.path, [json.dumps(stored, indent=2).encode() + b"\n"])
 
@@ -54,7 +54,8 @@ class Ledger:
         stored = json.loads(content)
         if stored["version"] != _VERSION:
             raise ValueError
-        self.harnesses, self.created = list(map(str, stored["harnesses"])), list(map(str, stored["created"]))
+        self.shelves = {name: list(map(str, folders)) for name, folders in dict(stored["shelves"]).items()}
+        self.created = list(map(str, stored["created"]))
         for it in stored["settings"]:
             keys = tuple(map(str, it["keys"]))
             setting = Setting(it["purpose"], str(it["file"]), it["syntax"], keys, it["value"], it["is_item"])

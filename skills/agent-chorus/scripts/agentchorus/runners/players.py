@@ -112,7 +112,9 @@ class Player:
         was_resumed = self._conversation is not None
         answer = self._ask_harness(preset, reading, task, check)
         if answer.failure and was_resumed:
-            self.stage.on_warning(f"{self.seat} starts a new conversation with every turn, as {answer.failure}")
+            self.stage.on_warning(
+                f"{self.seat} starts a new conversation, and is sent all the turns, as {answer.failure}"
+            )
             self._conversation = None
             return self._ask_harness(preset, reading, task, check)
         return answer

@@ -58,8 +58,10 @@ def removed(text: str, setting: Setting, keys_to_keep: int) -> str:
         expected = copy.deepcopy(document.data)
         items = _follow(expected, setting.keys)[0]
         index = _index(items, setting) or 0
-        del items[index]
+        item = items.pop(index)
         text = _checked(document.without_item(setting.keys, index), setting.syntax, expected)
+        if others := [hook for hook in _hooks(item) if _essence(hook) not in _essence(_hooks(setting.value))]:
+            text = added(text, setting.replace(value={**item, "hooks": others}))[0]
     else:
         text = _without_value(text, setting.syntax, setting.keys)
     for depth in range(len(setting.keys), keys_to_keep, -1):
@@ -110,11 +112,21 @@ def _follow(data: Any, keys: Keys) -> tuple[Any, Keys]:
 
 
 def _index(items: object, setting: Setting) -> int | None:
-    essences = [_essence(item) for item in items] if isinstance(items, list) else []
-    return essences.index(_essence(setting.value)) if _essence(setting.value) in essences else None
+    """A group of hooks is still ours after its owner has put another hook in it."""
+    ours = _essence(_hooks(setting.value))
+    for index, item in enumerate(items if isinstance(items, list) else []):
+        has_ours = ours and all(hook in _essence(_hooks(item)) for hook in ours)
+        if has_ours or _essence(item) == _essence(setting.value):
+            return index
+    return None
 
 
-def _essence(value: object) -> object:
+def _hooks(group: object) -> list[object]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    return hooks if isinstance(hooks, list) else []
+
+
+def _essence(value: object) -> Any:
     """What a hook or a server runs. It is still the same setting after its owner has tuned a timeout."""
     if isinstance(value, list):
         return [_essence(item) for item in value]
