@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import stat
 
 import pytest
@@ -173,6 +174,7 @@ def test_the_address_is_for_the_commands_that_can_use_it(world, bridge, talk):
 
 
 @pytest.mark.parametrize("credentials", [{}, PAIR], ids=["open", "gated"])
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_a_whole_discussion_runs_with_curl_as_the_docs_show_it(world, laptop, launch, credentials):
     page = (PROJECT / "docs/bridge.md").read_text(encoding="utf-8")
     recipe = re.search(r"## With curl.*?```sh\n(.*?)```", page, re.DOTALL)[1]
