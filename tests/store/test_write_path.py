@@ -75,7 +75,9 @@ def test_a_supersession_killed_between_its_two_writes_is_completed_by_the_same_c
 def test_of_six_racing_sends_one_wins_and_no_other_change_is_lost(talk):
     with talk.path.open("ab") as file:  # a long write keeps the window for a lost update wide open
         file.write(b"padding\n" * 200_000)
-    senders = [talk.spawn("send", "--agent", 2, "--message", f"Racer {number}.") for number in range(6)]
+    senders = [
+        talk.spawn("send", "--agent", 2, "--next-agent", 1, "--message", f"Racer {number}.") for number in range(6)
+    ]
     others = [("join", "--agent", 1, "--model", "m"), ("invite",), ("steer", "--message", "Remark.")]
     for arguments, running in [(arguments, talk.spawn(*arguments)) for arguments in others]:
         if "locked by another writer" in running.finish(None).err:  # on a very busy machine
