@@ -55,6 +55,7 @@ def test_look_alikes_and_files_not_said_to_exist_accuse_nobody(prose):
         ("Add a guard to `src/a.py`, which currently crashes.", ["src/a.py"]),
         ("## Next steps\n- Fix the existing typo in `docs/api.md`.", ["docs/api.md"]),
         ("I would add src/new.py. The retry in src/a.py never backs off.", ["src/a.py"]),
+        ("See src/org.example/a.py:3, not src/send.py/close.py.", ["src/org.example/a.py:3"]),
         ("I added a new test in tests/test_a.py.", ["tests/test_a.py"]),
         ("We should add a check at src/a.py:12.", ["src/a.py:12"]),
         ("The write path in src/a.py is not safe.", ["src/a.py"]),

@@ -49,8 +49,9 @@ def parse_place(text: str, *, any_name: bool = False) -> Place | None:
 def is_surely_a_file(place: Place) -> bool:
     *folders, name = place.path.split("/")
     extension = name.rpartition(".")[2] if "." in name else ""
-    # A dot in a folder's name makes a host (`github.com/a/b.py`) or a choice (`send.py/close.py`).
-    if _NOT_A_FILE.search(place.path) or any(re.search(r"\w\.[a-z]{2}", folder) for folder in folders):
+    is_host = folders and re.search(r"\w\.[a-z]{2}", folders[0])  # as in `github.com/a/b.py`
+    is_choice = any(re.search(rf"\w\.(?:{_SOURCE.pattern}|{_WRITTEN.pattern})$", folder) for folder in folders)
+    if _NOT_A_FILE.search(place.path) or is_host or is_choice:  # a choice is `src/send.py/close.py`
         return False
     if _SOURCE.fullmatch(extension):
         return True
