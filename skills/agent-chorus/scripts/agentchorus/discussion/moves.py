@@ -175,7 +175,8 @@ def _out_of_turn_advice(giving: Turn, draft: Draft) -> str:
         is_repeat = giving.record.kind == draft.kind and (draft.text or "") in giving.body
         if is_repeat:
             return f"Do not send again: turn {giving.number} is already yours. Wait for the answer with `watch`."
-        return f"This text was not written: turn {giving.number} is already yours. `watch`, then send it."
+        unanswered = f"turn {giving.number} is already yours, and awaits its answer"
+        return f"This text was not written: {unanswered}. Repeat the command when `watch` gives you the turn."
     return "Nothing was written. Wait for your turn with `watch`."
 
 
