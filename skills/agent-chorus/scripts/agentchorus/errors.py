@@ -52,3 +52,9 @@ class Refusal(Exception):
 
     def as_json(self) -> dict[str, object]:
         return {"error": self.kind, "message": self.cause, "remedy": self.remedy, **self.details}
+
+
+def io_refusal(error: OSError) -> Refusal:
+    """For a failure that no operation has explained better."""
+    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
+    return Refusal("io", cause, "Check the path, its permissions and the disk, then try again.")

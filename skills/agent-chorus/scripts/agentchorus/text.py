@@ -100,6 +100,11 @@ def quote(text: str) -> str:
     return "\n".join(f"> {line}" for line in visible(text).splitlines())
 
 
+def fence_for(code: str, at_least: int) -> str:
+    """Backticks that nothing in `code` can close."""
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 

@@ -17,7 +17,7 @@ from ..errors import Refusal
 from ..protocol.builtin import BUILTIN
 from ..relay.context import Context
 from ..relay.local import LocalRelay
-from ..relay.observing import state_of, verdict_for
+from ..relay.observing import decision_for, state_of, verdict_for
 from ..relay.results import Receipt, Verdict
 from ..relay.starting import start
 from ..relay.waiting import changes
@@ -216,7 +216,7 @@ class Routes:
         header, seat = receipt.state.header, receipt.turn.author
         return {
             "receipt": wire.receipt(receipt),
-            "decision": "closed" if header.closed else "take-turn" if header.next == seat else "wait",
+            "decision": decision_for(header, seat),
             "status": header.status,
             "next_invitation": invitation(header, receipt.next) if receipt.next in header.others(seat) else None,
             "lease_expires_at": self._expiry(lease),

@@ -5,23 +5,22 @@ With CF_ACCESS_CLIENT_ID and CF_ACCESS_CLIENT_SECRET set, every request must car
 
 from __future__ import annotations
 
-import argparse
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 from ..bridge.gate import credentials_from
 from ..bridge.server import Server, Settings
 from ..bridge.tunnel import Tunnel
-from ..relay.context import context_for
 from .call import Call
+from .connect import context_of
 from .console import DONE
-from .options import Parser, discussion_id, positive_seconds, whole_number
+from .options import Parser, discussion_id, port, positive_seconds
 
 
 def declare(parser: Parser) -> None:
     usual = Settings()
     parser.add_argument("--host", default=usual.host, help=f"the address to listen on (default {usual.host})")
-    parser.add_argument("--port", type=_port, default=usual.port, help=f"0 picks a free one (default {usual.port})")
+    parser.add_argument("--port", type=port, default=usual.port, help=f"0 picks a free one (default {usual.port})")
     parser.add_argument(
         "--id", type=discussion_id, action="append", help="serve only this discussion, and start none; repeatable"
     )
@@ -54,19 +53,14 @@ def run(call: Call) -> int:
         args.insecure_allow_unauthenticated,
         tuple(dict.fromkeys(args.id or ())),
     )
-    context = context_for(call.places(), call.env, args.stale_after)
+    context = context_of(call)
     call.end_on_signals()
-    with suppress(KeyboardInterrupt), Server(context, settings, call.console.warn) as server:
-        if not settings.tunnel:
-            _announce(call, settings, server.url, context.places.store, None)
-            server.serve(lambda: None)
-        else:
-            with ExitStack() as cleanup:
-                tunnel = Tunnel(cleanup, server.local_url, call.env)
-                public = tunnel.address()
-                server.names.add(public.removeprefix("https://"))
-                _announce(call, settings, server.url, context.places.store, public)
-                server.serve(tunnel.check)
+    with suppress(KeyboardInterrupt), Server(context, settings, call.console.warn) as server, ExitStack() as cleanup:
+        tunnel = Tunnel(cleanup, server.local_url, call.env) if settings.tunnel else None
+        if public := tunnel.address() if tunnel else None:
+            server.names.add(public.removeprefix("https://"))
+        _announce(call, settings, server.url, context.places.store, public)
+        server.serve(tunnel.check if tunnel else lambda: None)
     return DONE
 
 
@@ -86,9 +80,3 @@ def _banner(settings: Settings, url: str, store: str, public: str | None) -> Ite
         yield f"Authentication: off; {who} can read and write what it serves"
     only = ", ".join(f"#{served}" for served in settings.only)
     yield f"Serving: only {only}" if only else f"Serving: every discussion in {store}"
-
-
-def _port(value: str) -> int:
-    if whole_number(value) > 65535:
-        raise argparse.ArgumentTypeError(f"{value!r} is not a port from 0 to 65535")
-    return int(value)

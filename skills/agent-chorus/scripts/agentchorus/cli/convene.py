@@ -27,7 +27,7 @@ from ..runners.convene import Ending, Reporter, convene
 from ..runners.players import Player, Program
 from ..text import one_line, quote
 from ..views.data import reading_data
-from ..views.lines import link_lines, state_line
+from ..views.lines import TELEMETRY_NOTICE, link_lines, state_line
 from .call import Call
 from .connect import context_of, local_relay
 from .console import DONE, INTERRUPTED, TIMED_OUT
@@ -159,7 +159,7 @@ def _opening_lines(call: Call, relay: LocalRelay, players: Sequence[Player]) -> 
         role = f" as {state.protocol.roles[player.seat]}" if state.protocol else ""
         yield f"SEAT: {player.seat}{role}: {one_line(given)}"
     if relay.context.telemetry:
-        yield "TELEMETRY: on; counts and times are kept in the store, and no text"
+        yield TELEMETRY_NOTICE
     yield state_line(state.header)
 
 

@@ -7,7 +7,7 @@ import os
 import sys
 
 from .. import __version__
-from ..errors import Interruption, Refusal
+from ..errors import Interruption, Refusal, io_refusal
 from .call import Call
 from .commands import MENU
 from .console import DONE, INTERRUPTED, REFUSED, Console
@@ -34,8 +34,7 @@ def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
     except Refusal as refusal:
         return console.refuse(refusal)
     except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
-        return console.refuse(Refusal("io", cause, "Check the path, its permissions and the disk, then try again."))
+        return console.refuse(io_refusal(error))
     except KeyboardInterrupt as interruption:
         message = f"interrupted. {interruption}".strip()
         console.note(f"agent-chorus: {message}")

@@ -90,6 +90,12 @@ def positive_number(value: str) -> int:
     return int(value)
 
 
+def port(value: str) -> int:
+    if whole_number(value) > 65535:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a port from 0 to 65535")
+    return int(value)
+
+
 def seconds(value: str) -> float:
     try:
         if 0 <= float(value) < 1e9:

@@ -6,6 +6,7 @@ from ..discussion.moves import Draft
 from ..errors import Interruption, Refusal
 from ..relay.results import Verdict
 from ..views.data import verdict_data
+from ..views.lines import sent_notice
 from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
@@ -48,7 +49,7 @@ def _send_and_wait(call: Call, relay: Relay, draft: Draft) -> int:
     # Armed first, so that a peer who answers at once already sees this seat listening.
     with relay.arm(draft.seat) as watch:
         receipt = post(call, relay, draft)
-        sent = f"turn {receipt.turn.number} was sent; do not send it again"
+        sent = sent_notice(receipt)
         try:
             data = announce(call, receipt, is_final=False)
             verdict = wait(call, watch)

@@ -11,7 +11,7 @@ from ..discussion.seats import identity
 from ..relay.results import Started
 from ..relay.starting import start
 from ..views.data import state_data
-from ..views.lines import link_lines, move_lines
+from ..views.lines import TELEMETRY_NOTICE, link_lines, move_lines
 from .binding import bind_seat
 from .call import Call
 from .connect import context_of
@@ -74,7 +74,7 @@ def run(call: Call) -> int:
     bind_seat(call, context.places.replace(store=started.store), header.id, header.agents[0])
     invitations = [invitation(header, seat) for seat in header.agents[1:]]
     data = {**state_data(started.state), "invitations": invitations, "warnings": list(started.warnings)}
-    notice = ["TELEMETRY: on; counts and times are kept in the store, and no text"] if context.telemetry else []
+    notice = [TELEMETRY_NOTICE] if context.telemetry else []
     call.console.result({**data, "telemetry": context.telemetry}, [*_created_lines(started), *notice, *invitations])
     return DONE
 

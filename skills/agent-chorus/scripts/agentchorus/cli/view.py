@@ -5,20 +5,19 @@ Whoever has the printed address can read them, so keep it to yourself. It is new
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 
 from ..views.web.server import Viewer
 from .call import Call
 from .connect import context_of, local_relay
 from .console import DONE
-from .options import Parser, add_id, whole_number
+from .options import Parser, add_id, port
 
 
 def declare(parser: Parser) -> None:
     add_id(parser, required=False)
     parser.add_argument("--all", action="store_true", help="list every repository's discussions, in every store")
-    parser.add_argument("--port", type=_port, default=0, help="on 127.0.0.1 (default: any free one)")
+    parser.add_argument("--port", type=port, default=0, help="on 127.0.0.1 (default: any free one)")
 
 
 def run(call: Call) -> int:
@@ -31,9 +30,3 @@ def run(call: Call) -> int:
         if not call.console.lost:  # without its address, nobody could ever reach it
             viewer.serve_forever()
     return DONE
-
-
-def _port(value: str) -> int:
-    if whole_number(value) > 65535:
-        raise argparse.ArgumentTypeError(f"{value!r} is not a port, from 0 to 65535")
-    return int(value)

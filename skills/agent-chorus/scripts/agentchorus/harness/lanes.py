@@ -23,7 +23,7 @@ def find_lane(env: Mapping[str, str], cwd: str, store: str | None = None) -> tup
         store_folder = places.resolve(env, cwd, None, store).store
     except Refusal:  # for the commands that need a store to report
         return None
-    if not os.path.exists(f"{store_folder}/runtime/lanes/{tree.top.replace('/', '%')[-60:]}"):  # see `Team.mark`
+    if not os.path.exists(places.lane_marker(store_folder, tree.top)):
         return None
     from ..team.waiting import lane_at
 

@@ -20,7 +20,16 @@ from ..relay.results import Receipt, Verdict
 from ..relay.starting import start
 from ..relay.waiting import LocalWatch
 from ..text import clean
-from ..views.lines import decision_lines, join_lines, move_lines, receipt_lines, state_line, status_lines
+from ..views.lines import (
+    TELEMETRY_NOTICE,
+    decision_lines,
+    join_lines,
+    move_lines,
+    receipt_lines,
+    sent_notice,
+    state_line,
+    status_lines,
+)
 from ..views.turns import DEFAULT_MAX_CHARS, page
 from .callers import caller
 from .tools import Request, longest_wait
@@ -53,7 +62,7 @@ class Discussions:
         if header.next == "agent1":
             yield from move_lines(state)
         if context.telemetry:
-            yield "TELEMETRY: on; counts and times are kept in the store, and no text"
+            yield TELEMETRY_NOTICE
         yield from _warning_lines([*started.warnings, *self._bind(request, self._relay(header.id), "agent1")])
         yield from (invitation(header, seat) for seat in header.agents[1:])
 
@@ -84,7 +93,7 @@ class Discussions:
             return
         watch = self._arm(request)  # first, so that a peer who answers at once already sees this seat listening
         receipt = self._post(request, draft)
-        sent = f"turn {receipt.turn.number} was sent; do not send it again"
+        sent = sent_notice(receipt)
         try:
             verdict = _wait(request, watch)
         except Refusal as refusal:

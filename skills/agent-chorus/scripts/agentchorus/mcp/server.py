@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, BinaryIO, Optional
 
 from .. import __version__
-from ..errors import Refusal
+from ..errors import Refusal, io_refusal
 from .tools import Request, Tool
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # newest first
@@ -187,8 +187,7 @@ def _run(tool: Tool, params: Message, interrupt: int, after_reply: ExitStack) ->
     except Refusal as refusal:
         return _refused(refusal)
     except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
-        return _refused(Refusal("io", cause, "Check the path, its permissions and the disk, then try again."))
+        return _refused(io_refusal(error))
 
 
 def _refused(refusal: Refusal) -> Message:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..discussion.header import Header
 from ..discussion.standing import standing_of
 from ..discussion.transcript import Transcript
 from ..discussion.unread import giving_turn, unread
@@ -29,9 +30,12 @@ def state_of(context: Context, location: Location, transcript: Transcript) -> St
 
 
 def verdict_for(context: Context, location: Location, transcript: Transcript, seat: str) -> Verdict:
-    header = transcript.header
-    decision: Decision = "closed" if header.closed else "take-turn" if header.next == seat else "wait"
-    return Verdict(state_of(context, location, transcript), seat, decision, unread(transcript, seat))
+    state = state_of(context, location, transcript)
+    return Verdict(state, seat, decision_for(state.header, seat), unread(transcript, seat))
+
+
+def decision_for(header: Header, seat: str) -> Decision:
+    return "closed" if header.closed else "take-turn" if header.next == seat else "wait"
 
 
 def doorbells(context: Context, location: Location, state: State, seats: Iterable[str]) -> tuple[Doorbell, ...]:

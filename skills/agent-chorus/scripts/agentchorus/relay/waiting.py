@@ -34,7 +34,7 @@ def changes(
     deadline = float("inf") if timeout is None else time.monotonic() + timeout
     known = None
     while True:
-        current = _fingerprint(location.path)
+        current = fingerprint(location.path)
         if current is None or current != known:
             known = current
             yield transcripts.load(location)
@@ -83,7 +83,7 @@ class LocalWatch:
         self._presence.close()
 
 
-def _fingerprint(path: str) -> tuple[int, ...] | None:
+def fingerprint(path: str) -> tuple[int, ...] | None:
     try:
         status = os.stat(path)
     except OSError:

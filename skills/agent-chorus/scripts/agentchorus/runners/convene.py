@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
@@ -15,6 +14,7 @@ from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..relay.receipts import receipt_for
 from ..relay.results import Reading
+from ..relay.waiting import fingerprint
 from ..store import transcripts
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..value import Value
@@ -109,10 +109,7 @@ class _Chair:
 
     def _catch_up(self) -> Sequence[Turn]:
         """Report the turns that have landed, and give them. Cheap enough to call while a program runs."""
-        current = None
-        with suppress(OSError):  # reading it will say what is wrong
-            status = os.stat(self._relay.location.path)
-            current = (status.st_ino, status.st_size, status.st_mtime_ns)
+        current = fingerprint(self._relay.location.path)
         if current and current == self._known:
             return ()
         reading = self._relay.read(after=self._header.turn)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
 # Linux sandboxes answer EROFS, macOS ones EPERM, and plain permissions EACCES.
-_DENIED = (errno.EROFS, errno.EPERM, errno.EACCES)
+DENIED = (errno.EROFS, errno.EPERM, errno.EACCES)
 
 
 def make_folders(path: str) -> None:
@@ -95,7 +95,7 @@ def remove(path: str) -> bool:
 
 def write_refusal(error: OSError, folder: str) -> Refusal:
     """Explain a failed write under `folder`, which is what a sandbox would have to be granted."""
-    if error.errno not in _DENIED:
+    if error.errno not in DENIED:
         return Refusal(
             "io",
             f"cannot write {error.filename or folder}: {error.strerror}; nothing was sent",

@@ -73,6 +73,11 @@ def default_store(checkout: str) -> str:
     return os.path.realpath(os.path.join(os.path.dirname(checkout), DEFAULT_STORE_NAME))
 
 
+def lane_marker(store: str, worktree: str) -> str:
+    """A hint that spares the hook and the MCP server loading `team` in other worktrees. It may be stale."""
+    return f"{store}/runtime/lanes/{worktree.replace('/', '%')[-60:]}"
+
+
 def check_store(store: str, repository: WorkTree | None) -> None:
     for top in (repository.top, repository.checkout) if repository else ():
         if is_within(store, top):

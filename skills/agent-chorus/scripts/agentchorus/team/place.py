@@ -9,7 +9,7 @@ import time
 from ..errors import Refusal
 from ..store import locks, repositories
 from ..store.files import list_folder, make_folders, write_refusal
-from ..store.places import Places, WorkTree, find_work_tree, resolve
+from ..store.places import Places, WorkTree, find_work_tree, lane_marker, resolve
 from ..value import Value
 
 TYPE_CHECKING = False
@@ -50,11 +50,10 @@ class Team(Value):
             raise write_refusal(error, self.places.store) from None
 
     def mark(self, worktree: str) -> None:
-        """A hint that spares the hook and the MCP server loading this package in other worktrees. It may be stale."""
-        folder = f"{self.places.store}/runtime/lanes"
+        marker = lane_marker(self.places.store, worktree)
         try:
-            make_folders(folder)
-            locks.create(f"{folder}/{worktree.replace('/', '%')[-60:]}")
+            make_folders(os.path.dirname(marker))
+            locks.create(marker)
         except OSError as error:
             raise write_refusal(error, self.places.store) from None
 

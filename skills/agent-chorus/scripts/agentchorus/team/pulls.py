@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 
 from .. import git
 from ..errors import Refusal
-from ..text import one_line
+from ..text import fence_for, one_line
 from . import attribution, forge, holdings, lanes, settings, trial, worktrees
 from .keys import overlap
 from .ledger import read
@@ -139,5 +138,5 @@ def _sections(work: Candidate, gate: Result | None) -> Iterator[str]:
 
 def _fenced(text: str) -> str:
     """Inside a fence, a peer's words close no issue and mention nobody."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = fence_for(text, 3)
     return f"{fence}text\n{text}\n{fence}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import sqlite3
 import stat
@@ -10,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
 from ..errors import Refusal
-from ..store.files import PRIVATE_FILE, make_folders
+from ..store.files import DENIED, PRIVATE_FILE, make_folders
 
 Row = dict[str, object]
 
@@ -117,7 +116,7 @@ def _transaction(store: str, patience: float) -> Iterator[sqlite3.Connection]:
         with suppress(FileExistsError):
             os.close(os.open(path_in(store), os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE_FILE))
     except OSError as error:
-        denied = error.errno in (errno.EROFS, errno.EPERM, errno.EACCES)
+        denied = error.errno in DENIED
         raise _refusal(path_in(store), "readonly store" if denied else str(error.strerror)) from None
     with _connected(path_in(store), patience) as database:
         database.execute("BEGIN IMMEDIATE")

@@ -12,6 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+TELEMETRY_NOTICE = "TELEMETRY: on; counts and times are kept in the store, and no text"
+
 _LIMIT_NOTICE_TURNS = 3
 
 
@@ -105,6 +107,11 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
             yield f"PEER-TURNS: {seat} " + (f"last wrote turn {last}" if last else "has never written a turn")
         yield from _peer_doorbell_lines(receipt.doorbells, state)
         yield from limit_lines(state.header)
+
+
+def sent_notice(receipt: Receipt) -> str:
+    """For whatever goes wrong with the wait that follows a send."""
+    return f"turn {receipt.turn.number} was sent; do not send it again"
 
 
 def limit_lines(header: Header) -> Iterator[str]:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
+from ...text import fence_for
 from . import spans
 from .blocks import Block, Code, Heading, Items, Paragraph, Quote, Table, parse
 
@@ -46,7 +47,7 @@ def _block(block: Block) -> list[str]:
         words = _inline(block.text).replace("\n", " ").strip()
         return [f"**{words}**"] if words else []
     if isinstance(block, Code):
-        fence = _fence("\n".join(block.lines), 3)
+        fence = fence_for("\n".join(block.lines), 3)
         return [fence + block.language, *block.lines, fence]
     if isinstance(block, Quote):
         return list(_prefixed(_blocks(block.blocks), "> ", "> "))
@@ -95,9 +96,5 @@ def _inline(text: str, in_cell: bool = False) -> str:
 def _code(code: str, in_cell: bool) -> str:
     if in_cell and "\\|" in code:  # renderers disagree on whether the bar in `\\|` ends a cell
         return f" {plain(code)} "
-    fence, padding = _fence(code, 1), " " if "`" in code else ""
+    fence, padding = fence_for(code, 1), " " if "`" in code else ""
     return fence + padding + (code.replace("|", "\\|") if in_cell else code) + padding + fence
-
-
-def _fence(code: str, at_least: int) -> str:
-    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", code))])
