@@ -5,6 +5,7 @@ Connections are never reused, so a proxy and the bridge cannot disagree about wh
 
 from __future__ import annotations
 
+import io
 import re
 import socket
 import traceback
@@ -37,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
         self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._reader = TimedReader(self.connection, self.server.limits.head_seconds, _MAX_HEAD_BYTES)
         self.rfile.close()
-        self.rfile = self._reader.makefile("rb")
+        self.rfile = io.BufferedReader(self._reader)
         self._was_read = False
         self.command, self.requestline, self.request_version = "", "", self.default_request_version
 

@@ -33,7 +33,3 @@ class TimedReader(io.RawIOBase):
         received = self._connection.recv_into(buffer)
         self._room -= received
         return received
-
-    def makefile(self, _mode: str) -> io.BufferedReader:
-        """As a socket's, which is all that `http.client` asks of one to read a reply."""
-        return io.BufferedReader(self)

@@ -8,7 +8,7 @@ import json
 import os
 
 from ..errors import Refusal
-from ..harness.hook import read_stop, send_back, sources_for
+from ..harness.hook import read_stop, seats_for, send_back
 from ..text import one_line
 from .call import Call
 from .console import DONE, Console
@@ -38,14 +38,14 @@ def run(call: Call) -> int:
     reason = ""
     try:
         stop = read_stop(_event(), call.cwd)
-        sources = sources_for(stop, call.env)
+        seats = seats_for(stop, call.env)
         if not call.args.wake:
-            reason = send_back(stop, sources, call.env, report)
-        elif sources:
+            reason = send_back(stop, seats, call.env, report)
+        elif seats:
             from ..harness.waking import wake
 
             call.end_on_signals()
-            if text := wake(stop, sources, call.env, report):
+            if text := wake(stop, seats, call.env, report):
                 console.note(text)
                 return _WAKE
     except Exception as fault:

@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
 
-    from .nudges import Nudge, Source
+    from .nudges import Nudge, Seat
 
 
 class Stop(Value):
@@ -41,21 +41,19 @@ def read_stop(event: bytes, cwd: str) -> Stop:
     return Stop(session, os.path.join(cwd, str(given.get("cwd") or "")), tuple(map(str, commands)))
 
 
-def sources_for(stop: Stop, env: Mapping[str, str]) -> list[Source]:
+def seats_for(stop: Stop, env: Mapping[str, str]) -> list[Seat]:
     found = [] if env.get(DRIVEN_VARIABLE) else find_notes(stop.session, env, stop.cwd)
     if not found:
         return []
-    from .nudges import sources_in
+    from .nudges import seats_in
 
-    return [source for notes in found for source in sources_in(notes)]
+    return [seat for notes in found for seat in seats_in(notes)]
 
 
-def send_back(
-    stop: Stop, sources: Sequence[Source], env: Mapping[str, str], on_fault: Callable[[Exception], None]
-) -> str:
+def send_back(stop: Stop, seats: Sequence[Seat], env: Mapping[str, str], on_fault: Callable[[Exception], None]) -> str:
     """The reason why the agent should go on; empty if it may stop. Each occasion is given once."""
-    due = due_now(sources, on_fault)
-    reasons = [nudge.text for source, nudge in due if source.notes.claim(f"{nudge.key}.sent")]
+    due = due_now(seats, on_fault)
+    reasons = [nudge.text for seat, nudge in due if seat.notes.claim(f"{nudge.key}.sent")]
     try:
         reasons.append("" if env.get(DRIVEN_VARIABLE) else reminder(stop.session, env, stop.cwd))
     except (Refusal, OSError) as fault:
@@ -63,12 +61,12 @@ def send_back(
     return "\n".join(filter(None, reasons))
 
 
-def due_now(sources: Sequence[Source], on_fault: Callable[[Exception], None]) -> list[tuple[Source, Nudge]]:
+def due_now(seats: Sequence[Seat], on_fault: Callable[[Exception], None]) -> list[tuple[Seat, Nudge]]:
     due = []
-    for source in sources:
+    for seat in seats:
         try:
-            if nudge := source.due():
-                due.append((source, nudge))
+            if nudge := seat.due():
+                due.append((seat, nudge))
         except (Refusal, OSError) as fault:  # one damaged discussion must not deafen the agent's other seats
             on_fault(fault)
     return due

@@ -1,11 +1,10 @@
-"""Reasons to keep an agent from stopping, or to wake it. A new kind is a `Source`, listed in `sources_in`."""
+"""Reasons to keep an agent from stopping, or to wake it."""
 
 from __future__ import annotations
 
 import re
 import time
 from collections.abc import Iterator
-from typing import Protocol
 
 from ..discussion.header import Header
 from ..discussion.seats import seat_number
@@ -25,26 +24,7 @@ class Nudge(Value):
     text: str  # may arrive as the user's own words, so it holds no subject and nothing that a peer wrote
 
 
-class Source(Protocol):
-    @property
-    def notes(self) -> Notes: ...
-
-    @property
-    def harness(self) -> str: ...
-
-    def is_held(self) -> bool:
-        """Whether it is still this session's."""
-
-    def is_awaited_by(self, command: str) -> bool:
-        """Whether this shell command of the agent's own will end when a nudge falls due."""
-
-    def due(self) -> Nudge | None: ...
-
-    def listen(self, interrupt: int) -> Iterator[Nudge]:
-        """Each nudge as it falls due, until no more can or the descriptor `interrupt` is readable."""
-
-
-def sources_in(notes: Notes) -> list[Source]:
+def seats_in(notes: Notes) -> list[Seat]:
     return [Seat(notes, binding) for binding in bindings_in(notes)]
 
 
@@ -55,9 +35,11 @@ class Seat:
         self.notes, self.harness, self._binding = notes, binding.harness, binding
 
     def is_held(self) -> bool:
+        """Whether it is still this session's."""
         return self.notes.has(self._binding.name)
 
     def is_awaited_by(self, command: str) -> bool:
+        """Whether this shell command of the agent's own will end when a nudge falls due."""
         line = command.partition("\n")[0]  # a heredoc follows
         words = line.split()
         is_ours = self._binding.id in words and re.search(r"agent[_-]chorus", line)
@@ -67,6 +49,7 @@ class Seat:
         return self._nudge(transcripts.load(self._relay().location).header)
 
     def listen(self, interrupt: int) -> Iterator[Nudge]:
+        """Each nudge as it falls due, until no more can or the descriptor `interrupt` is readable."""
         relay = self._relay()
         while True:
             with relay.arm(self._binding.seat) as watch:

@@ -14,64 +14,62 @@ from ..errors import Refusal
 from ..store.doorbell import BACKSTOP_SECONDS
 from .hook import Stop, due_now
 from .notes import WAKER
-from .nudges import Nudge, Source
+from .nudges import Nudge, Seat
 
 _SEND_BACK_GRACE_SECONDS = 3.0
 _QUEUE_SECONDS = 60.0
 
 
 def wake(
-    stop: Stop, sources: Sequence[Source], env: Mapping[str, str], on_fault: Callable[[Exception], None]
+    stop: Stop, seats: Sequence[Seat], env: Mapping[str, str], on_fault: Callable[[Exception], None]
 ) -> str | None:
     """Gives the text to show, if the agent is to be woken by this process's exit."""
     # Headless, Claude Code would not exit until this does.
     is_headless = env.get("CLAUDE_CODE_SESSION_ATTENDED") == "0" or env.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
     wakeable = ("codex",) if is_headless else ("codex", "claude")
-    waker = _Waker([source for source in sources if source.harness in wakeable], stop.background, on_fault)
+    waker = _Waker([seat for seat in seats if seat.harness in wakeable], stop.background, on_fault)
     if not (found := waker.wait()):
         return None
-    source, nudge = found
-    if source.harness == "claude":
+    seat, nudge = found
+    if seat.harness == "claude":
         return nudge.text
     try:
         _queue_for_codex(stop.session, nudge.text, env)
     except Refusal:
-        source.notes.forget(f"{nudge.key}.woken")
+        seat.notes.forget(f"{nudge.key}.woken")
         raise
     return None
 
 
 class _Waker:
-    def __init__(
-        self, sources: Sequence[Source], background: Sequence[str], on_fault: Callable[[Exception], None]
-    ) -> None:
+    def __init__(self, seats: Sequence[Seat], background: Sequence[str], on_fault: Callable[[Exception], None]) -> None:
         self._on_fault, self._harness_pid, self._token = on_fault, os.getppid(), os.urandom(8).hex().encode()
-        self._all_notes = {source.notes for source in sources}
+        self._all_notes = {seat.notes for seat in seats}
         for notes in self._all_notes:
             notes.write(WAKER, self._token)
-        self._sources = [source for source in sources if not any(map(source.is_awaited_by, background))]
+        self._seats = [seat for seat in seats if not any(map(seat.is_awaited_by, background))]
 
-    def wait(self) -> tuple[Source, Nudge] | None:
+    def wait(self) -> tuple[Seat, Nudge] | None:
         """Until a nudge is this process's to deliver, nothing is left to wait for, or another has taken over."""
         self._yield_to_send_back()
-        while self._sources and self._is_needed():
-            with _listening(self._sources, self._on_fault) as heard:
+        while self._seats and self._is_needed():
+            with _listening(self._seats, self._on_fault) as heard:
                 ended = None
-                while ended is None and self._is_needed() and all(source.is_held() for source in self._sources):
+                while ended is None and self._is_needed() and all(seat.is_held() for seat in self._seats):
                     with suppress(queue.Empty):
-                        source, nudge = heard.get(timeout=BACKSTOP_SECONDS)
+                        seat, nudge = heard.get(timeout=BACKSTOP_SECONDS)
                         if nudge is None:
-                            ended = source
-                        elif self._claim(source, nudge):
-                            return source, nudge
-            self._sources = [source for source in self._sources if source is not ended and source.is_held()]
+                            ended = seat
+                        elif self._claim(seat, nudge):
+                            return seat, nudge
+            self._seats = [seat for seat in self._seats if seat is not ended and seat.is_held()]
         return None
 
     def _yield_to_send_back(self) -> None:
         """What is due already belongs to the hook that started beside this one, unless that has just missed it."""
         deadline = time.monotonic() + _SEND_BACK_GRACE_SECONDS
-        for source, nudge in due_now(self._sources, lambda _fault: None):  # listening will report any
-            while not source.notes.has(f"{nudge.key}.sent") and time.monotonic() < deadline:
+        for seat, nudge in due_now(self._seats, lambda _fault: None):  # listening will report any
+            while not seat.notes.has(f"{nudge.key}.sent") and time.monotonic() < deadline:
                 time.sleep(0.02)
 
     def _is_needed(self) -> bool:
@@ -79,28 +77,28 @@ class _Waker:
         is_newest = all(notes.read(WAKER) == self._token for notes in self._all_notes)
         return is_newest and os.getppid() == self._harness_pid
 
-    def _claim(self, source: Source, nudge: Nudge) -> bool:
-        is_wanted = self._is_needed() and source.is_held() and not source.notes.has(f"{nudge.key}.sent")
-        return is_wanted and source.notes.claim(f"{nudge.key}.woken")
+    def _claim(self, seat: Seat, nudge: Nudge) -> bool:
+        is_wanted = self._is_needed() and seat.is_held() and not seat.notes.has(f"{nudge.key}.sent")
+        return is_wanted and seat.notes.claim(f"{nudge.key}.woken")
 
 
 @contextmanager
 def _listening(
-    sources: Sequence[Source], on_fault: Callable[[Exception], None]
-) -> Iterator[queue.SimpleQueue[tuple[Source, Nudge | None]]]:
-    """Each source's nudges, and None when it has ended."""
-    heard: queue.SimpleQueue[tuple[Source, Nudge | None]] = queue.SimpleQueue()
+    seats: Sequence[Seat], on_fault: Callable[[Exception], None]
+) -> Iterator[queue.SimpleQueue[tuple[Seat, Nudge | None]]]:
+    """Each seat's nudges, and None when it has ended."""
+    heard: queue.SimpleQueue[tuple[Seat, Nudge | None]] = queue.SimpleQueue()
     interrupt, trigger = os.pipe()
 
-    def listen(source: Source) -> None:
+    def listen(seat: Seat) -> None:
         try:
-            for nudge in source.listen(interrupt):
-                heard.put((source, nudge))
+            for nudge in seat.listen(interrupt):
+                heard.put((seat, nudge))
         except Exception as fault:
             on_fault(fault)
-        heard.put((source, None))
+        heard.put((seat, None))
 
-    threads = [threading.Thread(target=listen, args=(source,), daemon=True) for source in sources]
+    threads = [threading.Thread(target=listen, args=(seat,), daemon=True) for seat in seats]
     try:
         for thread in threads:
             thread.start()

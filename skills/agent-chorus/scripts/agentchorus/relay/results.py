@@ -77,5 +77,4 @@ class Receipt(Value):
 class Started(Value):
     state: State
     store: str
-    superseded_path: str | None = None
     warnings: tuple[str, ...] = ()

@@ -54,7 +54,7 @@ def _supersede(context: Context, opening: Opening, old: Location) -> Started:
     [(location, written)] = successors
     state = state_of(context, location, written.transcript)
     losses = tuple(_not_inherited(closed.transcript.header, state.header))
-    return Started(state, location.store, old.path, opening.warnings + losses + written.warnings + closed.warnings)
+    return Started(state, location.store, opening.warnings + losses + written.warnings + closed.warnings)
 
 
 def _not_inherited(old: Header, new: Header) -> Iterator[str]:
