@@ -5,13 +5,12 @@ from __future__ import annotations
 from ..discussion import steering
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
-from ..store import presence, transcripts
+from ..store import presence
 from ..store.catalog import Location
 from ..store.files import write_refusal
 from ..text import clean
 from .context import Context
-from .observing import sightings
-from .receipts import receipt_for
+from .receipts import receipt_for, update_and_look
 from .results import Receipt
 
 TYPE_CHECKING = False
@@ -44,14 +43,7 @@ def _operate(context: Context, location: Location, command: str, change: Callabl
     if context.is_driven:
         cause = f"`{command}` is the operator's, and this is a turn command under `drive`"
         raise Refusal("forbidden", cause, "Ask for it in your turn instead.")
-    seen = {}
-
-    def look_and_change(transcript: Transcript) -> Transcript:
-        changed = change(transcript)
-        seen.update(sightings(location, changed.header.agents))
-        return changed
-
-    written = transcripts.update(location, look_and_change)
+    written, seen = update_and_look(location, change)
     if context.telemetry:
         from . import measuring
 

@@ -7,8 +7,7 @@ from ..discussion.transcript import Transcript
 from ..store import transcripts
 from ..store.catalog import Location
 from .context import Context
-from .observing import sightings
-from .receipts import receipt_for
+from .receipts import receipt_for, update_and_look
 from .results import Receipt
 
 
@@ -17,16 +16,15 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
     # Git is slow, so it runs before the lock is taken; and a retry must get its receipt whatever git says by now.
     if draft.check_clean and not (draft.key and replayed_turn(transcripts.load(location), draft)):
         draft = draft.replace(git=_verified_git(context, location))
-    number, replayed, seen = 0, False, {}
+    number, replayed = 0, False
 
     def change(transcript: Transcript) -> Transcript:
-        nonlocal number, replayed, seen
-        seen = sightings(location, transcript.header.others(draft.seat))
+        nonlocal number, replayed
         earlier = replayed_turn(transcript, draft)
         number, replayed = earlier or transcript.header.turn + 1, earlier is not None
         return transcript if replayed else play(transcript, draft, context.now())
 
-    written = transcripts.update(location, change)
+    written, seen = update_and_look(location, change)
     if context.telemetry and not replayed:
         from . import measuring
 

@@ -6,15 +6,34 @@ from ..discussion.citations import line_citations
 from ..discussion.transcript import Transcript, Turn
 from ..store.catalog import Location
 from ..store.presence import Sighting
+from ..store.transcripts import Written, update
 from .context import Context
 from .observing import doorbells_as_seen, sightings, state_of
 from .results import Receipt
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def update_and_look(
+    location: Location, change: Callable[[Transcript], Transcript]
+) -> tuple[Written, dict[str, Sighting]]:
+    """Also gives who was listening just before the write. Afterwards, the watch that it woke has probably exited."""
+    seen = {}
+
+    def change_and_look(transcript: Transcript) -> Transcript:
+        changed = change(transcript)
+        seen.update(sightings(location, changed.header.agents))
+        return changed
+
+    return update(location, change_and_look), seen
 
 
 def receipt_for(
     context: Context, location: Location, transcript: Transcript, number: int, seen: dict[str, Sighting] | None = None
 ) -> Receipt:
-    """`seen` is who was listening just before the write. By now, the watch that it woke has probably exited."""
+    """`seen` is from `update_and_look`; without it, the doorbells are as they are now."""
     turn = transcript.turn(number)
     signals = []
     for following in transcript.turns(after=number):
@@ -32,7 +51,9 @@ def receipt_for(
         len(turn.body.encode()),
         len(line_citations(turn.body)),
         peer_turns,
-        doorbells_as_seen(context, state, sightings(location, others) if seen is None else seen),
+        doorbells_as_seen(
+            context, state, {seat: seen[seat] for seat in others} if seen else sightings(location, others)
+        ),
         _close_warnings(transcript, turn, peer_turns) if turn.record.kind == "close" else (),
     )
 
