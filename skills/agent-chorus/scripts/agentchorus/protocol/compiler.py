@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from ..errors import Refusal
 from ..text import count
 from ..value import Value
@@ -44,6 +46,7 @@ def check(text: str, *, strict: bool = False) -> Report:
     return Report(problems, tuple(problem for problem in found if problem.kind in WARNINGS), strict, flow)
 
 
+@functools.lru_cache(maxsize=32)  # one move needs it more than once, and many discussions share a protocol
 def load_table(text: str) -> Table:
     """The table of a text that was accepted earlier. Every turn runs this, so it leaves out projection."""
     flow, found, _ = _check_plainly(text)
