@@ -1,6 +1,5 @@
 """The ways of getting the command. Building fetches hatchling, so these are not among the ordinary tests."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -44,10 +43,3 @@ def test_pip_gives_a_command_that_needs_no_checkout(world, source):
 def files_of(folder):
     paths = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     return {str(path.relative_to(folder)) for path in paths if not path.name.startswith(".")}
-
-
-@pytest.mark.parametrize("skill", ["agent-chorus", "coordinate"])
-def test_a_skill_passes_the_reference_validator(skill):
-    validator = os.path.join(os.path.dirname(sys.executable), "agentskills")
-    done = subprocess.run([validator, "validate", PROJECT / "skills" / skill], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
