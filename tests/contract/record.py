@@ -1,0 +1,37 @@
+"""Pin a release: `python tests/contract/record.py CHECKOUT` writes tests/contract/releases/VERSION/ by running it."""
+
+import shutil
+import sys
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from contract.release import HERE, Product
+from contract.scenarios import SCENARIOS, observe
+from support import World
+
+
+@contextmanager
+def scratch(checkout):
+    with tempfile.TemporaryDirectory() as folder, closing(World(folder)) as world:
+        yield Product(world, checkout)
+
+
+def record(checkout):
+    with scratch(checkout) as product:
+        release = HERE / "releases" / product.world.run("--version", "--json").json["version"]
+    release.mkdir(parents=True, exist_ok=True)
+    for name in SCENARIOS:
+        with scratch(checkout) as product:
+            observe(name, product).write(release / f"{name}.txt")
+    print(f"Recorded {release}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as copy:  # so that no byte-code is written into the checkout
+        shutil.copytree(Path(sys.argv[1], "skills"), Path(copy, "skills"))
+        record(copy)
