@@ -10,10 +10,10 @@ from support import SCRIPT, SKILL
 PACKAGE = SKILL / "scripts" / "agentchorus"
 LAYERS = [
     {"discussion", "protocol", "text", "errors", "value", "timestamps", "__init__", "__version__"},
-    {"store", "telemetry", "git", "process"},
-    {"relay", "team"},
-    {"runners", "harness"},
-    {"cli", "mcp", "bridge", "views"},
+    {"store", "telemetry", "git", "process", "harnesses"},
+    {"relay", "team", "evidence"},
+    {"runners", "install", "hook"},
+    {"cli", "mcp", "bridge", "views", "web"},
 ]
 HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 PURE_MODULES = {

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from agentchorus.bridge.gate import Credentials
-from agentchorus.bridge.link import Link
+from agentchorus.bridge.http_client import Link
 from agentchorus.errors import Refusal
 from support import until
 

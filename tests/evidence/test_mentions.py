@@ -3,7 +3,7 @@
 import pytest
 
 from agentchorus.discussion.citations import line_citations
-from agentchorus.discussion.mentions import mentions
+from agentchorus.evidence.mentions import mentions
 
 
 def firm(text):

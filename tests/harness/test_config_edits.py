@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from agentchorus.harness.config.brackets import Uncertain
-from agentchorus.harness.config.settings import Setting, added, is_present, read, removed
+from agentchorus.install.config.brackets import Uncertain
+from agentchorus.install.config.settings import Setting, added, is_present, read, removed
 
 STORE = '/home/a "b"\\c/儲存 🎵'
 ROOTS = Setting("grant", "", "toml", ("sandbox_workspace_write", "writable_roots"), STORE, is_item=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentchorus.discussion import declared
+from agentchorus.discussion import protocol_moves
 from agentchorus.discussion.moves import Draft, play
 from agentchorus.discussion.opening import Plan, prepare
 from agentchorus.discussion.transcript import parse
@@ -55,7 +55,7 @@ def test_a_random_walk_is_never_refused_can_always_end_and_allows_no_other_move(
     for text in [*SHIPPED, *rng.sample(GENERATED, 8)]:
         table, transcript = load_table(text), opened(text)
         distance, wandering = steps_to_end(table), rng.randrange(8)
-        while moves := declared.standing(transcript).moves:
+        while moves := protocol_moves.standing(transcript).moves:
             due, legal = transcript.header.next, {move.label: move for move in moves}
             for label in table.messages.keys() - legal.keys():
                 assert not any(moved(transcript, due, label, payload) for payload in ("text", "nothing"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentchorus.harness.presets import PRESETS, Reply
+from agentchorus.harnesses.presets import PRESETS, Reply
 from support import CLOSE
 
 MARKS = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "mine", "CODEX_THREAD_ID": "mine", "GEMINI_CLI": "1"}

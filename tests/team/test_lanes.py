@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from agentchorus.runners.launcher import launch
 from agentchorus.team import health, issues, mail, membership, merging, policy, status
 from agentchorus.team.claims import claim
-from agentchorus.team.launch import launch
 from agentchorus.team.membership import join, restore
 from agentchorus.team.offers import accept, offer
 from agentchorus.team.reservations import reserve

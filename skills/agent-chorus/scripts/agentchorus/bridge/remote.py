@@ -17,8 +17,8 @@ from ..store.places import Places
 from . import replies
 from .denials import JOIN_AGAIN, Denial
 from .fields import Fields
+from .http_client import POLL_SECONDS, Link
 from .keyring import Keyring
-from .link import POLL_SECONDS, Link
 
 _MAX_JOINS = 2  # the bridge may be restarted between a join and the request that it was for
 _ROUTES = {"message": "send", "extension": "extend", "close": "close"}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..discussion.header import Header
+from ..discussion.protocol_state import Move, Standing
 from ..discussion.records import Record
 from ..discussion.seats import MAX_SEATS, Identity, seat_name
-from ..discussion.standing import Move, Standing
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Receipt, State
 from ..text import one_line

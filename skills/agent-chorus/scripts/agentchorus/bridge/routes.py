@@ -17,9 +17,9 @@ from ..errors import Refusal
 from ..protocol.builtin import BUILTIN
 from ..relay.context import Context
 from ..relay.local import LocalRelay
-from ..relay.observing import decision_for, state_of, verdict_for
 from ..relay.results import Receipt, Verdict
 from ..relay.starting import start
+from ..relay.state import decision_for, state_of, verdict_for
 from ..relay.waiting import changes
 from ..store import transcripts
 from ..text import clean
@@ -244,9 +244,9 @@ class Routes:
         if armed.stays:  # the wait that ends it will bring the turns
             verdict = verdict.replace(unread=())
         elif self._context.telemetry:
-            from ..relay import measuring
+            from ..relay import telemetry_hooks
 
-            measuring.watched(self._context, relay.location, verdict)
+            telemetry_hooks.watched(self._context, relay.location, verdict)
         return self._verdict(verdict, lease)
 
     def _verdict(self, verdict: Verdict, lease: Lease) -> Reply:

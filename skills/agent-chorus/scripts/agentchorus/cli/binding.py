@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ..harness.sessions import calling_session
+from ..hook.sessions import calling_session
 from ..store.places import Places
-from .call import Call
+from .invocation import Call
 
 
 def bind_seat(call: Call, places: Places, discussion_id: str, seat: str) -> None:
     """`places.store` is the store that holds the discussion."""
     if session := calling_session(call.env):
-        from ..harness.bindings import bind
+        from ..hook.bindings import bind
 
         if not bind(session, discussion_id, seat, places, call.env):
             call.console.warn(f"no hook will wake you for your turn: cannot write to {places.store}")

@@ -11,9 +11,9 @@ from contextlib import ExitStack, suppress
 from ..bridge.gate import credentials_from
 from ..bridge.server import Server, Settings
 from ..bridge.tunnel import Tunnel
-from .call import Call
 from .connect import context_of
 from .console import DONE
+from .invocation import Call
 from .options import Parser, discussion_id, port, positive_seconds
 
 

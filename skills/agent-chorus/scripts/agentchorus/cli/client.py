@@ -16,12 +16,12 @@ from collections.abc import Mapping, Sequence
 from ..bridge.denials import Denial
 from ..bridge.fields import SECRET_PATTERN, Fields
 from ..bridge.gate import credentials_from
-from ..bridge.link import Link
+from ..bridge.http_client import Link
 from ..errors import Refusal
 from ..text import clean
-from .call import Call
 from .connect import URL_VARIABLE
 from .console import DONE, INTERRUPTED, Console
+from .invocation import Call
 from .options import discussion_id, positive_seconds, seat, seconds, whole_number
 
 FAILED = 1

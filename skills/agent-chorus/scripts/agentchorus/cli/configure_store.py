@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..store.places import configure_store
-from .call import Call
 from .console import DONE
+from .invocation import Call
 from .options import Parser
 
 

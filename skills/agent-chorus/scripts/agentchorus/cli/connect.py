@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..relay.context import Context, context_for
 from ..relay.local import LocalRelay
-from .call import Call
+from .invocation import Call
 from .options import Parser, add_id, add_seat
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ def connect(call: Call, discussion_id: str | None = None) -> Relay:
     if url is None:
         return local_relay(call, discussion_id)
     from ..bridge.gate import credentials_from
-    from ..bridge.link import Link
+    from ..bridge.http_client import Link
     from ..bridge.remote import RemoteRelay
 
     call.end_on_signals()  # retries can take a while, and whoever ends them must learn what may have been written

@@ -20,7 +20,7 @@ from ..discussion.opening import DEFAULT_TURN_LIMIT
 from ..discussion.seats import NOBODY, seat_name
 from ..discussion.transcript import Turn
 from ..errors import Refusal
-from ..harness.presets import PRESETS
+from ..harnesses.presets import PRESETS
 from ..relay.local import LocalRelay
 from ..relay.starting import start
 from ..runners.convene import Ending, Reporter, convene
@@ -28,12 +28,12 @@ from ..runners.players import Player, Program
 from ..text import one_line, quote
 from ..views.data import reading_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, state_line
-from .call import Call
 from .connect import context_of, local_relay
 from .console import DONE, INTERRUPTED, TIMED_OUT
 from .drive import show_progress, stage_of
+from .invocation import Call
 from .options import Parser, discussion_id, seconds
-from .showing import command_line, number_word
+from .output import command_line, number_word
 from .start import add_plan, read_plan
 
 _SEAT_FORMS = f"A seat is {', '.join(PRESETS)}, one of those with :MODEL, or cmd:COMMAND."

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..harness.health import Finding
-from ..runners.checkup import examine
+from ..install.doctor import examine
+from ..install.health import Finding
 from ..text import count, one_line
-from .call import Call
 from .console import DONE, FAULTS_FOUND
+from .invocation import Call
 from .options import Parser
 
 

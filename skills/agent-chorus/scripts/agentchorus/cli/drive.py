@@ -13,17 +13,17 @@ from collections.abc import Sequence
 
 from ..discussion.seats import identity
 from ..errors import Refusal
-from ..harness.presets import PRESETS
+from ..harnesses.presets import PRESETS
 from ..runners.drive import Orders, Reporter, drive
 from ..runners.players import Player, Program, Stage
 from ..text import quote
 from ..views.data import state_data
 from ..views.lines import link_lines, state_line
-from .call import Call
 from .connect import URL_VARIABLE, add_discussion, connect
 from .console import DONE, TIMED_OUT
+from .invocation import Call
 from .options import Parser, add_identity, positive_number
-from .showing import shell_word
+from .output import shell_word
 from .watch import add_timing
 
 

@@ -9,14 +9,14 @@ import json
 import os
 
 from ..errors import Refusal
-from ..relay.accounts import Account, account_of
+from ..relay.report import Account, account_of
 from ..store.catalog import peek
 from ..views import documents
 from ..views.web.frame import Frame
 from ..views.web.pages import decision_page, discussion_page
-from .call import Call
 from .connect import local_relay
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_id
 
 _FORMATS_BY_ENDING = {".html": "html", ".htm": "html", ".json": "json"}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..discussion.moves import Draft
-from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_text
 from .posting import add_guards, add_route, announce, post
 

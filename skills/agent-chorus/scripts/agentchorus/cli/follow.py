@@ -15,9 +15,9 @@ from ..relay.waiting import changes
 from ..store.doorbell import Listener
 from ..views.data import reading_data
 from ..views.terminal import Coloured, Plain
-from .call import Call
 from .connect import local_relay
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_id, whole_number
 
 _STDOUT = 1

@@ -8,10 +8,10 @@ import json
 import os
 
 from ..errors import Refusal
-from ..harness.hook import read_stop, seats_for, send_back
+from ..hook.stop import read_stop, seats_for, send_back
 from ..text import one_line
-from .call import Call
 from .console import DONE, Console
+from .invocation import Call
 from .options import Parser
 
 TYPE_CHECKING = False
@@ -42,7 +42,7 @@ def run(call: Call) -> int:
         if not call.args.wake:
             reason = send_back(stop, seats, call.env, report)
         elif seats:
-            from ..harness.waking import wake
+            from ..hook.waking import wake
 
             call.end_on_signals()
             if text := wake(stop, seats, call.env, report):

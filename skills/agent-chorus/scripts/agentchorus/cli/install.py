@@ -6,10 +6,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..errors import Refusal
-from ..harness.install import Installer, Step
-from ..harness.layouts import TITLES
-from .call import Call
+from ..install.installer import Installer, Step
+from ..install.layouts import TITLES
 from .console import DONE, FAULTS_FOUND
+from .invocation import Call
 from .options import Parser
 
 

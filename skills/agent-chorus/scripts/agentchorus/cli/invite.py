@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..relay.operating import invite
-from .call import Call
 from .connect import local_relay
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_id, seat
 from .posting import announce
 

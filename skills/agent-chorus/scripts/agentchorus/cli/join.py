@@ -9,11 +9,11 @@ from ..relay.results import Joined
 from ..views.data import joined_data
 from ..views.lines import decision_lines, join_lines
 from .binding import bind_seat
-from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_identity
-from .showing import add_max_chars, turn_lines
+from .output import add_max_chars, turn_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

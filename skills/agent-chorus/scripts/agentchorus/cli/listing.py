@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..relay.listing import survey
 from ..views.listings import listing_data, listing_lines
-from .call import Call
 from .connect import context_of
 from .console import DONE
+from .invocation import Call
 from .options import Parser
 
 

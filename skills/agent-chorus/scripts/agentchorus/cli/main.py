@@ -8,9 +8,9 @@ import sys
 
 from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
-from .call import Call
 from .commands import MENU
 from .console import DONE, INTERRUPTED, REFUSED, Console
+from .invocation import Call
 from .menu import Menu
 from .options import LEADING_OPTIONS, Parser
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 import os
 import sys
 
-from ..harness.lanes import find_lane
+from ..hook.lanes import find_lane
 from ..mcp.discussions import Discussions
 from ..mcp.server import Server
 from ..mcp.table import INSTRUCTIONS, discussion_tools
-from .call import Call
 from .connect import context_of
 from .console import DONE
+from .invocation import Call
 from .options import Parser
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 
 from ..errors import Refusal
-from ..relay.keeping import MAX_NOTE_CHARS, Outcome, record_outcome, recorded_outcome
+from ..relay.telemetry_admin import MAX_NOTE_CHARS, Outcome, record_outcome, recorded_outcome
 from ..telemetry.events import RESULTS
-from .call import Call
 from .connect import local_relay
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_id, seat
 
 

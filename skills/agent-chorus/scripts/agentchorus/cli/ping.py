@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE
+from .invocation import Call
 from .options import Parser
 
 

@@ -7,7 +7,7 @@ from ..discussion.moves import Draft
 from ..relay.results import Receipt
 from ..views.data import receipt_data
 from ..views.lines import receipt_lines
-from .call import Call
+from .invocation import Call
 from .options import Parser, seat, whole_number
 
 TYPE_CHECKING = False

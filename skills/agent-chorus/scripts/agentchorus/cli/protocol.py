@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .call import Call
+    from .invocation import Call
     from .options import Parser
 
 MENU = Menu(

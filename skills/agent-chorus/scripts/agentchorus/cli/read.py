@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ..views.data import reading_data
 from ..views.lines import state_line
-from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE
+from .invocation import Call
 from .options import Parser, seat, whole_number
-from .showing import add_max_chars, turn_lines
+from .output import add_max_chars, turn_lines
 
 
 def declare(parser: Parser) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..relay.searching import search
 from ..views.listings import found_data, found_lines
-from .call import Call
 from .console import DONE
+from .invocation import Call
 from .options import Parser, whole_number
 
 

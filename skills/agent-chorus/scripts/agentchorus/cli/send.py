@@ -7,12 +7,12 @@ from ..errors import Interruption, Refusal
 from ..relay.results import Verdict
 from ..views.data import verdict_data
 from ..views.lines import sent_notice
-from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
+from .invocation import Call
 from .options import Parser, add_text
+from .output import add_max_chars, command_line, max_chars_flag, number_word
 from .posting import add_guards, add_route, announce, post
-from .showing import add_max_chars, command_line, max_chars_flag, number_word
 from .watch import add_timing, verdict_lines, wait, watch_command
 
 TYPE_CHECKING = False

@@ -13,9 +13,9 @@ from ..relay.starting import start
 from ..views.data import state_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, move_lines
 from .binding import bind_seat
-from .call import Call
 from .connect import context_of
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_identity, discussion_id, whole_number
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..views.lines import status_lines
-from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE
+from .invocation import Call
 from .options import Parser
 
 

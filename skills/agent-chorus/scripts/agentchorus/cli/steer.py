@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..discussion.steering import Steering
 from ..relay.operating import steer
-from .call import Call
 from .connect import local_relay
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_id, add_text, seat, whole_number
 from .posting import announce
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..relay.verifying import Verification, verify
+from ..evidence.citations import Verification, verify
 from ..text import count, one_line
-from .call import Call
 from .connect import local_relay
 from .console import DONE, FAULTS_FOUND
+from .invocation import Call
 from .options import Parser, add_id
 
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import contextlib
 
-from ..views.web.server import Viewer
-from .call import Call
+from ..web.server import Viewer
 from .connect import context_of, local_relay
 from .console import DONE
+from .invocation import Call
 from .options import Parser, add_id, port
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from ..relay.results import Verdict
 from ..views.data import verdict_data
 from ..views.lines import decision_lines, state_line
-from .call import Call
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
+from .invocation import Call
 from .options import Parser, positive_seconds, seconds
-from .showing import add_max_chars, command_line, max_chars_flag, number_word, turn_lines
+from .output import add_max_chars, command_line, max_chars_flag, number_word, turn_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

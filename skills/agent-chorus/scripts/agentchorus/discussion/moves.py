@@ -84,9 +84,9 @@ def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     if draft.kind == "extension":
         played = _extend(transcript, draft, now)
     elif transcript.header.protocol:
-        from . import declared
+        from . import protocol_moves
 
-        played = declared.play(transcript, draft, now)
+        played = protocol_moves.play(transcript, draft, now)
     else:
         played = write_turn(transcript, draft, now, _route(transcript.header, draft), draft.required_text())
     if played.size() > MAX_TRANSCRIPT_BYTES:
@@ -140,10 +140,10 @@ def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:
     """The title, body and outcome of a last turn, which says how a declared protocol ended whoever writes it."""
     if not transcript.header.protocol:
         return "", body, ""
-    from . import declared
+    from . import protocol_moves
 
-    outcome, account = declared.ending(transcript)
-    return declared.OUTCOME_TITLE, f"{account}\n\n{declared.OUTCOME_END}\n\n{body}", outcome
+    outcome, account = protocol_moves.ending(transcript)
+    return protocol_moves.OUTCOME_TITLE, f"{account}\n\n{protocol_moves.OUTCOME_END}\n\n{body}", outcome
 
 
 def require_unchanged_route(header: Header, wanted: str | None) -> None:
@@ -219,9 +219,9 @@ def _close(transcript: Transcript, draft: Draft, now: str) -> Transcript:
         from .forms import CLOSE
 
         if transcript.header.protocol:
-            from . import declared
+            from . import protocol_moves
 
-            declared.require_end(transcript)
+            protocol_moves.require_end(transcript)
         CLOSE.check(draft.required_text())
     title, body, outcome = conclusion(transcript, draft.required_text())
     closing = transcript.with_fields({"STATUS": "Closed"})

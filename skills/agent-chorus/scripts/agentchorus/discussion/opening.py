@@ -58,7 +58,7 @@ def prepare(plan: Plan) -> Opening:
     seats, first, name, preamble = 2 if plan.agents is None else plan.agents, "agent2", "", _RULES
     warnings: tuple[str, ...] = ()
     if plan.protocol is not None:
-        from .declared import declare
+        from .protocol_moves import declare
 
         declared = declare(plan.protocol, plan.agents)
         name, seats, first, warnings = declared.name, declared.seats, declared.first, declared.warnings

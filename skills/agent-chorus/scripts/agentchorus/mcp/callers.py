@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from ..harness.sessions import Session, gemini_session, is_session_id
+from ..hook.sessions import Session, gemini_session, is_session_id
 from ..relay.context import DRIVEN_VARIABLE
 
 

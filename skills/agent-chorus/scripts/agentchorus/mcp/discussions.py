@@ -12,7 +12,7 @@ from ..discussion.opening import DEFAULT_TURN_LIMIT, Plan
 from ..discussion.seats import Identity, identity, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
-from ..harness.bindings import bind
+from ..hook.bindings import bind
 from ..relay import posting  # noqa: F401 (loaded now, not during the first hand-off)
 from ..relay.context import Context
 from ..relay.local import LocalRelay

@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from ..cli.team.lines import integration as integration_lines
-from ..cli.team.lines import issues as issue_lines
-from ..cli.team.lines import lanes as lane_lines
-from ..cli.team.lines import mail as mail_lines
-from ..cli.team.lines import plan as plan_lines
-from ..cli.team.lines import reports as report_lines
-from ..cli.team.lines import reservations as reservation_lines
-from ..cli.team.lines import status as status_lines
 from ..team import claims, decisions, issues, mail, offers, planning, policy, reports, reservations, retirement, status
 from ..team.lanes import PROVIDERS
 from ..team.place import Team
+from ..views.team import integration as integration_lines
+from ..views.team import issues as issue_lines
+from ..views.team import lanes as lane_lines
+from ..views.team import mail as mail_lines
+from ..views.team import plan as plan_lines
+from ..views.team import reports as report_lines
+from ..views.team import reservations as reservation_lines
+from ..views.team import status as status_lines
 from .lanes import PAGE, Lane
 from .table import DISCUSSION_ID, TIMEOUT
 from .tools import Tool, choice, flag, list_of, name_or_number, required, seconds, text, whole_number

@@ -6,11 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..cli.team.lines import issues as issue_lines
-from ..cli.team.lines import mail as mail_lines
 from ..store.places import find_work_tree
 from ..team import issues, waiting
 from ..team.place import Team
+from ..views.team import issues as issue_lines
+from ..views.team import mail as mail_lines
 from .tools import Parameter, Request, Tool, longest_wait, text
 
 if TYPE_CHECKING:

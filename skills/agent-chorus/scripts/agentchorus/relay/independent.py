@@ -19,8 +19,8 @@ def post_round(context: Context, location: Location, answers: Mapping[str, str])
     last = written.transcript.header.turn
     numbers = range(last - len(cleaned) + 1, last + 1)
     if context.telemetry:
-        from . import measuring
+        from . import telemetry_hooks
 
-        measuring.turn_written(context, location, written.transcript, numbers[0])
+        telemetry_hooks.turn_written(context, location, written.transcript, numbers[0])
     receipts = [receipt_for(context, location, written.transcript, number) for number in numbers]
     return [*receipts[:-1], receipts[-1].replace(warnings=written.warnings)]

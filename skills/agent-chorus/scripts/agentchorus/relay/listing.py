@@ -15,8 +15,8 @@ from ..text import one_line
 from ..timestamps import parse_time
 from ..value import Value
 from .context import Context
-from .observing import doorbells, state_of
 from .results import Status
+from .state import doorbells, state_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

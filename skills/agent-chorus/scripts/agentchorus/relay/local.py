@@ -9,8 +9,8 @@ from ..errors import Refusal
 from ..store import catalog, presence, transcripts
 from ..store.files import write_refusal
 from .context import Context
-from .observing import doorbells, state_of, verdict_for
 from .results import Joined, Reading, Receipt, Status
+from .state import doorbells, state_of, verdict_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,9 +58,9 @@ class LocalRelay:
         after = transcript.header.identity(seat)
         verdict = verdict_for(self.context, self.location, transcript, seat)
         if self.context.telemetry:
-            from . import measuring
+            from . import telemetry_hooks
 
-            measuring.joined(self.context, self.location, verdict)
+            telemetry_hooks.joined(self.context, self.location, verdict)
         bells = doorbells(self.context, self.location, verdict.state, transcript.header.others(seat))
         return Joined(verdict, bells, before if after.updated(before) != after else None, warnings)
 

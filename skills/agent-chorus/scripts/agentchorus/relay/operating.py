@@ -45,8 +45,8 @@ def _operate(context: Context, location: Location, command: str, change: Callabl
         raise Refusal("forbidden", cause, "Ask for it in your turn instead.")
     written, seen = update_and_look(location, change)
     if context.telemetry:
-        from . import measuring
+        from . import telemetry_hooks
 
-        measuring.turn_written(context, location, written.transcript, written.transcript.header.turn)
+        telemetry_hooks.turn_written(context, location, written.transcript, written.transcript.header.turn)
     receipt = receipt_for(context, location, written.transcript, written.transcript.header.turn, seen)
     return receipt.replace(warnings=written.warnings)

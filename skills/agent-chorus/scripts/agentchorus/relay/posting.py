@@ -26,9 +26,9 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
 
     written, seen = update_and_look(location, change)
     if context.telemetry and not replayed:
-        from . import measuring
+        from . import telemetry_hooks
 
-        measuring.turn_written(context, location, written.transcript, number)
+        telemetry_hooks.turn_written(context, location, written.transcript, number)
     receipt = receipt_for(context, location, written.transcript, number, seen)
     return receipt.replace(replayed=replayed, warnings=written.warnings)
 

@@ -8,8 +8,8 @@ from ..store.catalog import Location
 from ..store.presence import Sighting
 from ..store.transcripts import Written, update
 from .context import Context
-from .observing import doorbells_as_seen, sightings, state_of
 from .results import Receipt
+from .state import doorbells_as_seen, sightings, state_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

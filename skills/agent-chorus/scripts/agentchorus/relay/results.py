@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..discussion.header import Header
+from ..discussion.protocol_state import Standing
 from ..discussion.seats import Identity
-from ..discussion.standing import Standing
 from ..discussion.transcript import Turn
 from ..value import Value
 

@@ -16,8 +16,8 @@ from ..store.catalog import Location
 from ..store.files import sync_folder, write_refusal
 from ..store.transcripts import Written
 from .context import Context
-from .observing import state_of
 from .results import Started
+from .state import state_of
 
 _RANDOM_TRIES = 1000
 
@@ -48,9 +48,9 @@ def _supersede(context: Context, opening: Opening, old: Location) -> Started:
         cause = f"#{successors[0][0].id} was created, but #{old.id} is still open: {refusal.cause}"
         raise Refusal(refusal.kind, cause, f"{refusal.remedy}\nThe same command then completes the job.") from None
     if context.telemetry:
-        from . import measuring
+        from . import telemetry_hooks
 
-        measuring.turn_written(context, old, closed.transcript, closed.transcript.header.turn)
+        telemetry_hooks.turn_written(context, old, closed.transcript, closed.transcript.header.turn)
     [(location, written)] = successors
     state = state_of(context, location, written.transcript)
     losses = tuple(_not_inherited(closed.transcript.header, state.header))
@@ -105,9 +105,9 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
         raise write_refusal(error, places.store) from None
     catalog.remember_store(places)
     if context.telemetry:
-        from . import measuring
+        from . import telemetry_hooks
 
-        measuring.started(context, location, written.transcript)
+        telemetry_hooks.started(context, location, written.transcript)
     return location, written
 
 

@@ -12,8 +12,8 @@ from ..store.catalog import Location
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..store.presence import Presence
 from .context import Context
-from .observing import verdict_for
 from .results import Verdict
+from .state import verdict_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,9 +71,9 @@ class LocalWatch:
         if verdict.decision == "wait":
             verdict = verdict.replace(decision="timeout")
         if self._context.telemetry:
-            from . import measuring
+            from . import telemetry_hooks
 
-            measuring.watched(self._context, self._location, verdict)
+            telemetry_hooks.watched(self._context, self._location, verdict)
         return verdict
 
     def __enter__(self) -> LocalWatch:

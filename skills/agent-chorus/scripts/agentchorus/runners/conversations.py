@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..discussion.transcript import Turn
-from ..harness.presets import is_session
+from ..harnesses.presets import is_session
 from ..store.files import read_bytes, replace_file
 from ..value import Value
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..discussion.seats import Identity, identity, seat_number
-from ..harness.presets import Preset, Settings, is_session
+from ..harnesses.presets import Preset, Settings, is_session
 from ..process import cannot_run
 from ..relay.context import DRIVEN_VARIABLE
 from ..relay.interface import Relay, Watch

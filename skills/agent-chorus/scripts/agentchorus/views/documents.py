@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from ..discussion.captions import turn_remarks
 from ..discussion.records import describe_git
 from ..discussion.transcript import Turn
-from ..relay.accounts import Account
+from ..relay.report import Account
 from ..text import one_line
 from .data import state_data, turn_data
 from .markdown.to_markdown import plain, quoted

@@ -14,7 +14,7 @@ from ..timestamps import parse_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..relay.accounts import Account
+    from ..relay.report import Account
 
 SEAT_COLOURS = 6
 SECTION_TITLES = {

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ...team.ledger import Result
-    from ..call import Call
+    from ..invocation import Call
 
 _PAGE = 20
 

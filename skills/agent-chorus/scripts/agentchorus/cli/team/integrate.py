@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ...team import merging, pulls
-from ..call import Call
+from ...views.team import integration as lines
+from ..invocation import Call
 from ..options import Parser
 from .common import add_key, answer, team_of
-from .lines import integration as lines
 
 
 def declare_pr(parser: Parser) -> None:

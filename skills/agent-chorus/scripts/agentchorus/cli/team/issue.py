@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ...team import claims, issues, offers
 from ...team.lanes import PROVIDERS
-from ..call import Call
+from ...views.team import issues as lines
+from ..invocation import Call
 from ..options import Parser, add_text, discussion_id
 from .common import add_full, add_key, answer, number, team_of
-from .lines import issues as lines
 
 
 def _declare_write(parser: Parser) -> None:

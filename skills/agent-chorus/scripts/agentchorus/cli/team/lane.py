@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 
-from ...team import launch, membership, retirement
+from ...runners import launcher
+from ...team import membership, retirement
 from ...team.lanes import PROVIDERS
-from ..call import Call
+from ...views.team import lanes as lines
+from ..invocation import Call
 from ..options import Parser
 from .common import add_key, add_optional, answer, team_of
-from .lines import lanes as lines
 
 
 def declare_launch(parser: Parser) -> None:
@@ -23,7 +24,7 @@ def declare_launch(parser: Parser) -> None:
 
 def run_launch(call: Call) -> int:
     args, command = call.args, call.args.command or []
-    result = launch.launch(
+    result = launcher.launch(
         team_of(call),
         name=args.name,
         env=call.env,

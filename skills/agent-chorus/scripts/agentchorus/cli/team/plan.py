@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ...team import planning
-from ..call import Call
+from ...views.team import plan as lines
+from ..invocation import Call
 from ..options import Parser, positive_number
 from .common import add_full, add_limit, add_optional, answer, limit_of, team_of
-from .lines import plan as lines
 
 
 def declare_match(parser: Parser) -> None:

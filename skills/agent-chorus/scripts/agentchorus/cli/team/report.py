@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ...errors import Refusal
 from ...team import reports
-from ..call import Call
+from ...views.team import reports as lines
+from ..invocation import Call
 from ..options import Parser, add_text, whole_number
 from .common import add_full, add_key, add_optional, answer, number, team_of
-from .lines import reports as lines
 
 _USAGE = """%(prog)s --state STATE --summary TEXT [--issue N] [--remaining TEXT]... [--evidence TEXT]
        %(prog)s show ID [--full]

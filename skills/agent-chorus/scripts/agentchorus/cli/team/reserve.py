@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ...team import reservations
-from ..call import Call
+from ...views.team import reservations as lines
+from ..invocation import Call
 from ..options import Parser
 from .common import add_key, add_optional, answer, number, team_of
-from .lines import reservations as lines
 
 
 def declare_reserve(parser: Parser) -> None:

@@ -7,11 +7,11 @@ import shlex
 from ...errors import Refusal
 from ...team import attribution, policy
 from ...team.settings import POLICIES
-from ..call import Call
+from ...views.team import integration as lines
 from ..console import DONE
+from ..invocation import Call
 from ..options import Parser
 from .common import add_key, add_optional, answer, team_of
-from .lines import integration as lines
 
 
 def declare_gate(parser: Parser) -> None:

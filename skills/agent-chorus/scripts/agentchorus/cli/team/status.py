@@ -9,13 +9,13 @@ from ...errors import Refusal
 from ...team import status
 from ...team.lanes import PROVIDERS
 from ...text import count
+from ...views.team import status as lines
 from ..console import DONE
 from .common import answer, team_of
-from .lines import status as lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..call import Call
+    from ..invocation import Call
     from ..options import Parser
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"

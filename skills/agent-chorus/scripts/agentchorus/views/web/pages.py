@@ -9,13 +9,13 @@ from ...discussion.captions import turn_remarks
 from ...discussion.seats import NOBODY
 from ...discussion.transcript import Turn
 from ...errors import Refusal
-from ...relay.accounts import Account
 from ...relay.listing import Entry, Listing
+from ...relay.report import Account
 from ...text import count, one_line
 from ..markdown.to_html import to_html
 from ..phrases import SECTION_TITLES, describe_move, describe_seat, ending, facts, liveness, standing, verification
 from .frame import Page, seat_class, tag, time_tag
-from .lanes import lanes
+from .timeline import lanes
 
 _COLUMN_CHARS = 400  # a consensus whose sections are this short is set in columns
 

@@ -16,7 +16,7 @@ from ..telemetry import events, index, log
 from ..telemetry.leaks import Search
 from ..text import clean_line, one_line
 from ..value import Value
-from . import measuring
+from . import telemetry_hooks
 from .context import Context
 
 MAX_NOTE_CHARS = 200
@@ -143,7 +143,7 @@ def record_outcome(context: Context, location: Location, given: Outcome) -> Outc
     index.record_outcome(location.store, location.id, given.result, note, agents, context.now())
     if context.telemetry:
         fields = {"result": given.result, "note_bytes": len((note or "").encode()), "agents_json": agents}
-        measuring.record(context, location, "outcome_recorded", fields)
+        telemetry_hooks.record(context, location, "outcome_recorded", fields)
     return Outcome(given.result, note, models)
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ....text import count, duration, one_line
+from ...text import count, duration, one_line
 from . import numbers, some
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 _NO_LANES = "No lanes. Start one with `team run NAME`, or with `team join NAME` in a linked worktree."

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from ..store.places import is_within
 from ..text import UTF16_MARKS
-from .places import is_within
 
 _NOT_SEARCHED = (".git", "node_modules", "__pycache__")
 # These mark a virtual environment and a cache, whose files would lend their names to citations of our own.

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ....team.holdings import explain
-from ....text import count, one_line
+from ...team.holdings import explain
+from ...text import count, one_line
 from . import some
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 def reserved(result: Result) -> Iterator[str]:

@@ -25,6 +25,6 @@ class Standing(Value):
 def standing_of(transcript: Transcript) -> Standing | None:
     if not transcript.header.protocol:
         return None
-    from . import declared
+    from . import protocol_moves
 
-    return declared.standing(transcript)
+    return protocol_moves.standing(transcript)

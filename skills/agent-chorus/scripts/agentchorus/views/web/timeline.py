@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from ...discussion.seats import OPERATOR
 from ...discussion.transcript import Turn
-from ...relay.accounts import Account
+from ...relay.report import Account
 from ...timestamps import parse_time
 from ..phrases import lapse, liveness, sitter
 from .frame import seat_class, tag, time_tag

@@ -5,13 +5,13 @@ A peer's words are quoted on every line, or stand in quotation marks on one, so 
 
 from __future__ import annotations
 
-from ....text import one_line, quote
+from ...text import one_line, quote
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 def inline(text: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..discussion.header import Header
-from ..discussion.standing import standing_of
+from ..discussion.protocol_state import standing_of
 from ..discussion.transcript import Transcript
 from ..discussion.unread import giving_turn, unread
 from ..store import presence

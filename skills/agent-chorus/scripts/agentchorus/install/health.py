@@ -10,13 +10,13 @@ from contextlib import suppress
 from typing import Any
 
 from ..errors import Refusal
+from ..hook.notes import usual_store
 from ..store import places
 from ..value import Value
 from . import skills
 from .config import files, settings
 from .config.brackets import Uncertain
 from .layouts import SKILL, Layout, lasting_python, layouts
-from .notes import usual_store
 
 
 class Finding(Value):

@@ -10,9 +10,9 @@ from ..text import one_line, quote, visible
 from ..value import Value
 from .header import Damage
 from .moves import Draft, write_turn
+from .protocol_state import Move, Standing
 from .records import Record
 from .seats import administrative_stamp, seat_name
-from .standing import Move, Standing
 from .transcript import Transcript, Turn
 
 OUTCOME_TITLE = "## Protocol Outcome — Recorded by the Helper"

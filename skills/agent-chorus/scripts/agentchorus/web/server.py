@@ -18,13 +18,13 @@ from collections import Counter
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
-from ...errors import Refusal
-from ...relay.accounts import account_of
-from ...relay.context import Context
-from ...relay.listing import locations, survey
-from ...store import catalog
-from .frame import Frame, Page
-from .pages import discussion_page, list_page, refusal_page
+from ..errors import Refusal
+from ..relay.context import Context
+from ..relay.listing import locations, survey
+from ..relay.report import account_of
+from ..store import catalog
+from ..views.web.frame import Frame, Page
+from ..views.web.pages import discussion_page, list_page, refusal_page
 
 LOOPBACK = "127.0.0.1"
 

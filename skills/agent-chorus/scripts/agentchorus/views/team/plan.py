@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ....text import one_line
+from ...text import one_line
 from . import inline, numbers, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 _MOST_MATCHES = 10

@@ -12,16 +12,17 @@ from contextlib import ExitStack, suppress
 from ..errors import Refusal
 from ..store import locks
 from ..store.files import make_folders
+from ..team import deadlines, lanes, membership, retirement
+from ..team.ledger import read, write
+from ..team.place import TOKEN_VARIABLE, Team, new_token
+from ..team.requests import Request
 from ..value import Value
-from . import deadlines, harnesses, lanes, membership, retirement
-from .ledger import read, write
-from .place import TOKEN_VARIABLE, Team, new_token
-from .requests import Request
+from . import lane_flags
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
-    from .requests import Change
+    from ..team.ledger import Ledger, Result
+    from ..team.requests import Change
 
 
 class _Program(Value):
@@ -57,7 +58,7 @@ def launch(
         child_env = {variable: value for variable, value in env.items() if variable != "AGENT2AGENT_ROOT"}
         if program.provider and program.profile:
             make_folders(program.profile)
-            child_env[harnesses.PROFILE_VARIABLES[program.provider]] = program.profile
+            child_env[lane_flags.PROFILE_VARIABLES[program.provider]] = program.profile
         on_start(opened)
         status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout)
     result = {**opened, "exit_status": status}
@@ -88,7 +89,7 @@ def _program(
     if credentials is not None:
         if provider is None:
             raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
-        profile = harnesses.profile_folder(ledger.team, provider, credentials, env)
+        profile = lane_flags.profile_folder(ledger.team, provider, credentials, env)
     return _Program(words, provider, is_harness, profile)
 
 
@@ -127,8 +128,8 @@ def _equip(
     if not (program.is_harness and program.provider):
         return program.words
     if program.provider == "gemini":
-        held.enter_context(harnesses.gemini_settings(worktree, own, warn))
-    return harnesses.command_line(program.provider, program.words, harnesses.granted_folders(team, worktree), own)
+        held.enter_context(lane_flags.gemini_settings(worktree, own, warn))
+    return lane_flags.command_line(program.provider, program.words, lane_flags.granted_folders(team, worktree), own)
 
 
 def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None) -> int:

@@ -20,8 +20,6 @@ from ..discussion.coherence import contradiction, misrouting
 from ..discussion.header import Damage
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
-from ..harness import health
-from ..harness.health import Finding
 from ..relay.context import context_for
 from ..relay.listing import Unreadable, gather, locations, status_of
 from ..store.catalog import Location
@@ -30,6 +28,8 @@ from ..team import health as team_health
 from ..team.place import locate
 from ..text import count, one_line
 from ..value import Value
+from . import health
+from .health import Finding
 
 _OLDEST_PYTHON = (3, 9)
 _INSTALLERS = {

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 
 from ..errors import Refusal
 from ..store.doorbell import BACKSTOP_SECONDS
-from .hook import Stop, due_now
 from .notes import WAKER
 from .nudges import Nudge, Seat
+from .stop import Stop, due_now
 
 _SEND_BACK_GRACE_SECONDS = 3.0
 _QUEUE_SECONDS = 60.0

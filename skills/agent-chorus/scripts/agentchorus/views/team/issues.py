@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....text import count, one_line, quote
+from ...text import count, one_line, quote
 from . import inline, numbers, quoted, some
 from .reservations import freed
 
@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 def listing(result: Result) -> Iterator[str]:

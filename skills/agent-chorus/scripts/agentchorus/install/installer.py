@@ -16,7 +16,7 @@ from .config import files, settings
 from .config.brackets import Uncertain
 from .config.settings import Setting
 from .layouts import SKILL, TITLES, Layout, lasting_python, layouts
-from .ledger import Entry, Ledger
+from .manifest import Entry, Ledger
 
 PURPOSES = {"grant": "the store's grant", "hook": "the hook", "mcp": "the MCP server"}
 

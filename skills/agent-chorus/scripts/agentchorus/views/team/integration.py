@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....text import count, one_line, quote
+from ...text import count, one_line, quote
 from . import numbers, some
 from .reports import reported
 from .reservations import freed
@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 def previewed(result: Result) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....text import one_line
+from ...text import one_line
 from . import numbers
 from .reservations import freed
 
@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 def lane(result: Result) -> Iterator[str]:

@@ -16,7 +16,7 @@ from .. import git
 from ..errors import Refusal
 from ..store.files import make_folders, read_bytes, remove, replace_file
 from ..store.places import SCRIPT, absolute
-from .place import Team
+from ..team.place import Team
 
 SERVER = "agent-chorus"
 PROFILE_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME", "gemini": "GEMINI_CLI_HOME"}

@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ....team.ledger import Result
+    from ...team.ledger import Result
 
 
 def reported(result: Result) -> Iterator[str]:

@@ -7,17 +7,17 @@ import re
 from collections.abc import Iterable, Iterator
 
 from .. import git
-from ..discussion.mentions import Mention, mentions
-from ..discussion.pathnames import Place
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
+from ..relay.context import Context
 from ..store import metadata, repositories, transcripts
 from ..store.catalog import Location
-from ..store.checkouts import Checkouts
 from ..store.places import Places, find_work_tree, is_within
 from ..text import count
 from ..value import Value
-from .context import Context
+from .checkouts import Checkouts
+from .mentions import Mention, mentions
+from .pathnames import Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,9 +76,9 @@ def verify(context: Context, location: Location) -> Verification:
     authors = tuple(dict.fromkeys((*transcript.header.agents, *transcript.authors)))
     verification = Verification(tops, authors, tuple(citations.values()))
     if context.telemetry:
-        from . import measuring
+        from ..relay import telemetry_hooks
 
-        measuring.record(context, location, "citations_verified", verification.totals())
+        telemetry_hooks.record(context, location, "citations_verified", verification.totals())
     return verification
 
 

@@ -7,7 +7,7 @@ import sys
 from ..discussion.seats import seat_number
 from ..store.places import SCRIPT
 from ..views.turns import DEFAULT_MAX_CHARS, page
-from .call import Call
+from .invocation import Call
 from .options import Parser, positive_number
 
 TYPE_CHECKING = False
