@@ -3,13 +3,13 @@ import textwrap
 import pytest
 
 from agentchorus.discussion.invitations import check_subject, invitation, parse_invitation
-from agentchorus.discussion.opening import Plan, prepare
+from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.errors import Refusal
 from support import PACKET
 
 
 def header(subject="Which lock?", **plan):
-    return prepare(Plan(subject, PACKET, **plan)).transcript("123456", "now").header
+    return prepare(StartRequest(subject, PACKET, **plan)).transcript("123456", "now").header
 
 
 def curly(line):

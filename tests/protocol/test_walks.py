@@ -8,7 +8,7 @@ import pytest
 
 from agentchorus.discussion import protocol_moves
 from agentchorus.discussion.moves import Draft, play
-from agentchorus.discussion.opening import Plan, prepare
+from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
 from agentchorus.protocol.builtin import BUILTIN
@@ -23,7 +23,7 @@ EXAMPLES = {"nothing": None, "list": "[]", "record": '{"path": "a.py", "content"
 
 
 def opened(protocol):
-    return prepare(Plan("Subject", PACKET, protocol=protocol, turn_limit=0)).transcript("123456", NOW)
+    return prepare(StartRequest("Subject", PACKET, protocol=protocol, turn_limit=0)).transcript("123456", NOW)
 
 
 def attempt(transcript, draft):

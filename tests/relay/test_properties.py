@@ -10,7 +10,7 @@ from agentchorus import text
 from agentchorus.discussion import forms, moves, steering
 from agentchorus.discussion.invitations import invitation, parse_invitation
 from agentchorus.discussion.moves import Draft
-from agentchorus.discussion.opening import Plan, prepare
+from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.discussion.seats import identity
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.transcript import parse
@@ -52,7 +52,7 @@ PIECES = [
 
 
 def opened(**plan):
-    return prepare(Plan("Subject", PACKET, **plan)).transcript("123456", NOW)
+    return prepare(StartRequest("Subject", PACKET, **plan)).transcript("123456", NOW)
 
 
 def stored(transcript):
@@ -186,7 +186,7 @@ def test_any_sequence_of_commands_agrees_with_a_model_of_the_rules(world):
     outcomes = set()
     for _ in range(16):
         model = Model(rng.randint(2, 4), rng.choice([0, 6, 50]))
-        started = start(context, Plan("Subject", PACKET, model.seats, turn_limit=model.limit))
+        started = start(context, StartRequest("Subject", PACKET, model.seats, turn_limit=model.limit))
         relay = LocalRelay.find(context, started.state.header.id)
         for _ in range(45):
             expected, run = random_step(rng, model, relay)
@@ -237,7 +237,7 @@ def test_a_mutated_transcript_is_refused_or_reads_and_advances(protocol):
 def test_mutated_packets_closes_and_invitations_give_a_result_or_a_refusal():
     rng, results = random.Random(5), {"accepted": 0, "refused": 0}
     readers = {
-        PACKET: lambda given: prepare(Plan("Subject", given)),
+        PACKET: lambda given: prepare(StartRequest("Subject", given)),
         CLOSE: lambda given: forms.CLOSE.check(text.clean(given, "it")),
         invitation(opened().header, "agent2"): parse_invitation,
     }

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from .. import __version__
 from ..discussion.invitations import invitation
 from ..discussion.moves import Draft
-from ..discussion.opening import DEFAULT_TURN_LIMIT, Plan
+from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import Identity, identity, seat_number
 from ..discussion.unread import unread
 from ..errors import Refusal
@@ -276,11 +276,11 @@ class Routes:
         return [f"{summary}; the bridge's log has the cause"] if warnings else []
 
 
-def _plan(fields: Fields) -> Plan:
+def _plan(fields: Fields) -> StartRequest:
     protocol = fields.get("protocol", str)
     if protocol is not None:  # a built-in one's name, or the text: never a file on this machine
         protocol = BUILTIN.get(protocol) or clean(protocol, "the protocol")
-    return Plan(
+    return StartRequest(
         fields.need("subject", str),
         fields.need("packet", str),
         fields.get("agents", int),

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ..hook.sessions import calling_session
 from ..store.places import Places
-from .invocation import Call
+from .invocation import Invocation
 
 
-def bind_seat(call: Call, places: Places, discussion_id: str, seat: str) -> None:
+def bind_seat(call: Invocation, places: Places, discussion_id: str, seat: str) -> None:
     """`places.store` is the store that holds the discussion."""
     if session := calling_session(call.env):
         from ..hook.bindings import bind

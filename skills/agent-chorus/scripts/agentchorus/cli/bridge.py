@@ -13,7 +13,7 @@ from ..bridge.server import Server, Settings
 from ..bridge.tunnel import Tunnel
 from .connect import context_of
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, discussion_id, port, positive_seconds
 
 
@@ -41,7 +41,7 @@ def declare(parser: Parser) -> None:
     )
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     settings = Settings(
         args.host,
@@ -64,7 +64,7 @@ def run(call: Call) -> int:
     return DONE
 
 
-def _announce(call: Call, settings: Settings, url: str, store: str, public: str | None) -> None:
+def _announce(call: Invocation, settings: Settings, url: str, store: str, public: str | None) -> None:
     data = {"url": url, "tunnel": public, "authentication": bool(settings.credentials), "ids": list(settings.only)}
     call.console.result(data, _banner(settings, url, store, public))
 

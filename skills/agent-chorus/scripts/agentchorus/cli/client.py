@@ -21,7 +21,7 @@ from ..errors import Refusal
 from ..text import clean
 from .connect import URL_VARIABLE
 from .console import DONE, INTERRUPTED, Console
-from .invocation import Call
+from .invocation import Invocation
 from .options import discussion_id, positive_seconds, seat, seconds, whole_number
 
 FAILED = 1
@@ -47,7 +47,7 @@ def run() -> int:
 def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
     console = Console(as_json=False)
     unset = argparse.Namespace(**{name.replace("-", "_"): None for name in _COMMON})
-    call = Call(_parser().parse_args(argv, unset), console, env, ".")
+    call = Invocation(_parser().parse_args(argv, unset), console, env, ".")
     args = call.args
     call.end_on_signals()
     try:
@@ -65,7 +65,7 @@ def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
         return INTERRUPTED
 
 
-def _request(call: Call, link: Link, token: str | None) -> int:
+def _request(call: Invocation, link: Link, token: str | None) -> int:
     args = call.args
     fields: dict[str, object] = {name: getattr(args, name, None) for name in _FIELDS}
     path = f"/sessions/{args.id}/{args.command}"
@@ -82,7 +82,7 @@ def _request(call: Call, link: Link, token: str | None) -> int:
     return DONE
 
 
-def _poll(call: Call, link: Link, token: str | None) -> int:
+def _poll(call: Invocation, link: Link, token: str | None) -> int:
     args, session = call.args, f"/sessions/{call.args.id}"
     deadline = time.monotonic() + (args.timeout or float("inf"))
     while True:
@@ -101,7 +101,7 @@ def _poll(call: Call, link: Link, token: str | None) -> int:
             time.sleep(min(remaining, args.interval))
 
 
-def _token(call: Call) -> str | None:
+def _token(call: Invocation) -> str | None:
     args = call.args
     if args.token is not None:
         call.console.warn(f"`ps` shows --token to other users; prefer --token-file or {TOKEN_VARIABLE}")

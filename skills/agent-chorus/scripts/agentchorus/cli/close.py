@@ -6,7 +6,7 @@ from ..discussion.forms import CLOSE
 from ..discussion.moves import Draft
 from .connect import add_discussion, connect
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_text
 from .posting import add_guards, announce, post
 
@@ -19,7 +19,7 @@ def declare(parser: Parser) -> None:
     add_guards(parser)
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     if call.args.print_template:
         call.console.result({"template": CLOSE.template()}, [CLOSE.template()])
         return DONE

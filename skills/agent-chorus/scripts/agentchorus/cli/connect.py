@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..relay.context import Context, context_for
 from ..relay.local import LocalRelay
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id, add_seat
 
 TYPE_CHECKING = False
@@ -20,7 +20,7 @@ def add_discussion(parser: Parser, *, seat: bool = True, required: bool = True) 
     parser.add_argument("--url", help=f"the bridge that serves it, if it is on another machine (or {URL_VARIABLE})")
 
 
-def connect(call: Call, discussion_id: str | None = None) -> Relay:
+def connect(call: Invocation, discussion_id: str | None = None) -> Relay:
     url = call.args.url
     # A flag outranks a variable, so a command that was printed for a store stays with that store.
     if url is None and call.args.store is None:
@@ -36,9 +36,9 @@ def connect(call: Call, discussion_id: str | None = None) -> Relay:
     return RemoteRelay(link, call.places(), discussion_id or call.args.id)
 
 
-def local_relay(call: Call, discussion_id: str | None = None) -> LocalRelay:
+def local_relay(call: Invocation, discussion_id: str | None = None) -> LocalRelay:
     return LocalRelay.find(context_of(call), discussion_id or call.args.id)
 
 
-def context_of(call: Call) -> Context:
+def context_of(call: Invocation) -> Context:
     return context_for(call.places(), call.env, call.args.stale_after)

@@ -31,7 +31,7 @@ from ..views.lines import TELEMETRY_NOTICE, link_lines, state_line
 from .connect import context_of, local_relay
 from .console import DONE, INTERRUPTED, TIMED_OUT
 from .drive import show_progress, stage_of
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, discussion_id, seconds
 from .output import command_line, number_word
 from .start import add_plan, read_plan
@@ -47,7 +47,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--id", type=discussion_id, help="resume this discussion, instead of starting one")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args, console, stage = call.args, call.console, stage_of(call).replace(convened=True)
     programs = _programs(args.seat)
     for program in programs:
@@ -102,7 +102,7 @@ def _program(seat: str) -> Program:
     return Program(command)
 
 
-def _start(call: Call) -> LocalRelay:
+def _start(call: Invocation) -> LocalRelay:
     args, context = call.args, context_of(call)
     if args.independent:
         require_possible(len(args.seat), args.turn_limit, args.protocol is not None)
@@ -113,7 +113,7 @@ def _start(call: Call) -> LocalRelay:
     return LocalRelay.find(context, started.state.header.id)
 
 
-def _reopen(call: Call) -> LocalRelay:
+def _reopen(call: Invocation) -> LocalRelay:
     args = call.args
     if args.subject or args.packet_file or args.protocol or args.turn_limit != DEFAULT_TURN_LIMIT:
         cause = "--id resumes a discussion, which has its subject, packet, protocol and turn limit already"
@@ -127,7 +127,7 @@ def _reopen(call: Call) -> LocalRelay:
     return relay
 
 
-def _resume_command(call: Call, relay: LocalRelay) -> str:
+def _resume_command(call: Invocation, relay: LocalRelay) -> str:
     """It names the seats again. Were they kept in the store, whoever may write there would choose what runs."""
     args = call.args
     flags = [word for seat in args.seat for word in ("--seat", seat)]
@@ -136,7 +136,7 @@ def _resume_command(call: Call, relay: LocalRelay) -> str:
     return command_line(call, relay, "convene", None, *flags)
 
 
-def _reporter(call: Call) -> Reporter:
+def _reporter(call: Invocation) -> Reporter:
     def show_turn(turn: Turn) -> None:
         if turn.record.next != NOBODY:  # the last is printed with the ending
             show_progress(call, "\n".join(["", *_turn_lines(turn), ""]))
@@ -151,7 +151,7 @@ def _reporter(call: Call) -> Reporter:
     return Reporter(show_turn, show_answered, show_absence)
 
 
-def _opening_lines(call: Call, relay: LocalRelay, players: Sequence[Player]) -> Iterator[str]:
+def _opening_lines(call: Invocation, relay: LocalRelay, players: Sequence[Player]) -> Iterator[str]:
     state = relay.status().state
     yield f"{'Resuming' if call.args.id else 'Created'} XYZ AgentChorus #{relay.id}"
     yield f"Relay file: {state.path}"

@@ -11,7 +11,7 @@ from ..install.doctor import examine
 from ..install.health import Finding
 from ..text import count, one_line
 from .console import DONE, FAULTS_FOUND
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser
 
 
@@ -19,7 +19,7 @@ def declare(parser: Parser) -> None:
     """It has no options of its own."""
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     findings = examine(call.env, call.cwd, call.args.root, call.args.store)
     faults = sum(not finding.ok for finding in findings)
     checks = [dict(vars(finding)) for finding in findings]

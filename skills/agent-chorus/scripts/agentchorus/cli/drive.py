@@ -14,14 +14,14 @@ from collections.abc import Sequence
 from ..discussion.seats import identity
 from ..errors import Refusal
 from ..harnesses.presets import PRESETS
-from ..runners.drive import Orders, Reporter, drive
-from ..runners.players import Player, Program, Stage
+from ..runners.drive import DriveOptions, Reporter, drive
+from ..runners.players import Player, Program, RunContext
 from ..text import quote
 from ..views.data import state_data
 from ..views.lines import link_lines, state_line
 from .connect import URL_VARIABLE, add_discussion, connect
 from .console import DONE, TIMED_OUT
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_identity, positive_number
 from .output import shell_word
 from .watch import add_timing
@@ -37,11 +37,11 @@ def declare(parser: Parser) -> None:
     parser.add_argument("command", nargs="...", metavar="-- COMMAND", help="the program and its arguments")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args, console = call.args, call.console
     program = _program(call)
     call.end_on_signals()
-    orders = Orders(args.post_output or bool(args.harness), args.timeout or None, args.interval, args.max_turns)
+    orders = DriveOptions(args.post_output or bool(args.harness), args.timeout or None, args.interval, args.max_turns)
     reporter = Reporter(
         on_change=lambda header: console.say(state_line(header)),
         on_output=lambda output: show_progress(call, quote(output)),
@@ -55,20 +55,20 @@ def run(call: Call) -> int:
     return TIMED_OUT if ending.decision == "timeout" else DONE
 
 
-def stage_of(call: Call) -> Stage:
+def stage_of(call: Invocation) -> RunContext:
     def show_command(seat: str, command: Sequence[str]) -> None:
         show_progress(call, f"RUNNING: {seat}: {' '.join(map(shell_word, command))}")
 
     env = {name: value for name, value in call.env.items() if name != URL_VARIABLE}  # a remote relay gives its own
-    return Stage(call.places().root, env, show_command, call.console.warn)
+    return RunContext(call.places().root, env, show_command, call.console.warn)
 
 
-def show_progress(call: Call, text: str) -> None:
+def show_progress(call: Invocation, text: str) -> None:
     """On stderr when stdout is kept for JSON."""
     (call.console.note if call.console.as_json else call.console.say)(text)
 
 
-def _program(call: Call) -> Program:
+def _program(call: Invocation) -> Program:
     args = call.args
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if args.harness and command:

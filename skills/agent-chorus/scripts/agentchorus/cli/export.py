@@ -16,7 +16,7 @@ from ..views.web.frame import Frame
 from ..views.web.pages import decision_page, discussion_page
 from .connect import local_relay
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id
 
 _FORMATS_BY_ENDING = {".html": "html", ".htm": "html", ".json": "json"}
@@ -31,7 +31,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--output", default="-", metavar="FILE", help="write this file instead of stdout")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args, relay = call.args, local_relay(call)
     account = account_of(relay.context, relay.location)
     if args.decision:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..discussion.moves import Draft
 from .connect import add_discussion, connect
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_text
 from .posting import add_guards, add_route, announce, post
 
@@ -18,7 +18,7 @@ def declare(parser: Parser) -> None:
     add_guards(parser)
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     question, done_condition = call.required_text("question"), call.required_text("done-condition")
     draft = Draft("extension", call.args.agent, question, call.args.next_agent, done_condition=done_condition)
     receipt = post(call, connect(call), draft)

@@ -17,7 +17,7 @@ from ..views.data import reading_data
 from ..views.terminal import Coloured, Plain
 from .connect import local_relay
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id, whole_number
 
 _STDOUT = 1
@@ -28,7 +28,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--after", type=whole_number, default=0, metavar="TURN", help="only the turns after this one")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     call.end_on_signals()
     relay = local_relay(call)
     with Listener(relay.location.bells) as bell:
@@ -40,7 +40,7 @@ def run(call: Call) -> int:
     return DONE
 
 
-def _print_turns(call: Call, versions: Iterable[Transcript]) -> None:
+def _print_turns(call: Invocation, versions: Iterable[Transcript]) -> None:
     shown, reported = call.args.after, None
     try:
         for transcript in versions:
@@ -55,7 +55,7 @@ def _print_turns(call: Call, versions: Iterable[Transcript]) -> None:
         call.console.write(_style(call).erase)
 
 
-def _style(call: Call) -> Plain | Coloured:
+def _style(call: Invocation) -> Plain | Coloured:
     """Asked anew for each turn, since the window may have been resized."""
     if not os.isatty(_STDOUT) or call.env.get("NO_COLOR") or call.env.get("TERM") == "dumb":
         return Plain()

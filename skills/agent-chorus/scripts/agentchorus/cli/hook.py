@@ -11,7 +11,7 @@ from ..errors import Refusal
 from ..hook.stop import read_stop, seats_for, send_back
 from ..text import one_line
 from .console import DONE, Console
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser
 
 TYPE_CHECKING = False
@@ -28,7 +28,7 @@ def declare(parser: Parser) -> None:
     parser.error = _misused  # type: ignore[method-assign]
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     console = call.console
     console.committed = True  # a closed stdout is no reason for exit 2 either
 

@@ -9,7 +9,7 @@ from ..errors import Refusal
 from ..install.installer import Installer, Step
 from ..install.layouts import TITLES
 from .console import DONE, FAULTS_FOUND
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser
 
 
@@ -27,7 +27,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--uninstall", action="store_true", help="remove what install added; the store stays")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     if args.uninstall and args.mcp:
         raise Refusal("usage", "--uninstall cannot remove the MCP server alone", "Leave --mcp out to remove all of it.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..relay.operating import invite
 from .connect import local_relay
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id, seat
 from .posting import announce
 
@@ -16,7 +16,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--reason", metavar="TEXT", help="why, for the transcript")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     relay = local_relay(call)
     receipt = invite(relay.context, relay.location, call.args.agent, call.args.reason)
     added = receipt.state.header.agents[-1]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 
-class Call:
+class Invocation:
     def __init__(self, args: Namespace, console: Console, env: Mapping[str, str], cwd: str) -> None:
         self.args = args
         self.console = console

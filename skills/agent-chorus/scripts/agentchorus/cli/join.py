@@ -11,7 +11,7 @@ from ..views.lines import decision_lines, join_lines
 from .binding import bind_seat
 from .connect import add_discussion, connect
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_identity
 from .output import add_max_chars, turn_lines
 
@@ -31,7 +31,7 @@ def declare(parser: Parser) -> None:
     add_max_chars(parser)
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     discussion_id, seat, subject = _destination(call)
     who = identity(args.lab, args.model, args.effort)
@@ -44,7 +44,7 @@ def run(call: Call) -> int:
     return DONE
 
 
-def _destination(call: Call) -> tuple[str, str, str | None]:
+def _destination(call: Invocation) -> tuple[str, str, str | None]:
     args = call.args
     if args.invitation is None:
         call.require("id", "agent")
@@ -59,7 +59,7 @@ def _destination(call: Call) -> tuple[str, str, str | None]:
     return found.id, found.seat, args.expect_subject or found.subject
 
 
-def _lines(call: Call, relay: Relay, joined: Joined) -> Iterator[str]:
+def _lines(call: Invocation, relay: Relay, joined: Joined) -> Iterator[str]:
     yield from join_lines(joined)
     if call.args.show:
         yield from turn_lines(call, relay, joined.verdict.unread, joined.verdict.seat)

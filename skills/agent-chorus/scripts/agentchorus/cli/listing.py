@@ -6,7 +6,7 @@ from ..relay.listing import survey
 from ..views.listings import listing_data, listing_lines
 from .connect import context_of
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser
 
 
@@ -14,7 +14,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--all", action="store_true", help="every repository's, in every store")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     listing = survey(context_of(call), call.args.all, in_full=call.console.as_json)
     call.console.result(listing_data(listing) if call.console.as_json else {}, listing_lines(listing, call.args.all))
     return DONE

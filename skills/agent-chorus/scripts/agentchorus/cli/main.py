@@ -10,7 +10,7 @@ from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
 from .commands import MENU
 from .console import DONE, INTERRUPTED, REFUSED, Console
-from .invocation import Call
+from .invocation import Invocation
 from .menu import Menu
 from .options import LEADING_OPTIONS, Parser
 
@@ -76,7 +76,7 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
     except SystemExit:  # argparse has printed the help
         sys.stdout.flush()
         return DONE
-    return int(getattr(module, f"run{suffix}")(Call(args, console, env, _current_folder())))
+    return int(getattr(module, f"run{suffix}")(Invocation(args, console, env, _current_folder())))
 
 
 def _command_position(argv: list[str]) -> int:

@@ -15,7 +15,7 @@ from ..mcp.server import Server
 from ..mcp.table import INSTRUCTIONS, discussion_tools
 from .connect import context_of
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser
 
 
@@ -23,7 +23,7 @@ def declare(parser: Parser) -> None:
     """It has only the options of every command."""
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     console = call.console
     console.as_json = False  # nothing but the protocol may reach stdout
     if os.isatty(0):

@@ -51,7 +51,7 @@ def add_seat(parser: Parser, *, required: bool = True) -> None:
 
 
 def add_text(parser: Parser, name: str, meaning: str) -> None:
-    """`--NAME TEXT` or `--NAME-file PATH`; `Call.text` reads whichever was given."""
+    """`--NAME TEXT` or `--NAME-file PATH`; `Invocation.text` reads whichever was given."""
     either = parser.add_mutually_exclusive_group()
     either.add_argument(f"--{name}", metavar="TEXT", help=meaning)
     either.add_argument(f"--{name}-file", metavar="PATH", help="the same from a file; - is stdin")

@@ -9,7 +9,7 @@ from ..relay.telemetry_admin import MAX_NOTE_CHARS, Outcome, record_outcome, rec
 from ..telemetry.events import RESULTS
 from .connect import local_relay
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id, seat
 
 
@@ -29,7 +29,7 @@ def declare(parser: Parser) -> None:
     )
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     models = dict(args.agent)
     if len(models) < len(args.agent):

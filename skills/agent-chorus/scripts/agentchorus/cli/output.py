@@ -7,7 +7,7 @@ import sys
 from ..discussion.seats import seat_number
 from ..store.places import SCRIPT
 from ..views.turns import DEFAULT_MAX_CHARS, page
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, positive_number
 
 TYPE_CHECKING = False
@@ -30,11 +30,13 @@ def add_max_chars(parser: Parser) -> None:
     )
 
 
-def max_chars_flag(call: Call) -> list[str]:
+def max_chars_flag(call: Invocation) -> list[str]:
     return [] if call.args.max_chars == DEFAULT_MAX_CHARS else ["--max-chars", str(call.args.max_chars)]
 
 
-def turn_lines(call: Call, relay: Relay, turns: Sequence[Turn], seat: str | None, offset: int = 0) -> Iterator[str]:
+def turn_lines(
+    call: Invocation, relay: Relay, turns: Sequence[Turn], seat: str | None, offset: int = 0
+) -> Iterator[str]:
     lines, rest = page(turns, call.args.max_chars, offset)
     yield from lines
     if rest:
@@ -42,7 +44,7 @@ def turn_lines(call: Call, relay: Relay, turns: Sequence[Turn], seat: str | None
         yield f"MORE: {command_line(call, relay, 'read', seat, *position, *max_chars_flag(call))}"
 
 
-def command_line(call: Call, relay: Relay, command: str, seat: str | None, *flags: str) -> str:
+def command_line(call: Invocation, relay: Relay, command: str, seat: str | None, *flags: str) -> str:
     words = [sys.executable, SCRIPT, *relay.flags()]
     if call.args.stale_after is not None:
         words += ["--stale-after", number_word(call.args.stale_after)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .connect import add_discussion, connect
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser
 
 
@@ -12,7 +12,7 @@ def declare(parser: Parser) -> None:
     add_discussion(parser)
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     seat = call.args.agent
     connect(call).ping(seat)
     call.console.result({"id": call.args.id, "agent": seat, "heartbeat": "refreshed"}, [f"HEARTBEAT: refreshed {seat}"])

@@ -7,7 +7,7 @@ from ..discussion.moves import Draft
 from ..relay.results import Receipt
 from ..views.data import receipt_data
 from ..views.lines import receipt_lines
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, seat, whole_number
 
 TYPE_CHECKING = False
@@ -25,14 +25,16 @@ def add_guards(parser: Parser) -> None:
     parser.add_argument("--idempotency-key", metavar="KEY", help="a repeat with this key writes nothing again")
 
 
-def post(call: Call, relay: Relay, draft: Draft) -> Receipt:
+def post(call: Invocation, relay: Relay, draft: Draft) -> Receipt:
     args = call.args
     return relay.post(
         draft.replace(check_clean=args.check_clean, expect_turn=args.expect_turn, key=args.idempotency_key)
     )
 
 
-def announce(call: Call, receipt: Receipt, invited: str | None = None, *, is_final: bool = True) -> dict[str, object]:
+def announce(
+    call: Invocation, receipt: Receipt, invited: str | None = None, *, is_final: bool = True
+) -> dict[str, object]:
     """Print a receipt with the next seat's invitation. Gives its JSON form, printed too if nothing will follow."""
     call.console.committed = True
     call.console.warn(*receipt.warnings)

@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .invocation import Call
+    from .invocation import Invocation
     from .options import Parser
 
 MENU = Menu(
@@ -32,7 +32,7 @@ MENU = Menu(
 )
 
 
-def source(call: Call, name_or_file: str) -> str:
+def source(call: Invocation, name_or_file: str) -> str:
     """A built-in protocol, a file, or stdin for `-`. Blank lines stay, so that line numbers are the file's."""
     try:
         return _read(call, name_or_file)
@@ -49,7 +49,7 @@ def declare_check(parser: Parser) -> None:
     )
 
 
-def run_check(call: Call) -> int:
+def run_check(call: Invocation) -> int:
     try:
         report = check(_read(call, call.args.protocol), strict=call.args.strict)
     except Refusal as refusal:
@@ -72,7 +72,7 @@ def declare_show(parser: Parser) -> None:
     parser.add_argument("--format", choices=("text", "mermaid"), default="text", help="default: text")
 
 
-def run_show(call: Call) -> int:
+def run_show(call: Invocation) -> int:
     from ..protocol.display import as_mermaid, as_steps, role_table
 
     written, role = source(call, call.args.protocol), call.args.role
@@ -93,7 +93,7 @@ def declare_list(parser: Parser) -> None:
     """It has no options of its own."""
 
 
-def run_list(call: Call) -> int:
+def run_list(call: Invocation) -> int:
     protocols, lines = [], []
     for name, written in BUILTIN.items():
         roles, summary = load_table(written).roles, written.partition("\n")[0].removeprefix("# ")
@@ -107,7 +107,7 @@ def _add_source(parser: Parser) -> None:
     parser.add_argument("protocol", metavar="NAME|FILE", help="a built-in protocol or a file; - is stdin")
 
 
-def _read(call: Call, name_or_file: str) -> str:
+def _read(call: Invocation, name_or_file: str) -> str:
     if name_or_file in BUILTIN:
         return BUILTIN[name_or_file]
     if name_or_file != "-" and not os.path.lexists(os.path.join(call.cwd, name_or_file)):

@@ -6,7 +6,7 @@ from ..views.data import reading_data
 from ..views.lines import state_line
 from .connect import add_discussion, connect
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, seat, whole_number
 from .output import add_max_chars, turn_lines
 
@@ -19,7 +19,7 @@ def declare(parser: Parser) -> None:
     add_max_chars(parser)
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args, relay = call.args, connect(call)
     reading = relay.read(args.agent, args.after)
     lines = [state_line(reading.state.header), *turn_lines(call, relay, reading.turns, args.agent, args.offset)]

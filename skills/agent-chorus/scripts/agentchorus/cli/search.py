@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..relay.searching import search
 from ..views.listings import found_data, found_lines
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, whole_number
 
 
@@ -15,7 +15,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--limit", type=whole_number, metavar="N", help="show this many; 0 is all (default 20)")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     limit = (None if args.json else 20) if args.limit is None else args.limit or None  # JSON is never paged unasked
     found = search(call.places(), args.words, args.all)

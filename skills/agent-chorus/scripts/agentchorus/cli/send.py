@@ -9,7 +9,7 @@ from ..views.data import verdict_data
 from ..views.lines import sent_notice
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_text
 from .output import add_max_chars, command_line, max_chars_flag, number_word
 from .posting import add_guards, add_route, announce, post
@@ -31,7 +31,7 @@ def declare(parser: Parser) -> None:
     add_max_chars(parser)
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     if args.timeout and not args.wait:
         raise Refusal("usage", "--timeout bounds a wait, and there is none", "Add --wait, or leave --timeout out.")
@@ -43,7 +43,7 @@ def run(call: Call) -> int:
     return DONE
 
 
-def _send_and_wait(call: Call, relay: Relay, draft: Draft) -> int:
+def _send_and_wait(call: Invocation, relay: Relay, draft: Draft) -> int:
     call.end_on_signals()
     again = watch_command(call, relay, show=True)
     # Armed first, so that a peer who answers at once already sees this seat listening.
@@ -70,7 +70,7 @@ def _send_and_wait(call: Call, relay: Relay, draft: Draft) -> int:
     return TIMED_OUT if timed_out else DONE
 
 
-def _next_send(call: Call, relay: Relay, verdict: Verdict) -> str:
+def _next_send(call: Invocation, relay: Relay, verdict: Verdict) -> str:
     header, protocol = verdict.state.header, verdict.state.protocol
     if header.turns_left == 0 or (protocol and not protocol.moves):
         return f"CLOSE-WITH: {command_line(call, relay, 'close', verdict.seat, '--message-file', '-')}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..discussion.forms import PACKET
 from ..discussion.invitations import invitation
-from ..discussion.opening import DEFAULT_TURN_LIMIT, Plan
+from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import identity
 from ..relay.results import Started
 from ..relay.starting import start
@@ -15,7 +15,7 @@ from ..views.lines import TELEMETRY_NOTICE, link_lines, move_lines
 from .binding import bind_seat
 from .connect import context_of
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_identity, discussion_id, whole_number
 
 
@@ -42,11 +42,11 @@ def add_plan(parser: Parser) -> None:
     )
 
 
-def read_plan(call: Call) -> Plan:
+def read_plan(call: Invocation) -> StartRequest:
     """What the options of `add_plan` say."""
     args = call.args
     call.require("subject", "packet-file")
-    plan = Plan(args.subject, call.read(args.packet_file, "--packet-file"), turn_limit=args.turn_limit)
+    plan = StartRequest(args.subject, call.read(args.packet_file, "--packet-file"), turn_limit=args.turn_limit)
     if args.protocol is None:
         return plan
     from .protocol import source
@@ -54,7 +54,7 @@ def read_plan(call: Call) -> Plan:
     return plan.replace(protocol=source(call, args.protocol))
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     if args.print_template:
         call.console.result({"template": PACKET.template()}, [PACKET.template()])

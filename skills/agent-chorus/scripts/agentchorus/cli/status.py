@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..views.lines import status_lines
 from .connect import add_discussion, connect
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser
 
 
@@ -14,7 +14,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--all", action="store_true", help="without --id: every repository's, in every store")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     if call.args.id is None and call.args.url is None:
         from . import listing
 

@@ -6,7 +6,7 @@ from ..discussion.steering import Steering
 from ..relay.operating import steer
 from .connect import local_relay
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id, add_text, seat, whole_number
 from .posting import announce
 
@@ -19,7 +19,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--close", action="store_true", help="cancel the discussion")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     steering = Steering(call.text("message"), args.next_agent, args.turn_limit, args.close)
     relay = local_relay(call)

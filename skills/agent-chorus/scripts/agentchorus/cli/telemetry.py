@@ -9,7 +9,7 @@ from ..telemetry.index import path_in
 from ..text import count, one_line
 from .connect import context_of, local_relay
 from .console import DONE, FAULTS_FOUND
-from .invocation import Call
+from .invocation import Invocation
 from .menu import Command, Menu
 from .options import Parser, add_id
 
@@ -37,7 +37,7 @@ def declare_audit(parser: Parser) -> None:
     add_id(parser)
 
 
-def run_status(call: Call) -> int:
+def run_status(call: Invocation) -> int:
     context = context_of(call)
     store = context.places.store
     held = telemetry_admin.holdings(store)
@@ -55,13 +55,13 @@ def run_status(call: Call) -> int:
     return DONE
 
 
-def run_aggregate(call: Call) -> int:
+def run_aggregate(call: Invocation) -> int:
     totals = telemetry_admin.aggregate(call.places().store)
     _report(call, vars(totals), _total_lines(totals))
     return DONE
 
 
-def run_audit(call: Call) -> int:
+def run_audit(call: Invocation) -> int:
     relay = local_relay(call)
     audit = telemetry_admin.audit(relay.location)
     status = "FAIL" if audit.leaks else "PASS"
@@ -76,7 +76,7 @@ def run_audit(call: Call) -> int:
     return FAULTS_FOUND if audit.leaks else DONE
 
 
-def run_purge(call: Call) -> int:
+def run_purge(call: Invocation) -> int:
     store = call.places().store
     removed = telemetry_admin.purge(store)
     call.console.committed = True
@@ -85,7 +85,7 @@ def run_purge(call: Call) -> int:
     return DONE
 
 
-def _report(call: Call, data: Mapping[str, object], lines: Iterable[str]) -> None:
+def _report(call: Invocation, data: Mapping[str, object], lines: Iterable[str]) -> None:
     """These commands cover one store, which must not be taken for all there is."""
     others = telemetry_admin.other_stores_with_telemetry(call.places())
     notes = [f"ELSEWHERE: {store} has telemetry too; for that, add --store and its path" for store in others]

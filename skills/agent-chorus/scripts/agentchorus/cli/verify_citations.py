@@ -8,7 +8,7 @@ from ..evidence.citations import Verification, verify
 from ..text import count, one_line
 from .connect import local_relay
 from .console import DONE, FAULTS_FOUND
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id
 
 
@@ -17,7 +17,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--format", choices=("text", "json"), default="text", help="json is the same as --json")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     call.console.as_json = call.console.as_json or call.args.format == "json"
     relay = local_relay(call)
     found = verify(relay.context, relay.location)

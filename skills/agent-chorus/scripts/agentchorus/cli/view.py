@@ -10,7 +10,7 @@ import contextlib
 from ..web.server import Viewer
 from .connect import context_of, local_relay
 from .console import DONE
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, add_id, port
 
 
@@ -20,7 +20,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--port", type=port, default=0, help="on 127.0.0.1 (default: any free one)")
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     call.end_on_signals()
     page = local_relay(call).id if call.args.id else ""
     # Ctrl-C is how this command is meant to end.

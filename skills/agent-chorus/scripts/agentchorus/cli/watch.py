@@ -7,7 +7,7 @@ from ..views.data import verdict_data
 from ..views.lines import decision_lines, state_line
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
-from .invocation import Call
+from .invocation import Invocation
 from .options import Parser, positive_seconds, seconds
 from .output import add_max_chars, command_line, max_chars_flag, number_word, turn_lines
 
@@ -40,7 +40,7 @@ def add_timing(parser: Parser, timeout: float) -> None:
     )
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     call.end_on_signals()
     relay, show = connect(call), call.args.show
     again = watch_command(call, relay, show)
@@ -51,7 +51,7 @@ def run(call: Call) -> int:
     return TIMED_OUT if verdict.decision == "timeout" else DONE
 
 
-def wait(call: Call, watch: Watch) -> Verdict:
+def wait(call: Invocation, watch: Watch) -> Verdict:
     return watch.wait(
         call.args.timeout or None,
         interval=call.args.interval,
@@ -59,7 +59,9 @@ def wait(call: Call, watch: Watch) -> Verdict:
     )
 
 
-def verdict_lines(call: Call, relay: Relay, verdict: Verdict, show: bool, on_turn: str, again: str) -> Iterator[str]:
+def verdict_lines(
+    call: Invocation, relay: Relay, verdict: Verdict, show: bool, on_turn: str, again: str
+) -> Iterator[str]:
     # After a timeout the same turns would only be printed again by the next watch.
     if show and verdict.decision != "timeout":
         yield from turn_lines(call, relay, verdict.unread, verdict.seat)
@@ -68,7 +70,7 @@ def verdict_lines(call: Call, relay: Relay, verdict: Verdict, show: bool, on_tur
         yield on_turn if verdict.decision == "take-turn" else again
 
 
-def watch_command(call: Call, relay: Relay, show: bool) -> str:
+def watch_command(call: Invocation, relay: Relay, show: bool) -> str:
     args = call.args
     timing = ["--interval", number_word(args.interval), "--timeout", number_word(args.timeout)]
     output = [*(["--show"] if show else []), *max_chars_flag(call), *(["--json"] if args.json else [])]

@@ -22,7 +22,7 @@ _RULES = """\
 """
 
 
-class Plan(Value):
+class StartRequest(Value):
     """A discussion that someone wants to start."""
 
     subject: str
@@ -39,7 +39,7 @@ class Plan(Value):
 class Opening(Value):
     """A plan that has passed every check, and lacks only its ID and time."""
 
-    plan: Plan
+    plan: StartRequest
     fields: dict[str, str]
     preamble: str
     warnings: tuple[str, ...] = ()  # of its protocol
@@ -52,7 +52,7 @@ class Opening(Value):
         return empty.with_turn("agent1", now, stamp("agent1", self.plan.identity), record, self.plan.packet)
 
 
-def prepare(plan: Plan) -> Opening:
+def prepare(plan: StartRequest) -> Opening:
     plan = plan.replace(subject=clean_line(plan.subject, "the subject"), packet=clean(plan.packet, "the packet"))
     PACKET.check(plan.packet)
     seats, first, name, preamble = 2 if plan.agents is None else plan.agents, "agent2", "", _RULES

@@ -16,7 +16,7 @@ from .config import files, settings
 from .config.brackets import Uncertain
 from .config.settings import Setting
 from .layouts import SKILL, TITLES, Layout, lasting_python, layouts
-from .manifest import Entry, Ledger
+from .manifest import Entry, Manifest
 
 PURPOSES = {"grant": "the store's grant", "hook": "the hook", "mcp": "the MCP server"}
 
@@ -36,7 +36,7 @@ class Installer:
     def __init__(self, env: Mapping[str, str], cwd: str, *, dry_run: bool) -> None:
         self._env, self._cwd, self._dry_run = env, cwd, dry_run
         self._layouts = layouts(env)
-        self._ledger = Ledger(places.config_file(env, cwd))
+        self._manifest = Manifest(places.config_file(env, cwd))
         self._python = lasting_python()
 
     def install(self, names: Sequence[str], here: places.Places, *, mcp: bool) -> Iterator[Step]:
@@ -46,12 +46,12 @@ class Installer:
         yield step
         served: set[str] = set()
         for layout in chosen:
-            if layout.skills not in (shelves := self._ledger.shelves.setdefault(layout.name, [])):
+            if layout.skills not in (shelves := self._manifest.shelves.setdefault(layout.name, [])):
                 shelves.append(layout.skills)
             steps = [] if layout.skills in served else [self._place(layout, skill) for skill in available]
             served.add(layout.skills)
             wanted = [*(grant for store in stores for grant in layout.grant(store)), layout.hook(self._python)]
-            if mcp or any(it.harness == layout.name and it.setting.purpose == "mcp" for it in self._ledger.entries):
+            if mcp or any(it.harness == layout.name and it.setting.purpose == "mcp" for it in self._manifest.entries):
                 wanted.append(layout.mcp(self._python))
             steps += self._edit_files(layout, wanted)
             yield from steps
@@ -60,9 +60,9 @@ class Installer:
     def uninstall(self, names: Sequence[str]) -> Iterator[Step]:
         leaving = [self._layouts[name] for name in dict.fromkeys(names or self._layouts)]
         # A variable may have moved a harness's folders when it was installed, and be unset now.
-        shelves = {layout.name: [layout.skills, *self._ledger.shelves.pop(layout.name, ())] for layout in leaving}
+        shelves = {layout.name: [layout.skills, *self._manifest.shelves.pop(layout.name, ())] for layout in leaving}
         # Codex and Gemini CLI read one skill folder, and some people link Claude Code's to it.
-        spared = {os.path.realpath(shelf) for staying in self._ledger.shelves.values() for shelf in staying}
+        spared = {os.path.realpath(shelf) for staying in self._manifest.shelves.values() for shelf in staying}
         for layout in leaving:
             yield from self._edit_files(layout, [])
             for shelf in shelves[layout.name]:
@@ -72,11 +72,11 @@ class Installer:
                     yield Step(layout.name, "changed", f"remove the skill{put_back}", folder, backup)
                 spared.add(os.path.realpath(shelf))
         if not self._dry_run:
-            for folder in sorted(self._ledger.created, reverse=True):
+            for folder in sorted(self._manifest.created, reverse=True):
                 with suppress(OSError):
                     os.rmdir(folder)
-            self._ledger.created = list(filter(os.path.lexists, self._ledger.created))
-            self._ledger.save()
+            self._manifest.created = list(filter(os.path.lexists, self._manifest.created))
+            self._manifest.save()
 
     def _found(self) -> list[Layout]:
         if found := [layout for layout in self._layouts.values() if layout.is_found(self._env)]:
@@ -117,8 +117,8 @@ class Installer:
                 step = Step(layout.name, "unchanged", "the skill", folder)
             if self._dry_run:
                 return step
-            self._ledger.note_missing(layout.skills)
-            self._ledger.save()
+            self._manifest.note_missing(layout.skills)
+            self._manifest.save()
             backup = None if found == "current" else skills.place(skill, folder)
         except OSError as error:
             return Step(layout.name, "failed", f"cannot place the skill ({error.strerror or error})", folder)
@@ -129,7 +129,7 @@ class Installer:
 
     def _edit_files(self, layout: Layout, wanted: list[Setting]) -> list[Step]:
         """Have the harness's files hold the wanted settings, and none of our earlier ones that those replace."""
-        recorded = [entry for entry in self._ledger.entries if entry.harness == layout.name]
+        recorded = [entry for entry in self._manifest.entries if entry.harness == layout.name]
         # An earlier store stays granted for as long as anything is: discussions may be open in it.
         unwanted = [
             it for it in recorded if it.setting not in wanted and not (wanted and it.setting.purpose == "grant")
@@ -168,20 +168,22 @@ class Installer:
         return Step(harness, "unchanged", _named(adding) or "nothing of ours is left", file)
 
     def _commit(self, file: str, before: str, after: str, entries: list[Entry], dropped: list[Entry]) -> str | None:
-        ledger, backup = self._ledger, None
+        manifest, backup = self._manifest, None
         # Recorded first: an entry for a setting that never got in does no harm, but a setting without one would stay.
-        ledger.entries = [it for it in ledger.entries if all(it.setting != new.setting for new in entries)] + entries
-        ledger.note_missing(file)
-        ledger.save()
-        if file in ledger.created and after.strip() in ("", "{}") and not os.path.islink(file):
+        manifest.entries = [
+            it for it in manifest.entries if all(it.setting != new.setting for new in entries)
+        ] + entries
+        manifest.note_missing(file)
+        manifest.save()
+        if file in manifest.created and after.strip() in ("", "{}") and not os.path.islink(file):
             is_only_ours = tuple(before.splitlines()) == _lines([entry.setting for entry in dropped])
             backup = None if is_only_ours else files.save(file, before, after)
             with suppress(FileNotFoundError):
                 os.unlink(file)
         elif after != before:
             backup = files.save(file, before, after)
-        ledger.entries = [entry for entry in ledger.entries if entry not in dropped]
-        ledger.save()
+        manifest.entries = [entry for entry in manifest.entries if entry not in dropped]
+        manifest.save()
         return backup
 
 

@@ -19,7 +19,7 @@ class Entry(Value):
     keys_found: int  # how many of the setting's keys the file already had
 
 
-class Ledger:
+class Manifest:
     def __init__(self, config_file: str) -> None:
         self.path = os.path.join(os.path.dirname(config_file), "agent-chorus-install.json")
         self.shelves: dict[str, list[str]] = {}  # each installed harness's skill folders

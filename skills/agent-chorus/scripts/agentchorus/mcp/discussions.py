@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..discussion.invitations import invitation, parse_invitation
 from ..discussion.moves import Draft
-from ..discussion.opening import DEFAULT_TURN_LIMIT, Plan
+from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import Identity, identity, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
@@ -43,7 +43,7 @@ class Discussions:
 
     def start(self, request: Request) -> Iterator[str]:
         given, context = request.arguments, self._context()
-        plan = Plan(
+        plan = StartRequest(
             given["subject"],
             given["packet"],
             given["agents"],

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ..discussion import steering
 from ..discussion.header import Header
-from ..discussion.opening import Opening, Plan, prepare
+from ..discussion.opening import Opening, StartRequest, prepare
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import catalog, locks, presence, repositories, transcripts
@@ -22,7 +22,7 @@ from .state import state_of
 _RANDOM_TRIES = 1000
 
 
-def start(context: Context, plan: Plan) -> Started:
+def start(context: Context, plan: StartRequest) -> Started:
     opening = prepare(plan)
     if plan.supersedes:
         return _supersede(context, opening, catalog.find(context.places, plan.supersedes))
@@ -126,7 +126,7 @@ def _write_first_turn(location: Location, transcript: Transcript, origin: dict[s
         raise
 
 
-def _requested_ids(context: Context, plan: Plan) -> list[str]:
+def _requested_ids(context: Context, plan: StartRequest) -> list[str]:
     wanted = [plan.id] if plan.id else context.id_sequence.replace(",", " ").split()
     for candidate in wanted:
         if not (len(candidate) == 6 and candidate.isascii() and candidate.isdigit()):
@@ -135,7 +135,7 @@ def _requested_ids(context: Context, plan: Plan) -> list[str]:
     return wanted
 
 
-def _free_id(context: Context, plan: Plan, requested: list[str]) -> str:
+def _free_id(context: Context, plan: StartRequest, requested: list[str]) -> str:
     places = context.places
     for candidate in requested:
         taken = catalog.matches(places, candidate)

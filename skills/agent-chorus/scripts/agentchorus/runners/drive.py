@@ -11,7 +11,7 @@ from .players import Player
 from .turns import Deadline, posted_turn, sent_turn
 
 
-class Orders(Value):
+class DriveOptions(Value):
     post_output: bool = False
     timeout: float | None = None
     interval: float = 150.0
@@ -30,7 +30,7 @@ class Ending(Value):
     turns: tuple[int, ...]
 
 
-def drive(player: Player, orders: Orders, reporter: Reporter) -> Ending:
+def drive(player: Player, orders: DriveOptions, reporter: Reporter) -> Ending:
     deadline = Deadline(orders.timeout)
     completed: list[int] = []
     with player.seated() as watch:

@@ -21,7 +21,7 @@ from . import lane_flags
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..team.ledger import Ledger, Result
+    from ..team.ledger import Result, Transaction
     from ..team.requests import Change
 
 
@@ -69,7 +69,12 @@ def launch(
 
 
 def _program(
-    ledger: Ledger, name: str, env: Mapping[str, str], provider: str | None, credentials: str | None, words: list[str]
+    ledger: Transaction,
+    name: str,
+    env: Mapping[str, str],
+    provider: str | None,
+    credentials: str | None,
+    words: list[str],
 ) -> _Program:
     ledger.caller.as_operator("run")
     membership.check_name(name)
@@ -103,7 +108,7 @@ def _occupy(team: Team, name: str, held: ExitStack) -> None:
 def _open(team: Team, name: str, program: _Program, token: str) -> Change:
     path, branch = membership.ensure_worktree(team, name)
 
-    def change(ledger: Ledger) -> Result:
+    def change(ledger: Transaction) -> Result:
         lane = membership.enrol(ledger, name, path, branch, token, program.provider)
         ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
         ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
@@ -158,7 +163,7 @@ def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int 
     return status if status >= 0 else 128 - status
 
 
-def _close(ledger: Ledger, request: Request, result: Result) -> bool:
+def _close(ledger: Transaction, request: Request, result: Result) -> bool:
     """Says whether the lane retired during the run."""
     ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
     request.complete(ledger, ledger.caller.reader(), result)

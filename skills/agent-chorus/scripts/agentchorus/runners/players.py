@@ -55,7 +55,7 @@ class Program(Value):
             raise cannot_run(name, f"no such executable {f'from {cwd}' if '/' in name else 'on PATH'}")
 
 
-class Stage(Value):
+class RunContext(Value):
     """What the players of one run share."""
 
     cwd: str
@@ -71,7 +71,7 @@ class Answer(Value):
 
 
 class Player:
-    def __init__(self, relay: Relay, seat: str, program: Program, stage: Stage) -> None:
+    def __init__(self, relay: Relay, seat: str, program: Program, stage: RunContext) -> None:
         self.relay, self.seat, self.program, self.stage = relay, seat, program, stage
         self._conversation: Conversation | None = None
 

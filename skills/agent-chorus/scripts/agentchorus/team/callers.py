@@ -10,7 +10,7 @@ from .place import TOKEN_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger
+    from .ledger import Transaction
 
 OPERATOR = "operator"
 HELPER = "team"  # the sender of notices
@@ -62,7 +62,7 @@ class Caller(Value):
             raise Refusal("forbidden", f"`team {command}` is the operator's, and {who}", remedy)
 
 
-def identify(ledger: Ledger) -> Caller:
+def identify(ledger: Transaction) -> Caller:
     here, token = ledger.team.here, ledger.team.token
     if here is None:
         return Caller(None, in_worktree=False)

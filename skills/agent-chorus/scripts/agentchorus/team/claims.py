@@ -13,11 +13,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 
 @writes("issue claim")
-def claim(ledger: Ledger, *, number: int, take_orphaned: bool = False) -> Result:
+def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> Result:
     me = ledger.caller.as_lane("issue claim").name
     is_new = issues.record(ledger, number)
     issue = issues.get(ledger, number)
@@ -47,7 +47,7 @@ def claim(ledger: Ledger, *, number: int, take_orphaned: bool = False) -> Result
 
 
 @writes("issue release")
-def release(ledger: Ledger, *, number: int) -> Result:
+def release(ledger: Transaction, *, number: int) -> Result:
     """The owner's, after a report that work remains; or the operator's, at any time."""
     ledger.caller.member()
     if ledger.caller.is_operator:
@@ -62,14 +62,14 @@ def release(ledger: Ledger, *, number: int) -> Result:
     return {"number": number, "released_from": issue["owner"], **disown(ledger, issue)}
 
 
-def transfer(ledger: Ledger, issue: Row, owner: str) -> list[str]:
+def transfer(ledger: Transaction, issue: Row, owner: str) -> list[str]:
     """Give the issue to a new owner, who has reported nothing on it yet. Gives the keys that went with it."""
     changes = "owner = ?, outcome = NULL, offer = NULL, taken_from = NULL"
     ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", owner, issue["number"])
     return holdings.move(ledger, issue["number"], issue["owner"], owner)
 
 
-def disown(ledger: Ledger, issue: Row, ending: str | None = None) -> Result:
+def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> Result:
     """End a claim, with its offer and its reservations. An `ending`, `merged` or `closed`, also ends the issue."""
     number = issue["number"]
     if issue["offer"]:
@@ -80,7 +80,7 @@ def disown(ledger: Ledger, issue: Row, ending: str | None = None) -> Result:
     return holdings.drop(ledger, issue["owner"], number)
 
 
-def refuse_on_offer(ledger: Ledger, issue: Row) -> None:
+def refuse_on_offer(ledger: Transaction, issue: Row) -> None:
     if not issue["offer"]:
         return
     number, offer = issue["number"], issues.parties(ledger, issue["offer"])
@@ -92,7 +92,7 @@ def refuse_on_offer(ledger: Ledger, issue: Row) -> None:
     raise Refusal("conflict", cause, remedy, owner=offer["from"], offer=offer)
 
 
-def _refuse_unless_orphaned(ledger: Ledger, issue: Row, take_orphaned: bool) -> None:
+def _refuse_unless_orphaned(ledger: Transaction, issue: Row, take_orphaned: bool) -> None:
     number, owner = issue["number"], issue["owner"]
     orphaned = lanes.named(ledger, owner).presence(ledger.team) == "stopped"
     if orphaned and take_orphaned:

@@ -11,23 +11,23 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger
+    from .ledger import Transaction
 
 _CANNOT_ACT = {"stopped": "is not running", "retired": "has retired"}
 
 
-def any_due(ledger: Ledger) -> bool:
+def any_due(ledger: Transaction) -> bool:
     return bool(_failed_requests(ledger) or _stalled(ledger))
 
 
-def settle(ledger: Ledger) -> None:
+def settle(ledger: Transaction) -> None:
     for message, reasons in _failed_requests(ledger).items():
         _return_request(ledger, message, reasons)
     for lane in _stalled(ledger):
         _suggest_sharing(ledger, lane)
 
 
-def _failed_requests(ledger: Ledger) -> dict[int, list[str]]:
+def _failed_requests(ledger: Transaction) -> dict[int, list[str]]:
     """The requests for acknowledgement that are late, or that nobody is left to answer, each with its reasons."""
     unable, suspects = {}, set()
     awaited = "SELECT recipient, min(due) FROM deliveries WHERE due IS NOT NULL GROUP BY recipient"
@@ -52,7 +52,7 @@ def _lateness(delivery: Row) -> str:
     return "had not read it by the deadline" if delivery["read_at"] is None else "read it, but let the deadline pass"
 
 
-def _return_request(ledger: Ledger, message: int, reasons: list[str]) -> None:
+def _return_request(ledger: Transaction, message: int, reasons: list[str]) -> None:
     [(sender, thread)] = ledger.rows("SELECT sender, thread FROM messages WHERE id = ?", message)
     ledger.execute("UPDATE deliveries SET due = NULL WHERE message = ?", message)
     notice = f"Message {message} came back unacknowledged: {'; '.join(reasons)}. Do not wait for it again."
@@ -60,12 +60,12 @@ def _return_request(ledger: Ledger, message: int, reasons: list[str]) -> None:
     ledger.log("mail_returned", actor=HELPER, message=message, sender=sender, reasons=reasons)
 
 
-def _stalled(ledger: Ledger) -> list[Row]:
+def _stalled(ledger: Transaction) -> list[Row]:
     since = ledger.now - float(settings.policy(ledger, "stall-after"))
     return ledger.rows("SELECT * FROM lanes WHERE untold_backlog AND NOT retired AND active_at <= ?", since)
 
 
-def _suggest_sharing(ledger: Ledger, lane: Row) -> None:
+def _suggest_sharing(ledger: Transaction, lane: Row) -> None:
     name, backlog = lane["name"], lane["untold_backlog"]
     load = dict.fromkeys({peer.name for peer in lanes.active(ledger)} - lanes.stopped(ledger) - {name}, 0)
     for owner in ledger.column("SELECT owner FROM issues WHERE owner IS NOT NULL AND outcome IS NOT 'ready'"):

@@ -12,7 +12,7 @@ from .requests import consult
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
 
 
@@ -41,7 +41,7 @@ def find_discussion(team: Team, discussion_id: str) -> Result:
     return {"id": transcript.header.id, "subject": transcript.header.subject, **decision}
 
 
-def _from_mail(ledger: Ledger) -> list[Result]:
+def _from_mail(ledger: Transaction) -> list[Result]:
     return [
         {"source": "mail", "id": id, "author": sender, "subject": None, "ts": format_time(at), "body": body}
         for id, sender, at, body in ledger.rows("SELECT id, sender, at, body FROM messages WHERE decision ORDER BY id")

@@ -13,13 +13,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 @reads
-def export(ledger: Ledger, *, since: float | None = None) -> Result:
+def export(ledger: Transaction, *, since: float | None = None) -> Result:
     """All events, or those of the last `since` seconds, oldest first."""
     rows = ledger.rows("SELECT * FROM events WHERE at >= ? ORDER BY id", ledger.now - since if since else 0)
     return {"events": [describe(row) for row in rows]}

@@ -16,7 +16,7 @@ from .requests import prepares
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
     from .requests import Change
 
@@ -67,7 +67,7 @@ def sync(team: Team) -> Change:
     fields = "number,title,state,labels,milestone"
     found = gh_list(team, "issue", "list", "--state", "all", "--limit", str(MAX_ISSUES), "--json", fields)
 
-    def change(ledger: Ledger) -> Result:
+    def change(ledger: Transaction) -> Result:
         added, closed = [], []
         for item in sorted(found, key=lambda item: item["number"]):
             is_open = item.get("state") != "CLOSED"
@@ -82,7 +82,7 @@ def sync(team: Team) -> Change:
     return change
 
 
-def _update(ledger: Ledger, item: Result, is_open: bool) -> None:
+def _update(ledger: Transaction, item: Result, is_open: bool) -> None:
     """An issue that was merged here stays so: the forge has yet to hear of it."""
     ledger.execute(
         """UPDATE issues SET title = ?, labels = ?, "group" = coalesce("group", ?),
@@ -95,7 +95,7 @@ def _update(ledger: Ledger, item: Result, is_open: bool) -> None:
     )
 
 
-def _close(ledger: Ledger, number: int) -> bool:
+def _close(ledger: Transaction, number: int) -> bool:
     """Ready work has arrived where it was going. Any other claim stays its owner's to give up."""
     issue = ledger.row("SELECT * FROM issues WHERE number = ?", number)
     if issue and issue["outcome"] == "ready":

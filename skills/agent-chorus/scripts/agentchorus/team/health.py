@@ -12,7 +12,7 @@ from .ledger import read
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger
+    from .ledger import Transaction
     from .place import Team
 
 
@@ -35,7 +35,7 @@ def faults(team: Team) -> list[Fault]:
         return [Fault(refusal.cause, "agent-chorus team status")]  # outside a sandbox, it undoes a killed write
 
 
-def _faults(ledger: Ledger) -> list[Fault]:
+def _faults(ledger: Transaction) -> list[Fault]:
     team = ledger.team
     if (verdict := ledger.value("PRAGMA quick_check(1)")) != "ok":
         return [Fault(f"{team.database} is damaged: {' '.join(verdict.split())}", _set_aside(team))]

@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 
 class Wish(Value):
@@ -28,11 +28,11 @@ class Wish(Value):
     id: int | None = None  # its place in the queue
 
 
-def held(ledger: Ledger) -> list[Row]:
+def held(ledger: Transaction) -> list[Row]:
     return ledger.rows("SELECT * FROM reservations ORDER BY lane, key")
 
 
-def queue(ledger: Ledger) -> list[Wish]:
+def queue(ledger: Transaction) -> list[Wish]:
     return [
         Wish(
             row["lane"], json.loads(row["keys"]), row["issue"], row["reason"], json.loads(row["companions"]), row["id"]
@@ -41,7 +41,7 @@ def queue(ledger: Ledger) -> list[Wish]:
     ]
 
 
-def obstacles(ledger: Ledger, wish: Wish, ahead: Iterable[Wish]) -> list[Result]:
+def obstacles(ledger: Transaction, wish: Wish, ahead: Iterable[Wish]) -> list[Result]:
     """The peers' reservations and earlier wishes that stand in its way."""
     everything = held(ledger)
     mine = [row["pattern"] for row in everything if row["lane"] == wish.lane]
@@ -70,7 +70,7 @@ def explain(conflict: Result) -> str:
     return line + (f" (its reason: {conflict['reason']!r})" if conflict["reason"] else "")
 
 
-def grant(ledger: Ledger, wish: Wish) -> list[Result]:
+def grant(ledger: Transaction, wish: Wish) -> list[Result]:
     """Reserve the keys, and give the forecast. Asking again for a key keeps the issue and reason that it had."""
     for key, pattern in wish.keys.items():
         before = ledger.row("SELECT issue, reason FROM reservations WHERE lane = ? AND key = ?", wish.lane, key)
@@ -87,7 +87,7 @@ def grant(ledger: Ledger, wish: Wish) -> list[Result]:
     return forecast(ledger, wish.lane, wish.companions)
 
 
-def forecast(ledger: Ledger, lane: str, companions: Mapping[str, int]) -> list[Result]:
+def forecast(ledger: Transaction, lane: str, companions: Mapping[str, int]) -> list[Result]:
     theirs = [row for row in held(ledger) if row["lane"] != lane]
     return [
         {"path": path, "owner": holder, "commits": commits}
@@ -96,7 +96,7 @@ def forecast(ledger: Ledger, lane: str, companions: Mapping[str, int]) -> list[R
     ][:5]
 
 
-def serve_queue(ledger: Ledger) -> list[Result]:
+def serve_queue(ledger: Transaction) -> list[Result]:
     """Grant, first come first served, each wish that nothing stands in the way of."""
     served = []
     while wish := _first_free(ledger):
@@ -109,7 +109,7 @@ def serve_queue(ledger: Ledger) -> list[Result]:
     return served
 
 
-def of_issue(ledger: Ledger, lane: str, issue: int) -> list[str]:
+def of_issue(ledger: Transaction, lane: str, issue: int) -> list[str]:
     """The lane's keys for an issue, and any of its others that overlap them: those cannot go to different lanes."""
     rest = {row["key"]: row for row in held(ledger) if row["lane"] == lane}
     found = [rest.pop(key) for key, row in list(rest.items()) if row["issue"] == issue]
@@ -118,7 +118,7 @@ def of_issue(ledger: Ledger, lane: str, issue: int) -> list[str]:
     return [row["key"] for row in found]
 
 
-def move(ledger: Ledger, issue: int, source: str, target: str) -> list[str]:
+def move(ledger: Transaction, issue: int, source: str, target: str) -> list[str]:
     """An issue's reservations, and its places in the queue, follow it to its new owner."""
     moved = of_issue(ledger, source, issue)
     for key in moved:
@@ -130,7 +130,7 @@ def move(ledger: Ledger, issue: int, source: str, target: str) -> list[str]:
     return moved
 
 
-def drop(ledger: Ledger, lane: str, issue: int | None = None) -> Result:
+def drop(ledger: Transaction, lane: str, issue: int | None = None) -> Result:
     """Give up what a lane holds and waits for: all of it, or what is for one issue."""
     which = "WHERE lane = ?1 AND (?2 IS NULL OR issue = ?2)"
     released = ledger.column(f"SELECT key FROM reservations {which} ORDER BY key", lane, issue)
@@ -139,6 +139,6 @@ def drop(ledger: Ledger, lane: str, issue: int | None = None) -> Result:
     return {"reservations_released": released, "granted": serve_queue(ledger)}
 
 
-def _first_free(ledger: Ledger) -> Wish | None:
+def _first_free(ledger: Transaction) -> Wish | None:
     waiting = queue(ledger)
     return next((wish for place, wish in enumerate(waiting) if not obstacles(ledger, wish, waiting[:place])), None)

@@ -17,12 +17,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 
 @writes("issue add")
 def add(
-    ledger: Ledger,
+    ledger: Transaction,
     *,
     number: int,
     title: str,
@@ -62,21 +62,21 @@ def add(
 
 
 @reads
-def listing(ledger: Ledger, *, include_ended: bool = False) -> Result:
+def listing(ledger: Transaction, *, include_ended: bool = False) -> Result:
     stopped = lanes.stopped(ledger)
     rows = ledger.rows("SELECT * FROM issues WHERE ? OR state = 'open' OR owner IS NOT NULL", include_ended)
     return {"issues": [_describe(ledger, row, stopped) for row in rows]}
 
 
 @reads
-def show(ledger: Ledger, *, number: int, full: bool = False) -> Result:
+def show(ledger: Transaction, *, number: int, full: bool = False) -> Result:
     """One issue, with all that its current offer and its last hand-off recorded."""
     issue = get(ledger, number)
     details = {name: issue[name] and describe_offer(ledger, issue[name], full) for name in ("offer", "handoff")}
     return {**_describe(ledger, issue, lanes.stopped(ledger)), **details, "report": latest_report(ledger, number)}
 
 
-def latest_report(ledger: Ledger, number: int) -> Result | None:
+def latest_report(ledger: Transaction, number: int) -> Result | None:
     """Who last said how far the issue has come, and on which branch that work lies."""
     query = "SELECT id, lane, state, issues FROM reports WHERE instr(issues, ?) ORDER BY id DESC"
     for row in ledger.rows(query, str(number)):
@@ -86,14 +86,14 @@ def latest_report(ledger: Ledger, number: int) -> Result | None:
     return None
 
 
-def record(ledger: Ledger, number: int) -> bool:
+def record(ledger: Transaction, number: int) -> bool:
     """Make sure that the number is known, and say whether it is new."""
     if not 0 < number < 10**15:
         raise Refusal("invalid", f"{number} is not an issue's number", "Give a whole number, 1 or more.")
     return bool(ledger.execute("INSERT OR IGNORE INTO issues (number) VALUES (?)", number))
 
 
-def get(ledger: Ledger, number: int) -> Row:
+def get(ledger: Transaction, number: int) -> Row:
     issue = ledger.row("SELECT * FROM issues WHERE number = ?", number)
     if issue is None:
         raise Refusal(
@@ -102,7 +102,7 @@ def get(ledger: Ledger, number: int) -> Row:
     return issue
 
 
-def owned(ledger: Ledger, number: int) -> Row:
+def owned(ledger: Transaction, number: int) -> Row:
     """An issue that the caller owns."""
     issue = get(ledger, number)
     if (owner := issue["owner"]) is None:
@@ -114,7 +114,7 @@ def owned(ledger: Ledger, number: int) -> Row:
     return issue
 
 
-def describe_offer(ledger: Ledger, offer_id: str, full: bool = False) -> Result:
+def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> Result:
     [offer] = ledger.rows("SELECT * FROM offers WHERE id = ?", offer_id)
     return {
         **parties(ledger, offer_id),
@@ -125,12 +125,12 @@ def describe_offer(ledger: Ledger, offer_id: str, full: bool = False) -> Result:
     }
 
 
-def parties(ledger: Ledger, offer_id: str) -> Result:
+def parties(ledger: Transaction, offer_id: str) -> Result:
     [(sender, recipient)] = ledger.rows("SELECT sender, recipient FROM offers WHERE id = ?", offer_id)
     return {"offer_id": offer_id, "from": sender, "to": recipient}
 
 
-def _describe(ledger: Ledger, issue: Row, stopped: set[str]) -> Result:
+def _describe(ledger: Transaction, issue: Row, stopped: set[str]) -> Result:
     return {
         **{name: issue[name] for name in ("number", "title", "state", "owner", "taken_from", "provider", "group")},
         "orphaned": issue["owner"] in stopped,
@@ -140,7 +140,7 @@ def _describe(ledger: Ledger, issue: Row, stopped: set[str]) -> Result:
     }
 
 
-def _refuse_renaming_a_peers(ledger: Ledger, issue: Row, title: str) -> None:
+def _refuse_renaming_a_peers(ledger: Transaction, issue: Row, title: str) -> None:
     """Lanes pick their own numbers, so this is more likely a clash than a correction."""
     is_a_peers = issue["owner"] not in (None, ledger.caller.name) and not ledger.caller.is_operator
     if is_a_peers and issue["title"] not in ("", title):
@@ -149,7 +149,7 @@ def _refuse_renaming_a_peers(ledger: Ledger, issue: Row, title: str) -> None:
         raise Refusal("conflict", cause, f"For a new issue, take a free number, such as {free}.", owner=issue["owner"])
 
 
-def _refuse_circle(ledger: Ledger, number: int, after: Sequence[int]) -> None:
+def _refuse_circle(ledger: Transaction, number: int, after: Sequence[int]) -> None:
     seen = set()
     frontier = [(earlier, earlier) for earlier in after]
     while frontier:

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger
+    from .ledger import Transaction
     from .place import Team
 
 PROVIDERS = ("claude", "codex", "gemini")
@@ -41,20 +41,20 @@ def alive_lock(team: Team, name: str) -> str:
     return team.lock(f"{name.lower()}.alive")
 
 
-def everyone(ledger: Ledger) -> list[Lane]:
+def everyone(ledger: Transaction) -> list[Lane]:
     return [_lane(row) for row in ledger.rows("SELECT * FROM lanes ORDER BY name")]
 
 
-def active(ledger: Ledger) -> list[Lane]:
+def active(ledger: Transaction) -> list[Lane]:
     return [lane for lane in everyone(ledger) if not lane.retired]
 
 
-def find(ledger: Ledger, column: str, value: str) -> Lane | None:
+def find(ledger: Transaction, column: str, value: str) -> Lane | None:
     row = ledger.row(f"SELECT * FROM lanes WHERE {column} = ?", value)
     return _lane(row) if row else None
 
 
-def named(ledger: Ledger, name: str, *, even_retired: bool = False) -> Lane:
+def named(ledger: Transaction, name: str, *, even_retired: bool = False) -> Lane:
     lane = find(ledger, "name", name)
     if lane and (even_retired or not lane.retired):
         return lane
@@ -65,7 +65,7 @@ def named(ledger: Ledger, name: str, *, even_retired: bool = False) -> Lane:
     raise Refusal("not-found", f"there is no lane {one_line(name)[:40]!r}", remedy)
 
 
-def stopped(ledger: Ledger) -> set[str]:
+def stopped(ledger: Transaction) -> set[str]:
     """The lanes whose claims are orphaned."""
     return {lane.name for lane in everyone(ledger) if lane.presence(ledger.team) == "stopped"}
 

@@ -31,7 +31,7 @@ _BUSY = "the team is locked by another writer"
 _TRY_AGAIN = "Nothing was changed. Repeat the command."
 
 
-class Ledger:
+class Transaction:
     """An open transaction, with the time and the caller as they were when it began."""
 
     def __init__(self, team: Team, connection: sqlite3.Connection) -> None:
@@ -69,16 +69,16 @@ class Ledger:
         self.bells.add(HELPER)
 
 
-def read(team: Team, look: Callable[[Ledger], T]) -> T:
+def read(team: Team, look: Callable[[Transaction], T]) -> T:
     """Creates nothing: a team that has never been written to reads as an empty one."""
     return _transact(team, look, writing=False)
 
 
-def write(team: Team, change: Callable[[Ledger], T]) -> T:
+def write(team: Team, change: Callable[[Transaction], T]) -> T:
     """All of `change` or none of it, and then a ring for those that it concerns."""
     bells: set[str] = set()
 
-    def noting_bells(ledger: Ledger) -> T:
+    def noting_bells(ledger: Transaction) -> T:
         ledger.bells = bells
         return change(ledger)
 
@@ -90,11 +90,11 @@ def write(team: Team, change: Callable[[Ledger], T]) -> T:
     return result
 
 
-def _transact(team: Team, work: Callable[[Ledger], T], *, writing: bool) -> T:
+def _transact(team: Team, work: Callable[[Transaction], T], *, writing: bool) -> T:
     try:
         connection = _begin(team, writing)
         try:
-            result = work(Ledger(team, connection))
+            result = work(Transaction(team, connection))
             connection.execute("COMMIT")
             return result
         finally:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from sqlite3 import Row
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 # The one query for mail, so the one place that decides who may see it. ?1 is the reader.
 _VISIBLE = """
@@ -26,7 +26,7 @@ _THREAD = "coalesce(thread, CAST(id AS TEXT))"
 
 @writes("mail send")
 def send(
-    ledger: Ledger,
+    ledger: Transaction,
     *,
     to: str,
     text: str,
@@ -62,7 +62,7 @@ def send(
 
 
 @writes("mail mark")
-def mark(ledger: Ledger, *, ids: Sequence[int], acknowledge: bool = False) -> Result:
+def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> Result:
     """Mark messages as read, or as read and acknowledged."""
     me = ledger.caller.member()
     changes = "read_at = coalesce(read_at, ?1)" + (", ack_at = coalesce(ack_at, ?1), due = NULL" if acknowledge else "")
@@ -80,7 +80,7 @@ def mark(ledger: Ledger, *, ids: Sequence[int], acknowledge: bool = False) -> Re
 
 @reads
 def inbox(
-    ledger: Ledger,
+    ledger: Transaction,
     *,
     unread: bool = False,
     unacknowledged: bool = False,
@@ -100,12 +100,12 @@ def inbox(
 
 
 @reads
-def show(ledger: Ledger, *, id: int, full: bool = False) -> Result:
+def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
     return _describe(ledger, id, full)
 
 
 @reads
-def conversation(ledger: Ledger, *, thread: str, limit: int | None = None, full: bool = False) -> Result:
+def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, full: bool = False) -> Result:
     """`thread` is a thread's name, or the id of any message in it."""
     name = _thread_name(ledger, thread)
     ids = _ids(ledger, f"{_THREAD} = ?2", name)
@@ -115,7 +115,7 @@ def conversation(ledger: Ledger, *, thread: str, limit: int | None = None, full:
 
 
 @reads
-def search(ledger: Ledger, *, query: str, limit: int | None = None, full: bool = False) -> Result:
+def search(ledger: Transaction, *, query: str, limit: int | None = None, full: bool = False) -> Result:
     """Mail that holds every word of the query, in any letter case."""
     query = clean_line(query, "the query")
     rows = ledger.rows(_VISIBLE.format("id, body", "1 ORDER BY id"), ledger.caller.reader())
@@ -127,7 +127,7 @@ def mentions(text: str, query: str) -> bool:
     return all(word in folded for word in query.casefold().split())
 
 
-def _recipients(ledger: Ledger, to: str) -> list[str]:
+def _recipients(ledger: Transaction, to: str) -> list[str]:
     me, names = ledger.caller.name, []
     for name in (name.strip() for name in to.split(",")):
         if name == EVERYONE:
@@ -145,7 +145,7 @@ def _recipients(ledger: Ledger, to: str) -> list[str]:
     )
 
 
-def _thread_for(ledger: Ledger, reply_to: int | None, thread: str | None) -> str | None:
+def _thread_for(ledger: Transaction, reply_to: int | None, thread: str | None) -> str | None:
     named = None if thread is None else _thread_name(ledger, thread)
     if reply_to is None:
         return named
@@ -155,7 +155,7 @@ def _thread_for(ledger: Ledger, reply_to: int | None, thread: str | None) -> str
     return inherited
 
 
-def _thread_name(ledger: Ledger, given: str) -> str:
+def _thread_name(ledger: Transaction, given: str) -> str:
     name = clean_line(given, "the thread", 60)
     if not (name.isascii() and name.isdigit() and len(name) < 16):
         return name
@@ -163,23 +163,23 @@ def _thread_name(ledger: Ledger, given: str) -> str:
     return name if _ids(ledger, "thread = ?2", name) else _message(ledger, int(name))["thread"] or str(int(name))
 
 
-def _ids(ledger: Ledger, condition: str, *values: object) -> list[int]:
+def _ids(ledger: Transaction, condition: str, *values: object) -> list[int]:
     return ledger.column(_VISIBLE.format("id", f"{condition} ORDER BY id"), ledger.caller.reader(), *values)
 
 
-def _message(ledger: Ledger, message: int) -> Row:
+def _message(ledger: Transaction, message: int) -> Row:
     row = ledger.row(_VISIBLE.format("*", "id = ?2"), ledger.caller.reader(), message)
     if row is None:
         raise Refusal("not-found", f"you neither sent nor received a message {message}", "See `team mail inbox`.")
     return row
 
 
-def _listing(ledger: Ledger, ids: list[int], limit: int | None, full: bool, *, newest: bool) -> Result:
+def _listing(ledger: Transaction, ids: list[int], limit: int | None, full: bool, *, newest: bool) -> Result:
     shown = ids if not limit else ids[-limit:] if newest else ids[:limit]
     return {"messages": [_describe(ledger, message, full) for message in shown], "left_out": len(ids) - len(shown)}
 
 
-def _describe(ledger: Ledger, message: int, full: bool) -> Result:
+def _describe(ledger: Transaction, message: int, full: bool) -> Result:
     row = _message(ledger, message)
     receipts = ledger.rows("SELECT * FROM deliveries WHERE message = ?", message)
     return {

@@ -13,7 +13,7 @@ from .requests import prepares
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .lanes import Lane
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
     from .requests import Change
 
@@ -34,7 +34,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
         )
     branch = worktrees.branch_at(here.top)
 
-    def change(ledger: Ledger) -> Result:
+    def change(ledger: Transaction) -> Result:
         mine, namesake = ledger.caller.lane, lanes.find(ledger, "name", name)
         if mine and ledger.caller.member().lower() != name.lower():
             raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
@@ -57,14 +57,14 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
 def restore(team: Team, *, name: str) -> Change:
     """Bring a lane back, and its worktree if that is gone, without starting anything in it."""
 
-    def existing(ledger: Ledger) -> Lane:
+    def existing(ledger: Transaction) -> Lane:
         ledger.caller.as_operator("participant restore")
         return lanes.named(ledger, name, even_retired=True)
 
     before = read(team, existing)
     path, branch = ensure_worktree(team, before.name)
 
-    def change(ledger: Ledger) -> Result:
+    def change(ledger: Transaction) -> Result:
         now = existing(ledger).replace(retired=False)
         lane = enrol(ledger, name, path, branch, now.token if now.presence(team) == "running" else None)
         ledger.log("lane_restored", lane=lane.name, worktree=path)
@@ -76,7 +76,7 @@ def restore(team: Team, *, name: str) -> Change:
 def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
     """The path and branch of the lane's worktree, which is made if need be."""
 
-    def look(ledger: Ledger) -> tuple[str, str]:
+    def look(ledger: Transaction) -> tuple[str, str]:
         _refuse_when_full(ledger, name)
         lane = lanes.find(ledger, "name", name)
         path = (lane and lane.worktree) or worktrees.usual_path(team, lane.name if lane else name)
@@ -91,7 +91,7 @@ def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
 
 
 def enrol(
-    ledger: Ledger, name: str, worktree: str, branch: str, token: str | None, provider: str | None = None
+    ledger: Transaction, name: str, worktree: str, branch: str, token: str | None, provider: str | None = None
 ) -> Lane:
     _refuse_when_full(ledger, name)
     ledger.team.mark(worktree)
@@ -114,7 +114,7 @@ def check_name(name: str) -> None:
         )
 
 
-def _refuse_when_full(ledger: Ledger, name: str) -> None:
+def _refuse_when_full(ledger: Transaction, name: str) -> None:
     if ledger.value("SELECT count(*) FROM lanes WHERE NOT retired AND name != ?", name) >= MAX_LANES:
         raise Refusal(
             "conflict", f"the team has {MAX_LANES} lanes, which is the limit", "First run `team retire NAME`."

@@ -15,7 +15,7 @@ from .requests import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
     from .requests import Change
     from .trial import Candidate
@@ -59,7 +59,7 @@ def _merge(team: Team, name: str, env: Mapping[str, str]) -> Change:
     return lambda ledger: {**about, "gate": gate, "commit": commit, **_record(ledger, work, commit)}
 
 
-def _record(ledger: Ledger, work: Candidate, commit: str | None) -> Result:
+def _record(ledger: Transaction, work: Candidate, commit: str | None) -> Result:
     name, ended, granted = work.lane.name, [], []
     for number in work.ready:
         issue = issues.get(ledger, number)
@@ -100,7 +100,7 @@ def _describe(team: Team, work: Candidate) -> Result:
 def _handoffs_missing(team: Team, work: Candidate) -> list[Result]:
     """The hand-offs of its ready issues whose commits neither the lane nor the base has, even as cherry-picks."""
 
-    def handoffs(ledger: Ledger) -> list[Result]:
+    def handoffs(ledger: Transaction) -> list[Result]:
         accepted = (issues.get(ledger, number)["handoff"] for number in work.ready)
         return [issues.describe_offer(ledger, offer_id) for offer_id in accepted if offer_id]
 

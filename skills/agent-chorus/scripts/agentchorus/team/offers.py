@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
     from .requests import Change
 
@@ -34,7 +34,7 @@ def offer(
         context["discussion"] = find_discussion(team, discussion)
     context.update(worktrees.snapshot(team))
 
-    def change(ledger: Ledger) -> Result:
+    def change(ledger: Transaction) -> Result:
         me, recipient, offer_id = ledger.caller.member(), _recipient(ledger, number, to), os.urandom(4).hex()
         kept = {**context, "reservations": holdings.of_issue(ledger, me, number)}
         ledger.insert(
@@ -61,7 +61,7 @@ def offer(
 
 
 @writes("issue accept")
-def accept(ledger: Ledger, *, number: int, offer_id: str) -> Result:
+def accept(ledger: Transaction, *, number: int, offer_id: str) -> Result:
     issue, me = _offered_to_caller(ledger, number, offer_id, "issue accept"), ledger.caller.member()
     moved = claims.transfer(ledger, issue, me)
     ledger.execute("UPDATE issues SET handoff = ? WHERE number = ?", offer_id, number)
@@ -77,19 +77,19 @@ def accept(ledger: Ledger, *, number: int, offer_id: str) -> Result:
 
 
 @writes("issue decline")
-def decline(ledger: Ledger, *, number: int, offer_id: str) -> Result:
+def decline(ledger: Transaction, *, number: int, offer_id: str) -> Result:
     return withdraw(ledger, _offered_to_caller(ledger, number, offer_id, "issue decline"), "declined")
 
 
 @writes("issue cancel")
-def cancel(ledger: Ledger, *, number: int) -> Result:
+def cancel(ledger: Transaction, *, number: int) -> Result:
     ledger.caller.member()
     issue = issues.get(ledger, number) if ledger.caller.is_operator else issues.owned(ledger, number)
     _current_offer(ledger, issue)
     return withdraw(ledger, issue, "cancelled")
 
 
-def withdraw(ledger: Ledger, issue: Row, how: str) -> Result:
+def withdraw(ledger: Transaction, issue: Row, how: str) -> Result:
     """End the offer, `declined` or `cancelled`, and leave the issue where it is."""
     number, ended = issue["number"], issues.parties(ledger, issue["offer"])
     ledger.execute("UPDATE issues SET offer = NULL WHERE number = ?", number)
@@ -99,7 +99,7 @@ def withdraw(ledger: Ledger, issue: Row, how: str) -> Result:
     return {"number": number, "owner": issue["owner"], "offer_id": ended["offer_id"], "ended": how}
 
 
-def _recipient(ledger: Ledger, number: int, to: str) -> str:
+def _recipient(ledger: Transaction, number: int, to: str) -> str:
     me = ledger.caller.as_lane("issue offer").name
     claims.refuse_on_offer(ledger, issues.owned(ledger, number))
     recipient = lanes.named(ledger, to).name
@@ -108,7 +108,7 @@ def _recipient(ledger: Ledger, number: int, to: str) -> str:
     return recipient
 
 
-def _current_offer(ledger: Ledger, issue: Row) -> Result:
+def _current_offer(ledger: Transaction, issue: Row) -> Result:
     if not issue["offer"]:
         holder = "you own" if issue["owner"] == ledger.caller.name else f"{issue['owner'] or 'nobody'} owns"
         cause = f"issue {issue['number']} is not on offer; {holder} it"
@@ -116,7 +116,7 @@ def _current_offer(ledger: Ledger, issue: Row) -> Result:
     return issues.parties(ledger, issue["offer"])
 
 
-def _offered_to_caller(ledger: Ledger, number: int, offer_id: str, command: str) -> Row:
+def _offered_to_caller(ledger: Transaction, number: int, offer_id: str, command: str) -> Row:
     me, issue = ledger.caller.as_lane(command).name, issues.get(ledger, number)
     current = _current_offer(ledger, issue)
     if current["to"] != me:

@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 _COMMON = """a about add all an and are as at be bug but by can change do does fix for from has have how if implement in
     into is issue it its make new no not of on or our py should so src that the their then this to up update use we when
@@ -24,7 +24,7 @@ _COMMON = """a about add all an and are as at be bug but by can change do does f
 
 
 @reads
-def match(ledger: Ledger, *, goal: str) -> Result:
+def match(ledger: Transaction, *, goal: str) -> Result:
     """Open issues and reservations that share subject words with the goal, the closest first."""
     wanted = _subject_words(clean(goal, "the goal"))
     if not wanted:
@@ -48,7 +48,7 @@ def match(ledger: Ledger, *, goal: str) -> Result:
 
 
 @reads
-def next_issues(ledger: Ledger, *, limit: int = 5) -> Result:
+def next_issues(ledger: Transaction, *, limit: int = 5) -> Result:
     """Unclaimed issues that wait for nothing, the best first, each with the reasons for its rank."""
     issues, lane = _open_issues(ledger), ledger.caller.lane
     earlier, later = _edges(issues)
@@ -64,7 +64,7 @@ def next_issues(ledger: Ledger, *, limit: int = 5) -> Result:
 
 
 @reads
-def plan(ledger: Ledger) -> Result:
+def plan(ledger: Transaction) -> Result:
     """Open issues in the order of a tree: each stands once, below the last of those that it comes after."""
     issues = _open_issues(ledger)
     earlier, later = _edges(issues)
@@ -100,7 +100,7 @@ def _weigh(
     return weighed
 
 
-def _taken_paths(ledger: Ledger, issues: dict[int, Row]) -> dict[str, str]:
+def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
     """The patterns that peers have reserved or that their issues name, each with whose it is."""
     me = ledger.caller.name
     taken = {
@@ -115,7 +115,7 @@ def _taken_paths(ledger: Ledger, issues: dict[int, Row]) -> dict[str, str]:
     return taken
 
 
-def _open_issues(ledger: Ledger) -> dict[int, Row]:
+def _open_issues(ledger: Transaction) -> dict[int, Row]:
     return {row["number"]: row for row in ledger.rows("SELECT * FROM issues WHERE state = 'open' ORDER BY number")}
 
 

@@ -13,18 +13,18 @@ from .requests import reads, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 _CHOICES = {"self-service": ("off", "on"), "attribution": ("allow", "refuse")}
 
 
 @reads
-def show(ledger: Ledger) -> Result:
+def show(ledger: Transaction) -> Result:
     return {"policy": _all(ledger), "warnings": []}
 
 
 @writes("policy")
-def change(ledger: Ledger, *, name: str, value: str) -> Result:
+def change(ledger: Transaction, *, name: str, value: str) -> Result:
     ledger.caller.as_operator("policy KEY VALUE")
     value, warnings = _checked(name, value), []
     ledger.insert("settings", name=name, value=value)
@@ -39,7 +39,7 @@ def change(ledger: Ledger, *, name: str, value: str) -> Result:
 
 
 @writes("verify set")
-def set_gate(ledger: Ledger, *, command: str) -> Result:
+def set_gate(ledger: Transaction, *, command: str) -> Result:
     ledger.caller.as_operator("verify set")
     command = clean(command, "the gate's command")
     ledger.insert("settings", name="gate", value=command)
@@ -48,13 +48,13 @@ def set_gate(ledger: Ledger, *, command: str) -> Result:
 
 
 @reads
-def show_gate(ledger: Ledger) -> Result:
+def show_gate(ledger: Transaction) -> Result:
     last = ledger.row("SELECT * FROM gate_runs ORDER BY id DESC LIMIT 1")
     about = last and {name: last[name] for name in ("lane", "head", "base", "status", "output")}
     return {"command": settings.gate(ledger), "last_run": last and about and {**about, "ts": format_time(last["at"])}}
 
 
-def _all(ledger: Ledger) -> dict[str, str]:
+def _all(ledger: Transaction) -> dict[str, str]:
     return {name: settings.policy(ledger, name) for name in settings.POLICIES}
 
 

@@ -8,13 +8,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 EXCERPT_BYTES = 4096
 
 
 def deliver(
-    ledger: Ledger,
+    ledger: Transaction,
     sender: str,
     recipients: Iterable[str],
     body: str,
@@ -40,7 +40,7 @@ def deliver(
     return message
 
 
-def notify(ledger: Ledger, recipient: str, notice: str) -> None:
+def notify(ledger: Transaction, recipient: str, notice: str) -> None:
     """A notice speaks with the helper's voice, so it names a peer's words and never repeats them."""
     if recipient != ledger.caller.name:
         deliver(ledger, HELPER, [recipient], notice)

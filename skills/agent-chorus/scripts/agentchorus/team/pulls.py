@@ -15,7 +15,7 @@ from .trial import Candidate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
     from .requests import Change
 
@@ -43,14 +43,14 @@ def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change:
         attribution.refuse_credit(f"{title}\n{body}", "the pull request", "Report again without that line.")
     published = _push_and_open(team, work, branch, title, body)
 
-    def change(ledger: Ledger) -> Result:
+    def change(ledger: Transaction) -> Result:
         ledger.log("lane_published", lane=work.lane.name, head=work.head, url=published["url"])
         return {"lane": work.lane.name, "branch": branch, "head": work.head, "gate": gate, **published}
 
     return change
 
 
-def _is_self_service(ledger: Ledger, name: str) -> bool:
+def _is_self_service(ledger: Transaction, name: str) -> bool:
     if ledger.caller.member() != lanes.named(ledger, name, even_retired=True).name:
         ledger.caller.as_operator("participant pr")
         return False

@@ -15,7 +15,7 @@ from .requests import prepares, reads, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
     from .requests import Change
 
@@ -43,7 +43,7 @@ def report(
         "head": git.ask(team.cwd, "rev-parse", "--verify", "HEAD"),
     }
 
-    def change(ledger: Ledger) -> Result:
+    def change(ledger: Transaction) -> Result:
         me = ledger.caller.as_lane("report").name
         mine = ledger.column("SELECT number FROM issues WHERE owner = ? ORDER BY number", me)
         numbers = mine if issue is None else [issues.owned(ledger, issue)["number"]]
@@ -58,7 +58,7 @@ def report(
 
 
 @writes("report review")
-def review(ledger: Ledger, *, id: int, verdict: str, evidence: str) -> Result:
+def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> Result:
     """A reviewer's later verdict on the same report replaces its earlier one."""
     me, author = ledger.caller.member(), describe(ledger, id)["lane"]
     if author == me:
@@ -75,11 +75,11 @@ def review(ledger: Ledger, *, id: int, verdict: str, evidence: str) -> Result:
 
 
 @reads
-def show(ledger: Ledger, *, id: int, full: bool = False) -> Result:
+def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
     return describe(ledger, id, full)
 
 
-def describe(ledger: Ledger, report_id: int, full: bool = False) -> Result:
+def describe(ledger: Transaction, report_id: int, full: bool = False) -> Result:
     row = ledger.row("SELECT * FROM reports WHERE id = ?", report_id)
     if row is None:
         raise Refusal("not-found", f"there is no report {report_id}", "`team status` names each lane's newest.")

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
     from typing_extensions import Concatenate, ParamSpec
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
 
     P = ParamSpec("P")
     T = TypeVar("T")
-    Change = Callable[[Ledger], Result]
+    Change = Callable[[Transaction], Result]
 
 # These say nothing about the request itself, so a retry must be free to succeed.
 _PASSING = ("locked", "unwritable", "io", "unreachable")
@@ -61,12 +61,12 @@ class Request:
             change = functools.partial(_refuse, refusal)
         return self.commit(change)
 
-    def complete(self, ledger: Ledger, caller: str, result: Result) -> None:
+    def complete(self, ledger: Transaction, caller: str, result: Result) -> None:
         """Replace the stored result, once what follows the commit is known."""
         outcome = json.dumps({"result": result})
         ledger.execute("UPDATE requests SET outcome = ? WHERE key = ? AND caller = ?", outcome, self._key, caller)
 
-    def _apply(self, ledger: Ledger, change: Change) -> Result | Refusal:
+    def _apply(self, ledger: Transaction, change: Change) -> Result | Refusal:
         deadlines.settle(ledger)
         if (first := self._recall(ledger)) is not None:
             return first
@@ -82,11 +82,11 @@ class Request:
         self._remember(ledger, {"result": result})
         return result
 
-    def _remember(self, ledger: Ledger, outcome: Result) -> None:
+    def _remember(self, ledger: Transaction, outcome: Result) -> None:
         if self._key and ledger.caller.name:
             ledger.insert("requests", key=self._key, caller=ledger.caller.name, digest=self._digest, outcome=outcome)
 
-    def _recall(self, ledger: Ledger, of_anyone: bool = False) -> Result | None:
+    def _recall(self, ledger: Transaction, of_anyone: bool = False) -> Result | None:
         if not self._key:
             return None
         column, value = ("digest", self._digest) if of_anyone else ("caller", ledger.caller.name)
@@ -103,7 +103,7 @@ class Request:
         return dict(outcome["result"])
 
 
-def consult(team: Team, look: Callable[[Ledger], T]) -> T:
+def consult(team: Team, look: Callable[[Transaction], T]) -> T:
     """Read, having settled what is overdue. Where the store cannot be written, that is left to the next writer."""
     if read(team, deadlines.any_due):
         try:
@@ -114,7 +114,7 @@ def consult(team: Team, look: Callable[[Ledger], T]) -> T:
     return read(team, look)
 
 
-def reads(look: Callable[Concatenate[Ledger, P], Result]) -> Callable[Concatenate[Team, P], Result]:
+def reads(look: Callable[Concatenate[Transaction, P], Result]) -> Callable[Concatenate[Team, P], Result]:
     @functools.wraps(look)
     def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> Result:
         return consult(team, lambda ledger: look(ledger, *positional, **named))
@@ -124,10 +124,10 @@ def reads(look: Callable[Concatenate[Ledger, P], Result]) -> Callable[Concatenat
 
 def writes(
     command: str,
-) -> Callable[[Callable[Concatenate[Ledger, P], Result]], Callable[Concatenate[Team, P], Result]]:
+) -> Callable[[Callable[Concatenate[Transaction, P], Result]], Callable[Concatenate[Team, P], Result]]:
     """Make an operation of a change to the ledger. `command` and the keywords are stored, hashed, with a key."""
 
-    def decorate(change: Callable[Concatenate[Ledger, P], Result]) -> Callable[Concatenate[Team, P], Result]:
+    def decorate(change: Callable[Concatenate[Transaction, P], Result]) -> Callable[Concatenate[Team, P], Result]:
         @functools.wraps(change)
         def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> Result:
             return Request(team, command, _given(named)).commit(lambda ledger: change(ledger, *positional, **named))
@@ -157,5 +157,5 @@ def _given(arguments: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value}
 
 
-def _refuse(refusal: Refusal, _ledger: Ledger) -> Result:
+def _refuse(refusal: Refusal, _ledger: Transaction) -> Result:
     raise refusal

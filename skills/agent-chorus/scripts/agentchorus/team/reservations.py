@@ -16,7 +16,7 @@ from .requests import prepares, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
     from .requests import Change
 
@@ -38,7 +38,7 @@ def reserve(
 
 
 @writes("unreserve")
-def unreserve(ledger: Ledger, *, keys: Sequence[str] = ()) -> Result:
+def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
     """A lane's own keys, all of them if none is named; or, for the operator, anyone's that are named."""
     me, everything = ledger.caller.member(), holdings.held(ledger)
     if ledger.caller.is_operator and not keys:
@@ -61,7 +61,7 @@ def unreserve(ledger: Ledger, *, keys: Sequence[str] = ()) -> Result:
 
 
 @writes("unqueue")
-def unqueue(ledger: Ledger, *, id: int | None = None) -> Result:
+def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
     """Leave one place in the queue, or all of one's own. The operator may name anyone's."""
     me = ledger.caller.member()
     allowed = [wish for wish in holdings.queue(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
@@ -81,7 +81,7 @@ def parse_keys(team: Team, keys: Sequence[str]) -> dict[str, str]:
     return parse(keys, team.here.top if team.here else team.checkout, team.cwd)
 
 
-def _reserve(ledger: Ledger, wish: Wish, may_queue: bool) -> Result:
+def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:
     ledger.caller.as_lane("reserve")
     owner = ledger.value("SELECT owner FROM issues WHERE number = ?", wish.issue)
     if owner not in (None, wish.lane):
@@ -97,7 +97,7 @@ def _reserve(ledger: Ledger, wish: Wish, may_queue: bool) -> Result:
     return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
 
 
-def _enqueue(ledger: Ledger, wish: Wish, waiting: list[Wish]) -> Result:
+def _enqueue(ledger: Transaction, wish: Wish, waiting: list[Wish]) -> Result:
     """Keys that the lane already waits for keep their place, and only the rest go to the back."""
     places = {pattern: mine for mine in reversed(waiting) if mine.lane == wish.lane for pattern in mine.keys.values()}
     if new := {key: pattern for key, pattern in wish.keys.items() if pattern not in places}:

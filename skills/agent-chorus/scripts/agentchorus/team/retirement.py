@@ -14,7 +14,7 @@ from .requests import Request
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .lanes import Lane
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
 
 
@@ -48,13 +48,13 @@ def clear_away(team: Team, name: str) -> list[str]:
     return kept
 
 
-def _after_commit(team: Team, change: Callable[[Ledger], object]) -> None:
+def _after_commit(team: Team, change: Callable[[Transaction], object]) -> None:
     """The lane has retired whether or not this is recorded, and a retry records it again."""
     with suppress(Refusal):
         write(team.replace(here=None), change)
 
 
-def _retire(ledger: Ledger, name: str | None) -> Result:
+def _retire(ledger: Transaction, name: str | None) -> Result:
     lane = _chosen(ledger, name)
     owned = ledger.rows("SELECT * FROM issues WHERE owner = ? ORDER BY number", lane.name)
     if ready := [str(issue["number"]) for issue in owned if issue["outcome"] == "ready"]:
@@ -91,7 +91,7 @@ def _retire(ledger: Ledger, name: str | None) -> Result:
     }
 
 
-def _chosen(ledger: Ledger, name: str | None) -> Lane:
+def _chosen(ledger: Transaction, name: str | None) -> Lane:
     if name is None or (ledger.caller.lane and ledger.caller.lane.name == name):
         if ledger.caller.is_operator:
             raise Refusal("usage", "the main checkout is the operator, not a lane", "Name one: `team retire NAME`.")

@@ -10,21 +10,21 @@ from .requests import reads
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .lanes import Lane
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 
 @reads
-def status(ledger: Ledger) -> Result:
+def status(ledger: Transaction) -> Result:
     return survey(ledger)
 
 
 @reads
-def participants(ledger: Ledger) -> Result:
+def participants(ledger: Transaction) -> Result:
     """As the lanes of `status`, with those that have retired."""
     return {"participants": survey(ledger, include_retired=True)["lanes"]}
 
 
-def survey(ledger: Ledger, *, include_retired: bool = False) -> Result:
+def survey(ledger: Transaction, *, include_retired: bool = False) -> Result:
     unread = dict(
         map(tuple, ledger.rows("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1"))
     )
@@ -50,7 +50,7 @@ def survey(ledger: Ledger, *, include_retired: bool = False) -> Result:
     }
 
 
-def _lane(ledger: Ledger, lane: Lane, stall_after: float, unread: int) -> Result:
+def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> Result:
     quiet, activity = max(0.0, ledger.now - lane.active_at), lane.presence(ledger.team)
     return {
         "name": lane.name,
@@ -67,7 +67,7 @@ def _lane(ledger: Ledger, lane: Lane, stall_after: float, unread: int) -> Result
     }
 
 
-def _reported(ledger: Ledger, report: int) -> Result:
+def _reported(ledger: Transaction, report: int) -> Result:
     [(state, backlog, numbers)] = ledger.rows("SELECT state, backlog, issues FROM reports WHERE id = ?", report)
     verdicts = dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
     return {"id": report, "state": state, "issues": json.loads(numbers), "backlog": backlog, "verdicts": verdicts}

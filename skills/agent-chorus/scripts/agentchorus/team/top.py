@@ -12,14 +12,14 @@ from .status import survey
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
 
 _SHOWN_EVENTS = 10
 
 
 @reads
-def frame(ledger: Ledger, *, provider: str | None = None, since: float = 3600) -> Result:
+def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> Result:
     """Each lane also gets `events`: how many things it did in the last `since` seconds."""
     lanes.check_provider(provider)
     found, start = survey(ledger), ledger.now - since

@@ -18,7 +18,7 @@ from .place import TOKEN_VARIABLE, Team
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
 
 _KEPT_OUTPUT_BYTES = 16 << 10
 _NOT_FOR_THE_GATE = (TOKEN_VARIABLE, "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -44,7 +44,7 @@ class Candidate(Value):
 
 
 def examine(team: Team, name: str) -> Candidate:
-    def look(ledger: Ledger) -> Candidate:
+    def look(ledger: Transaction) -> Candidate:
         lane = lanes.named(ledger, name, even_retired=True)
         owned = ledger.rows("SELECT number, title, outcome FROM issues WHERE owner = ? ORDER BY number", lane.name)
         report = reports.describe(ledger, lane.report) if lane.report else None
@@ -93,7 +93,7 @@ def run_gate(team: Team, work: Candidate, folder: str, env: Mapping[str, str]) -
     status = process.run_in_group(shell, cwd=folder, env=env, stdin=b"", on_output=keep, timeout=None)
     run = {"command": work.gate, "head": work.head, "base": work.base, "status": status}
 
-    def record(ledger: Ledger) -> None:
+    def record(ledger: Transaction) -> None:
         ledger.insert("gate_runs", lane=work.lane.name, at=ledger.now, output=output, **run)
         ledger.log("gate_ran", lane=work.lane.name, head=work.head, base=work.base, status=status)
 

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from .ledger import Ledger, Result
+    from .ledger import Result, Transaction
     from .place import Team
 
 
@@ -70,7 +70,7 @@ def wait(
                 return {"decision": "interrupted", **found}
 
 
-def _waiting(ledger: Ledger) -> Waiting:
+def _waiting(ledger: Transaction) -> Waiting:
     me = ledger.caller.reader()
     unread = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND read_at IS NULL", me)
     awaited = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND due IS NOT NULL", me)

@@ -12,17 +12,17 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ...team.ledger import Result
-    from ..invocation import Call
+    from ..invocation import Invocation
 
 _PAGE = 20
 
 
-def team_of(call: Call) -> Team:
+def team_of(call: Invocation) -> Team:
     team = locate(call.env, call.cwd, call.args.root, call.args.store)
     return team.replace(key=getattr(call.args, "idempotency_key", None))
 
 
-def answer(call: Call, result: Result, lines: Callable[[Result], Iterable[str]]) -> int:
+def answer(call: Invocation, result: Result, lines: Callable[[Result], Iterable[str]]) -> int:
     call.console.committed = hasattr(call.args, "idempotency_key")  # which every write has
     call.console.warn(*result.get("warnings", ()))
     call.console.result(result, lines(result))
@@ -41,7 +41,7 @@ def add_limit(parser: Parser) -> None:
     parser.add_argument("--limit", type=positive_number, metavar="N", help=f"at most so many ({_PAGE}; all for --json)")
 
 
-def limit_of(call: Call) -> int | None:
+def limit_of(call: Invocation) -> int | None:
     return call.args.limit or (None if call.console.as_json else _PAGE)
 
 

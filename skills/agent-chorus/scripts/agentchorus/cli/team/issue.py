@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...team import claims, issues, offers
 from ...team.lanes import PROVIDERS
 from ...views.team import issues as lines
-from ..invocation import Call
+from ..invocation import Invocation
 from ..options import Parser, add_text, discussion_id
 from .common import add_full, add_key, answer, number, team_of
 
@@ -23,7 +23,7 @@ def declare_list(parser: Parser) -> None:
     parser.add_argument("--all", action="store_true", help="also those that are merged or closed")
 
 
-def run_list(call: Call) -> int:
+def run_list(call: Invocation) -> int:
     return answer(call, issues.listing(team_of(call), include_ended=call.args.all), lines.listing)
 
 
@@ -32,7 +32,7 @@ def declare_show(parser: Parser) -> None:
     add_full(parser)
 
 
-def run_show(call: Call) -> int:
+def run_show(call: Invocation) -> int:
     result = issues.show(team_of(call), number=call.args.number, full=call.args.full)
     return answer(call, result, lambda _: lines.shown(result, with_diff=call.args.full))
 
@@ -47,7 +47,7 @@ def declare_add(parser: Parser) -> None:
     parser.add_argument("--group", help="a name for issues that belong together")
 
 
-def run_add(call: Call) -> int:
+def run_add(call: Invocation) -> int:
     args = call.args
     result = issues.add(
         team_of(call),
@@ -62,7 +62,7 @@ def run_add(call: Call) -> int:
     return answer(call, result, lines.added)
 
 
-def run_sync(call: Call) -> int:
+def run_sync(call: Invocation) -> int:
     from ...team import forge
 
     return answer(call, forge.sync(team_of(call)), lines.synced)
@@ -73,12 +73,12 @@ def declare_claim(parser: Parser) -> None:
     parser.add_argument("--take-orphaned", action="store_true", help="take it from a lane whose process is gone")
 
 
-def run_claim(call: Call) -> int:
+def run_claim(call: Invocation) -> int:
     result = claims.claim(team_of(call), number=call.args.number, take_orphaned=call.args.take_orphaned)
     return answer(call, result, lines.claimed)
 
 
-def run_release(call: Call) -> int:
+def run_release(call: Invocation) -> int:
     return answer(call, claims.release(team_of(call), number=call.args.number), lines.released)
 
 
@@ -92,7 +92,7 @@ def declare_offer(parser: Parser) -> None:
     parser.add_argument("--discussion", type=discussion_id, metavar="ID", help="the discussion behind the work")
 
 
-def run_offer(call: Call) -> int:
+def run_offer(call: Invocation) -> int:
     args = call.args
     result = offers.offer(
         team_of(call),
@@ -113,15 +113,15 @@ def declare_accept(parser: Parser) -> None:
 declare_decline = declare_accept
 
 
-def run_accept(call: Call) -> int:
+def run_accept(call: Invocation) -> int:
     result = offers.accept(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
     return answer(call, result, lines.accepted)
 
 
-def run_decline(call: Call) -> int:
+def run_decline(call: Invocation) -> int:
     result = offers.decline(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
     return answer(call, result, lines.withdrawn)
 
 
-def run_cancel(call: Call) -> int:
+def run_cancel(call: Invocation) -> int:
     return answer(call, offers.cancel(team_of(call), number=call.args.number), lines.withdrawn)

@@ -8,7 +8,7 @@ from ...runners import launcher
 from ...team import membership, retirement
 from ...team.lanes import PROVIDERS
 from ...views.team import lanes as lines
-from ..invocation import Call
+from ..invocation import Invocation
 from ..options import Parser
 from .common import add_key, add_optional, answer, team_of
 
@@ -22,7 +22,7 @@ def declare_launch(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_launch(call: Call) -> int:
+def run_launch(call: Invocation) -> int:
     args, command = call.args, call.args.command or []
     result = launcher.launch(
         team_of(call),
@@ -45,7 +45,7 @@ def declare_join(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_join(call: Call) -> int:
+def run_join(call: Invocation) -> int:
     return answer(call, membership.join(team_of(call), name=call.args.name, provider=call.args.provider), lines.lane)
 
 
@@ -54,7 +54,7 @@ def declare_restore(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_restore(call: Call) -> int:
+def run_restore(call: Invocation) -> int:
     return answer(call, membership.restore(team_of(call), name=call.args.name), lines.lane)
 
 
@@ -63,5 +63,5 @@ def declare_retire(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_retire(call: Call) -> int:
+def run_retire(call: Invocation) -> int:
     return answer(call, retirement.retire(team_of(call), name=call.args.name), lines.retired)

@@ -11,7 +11,7 @@ from .common import add_full, add_key, add_limit, add_optional, answer, limit_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..invocation import Call
+    from ..invocation import Invocation
 
 
 def declare_send(parser: Parser) -> None:
@@ -29,7 +29,7 @@ def declare_send(parser: Parser) -> None:
 declare_say = declare_send
 
 
-def run_send(call: Call, as_operator: bool = False) -> int:
+def run_send(call: Invocation, as_operator: bool = False) -> int:
     args = call.args
     texts = [text for text in (args.text, call.text("message")) if text is not None]
     if len(texts) != 1 or args.text == "-":
@@ -48,7 +48,7 @@ def run_send(call: Call, as_operator: bool = False) -> int:
     return answer(call, result, lines.sent)
 
 
-def run_say(call: Call) -> int:
+def run_say(call: Invocation) -> int:
     return run_send(call, as_operator=True)
 
 
@@ -60,7 +60,7 @@ def declare_inbox(parser: Parser) -> None:
     add_full(parser)
 
 
-def run_inbox(call: Call) -> int:
+def run_inbox(call: Invocation) -> int:
     args = call.args
     filters = {"unread": args.unread, "unacknowledged": args.unacknowledged, "after": args.after}
     return answer(call, mail.inbox(team_of(call), **filters, limit=limit_of(call), full=args.full), lines.listing)
@@ -71,7 +71,7 @@ def declare_show(parser: Parser) -> None:
     add_full(parser)
 
 
-def run_show(call: Call) -> int:
+def run_show(call: Invocation) -> int:
     return answer(call, mail.show(team_of(call), id=call.args.id, full=call.args.full), lines.message)
 
 
@@ -83,11 +83,11 @@ def declare_read(parser: Parser) -> None:
 declare_ack = declare_read
 
 
-def run_read(call: Call) -> int:
+def run_read(call: Invocation) -> int:
     return answer(call, mail.mark(team_of(call), ids=call.args.ids), lines.marked)
 
 
-def run_ack(call: Call) -> int:
+def run_ack(call: Invocation) -> int:
     return answer(call, mail.mark(team_of(call), ids=call.args.ids, acknowledge=True), lines.marked)
 
 
@@ -97,7 +97,7 @@ def declare_thread(parser: Parser) -> None:
     add_full(parser)
 
 
-def run_thread(call: Call) -> int:
+def run_thread(call: Invocation) -> int:
     result = mail.conversation(team_of(call), thread=call.args.thread, limit=limit_of(call), full=call.args.full)
     return answer(call, result, lines.listing)
 
@@ -108,7 +108,7 @@ def declare_search(parser: Parser) -> None:
     add_full(parser)
 
 
-def run_search(call: Call) -> int:
+def run_search(call: Invocation) -> int:
     result = mail.search(team_of(call), query=" ".join(call.args.query), limit=limit_of(call), full=call.args.full)
     return answer(call, result, lines.listing)
 
@@ -120,7 +120,7 @@ def declare_wait(parser: Parser) -> None:
     add_limit(parser)
 
 
-def run_wait(call: Call) -> int:
+def run_wait(call: Invocation) -> int:
     from ...team import waiting
 
     call.end_on_signals()

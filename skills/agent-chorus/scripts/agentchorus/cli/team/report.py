@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...errors import Refusal
 from ...team import reports
 from ...views.team import reports as lines
-from ..invocation import Call
+from ..invocation import Invocation
 from ..options import Parser, add_text, whole_number
 from .common import add_full, add_key, add_optional, answer, number, team_of
 
@@ -37,7 +37,7 @@ def declare(parser: Parser) -> None:
     add_key(parser)
 
 
-def run(call: Call) -> int:
+def run(call: Invocation) -> int:
     args = call.args
     for option in sorted({option for options in _OPTIONS.values() for option in options} - {*_OPTIONS[args.action]}):
         if getattr(args, option):
@@ -54,7 +54,7 @@ def run(call: Call) -> int:
     return answer(call, result, lines.reviewed)
 
 
-def _report(call: Call) -> int:
+def _report(call: Invocation) -> int:
     call.require("state")
     result = reports.report(
         team_of(call),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...team import reservations
 from ...views.team import reservations as lines
-from ..invocation import Call
+from ..invocation import Invocation
 from ..options import Parser
 from .common import add_key, add_optional, answer, number, team_of
 
@@ -17,7 +17,7 @@ def declare_reserve(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_reserve(call: Call) -> int:
+def run_reserve(call: Invocation) -> int:
     args = call.args
     result = reservations.reserve(team_of(call), keys=args.keys, issue=args.issue, reason=args.reason, queue=args.queue)
     return answer(call, result, lines.reserved)
@@ -28,7 +28,7 @@ def declare_unreserve(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_unreserve(call: Call) -> int:
+def run_unreserve(call: Invocation) -> int:
     return answer(call, reservations.unreserve(team_of(call), keys=call.args.keys or ()), lines.unreserved)
 
 
@@ -37,5 +37,5 @@ def declare_unqueue(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_unqueue(call: Call) -> int:
+def run_unqueue(call: Invocation) -> int:
     return answer(call, reservations.unqueue(team_of(call), id=call.args.id), lines.unqueued)

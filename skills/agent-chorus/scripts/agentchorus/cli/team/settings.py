@@ -9,7 +9,7 @@ from ...team import attribution, policy
 from ...team.settings import POLICIES
 from ...views.team import integration as lines
 from ..console import DONE
-from ..invocation import Call
+from ..invocation import Invocation
 from ..options import Parser
 from .common import add_key, add_optional, answer, team_of
 
@@ -19,7 +19,7 @@ def declare_gate(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_gate(call: Call) -> int:
+def run_gate(call: Invocation) -> int:
     words = call.args.command
     result = policy.set_gate(team_of(call), command=words[0] if len(words) == 1 else shlex.join(words))
     return answer(call, result, lines.gate)
@@ -29,7 +29,7 @@ def declare_show_gate(_parser: Parser) -> None:
     """It has only the options of every command."""
 
 
-def run_show_gate(call: Call) -> int:
+def run_show_gate(call: Invocation) -> int:
     return answer(call, policy.show_gate(team_of(call)), lines.gate)
 
 
@@ -39,7 +39,7 @@ def declare_policy(parser: Parser) -> None:
     add_key(parser)
 
 
-def run_policy(call: Call) -> int:
+def run_policy(call: Invocation) -> int:
     if call.args.name is None:
         return answer(call, policy.show(team_of(call)), lines.policies)
     if call.args.value is None:
@@ -51,7 +51,7 @@ def declare_check_refs(parser: Parser) -> None:
     parser.epilog = "Git's reference-transaction hook runs it, with the references to be updated on stdin."
 
 
-def run_check_refs(call: Call) -> int:
+def run_check_refs(call: Invocation) -> int:
     with open(0, encoding="utf-8", errors="surrogateescape", closefd=False) as updates:
         attribution.check_updates(call.cwd, "" if updates.isatty() else updates.read())
     call.console.result({"allowed": True}, ())

@@ -15,7 +15,7 @@ from .common import answer, team_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..invocation import Call
+    from ..invocation import Invocation
     from ..options import Parser
 
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
@@ -25,14 +25,14 @@ def declare_status(_parser: Parser) -> None:
     """It has only the options of every command."""
 
 
-def run_status(call: Call) -> int:
+def run_status(call: Invocation) -> int:
     return answer(call, status.status(team_of(call)), lines.status)
 
 
 declare_participants = declare_status
 
 
-def run_participants(call: Call) -> int:
+def run_participants(call: Invocation) -> int:
     return answer(call, status.participants(team_of(call)), lines.participants)
 
 
@@ -42,7 +42,7 @@ def declare_top(parser: Parser) -> None:
     parser.add_argument("--since", default="1h", metavar="SPAN", help="how far back events count (default 1h)")
 
 
-def run_top(call: Call) -> int:
+def run_top(call: Invocation) -> int:
     from ...team import events, top
 
     team, provider, since = team_of(call), call.args.provider, events.parse_span(call.args.since)
@@ -68,7 +68,7 @@ def declare_events(parser: Parser) -> None:
     parser.add_argument("--output", metavar="FILE", help="write them there instead of to stdout")
 
 
-def run_events(call: Call) -> int:
+def run_events(call: Invocation) -> int:
     from ...team import events
 
     since = None if call.args.since is None else events.parse_span(call.args.since)
