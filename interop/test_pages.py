@@ -9,8 +9,8 @@ from socketserver import TCPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from inert import HOSTILE
 from support import PATIENCE
+from support.inert import HOSTILE
 
 OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync")
 OFFLINE += ("--disable-background-networking", "--disable-component-update")

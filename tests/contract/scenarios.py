@@ -9,8 +9,8 @@ import sys
 
 from contract.facts import Facts
 from contract.release import HERE, Session
-from mcp_client import Client
 from support import CLOSE, PACKET
+from support.mcp_client import Client
 
 SEAT = "cmd:" + shlex.join([sys.executable, "-S", str(HERE / "stand_in.py"), "seat"])
 IDENTITY = "--lab Anthropic --model claude-opus-5 --effort high"

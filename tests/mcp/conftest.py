@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_client import Client
+from support.mcp_client import Client
 
 
 @pytest.fixture

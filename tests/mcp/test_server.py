@@ -5,8 +5,8 @@ import json
 
 from agentchorus.mcp.server import MAX_CALLS, MAX_LINE_BYTES, Server
 from agentchorus.mcp.tools import Tool
-from mcp_client import Client
 from support import PATIENCE, until
+from support.mcp_client import Client
 
 
 def is_armed(client, talk, seat):

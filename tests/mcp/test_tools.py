@@ -4,8 +4,8 @@ import fcntl
 import json
 import shutil
 
-from mcp_client import Client
 from support import CLOSE, PACKET, until
+from support.mcp_client import Client
 
 
 def start(client, **arguments):

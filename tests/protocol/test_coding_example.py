@@ -23,7 +23,7 @@ def run_to_the_close(world, scripts):
     commands = {3: (EXAMPLE / "workspace.py", world.repo)}
     for seat, answers in scripts.items():
         (folder / f"script-agent{seat}.json").write_text(json.dumps(answers))
-        commands[seat] = (PROJECT / "tests/standin_seat.py", folder, "seat")
+        commands[seat] = (PROJECT / "tests/support/standin_seat.py", folder, "seat")
     drives = [
         talk.spawn("drive", "--agent", seat, "--max-turns", 20, "--post-output", "--", sys.executable, "-S", *command)
         for seat, command in commands.items()

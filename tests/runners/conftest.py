@@ -14,7 +14,9 @@ class Seats:
         self.folder = world.folder / "seats"
         self.folder.mkdir()
         for name in ("claude", "codex", "gemini", "seat"):
-            command = shlex.join([sys.executable, "-S", str(PROJECT / "tests/standin_seat.py"), str(self.folder), name])
+            command = shlex.join(
+                [sys.executable, "-S", str(PROJECT / "tests/support/standin_seat.py"), str(self.folder), name]
+            )
             (self.folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             (self.folder / name).chmod(0o755)
         world.env["PATH"] = f"{self.folder}:{world.env['PATH']}"

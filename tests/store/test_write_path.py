@@ -19,7 +19,7 @@ from support import PACKET, PATIENCE, PROJECT, unshared
 
 
 def faulty(world, scope, number, fault, *arguments, **options):
-    command = [sys.executable, "-S", PROJECT / "tests/faulty.py", scope, number, fault, *arguments]
+    command = [sys.executable, "-S", PROJECT / "tests/support/faulty.py", scope, number, fault, *arguments]
     return world.execute(command, code=None, **options)
 
 

@@ -2,9 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("team_support")
-
-from team_support import Crew, Forge  # noqa: E402 (its assertions are only explained if it is registered first)
+from support.team import Crew, Forge
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from agentchorus.team.claims import claim
 from agentchorus.team.forge import sync
 from agentchorus.team.pulls import publish
 from agentchorus.team.reservations import reserve, unreserve
-from team_support import GH_FIELDS, GH_FLAGS, refusal
+from support.team import GH_FIELDS, GH_FLAGS, refusal
 
 
 def issue(number, state="OPEN"):

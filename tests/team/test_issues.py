@@ -6,7 +6,7 @@ from agentchorus.team.claims import claim, release
 from agentchorus.team.membership import join
 from agentchorus.team.offers import accept, cancel, decline, offer
 from agentchorus.team.reservations import reserve
-from team_support import refusal
+from support.team import refusal
 
 
 def owner(crew, number):

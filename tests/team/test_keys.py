@@ -5,7 +5,7 @@ import re
 import pytest
 
 from agentchorus.team.keys import overlap, parse
-from team_support import refusal
+from support.team import refusal
 
 
 @pytest.fixture

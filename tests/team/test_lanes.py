@@ -13,7 +13,7 @@ from agentchorus.team.offers import accept, offer
 from agentchorus.team.reservations import reserve
 from agentchorus.team.retirement import retire
 from support import SCRIPT, is_running
-from team_support import refusal
+from support.team import refusal
 
 
 def test_a_worktree_is_one_lane_and_a_name_is_one_worktree(crew):

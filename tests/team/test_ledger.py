@@ -19,7 +19,7 @@ from agentchorus.team.offers import accept, offer
 from agentchorus.team.reservations import reserve
 from agentchorus.team.retirement import retire
 from support import SCRIPT, snapshot
-from team_support import refusal
+from support.team import refusal
 
 
 def test_of_eight_lanes_exactly_one_wins_an_issue_and_one_a_path(crew):

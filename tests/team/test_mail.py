@@ -5,7 +5,7 @@ from agentchorus.team import decisions, events, mail, policy, reports, waiting
 from agentchorus.team.claims import claim
 from agentchorus.team.offers import offer
 from agentchorus.team.retirement import retire
-from team_support import refusal
+from support.team import refusal
 
 
 def send(crew, sender, to, text="Hello.", **named):

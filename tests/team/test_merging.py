@@ -4,7 +4,7 @@ from agentchorus.errors import Refusal
 from agentchorus.team import attribution, health, issues, policy
 from agentchorus.team.claims import claim
 from agentchorus.team.merging import merge, preview
-from team_support import refusal
+from support.team import refusal
 
 CREDIT = "Work\n\nCo-Authored-By: Claude Opus 5 <noreply@anthropic.com>"
 

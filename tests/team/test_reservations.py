@@ -1,6 +1,6 @@
 from agentchorus.team import claims, status
 from agentchorus.team.reservations import reserve, unqueue, unreserve
-from team_support import refusal
+from support.team import refusal
 
 
 def test_a_conflict_names_the_owner_and_reason_and_reserves_nothing(crew):

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from agentchorus.team import claims, mail
-from mcp_client import Client
+from support.mcp_client import Client
 
 
 @pytest.fixture

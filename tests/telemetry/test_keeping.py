@@ -3,7 +3,7 @@ import json
 import pytest
 
 from support import PACKET, snapshot
-from telemetry_files import ON, events, index_of, sql, telemetry_files
+from support.telemetry_files import ON, events, index_of, sql, telemetry_files
 
 SENTENCE = "The kernel releases the lock when its holder dies, so no writer is stranded."
 OLDER_COLUMNS = (

@@ -8,7 +8,7 @@ import pytest
 
 from agentchorus.telemetry.events import FIELDS, event, model_label
 from support import CLOSE, PACKET
-from telemetry_files import ON, events, index_of, sql, telemetry_files
+from support.telemetry_files import ON, events, index_of, sql, telemetry_files
 
 MARKER = "zebramarker"
 

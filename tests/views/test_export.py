@@ -1,8 +1,8 @@
 import json
 import re
 
-from inert import HOSTILE, Reading
 from support import CLOSE
+from support.inert import HOSTILE, Reading
 
 TEXT = HOSTILE.format(address="http://127.0.0.1")
 

@@ -5,7 +5,7 @@ import pytest
 
 from agentchorus.views.markdown.to_html import to_html
 from agentchorus.views.markdown.to_markdown import plain, quoted
-from inert import HOSTILE, Reading, check_prose
+from support.inert import HOSTILE, Reading, check_prose
 
 LONG = "This line is long enough to have been ended by the right margin of an editor"
 PIECES = [

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from inert import Reading
 from support import PATIENCE, snapshot
+from support.inert import Reading
 
 
 class Site:

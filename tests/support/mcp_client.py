@@ -6,7 +6,7 @@ import queue
 import subprocess
 import threading
 
-from support import PATIENCE, Outcome
+from .world import PATIENCE, Outcome
 
 
 class Client:

@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 
-sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../skills/agent-chorus/scripts"))
+sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../../skills/agent-chorus/scripts"))
 
 from agentchorus.cli.main import run
 

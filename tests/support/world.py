@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-PROJECT = Path(__file__).resolve().parent.parent
+PROJECT = Path(__file__).resolve().parents[2]
 SKILL = PROJECT / "skills" / "agent-chorus"
 SCRIPT = SKILL / "scripts" / "agent_chorus.py"
 PATIENCE = 60  # only a failing test waits this long

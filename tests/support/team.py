@@ -12,7 +12,8 @@ import pytest
 from agentchorus.errors import Refusal
 from agentchorus.team import mail, membership, reports, status
 from agentchorus.team.place import locate
-from support import until
+
+from .world import until
 
 
 def refusal(kind, operation, *args, **named):

@@ -1,0 +1,40 @@
+"""What the tests share.
+
+`world` is a scratch home, repository and store, in which the real script runs as a real process; its names are offered
+here. `team`, `mcp_client`, `telemetry_files` and `inert` help with one subject each. `standin_seat` and `faulty` are
+programs that tests start.
+"""
+
+from .world import (
+    CLOSE,
+    PACKET,
+    PATIENCE,
+    PROJECT,
+    SCRIPT,
+    SKILL,
+    Discussion,
+    Outcome,
+    Running,
+    World,
+    is_running,
+    snapshot,
+    unshared,
+    until,
+)
+
+__all__ = [
+    "CLOSE",
+    "PACKET",
+    "PATIENCE",
+    "PROJECT",
+    "SCRIPT",
+    "SKILL",
+    "Discussion",
+    "Outcome",
+    "Running",
+    "World",
+    "is_running",
+    "snapshot",
+    "unshared",
+    "until",
+]
