@@ -1,4 +1,4 @@
-"""The one way in which an operation says no."""
+"""`Refusal`, the one exception by which an operation declines, and `Interruption`, for Ctrl-C part-way."""
 
 from __future__ import annotations
 

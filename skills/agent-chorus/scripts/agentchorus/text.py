@@ -1,4 +1,4 @@
-"""One policy for text that comes in, by file, stdin, argument, MCP or HTTP, and for a peer's text that goes out."""
+"""Decode and clean incoming text the same way on every front, and quote a peer's text for output."""
 
 from __future__ import annotations
 

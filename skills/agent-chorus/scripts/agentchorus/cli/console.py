@@ -1,4 +1,4 @@
-"""Stdout and stderr: always UTF-8, flushed at once, and never the reason why a finished write looks failed."""
+"""Unbuffered UTF-8 output. Once a change has been made, a failure to print does not fail the command."""
 
 from __future__ import annotations
 

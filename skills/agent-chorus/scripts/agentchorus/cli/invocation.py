@@ -1,4 +1,4 @@
-"""One run of one command: its arguments, its surroundings and its way out."""
+"""One run of one command: its parsed arguments, environment, current folder and console."""
 
 from __future__ import annotations
 

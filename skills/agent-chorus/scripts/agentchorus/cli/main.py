@@ -1,8 +1,7 @@
-"""Find the command, load only its module, run it, and turn every ending into an exit code."""
+"""Find the command, load only its module, run it, and turn its result or refusal into an exit code."""
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 
 def run() -> NoReturn:
-    gc.set_threshold(20_000)  # loading modules makes many objects, and no garbage
     status = main(sys.argv[1:], os.environ)
     # Everything is written and closed by now. Tearing the interpreter down would only keep a woken agent waiting.
     os._exit(status)

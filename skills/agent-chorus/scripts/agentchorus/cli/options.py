@@ -13,9 +13,6 @@ if TYPE_CHECKING:
 # What may also stand before the command's name, and how many values each takes.
 LEADING_OPTIONS = {"--root": 1, "--store": 1, "--stale-after": 1, "--url": 1, "--json": 0}
 
-# Nothing here is translated, and argparse's search for translations would take a twentieth of a command's time.
-vars(argparse)["_"] = str
-
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str) -> None:

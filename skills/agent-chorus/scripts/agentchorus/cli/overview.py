@@ -1,4 +1,4 @@
-"""What a newcomer sees: the list of commands, or the one that was probably meant."""
+"""Print the list of commands, or suggest the one that a mistyped name probably meant."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def explain(menu: Menu, program: str, word: str, console: Console) -> int:
 
 
 def _guess(word: str, names: list[str]) -> str | None:
-    """By meaning, then as an abbreviation, then as a slip of the fingers."""
+    """By meaning, then as an abbreviation, then as a typing mistake."""
     meant = [name for name in names if word in _OTHER_WORDS.get(name, ())]
     begun = [name for name in names if len(word) > 2 and name.startswith(word)]
     return next(iter(meant or begun or difflib.get_close_matches(word, names, n=1)), None)
