@@ -34,8 +34,8 @@ print(times[0], file=sys.stderr)
 class Pair:
     """A discussion of a given length, with the turn at agent2, put back before each trial."""
 
-    def __init__(self, bench: Bench, turns: int) -> None:
-        self.bench, self.id = bench, bench.start()
+    def __init__(self, bench: Bench, turns: int, command: list[str] | None = None) -> None:
+        self.bench, self.id, self.command = bench, bench.start(), command or bench.command
         [self.path] = bench.store.glob(f"repositories/*/*/{self.id}--*/conversation.md")
         transcript = parse(self.path.read_bytes())
         for _ in range(turns // 2 * 2):
@@ -48,7 +48,7 @@ class Pair:
         with self.path.open("wb") as file:
             file.write(self.content)
             os.fsync(file.fileno())
-        watch = [*self.bench.command, "watch", "--id", self.id, "--agent", "1", "--show"]
+        watch = [*self.command, "watch", "--id", self.id, "--agent", "1", "--show"]
         waiter = subprocess.Popen(watch, stdout=subprocess.PIPE, **self.options)
         waiter.stdout.readline()
         time.sleep(SETTLE_SECONDS)
@@ -57,9 +57,7 @@ class Pair:
     def hand_off(self, prefix: tuple[str, ...] = ()) -> float:
         with self.waiter() as waiter:
             began = time.perf_counter()
-            with subprocess.Popen(
-                [*prefix, *self.bench.command, *self.send], stdout=subprocess.DEVNULL, **self.options
-            ):
+            with subprocess.Popen([*prefix, *self.command, *self.send], stdout=subprocess.DEVNULL, **self.options):
                 assert b"DECISION: take-turn" in waiter.communicate()[0]
                 return time.perf_counter() - began
 
@@ -130,11 +128,17 @@ def main() -> int:
                 1.5,
             ),
         }
+        if released := bench.released():
+            measures["The release's `status`"] = (lambda: bench.timed([*released, "status", *lone]), FLOOR, None)
+            measures["The release's hand-off"] = (Pair(bench, 10, released).hand_off, FLOOR, None)
         samples = interleave({name: trial for name, (trial, _, _) in measures.items() if trial})
         report = Report("The relay")
         for name in samples:
             _, against, bound = measures[name]
             report.timing(name, samples[name], samples[against], bound)
+        if released:
+            report.timing("`status`, against the release's", samples[status], samples["The release's `status`"], 1.0)
+            report.timing("Hand-off, against the release's", samples[hand_off], samples["The release's hand-off"], 1.0)
         if os.path.exists("/proc/self/schedstat"):
             cpu, memory = idle_watcher(short)
             report.amount("Idle watcher, processor", cpu, "% of a core", 0.05)
