@@ -146,7 +146,7 @@ def test_an_interrupted_wait_after_a_send_says_so_too(talk):
 
 
 def test_send_with_wait_is_armed_before_its_turn_lands(talk):
-    with locks.exclusive(str(talk.runtime / "discussion.lock"), patience=0, busy="", remedy=""):
+    with locks.exclusive(str(talk.runtime / "discussion.lock"), timeout=0, busy="", remedy=""):
         sender = talk.spawn("send", "--agent", 2, "--message", "x", "--wait")
         until(lambda: (talk.runtime / "agent2.watch").exists() or sender.process.poll() is not None)
         assert sender.process.poll() is None and b"\nTURN: 1\n" in talk.path.read_bytes()

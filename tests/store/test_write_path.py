@@ -29,7 +29,7 @@ def relay_of(talk):
 
 
 def hold_lock(talk):
-    return locks.exclusive(str(talk.runtime / "discussion.lock"), patience=0, busy="", remedy="")
+    return locks.exclusive(str(talk.runtime / "discussion.lock"), timeout=0, busy="", remedy="")
 
 
 @pytest.mark.parametrize("fault", ["kill", "ENOSPC"])

@@ -42,7 +42,7 @@ class Keyring:
             return known
         busy, remedy = "another command is taking the seat", "Try again in a moment."
         try:
-            with locks.exclusive(f"{self.folder}/keyring.lock", patience=10, busy=busy, remedy=remedy):
+            with locks.exclusive(f"{self.folder}/keyring.lock", timeout=10, busy=busy, remedy=remedy):
                 nonce = self._read(name) or os.urandom(32).hex()
                 replace_file(f"{self.folder}/{name}", [f"{nonce}\n".encode()], durable=False, locked=True)
         except OSError as error:

@@ -243,10 +243,8 @@ class Routes:
                 verdict = verdict if has_moved else verdict.replace(decision="timeout")
         if armed.stays:  # the wait that ends it will bring the turns
             verdict = verdict.replace(unread=())
-        elif self._context.telemetry:
-            from ..relay import telemetry_hooks
-
-            telemetry_hooks.watched(self._context, relay.location, verdict)
+        elif recorder := self._context.recorder(relay.location):
+            recorder.watched(verdict.seat, verdict.decision)
         return self._verdict(verdict, lease)
 
     def _verdict(self, verdict: Verdict, lease: Lease) -> Reply:

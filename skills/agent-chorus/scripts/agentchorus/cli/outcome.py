@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ..errors import Refusal
-from ..relay.telemetry_admin import MAX_NOTE_CHARS, Outcome, record_outcome, recorded_outcome
+from ..telemetry.admin import MAX_NOTE_CHARS, Outcome, record_outcome, recorded_outcome
 from ..telemetry.events import RESULTS
 from .connect import local_relay
 from .console import DONE
@@ -40,7 +40,8 @@ def run(call: Invocation) -> int:
     if args.show:
         outcome = recorded_outcome(relay.location)
     else:
-        outcome = record_outcome(relay.context, relay.location, Outcome(args.result, args.note, models))
+        given = Outcome(args.result, args.note, models)
+        outcome = record_outcome(relay.location, given, relay.context.now(), relay.context.recorder(relay.location))
         call.console.committed = True
     lines = [
         f"{'The' if args.show else 'Recorded the'} outcome of #{relay.id}: {outcome.result}",

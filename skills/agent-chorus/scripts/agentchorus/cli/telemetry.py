@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..relay import telemetry_admin
+from ..telemetry import admin
 from ..telemetry.index import path_in
 from ..text import count, one_line
 from .connect import context_of, local_relay
@@ -40,7 +40,7 @@ def declare_audit(parser: Parser) -> None:
 def run_status(call: Invocation) -> int:
     context = context_of(call)
     store = context.places.store
-    held = telemetry_admin.holdings(store)
+    held = admin.holdings(store)
     index = path_in(store) if path_in(store) in held.files else None
     rows = "unreadable" if held.indexed is None else count(held.indexed, "discussion")
     call.console.warn(*held.warnings)
@@ -56,14 +56,14 @@ def run_status(call: Invocation) -> int:
 
 
 def run_aggregate(call: Invocation) -> int:
-    totals = telemetry_admin.aggregate(call.places().store)
+    totals = admin.aggregate(call.places().store)
     _report(call, vars(totals), _total_lines(totals))
     return DONE
 
 
 def run_audit(call: Invocation) -> int:
     relay = local_relay(call)
-    audit = telemetry_admin.audit(relay.location)
+    audit = admin.audit(relay.location)
     status = "FAIL" if audit.leaks else "PASS"
     lines = [
         f"Searched {count(audit.lines, 'JSON line')} and {count(audit.rows, 'index row')} for the text of #{relay.id}",
@@ -78,7 +78,7 @@ def run_audit(call: Invocation) -> int:
 
 def run_purge(call: Invocation) -> int:
     store = call.places().store
-    removed = telemetry_admin.purge(store)
+    removed = admin.purge(store)
     call.console.committed = True
     lines = [*(f"REMOVED: {path}" for path in removed), f"Purged {count(len(removed), 'telemetry file')} from {store}"]
     _report(call, {"store": store, "removed": removed}, lines)
@@ -87,12 +87,12 @@ def run_purge(call: Invocation) -> int:
 
 def _report(call: Invocation, data: Mapping[str, object], lines: Iterable[str]) -> None:
     """These commands cover one store, which must not be taken for all there is."""
-    others = telemetry_admin.other_stores_with_telemetry(call.places())
+    others = admin.other_stores_with_telemetry(call.places())
     notes = [f"ELSEWHERE: {store} has telemetry too; for that, add --store and its path" for store in others]
     call.console.result({**data, "elsewhere": others}, [*lines, *notes])
 
 
-def _total_lines(totals: telemetry_admin.Totals) -> Iterator[str]:
+def _total_lines(totals: admin.Totals) -> Iterator[str]:
     if totals.updated:
         yield f"UPDATED: {count(totals.updated, 'row')} of the index, from the JSON lines"
     yield f"DISCUSSIONS: {totals.discussions} ({totals.open} open, {totals.closed} closed)"

@@ -10,7 +10,7 @@ from .. import git
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..relay.context import Context
-from ..store import metadata, repositories, transcripts
+from ..store import repositories, transcripts
 from ..store.catalog import Location
 from ..store.places import Places, find_work_tree, is_within
 from ..text import count
@@ -75,10 +75,8 @@ def verify(context: Context, location: Location) -> Verification:
             citations[author, mention.text] = Citation(author, turn, mention.text, kind, *judged)
     authors = tuple(dict.fromkeys((*transcript.header.agents, *transcript.authors)))
     verification = Verification(tops, authors, tuple(citations.values()))
-    if context.telemetry:
-        from ..relay import telemetry_hooks
-
-        telemetry_hooks.record(context, location, "citations_verified", verification.totals())
+    if recorder := context.recorder(location):
+        recorder.record("citations_verified", verification.totals())
     return verification
 
 
@@ -87,7 +85,7 @@ def _work_trees(places: Places, location: Location) -> tuple[str, ...]:
     callers = tuple(dict.fromkeys((places.own_tree, places.root)))
     if location.in_repository:
         return callers
-    recorded = metadata.read(location).get("repository_root")
+    recorded = transcripts.read_metadata(location).get("repository_root")
     if isinstance(recorded, str) and os.path.isabs(recorded) and os.path.isdir(recorded):
         root, tree = os.path.realpath(recorded), find_work_tree(recorded)
         is_shared = tree and places.repository and tree.git_folder == places.repository.git_folder

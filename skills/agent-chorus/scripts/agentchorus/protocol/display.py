@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ..errors import Refusal
+from .local_types import BODY, CONTINUE, LOOP, SEND, STOP, View
 from .payloads import describe
 from .problems import MAX_VIEWS, listing, refusal
 from .projection import project
 from .table import END, Step, Table
-from .views import BODY, CONTINUE, LOOP, SEND, STOP, View
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from .local_types import BODY, CONTINUE, LOOP, RECEIVE, SEND, Conflict, TooManyViews, View, Views
 from .problems import MAX_VIEWS, Problem
 from .syntax import Choice, Continue, Loop
 from .table import END
-from .views import BODY, CONTINUE, LOOP, RECEIVE, SEND, Conflict, TooManyViews, View, Views
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

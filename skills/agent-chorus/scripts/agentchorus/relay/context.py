@@ -13,6 +13,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
+    from ..store.catalog import Location
+    from ..telemetry.recorder import Recorder
+
 DRIVEN_VARIABLE = "AGENTCHORUS_DRIVEN"
 
 
@@ -26,6 +29,14 @@ class Context(Value):
 
     def now(self) -> str:
         return format_time(self.clock())
+
+    def recorder(self, location: Location) -> Recorder | None:
+        """The only way into `telemetry`. None if it is off, or if the discussion is stored inside the repository."""
+        if not self.telemetry or location.in_repository:
+            return None
+        from ..telemetry.recorder import Recorder
+
+        return Recorder(location, self.now)
 
 
 def context_for(places: Places, env: Mapping[str, str], stale_after: float | None = None) -> Context:

@@ -18,9 +18,7 @@ def post_round(context: Context, location: Location, answers: Mapping[str, str])
     written = transcripts.update(location, lambda transcript: append_round(transcript, cleaned, context.now()))
     last = written.transcript.header.turn
     numbers = range(last - len(cleaned) + 1, last + 1)
-    if context.telemetry:
-        from . import telemetry_hooks
-
-        telemetry_hooks.turn_written(context, location, written.transcript, numbers[0])
+    if recorder := context.recorder(location):
+        recorder.turn_written(written.transcript, numbers[0])
     receipts = [receipt_for(context, location, written.transcript, number) for number in numbers]
     return [*receipts[:-1], receipts[-1].replace(warnings=written.warnings)]

@@ -57,10 +57,8 @@ class LocalRelay:
         transcript, warnings = written.transcript, written.warnings
         after = transcript.header.identity(seat)
         verdict = verdict_for(self.context, self.location, transcript, seat)
-        if self.context.telemetry:
-            from . import telemetry_hooks
-
-            telemetry_hooks.joined(self.context, self.location, verdict)
+        if recorder := self.context.recorder(self.location):
+            recorder.joined(seat, verdict.decision, verdict.state.header.identity(seat).model)
         bells = doorbells(self.context, self.location, verdict.state, transcript.header.others(seat))
         return Joined(verdict, bells, before if after.updated(before) != after else None, warnings)
 

@@ -44,9 +44,7 @@ def _operate(context: Context, location: Location, command: str, change: Callabl
         cause = f"`{command}` is the operator's, and this is a turn command under `drive`"
         raise Refusal("forbidden", cause, "Ask for it in your turn instead.")
     written, seen = update_and_look(location, change)
-    if context.telemetry:
-        from . import telemetry_hooks
-
-        telemetry_hooks.turn_written(context, location, written.transcript, written.transcript.header.turn)
+    if recorder := context.recorder(location):
+        recorder.turn_written(written.transcript, written.transcript.header.turn)
     receipt = receipt_for(context, location, written.transcript, written.transcript.header.turn, seen)
     return receipt.replace(warnings=written.warnings)

@@ -25,10 +25,8 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
         return transcript if replayed else play(transcript, draft, context.now())
 
     written, seen = update_and_look(location, change)
-    if context.telemetry and not replayed:
-        from . import telemetry_hooks
-
-        telemetry_hooks.turn_written(context, location, written.transcript, number)
+    if not replayed and (recorder := context.recorder(location)):
+        recorder.turn_written(written.transcript, number)
     receipt = receipt_for(context, location, written.transcript, number, seen)
     return receipt.replace(replayed=replayed, warnings=written.warnings)
 

@@ -47,10 +47,8 @@ def _supersede(context: Context, opening: Opening, old: Location) -> Started:
             raise
         cause = f"#{successors[0][0].id} was created, but #{old.id} is still open: {refusal.cause}"
         raise Refusal(refusal.kind, cause, f"{refusal.remedy}\nThe same command then completes the job.") from None
-    if context.telemetry:
-        from . import telemetry_hooks
-
-        telemetry_hooks.turn_written(context, old, closed.transcript, closed.transcript.header.turn)
+    if recorder := context.recorder(old):
+        recorder.turn_written(closed.transcript, closed.transcript.header.turn)
     [(location, written)] = successors
     state = state_of(context, location, written.transcript)
     losses = tuple(_not_inherited(closed.transcript.header, state.header))
@@ -88,7 +86,7 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
     try:
         with locks.exclusive(
             f"{places.store}/runtime/allocation.lock",
-            patience=10,
+            timeout=10,
             busy="the store is locked by another `start`",
             remedy="Try again in a moment.",
         ):
@@ -104,10 +102,8 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
     except OSError as error:
         raise write_refusal(error, places.store) from None
     catalog.remember_store(places)
-    if context.telemetry:
-        from . import telemetry_hooks
-
-        telemetry_hooks.started(context, location, written.transcript)
+    if recorder := context.recorder(location):
+        recorder.started(written.transcript)
     return location, written
 
 

@@ -70,10 +70,8 @@ class LocalWatch:
         verdict = verdict_for(self._context, self._location, transcript, self._seat)
         if verdict.decision == "wait":
             verdict = verdict.replace(decision="timeout")
-        if self._context.telemetry:
-            from . import telemetry_hooks
-
-            telemetry_hooks.watched(self._context, self._location, verdict)
+        if recorder := self._context.recorder(self._location):
+            recorder.watched(verdict.seat, verdict.decision)
         return verdict
 
     def __enter__(self) -> LocalWatch:

@@ -101,7 +101,7 @@ def _program(
 def _occupy(team: Team, name: str, held: ExitStack) -> None:
     """Before the lane is recorded as launched, so that its claims never look orphaned in between."""
     busy, remedy = f"lane {name} is running already", "Use that session, or choose another name."
-    held.enter_context(team.hold(f"{name.lower()}.launcher", patience=0, busy=busy, remedy=remedy))
+    held.enter_context(team.hold(f"{name.lower()}.launcher", timeout=0, busy=busy, remedy=remedy))
     held.enter_context(locks.shared(lanes.alive_lock(team, name)))
 
 

@@ -152,7 +152,7 @@ class Player:
         try:
             return locks.exclusive(
                 os.path.join(relay.runtime, f"drive-{self.seat}.lock"),
-                patience=0,
+                timeout=0,
                 busy=f"drive is already active for {self.seat} in #{relay.id}",
                 remedy="Leave the seat to it, or stop that process first.",
             )

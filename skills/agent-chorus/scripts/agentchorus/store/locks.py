@@ -39,12 +39,12 @@ class Lock:
         self.release()
 
 
-def exclusive(path: str, *, patience: float, busy: str, remedy: str) -> Lock:
-    """Take the lock within `patience` seconds, or refuse with `busy` and the holder's pid."""
+def exclusive(path: str, *, timeout: float, busy: str, remedy: str) -> Lock:
+    """Take the lock within `timeout` seconds, or refuse with `busy` and the holder's pid."""
     make_folders(os.path.dirname(path))
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, PRIVATE_FILE)
     try:
-        deadline, pause = time.monotonic() + patience, 0.0002
+        deadline, pause = time.monotonic() + timeout, 0.0002
         while not _attempt(descriptor, fcntl.LOCK_EX):
             if time.monotonic() >= deadline:
                 raise Refusal("locked", f"{busy} ({_holder(descriptor)})", remedy)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 
-from ..discussion.header import Damage
+from ..discussion.header import Damage, Header
 from ..discussion.transcript import Transcript, parse
 from ..errors import Refusal
 from ..value import Value
-from . import doorbell, locks, metadata
+from . import doorbell, locks
 from .catalog import Location
 from .files import read_bytes, replace_file, sync_folder, write_refusal
 
@@ -16,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-LOCK_PATIENCE_SECONDS = 2.0
+LOCK_TIMEOUT_SECONDS = 2.0
 
 
 class Written(Value):
@@ -59,7 +60,7 @@ def _lock(location: Location) -> locks.Lock:
     try:
         return locks.exclusive(
             location.lock,
-            patience=LOCK_PATIENCE_SECONDS,
+            timeout=LOCK_TIMEOUT_SECONDS,
             busy="discussion is locked by another writer",
             remedy="Nothing was written. Run `join` to learn the state before you retry, and never delete the lock.",
         )
@@ -81,7 +82,7 @@ def _commit(location: Location, transcript: Transcript, repository: Mapping[str,
         warnings.append(f"the write stands, but may not outlast a power cut ({error.strerror})")
     doorbell.ring(location.bells)
     try:
-        metadata.refresh(location, transcript.header, repository)
+        _refresh_metadata(location, transcript.header, repository)
     except OSError as error:
         warnings.append(f"the write stands, but metadata.json lags behind it ({error.strerror})")
     return Written(transcript, tuple(warnings))
@@ -89,3 +90,37 @@ def _commit(location: Location, transcript: Transcript, repository: Mapping[str,
 
 def _unwritten(location: Location, error: OSError) -> Refusal:
     return write_refusal(error, os.path.dirname(location.path) if location.in_repository else location.store)
+
+
+def read_metadata(location: Location) -> dict[str, object]:
+    """`metadata.json` is a summary for other programs. It may lag behind the transcript, and decides nothing."""
+    try:
+        fields = {} if location.in_repository else json.loads(read_bytes(_metadata_path(location), 1 << 20))
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def _refresh_metadata(location: Location, header: Header, repository: Mapping[str, str | None]) -> None:
+    """Call it under the writers' lock. Keys that the header does not supply are kept."""
+    if location.in_repository:
+        return
+    links = {"supersedes": header.supersedes, "superseded_by": header.superseded_by}
+    fields = {
+        **read_metadata(location),
+        "agent2agent_id": header.id,
+        "subject": header.subject,
+        **repository,
+        "created": header.created,
+        "status": header.status,
+        "next": header.next,
+        "turn": header.turn,
+        "extensions": header.extensions,
+        "updated": header.updated,
+        **{key: value for key, value in links.items() if value},
+    }
+    replace_file(_metadata_path(location), [json.dumps(fields, indent=2).encode(), b"\n"], durable=False, locked=True)
+
+
+def _metadata_path(location: Location) -> str:
+    return os.path.join(os.path.dirname(location.path), "metadata.json")

@@ -83,7 +83,7 @@ def write(team: Team, change: Callable[[Transaction], T]) -> T:
         return change(ledger)
 
     # SQLite would queue writers by itself, but with sleeps of up to 100 ms.
-    with team.hold("writer", patience=_PATIENCE_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN):
+    with team.hold("writer", timeout=_PATIENCE_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN):
         result = _transact(team, noting_bells, writing=True)
     for name in bells:
         doorbell.ring(team.bell(name))

@@ -43,9 +43,9 @@ class Team(Value):
     def lock(self, name: str) -> str:
         return os.path.join(self.folder, "locks", name)
 
-    def hold(self, name: str, *, patience: float, busy: str, remedy: str) -> locks.Lock:
+    def hold(self, name: str, *, timeout: float, busy: str, remedy: str) -> locks.Lock:
         try:
-            return locks.exclusive(self.lock(name), patience=patience, busy=busy, remedy=remedy)
+            return locks.exclusive(self.lock(name), timeout=timeout, busy=busy, remedy=remedy)
         except OSError as error:
             raise write_refusal(error, self.places.store) from None
 

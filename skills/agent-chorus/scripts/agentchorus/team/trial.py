@@ -69,7 +69,7 @@ def merged(team: Team, work: Candidate) -> Iterator[str]:
     """A scratch worktree at the merge commit. A conflict is a refusal."""
     folder = os.path.join(team.folder, f"trial-{work.caller.lower()}")
     busy = f"{work.caller} is trying another merge"
-    with team.hold(f"{work.caller.lower()}.trial", patience=2, busy=busy, remedy="Let it finish."):
+    with team.hold(f"{work.caller.lower()}.trial", timeout=2, busy=busy, remedy="Let it finish."):
         _discard(team, folder)  # left by a run that was killed
         try:
             git.run(team.checkout, "worktree", "add", "-q", "--detach", folder, work.base)

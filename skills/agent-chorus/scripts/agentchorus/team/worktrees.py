@@ -37,7 +37,7 @@ def branch_at(folder: str) -> str | None:
 def create(team: Team, path: str, branch: str) -> None:
     """A worktree on `branch`, which starts at the main checkout's commit if it is new."""
     # Git stumbles over a worktree that another git is half-way through adding.
-    with team.hold("worktrees", patience=600, busy="another lane's worktree is being made", remedy="Try again."):
+    with team.hold("worktrees", timeout=600, busy="another lane's worktree is being made", remedy="Try again."):
         if git.ask(team.checkout, "rev-parse", "--verify", f"refs/heads/{branch}"):
             if not os.path.exists(path):
                 git.attempt(team.checkout, "worktree", "remove", path)  # git remembers one that was deleted by hand

@@ -15,7 +15,7 @@ Row = dict[str, object]
 
 INDEX_NAME = "telemetry_index.db"
 FILE_NAMES = tuple(INDEX_NAME + side for side in ("", "-journal", "-wal", "-shm"))
-PATIENCE_SECONDS = 2.0
+TIMEOUT_SECONDS = 2.0
 
 _DISCUSSIONS = {
     "id": "TEXT PRIMARY KEY",
@@ -74,21 +74,21 @@ def tables(store: str) -> dict[str, list[Row]]:
     """Every row of every table. It creates and changes nothing."""
     if not os.path.lexists(path_in(store)):
         return {}
-    with _connected(path_in(store), PATIENCE_SECONDS) as database:
+    with _connected(path_in(store), TIMEOUT_SECONDS) as database:
         names = [row["name"] for row in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         quoted = {name: '"' + name.replace('"', '""') + '"' for name in names}
         return {name: [dict(row) for row in database.execute(f"SELECT * FROM {quoted[name]}")] for name in names}
 
 
-def merge(store: str, rows: Mapping[str, Row], *, patience: float = PATIENCE_SECONDS) -> None:
-    with _transaction(store, patience) as database:
+def merge(store: str, rows: Mapping[str, Row], *, timeout: float = TIMEOUT_SECONDS) -> None:
+    with _transaction(store, timeout) as database:
         for discussion_id, row in rows.items():
             known = database.execute("SELECT * FROM discussions WHERE id = ?", [discussion_id]).fetchone()
             _set(database, discussion_id, news(dict(known or {}), row))
 
 
 def record_outcome(store: str, discussion_id: str, result: str, note: str | None, agents: str, now: str) -> None:
-    with _transaction(store, PATIENCE_SECONDS) as database:
+    with _transaction(store, TIMEOUT_SECONDS) as database:
         _set(database, discussion_id, {"outcome": result, "outcome_note": note, "outcome_agents": agents})
         database.execute(
             "INSERT INTO outcomes_log (id, result, note, agents, recorded_at) VALUES (?, ?, ?, ?, ?)",
@@ -109,7 +109,7 @@ def _set(database: sqlite3.Connection, discussion_id: str, row: Row) -> None:
 
 
 @contextmanager
-def _transaction(store: str, patience: float) -> Iterator[sqlite3.Connection]:
+def _transaction(store: str, timeout: float) -> Iterator[sqlite3.Connection]:
     try:
         make_folders(store)
         # SQLite would create it readable by everyone. Its side files take this mode too.
@@ -118,7 +118,7 @@ def _transaction(store: str, patience: float) -> Iterator[sqlite3.Connection]:
     except OSError as error:
         denied = error.errno in DENIED
         raise _refusal(path_in(store), "readonly store" if denied else str(error.strerror)) from None
-    with _connected(path_in(store), patience) as database:
+    with _connected(path_in(store), timeout) as database:
         database.execute("BEGIN IMMEDIATE")
         _create_what_is_missing(database)
         yield database
@@ -138,12 +138,12 @@ def _create_what_is_missing(database: sqlite3.Connection) -> None:
 
 
 @contextmanager
-def _connected(path: str, patience: float) -> Iterator[sqlite3.Connection]:
+def _connected(path: str, timeout: float) -> Iterator[sqlite3.Connection]:
     # SQLite would follow a link out of the store, and wait on a FIFO.
     if not stat.S_ISREG(os.lstat(path).st_mode):
         raise _refusal(path, "it is not a database file")
     try:
-        with closing(sqlite3.connect(path, timeout=patience, isolation_level=None)) as database:
+        with closing(sqlite3.connect(path, timeout=timeout, isolation_level=None)) as database:
             database.row_factory = sqlite3.Row
             database.text_factory = lambda data: data.decode("utf-8", "replace")
             yield database

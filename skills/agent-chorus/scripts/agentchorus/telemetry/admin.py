@@ -12,12 +12,11 @@ from ..errors import Refusal
 from ..store import transcripts
 from ..store.catalog import Location, other_stores
 from ..store.places import Places
-from ..telemetry import events, index, log
-from ..telemetry.leaks import Search
 from ..text import clean_line, one_line
 from ..value import Value
-from . import telemetry_hooks
-from .context import Context
+from . import events, index, log
+from .leaks import Search
+from .recorder import Recorder
 
 MAX_NOTE_CHARS = 200
 
@@ -127,7 +126,7 @@ def purge(store: str) -> list[str]:
     return removed
 
 
-def record_outcome(context: Context, location: Location, given: Outcome) -> Outcome:
+def record_outcome(location: Location, given: Outcome, now: str, recorder: Recorder | None) -> Outcome:
     """Gives the outcome as it was stored."""
     header = transcripts.load(location).header
     if given.result not in events.RESULTS:
@@ -140,10 +139,10 @@ def record_outcome(context: Context, location: Location, given: Outcome) -> Outc
     note = clean_line(given.note, "the note", MAX_NOTE_CHARS) if given.note and given.note.strip() else None
     models = {seat: events.model_label(clean_line(name, f"{seat}'s model")) for seat, name in given.models.items()}
     agents = json.dumps(models, sort_keys=True)
-    index.record_outcome(location.store, location.id, given.result, note, agents, context.now())
-    if context.telemetry:
+    index.record_outcome(location.store, location.id, given.result, note, agents, now)
+    if recorder:
         fields = {"result": given.result, "note_bytes": len((note or "").encode()), "agents_json": agents}
-        telemetry_hooks.record(context, location, "outcome_recorded", fields)
+        recorder.record("outcome_recorded", fields)
     return Outcome(given.result, note, models)
 
 
