@@ -1,0 +1,145 @@
+"""The `Harness` value, and a value for each capability that a harness may have.
+
+Paths are written as in a shell. One may start with `~`, or with `${VARIABLE:-DEFAULT}` if a variable moves it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+
+from ..errors import Refusal
+from ..value import Value
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import Literal, TypeVar
+
+    from .headless import Headless, Settings
+
+    Capability = TypeVar("Capability")
+
+
+class ConfigKey(Value):
+    """A place in one of the harness's settings files."""
+
+    file: str
+    syntax: Literal["json", "jsonc", "toml"]  # jsonc is JSON with comments
+    keys: tuple[str, ...]
+
+
+class Grant(Value):
+    """How its sandbox is allowed to write to the store."""
+
+    at: ConfigKey  # a list of folders
+    advice: str  # tells a person how to do that by hand
+
+
+class Wake(Value):
+    """How a second hook, which waits in the background, wakes an idle agent."""
+
+    options: Mapping[str, object]  # added to that hook's entry, so that the harness does not wait for it
+    # Takes the session ID and the text. Without a command, the hook prints the text on stderr and exits 2.
+    command: Callable[[str, str], list[str]] | None = None
+    unless: Mapping[str, str] = {}  # the hook must not wait if any of these variables has the value shown
+
+
+class Trust(Value):
+    """Where the harness records that the user trusts a hook. It skips a hook that has no such record."""
+
+    at: ConfigKey  # a table of records
+    record: str  # how a record's name ends; {group} and {hook} are the hook's position in its file
+    todo: str  # what `install` asks the user to do
+
+
+class Hook(Value):
+    """The hook that it runs when its agent stops."""
+
+    at: ConfigKey  # a list of groups of hooks; the last key is the event's name
+    units_per_second: int = 1  # of a hook's `timeout`
+    wake: Wake | None = None
+    trust: Trust | None = None
+
+
+class Mcp(Value):
+    """How an MCP server is registered with it."""
+
+    at: ConfigKey  # a table of servers
+    options: Mapping[str, object] = {}  # added to the server's command and arguments
+
+
+class Marks(Value):
+    """How a command or an MCP server can tell which of the harness's sessions it serves."""
+
+    variable: str  # set in the agent's shell
+    # Whether that variable holds the `session_id` that the hook receives. If not, the harness's process stands for the
+    # session, and the hook can tell so only if no other harness has an event of the same name.
+    is_id: bool = True
+    others: tuple[str, ...] = ()  # further variables that describe the session
+    process: str = ""  # matches the name of the process that starts the shell; empty if the name varies
+    pid_variable: str = ""  # holds the ID of that process
+    call_key: str = ""  # a key that only this harness puts in an MCP call's `_meta`
+    call_key_is_id: bool = False  # if not, the server reads `variable`
+
+
+class Server(Value):
+    """The MCP server of one lane."""
+
+    name: str
+    command: str
+    args: Sequence[str]
+    env: Mapping[str, str]
+
+    def as_json(self) -> str:
+        return json.dumps({"mcpServers": {self.name: {"command": self.command, "args": self.args, "env": self.env}}})
+
+
+class LaneFlags(Value):
+    """How it is told, for one run in a team's lane, which folders it may write and where the MCP server is."""
+
+    # Takes the user's command, the folders and the server, and returns the command to run. Write an option as
+    # `--name=value`, so that one that takes several values cannot swallow a prompt that follows it.
+    command: Callable[[Sequence[str], Sequence[str], Server], list[str]]
+    settings_file: str = ""  # if it has no flag for a server: the file, in a folder of the worktree, to write it to
+
+
+class Harness(Value):
+    name: str  # also the name of its program
+    title: str
+    lab: str
+    folder: str  # its settings; if this exists, the harness counts as installed
+    skills: str | None = None  # the folder from which it loads skills
+    grant: Grant | None = None
+    hook: Hook | None = None
+    mcp: Mcp | None = None
+    marks: Marks | None = None
+    headless: Headless | None = None
+    lane: LaneFlags | None = None
+    profile_variable: str | None = None  # moves its settings and login to another folder
+    install_todo: str = ""  # what `install` leaves for the user to do
+
+    def require(self, capability: Capability | None, what: str, remedy: str) -> Capability:
+        """Return one of this harness's capabilities, or refuse because it has no `what`."""
+        if capability is None:
+            raise Refusal("usage", f"{self.name} has no {what}", remedy)
+        return capability
+
+    def require_headless(self, settings: Settings) -> Headless:
+        """Return its headless mode, or refuse if it has none or cannot take these settings."""
+        headless = self.require(self.headless, "headless mode", "Choose another harness, or give a command to run.")
+        if settings.effort and not headless.takes_effort:
+            raise Refusal("usage", f"{self.name} has no option for the effort", "Leave --effort out.")
+        for what, value in (("model", settings.model), ("effort", settings.effort)):
+            if value and not re.fullmatch(r"\w[\w.:/@\[\]+-]{0,119}", value):
+                raise Refusal("invalid", f"{value[:130]!r} cannot be a {what}", f"Give it as {self.name} spells it.")
+        return headless
+
+
+def expand(path: str, env: Mapping[str, str]) -> str:
+    """Turn one of a harness's paths into an absolute path."""
+    if movable := re.fullmatch(r"\$\{(\w+):-(.*?)\}(.*)", path):
+        variable, default, rest = movable.groups()
+        return (os.path.abspath(env[variable]) if env.get(variable) else expand(default, env)) + rest
+    return os.path.abspath(env.get("HOME") or os.path.expanduser("~")) + path[1:] if path.startswith("~") else path

@@ -1,0 +1,33 @@
+"""The known harnesses. Every command takes its choices and its help text from this list."""
+
+from __future__ import annotations
+
+from .claude import CLAUDE
+from .codex import CODEX
+from .gemini import GEMINI
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
+    from .harness import Harness
+
+HARNESSES = {harness.name: harness for harness in (CLAUDE, CODEX, GEMINI)}
+DEFAULT = CLAUDE.name  # for a lane that names none, and for examples
+
+
+def names(capability: Callable[[Harness], object] = lambda _: True) -> str:
+    """The harnesses that have a capability, as words for a help text: "claude, codex or gemini"."""
+    *others, last = (name for name, harness in HARNESSES.items() if capability(harness))
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def child_environment(env: Mapping[str, str]) -> dict[str, str]:
+    """`env` without the variables of an agent's session. Start every seat's and every lane's program with this.
+
+    With those variables, the program would be taken for the agent that started it, and `join` would bind a seat to
+    that agent.
+    """
+    marks = [harness.marks for harness in HARNESSES.values() if harness.marks]
+    dropped = {variable for it in marks for variable in (it.variable, it.pid_variable, *it.others)}
+    return {variable: value for variable, value in env.items() if variable not in dropped}
