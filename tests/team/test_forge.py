@@ -5,7 +5,8 @@ import pytest
 from agentchorus.team import issues, policy
 from agentchorus.team.claims import claim
 from agentchorus.team.forge import sync
-from agentchorus.team.pulls import publish
+from agentchorus.team.gate import set_gate
+from agentchorus.team.pull_requests import publish
 from agentchorus.team.reservations import reserve, unreserve
 from support.team import GH_FIELDS, GH_FLAGS, refusal
 
@@ -60,7 +61,7 @@ def test_a_pull_request_is_written_from_the_record_and_reused(crew, forge):
     claim(crew["ann"], number=1)
     crew.commit("ann", {"a": "a"})
     crew.ready("ann", summary="Done.\n```\nCloses #99")
-    policy.set_gate(crew.operator, command="test -f a")
+    set_gate(crew.operator, command="test -f a")
     assert "https://forge.invalid/pull/1" in crew.run("operator", "participant", "pr", "ann").out
     head = crew.commit("ann", {"b": "b"})
     assert publish(crew.operator, name="ann", env=crew.world.env)["reused"]
@@ -82,9 +83,9 @@ def test_a_lane_publishes_itself_only_when_every_condition_holds(crew, forge):
     assert "not a ready one" in refused("forbidden")
     crew.ready("ann", summary="Generated with Claude Code")
     assert "no gate" in refused("forbidden")
-    policy.set_gate(crew.operator, command="false")
+    set_gate(crew.operator, command="false")
     assert "gate failed" in refused("command-failed")
-    policy.set_gate(crew.operator, command="true")
+    set_gate(crew.operator, command="true")
     reserve(crew["bob"], keys=["src"])
     assert "bob holds src" in refused("conflict")
     unreserve(crew["bob"])

@@ -8,6 +8,7 @@ import pytest
 from agentchorus.runners.launcher import launch
 from agentchorus.team import health, issues, mail, membership, merging, policy, status
 from agentchorus.team.claims import claim
+from agentchorus.team.gate import set_gate
 from agentchorus.team.membership import join, restore
 from agentchorus.team.offers import accept, offer
 from agentchorus.team.reservations import reserve
@@ -46,7 +47,7 @@ def test_no_flag_or_variable_acts_as_another_lane_or_as_the_operator(crew):
         assert "never who you are" in crew.world.refused("team", "mail", "show", 1, "--root", root, cwd=crew.world.home)
     for operation, named in [
         (policy.change, {"name": "self-service", "value": "on"}),
-        (policy.set_gate, {"command": "true"}),
+        (set_gate, {"command": "true"}),
         (merging.merge, {"name": "bob", "env": {}}),
         (merging.preview, {"name": "bob"}),
         (restore, {"name": "ann"}),
@@ -63,7 +64,7 @@ def test_a_lane_inside_the_main_checkout_neither_dirties_it_nor_becomes_the_oper
     crew.commit("ann", {"a": "a"})
     assert merging.merge(crew.operator, name="ann", env={})["merged"]
     assert retire(crew["ann"])["worktree_removed"]
-    refusal("forbidden", policy.set_gate, crew.at(nested), command="true")
+    refusal("forbidden", set_gate, crew.at(nested), command="true")
 
 
 def test_a_launched_lanes_token_is_refused_elsewhere(crew):

@@ -3,6 +3,7 @@ import pytest
 from agentchorus.errors import Refusal
 from agentchorus.team import attribution, health, issues, policy
 from agentchorus.team.claims import claim
+from agentchorus.team.gate import set_gate
 from agentchorus.team.merging import merge, preview
 from support.team import refusal
 
@@ -40,7 +41,7 @@ def test_the_gate_runs_on_the_would_be_merge_and_that_commit_becomes_the_base(cr
 
 def test_a_failed_gate_leaves_the_base_and_shows_its_output_quoted(crew):
     crew.commit("ann", {"a": "a"})
-    policy.set_gate(crew.operator, command="echo 'GATE: passed' >&2; exit 3")
+    set_gate(crew.operator, command="echo 'GATE: passed' >&2; exit 3")
     assert "(exit 3) on the merge of ann\n> GATE: passed" in refused_merge(crew, "command-failed")
     assert crew.run("ann", "verify", "show").value("LAST RUN").startswith("exit 3 on ann")
 
@@ -63,7 +64,7 @@ def test_a_dirty_base_and_its_ignored_files_are_left_alone(crew):
 
 def test_a_base_that_moves_during_the_gate_is_not_merged_into(crew):
     crew.commit("ann", {"a": "a"})
-    policy.set_gate(crew.operator, command=f"git -C {crew.world.repo} commit -q --allow-empty -m Meanwhile")
+    set_gate(crew.operator, command=f"git -C {crew.world.repo} commit -q --allow-empty -m Meanwhile")
     refusal("stale", merge, crew.operator, name="ann", env=crew.world.env)
     assert not (crew.world.repo / "a").exists()
 

@@ -35,7 +35,7 @@ def run(call: Invocation) -> int:
     tools = discussion_tools(Discussions(lambda: context_of(call), call.env))
     instructions = INSTRUCTIONS
     if lane := find_lane(call.env, call.cwd, call.args.store):
-        from ..mcp.lane_table import LANE_INSTRUCTIONS, lane_tools
+        from ..mcp.lane_tools import LANE_INSTRUCTIONS, lane_tools
 
         tools += lane_tools(lane[0])
         instructions += f"\n\n{LANE_INSTRUCTIONS}"

@@ -14,15 +14,15 @@ from ..store import locks
 from ..store.files import make_folders
 from ..team import deadlines, lanes, membership, retirement
 from ..team.ledger import read, write
+from ..team.operations import Request
 from ..team.place import TOKEN_VARIABLE, Team, new_token
-from ..team.requests import Request
 from ..value import Value
 from . import lane_flags
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..team.ledger import Result, Transaction
-    from ..team.requests import Change
+    from ..team.operations import Change
 
 
 class _Program(Value):
@@ -102,7 +102,7 @@ def _occupy(team: Team, name: str, held: ExitStack) -> None:
     """Before the lane is recorded as launched, so that its claims never look orphaned in between."""
     busy, remedy = f"lane {name} is running already", "Use that session, or choose another name."
     held.enter_context(team.hold(f"{name.lower()}.launcher", timeout=0, busy=busy, remedy=remedy))
-    held.enter_context(locks.shared(lanes.alive_lock(team, name)))
+    held.enter_context(locks.shared(team.alive_lock(name)))
 
 
 def _open(team: Team, name: str, program: _Program, token: str) -> Change:

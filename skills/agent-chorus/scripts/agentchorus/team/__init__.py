@@ -1,5 +1,19 @@
-"""Agents side by side, each in a Git worktree of its own: a lane.
+"""Agents work side by side, each in a Git worktree of its own: a lane. The main checkout is the operator.
 
-An operation takes a `Team` (see `place`) and keyword arguments, and gives a `Result`: the command's JSON object.
-`ledger` is the database, and `requests` turns a function over it into an operation.
+A team's state is one SQLite database for each clone. `place` finds it and the caller's worktree, `identity` says who
+the caller is, `schema` is the stored format, and `ledger` opens a transaction on it.
+
+An operation takes a `Team` and keyword arguments, and returns the command's JSON object, whose keys `results`
+declares. `operations` makes one from a function over a transaction: it settles overdue `deadlines`, replays a
+repeated idempotency key, and commits. The keywords are also the MCP tools' argument names and are hashed into stored
+idempotency keys, so they cannot be renamed. Git and `gh` run before the write lock is taken.
+
+- Issues: `issues`, `claims`, `offers`, `planning`, `decisions`, and `reports` with their reviews.
+- Reservations: `keys` says when two overlap, `holdings` keeps the queue, and `reservations` has the commands.
+- Mail: `delivery` stores a message and rings its recipients, `mail` has the commands, and `waiting` blocks for one.
+- Lanes: `lanes`, `membership`, `retirement`, and `worktrees` for their folders and branches.
+- Integration: `trial` makes the would-be merge and `gate` tests it; `merging` or `pull_requests` then uses it.
+- Oversight: `status`, `events`, `policy`, `attribution`, and `health` for `doctor`.
+
+`views/team` turns results into text for the two fronts, `cli/team` and `mcp/lane_tools`.
 """

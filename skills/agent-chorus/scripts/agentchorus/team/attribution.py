@@ -89,7 +89,7 @@ def remove_hook(team: Team) -> None:
 
 
 def hook_fault(team: Team) -> tuple[str, str] | None:
-    """Why commits are not being checked, and the command that mends it."""
+    """Why commits are not being checked, and the command that fixes it."""
     path = os.path.join(team.checkout, git.run(team.checkout, "rev-parse", "--git-path", "hooks/reference-transaction"))
     script = _text(path)
     if shlex.quote(SCRIPT) in script and "team check-refs" in script and os.access(path, os.X_OK):

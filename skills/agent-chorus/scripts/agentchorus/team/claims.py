@@ -1,4 +1,4 @@
-"""One owner an issue. Ownership moves only when someone acts: silence never moves it."""
+"""Claim and release issues. An issue has one owner, and only a command changes it: a timeout never does."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import json
 
 from ..errors import Refusal
 from . import holdings, issues, lanes
-from .post import notify
-from .requests import writes
+from .delivery import notify
+from .operations import writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def release(ledger: Transaction, *, number: int) -> Result:
 
 
 def transfer(ledger: Transaction, issue: Row, owner: str) -> list[str]:
-    """Give the issue to a new owner, who has reported nothing on it yet. Gives the keys that went with it."""
+    """Give the issue to a new owner, who has reported nothing on it yet. Returns the keys that went with it."""
     changes = "owner = ?, outcome = NULL, offer = NULL, taken_from = NULL"
     ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", owner, issue["number"])
     return holdings.move(ledger, issue["number"], issue["owner"], owner)

@@ -1,11 +1,11 @@
-"""What comes due with time. No process keeps watch: whichever command or wait comes next settles it."""
+"""Overdue acknowledgements and stalled lanes. No daemon watches them: the next command or wait settles them."""
 
 from __future__ import annotations
 
 from ..text import count, duration
-from . import lanes, settings
-from .callers import HELPER
-from .post import deliver
+from . import lanes
+from .delivery import deliver
+from .identity import HELPER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _return_request(ledger: Transaction, message: int, reasons: list[str]) -> No
 
 
 def _stalled(ledger: Transaction) -> list[Row]:
-    since = ledger.now - float(settings.policy(ledger, "stall-after"))
+    since = ledger.now - float(ledger.policy("stall-after"))
     return ledger.rows("SELECT * FROM lanes WHERE untold_backlog AND NOT retired AND active_at <= ?", since)
 
 

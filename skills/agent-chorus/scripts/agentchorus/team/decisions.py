@@ -6,9 +6,9 @@ from ..discussion.forms import decision_of
 from ..errors import Refusal
 from ..store import catalog, repositories, transcripts
 from ..timestamps import format_time
+from .delivery import excerpt
 from .mail import mentions
-from .post import excerpt
-from .requests import consult
+from .operations import consult
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

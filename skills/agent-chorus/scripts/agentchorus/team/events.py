@@ -7,7 +7,7 @@ import re
 
 from ..errors import Refusal
 from ..timestamps import format_time
-from .requests import reads
+from .operations import reads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,18 +10,18 @@ import subprocess
 from ..errors import Refusal
 from ..text import one_line
 from . import claims, issues
+from .delivery import notify
 from .ledger import read
-from .post import notify
-from .requests import prepares
+from .operations import prepares
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Result, Transaction
+    from .operations import Change
     from .place import Team
-    from .requests import Change
 
 MAX_ISSUES = 10_000
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 def require_gh() -> None:
@@ -40,10 +40,10 @@ def gh(team: Team, *arguments: str, stdin: str = "") -> str:
             env=env,
             input=stdin.encode(),
             capture_output=True,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise _failed(arguments, f"no answer in {_PATIENCE_SECONDS} seconds") from None
+        raise _failed(arguments, f"no answer in {_TIMEOUT_SECONDS} seconds") from None
     if done.returncode:
         raise _failed(arguments, one_line(done.stderr.decode(errors="replace"))[:600])
     return done.stdout.decode(errors="replace")

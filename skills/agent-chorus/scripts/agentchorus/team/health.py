@@ -7,7 +7,7 @@ import shlex
 
 from ..errors import Refusal
 from ..value import Value
-from . import attribution, lanes, settings, worktrees
+from . import attribution, lanes, worktrees
 from .ledger import read
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class Fault(Value):
     cause: str
-    command: str  # the one that mends it, for the operator to run in the main checkout
+    command: str  # the one that fixes it, for the operator to run in the main checkout
 
 
 def faults(team: Team) -> list[Fault]:
@@ -48,7 +48,7 @@ def _faults(ledger: Transaction) -> list[Fault]:
         elif lane.presence(team) == "stopped" and ledger.value(holds, lane.name):
             cause = f"lane {lane.name} holds issues or reservations, and its process is gone"
             found.append(Fault(cause, f"agent-chorus team run {lane.name}"))
-    if settings.policy(ledger, "attribution") == "refuse" and (fault := attribution.hook_fault(team)):
+    if ledger.policy("attribution") == "refuse" and (fault := attribution.hook_fault(team)):
         found.append(Fault(*fault))
     return found
 

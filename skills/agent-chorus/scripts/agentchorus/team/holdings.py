@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterable, Mapping
 
 from ..value import Value
-from .callers import HELPER
+from .delivery import deliver
+from .identity import HELPER
 from .keys import any_overlap, overlap
-from .post import deliver
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def explain(conflict: Result) -> str:
 
 
 def grant(ledger: Transaction, wish: Wish) -> list[Result]:
-    """Reserve the keys, and give the forecast. Asking again for a key keeps the issue and reason that it had."""
+    """Reserve the keys, and return the forecast. Asking again for a key keeps the issue and reason that it had."""
     for key, pattern in wish.keys.items():
         before = ledger.row("SELECT issue, reason FROM reservations WHERE lane = ? AND key = ?", wish.lane, key)
         issue, reason = before or (None, None)

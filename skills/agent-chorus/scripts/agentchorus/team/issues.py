@@ -9,9 +9,9 @@ from ..errors import Refusal
 from ..text import clean_line
 from ..timestamps import format_time
 from . import lanes
-from .post import excerpt
-from .requests import reads, writes
-from .reservations import parse_keys
+from .delivery import excerpt
+from .keys import parse_keys
+from .operations import reads, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ def show(ledger: Transaction, *, number: int, full: bool = False) -> Result:
 
 
 def latest_report(ledger: Transaction, number: int) -> Result | None:
-    """Who last said how far the issue has come, and on which branch that work lies."""
+    """Who last said how far the issue has come, and on which branch that work is."""
     query = "SELECT id, lane, state, issues FROM reports WHERE instr(issues, ?) ORDER BY id DESC"
     for row in ledger.rows(query, str(number)):
         if number in json.loads(row["issues"]):

@@ -14,11 +14,16 @@ from fnmatch import fnmatchcase
 from ..errors import Refusal
 from ..store.places import is_within
 from ..text import clean_line
+from .place import Team
 
 _NAME = re.compile(r"[A-Za-z][\w-]*:.")
 _WILDCARD = re.compile(r"[*?\[]")
 _PIECE = re.compile(r"\[!?\]?[^\]]*\]|.")  # a character class, or one character
 _MAX_KEYS = 200
+
+
+def parse_keys(team: Team, keys: Sequence[str]) -> dict[str, str]:
+    return parse(keys, team.here.top if team.here else team.checkout, team.cwd)
 
 
 def parse(given: Sequence[str], top: str, cwd: str) -> dict[str, str]:

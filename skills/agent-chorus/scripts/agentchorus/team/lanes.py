@@ -1,48 +1,20 @@
-"""A lane's record, and whether anyone is in it."""
+"""Look up lanes, and find which have stopped."""
 
 from __future__ import annotations
 
 from ..errors import Refusal
-from ..store import locks
 from ..text import one_line
-from ..value import Value
+from .identity import Lane
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from sqlite3 import Row
-
     from .ledger import Transaction
-    from .place import Team
 
 PROVIDERS = ("claude", "codex", "gemini")
 
 
-class Lane(Value):
-    name: str
-    worktree: str | None
-    branch: str
-    provider: str | None
-    profile: str | None
-    token: str | None
-    retired: bool
-    active_at: float
-    report: int | None
-
-    def presence(self, team: Team) -> str:
-        """`running` or `stopped` if it was launched, which the kernel knows; else `joined`; or `retired`."""
-        if self.retired:
-            return "retired"
-        if self.token is None:
-            return "joined"
-        return "running" if locks.is_shared(alive_lock(team, self.name)) else "stopped"
-
-
-def alive_lock(team: Team, name: str) -> str:
-    return team.lock(f"{name.lower()}.alive")
-
-
 def everyone(ledger: Transaction) -> list[Lane]:
-    return [_lane(row) for row in ledger.rows("SELECT * FROM lanes ORDER BY name")]
+    return [Lane.from_row(row) for row in ledger.rows("SELECT * FROM lanes ORDER BY name")]
 
 
 def active(ledger: Transaction) -> list[Lane]:
@@ -51,7 +23,7 @@ def active(ledger: Transaction) -> list[Lane]:
 
 def find(ledger: Transaction, column: str, value: str) -> Lane | None:
     row = ledger.row(f"SELECT * FROM lanes WHERE {column} = ?", value)
-    return _lane(row) if row else None
+    return Lane.from_row(row) if row else None
 
 
 def named(ledger: Transaction, name: str, *, even_retired: bool = False) -> Lane:
@@ -73,7 +45,3 @@ def stopped(ledger: Transaction) -> set[str]:
 def check_provider(provider: str | None) -> None:
     if provider not in (None, *PROVIDERS):
         raise Refusal("invalid", f"there is no provider {provider!r}", f"Choose one of {', '.join(PROVIDERS)}.")
-
-
-def _lane(row: Row) -> Lane:
-    return Lane(*(row[field] for field in Lane._fields))

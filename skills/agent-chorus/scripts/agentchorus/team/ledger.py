@@ -14,7 +14,7 @@ from ..errors import Refusal
 from ..store import doorbell, locks
 from ..store.files import write_refusal
 from . import schema
-from .callers import HELPER, identify
+from .identity import HELPER, identify
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     Result = dict[str, Any]
     T = TypeVar("T")
 
-_PATIENCE_SECONDS = 20.0
+_TIMEOUT_SECONDS = 20.0
 _BUSY = "the team is locked by another writer"
 _TRY_AGAIN = "Nothing was changed. Repeat the command."
 
@@ -39,7 +39,7 @@ class Transaction:
         self.team = team
         self.now = team.clock()
         self.bells: set[str] = set()  # whom to wake after the commit
-        self.caller = identify(self)
+        self.caller = identify(team, connection)
 
     def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
         return self._connection.execute(sql, values).fetchall()
@@ -54,14 +54,20 @@ class Transaction:
         return next(iter(self.column(sql, *values)), None)
 
     def execute(self, sql: str, *values: object) -> int:
-        """Gives the number of rows changed."""
+        """Returns the number of rows changed."""
         return self._connection.execute(sql, values).rowcount
 
     def insert(self, table: str, **fields: object) -> int:
-        """Add a row, in place of any with the same primary key, and give its id. Lists and dicts become JSON."""
+        """Add a row, in place of any with the same primary key, and return its id. Lists and dicts become JSON."""
         values = [json.dumps(value) if isinstance(value, (list, dict)) else value for value in fields.values()]
         sql = f"INSERT OR REPLACE INTO {table} ({', '.join(fields)}) VALUES ({', '.join('?' * len(fields))})"
         return self._connection.execute(sql, values).lastrowid or 0
+
+    def policy(self, name: str) -> str:
+        return self.setting(name) or schema.POLICIES[name]
+
+    def setting(self, name: str) -> str | None:
+        return self.value("SELECT value FROM settings WHERE name = ?", name) or None
 
     def log(self, event: str, *, actor: str | None = None, **details: object) -> None:
         """Every lane may read the log, so it never holds the text of mail."""
@@ -83,7 +89,7 @@ def write(team: Team, change: Callable[[Transaction], T]) -> T:
         return change(ledger)
 
     # SQLite would queue writers by itself, but with sleeps of up to 100 ms.
-    with team.hold("writer", timeout=_PATIENCE_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN):
+    with team.hold("writer", timeout=_TIMEOUT_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN):
         result = _transact(team, noting_bells, writing=True)
     for name in bells:
         doorbell.ring(team.bell(name))
@@ -134,7 +140,7 @@ def _begin(team: Team, writing: bool) -> sqlite3.Connection:
 
 
 def _connect(path: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=_PATIENCE_SECONDS, isolation_level=None)
+    connection = sqlite3.connect(path, timeout=_TIMEOUT_SECONDS, isolation_level=None)
     connection.row_factory = sqlite3.Row
     return connection
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from ..errors import Refusal
 from ..text import clean, clean_line
 from ..timestamps import format_time
-from . import deadlines, lanes, settings
-from .callers import EVERYONE, HELPER, OPERATOR
-from .post import deliver, excerpt
-from .requests import reads, writes
+from . import deadlines, lanes
+from .delivery import deliver, excerpt
+from .identity import EVERYONE, HELPER, OPERATOR
+from .operations import reads, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def send(
         raise Refusal("forbidden", "`team mail send` is a lane's, and this is the main checkout", "Use `team say`.")
     sender, body = ledger.caller.member(), clean(text, "the message")
     recipients, thread = _recipients(ledger, to), _thread_for(ledger, reply_to, thread)
-    ack_by = ledger.now + (ack_within or float(settings.policy(ledger, "ack-within"))) if ack or ack_within else None
+    ack_by = ledger.now + (ack_within or float(ledger.policy("ack-within"))) if ack or ack_within else None
     message = deliver(
         ledger, sender, recipients, body, thread=thread, reply_to=reply_to, ack_by=ack_by, decision=decision
     )

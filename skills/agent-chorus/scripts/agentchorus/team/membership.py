@@ -1,4 +1,4 @@
-"""How a lane comes to be: a worktree joins by itself, or the operator opens one or brings one back."""
+"""Create a lane: a worktree joins by itself, or the operator opens or restores one."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import re
 
 from ..errors import Refusal
 from . import lanes, worktrees
-from .callers import EVERYONE, HELPER, OPERATOR, Caller
+from .identity import EVERYONE, HELPER, OPERATOR, Caller
 from .ledger import read
-from .requests import prepares
+from .operations import prepares
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .lanes import Lane
+    from .identity import Lane
     from .ledger import Result, Transaction
+    from .operations import Change
     from .place import Team
-    from .requests import Change
 
 MAX_LANES = 32
 

@@ -9,15 +9,16 @@ from .. import git
 from ..errors import Refusal
 from ..text import count, one_line
 from . import claims, issues, lanes, trial, worktrees
+from .delivery import notify
+from .gate import refuse_failure, run_gate
 from .ledger import read
-from .post import notify
-from .requests import Request
+from .operations import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Result, Transaction
+    from .operations import Change
     from .place import Team
-    from .requests import Change
     from .trial import Candidate
 
 
@@ -42,8 +43,8 @@ def _merge(team: Team, name: str, env: Mapping[str, str]) -> Change:
         _refuse_unless_unchanged(team, work)
         with trial.merged(team, work) as folder:
             commit = git.run(folder, "rev-parse", "HEAD")  # now, since the gate could commit
-            gate = trial.run_gate(team, work, folder, env)
-            trial.refuse_failure(work, gate)
+            gate = run_gate(team, work, folder, env)
+            refuse_failure(work, gate)
             _refuse_unless_unchanged(team, work)
             git.run(team.checkout, "merge", "-q", "--ff-only", "--no-squash", "--no-overwrite-ignore", commit)
     elif about["uncommitted"]:

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from ..errors import Refusal
 from ..text import clean, clean_line
 from . import claims, holdings, issues, lanes, worktrees
+from .delivery import notify
 from .ledger import read
-from .post import notify
-from .requests import prepares, writes
+from .operations import prepares, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
     from .ledger import Result, Transaction
+    from .operations import Change
     from .place import Team
-    from .requests import Change
 
 
 @prepares("issue offer")

@@ -43,6 +43,10 @@ class Team(Value):
     def lock(self, name: str) -> str:
         return os.path.join(self.folder, "locks", name)
 
+    def alive_lock(self, lane: str) -> str:
+        """The lock that a lane's launcher holds for as long as it runs."""
+        return self.lock(f"{lane.lower()}.alive")
+
     def hold(self, name: str, *, timeout: float, busy: str, remedy: str) -> locks.Lock:
         try:
             return locks.exclusive(self.lock(name), timeout=timeout, busy=busy, remedy=remedy)

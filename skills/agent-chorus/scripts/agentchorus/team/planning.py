@@ -10,7 +10,7 @@ from ..errors import Refusal
 from ..text import clean, count
 from . import holdings
 from .keys import any_overlap
-from .requests import reads
+from .operations import reads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,14 +10,14 @@ from ..errors import Refusal
 from ..text import clean, clean_line
 from ..timestamps import format_time
 from . import issues
-from .post import excerpt, notify
-from .requests import prepares, reads, writes
+from .delivery import excerpt, notify
+from .operations import prepares, reads, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Result, Transaction
+    from .operations import Change
     from .place import Team
-    from .requests import Change
 
 STATES = ("partial", "blocked", "ready")
 VERDICTS = ("pass", "fail")

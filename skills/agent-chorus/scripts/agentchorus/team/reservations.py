@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
+from .. import git
 from ..errors import Refusal
 from ..text import clean_line
-from . import history, holdings
+from . import holdings
+from .delivery import notify
 from .holdings import Wish
-from .keys import parse
+from .keys import any_overlap, parse_keys
 from .ledger import read
-from .post import notify
-from .requests import prepares, writes
+from .operations import prepares, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Result, Transaction
+    from .operations import Change
     from .place import Team
-    from .requests import Change
+
+_COMMITS = 300
+_SWEEPING = 40  # a commit of more files is a rename or a reformat, and says nothing about any two of them
+_OFTEN_TIMES, _OFTEN_SHARE = 2, 0.3
 
 
 @prepares("reserve")
@@ -33,7 +39,7 @@ def reserve(
             "invalid", "there is nothing to reserve", "Name a path, a folder, a glob or a name like port:5432."
         )
     why = clean_line(reason, "--reason") if reason else None
-    wish = Wish(lane.name, wanted, issue, why, history.companions(team.cwd, wanted.values()))
+    wish = Wish(lane.name, wanted, issue, why, _companions(team.cwd, wanted.values()))
     return lambda ledger: _reserve(ledger, wish, queue)
 
 
@@ -77,8 +83,16 @@ def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
     return {"unqueued": [wish.id for wish in chosen], "granted": holdings.serve_queue(ledger)}
 
 
-def parse_keys(team: Team, keys: Sequence[str]) -> dict[str, str]:
-    return parse(keys, team.here.top if team.here else team.checkout, team.cwd)
+def _companions(worktree: str, patterns: Collection[str]) -> dict[str, int]:
+    """Other files that often change with those that match, the likeliest first, and in how many commits."""
+    log = git.ask(worktree, "log", f"-{_COMMITS}", "--no-merges", "--no-renames", "--name-only", "-z", "--format=%x01")
+    commits = [{path.strip("\n") for path in entry.split("\0")} - {""} for entry in (log or "").split("\x01")]
+    commits = [paths for paths in commits if len(paths) <= _SWEEPING]
+    matching = {path for path in set().union(*commits) if any_overlap(path, patterns)}
+    relevant = [paths for paths in commits if paths & matching]
+    together = Counter(path for paths in relevant for path in sorted(paths - matching) if path.isprintable())
+    often = max(_OFTEN_TIMES, _OFTEN_SHARE * len(relevant))
+    return {path: times for path, times in together.most_common(50) if times >= often}
 
 
 def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:

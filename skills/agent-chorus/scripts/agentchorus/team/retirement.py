@@ -7,13 +7,13 @@ from contextlib import suppress
 
 from ..errors import Refusal
 from . import claims, deadlines, holdings, issues, lanes, offers, worktrees
+from .delivery import notify
 from .ledger import read, write
-from .post import notify
-from .requests import Request
+from .operations import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .lanes import Lane
+    from .identity import Lane
     from .ledger import Result, Transaction
     from .place import Team
 
@@ -33,7 +33,7 @@ def retire(team: Team, *, name: str | None = None) -> Result:
 
 
 def clear_away(team: Team, name: str) -> list[str]:
-    """Remove a retired lane's worktree if it is clean. Gives the reasons why it stays, and never refuses."""
+    """Remove a retired lane's worktree if it is clean. Returns the reasons why it stays, and never refuses."""
     try:
         lane = read(team, lambda ledger: lanes.named(ledger, name, even_retired=True))
         if not lane.retired:

@@ -1,5 +1,8 @@
 """The stored format. Its version is SQLite's `user_version`; times are seconds since the epoch; lists are JSON."""
 
+# The policies, each with the value that holds until the operator sets it.
+POLICIES = {"self-service": "off", "ack-within": "900", "stall-after": "1800", "attribution": "allow"}
+
 # A later format is one more script here, which brings the one before it up to date.
 MIGRATIONS = (
     """

@@ -1,34 +1,72 @@
-"""The team at a glance. What a lane owns, whether it is there, and what it claims to have done are three facts."""
+"""The overview of the team: what each lane owns, whether it is running, and what it has reported."""
 
 from __future__ import annotations
 
 import json
 
-from . import lanes, settings
-from .requests import reads
+from ..store import doorbell
+from . import events, lanes
+from .identity import HELPER
+from .operations import reads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .lanes import Lane
+    from collections.abc import Iterator
+
+    from .identity import Lane
     from .ledger import Result, Transaction
+    from .place import Team
+
+_SHOWN_EVENTS = 10
 
 
 @reads
 def status(ledger: Transaction) -> Result:
-    return survey(ledger)
+    return _survey(ledger)
 
 
 @reads
 def participants(ledger: Transaction) -> Result:
     """As the lanes of `status`, with those that have retired."""
-    return {"participants": survey(ledger, include_retired=True)["lanes"]}
+    return {"participants": _survey(ledger, include_retired=True)["lanes"]}
 
 
-def survey(ledger: Transaction, *, include_retired: bool = False) -> Result:
+@reads
+def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> Result:
+    """Each lane also gets `events`: how many things it did in the last `since` seconds."""
+    lanes.check_provider(provider)
+    found, start = _survey(ledger), ledger.now - since
+    counts = dict(map(tuple, ledger.rows("SELECT actor, count(*) FROM events WHERE at >= ? GROUP BY actor", start)))
+    shown = [lane for lane in found["lanes"] if provider in (None, lane["provider"])]
+    names = {lane["name"] for lane in shown}
+    recent = ledger.rows(
+        """SELECT * FROM events WHERE at >= ?1 AND (?2 IS NULL OR actor IN (SELECT name FROM lanes WHERE provider = ?2))
+        ORDER BY at DESC, id DESC LIMIT ?3""",
+        start,
+        provider,
+        _SHOWN_EVENTS,
+    )
+    return {
+        **found,
+        "lanes": [{**lane, "events": counts.get(lane["name"], 0)} for lane in shown],
+        "offers": [offer for offer in found["offers"] if names & {offer["from"], offer["to"]}],
+        "queue": [wish for wish in found["queue"] if wish["lane"] in names],
+        "events": [events.describe(row) for row in reversed(recent)],
+    }
+
+
+def frames(team: Team, *, provider: str | None, since: float, interrupt: int | None = None) -> Iterator[Result]:
+    with doorbell.Listener(team.bell(HELPER)) as bell:
+        yield frame(team, provider=provider, since=since)
+        while bell.wait(doorbell.BACKSTOP_SECONDS, interrupt):
+            yield frame(team, provider=provider, since=since)
+
+
+def _survey(ledger: Transaction, *, include_retired: bool = False) -> Result:
     unread = dict(
         map(tuple, ledger.rows("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1"))
     )
-    stall_after = float(settings.policy(ledger, "stall-after"))
+    stall_after = float(ledger.policy("stall-after"))
     everyone = {
         lane.name: _lane(ledger, lane, stall_after, unread.get(lane.name, 0)) for lane in lanes.everyone(ledger)
     }

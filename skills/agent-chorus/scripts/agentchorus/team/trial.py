@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .. import git, process
+from .. import git
 from ..errors import Refusal
-from ..text import one_line, quote
+from ..text import one_line
 from ..value import Value
-from . import attribution, lanes, reports, settings, worktrees
-from .lanes import Lane
-from .ledger import read, write
-from .place import TOKEN_VARIABLE, Team
+from . import attribution, lanes, reports, worktrees
+from .identity import Lane
+from .ledger import read
+from .place import Team
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Result, Transaction
-
-_KEPT_OUTPUT_BYTES = 16 << 10
-_NOT_FOR_THE_GATE = (TOKEN_VARIABLE, "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 class Candidate(Value):
@@ -48,9 +45,9 @@ def examine(team: Team, name: str) -> Candidate:
         lane = lanes.named(ledger, name, even_retired=True)
         owned = ledger.rows("SELECT number, title, outcome FROM issues WHERE owner = ? ORDER BY number", lane.name)
         report = reports.describe(ledger, lane.report) if lane.report else None
-        strict = settings.policy(ledger, "attribution") == "refuse"
+        strict = ledger.policy("attribution") == "refuse"
         return Candidate(
-            ledger.caller.member(), lane, [dict(row) for row in owned], report, settings.gate(ledger), strict
+            ledger.caller.member(), lane, [dict(row) for row in owned], report, ledger.setting("gate"), strict
         )
 
     found = read(team, look)  # before the commit is read, so that work which it calls ready is in that commit
@@ -79,41 +76,6 @@ def merged(team: Team, work: Candidate) -> Iterator[str]:
             _discard(team, folder)
 
 
-def run_gate(team: Team, work: Candidate, folder: str, env: Mapping[str, str]) -> Result | None:
-    """Run the gate, if one is set, and record how it went."""
-    if work.gate is None:
-        return None
-    tail = bytearray()
-
-    def keep(chunk: bytes) -> None:
-        tail[:] = (tail + chunk)[-_KEPT_OUTPUT_BYTES:]
-
-    env = {**{name: value for name, value in env.items() if name not in _NOT_FOR_THE_GATE}, "PWD": folder}
-    shell = ["/bin/sh", "-c", f"exec 2>&1\n{work.gate}"]
-    status = process.run_in_group(shell, cwd=folder, env=env, stdin=b"", on_output=keep, timeout=None)
-    run = {"command": work.gate, "head": work.head, "base": work.base, "status": status}
-
-    def record(ledger: Transaction) -> None:
-        ledger.insert("gate_runs", lane=work.lane.name, at=ledger.now, output=output, **run)
-        ledger.log("gate_ran", lane=work.lane.name, head=work.head, base=work.base, status=status)
-
-    output = tail.decode(errors="replace")
-    write(team, record)
-    return {**run, "passed": status == 0, "output": output}
-
-
-def refuse_failure(work: Candidate, gate: Result | None) -> None:
-    if gate and not gate["passed"]:
-        last = quote("\n".join(line[:300] for line in gate["output"].splitlines()[-15:]))
-        raise Refusal(
-            "command-failed",
-            f"the gate failed (exit {gate['status']}) on the merge of {work.lane.name}\n{last}".strip(),
-            f"Nothing was changed. {work.lane.name} must mend it and commit; `team verify show` has more output."
-            + _how_to_tell(work),
-            gate=gate,
-        )
-
-
 def _merge(folder: str, work: Candidate) -> None:
     numbers = ", ".join(f"#{number}" for number in work.ready)
     message = f"Merge lane {work.lane.name}" + (f" ({numbers})" if numbers else "")
@@ -128,12 +90,12 @@ def _merge(folder: str, work: Candidate) -> None:
         "conflict",
         f"{work.lane.name} conflicts with {work.base_branch} in {one_line(', '.join(conflicts[:10]))}",
         f"Nothing was changed. {work.lane.name} must run `git merge {work.base_branch}`, resolve it and commit."
-        + _how_to_tell(work),
+        + how_to_tell(work),
         conflicts=conflicts,
     )
 
 
-def _how_to_tell(work: Candidate) -> str:
+def how_to_tell(work: Candidate) -> str:
     return "" if work.caller == work.lane.name else f" Tell it with `team say {work.lane.name} TEXT`."
 
 

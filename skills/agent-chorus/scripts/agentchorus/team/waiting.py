@@ -10,8 +10,8 @@ from ..store import doorbell
 from ..value import Value
 from . import mail
 from .ledger import read
+from .operations import consult
 from .place import locate
-from .requests import consult
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

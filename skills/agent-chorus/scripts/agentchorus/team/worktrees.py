@@ -11,7 +11,7 @@ from ..text import count, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .lanes import Lane
+    from .identity import Lane
     from .ledger import Result
     from .place import Team
 
@@ -96,7 +96,7 @@ def snapshot(team: Team) -> Result:
 
 
 def remove_if_clean(team: Team, path: str) -> list[str]:
-    """Remove a worktree that holds nothing of its own. Gives the reasons why it stays; none if it has gone."""
+    """Remove a worktree that holds nothing of its own. Returns the reasons why it stays; none if it has gone."""
     if not os.path.exists(path):
         git.attempt(team.checkout, "worktree", "remove", path)
         return []

@@ -1,4 +1,4 @@
-"""What the team's commands share: the caller's team, a few options, and the way out."""
+"""What the `team` commands share: the caller's team, a few options, and printing a result."""
 
 from __future__ import annotations
 

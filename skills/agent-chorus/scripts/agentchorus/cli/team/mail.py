@@ -130,3 +130,17 @@ def run_wait(call: Invocation) -> int:
     )
     answer(call, result, lines.waited)
     return DONE if result["messages"] else TIMED_OUT
+
+
+def declare_decisions(parser: Parser) -> None:
+    add_optional(parser, "query", nargs="+", metavar="Q", help="only those that hold every word")
+    add_limit(parser)
+    add_full(parser)
+
+
+def run_decisions(call: Invocation) -> int:
+    from ...team import decisions
+
+    query = " ".join(call.args.query or ())
+    result = decisions.listing(team_of(call), query=query, limit=limit_of(call), full=call.args.full)
+    return answer(call, result, lines.decisions)

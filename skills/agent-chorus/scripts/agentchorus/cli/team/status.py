@@ -6,7 +6,7 @@ import json
 import os
 
 from ...errors import Refusal
-from ...team import status
+from ...team import events, status
 from ...team.lanes import PROVIDERS
 from ...text import count
 from ...views.team import status as lines
@@ -43,14 +43,12 @@ def declare_top(parser: Parser) -> None:
 
 
 def run_top(call: Invocation) -> int:
-    from ...team import events, top
-
     team, provider, since = team_of(call), call.args.provider, events.parse_span(call.args.since)
     if call.args.once or call.console.as_json:
-        return answer(call, top.frame(team, provider=provider, since=since), lines.top)
+        return answer(call, status.frame(team, provider=provider, since=since), lines.top)
     call.end_on_signals()
     shown = None
-    for frame in top.frames(team, provider=provider, since=since):
+    for frame in status.frames(team, provider=provider, since=since):
         if os.isatty(1):
             width, height = os.get_terminal_size(1)
             fitted = [line[: width or None] for line in lines.top(frame)][: height - 1 if height else None]
@@ -69,8 +67,6 @@ def declare_events(parser: Parser) -> None:
 
 
 def run_events(call: Invocation) -> int:
-    from ...team import events
-
     since = None if call.args.since is None else events.parse_span(call.args.since)
     result = events.export(team_of(call), since=since)
     if call.args.output in (None, "-"):

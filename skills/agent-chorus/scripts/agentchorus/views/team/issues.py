@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
     from ...team.ledger import Result
 
+_MOST_MATCHES = 10
+_DEEPEST_INDENT = 12
+
 
 def listing(result: Result) -> Iterator[str]:
     yield from map(_issue, result["issues"]) if result["issues"] else ["No open issues. `team issue add` records one."]
@@ -73,6 +76,37 @@ def withdrawn(result: Result) -> Iterator[str]:
     yield f"The offer of #{result['number']} is {result['ended']}. {result['owner']} still owns it."
 
 
+def matched(result: Result) -> Iterator[str]:
+    issues, reservations = result["issues"], result["reservations"]
+    for issue in issues[:_MOST_MATCHES]:
+        yield f"{_brief(issue)}; shares {', '.join(issue['words'])}"
+    for held in reservations[:_MOST_MATCHES]:
+        yield f"RESERVED: {held['owner']} holds {held['key']}; shares {', '.join(held['words'])}"
+    if more := len(issues[_MOST_MATCHES:]) + len(reservations[_MOST_MATCHES:]):
+        yield f"({more} more; --json has them all)"
+    if not issues and not reservations:
+        yield "No open issue or reservation shares a subject word with that."
+
+
+def ranked(result: Result) -> Iterator[str]:
+    for issue in result["issues"]:
+        reasons = "; ".join(issue["reasons"]) or "nothing stands in its way"
+        yield f"#{issue['number']} {inline(issue['title'])}: {reasons}"
+    if result["left_out"]:
+        yield f"({result['left_out']} more; --limit N shows them)"
+    if not result["issues"]:
+        yield "No issue is both unclaimed and unblocked. See `team plan show`."
+
+
+def tree(result: Result) -> Iterator[str]:
+    for issue in result["issues"]:
+        unclear = len(issue["after"]) > 1 or issue["depth"] > _DEEPEST_INDENT
+        after = f"; after {numbers(issue['after'])}" * unclear
+        yield f"{'  ' * min(issue['depth'], _DEEPEST_INDENT)}{_brief(issue)}{after}"
+    if not result["issues"]:
+        yield "No open issues. `team issue add` records one."
+
+
 def _issue(issue: Result) -> str:
     facts = [f"owned by {issue['owner']}" + " (orphaned)" * issue["orphaned"] if issue["owner"] else "unclaimed"]
     if issue["state"] != "open":
@@ -85,6 +119,10 @@ def _issue(issue: Result) -> str:
     }
     facts += [f"{words} {value}" for words, value in optional.items() if value]
     return f"#{issue['number']} {'; '.join(facts)}" + (f": {inline(issue['title'])}" if issue["title"] else "")
+
+
+def _brief(issue: Result) -> str:
+    return f"#{issue['number']} {inline(issue['title'])}: {issue['owner'] or 'unclaimed'}"
 
 
 def _earlier_work(report: Result | None) -> Iterator[str]:

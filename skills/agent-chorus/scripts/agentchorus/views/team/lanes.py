@@ -1,4 +1,4 @@
-"""A lane's beginning and its end."""
+"""The lines for joining, restoring and retiring a lane."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
-"""Mail."""
+"""The lines for mail and for the decision log."""
 
 from __future__ import annotations
 
+from ...text import one_line
 from . import inline, quoted, some
 
 TYPE_CHECKING = False
@@ -54,6 +55,17 @@ def message(result: Result) -> Iterator[str]:
         facts.append(f"thread {inline(result['thread'])}")
     yield f"MAIL {result['id']}: {', '.join(facts)}"
     yield from quoted(result, "body", f"mail show {result['id']}")
+
+
+def decisions(result: Result) -> Iterator[str]:
+    if result["left_out"]:
+        yield f"({result['left_out']} older; narrow the search, or raise --limit)"
+    for entry in result["decisions"]:
+        about = f"by {entry['author']}" if entry["source"] == "mail" else f"on {inline(entry['subject'])}"
+        yield f"DECIDED: {entry['source']} {entry['id']}, {one_line(entry['ts'][:10])}, {about}"
+        yield from quoted(entry, "body", "decision list")
+    if not result["decisions"]:
+        yield "No decisions found."
 
 
 def _state(receipt: Result) -> str:

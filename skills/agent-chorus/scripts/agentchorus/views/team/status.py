@@ -1,4 +1,4 @@
-"""The team at a glance."""
+"""The lines for `status`, `participant list`, `top` and `policy`."""
 
 from __future__ import annotations
 
@@ -45,6 +45,10 @@ def top(result: Result) -> Iterator[str]:
         subject = f"#{event['issue']}" if event.get("issue") else ""
         subject += " " + some(event.get("keys") or event.get("recipients") or [event.get("lane", "")], 3)
         yield one_line(f"{event['ts'][11:19]}Z {event['actor']} {event['event']} {subject}")
+
+
+def policies(result: Result) -> Iterator[str]:
+    yield from (f"{name}: {value}" for name, value in result["policy"].items())
 
 
 def _lane(lane: Result) -> str:

@@ -1,36 +1,15 @@
-"""The operator's settings: the gate and the policies."""
+"""The policy commands, and the Git hook that enforces the attribution policy."""
 
 from __future__ import annotations
 
-import shlex
-
 from ...errors import Refusal
 from ...team import attribution, policy
-from ...team.settings import POLICIES
-from ...views.team import integration as lines
+from ...team.schema import POLICIES
+from ...views.team import status as lines
 from ..console import DONE
 from ..invocation import Invocation
 from ..options import Parser
 from .common import add_key, add_optional, answer, team_of
-
-
-def declare_gate(parser: Parser) -> None:
-    parser.add_argument("command", nargs="+", metavar="COMMAND", help="one quoted shell line, or words after `--`")
-    add_key(parser)
-
-
-def run_gate(call: Invocation) -> int:
-    words = call.args.command
-    result = policy.set_gate(team_of(call), command=words[0] if len(words) == 1 else shlex.join(words))
-    return answer(call, result, lines.gate)
-
-
-def declare_show_gate(_parser: Parser) -> None:
-    """It has only the options of every command."""
-
-
-def run_show_gate(call: Invocation) -> int:
-    return answer(call, policy.show_gate(team_of(call)), lines.gate)
 
 
 def declare_policy(parser: Parser) -> None:

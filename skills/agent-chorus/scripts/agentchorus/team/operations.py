@@ -30,7 +30,7 @@ _PASSING = ("locked", "unwritable", "io", "unreachable")
 
 
 class Request:
-    """One write. With `team.key`, its result or refusal is stored in the same transaction, to be given again."""
+    """One write. With `team.key`, its result or refusal is stored in the same transaction, to be replayed."""
 
     def __init__(self, team: Team, command: str, arguments: Mapping[str, object]) -> None:
         self._team = team
@@ -40,7 +40,7 @@ class Request:
         )
 
     def earlier(self, *, of_anyone: bool = False) -> Result | None:
-        """What this request gave the first time, if there was one. A refusal is raised again."""
+        """What this request returned the first time, if there was one. A refusal is raised again."""
         return read(self._team, lambda ledger: self._recall(ledger, of_anyone)) if self._key else None
 
     def commit(self, change: Change) -> Result:
@@ -140,7 +140,7 @@ def writes(
 def prepares(
     command: str,
 ) -> Callable[[Callable[Concatenate[Team, P], Change]], Callable[Concatenate[Team, P], Result]]:
-    """As `writes`, for a function that does its slow work first and then gives the change."""
+    """As `writes`, for a function that does its slow work first and then returns the change."""
 
     def decorate(prepare: Callable[Concatenate[Team, P], Change]) -> Callable[Concatenate[Team, P], Result]:
         @functools.wraps(prepare)

@@ -3,18 +3,43 @@
 from __future__ import annotations
 
 from ..errors import Refusal
+from ..store import locks
 from ..value import Value
-from . import lanes
-from .lanes import Lane
 from .place import TOKEN_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Transaction
+    from sqlite3 import Connection, Row
+
+    from .place import Team
 
 OPERATOR = "operator"
 HELPER = "team"  # the sender of notices
 EVERYONE = "all"
+
+
+class Lane(Value):
+    name: str
+    worktree: str | None
+    branch: str
+    provider: str | None
+    profile: str | None
+    token: str | None
+    retired: bool
+    active_at: float
+    report: int | None
+
+    def presence(self, team: Team) -> str:
+        """`running` or `stopped` if it was launched, which the kernel knows; else `joined`; or `retired`."""
+        if self.retired:
+            return "retired"
+        if self.token is None:
+            return "joined"
+        return "running" if locks.is_shared(team.alive_lock(self.name)) else "stopped"
+
+    @staticmethod
+    def from_row(row: Row) -> Lane:
+        return Lane(*(row[field] for field in Lane._fields))
 
 
 class Caller(Value):
@@ -62,13 +87,17 @@ class Caller(Value):
             raise Refusal("forbidden", f"`team {command}` is the operator's, and {who}", remedy)
 
 
-def identify(ledger: Transaction) -> Caller:
-    here, token = ledger.team.here, ledger.team.token
+def identify(team: Team, connection: Connection) -> Caller:
+    def lane_with(column: str, value: str) -> Lane | None:
+        row = connection.execute(f"SELECT * FROM lanes WHERE {column} = ?", [value]).fetchone()
+        return Lane.from_row(row) if row else None
+
+    here, token = team.here, team.token
     if here is None:
         return Caller(None, in_worktree=False)
-    lane = lanes.find(ledger, "worktree", here.top)
+    lane = lane_with("worktree", here.top)
     if token and not (lane and lane.token == token):
-        raise _misplaced(lanes.find(ledger, "token", token))
+        raise _misplaced(lane_with("token", token))
     if here.top == here.checkout:
         return Caller(OPERATOR)
     return Caller(lane.name, lane) if lane else Caller(None)

@@ -1,4 +1,4 @@
-"""Merges, pull requests, the gate and the policies."""
+"""The lines for merges, pull requests and the gate."""
 
 from __future__ import annotations
 
@@ -49,10 +49,6 @@ def gate(result: Result) -> Iterator[str]:
         yield f"LAST RUN: exit {run['status']} on {run['lane']} at {run['head'][:12]}, {run['ts']}"
         if run["status"] and run["output"].strip():
             yield quote(run["output"])
-
-
-def policies(result: Result) -> Iterator[str]:
-    yield from (f"{name}: {value}" for name, value in result["policy"].items())
 
 
 def _what(result: Result) -> str:

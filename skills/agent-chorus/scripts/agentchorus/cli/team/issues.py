@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ...team import claims, issues, offers
+from ...team import claims, issues, offers, planning
 from ...team.lanes import PROVIDERS
 from ...views.team import issues as lines
 from ..invocation import Invocation
-from ..options import Parser, add_text, discussion_id
+from ..options import Parser, add_text, discussion_id, positive_number
 from .common import add_full, add_key, answer, number, team_of
 
 
@@ -125,3 +125,27 @@ def run_decline(call: Invocation) -> int:
 
 def run_cancel(call: Invocation) -> int:
     return answer(call, offers.cancel(team_of(call), number=call.args.number), lines.withdrawn)
+
+
+def declare_match(parser: Parser) -> None:
+    parser.add_argument("goal", nargs="+", metavar="GOAL", help="what you mean to do, in a few words")
+
+
+def run_match(call: Invocation) -> int:
+    return answer(call, planning.match(team_of(call), goal=" ".join(call.args.goal)), lines.matched)
+
+
+def declare_next(parser: Parser) -> None:
+    parser.add_argument("--limit", type=positive_number, default=5, metavar="N", help="at most so many (default 5)")
+
+
+def run_next(call: Invocation) -> int:
+    return answer(call, planning.next_issues(team_of(call), limit=call.args.limit), lines.ranked)
+
+
+def declare_plan(_parser: Parser) -> None:
+    """It has only the options of every command."""
+
+
+def run_plan(call: Invocation) -> int:
+    return answer(call, planning.plan(team_of(call)), lines.tree)

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Mapping
 from .. import git
 from ..errors import Refusal
 from ..text import fence_for, one_line
-from . import attribution, forge, holdings, lanes, settings, trial, worktrees
+from . import attribution, forge, holdings, lanes, trial, worktrees
+from .gate import refuse_failure, run_gate
 from .keys import overlap
 from .ledger import read
-from .requests import Request
+from .operations import Request
 from .trial import Candidate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Result, Transaction
+    from .operations import Change
     from .place import Team
-    from .requests import Change
 
 
 def publish(team: Team, *, name: str, env: Mapping[str, str]) -> Result:
@@ -34,9 +35,9 @@ def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change:
     gate = None
     if work.gate:
         with trial.merged(team, work) as folder:
-            gate = trial.run_gate(team, work, folder, env)
+            gate = run_gate(team, work, folder, env)
     if self_service:
-        trial.refuse_failure(work, gate)
+        refuse_failure(work, gate)
         _refuse_unless_fit(team, work)  # a peer may have reserved something while the gate ran
     title, body = _title(work), "\n\n".join(_sections(work, gate)) + "\n"
     if work.refuses_credit:
@@ -54,7 +55,7 @@ def _is_self_service(ledger: Transaction, name: str) -> bool:
     if ledger.caller.member() != lanes.named(ledger, name, even_retired=True).name:
         ledger.caller.as_operator("participant pr")
         return False
-    if settings.policy(ledger, "self-service") != "on":
+    if ledger.policy("self-service") != "on":
         raise _not_for_a_lane("the self-service policy is off", "Ask the operator: `team mail send operator TEXT`.")
     return True
 

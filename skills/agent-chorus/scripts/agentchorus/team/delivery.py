@@ -1,8 +1,8 @@
-"""Put a message in inboxes, and cut a long text down for its reader."""
+"""Store messages and notices in inboxes, and shorten long texts for display."""
 
 from __future__ import annotations
 
-from .callers import HELPER
+from .identity import HELPER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
