@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ..errors import Refusal
+from ..fences import fence_at
 from ..value import Value
 from .sections import find_sections, has_substance
 from .transcript import Transcript
@@ -45,7 +46,7 @@ class Form(Value):
                 faults.append(f"`{self.heading(title)}` is empty")
             elif prompt and _holds_prompt(content, prompt):
                 faults.append(f"`{self.heading(title)}` still holds the template's text")
-        if not sections.content and text.startswith(("```", "~~~")):
+        if not sections.content and fence_at(text.split("\n", 1), 0):
             faults.append("all of it is inside a code fence, where a heading is not one")
         return faults
 

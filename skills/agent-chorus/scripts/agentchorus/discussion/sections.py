@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterator, Sequence
 
+from ..fences import fenced_lines
 from ..value import Value
 
 _MAX_HEADING_CHARS = 200
@@ -78,16 +79,10 @@ def _rank(heading: Heading) -> tuple[bool, bool, int]:
 
 def _headings(lines: list[str], wanted: Container[str]) -> Iterator[Heading]:
     """Every line outside a code fence that could be a heading."""
-    fence = ""
+    fenced = fenced_lines(lines)
     for number, raw in enumerate(lines):
-        line = raw.strip()
-        if fence:
-            if line.startswith(fence) and not line.strip(fence[0]):
-                fence = ""
-        elif line.startswith(("```", "~~~")):
-            info = line.lstrip(line[0])
-            fence = "" if line[0] == "`" and "`" in info else line[: len(line) - len(info)]
-        elif lead := _BOLD_LEAD.match(line):
+        line = "" if number in fenced else raw.strip()
+        if lead := _BOLD_LEAD.match(line):
             yield Heading(number, comparable(lead[2]), 0, line[lead.end() :])
         elif 4 <= len(line) <= _MAX_HEADING_CHARS and not line.startswith(("- ", "* ", "+ ", ">", "|")):
             yield _heading(number, line, wanted)

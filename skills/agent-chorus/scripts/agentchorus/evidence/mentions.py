@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from ..fences import fenced_lines
 from ..value import Value
 from . import wording
 from .pathnames import Place, is_surely_a_file, parse_place
@@ -27,7 +28,6 @@ _PIECE = re.compile(
     r"|(?P<ticks>``?)(?P<code>[^`]{1,500})(?P=ticks)"
     rf"|{_WORD}"
 )
-_FENCE = re.compile(r"[ \t>]{0,40}(?:[-*+] |\d{1,3}[.)] )?(`{3,}(?=[^`]*$)|~{3,})")
 _HASHES = re.compile(r"(?:commit[:=])?([0-9a-f]{7,64})(?:\.{2,3}([0-9a-f]{7,64}))?(?:[~^]\d*)?", re.IGNORECASE)
 _RANGE = r"(\d{1,9})(?: ?(?:[-–]|to) ?L?(\d{1,9}))?\b"
 _LINES_AFTER = re.compile(rf",? \(?(?:(?:at |on )?\**[Ll]ines?[:*]{{0,3}} |L){_RANGE}(?! of)")
@@ -85,19 +85,15 @@ def _file(text: str, place: Place, is_sure: bool, before: str, after: str, in_pl
 
 def _paragraphs(body: str) -> Iterator[tuple[str, bool]]:
     """Each paragraph or list item on one line, and whether it stands under a heading that announces a plan."""
-    fence, in_plan = "", False
+    lines = [*body.split("\n"), ""]
+    fenced, in_plan = fenced_lines(lines), False
     held: list[str] = []
-    for line in [*body.split("\n"), ""]:
-        stripped = line.strip()
-        marks = _FENCE.match(line)
-        if held and (marks or not stripped or held[0].startswith("#") or wording.starts_block(stripped)):
+    for number, line in enumerate(lines):
+        stripped = "" if number in fenced else line.strip()
+        if held and (not stripped or held[0].startswith("#") or wording.starts_block(stripped)):
             yield " ".join(held), in_plan
             held = []
-        if fence:
-            fence = "" if marks and marks[1].startswith(fence) and stripped.endswith(marks[1]) else fence
-        elif marks:
-            fence = marks[1]
-        elif stripped:
+        if stripped:
             if wording.is_heading(stripped):
                 in_plan = wording.announces_plan(stripped)
             held.append(stripped)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ..discussion.captions import turn_heading, turn_remarks
 from ..discussion.header import Header
 from ..discussion.transcript import Turn
+from ..fences import find_fences
 from ..text import quote, visible
 from .lines import link_lines, state_line
 from .phrases import colour_of, moment, verification
@@ -63,11 +64,11 @@ class Coloured:
         return f"{self.erase}Waiting for {_styled(header.next, _COLOURS[colour_of(header.next)])} "
 
     def _rows(self, body: str) -> Iterator[str]:
-        is_code = False
-        for line in visible(body).expandtabs(4).splitlines():
-            is_fence = line.lstrip().startswith(("```", "~~~"))
-            is_code ^= is_fence
-            style = _DIM if is_fence else _BOLD if not is_code and re.match("#{1,6} ", line) else ""
+        lines = visible(body).expandtabs(4).splitlines()
+        styles = [_BOLD if re.match("#{1,6} ", line) else "" for line in lines]
+        for fence in find_fences(lines):
+            styles[fence.start : fence.end] = [_DIM, *[""] * len(fence.code), *[_DIM] * fence.is_closed]
+        for line, style in zip(lines, styles):
             yield from (_styled(row, style) if style else row for row in wrap(line, self._columns - 2))
 
 

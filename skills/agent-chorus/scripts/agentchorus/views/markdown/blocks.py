@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ...fences import fence_at
 from ...text import visible
 from ...value import Value
 
 MAX_DEPTH = 8  # deeper markers stay text
 
-_FENCE = re.compile(r" *(?:(`{3,})([^`]*)|(~{3,})(?!~)(.*))$")
 _HEADING = re.compile(r" {0,3}(#{1,6})\s(.*)")
 _QUOTE = re.compile(r" {0,3}> ?")
 _ITEM = re.compile(r"( *)(?:[-*+•]|([0-9]{1,9})[.)])(?:\s{1,4}|$)")
@@ -60,7 +60,7 @@ def parse(text: str) -> list[Block]:
 
 
 class _Reader:
-    """Each kind's method takes its block from the current line on, or gives None and takes nothing."""
+    """Each kind's method takes its block from the current line on, or returns None and takes nothing."""
 
     def __init__(self, lines: list[str], depth: int) -> None:
         self._lines, self._depth, self._at = lines, depth, 0
@@ -90,17 +90,11 @@ class _Reader:
         return _Reader(lines, self._depth + 1).blocks()
 
     def _fenced(self) -> Code | None:
-        if not (opening := _FENCE.match(self._line)):
+        if not (fence := _opens_fence(self._line) and fence_at(self._lines, self._at)):
             return None
-        fence, info, indent = opening[1] or opening[3], opening[2] or opening[4] or "", _indent(self._take())
-        lines = []
-        while self._at < len(self._lines):
-            line = self._take()
-            if line.lstrip().startswith(fence) and not line.strip().strip(fence[0]) and _indent(line) < indent + 4:
-                break
-            lines.append(_dedented(line, indent))
-        language = re.match(r"[A-Za-z0-9+#.-]{1,20}", info.strip())
-        return Code(language[0] if language else "", lines)
+        self._at = fence.end
+        language = re.match(r"[A-Za-z0-9+#.-]{1,20}", fence.info)
+        return Code(language[0] if language else "", fence.code)
 
     def _indented(self) -> Code | None:
         lines = []
@@ -143,17 +137,25 @@ class _Reader:
         return _ITEM.match(self._line) if self._depth < MAX_DEPTH and not _is_rule(self._line) else None
 
     def _item(self, marker: re.Match[str]) -> list[str]:
-        lines, columns = [self._take()[marker.end() :]], marker.end()
+        taken, columns = self._take_with_code(), marker.end()
+        lines = [taken[0][columns:], *(_dedented(line, columns) for line in taken[1:])]
         while self._at < len(self._lines):
             if not self._line.strip() or _indent(self._line) >= len(marker[1]) + 2:
                 if self._line.strip():  # what follows `1. ` may be indented by only two
                     columns = min(columns, _indent(self._line))
-                lines.append(_dedented(self._take(), columns))
-            elif lines[-1].strip() and not _FENCE.match(lines[-1]) and not self._marker() and not self._interrupts():
+                taken = self._take_with_code()
+                lines += (_dedented(line, columns) for line in taken)
+            elif len(taken) == 1 and taken[0].strip() and not self._marker() and not self._interrupts():
                 lines.append(self._take().lstrip())  # wrapped without an indent
             else:
                 break
         return lines
+
+    def _take_with_code(self) -> list[str]:
+        """The current line, and the rest of any fenced block that it opens."""
+        start, fence = self._at, fence_at(self._lines, self._at)
+        self._at = fence.end if fence else start + 1
+        return self._lines[start : self._at]
 
     def _table(self) -> Table | None:
         if not (alignments := self._alignments()):
@@ -191,8 +193,13 @@ class _Reader:
         # A wrapped sentence may well begin a line with "2026. ".
         begins_list = marker and len(marker[2] or "") < 3 and line[marker.end() :].strip()
         begins_quote = self._depth < MAX_DEPTH and _QUOTE.match(line)
-        begins_other = _FENCE.match(line) or _HEADING.match(line) or _is_rule(line) or self._alignments()
+        begins_other = _opens_fence(line) or _HEADING.match(line) or _is_rule(line) or self._alignments()
         return bool(begins_list or begins_quote or begins_other)
+
+
+def _opens_fence(line: str) -> bool:
+    """Whether it does so at this level, and not inside a list item or a quote that it also opens."""
+    return line.lstrip()[:1] in ("`", "~") and fence_at([line], 0) is not None
 
 
 def _spaced(line: str) -> str:
