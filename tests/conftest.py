@@ -1,8 +1,13 @@
+import subprocess
+import sys
+
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import World  # noqa: E402 (its assertions are only explained if it is registered first)
+from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
+
+RELEASE = "6783a0d"  # the latest released commit
 
 
 @pytest.fixture
@@ -16,3 +21,14 @@ def world(tmp_path):
 def talk(world):
     """An open discussion of two seats, with the turn at agent2."""
     return world.start()
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The command of the latest release, unpacked from this checkout's history."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "-C", PROJECT, "archive", RELEASE, "skills"], capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"this checkout does not have commit {RELEASE}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return [sys.executable, "-S", str(folder / SCRIPT.relative_to(PROJECT))]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from contract import stored
 from contract.release import HERE, Product
 from contract.scenarios import SCENARIOS, observe
 from support import World
@@ -26,6 +27,8 @@ def record(checkout):
     for name in SCENARIOS:
         with scratch(checkout) as product:
             observe(name, product).write(release / f"{name}.txt")
+    with scratch(checkout) as product:
+        stored.record(product, release)
     print(f"Recorded {release}")
 
 

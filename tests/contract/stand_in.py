@@ -1,6 +1,7 @@
 """A stand-in for gh, a harness or a seat's program: `stand_in.py NAME ARGUMENTS...`.
 
-As a seat it answers with the text in the variable named after that seat, such as ANSWER_agent2.
+As a seat it answers with the text in the variable named after that seat, such as ANSWER_agent2. As Claude Code it
+answers "Resumed." when it is asked to resume its session.
 """
 
 import json
@@ -19,6 +20,7 @@ def output(name, arguments):
     sys.stdin.read()
     answer = os.environ.get(f"ANSWER_{os.environ['AGENT2AGENT_MEMBER']}", "Use flock.")
     if name == "claude":
+        answer = "Resumed." if "session-1" in arguments else answer
         return json.dumps({"result": answer, "is_error": False, "session_id": "session-1"})
     return answer
 
