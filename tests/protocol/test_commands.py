@@ -59,6 +59,4 @@ def test_loading_a_table_imports_neither_projection_nor_anything_slow(world):
     )
     loaded = world.execute([world.command[0], "-S", "-c", program], cwd=PROJECT / "skills/agent-chorus/scripts").out
     assert "agentchorus.protocol.flow" in loaded.split()
-    assert not {"agentchorus.protocol.projection", "agentchorus.protocol.local_types", "json", "typing"} & {
-        *loaded.split()
-    }
+    assert not {"agentchorus.protocol.projection", "json", "typing"} & {*loaded.split()}

@@ -57,7 +57,17 @@ def run_status(call: Invocation) -> int:
 
 def run_aggregate(call: Invocation) -> int:
     totals = admin.aggregate(call.places().store)
-    _report(call, vars(totals), _total_lines(totals))
+    data = {
+        "discussions": totals.discussions,
+        "open": totals.open,
+        "closed": totals.closed,
+        "close_types": totals.close_types,
+        "median_turns": totals.median_turns,
+        "outcomes": totals.outcomes,
+        "outcomes_by_model": totals.outcomes_by_model,
+        "updated": totals.updated,
+    }
+    _report(call, data, _total_lines(totals))
     return DONE
 
 
@@ -71,7 +81,8 @@ def run_audit(call: Invocation) -> int:
         *(["`telemetry purge` removes these files, with all other telemetry."] if audit.leaks else []),
         f"STATUS: {status}",
     ]
-    data = {"id": relay.id, "status": status, **vars(audit), "leaks": [vars(leak) for leak in audit.leaks]}
+    leaks = [{"file": leak.file, "place": leak.place, "field": leak.field} for leak in audit.leaks]
+    data = {"id": relay.id, "status": status, "lines": audit.lines, "rows": audit.rows, "leaks": leaks}
     call.console.result(data, lines)
     return FAULTS_FOUND if audit.leaks else DONE
 

@@ -42,7 +42,17 @@ def _data(found: Verification) -> dict[str, object]:
         "commits_count": totals["commits_total"],
         "work_trees": list(found.work_trees),
         "agents": agents,
-        "citations": [vars(cited) for cited in found.citations],
+        "citations": [
+            {
+                "author": cited.author,
+                "turn": cited.turn,
+                "text": cited.text,
+                "kind": cited.kind,
+                "result": cited.result,
+                "detail": cited.detail,
+            }
+            for cited in found.citations
+        ],
     }
 
 

@@ -1,4 +1,4 @@
-"""A word as a path with line numbers, and whether its shape could be anything but a file's."""
+"""Parse a word as a path with line numbers, and judge from its shape whether it must be a file."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the English around a path or a hash says of it: that it exists, that it should, or that it does not."""
+"""Read the English around a path or a hash: does it say that the thing exists, should exist, or does not?"""
 
 from __future__ import annotations
 

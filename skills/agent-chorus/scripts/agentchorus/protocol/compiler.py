@@ -1,4 +1,4 @@
-"""From a protocol's text to its problems, or to its table."""
+"""Compile a protocol's text into its table, or report its problems."""
 
 from __future__ import annotations
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from ..errors import Refusal
-from .local_types import BODY, CONTINUE, LOOP, SEND, STOP, View
 from .payloads import describe
 from .problems import MAX_VIEWS, listing, refusal
-from .projection import project
+from .projection import BODY, CONTINUE, LOOP, SEND, STOP, View, project
 from .table import END, Step, Table
 
 TYPE_CHECKING = False
@@ -63,7 +62,7 @@ def as_mermaid(table: Table) -> list[str]:
 
 
 class _Numbering:
-    """Turns a view into states. One view can be several, since its `continue X` may lie in several loops called X."""
+    """Turns a view into states. One view can be several, since its `continue X` may be in several loops called X."""
 
     def __init__(self, role: str) -> None:
         self.role = role

@@ -17,7 +17,7 @@ class Node(Value):
 class Flow:
     """Children come before their parents in `nodes`, so one pass in either direction replaces deep recursion.
 
-    Only a `continue` leads the other way. It has no children: `repeats` gives its loop.
+    Only a `continue` leads the other way. It has no children: `repeats` names its loop.
     """
 
     def __init__(self, protocol: Protocol) -> None:

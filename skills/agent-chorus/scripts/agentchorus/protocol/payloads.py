@@ -1,4 +1,4 @@
-"""What a message may carry, and whether a text is such a thing."""
+"""The types of a message's payload, and the check of a text against one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What can be wrong with a protocol's text, and the limits that keep checking quick."""
+"""A problem found in a protocol's text, and the limits that keep checking quick."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A protocol as it was written. Every part knows its line."""
+"""A protocol's syntax tree. Every node has its line number."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where discussions lie: finding one by its ID, and listing them."""
+"""Where discussions are stored: find one by its ID, or list them."""
 
 from __future__ import annotations
 

@@ -107,22 +107,22 @@ def config_file(env: Mapping[str, str], cwd: str) -> str:
 
 
 def configured_store(config: str, env: Mapping[str, str]) -> str | None:
-    mend = "Run `configure-store --path FOLDER` to write it again."
+    remedy = "Run `configure-store --path FOLDER` to write it again."
     try:
         lines = decode(read_bytes(config, 1 << 14), f"the config file {config}").strip().splitlines()
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise Refusal("io", f"cannot read the config file {config}: {error.strerror}", mend) from None
+        raise Refusal("io", f"cannot read the config file {config}: {error.strerror}", remedy) from None
     if len(lines) != 1 or "\0" in lines[0]:
         fault = "must hold one path and nothing else" if lines else "is empty"
-        raise Refusal("invalid", f"the config file {config} {fault}", mend)
+        raise Refusal("invalid", f"the config file {config} {fault}", remedy)
     # A relative path must not mean another store in every folder.
     return absolute(lines[0].strip("\"'"), env, os.path.dirname(config))
 
 
 def configure_store(path: str, env: Mapping[str, str], cwd: str, root: str | None = None) -> tuple[str, str]:
-    """Create a store and save it as the user's. Gives the store and the config file, which may have been broken."""
+    """Create a store and save it as the user's. Return the store and the config file, which may have been broken."""
     if not path.strip() or len(path.splitlines()) > 1:
         raise Refusal("invalid", "the store's path is empty or has a line break", "Give a folder: --path FOLDER.")
     store, config = absolute(path, env, cwd), config_file(env, cwd)

@@ -1,4 +1,4 @@
-"""Who is listening.
+"""Record and check which seats have a live watcher.
 
 A watcher holds its seat's lock file, so the kernel knows when it dies. The marker beside it adds a time and a pid
 for people to read; the pid proves nothing, since it may come from another PID namespace.

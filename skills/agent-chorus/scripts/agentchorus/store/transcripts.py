@@ -44,7 +44,7 @@ def load(location: Location) -> Transcript:
 
 
 def update(location: Location, change: Callable[[Transcript], Transcript]) -> Written:
-    """Apply `change` under the writers' lock. If it raises, or gives back what it was given, nothing is written."""
+    """Apply `change` under the writers' lock. If it raises, or returns its argument, nothing is written."""
     with _lock(location):
         before = load(location)
         after = change(before)

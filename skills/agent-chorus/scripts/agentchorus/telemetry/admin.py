@@ -1,4 +1,4 @@
-"""What the operator does with telemetry: look at it, sum it up, audit it, purge it, and add an outcome."""
+"""The operator's commands on telemetry: status, totals, audit and purge, and recording an outcome."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def other_stores_with_telemetry(places: Places) -> list[str]:
 
 
 def aggregate(store: str) -> Totals:
-    """Bring the index level with the JSON lines, and sum it up."""
+    """Update the index from the JSON lines, and return its totals."""
     rows = {str(row.get("id")): row for row in index.tables(store).get("discussions", ())}
     missing = {}
     for discussion_id, runtime in log.runtime_folders(store):
@@ -109,7 +109,7 @@ def audit(location: Location) -> Audit:
 
 
 def purge(store: str) -> list[str]:
-    """Gives the files that were removed. One that resists does not save the others."""
+    """Return the files that were removed. If one cannot be removed, the others still are."""
     removed, kept = [], []
     for path in _files(store):
         try:
@@ -127,7 +127,7 @@ def purge(store: str) -> list[str]:
 
 
 def record_outcome(location: Location, given: Outcome, now: str, recorder: Recorder | None) -> Outcome:
-    """Gives the outcome as it was stored."""
+    """Return the outcome as it was stored."""
     header = transcripts.load(location).header
     if given.result not in events.RESULTS:
         raise Refusal("invalid", f"{given.result!r} is no result", f"Choose one of: {', '.join(events.RESULTS)}.")

@@ -8,8 +8,6 @@ from __future__ import annotations
 import json
 import re
 
-from . import models
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -21,6 +19,21 @@ SCHEMA = 1
 RESULTS = ("implemented", "partial", "not_implemented", "superseded")
 CLOSE_TYPES = ("substantive", "trivial", "superseded")
 
+# `--model` takes any text, so a name is kept only if it is spelt from these words and version numbers.
+_FAMILIES = (
+    "claude|opus|sonnet|haiku|gpt|codex|o|gemini|gemma|grok|llama|mistral|codestral|devstral|deepseek|qwen|kimi|glm"
+)
+_VARIANTS = (
+    "pro|flash|lite|mini|nano|max|plus|ultra|turbo|small|medium|large|fast|air|"
+    "code|coder|chat|instruct|thinking|reasoner|oss|preview|exp|latest"
+)
+_NUMBER = r"[vrk]?[0-9]{1,3}(?:\.[0-9]{1,2})?[bo]?|20[2-9][0-9](?:[01][0-9][0-3][0-9])?"
+_KNOWN_MODEL = rf"(?:{_FAMILIES})(?:[0-9](?:\.[0-9])?)?(?:[- :](?:{_FAMILIES}|{_VARIANTS}|{_NUMBER})){{0,6}}"
+
+
+def _is_known_model(name: str) -> bool:
+    return bool(re.fullmatch(_KNOWN_MODEL, name, re.IGNORECASE | re.ASCII))
+
 
 def digest(text: str) -> str:
     import hashlib
@@ -30,7 +43,7 @@ def digest(text: str) -> str:
 
 def model_label(name: str) -> str:
     """A known model's name. Any other becomes a digest, which still tells one model from another."""
-    return name if models.is_known(name) else f"other:{digest(name)}"
+    return name if _is_known_model(name) else f"other:{digest(name)}"
 
 
 def _shaped(pattern: str) -> Check:
@@ -46,7 +59,7 @@ def _flag(value: object) -> bool:
 
 
 def _model(value: object) -> bool:
-    return isinstance(value, str) and (models.is_known(value) or bool(re.fullmatch("other:[0-9a-f]{16}", value)))
+    return isinstance(value, str) and (_is_known_model(value) or bool(re.fullmatch("other:[0-9a-f]{16}", value)))
 
 
 def _models_by_seat(value: object) -> bool:

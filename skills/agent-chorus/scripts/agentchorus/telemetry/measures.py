@@ -1,4 +1,4 @@
-"""The events that a transcript's turns amount to."""
+"""Compute a transcript's events: its start, its turns and its close."""
 
 from __future__ import annotations
 

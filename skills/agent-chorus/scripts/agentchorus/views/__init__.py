@@ -1,1 +1,10 @@
-"""Result values as lines, JSON and pages, shared by the fronts."""
+"""Result values as text, JSON, Markdown and HTML. Every front renders through here, and no view imports a front.
+
+For agents and programs, `lines` and `data` render one operation's result, `turns` pages through turns, and `listings`
+renders `list` and `search`. Their leading words and JSON keys are interface, so each key is spelt out.
+
+For people, `terminal` is `follow`, `documents` is `export`, and `web` is the page; all take their words from `phrases`.
+A peer's text never passes through as markup: it is quoted, or parsed and written anew by `markdown`.
+
+`team` renders the results of the team's commands.
+"""

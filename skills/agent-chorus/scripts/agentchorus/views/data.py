@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from ..discussion.seats import stamp
+from ..discussion.seats import Identity, stamp
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Joined, Reading, Receipt, State, Status, Verdict
 from .lines import describe_doorbell
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..discussion.forms import Consensus
+    from ..discussion.protocol_state import Move
 
 
 def state_data(state: State) -> dict[str, object]:
@@ -17,7 +22,7 @@ def state_data(state: State) -> dict[str, object]:
         "turn": header.turn,
         "next": header.next,
         "agents": list(header.agents),
-        "seats": {seat: dict(vars(identity)) for seat, identity in header.identities.items()},
+        "seats": {seat: _identity_data(identity) for seat, identity in header.identities.items()},
         "held_for": state.held_for,
         "turn_limit": header.turn_limit or None,
         "turns_left": header.turns_left,
@@ -28,7 +33,7 @@ def state_data(state: State) -> dict[str, object]:
         "cancelled": state.cancelled,
         "protocol_outcome": state.outcome or None,
         "protocol": protocol and {"name": protocol.name, "roles": protocol.roles},
-        "moves": [{**vars(move), "to": list(move.to)} for move in protocol.moves] if protocol else [],
+        "moves": [_move_data(move) for move in protocol.moves] if protocol else [],
         "created": header.created,
         "updated": header.updated,
         "relay_file": state.path,
@@ -73,7 +78,7 @@ def joined_data(joined: Joined, show: bool) -> dict[str, object]:
         **verdict_data(joined.verdict, show),
         "stamp": stamp(seat, state.header.identity(seat)),
         "role": state.protocol and state.protocol.roles.get(seat),
-        "replaced": joined.replaced and dict(vars(joined.replaced)),
+        "replaced": joined.replaced and _identity_data(joined.replaced),
         "doorbells": _doorbells_data(joined.doorbells, state),
         "warnings": list(joined.warnings),
     }
@@ -102,6 +107,23 @@ def receipt_data(receipt: Receipt) -> dict[str, object]:
         "warnings": list(receipt.warnings),
         "relay_file": receipt.state.path,
     }
+
+
+def consensus_data(consensus: Consensus) -> dict[str, str]:
+    return {
+        "decision": consensus.decision,
+        "rationale": consensus.rationale,
+        "dissent": consensus.dissent,
+        "next_actions": consensus.next_actions,
+    }
+
+
+def _identity_data(identity: Identity) -> dict[str, str]:
+    return {"lab": identity.lab, "model": identity.model, "effort": identity.effort}
+
+
+def _move_data(move: Move) -> dict[str, object]:
+    return {"label": move.label, "to": list(move.to), "payload": move.payload, "intent": move.intent}
 
 
 def _doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:

@@ -12,7 +12,7 @@ from ..discussion.records import describe_git
 from ..discussion.transcript import Turn
 from ..relay.report import Account
 from ..text import one_line
-from .data import state_data, turn_data
+from .data import consensus_data, state_data, turn_data
 from .markdown.to_markdown import plain, quoted
 from .phrases import SECTION_TITLES, describe_move, describe_seat, ending, facts, moment
 
@@ -40,7 +40,7 @@ def decision_markdown(account: Account) -> str:
         blocks += [f"{plain(describe_move(move))}:" if move.body else plain(describe_move(move)), quoted(move.body)]
     if account.consensus is None:
         return _joined([*blocks, "The closing turn:", quoted(account.turns[-1].body)])
-    for name, text in vars(account.consensus).items():
+    for name, text in consensus_data(account.consensus).items():
         blocks += [f"## {SECTION_TITLES[name]}", quoted(text)]
     return _joined(blocks)
 
@@ -52,7 +52,7 @@ def discussion_data(account: Account) -> dict[str, object]:
 def decision_data(account: Account) -> dict[str, object]:
     return {
         **_common_data(account),
-        "questions": [dict(vars(question)) for question in account.questions()],
+        "questions": [{"turn": question.turn, "text": question.text} for question in account.questions()],
         "last_moves": [turn_data(move) for move in account.last_moves()],
         "closing_turn": turn_data(account.turns[-1]),
     }
@@ -60,7 +60,7 @@ def decision_data(account: Account) -> dict[str, object]:
 
 def _common_data(account: Account) -> dict[str, object]:
     lasting = {key: value for key, value in state_data(account.status.state).items() if key not in _OF_THE_MOMENT}
-    return {"schema": EXPORT_SCHEMA, **lasting, "consensus": account.consensus and dict(vars(account.consensus))}
+    return {"schema": EXPORT_SCHEMA, **lasting, "consensus": account.consensus and consensus_data(account.consensus)}
 
 
 def _opening(account: Account) -> Iterator[str]:

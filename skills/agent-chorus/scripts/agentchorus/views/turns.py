@@ -1,4 +1,4 @@
-"""Turns for a reader: the helper's lines above each, the author's words quoted, and no more than fits."""
+"""Turns as pages of limited size, with the helper's lines above each turn and the author's words quoted."""
 
 from __future__ import annotations
 

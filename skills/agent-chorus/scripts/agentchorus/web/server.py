@@ -114,7 +114,7 @@ class _Request(BaseHTTPRequestHandler):
         update = _UPDATE.fullmatch(query)
         try:
             status, page = HTTPStatus.OK, self.server.page(name, int(update[1]) if update else 0)
-            news = vars(page)
+            news = _page_data(page)
         except Refusal as refusal:
             status = HTTPStatus.NOT_FOUND if refusal.kind == "not-found" else HTTPStatus.CONFLICT
             page, news = refusal_page(refusal), refusal.as_json()
@@ -140,6 +140,17 @@ class _Request(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
+
+
+def _page_data(page: Page) -> dict[str, object]:
+    """What live.js reads."""
+    return {
+        "title": page.title,
+        "regions": page.regions,
+        "turns": page.turns,
+        "turn": page.turn,
+        "is_final": page.is_final,
+    }
 
 
 def _mark(location: catalog.Location) -> str:

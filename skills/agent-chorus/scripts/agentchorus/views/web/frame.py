@@ -1,4 +1,4 @@
-"""What every page shares: its style, its policy, and the few tags that more than one page uses."""
+"""What every page shares: its style, its content security policy, and a few common tags."""
 
 from __future__ import annotations
 

@@ -12,10 +12,11 @@ from ...errors import Refusal
 from ...relay.listing import Entry, Listing
 from ...relay.report import Account
 from ...text import count, one_line
+from ..data import consensus_data
 from ..markdown.to_html import to_html
 from ..phrases import SECTION_TITLES, describe_move, describe_seat, ending, facts, liveness, standing, verification
 from .frame import Page, seat_class, tag, time_tag
-from .timeline import lanes
+from .timeline import timeline
 
 _COLUMN_CHARS = 400  # a consensus whose sections are this short is set in columns
 
@@ -23,7 +24,7 @@ _COLUMN_CHARS = 400  # a consensus whose sections are this short is set in colum
 def discussion_page(account: Account, *, live: bool, after: int = 0) -> Page:
     """`after` leaves out the turns that a live page already has."""
     header = account.header
-    regions = {"head": _head(account, live), "outcome": _outcome(account), "lanes": lanes(account, live)}
+    regions = {"head": _head(account, live), "outcome": _outcome(account), "lanes": timeline(account, live)}
     turns = "\n".join(map(_turn, account.turns[after:]))
     return Page(f"#{header.id} {header.subject}", regions, turns, header.turn, is_final=header.closed)
 
@@ -89,14 +90,18 @@ def _outcome(account: Account, is_whole: bool = False) -> str:
         return ""
     parts = []
     if account.consensus:
-        parts = [_part(name, SECTION_TITLES[name], text) for name, text in vars(account.consensus).items()]
+        parts = [_part(name, SECTION_TITLES[name], text) for name, text in consensus_data(account.consensus).items()]
     elif is_whole:
         parts = [_part("wide", "The closing turn", account.turns[-1].body)]
     parts[:0] = [_part("wide", describe_move(move), move.body) for move in account.last_moves()]
     silent = [seat for seat in account.header.agents if all(turn.author != seat for turn in account.turns)]
     note = ending(account) + (f" No turn came from {', '.join(silent)}." if silent and account.consensus else "")
     kind = "agreed" if account.consensus else "ended"
-    if account.consensus and not is_whole and max(map(len, vars(account.consensus).values())) <= _COLUMN_CHARS:
+    if (
+        account.consensus
+        and not is_whole
+        and max(map(len, consensus_data(account.consensus).values())) <= _COLUMN_CHARS
+    ):
         kind += " brief"
     return f'<section class="card outcome {kind}">{"".join(parts)}<p class="note">{escape(note)}</p></section>'
 

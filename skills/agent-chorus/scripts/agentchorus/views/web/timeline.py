@@ -16,7 +16,7 @@ from .frame import seat_class, tag, time_tag
 _NUMBERED_FROM = 4.0  # per cent of a lane; a narrower bar has no room for its number
 
 
-def lanes(account: Account, live: bool) -> str:
+def timeline(account: Account, live: bool) -> str:
     header, bars = account.header, _bars(account)
     authors = dict.fromkeys((*header.agents, *sorted(bars)))
     rows = "".join(
