@@ -10,7 +10,7 @@ from .invocation import Invocation
 def bind_seat(call: Invocation, places: Places, discussion_id: str, seat: str) -> None:
     """`places.store` is the store that holds the discussion."""
     if session := calling_session(call.env):
-        from ..hook.bindings import bind
+        from ..hook.notes import bind
 
         if not bind(session, discussion_id, seat, places, call.env):
             call.console.warn(f"no hook will wake you for your turn: cannot write to {places.store}")

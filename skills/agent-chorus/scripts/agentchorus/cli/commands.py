@@ -40,7 +40,7 @@ MENU = Menu(
             Command("team", "team", "work side by side in worktrees, with claims, reservations and mail"),
         ),
         "Setting up": (
-            Command("install", "install", "fit the skill, store and hook into Claude Code, Codex and Gemini CLI"),
+            Command("install", "install", "set up the skills, the store and the hook for each harness"),
             Command("doctor", "doctor", "check the set-up, and name the command that mends each fault"),
             Command("configure-store", "configure_store", "choose the folder that holds discussions"),
             Command("bridge", "bridge", "serve discussions to seats on other machines"),

@@ -1,6 +1,6 @@
 """Check Python, git, the store, each harness's installation, the transcripts and the team. It changes nothing.
 
-Each fault comes with the command that mends it, and makes the exit code 1.
+Each fault comes with the command that fixes it, and makes the exit code 1.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ def declare(parser: Parser) -> None:
 def run(call: Invocation) -> int:
     findings = examine(call.env, call.cwd, call.args.root, call.args.store)
     faults = sum(not finding.ok for finding in findings)
-    checks = [dict(vars(finding)) for finding in findings]
+    checks = [{"subject": it.subject, "ok": it.ok, "detail": it.detail, "fix": it.fix} for it in findings]
     call.console.result({"ok": not faults, "faults": faults, "checks": checks}, _lines(findings, faults))
     return FAULTS_FOUND if faults else DONE
 

@@ -1,13 +1,13 @@
-"""Fit AgentChorus into Claude Code, Codex and Gemini CLI: the skills, one store that their sandboxes may write,
-and the hook that sends an agent back to its turn. It backs up what it edits, and is safe to repeat."""
+"""Set each harness up: copy the skills, create one store that its sandbox may write, and add the hook that sends an
+agent back to its turn. It backs up what it edits, and is safe to repeat."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ..errors import Refusal
+from ..harnesses.registry import HARNESSES, names
 from ..install.installer import Installer, Step
-from ..install.layouts import TITLES
 from .console import DONE, FAULTS_FOUND
 from .invocation import Invocation
 from .options import Parser
@@ -18,9 +18,9 @@ def declare(parser: Parser) -> None:
         "--harness",
         action="append",
         default=[],
-        choices=list(TITLES),
+        choices=HARNESSES,
         metavar="NAME",
-        help="claude, codex or gemini; may be repeated (default: each one found)",
+        help=f"{names(lambda harness: harness.skills)}; may be repeated (default: each one found)",
     )
     parser.add_argument("--mcp", action="store_true", help="register the MCP server too")
     parser.add_argument("--dry-run", action="store_true", help="say what would change, and change nothing")
@@ -42,9 +42,20 @@ def run(call: Invocation) -> int:
         steps.append(step)
         call.console.say(*_step_lines(step, args.dry_run))
     outcomes = {step.outcome for step in steps}
-    data = {"dry_run": args.dry_run, "changed": "changed" in outcomes, "steps": [vars(step) for step in steps]}
+    data = {"dry_run": args.dry_run, "changed": "changed" in outcomes, "steps": list(map(_step_data, steps))}
     call.console.result(data, [_summary(outcomes, dry_run=args.dry_run, uninstall=args.uninstall)])
     return FAULTS_FOUND if "failed" in outcomes else DONE
+
+
+def _step_data(step: Step) -> dict[str, object]:
+    return {
+        "harness": step.harness,
+        "outcome": step.outcome,
+        "detail": step.detail,
+        "path": step.path,
+        "backup": step.backup,
+        "lines": step.lines,
+    }
 
 
 def _step_lines(step: Step, dry_run: bool) -> Iterator[str]:

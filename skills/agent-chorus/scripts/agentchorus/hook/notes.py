@@ -1,6 +1,6 @@
 """What the hook keeps about an agent's session: small files in the store, the one folder that a sandbox grants.
 
-    STORE/runtime/sessions/SESSION.seat.123456.agent2         the session holds this seat; see `bindings`
+    STORE/runtime/sessions/SESSION.seat.123456.agent2         the session holds this seat: a `Binding`
                            SESSION.seat.123456.agent2.4.sent  it was sent back for Turn 4; `.woken` is the same
                            SESSION.lane.HASH.sent             it was told of a lane's message or offer; see `lanes`
                            SESSION.waker                      which waiting hook is the newest
@@ -10,8 +10,11 @@ Any sandboxed agent can write here, so nothing read here is ever said to an agen
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import time
+from contextlib import suppress
 
 from ..errors import Refusal
 from ..store import catalog, places
@@ -20,9 +23,12 @@ from ..value import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
+
+    from .sessions import Session
 
 WAKER = "waker"
+_BINDING_VERSION = 1
 _KEEP_SECONDS = 30 * 24 * 3600
 
 
@@ -65,14 +71,14 @@ class Notes(Value):
                 remove(self._checked_path(other))
 
     def take_over(self, name: str) -> None:
-        """Clear away every other session's note of this name."""
+        """Remove every other session's note of this name."""
         for file in list_folder(self.folder):
             session, _, other = file.partition(".")
             if session != self.session and f"{other}.".startswith(f"{name}."):
                 remove(Notes(self.store, session)._checked_path(other))
 
     def sweep(self) -> None:
-        """Clear away whatever has lain here for a month, whoever's it is."""
+        """Remove every session's notes that are a month old."""
         for file in list_folder(self.folder):
             session, _, other = file.partition(".")
             if _age(path := Notes(self.store, session)._checked_path(other)) > _KEEP_SECONDS:
@@ -91,6 +97,42 @@ class Notes(Value):
         if os.path.islink(self.folder) or os.path.islink(os.path.dirname(self.folder)):
             raise NotADirectoryError(0, "It is a link", self.folder)
         return self._path(name)
+
+
+class Binding(Value):
+    id: str
+    seat: str
+    harness: str
+    root: str
+    store: str  # the discussion's, which need not be the one that holds the binding
+
+    @property
+    def name(self) -> str:
+        return f"seat.{self.id}.{self.seat}"
+
+
+def bind(session: Session, discussion_id: str, seat: str, here: places.Places, env: Mapping[str, str]) -> bool:
+    """Bind the seat to this session and no other. `here.store` is the discussion's. False if nowhere is writable."""
+    binding = Binding(discussion_id, seat, session.harness, here.root, here.store)
+    content = {"version": _BINDING_VERSION, "harness": binding.harness, "root": binding.root, "store": binding.store}
+    # The hook sees no --store, but always looks in the configured one.
+    for store in filter(None, (usual_store(here.config_file, env), here.store)):
+        with suppress(OSError):
+            notes = Notes(store, session.id)
+            notes.write(binding.name, json.dumps(content).encode() + b"\n")
+            notes.take_over(binding.name)
+            notes.sweep()
+            return True
+    return False
+
+
+def bindings_in(notes: Notes) -> Iterator[Binding]:
+    for name in notes.names():
+        if found := re.fullmatch(r"seat\.([0-9]{6})\.(agent[1-9][0-9]?)", name):
+            with suppress(ValueError, KeyError, TypeError):
+                content = json.loads(notes.read(name))
+                if content["version"] == _BINDING_VERSION:
+                    yield Binding(found[1], found[2], *(str(content[key]) for key in ("harness", "root", "store")))
 
 
 def find_notes(session: str, env: Mapping[str, str], cwd: str) -> list[Notes]:

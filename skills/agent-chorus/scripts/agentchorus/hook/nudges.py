@@ -1,4 +1,4 @@
-"""Reasons to keep an agent from stopping, or to wake it."""
+"""A seat that an agent holds, and the nudge that the agent gets when that seat has the turn."""
 
 from __future__ import annotations
 
@@ -15,8 +15,7 @@ from ..store import transcripts
 from ..store.doorbell import Listener
 from ..store.places import Places
 from ..value import Value
-from .bindings import Binding, bindings_in
-from .notes import Notes
+from .notes import Binding, Notes, bindings_in
 
 
 class Nudge(Value):

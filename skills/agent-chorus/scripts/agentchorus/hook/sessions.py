@@ -1,9 +1,11 @@
-"""Which agent this process works for, named alike in the agent's shell and in its harness's hook."""
+"""Which agent this process works for. The agent's shell, its MCP server and its hook all arrive at the same ID."""
 
 from __future__ import annotations
 
 import os
+import re
 
+from ..harnesses.registry import HARNESSES
 from ..relay.context import DRIVEN_VARIABLE
 from ..value import Value
 
@@ -11,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-_MARKS = {"claude": "CLAUDE_CODE_SESSION_ID", "codex": "CODEX_THREAD_ID", "gemini": "GEMINI_CLI"}
+    from ..harnesses.harness import Marks
 
 
 class Session(Value):
@@ -22,43 +24,75 @@ class Session(Value):
 class _Process(Value):
     name: str = ""
     parent: int = 0
-    started: str = ""  # tells it from a later process with the same pid, where the system says
+    started: str = ""  # distinguishes it from a later process with the same pid; empty where the system does not say
 
 
 def calling_session(env: Mapping[str, str]) -> Session | None:
     """The agent whose shell runs this command. None in a person's shell, and in a turn command of `drive`."""
-    marked = [harness for harness, variable in _MARKS.items() if env.get(variable)]
+    marked = [name for name, marks in _marks().items() if env.get(marks.variable)]
     if not marked or env.get(DRIVEN_VARIABLE):
         return None
-    harness = marked[0] if len(marked) == 1 else _innermost(marked, env)
-    if harness == "gemini":
-        return Session(harness, gemini_session(_process(os.getsid(0)).parent))
-    return Session(harness, env[_MARKS[harness]]) if harness and is_session_id(env[_MARKS[harness]]) else None
+    name = marked[0] if len(marked) == 1 else _innermost(marked, env)
+    if name is None:
+        return None
+    marks = _marks()[name]
+    return _checked(name, env[marks.variable] if marks.is_id else _process_id(name, _process(os.getsid(0)).parent))
 
 
-def gemini_session(pid: int) -> str:
-    """Gemini CLI tells its shell no session ID, so its own process stands for one."""
-    return f"gemini-{pid}-{_process(pid).started if os.path.isdir('/proc/self') else ''}"
+def tool_session(meta: Mapping[str, object], env: Mapping[str, str]) -> Session | None:
+    """The agent that made an MCP call. Its `_meta` comes first: a nested harness has the variables of both."""
+    if env.get(DRIVEN_VARIABLE):
+        return None
+    every = _marks()
+    by_call = [name for name, marks in every.items() if marks.call_key and marks.call_key in meta]
+    by_variable = [name for name, marks in every.items() if not marks.call_key and env.get(marks.variable)]
+    for name in by_call or by_variable:
+        marks = every[name]
+        if marks.call_key_is_id:
+            return _checked(name, str(meta[marks.call_key]))
+        return _checked(name, env.get(marks.variable, "") if marks.is_id else _process_id(name, os.getppid()))
+    return None
+
+
+def hook_session_id(event: Mapping[str, str]) -> str:
+    """The session that a stop event is about."""
+    for harness in HARNESSES.values():
+        marks, hook = harness.marks, harness.hook
+        if marks and hook and not marks.is_id and event.get("hook_event_name") == hook.at.keys[-1]:
+            return _process_id(harness.name, os.getppid())
+    return event["session_id"]
 
 
 def is_session_id(text: str) -> bool:
-    """It becomes part of a file's name, and an argument of `codex queue`."""
+    """Whether it is safe as part of a file's name, and as an argument of a harness's wake command."""
     return (
         len(text) <= 100 and text.isascii() and text[:1].isalnum() and text.replace("-", "").replace("_", "").isalnum()
     )
 
 
+def _marks() -> dict[str, Marks]:
+    return {name: harness.marks for name, harness in HARNESSES.items() if harness.marks}
+
+
+def _checked(harness: str, session_id: str) -> Session | None:
+    return Session(harness, session_id) if is_session_id(session_id) else None
+
+
+def _process_id(harness: str, pid: int) -> str:
+    """For a harness that tells its shell no session ID, its own process stands for one."""
+    return f"{harness}-{pid}-{_process(pid).started if os.path.isdir('/proc/self') else ''}"
+
+
 def _innermost(marked: list[str], env: Mapping[str, str]) -> str | None:
     """A harness started from another's shell has the marks of both. Each runs commands in a session of their own."""
-    leader = _process(os.getsid(0))
-    name = (_process(leader.parent) if leader.parent else leader).name  # in a sandbox, the leader is process 1
-    if name.startswith("codex"):
-        found = "codex"
-    elif name in ("claude", "bwrap") or str(leader.parent) == env.get("CLAUDE_PID"):
-        found = "claude"
-    else:
-        found = "gemini"  # Node's name varies
-    return found if found in marked else None
+    every, leader = _marks(), _process(os.getsid(0))
+    starter = (_process(leader.parent) if leader.parent else leader).name  # in a sandbox, the leader is process 1
+    candidates = (
+        [name for name, marks in every.items() if marks.process and re.fullmatch(marks.process, starter)]
+        or [name for name, marks in every.items() if env.get(marks.pid_variable) == str(leader.parent)]
+        or [name for name, marks in every.items() if not marks.process]
+    )
+    return next((name for name in candidates if name in marked), None)
 
 
 def _process(pid: int) -> _Process:

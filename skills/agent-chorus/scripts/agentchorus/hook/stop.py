@@ -10,7 +10,7 @@ from ..relay.context import DRIVEN_VARIABLE
 from ..value import Value
 from .lanes import reminder
 from .notes import find_notes
-from .sessions import gemini_session, is_session_id
+from .sessions import hook_session_id, is_session_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,15 +22,14 @@ if TYPE_CHECKING:
 class Stop(Value):
     session: str
     cwd: str
-    background: tuple[str, ...]  # the agent's running commands whose exit will wake it; only Claude Code has any
+    background: tuple[str, ...]  # the agent's running commands whose exit will wake it; most harnesses report none
 
 
 def read_stop(event: bytes, cwd: str) -> Stop:
     """From the JSON that a harness gives its hook."""
     try:
         given = json.loads(event)
-        is_gemini = given.get("hook_event_name") == "AfterAgent"
-        session = gemini_session(os.getppid()) if is_gemini else given["session_id"]
+        session = hook_session_id(given)
         if not is_session_id(session):
             raise ValueError
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -11,30 +11,30 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from ..errors import Refusal
+from ..harnesses.registry import HARNESSES
 from ..store.doorbell import BACKSTOP_SECONDS
 from .notes import WAKER
 from .nudges import Nudge, Seat
 from .stop import Stop, due_now
 
 _SEND_BACK_GRACE_SECONDS = 3.0
-_QUEUE_SECONDS = 60.0
+_COMMAND_SECONDS = 60.0
 
 
 def wake(
     stop: Stop, seats: Sequence[Seat], env: Mapping[str, str], on_fault: Callable[[Exception], None]
 ) -> str | None:
-    """Gives the text to show, if the agent is to be woken by this process's exit."""
-    # Headless, Claude Code would not exit until this does.
-    is_headless = env.get("CLAUDE_CODE_SESSION_ATTENDED") == "0" or env.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
-    wakeable = ("codex",) if is_headless else ("codex", "claude")
-    waker = _Waker([seat for seat in seats if seat.harness in wakeable], stop.background, on_fault)
+    """Returns the text to show, if the agent is to be woken by this process's exit."""
+    ways = {name: harness.hook.wake for name, harness in HARNESSES.items() if harness.hook and harness.hook.wake}
+    usable = {name for name, way in ways.items() if not way.unless.items() & env.items()}
+    waker = _Waker([seat for seat in seats if seat.harness in usable], stop.background, on_fault)
     if not (found := waker.wait()):
         return None
     seat, nudge = found
-    if seat.harness == "claude":
+    if not (command := ways[seat.harness].command):
         return nudge.text
     try:
-        _queue_for_codex(stop.session, nudge.text, env)
+        _run_wake_command(command(stop.session, nudge.text), env)
     except Refusal:
         seat.notes.forget(f"{nudge.key}.woken")
         raise
@@ -110,13 +110,12 @@ def _listening(
         os.close(interrupt)
 
 
-def _queue_for_codex(thread: str, text: str, env: Mapping[str, str]) -> None:
-    command = ["codex", "queue", "--thread", thread, "--message", text]
+def _run_wake_command(command: Sequence[str], env: Mapping[str, str]) -> None:
     try:
         subprocess.run(
-            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_QUEUE_SECONDS, check=True
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_COMMAND_SECONDS, check=True
         )
     except (OSError, subprocess.SubprocessError) as error:
         said = error.stderr.decode(errors="replace") if isinstance(error, subprocess.CalledProcessError) else error
-        cause = f"`codex queue` failed: {said}"
-        raise Refusal("command-failed", cause, "Check that `codex` is on PATH and has that command.") from None
+        cause = f"`{' '.join(command[:2])}` failed: {said}"
+        raise Refusal("command-failed", cause, f"Check that `{command[0]}` is on PATH and has that command.") from None

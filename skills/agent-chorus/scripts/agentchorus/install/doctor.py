@@ -1,6 +1,6 @@
-"""What `doctor` checks. No check changes anything, and each fault comes with one command that mends it.
+"""What `doctor` checks. No check changes anything, and each fault comes with one command that fixes it.
 
-To add a check, write a function from a `Setting` to findings, and name it in `CHECKS`.
+To add a check, write a function from a `Setup` to findings, and name it in `CHECKS`.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ _INSTALLERS = {
 _VARIABLES = ("AGENT2AGENT_ROOT", "AGENT2AGENT_HOME", "AGENT2AGENT_CONFIG", "AGENT2AGENT_STALE_AFTER")
 
 
-class Setting(Value):
+class Setup(Value):
     env: Mapping[str, str]
     cwd: str
     places: Places | None  # None if the settings lead nowhere
@@ -52,42 +52,42 @@ class Setting(Value):
 
 def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None) -> list[Finding]:
     try:
-        setting = Setting(env, cwd, context_for(resolve(env, cwd, root, store), env).places)
+        setup = Setup(env, cwd, context_for(resolve(env, cwd, root, store), env).places)
     except Refusal as refusal:
         if root is not None or store is not None:  # as likely a slip in this command as a fault of the set-up
             raise
-        setting = Setting(env, cwd, None, refusal)
-    return [finding for check in CHECKS for finding in check(setting)]
+        setup = Setup(env, cwd, None, refusal)
+    return [finding for check in CHECKS for finding in check(setup)]
 
 
-def _python(setting: Setting) -> Iterator[Finding]:
+def _python(setup: Setup) -> Iterator[Finding]:
     detail = f"{platform.python_version()} at {sys.executable}"
     if sys.version_info >= _OLDEST_PYTHON:
         yield Finding("python", True, detail)
     else:
-        yield Finding("python", False, f"{detail} is too old", _install_command("python3", setting))
+        yield Finding("python", False, f"{detail} is too old", _install_command("python3", setup))
 
 
-def _git(setting: Setting) -> Iterator[Finding]:
+def _git(setup: Setup) -> Iterator[Finding]:
     try:
         yield Finding("git", True, one_line(git.run("/", "--version")).removeprefix("git version "))
     except Refusal as refusal:
-        yield Finding("git", False, refusal.cause, _install_command("git", setting))
+        yield Finding("git", False, refusal.cause, _install_command("git", setup))
 
 
-def _store_place(setting: Setting) -> Iterator[Finding]:
-    if setting.places:
-        store = setting.places.store
+def _store_place(setup: Setup) -> Iterator[Finding]:
+    if setup.places:
+        store = setup.places.store
         yield Finding("store", True, store if os.path.isdir(store) else f"{store}, which the first `start` will create")
         return
-    named = [name for name in _VARIABLES if name in setting.env and name in str(setting.refusal)]
-    tree = find_work_tree(setting.cwd)
-    fix = f"unset {named[0]}" if named else _move_store(setting, default_store(tree.checkout if tree else setting.cwd))
-    yield Finding("store", False, setting.refusal.cause if setting.refusal else "", fix)
+    named = [name for name in _VARIABLES if name in setup.env and name in str(setup.refusal)]
+    tree = find_work_tree(setup.cwd)
+    fix = f"unset {named[0]}" if named else _move_store(setup, default_store(tree.checkout if tree else setup.cwd))
+    yield Finding("store", False, setup.refusal.cause if setup.refusal else "", fix)
 
 
-def _store_privacy(setting: Setting) -> Iterator[Finding]:
-    if not setting.places or not os.path.isdir(store := setting.places.store):
+def _store_privacy(setup: Setup) -> Iterator[Finding]:
+    if not setup.places or not os.path.isdir(store := setup.places.store):
         return
     mode = stat.S_IMODE(os.stat(store).st_mode)
     if mode & 0o077:
@@ -97,10 +97,10 @@ def _store_privacy(setting: Setting) -> Iterator[Finding]:
         yield Finding("store permissions", True, f"mode {mode:o}: its owner alone")
 
 
-def _store_writing(setting: Setting) -> Iterator[Finding]:
-    if not setting.places:
+def _store_writing(setup: Setup) -> Iterator[Finding]:
+    if not setup.places:
         return
-    folder = store = setting.places.store
+    folder = store = setup.places.store
     while not os.path.exists(folder):
         folder = os.path.dirname(folder)
     if not (obstacle := _obstacle_to_writing(folder)):
@@ -113,18 +113,18 @@ def _store_writing(setting: Setting) -> Iterator[Finding]:
     elif is_own and folder == store:
         fix = shlex.join(["chmod", "u+rwx", store])
     else:
-        fix = _move_store(setting, absolute(f"~/{DEFAULT_STORE_NAME}", setting.env, setting.cwd))
+        fix = _move_store(setup, absolute(f"~/{DEFAULT_STORE_NAME}", setup.env, setup.cwd))
     yield Finding("store writable", False, detail, fix)
 
 
-def _harnesses(setting: Setting) -> Iterable[Finding]:
-    return health.faults(setting.env) or [Finding("harnesses", True, "none found, so none to check")]
+def _harnesses(setup: Setup) -> Iterable[Finding]:
+    return health.faults(setup.env) or [Finding("harnesses", True, "none found, so none to check")]
 
 
-def _transcripts(setting: Setting) -> Iterator[Finding]:
-    if not setting.places:
+def _transcripts(setup: Setup) -> Iterator[Finding]:
+    if not setup.places:
         return
-    context = context_for(setting.places, setting.env)
+    context = context_for(setup.places, setup.env)
 
     def review(location: Location, transcript: Transcript) -> Finding | None:
         header, route = transcript.header, misrouting(transcript)
@@ -139,8 +139,8 @@ def _transcripts(setting: Setting) -> Iterator[Finding]:
             f"transcript #{header.id}", False, f"{location.path}: {route}; the fix gives {header.next} the turn", fix
         )
 
-    findings, unreadable = gather(setting.places, True, review)
-    faults = [*filter(None, findings), *map(_unreadable, unreadable), *_namesakes(setting.places)]
+    findings, unreadable = gather(setup.places, True, review)
+    faults = [*filter(None, findings), *map(_unreadable, unreadable), *_namesakes(setup.places)]
     yield from faults or [
         Finding("transcripts", True, f"{count(len(findings), 'discussion')} read; headers and turns agree")
     ]
@@ -155,11 +155,11 @@ def _namesakes(places: Places) -> Iterator[Finding]:
             yield Finding(f"transcript #{location.id}", False, detail, _setting_aside(location.path, "duplicate"))
 
 
-def _team(setting: Setting) -> Iterator[Finding]:
-    places = setting.places
+def _team(setup: Setup) -> Iterator[Finding]:
+    places = setup.places
     if not places or not places.repository:
         return
-    team = locate(setting.env, setting.cwd, places.root, places.store)
+    team = locate(setup.env, setup.cwd, places.root, places.store)
     if not os.path.exists(team.database):
         return
     faults = team_health.faults(team)
@@ -174,7 +174,7 @@ def _team(setting: Setting) -> Iterator[Finding]:
         yield Finding("team", True, "its database and its lanes are sound")
 
 
-CHECKS: tuple[Callable[[Setting], Iterable[Finding]], ...] = (
+CHECKS: tuple[Callable[[Setup], Iterable[Finding]], ...] = (
     _python,
     _git,
     _store_place,
@@ -212,14 +212,14 @@ def _setting_aside(path: str, ending: str) -> str:
     return shlex.join(["mv", path, next(name for name in names if not os.path.lexists(name))])
 
 
-def _move_store(setting: Setting, folder: str) -> str:
-    if "AGENT2AGENT_HOME" in setting.env:
+def _move_store(setup: Setup, folder: str) -> str:
+    if "AGENT2AGENT_HOME" in setup.env:
         return "unset AGENT2AGENT_HOME"
     return _own_command("configure-store", "--path", folder)
 
 
-def _install_command(package: str, setting: Setting) -> str:
-    present = (command for tool, command in _INSTALLERS.items() if shutil.which(tool, path=setting.env.get("PATH")))
+def _install_command(package: str, setup: Setup) -> str:
+    present = (command for tool, command in _INSTALLERS.items() if shutil.which(tool, path=setup.env.get("PATH")))
     return next(present, _INSTALLERS["xcode-select" if sys.platform == "darwin" else "apt-get"]).format(package)
 
 

@@ -1,4 +1,4 @@
-"""Fit the skills, the store and the hook into each harness, or take them out again."""
+"""Install the skills, the store's grant and the hook for each harness, or remove them again."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from ..errors import Refusal
+from ..harnesses import registry
 from ..store import catalog, places
 from ..store.files import make_folders
 from ..value import Value
@@ -15,7 +16,7 @@ from . import skills
 from .config import files, settings
 from .config.brackets import Uncertain
 from .config.settings import Setting
-from .layouts import SKILL, TITLES, Layout, lasting_python, layouts
+from .layouts import SKILL, Layout, found_harnesses, lasting_python
 from .manifest import Entry, Manifest
 
 PURPOSES = {"grant": "the store's grant", "hook": "the hook", "mcp": "the MCP server"}
@@ -31,16 +32,17 @@ class Step(Value):
 
 
 class Installer:
-    """With `dry_run`, it gives the same steps and writes nothing."""
+    """With `dry_run`, it returns the same steps and writes nothing."""
 
     def __init__(self, env: Mapping[str, str], cwd: str, *, dry_run: bool) -> None:
         self._env, self._cwd, self._dry_run = env, cwd, dry_run
-        self._layouts = layouts(env)
         self._manifest = Manifest(places.config_file(env, cwd))
         self._python = lasting_python()
 
     def install(self, names: Sequence[str], here: places.Places, *, mcp: bool) -> Iterator[Step]:
-        chosen = [self._layouts[name] for name in dict.fromkeys(names)] or self._found()
+        chosen = self._layouts(names or self._found())
+        for layout in chosen if mcp and names else ():
+            layout.harness.require(layout.harness.mcp, "setting for an MCP server", "Leave --mcp out.")
         available = skills.available()
         stores, step = self._settle_store(here)
         yield step
@@ -50,18 +52,18 @@ class Installer:
                 shelves.append(layout.skills)
             steps = [] if layout.skills in served else [self._place(layout, skill) for skill in available]
             served.add(layout.skills)
-            wanted = [*(grant for store in stores for grant in layout.grant(store)), layout.hook(self._python)]
+            wanted = [*(grant for store in stores for grant in layout.grant(store)), *layout.hook(self._python)]
             if mcp or any(it.harness == layout.name and it.setting.purpose == "mcp" for it in self._manifest.entries):
-                wanted.append(layout.mcp(self._python))
+                wanted += layout.mcp(self._python)
             steps += self._edit_files(layout, wanted)
             yield from steps
             yield from _left_to_the_user(layout, steps)
 
     def uninstall(self, names: Sequence[str]) -> Iterator[Step]:
-        leaving = [self._layouts[name] for name in dict.fromkeys(names or self._layouts)]
+        leaving = self._layouts(names or [name for name, harness in registry.HARNESSES.items() if harness.skills])
         # A variable may have moved a harness's folders when it was installed, and be unset now.
         shelves = {layout.name: [layout.skills, *self._manifest.shelves.pop(layout.name, ())] for layout in leaving}
-        # Codex and Gemini CLI read one skill folder, and some people link Claude Code's to it.
+        # Several harnesses read one skill folder, and some people link another's to it.
         spared = {os.path.realpath(shelf) for staying in self._manifest.shelves.values() for shelf in staying}
         for layout in leaving:
             yield from self._edit_files(layout, [])
@@ -78,11 +80,14 @@ class Installer:
             self._manifest.created = list(filter(os.path.lexists, self._manifest.created))
             self._manifest.save()
 
-    def _found(self) -> list[Layout]:
-        if found := [layout for layout in self._layouts.values() if layout.is_found(self._env)]:
+    def _layouts(self, names: Sequence[str]) -> list[Layout]:
+        return [Layout(registry.HARNESSES[name], self._env) for name in dict.fromkeys(names)]
+
+    def _found(self) -> list[str]:
+        if found := [harness.name for harness in found_harnesses(self._env) if harness.skills]:
             return found
-        cause = "no harness was found: no claude, codex or gemini on PATH, and none of their folders"
-        raise Refusal("not-found", cause, "Install one first, or name it: `install --harness claude`.")
+        cause = f"no harness was found: no {registry.names(lambda it: it.skills)} on PATH, and none of their folders"
+        raise Refusal("not-found", cause, f"Install one first, or name it: `install --harness {registry.DEFAULT}`.")
 
     def _settle_store(self, here: places.Places) -> tuple[list[str], Step]:
         """The stores to grant: the user's, and another if --store or AGENT2AGENT_HOME names one."""
@@ -204,12 +209,10 @@ def _lines(by_hand: Sequence[Setting]) -> tuple[str, ...]:
 
 
 def _left_to_the_user(layout: Layout, steps: Sequence[Step]) -> Iterator[Step]:
-    changed = {step.path for step in steps if step.outcome == "changed"}
+    harness, changed = layout.harness, {step.path for step in steps if step.outcome == "changed"}
     if changed:
-        yield Step(layout.name, "todo", f"restart {TITLES[layout.name]} if it is running")
-    if layout.name == "codex" and layout.hook_file in changed:
-        yield Step(
-            layout.name, "todo", "trust the two hooks when Codex asks, or under /hooks; until then it skips them"
-        )
-    if layout.name == "gemini" and changed:
-        yield Step(layout.name, "todo", "leave its sandbox off: no setting lets that write the store")
+        yield Step(layout.name, "todo", f"restart {harness.title} if it is running")
+    if harness.hook and harness.hook.trust and layout.path(harness.hook.at.file) in changed:
+        yield Step(layout.name, "todo", harness.hook.trust.todo)
+    if changed and harness.install_todo:
+        yield Step(layout.name, "todo", harness.install_todo)

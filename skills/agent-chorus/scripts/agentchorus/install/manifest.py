@@ -45,7 +45,7 @@ class Manifest:
         if not (self.shelves or self.entries):
             remove(self.path)
             return
-        settings = [{"harness": it.harness, "keys_found": it.keys_found, **vars(it.setting)} for it in self.entries]
+        settings = [_entry_data(entry) for entry in self.entries]
         stored = {"version": _VERSION, "shelves": self.shelves, "settings": settings, "created": self.created}
         make_folders(os.path.dirname(self.path))
         replace_file(self.path, [json.dumps(stored, indent=2).encode() + b"\n"])
@@ -60,3 +60,17 @@ class Manifest:
             keys = tuple(map(str, it["keys"]))
             setting = Setting(it["purpose"], str(it["file"]), it["syntax"], keys, it["value"], it["is_item"])
             self.entries.append(Entry(it["harness"], setting, int(it["keys_found"])))
+
+
+def _entry_data(entry: Entry) -> dict[str, object]:
+    setting = entry.setting
+    return {
+        "harness": entry.harness,
+        "keys_found": entry.keys_found,
+        "purpose": setting.purpose,
+        "file": setting.file,
+        "syntax": setting.syntax,
+        "keys": setting.keys,
+        "value": setting.value,
+        "is_item": setting.is_item,
+    }

@@ -70,7 +70,7 @@ def placed(shelf: str) -> list[str]:
 
 
 def place(skill: Skill, folder: str) -> str | None:
-    """Gives the backup of what stood there, if that was not simply an earlier copy."""
+    """Returns the backup of what stood there, if that was not simply an earlier copy."""
     # Built outside the skill folder, where a harness would load it half made.
     staging = f"{os.path.dirname(os.path.dirname(folder))}/.{skill.name}.{os.getpid()}.tmp"
     try:
@@ -91,7 +91,7 @@ def place(skill: Skill, folder: str) -> str | None:
 
 
 def take_away(folder: str) -> str | None:
-    """Remove one of the `placed` folders, and put back what it displaced. Gives its backup, if it had been edited."""
+    """Remove one of the `placed` folders, and put back what it displaced. Returns its backup, if it had been edited."""
     displaced = _mark(folder).get("displaced")
     backup = _clear(folder)
     if isinstance(displaced, str) and os.path.lexists(displaced):

@@ -12,7 +12,8 @@ from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import Identity, identity, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
-from ..hook.bindings import bind
+from ..hook.notes import bind
+from ..hook.sessions import tool_session
 from ..relay import posting  # noqa: F401 (loaded now, not during the first hand-off)
 from ..relay.context import Context
 from ..relay.local import LocalRelay
@@ -31,7 +32,6 @@ from ..views.lines import (
     status_lines,
 )
 from ..views.turns import DEFAULT_MAX_CHARS, page
-from .callers import caller
 from .tools import Request, longest_wait
 
 
@@ -123,7 +123,10 @@ class Discussions:
 
     def _bind(self, request: Request, relay: LocalRelay, seat: str) -> list[str]:
         """Tell the hook whose seat this is. Gives a warning if that failed."""
-        session, places = caller(request.meta, self._env), relay.context.places.replace(store=relay.location.store)
+        session, places = (
+            tool_session(request.meta, self._env),
+            relay.context.places.replace(store=relay.location.store),
+        )
         if session is None or bind(session, relay.id, seat, places, self._env):
             return []
         return [f"no hook will wake you for your turn: cannot write to {places.store}"]

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from ..errors import Refusal
+from ..harnesses.harness import LaneFlags
+from ..harnesses.registry import DEFAULT, HARNESSES, child_environment
 from ..store import locks
 from ..store.files import make_folders
 from ..team import deadlines, lanes, membership, retirement
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 class _Program(Value):
     words: list[str]
     provider: str | None
-    is_harness: bool  # so it is given the grants and the server
+    flags: LaneFlags | None  # None for any other program, which gets no grants and no server
     profile: str | None
 
 
@@ -44,7 +46,7 @@ def launch(
     warn: Callable[[str], None],
     stdout: int | None = None,
 ) -> Result:
-    """Gives the lane and the program's `exit_status`. A repeat with the same key starts nothing."""
+    """Returns the lane and the program's `exit_status`. A repeat with the same key starts nothing."""
     request = Request(team, "run", {"name": name, "provider": provider, "credentials": credentials, "command": command})
     if (first := request.earlier()) is not None:
         return first
@@ -55,10 +57,11 @@ def launch(
         opened = request.prepare_and_commit(lambda: _open(team, name, program, token))
         own = _own_variables(team, env, token)
         words = _equip(team, program, opened["worktree"], own, held, warn)
-        child_env = {variable: value for variable, value in env.items() if variable != "AGENT2AGENT_ROOT"}
+        child_env = child_environment(env)
+        child_env.pop("AGENT2AGENT_ROOT", None)
         if program.provider and program.profile:
             make_folders(program.profile)
-            child_env[lane_flags.PROFILE_VARIABLES[program.provider]] = program.profile
+            child_env[_profile_variable(program.provider)] = program.profile
         on_start(opened)
         status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout)
     result = {**opened, "exit_status": status}
@@ -82,9 +85,11 @@ def _program(
     before = lanes.find(ledger, "name", name)
     remembered = before.provider if before else None
     if not words or words[0].startswith("-"):
-        words = [provider or remembered or "claude", *words]
+        harness = HARNESSES[provider or remembered or DEFAULT]
+        harness.require(harness.lane, "flags for a lane", f"To run it as it is, end with `-- {harness.name}`.")
+        words = [harness.name, *words]
     called = os.path.basename(words[0])
-    is_harness = called in lanes.PROVIDERS
+    is_harness = called in HARNESSES
     if is_harness and provider not in (None, called):
         raise Refusal("usage", f"--provider is {provider}, but the command is {called}", "Leave one of them out.")
     provider = called if is_harness else provider or remembered
@@ -94,8 +99,14 @@ def _program(
     if credentials is not None:
         if provider is None:
             raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
+        _profile_variable(provider)
         profile = lane_flags.profile_folder(ledger.team, provider, credentials, env)
-    return _Program(words, provider, is_harness, profile)
+    return _Program(words, provider, HARNESSES[called].lane if is_harness else None, profile)
+
+
+def _profile_variable(provider: str) -> str:
+    harness = HARNESSES[provider]
+    return harness.require(harness.profile_variable, "variable that moves its login", "Leave --credentials out.")
 
 
 def _occupy(team: Team, name: str, held: ExitStack) -> None:
@@ -130,15 +141,16 @@ def _own_variables(team: Team, env: Mapping[str, str], token: str) -> dict[str, 
 def _equip(
     team: Team, program: _Program, worktree: str, own: Mapping[str, str], held: ExitStack, warn: Callable[[str], None]
 ) -> list[str]:
-    if not (program.is_harness and program.provider):
+    if not (flags := program.flags):
         return program.words
-    if program.provider == "gemini":
-        held.enter_context(lane_flags.gemini_settings(worktree, own, warn))
-    return lane_flags.command_line(program.provider, program.words, lane_flags.granted_folders(team, worktree), own)
+    server = lane_flags.lane_server(own)
+    if flags.settings_file:
+        held.enter_context(lane_flags.server_settings(os.path.join(worktree, flags.settings_file), server, warn))
+    return flags.command(program.words, lane_flags.granted_folders(team, worktree), server)
 
 
 def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None) -> int:
-    """In the launcher's own process group, since a harness needs the terminal. Gives a shell's exit status."""
+    """In the launcher's own process group, since a harness needs the terminal. Returns a shell's exit status."""
     early: list[int] = []
     child = None
 

@@ -101,12 +101,14 @@ def write_refusal(error: OSError, folder: str) -> Refusal:
             f"cannot write {error.filename or folder}: {error.strerror}; nothing was sent",
             "Check the folder and the free space on its disk, then repeat the command.",
         )
+    from ..harnesses.registry import HARNESSES
+
+    grants = "".join(f"  {harness.title}: {harness.grant.advice}\n" for harness in HARNESSES.values() if harness.grant)
     return Refusal(
         "unwritable",
         f"cannot write to {folder}: {error.strerror}; nothing was sent",
         "If this is a sandbox, ask the operator to run `agent-chorus install` outside it, or to grant that folder:\n"
-        "  Codex: writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml, or --add-dir\n"
-        "  Claude Code: permissions.additionalDirectories in ~/.claude/settings.json, or --add-dir\n"
+        f"{grants}"
         "Otherwise check the folder's owner and permissions.",
     )
 

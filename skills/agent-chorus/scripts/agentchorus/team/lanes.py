@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..errors import Refusal
+from ..harnesses.registry import HARNESSES
 from ..text import one_line
 from .identity import Lane
 
@@ -10,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Transaction
 
-PROVIDERS = ("claude", "codex", "gemini")
+PROVIDERS = tuple(HARNESSES)
 
 
 def everyone(ledger: Transaction) -> list[Lane]:

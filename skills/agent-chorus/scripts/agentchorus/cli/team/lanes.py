@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from ...harnesses.registry import DEFAULT
 from ...runners import launcher
 from ...team import membership, retirement
 from ...team.lanes import PROVIDERS
@@ -14,9 +15,9 @@ from .common import add_key, add_optional, answer, team_of
 
 
 def declare_launch(parser: Parser) -> None:
-    parser.usage = "%(prog)s NAME [--provider claude|codex|gemini] [--credentials PROFILE] [-- COMMAND...]"
+    parser.usage = f"%(prog)s NAME [--provider {'|'.join(PROVIDERS)}] [--credentials PROFILE] [-- COMMAND...]"
     parser.add_argument("name", metavar="NAME", help="the lane; its worktree and branch are made if need be")
-    parser.add_argument("--provider", choices=PROVIDERS, help="the harness (default: the lane's last, or claude)")
+    parser.add_argument("--provider", choices=PROVIDERS, help=f"the harness (default: the lane's last, or {DEFAULT})")
     parser.add_argument("--credentials", metavar="PROFILE", help="a separate config folder, for a second account")
     add_optional(parser, "command", nargs=argparse.PARSER, help="what to run instead, or options for the harness")
     add_key(parser)

@@ -28,7 +28,7 @@ def require_writable(path: str) -> None:
 
 
 def save(path: str, before: str, after: str) -> str | None:
-    """Gives the backup, if there was anything to back up."""
+    """Returns the backup, if there was anything to back up."""
     try:
         content = after.encode()
         backup = _back_up(path, before.encode()) if before else None

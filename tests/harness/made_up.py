@@ -1,0 +1,32 @@
+"""AgentChorus with two more harnesses, defined here alone: `quill` has every capability, and `bare` has none."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "skills/agent-chorus/scripts"))
+
+from agentchorus.harnesses.harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Marks, Mcp
+from agentchorus.harnesses.headless import Headless, Reply
+from agentchorus.harnesses.registry import HARNESSES
+
+SETTINGS = "~/.quill/settings.json"
+HARNESSES["bare"] = Harness(name="bare", title="Bare", lab="Nobody", folder="~/.bare")
+HARNESSES["quill"] = Harness(
+    name="quill",
+    title="Quill",
+    lab="Inkwell",
+    folder="~/.quill",
+    skills="~/.quill/skills",
+    grant=Grant(ConfigKey(SETTINGS, "json", ("writable",)), advice="writable in ~/.quill/settings.json"),
+    hook=Hook(ConfigKey(SETTINGS, "json", ("hooks", "Done"))),
+    mcp=Mcp(ConfigKey(SETTINGS, "json", ("servers",))),
+    marks=Marks("QUILL_SESSION"),
+    headless=Headless(lambda _settings, _session: ["quill", "--quiet"], lambda output: Reply(output.upper())),
+    lane=LaneFlags(lambda given, folders, server: [*given, f"--open={folders[0]}", f"--serve={server.name}"]),
+    profile_variable="QUILL_HOME",
+)
+
+if __name__ == "__main__":
+    from agentchorus.cli.main import run
+
+    run()
