@@ -7,9 +7,9 @@ its sandbox.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
 from ..store.places import find_work_tree
 from ..team import (
@@ -52,11 +52,9 @@ from .tools import (
     whole_number,
 )
 
-if TYPE_CHECKING:
-    from ..team.ledger import Result
-
-    Operation = Callable[..., Result]
-    Lines = Callable[[Result], Iterable[str]]
+R = TypeVar("R", bound=Mapping[str, Any])
+Operation = Callable[..., R]
+Lines = Callable[[R], Iterable[str]]
 
 LANE_INSTRUCTIONS = """\
 You also work in a team's lane: your own worktree. Start with `team_status`. Match before you open an issue, and claim \
@@ -82,7 +80,9 @@ class Lane:
     def __init__(self, team: Team) -> None:
         self._team = team
 
-    def reads(self, command: str, description: str, operation: Operation, lines: Lines, /, **taken: Parameter) -> Tool:
+    def reads(
+        self, command: str, description: str, operation: Operation[R], lines: Lines[R], /, **taken: Parameter
+    ) -> Tool:
         """`taken` are the operation's own keywords."""
 
         def run(request: Request) -> Iterator[str]:
@@ -92,7 +92,9 @@ class Lane:
 
         return Tool(f"team_{command.replace(' ', '_')}", description, taken, run, read_only=True)
 
-    def writes(self, command: str, description: str, operation: Operation, lines: Lines, /, **taken: Parameter) -> Tool:
+    def writes(
+        self, command: str, description: str, operation: Operation[R], lines: Lines[R], /, **taken: Parameter
+    ) -> Tool:
         tool = self.reads(command, description, operation, lines, **taken, idempotency_key=_KEY)
         return tool.replace(read_only=False)
 
@@ -103,7 +105,7 @@ class Lane:
         limits = {"timeout": longest_wait(request), "interrupt": request.interrupt, "limit": PAGE}
         return mail_lines.waited(self._call(waiting.wait, request, **limits))
 
-    def _call(self, operation: Operation, request: Request, **fixed: object) -> Result:
+    def _call(self, operation: Operation[R], request: Request, **fixed: object) -> R:
         given = {name: value for name, value in request.arguments.items() if value is not None}
         team = self._team.replace(key=given.pop("idempotency_key", None) or None)
         # If the worktree has gone or is another's now, the caller is nobody: never whoever the folder has become.

@@ -23,7 +23,8 @@ from . import lane_flags
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..team.ledger import Result, Transaction
+    from ..team import results
+    from ..team.ledger import Transaction
     from ..team.operations import Change
 
 
@@ -42,13 +43,14 @@ def launch(
     provider: str | None = None,
     credentials: str | None = None,
     command: Sequence[str] = (),
-    on_start: Callable[[Result], None],
+    on_start: Callable[[results.Launched], None],
     warn: Callable[[str], None],
     stdout: int | None = None,
-) -> Result:
+) -> results.Launched:
     """Returns the lane and the program's `exit_status`. A repeat with the same key starts nothing."""
     request = Request(team, "run", {"name": name, "provider": provider, "credentials": credentials, "command": command})
-    if (first := request.earlier()) is not None:
+    first: results.Launched | None = request.earlier()
+    if first is not None:
         return first
     program = read(team, lambda ledger: _program(ledger, name, env, provider, credentials, list(command)))
     token = new_token(team)
@@ -64,7 +66,7 @@ def launch(
             child_env[_profile_variable(program.provider)] = program.profile
         on_start(opened)
         status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout)
-    result = {**opened, "exit_status": status}
+    result: results.Launched = {**opened, "exit_status": status}
     with suppress(Refusal):  # the kernel has already told everyone that the lane has stopped
         if write(team, lambda ledger: _close(ledger, request, result)):
             retirement.clear_away(team, opened["lane"])  # which the lane could not do from inside a sandbox
@@ -116,10 +118,10 @@ def _occupy(team: Team, name: str, held: ExitStack) -> None:
     held.enter_context(locks.shared(team.alive_lock(name)))
 
 
-def _open(team: Team, name: str, program: _Program, token: str) -> Change:
+def _open(team: Team, name: str, program: _Program, token: str) -> Change[results.Launched]:
     path, branch = membership.ensure_worktree(team, name)
 
-    def change(ledger: Transaction) -> Result:
+    def change(ledger: Transaction) -> results.Launched:
         lane = membership.enrol(ledger, name, path, branch, token, program.provider)
         ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
         ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
@@ -175,7 +177,7 @@ def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int 
     return status if status >= 0 else 128 - status
 
 
-def _close(ledger: Transaction, request: Request, result: Result) -> bool:
+def _close(ledger: Transaction, request: Request, result: results.Launched) -> bool:
     """Says whether the lane retired during the run."""
     ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
     request.complete(ledger, ledger.caller.reader(), result)

@@ -13,11 +13,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
 
 
 @writes("issue claim")
-def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> Result:
+def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> results.Claimed:
     me = ledger.caller.as_lane("issue claim").name
     is_new = issues.record(ledger, number)
     issue = issues.get(ledger, number)
@@ -47,7 +48,7 @@ def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> R
 
 
 @writes("issue release")
-def release(ledger: Transaction, *, number: int) -> Result:
+def release(ledger: Transaction, *, number: int) -> results.Released:
     """The owner's, after a report that work remains; or the operator's, at any time."""
     ledger.caller.member()
     if ledger.caller.is_operator:
@@ -69,7 +70,7 @@ def transfer(ledger: Transaction, issue: Row, owner: str) -> list[str]:
     return holdings.move(ledger, issue["number"], issue["owner"], owner)
 
 
-def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> Result:
+def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> results.Freed:
     """End a claim, with its offer and its reservations. An `ending`, `merged` or `closed`, also ends the issue."""
     number = issue["number"]
     if issue["offer"]:
@@ -87,7 +88,7 @@ def refuse_on_offer(ledger: Transaction, issue: Row) -> None:
     remedy = {
         offer["from"]: f"Wait for the answer with `team mail wait`, or run `team issue cancel {number}`.",
         offer["to"]: f"Take it with `team issue accept {number} --offer-id {offer['offer_id']}`.",
-    }.get(ledger.caller.name, "Pick another with `team issue next`.")
+    }.get(ledger.caller.reader(), "Pick another with `team issue next`.")
     cause = f"issue {number} is owned by {offer['from']} and on offer to {offer['to']}"
     raise Refusal("conflict", cause, remedy, owner=offer["from"], offer=offer)
 

@@ -8,7 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from .ledger import Result, Transaction
+    from .ledger import Transaction
 
 EXCERPT_BYTES = 4096
 
@@ -46,8 +46,10 @@ def notify(ledger: Transaction, recipient: str, notice: str) -> None:
         deliver(ledger, HELPER, [recipient], notice)
 
 
-def excerpt(name: str, text: str | None, full: bool) -> Result:
-    """`name`, cut to its first 4 KiB unless `full`, and beside it `<name>_bytes`, the size of the whole."""
-    data = (text or "").encode()
-    shown = text if full or len(data) <= EXCERPT_BYTES else data[:EXCERPT_BYTES].decode(errors="ignore")
-    return {name: shown, f"{name}_bytes": len(data)}
+def excerpt(text: str, full: bool) -> str:
+    """The first 4 KiB of the text, unless `full`."""
+    return text if full else text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
+
+
+def size(text: str | None) -> int:
+    return len((text or "").encode())

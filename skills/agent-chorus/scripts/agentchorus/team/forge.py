@@ -16,7 +16,10 @@ from .operations import prepares
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from typing import Any
+
+    from . import results
+    from .ledger import Transaction
     from .operations import Change
     from .place import Team
 
@@ -49,7 +52,7 @@ def gh(team: Team, *arguments: str, stdin: str = "") -> str:
     return done.stdout.decode(errors="replace")
 
 
-def gh_list(team: Team, *arguments: str) -> list[Result]:
+def gh_list(team: Team, *arguments: str) -> list[dict[str, Any]]:
     """The answer of a command with `--json`: numbered issues or pull requests."""
     try:
         items = json.loads(gh(team, *arguments))
@@ -61,13 +64,13 @@ def gh_list(team: Team, *arguments: str) -> list[Result]:
 
 
 @prepares("issue sync")
-def sync(team: Team) -> Change:
+def sync(team: Team) -> Change[results.Synced]:
     """Record the forge's open issues, and end the known ones that it has closed."""
     read(team, lambda ledger: ledger.caller.member())
     fields = "number,title,state,labels,milestone"
     found = gh_list(team, "issue", "list", "--state", "all", "--limit", str(MAX_ISSUES), "--json", fields)
 
-    def change(ledger: Transaction) -> Result:
+    def change(ledger: Transaction) -> results.Synced:
         added, closed = [], []
         for item in sorted(found, key=lambda item: item["number"]):
             is_open = item.get("state") != "CLOSED"
@@ -82,7 +85,7 @@ def sync(team: Team) -> Change:
     return change
 
 
-def _update(ledger: Transaction, item: Result, is_open: bool) -> None:
+def _update(ledger: Transaction, item: dict[str, Any], is_open: bool) -> None:
     """An issue that was merged here stays so: the forge has yet to hear of it."""
     ledger.execute(
         """UPDATE issues SET title = ?, labels = ?, "group" = coalesce("group", ?),

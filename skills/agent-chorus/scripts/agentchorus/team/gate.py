@@ -15,14 +15,15 @@ from .trial import Candidate, how_to_tell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
 
 _KEPT_OUTPUT_BYTES = 16 << 10
 _NOT_FOR_THE_GATE = (TOKEN_VARIABLE, "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 @writes("verify set")
-def set_gate(ledger: Transaction, *, command: str) -> Result:
+def set_gate(ledger: Transaction, *, command: str) -> results.Gate:
     ledger.caller.as_operator("verify set")
     command = clean(command, "the gate's command")
     ledger.insert("settings", name="gate", value=command)
@@ -31,13 +32,22 @@ def set_gate(ledger: Transaction, *, command: str) -> Result:
 
 
 @reads
-def show_gate(ledger: Transaction) -> Result:
+def show_gate(ledger: Transaction) -> results.Gate:
     last = ledger.row("SELECT * FROM gate_runs ORDER BY id DESC LIMIT 1")
-    about = last and {name: last[name] for name in ("lane", "head", "base", "status", "output")}
-    return {"command": ledger.setting("gate"), "last_run": last and about and {**about, "ts": format_time(last["at"])}}
+    run: results.LastGateRun | None = None
+    if last:
+        run = {
+            "lane": last["lane"],
+            "head": last["head"],
+            "base": last["base"],
+            "status": last["status"],
+            "output": last["output"],
+            "ts": format_time(last["at"]),
+        }
+    return {"command": ledger.setting("gate"), "last_run": run}
 
 
-def run_gate(team: Team, work: Candidate, folder: str, env: Mapping[str, str]) -> Result | None:
+def run_gate(team: Team, work: Candidate, folder: str, env: Mapping[str, str]) -> results.GateRun | None:
     """Run the gate, if one is set, and record how it went."""
     if work.gate is None:
         return None
@@ -49,18 +59,25 @@ def run_gate(team: Team, work: Candidate, folder: str, env: Mapping[str, str]) -
     env = {**{name: value for name, value in env.items() if name not in _NOT_FOR_THE_GATE}, "PWD": folder}
     shell = ["/bin/sh", "-c", f"exec 2>&1\n{work.gate}"]
     status = process.run_in_group(shell, cwd=folder, env=env, stdin=b"", on_output=keep, timeout=None)
+    output = tail.decode(errors="replace")
     run = {"command": work.gate, "head": work.head, "base": work.base, "status": status}
 
     def record(ledger: Transaction) -> None:
         ledger.insert("gate_runs", lane=work.lane.name, at=ledger.now, output=output, **run)
         ledger.log("gate_ran", lane=work.lane.name, head=work.head, base=work.base, status=status)
 
-    output = tail.decode(errors="replace")
     write(team, record)
-    return {**run, "passed": status == 0, "output": output}
+    return {
+        "command": work.gate,
+        "head": work.head,
+        "base": work.base,
+        "status": status,
+        "passed": status == 0,
+        "output": output,
+    }
 
 
-def refuse_failure(work: Candidate, gate: Result | None) -> None:
+def refuse_failure(work: Candidate, gate: results.GateRun | None) -> None:
     if gate and not gate["passed"]:
         last = quote("\n".join(line[:300] for line in gate["output"].splitlines()[-15:]))
         raise Refusal(

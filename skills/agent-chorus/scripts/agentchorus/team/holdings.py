@@ -14,7 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
 
 
 class Wish(Value):
@@ -41,28 +42,30 @@ def queue(ledger: Transaction) -> list[Wish]:
     ]
 
 
-def obstacles(ledger: Transaction, wish: Wish, ahead: Iterable[Wish]) -> list[Result]:
+def obstacles(ledger: Transaction, wish: Wish, ahead: Iterable[Wish]) -> list[results.Conflict]:
     """The peers' reservations and earlier wishes that stand in its way."""
     everything = held(ledger)
     mine = [row["pattern"] for row in everything if row["lane"] == wish.lane]
-    rivals: list[tuple[Result, str]] = [
-        ({"owner": row["lane"], "held": row["key"], "issue": row["issue"], "reason": row["reason"]}, row["pattern"])
-        for row in everything
-    ]
-    for earlier in ahead:
-        # Whoever waits for this lane cannot also make this lane wait: neither would ever be served.
-        if not any(any_overlap(pattern, mine) for pattern in earlier.keys.values()):
-            about = {"owner": earlier.lane, "issue": earlier.issue, "reason": earlier.reason, "queue_id": earlier.id}
-            rivals += [({**about, "held": key}, pattern) for key, pattern in earlier.keys.items()]
+    rivals = [(Wish(row["lane"], {row["key"]: row["pattern"]}, row["issue"], row["reason"], {})) for row in everything]
+    # Whoever waits for this lane cannot also make this lane wait: neither would ever be served.
+    rivals += [earlier for earlier in ahead if not any(any_overlap(pattern, mine) for pattern in earlier.keys.values())]
     return [
-        {"key": key, "queue_id": None, **rival}
+        {
+            "key": key,
+            "queue_id": rival.id,
+            "owner": rival.lane,
+            "held": held,
+            "issue": rival.issue,
+            "reason": rival.reason,
+        }
         for key, pattern in wish.keys.items()
-        for rival, theirs in rivals
-        if rival["owner"] != wish.lane and overlap(pattern, theirs)
+        for rival in rivals
+        for held, theirs in rival.keys.items()
+        if rival.lane != wish.lane and overlap(pattern, theirs)
     ]
 
 
-def explain(conflict: Result) -> str:
+def explain(conflict: results.Conflict) -> str:
     """One obstacle from `obstacles`, on one line."""
     verb = "is queued for" if conflict["queue_id"] else "holds"
     line = f"{conflict['owner']} {verb} {conflict['held']}"
@@ -70,7 +73,7 @@ def explain(conflict: Result) -> str:
     return line + (f" (its reason: {conflict['reason']!r})" if conflict["reason"] else "")
 
 
-def grant(ledger: Transaction, wish: Wish) -> list[Result]:
+def grant(ledger: Transaction, wish: Wish) -> list[results.Forecast]:
     """Reserve the keys, and return the forecast. Asking again for a key keeps the issue and reason that it had."""
     for key, pattern in wish.keys.items():
         before = ledger.row("SELECT issue, reason FROM reservations WHERE lane = ? AND key = ?", wish.lane, key)
@@ -87,25 +90,26 @@ def grant(ledger: Transaction, wish: Wish) -> list[Result]:
     return forecast(ledger, wish.lane, wish.companions)
 
 
-def forecast(ledger: Transaction, lane: str, companions: Mapping[str, int]) -> list[Result]:
+def forecast(ledger: Transaction, lane: str, companions: Mapping[str, int]) -> list[results.Forecast]:
     theirs = [row for row in held(ledger) if row["lane"] != lane]
-    return [
+    found: list[results.Forecast] = [
         {"path": path, "owner": holder, "commits": commits}
         for path, commits in companions.items()
         if (holder := next((row["lane"] for row in theirs if overlap(row["pattern"], path)), None))
-    ][:5]
+    ]
+    return found[:5]
 
 
-def serve_queue(ledger: Transaction) -> list[Result]:
+def serve_queue(ledger: Transaction) -> list[results.Grant]:
     """Grant, first come first served, each wish that nothing stands in the way of."""
-    served = []
+    served: list[results.Grant] = []
     while wish := _first_free(ledger):
         ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
         notice = f"Your place {wish.id} in the queue was granted. You now hold: {', '.join(wish.keys)}"
         for item in grant(ledger, wish):
             notice += f"\nForecast: {item['path']}, which {item['owner']} holds, often changes with these."
         deliver(ledger, HELPER, [wish.lane], notice)
-        served.append({"queue_id": wish.id, "lane": wish.lane, "keys": list(wish.keys)})
+        served.append({"queue_id": wish.id or 0, "lane": wish.lane, "keys": list(wish.keys)})
     return served
 
 
@@ -130,7 +134,7 @@ def move(ledger: Transaction, issue: int, source: str, target: str) -> list[str]
     return moved
 
 
-def drop(ledger: Transaction, lane: str, issue: int | None = None) -> Result:
+def drop(ledger: Transaction, lane: str, issue: int | None = None) -> results.Freed:
     """Give up what a lane holds and waits for: all of it, or what is for one issue."""
     which = "WHERE lane = ?1 AND (?2 IS NULL OR issue = ?2)"
     released = ledger.column(f"SELECT key FROM reservations {which} ORDER BY key", lane, issue)

@@ -9,7 +9,7 @@ from ..errors import Refusal
 from ..text import clean_line
 from ..timestamps import format_time
 from . import lanes
-from .delivery import excerpt
+from .delivery import excerpt, size
 from .keys import parse_keys
 from .operations import reads, writes
 
@@ -17,7 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
 
 
 @writes("issue add")
@@ -31,7 +32,7 @@ def add(
     paths: Sequence[str] = (),
     provider: str | None = None,
     group: str | None = None,
-) -> Result:
+) -> results.IssueAdded:
     """Record an issue. For a known one, replace what is given, keep the rest, and open it if it had ended."""
     ledger.caller.member()
     lanes.check_provider(provider)
@@ -62,21 +63,25 @@ def add(
 
 
 @reads
-def listing(ledger: Transaction, *, include_ended: bool = False) -> Result:
+def listing(ledger: Transaction, *, include_ended: bool = False) -> results.IssueList:
     stopped = lanes.stopped(ledger)
     rows = ledger.rows("SELECT * FROM issues WHERE ? OR state = 'open' OR owner IS NOT NULL", include_ended)
     return {"issues": [_describe(ledger, row, stopped) for row in rows]}
 
 
 @reads
-def show(ledger: Transaction, *, number: int, full: bool = False) -> Result:
+def show(ledger: Transaction, *, number: int, full: bool = False) -> results.IssueShown:
     """One issue, with all that its current offer and its last hand-off recorded."""
     issue = get(ledger, number)
-    details = {name: issue[name] and describe_offer(ledger, issue[name], full) for name in ("offer", "handoff")}
-    return {**_describe(ledger, issue, lanes.stopped(ledger)), **details, "report": latest_report(ledger, number)}
+    return {
+        **_facts(issue, lanes.stopped(ledger)),
+        "offer": issue["offer"] and describe_offer(ledger, issue["offer"], full),
+        "handoff": issue["handoff"] and describe_offer(ledger, issue["handoff"], full),
+        "report": latest_report(ledger, number),
+    }
 
 
-def latest_report(ledger: Transaction, number: int) -> Result | None:
+def latest_report(ledger: Transaction, number: int) -> results.IssueReport | None:
     """Who last said how far the issue has come, and on which branch that work is."""
     query = "SELECT id, lane, state, issues FROM reports WHERE instr(issues, ?) ORDER BY id DESC"
     for row in ledger.rows(query, str(number)):
@@ -114,29 +119,48 @@ def owned(ledger: Transaction, number: int) -> Row:
     return issue
 
 
-def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> Result:
+def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> results.Offer:
     [offer] = ledger.rows("SELECT * FROM offers WHERE id = ?", offer_id)
+    context: results.OfferContext = json.loads(offer["context"])
     return {
         **parties(ledger, offer_id),
         "issue": offer["issue"],
         "ts": format_time(offer["at"]),
-        **excerpt("summary", offer["summary"], full),
-        **json.loads(offer["context"]),
+        "summary": excerpt(offer["summary"], full),
+        "summary_bytes": size(offer["summary"]),
+        **context,
     }
 
 
-def parties(ledger: Transaction, offer_id: str) -> Result:
+def parties(ledger: Transaction, offer_id: str) -> results.Parties:
     [(sender, recipient)] = ledger.rows("SELECT sender, recipient FROM offers WHERE id = ?", offer_id)
     return {"offer_id": offer_id, "from": sender, "to": recipient}
 
 
-def _describe(ledger: Transaction, issue: Row, stopped: set[str]) -> Result:
+def headline(issue: Row) -> results.Headline:
+    return {"number": issue["number"], "title": issue["title"], "owner": issue["owner"]}
+
+
+def _describe(ledger: Transaction, issue: Row, stopped: set[str]) -> results.Issue:
     return {
-        **{name: issue[name] for name in ("number", "title", "state", "owner", "taken_from", "provider", "group")},
+        **_facts(issue, stopped),
+        "offer": issue["offer"] and parties(ledger, issue["offer"]),
+        "handoff": issue["handoff"] and parties(ledger, issue["handoff"]),
+    }
+
+
+def _facts(issue: Row, stopped: set[str]) -> results.IssueFacts:
+    return {
+        **headline(issue),
+        "state": issue["state"],
+        "taken_from": issue["taken_from"],
+        "provider": issue["provider"],
+        "group": issue["group"],
         "orphaned": issue["owner"] in stopped,
         "reported": issue["outcome"],
-        **{name: issue[name] and parties(ledger, issue[name]) for name in ("offer", "handoff")},
-        **{name: list(json.loads(issue[name])) for name in ("labels", "after", "paths")},
+        "labels": json.loads(issue["labels"]),
+        "after": json.loads(issue["after"]),
+        "paths": list(json.loads(issue["paths"])),
     }
 
 

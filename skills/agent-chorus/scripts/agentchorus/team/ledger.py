@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
     from .place import Team
 
-    Result = dict[str, Any]
     T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 20.0

@@ -6,7 +6,7 @@ from ..errors import Refusal
 from ..text import clean, clean_line
 from ..timestamps import format_time
 from . import deadlines, lanes
-from .delivery import deliver, excerpt
+from .delivery import deliver, excerpt, size
 from .identity import EVERYONE, HELPER, OPERATOR
 from .operations import reads, writes
 
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from sqlite3 import Row
 
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
 
 # The one query for mail, so the one place that decides who may see it. ?1 is the reader.
 _VISIBLE = """
@@ -36,7 +37,7 @@ def send(
     ack_within: float | None = None,
     decision: bool = False,
     as_operator: bool = False,
-) -> Result:
+) -> results.Sent:
     """`to` is a lane, `operator`, `all`, or several names with commas between."""
     if as_operator:
         ledger.caller.as_operator("say")
@@ -62,7 +63,7 @@ def send(
 
 
 @writes("mail mark")
-def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> Result:
+def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> results.Marked:
     """Mark messages as read, or as read and acknowledged."""
     me = ledger.caller.member()
     changes = "read_at = coalesce(read_at, ?1)" + (", ack_at = coalesce(ack_at, ?1), due = NULL" if acknowledge else "")
@@ -88,7 +89,7 @@ def inbox(
     thread: str | None = None,
     limit: int | None = None,
     full: bool = False,
-) -> Result:
+) -> results.Messages:
     """Oldest first. Past `limit`, a plain inbox leaves out the oldest and a filtered one the newest."""
     conditions = ["recipient IS NOT NULL AND id > ?2", f"(?3 IS NULL OR {_THREAD} = ?3)"]
     if unread:
@@ -100,12 +101,12 @@ def inbox(
 
 
 @reads
-def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
+def show(ledger: Transaction, *, id: int, full: bool = False) -> results.Message:
     return _describe(ledger, id, full)
 
 
 @reads
-def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, full: bool = False) -> Result:
+def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, full: bool = False) -> results.Thread:
     """`thread` is a thread's name, or the id of any message in it."""
     name = _thread_name(ledger, thread)
     ids = _ids(ledger, f"{_THREAD} = ?2", name)
@@ -115,7 +116,7 @@ def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, 
 
 
 @reads
-def search(ledger: Transaction, *, query: str, limit: int | None = None, full: bool = False) -> Result:
+def search(ledger: Transaction, *, query: str, limit: int | None = None, full: bool = False) -> results.Messages:
     """Mail that holds every word of the query, in any letter case."""
     query = clean_line(query, "the query")
     rows = ledger.rows(_VISIBLE.format("id, body", "1 ORDER BY id"), ledger.caller.reader())
@@ -174,18 +175,18 @@ def _message(ledger: Transaction, message: int) -> Row:
     return row
 
 
-def _listing(ledger: Transaction, ids: list[int], limit: int | None, full: bool, *, newest: bool) -> Result:
+def _listing(ledger: Transaction, ids: list[int], limit: int | None, full: bool, *, newest: bool) -> results.Messages:
     shown = ids if not limit else ids[-limit:] if newest else ids[:limit]
     return {"messages": [_describe(ledger, message, full) for message in shown], "left_out": len(ids) - len(shown)}
 
 
-def _describe(ledger: Transaction, message: int, full: bool) -> Result:
+def _describe(ledger: Transaction, message: int, full: bool) -> results.Message:
     row = _message(ledger, message)
     receipts = ledger.rows("SELECT * FROM deliveries WHERE message = ?", message)
     return {
         "id": message,
         "sender": row["sender"],
-        "ts": _stamp(row["at"]),
+        "ts": format_time(row["at"]),
         "thread": row["thread"] or str(message),
         "reply_to": row["reply_to"],
         "decision": bool(row["decision"]),
@@ -193,11 +194,12 @@ def _describe(ledger: Transaction, message: int, full: bool) -> Result:
         "received": row["recipient"] is not None,
         **_receipt(row),
         "recipients": [{"name": receipt["recipient"], **_receipt(receipt)} for receipt in receipts],
-        **excerpt("body", row["body"], full),
+        "body": excerpt(row["body"], full),
+        "body_bytes": size(row["body"]),
     }
 
 
-def _receipt(row: Row) -> Result:
+def _receipt(row: Row) -> results.Receipt:
     return {"read_ts": _stamp(row["read_at"]), "ack_ts": _stamp(row["ack_at"])}
 
 

@@ -12,8 +12,9 @@ from .operations import prepares
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from . import results
     from .identity import Lane
-    from .ledger import Result, Transaction
+    from .ledger import Transaction
     from .operations import Change
     from .place import Team
 
@@ -21,7 +22,7 @@ MAX_LANES = 32
 
 
 @prepares("join")
-def join(team: Team, *, name: str, provider: str | None = None) -> Change:
+def join(team: Team, *, name: str, provider: str | None = None) -> Change[results.Joined]:
     """Make the caller's linked worktree a lane. Joining again under the same name is harmless."""
     check_name(name)
     lanes.check_provider(provider)
@@ -34,7 +35,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
         )
     branch = worktrees.branch_at(here.top)
 
-    def change(ledger: Transaction) -> Result:
+    def change(ledger: Transaction) -> results.Joined:
         mine, namesake = ledger.caller.lane, lanes.find(ledger, "name", name)
         if mine and ledger.caller.member().lower() != name.lower():
             raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
@@ -54,7 +55,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
 
 
 @prepares("participant restore")
-def restore(team: Team, *, name: str) -> Change:
+def restore(team: Team, *, name: str) -> Change[results.Joined]:
     """Bring a lane back, and its worktree if that is gone, without starting anything in it."""
 
     def existing(ledger: Transaction) -> Lane:
@@ -64,7 +65,7 @@ def restore(team: Team, *, name: str) -> Change:
     before = read(team, existing)
     path, branch = ensure_worktree(team, before.name)
 
-    def change(ledger: Transaction) -> Result:
+    def change(ledger: Transaction) -> results.Joined:
         now = existing(ledger).replace(retired=False)
         lane = enrol(ledger, name, path, branch, now.token if now.presence(team) == "running" else None)
         ledger.log("lane_restored", lane=lane.name, worktree=path)
@@ -101,8 +102,8 @@ def enrol(
     return lanes.named(ledger, name)
 
 
-def describe(lane: Lane) -> Result:
-    return {"lane": lane.name, "worktree": lane.worktree, "branch": lane.branch, "provider": lane.provider}
+def describe(lane: Lane) -> results.Joined:
+    return {"lane": lane.name, "worktree": lane.worktree or "", "branch": lane.branch, "provider": lane.provider}
 
 
 def check_name(name: str) -> None:

@@ -16,13 +16,14 @@ from .operations import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
     from .operations import Change
     from .place import Team
     from .trial import Candidate
 
 
-def preview(team: Team, *, name: str) -> Result:
+def preview(team: Team, *, name: str) -> results.Preview:
     """What `merge` would bring, refused as it would be for a conflict. The gate is not run."""
     work = _examine(team, name)
     if work.commits:
@@ -31,12 +32,12 @@ def preview(team: Team, *, name: str) -> Result:
     return {**_describe(team, work), "preview": True, "base_is_dirty": bool(_dirt(team))}
 
 
-def merge(team: Team, *, name: str, env: Mapping[str, str]) -> Result:
+def merge(team: Team, *, name: str, env: Mapping[str, str]) -> results.Merged:
     """If this is killed after the base has moved, a repeat finds nothing to merge and completes the record."""
     return Request(team, "participant merge", {"name": name}).prepare_and_commit(lambda: _merge(team, name, env))
 
 
-def _merge(team: Team, name: str, env: Mapping[str, str]) -> Change:
+def _merge(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Merged]:
     work = _examine(team, name)
     about, gate, commit = _describe(team, work), None, None
     if work.commits:
@@ -57,11 +58,11 @@ def _merge(team: Team, name: str, env: Mapping[str, str]) -> Change:
             f"{work.lane.name} has no commit to merge, and never took {handoff['from']}'s for issue {handoff['issue']}",
             f"Nothing was changed. Ask it to: `team say {work.lane.name} 'git merge {handoff['head'][:12]}'`.",
         )
-    return lambda ledger: {**about, "gate": gate, "commit": commit, **_record(ledger, work, commit)}
+    return lambda ledger: _record(ledger, work, {**about, "gate": gate, "commit": commit, "granted": []})
 
 
-def _record(ledger: Transaction, work: Candidate, commit: str | None) -> Result:
-    name, ended, granted = work.lane.name, [], []
+def _record(ledger: Transaction, work: Candidate, result: results.Merged) -> results.Merged:
+    name, commit, ended, granted = work.lane.name, result["commit"], [], []
     for number in work.ready:
         issue = issues.get(ledger, number)
         if (issue["owner"], issue["outcome"]) == (name, "ready"):
@@ -71,7 +72,7 @@ def _record(ledger: Transaction, work: Candidate, commit: str | None) -> Result:
         done = "".join(f" Issue {number} is done, and its reservations are released." for number in ended)
         notify(ledger, name, f"Your work up to {work.head[:12]} is merged into {work.base_branch}.{done}")
         ledger.log("lane_merged", lane=name, head=work.head, commit=commit, issues=ended)
-    return {"merged": commit is not None, "issues": ended, "granted": granted}
+    return {**result, "merged": commit is not None, "issues": ended, "granted": granted}
 
 
 def _examine(team: Team, name: str) -> Candidate:
@@ -79,7 +80,7 @@ def _examine(team: Team, name: str) -> Candidate:
     return trial.examine(team, name)
 
 
-def _describe(team: Team, work: Candidate) -> Result:
+def _describe(team: Team, work: Candidate) -> results.LaneWork:
     folder = work.lane.worktree
     return {
         "lane": work.lane.name,
@@ -98,10 +99,10 @@ def _describe(team: Team, work: Candidate) -> Result:
     }
 
 
-def _handoffs_missing(team: Team, work: Candidate) -> list[Result]:
+def _handoffs_missing(team: Team, work: Candidate) -> list[results.MissingHandoff]:
     """The hand-offs of its ready issues whose commits neither the lane nor the base has, even as cherry-picks."""
 
-    def handoffs(ledger: Transaction) -> list[Result]:
+    def handoffs(ledger: Transaction) -> list[results.Offer]:
         accepted = (issues.get(ledger, number)["handoff"] for number in work.ready)
         return [issues.describe_offer(ledger, offer_id) for offer_id in accepted if offer_id]
 
@@ -109,8 +110,11 @@ def _handoffs_missing(team: Team, work: Candidate) -> list[Result]:
         lacking = ("rev-list", "-1", "--no-merges", "--cherry-pick", "--right-only")
         return all(git.ask(team.checkout, *lacking, f"{holder}...{head}") for holder in (work.head, work.base))
 
-    missing = (offer for offer in read(team, handoffs) if offer["head"] and is_missing(offer["head"]))
-    return [{name: offer[name] for name in ("issue", "from", "head")} for offer in missing]
+    return [
+        {"issue": offer["issue"], "from": offer["from"], "head": offer["head"]}
+        for offer in read(team, handoffs)
+        if offer["head"] and is_missing(offer["head"])
+    ]
 
 
 def _dirt(team: Team) -> list[str]:

@@ -16,7 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
     from .operations import Change
     from .place import Team
 
@@ -24,19 +25,24 @@ if TYPE_CHECKING:
 @prepares("issue offer")
 def offer(
     team: Team, *, number: int, to: str, summary: str, remaining: Sequence[str] = (), discussion: str | None = None
-) -> Change:
+) -> Change[results.Offer]:
     read(team, lambda ledger: _recipient(ledger, number, to))
     summary = clean(summary, "--summary")
-    context: Result = {"remaining": [clean_line(item, "--remaining", 2000) for item in remaining], "discussion": None}
+    left, source = [clean_line(item, "--remaining", 2000) for item in remaining], None
     if discussion:
         from .decisions import find_discussion
 
-        context["discussion"] = find_discussion(team, discussion)
-    context.update(worktrees.snapshot(team))
+        source = find_discussion(team, discussion)
+    snapshot = worktrees.snapshot(team)
 
-    def change(ledger: Transaction) -> Result:
+    def change(ledger: Transaction) -> results.Offer:
         me, recipient, offer_id = ledger.caller.member(), _recipient(ledger, number, to), os.urandom(4).hex()
-        kept = {**context, "reservations": holdings.of_issue(ledger, me, number)}
+        kept: results.OfferContext = {
+            "remaining": left,
+            "discussion": source,
+            **snapshot,
+            "reservations": holdings.of_issue(ledger, me, number),
+        }
         ledger.insert(
             "offers",
             id=offer_id,
@@ -61,7 +67,7 @@ def offer(
 
 
 @writes("issue accept")
-def accept(ledger: Transaction, *, number: int, offer_id: str) -> Result:
+def accept(ledger: Transaction, *, number: int, offer_id: str) -> results.Accepted:
     issue, me = _offered_to_caller(ledger, number, offer_id, "issue accept"), ledger.caller.member()
     moved = claims.transfer(ledger, issue, me)
     ledger.execute("UPDATE issues SET handoff = ? WHERE number = ?", offer_id, number)
@@ -77,19 +83,19 @@ def accept(ledger: Transaction, *, number: int, offer_id: str) -> Result:
 
 
 @writes("issue decline")
-def decline(ledger: Transaction, *, number: int, offer_id: str) -> Result:
+def decline(ledger: Transaction, *, number: int, offer_id: str) -> results.Withdrawn:
     return withdraw(ledger, _offered_to_caller(ledger, number, offer_id, "issue decline"), "declined")
 
 
 @writes("issue cancel")
-def cancel(ledger: Transaction, *, number: int) -> Result:
+def cancel(ledger: Transaction, *, number: int) -> results.Withdrawn:
     ledger.caller.member()
     issue = issues.get(ledger, number) if ledger.caller.is_operator else issues.owned(ledger, number)
     _current_offer(ledger, issue)
     return withdraw(ledger, issue, "cancelled")
 
 
-def withdraw(ledger: Transaction, issue: Row, how: str) -> Result:
+def withdraw(ledger: Transaction, issue: Row, how: str) -> results.Withdrawn:
     """End the offer, `declined` or `cancelled`, and leave the issue where it is."""
     number, ended = issue["number"], issues.parties(ledger, issue["offer"])
     ledger.execute("UPDATE issues SET offer = NULL WHERE number = ?", number)
@@ -108,7 +114,7 @@ def _recipient(ledger: Transaction, number: int, to: str) -> str:
     return recipient
 
 
-def _current_offer(ledger: Transaction, issue: Row) -> Result:
+def _current_offer(ledger: Transaction, issue: Row) -> results.Parties:
     if not issue["offer"]:
         holder = "you own" if issue["owner"] == ledger.caller.name else f"{issue['owner'] or 'nobody'} owns"
         cause = f"issue {issue['number']} is not on offer; {holder} it"

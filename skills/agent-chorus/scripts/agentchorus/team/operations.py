@@ -14,16 +14,17 @@ from .ledger import read, write
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
-    from typing import TypeVar
+    from typing import Any, TypeVar
 
     from typing_extensions import Concatenate, ParamSpec
 
-    from .ledger import Result, Transaction
+    from .ledger import Transaction
     from .place import Team
 
     P = ParamSpec("P")
     T = TypeVar("T")
-    Change = Callable[[Transaction], Result]
+    R = TypeVar("R", bound=Mapping[str, object])  # one of `results`
+    Change = Callable[[Transaction], R]
 
 # These say nothing about the request itself, so a retry must be free to succeed.
 _PASSING = ("locked", "unwritable", "io", "unreachable")
@@ -39,19 +40,20 @@ class Request:
             self._key and hashlib.sha256(json.dumps([command, arguments], sort_keys=True).encode()).hexdigest()
         )
 
-    def earlier(self, *, of_anyone: bool = False) -> Result | None:
-        """What this request returned the first time, if there was one. A refusal is raised again."""
+    def earlier(self, *, of_anyone: bool = False) -> Any:
+        """What this request returned the first time, or None. A refusal is raised again."""
         return read(self._team, lambda ledger: self._recall(ledger, of_anyone)) if self._key else None
 
-    def commit(self, change: Change) -> Result:
+    def commit(self, change: Change[R]) -> R:
         outcome = write(self._team, lambda ledger: self._apply(ledger, change))
         if isinstance(outcome, Refusal):
             raise outcome
         return outcome
 
-    def prepare_and_commit(self, prepare: Callable[[], Change]) -> Result:
+    def prepare_and_commit(self, prepare: Callable[[], Change[R]]) -> R:
         """For a write that needs other programs first. They run before the lock is taken, and never for a repeat."""
-        if (first := self.earlier()) is not None:
+        first: R | None = self.earlier()
+        if first is not None:
             return first
         try:
             change = prepare()
@@ -61,14 +63,15 @@ class Request:
             change = functools.partial(_refuse, refusal)
         return self.commit(change)
 
-    def complete(self, ledger: Transaction, caller: str, result: Result) -> None:
+    def complete(self, ledger: Transaction, caller: str, result: Mapping[str, object]) -> None:
         """Replace the stored result, once what follows the commit is known."""
         outcome = json.dumps({"result": result})
         ledger.execute("UPDATE requests SET outcome = ? WHERE key = ? AND caller = ?", outcome, self._key, caller)
 
-    def _apply(self, ledger: Transaction, change: Change) -> Result | Refusal:
+    def _apply(self, ledger: Transaction, change: Change[R]) -> R | Refusal:
         deadlines.settle(ledger)
-        if (first := self._recall(ledger)) is not None:
+        first: R | None = self._recall(ledger)
+        if first is not None:
             return first
         ledger.execute("SAVEPOINT change")
         try:
@@ -82,11 +85,11 @@ class Request:
         self._remember(ledger, {"result": result})
         return result
 
-    def _remember(self, ledger: Transaction, outcome: Result) -> None:
+    def _remember(self, ledger: Transaction, outcome: Mapping[str, object]) -> None:
         if self._key and ledger.caller.name:
             ledger.insert("requests", key=self._key, caller=ledger.caller.name, digest=self._digest, outcome=outcome)
 
-    def _recall(self, ledger: Transaction, of_anyone: bool = False) -> Result | None:
+    def _recall(self, ledger: Transaction, of_anyone: bool = False) -> Any:
         if not self._key:
             return None
         column, value = ("digest", self._digest) if of_anyone else ("caller", ledger.caller.name)
@@ -100,7 +103,7 @@ class Request:
         if "refusal" in outcome:
             kind, cause, remedy, details = outcome["refusal"]
             raise Refusal(kind, cause, remedy, **details)
-        return dict(outcome["result"])
+        return outcome["result"]
 
 
 def consult(team: Team, look: Callable[[Transaction], T]) -> T:
@@ -114,9 +117,9 @@ def consult(team: Team, look: Callable[[Transaction], T]) -> T:
     return read(team, look)
 
 
-def reads(look: Callable[Concatenate[Transaction, P], Result]) -> Callable[Concatenate[Team, P], Result]:
+def reads(look: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Team, P], R]:
     @functools.wraps(look)
-    def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> Result:
+    def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> R:
         return consult(team, lambda ledger: look(ledger, *positional, **named))
 
     return operation
@@ -124,12 +127,12 @@ def reads(look: Callable[Concatenate[Transaction, P], Result]) -> Callable[Conca
 
 def writes(
     command: str,
-) -> Callable[[Callable[Concatenate[Transaction, P], Result]], Callable[Concatenate[Team, P], Result]]:
+) -> Callable[[Callable[Concatenate[Transaction, P], R]], Callable[Concatenate[Team, P], R]]:
     """Make an operation of a change to the ledger. `command` and the keywords are stored, hashed, with a key."""
 
-    def decorate(change: Callable[Concatenate[Transaction, P], Result]) -> Callable[Concatenate[Team, P], Result]:
+    def decorate(change: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Team, P], R]:
         @functools.wraps(change)
-        def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> Result:
+        def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> R:
             return Request(team, command, _given(named)).commit(lambda ledger: change(ledger, *positional, **named))
 
         return operation
@@ -139,12 +142,12 @@ def writes(
 
 def prepares(
     command: str,
-) -> Callable[[Callable[Concatenate[Team, P], Change]], Callable[Concatenate[Team, P], Result]]:
+) -> Callable[[Callable[Concatenate[Team, P], Change[R]]], Callable[Concatenate[Team, P], R]]:
     """As `writes`, for a function that does its slow work first and then returns the change."""
 
-    def decorate(prepare: Callable[Concatenate[Team, P], Change]) -> Callable[Concatenate[Team, P], Result]:
+    def decorate(prepare: Callable[Concatenate[Team, P], Change[R]]) -> Callable[Concatenate[Team, P], R]:
         @functools.wraps(prepare)
-        def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> Result:
+        def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> R:
             return Request(team, command, _given(named)).prepare_and_commit(lambda: prepare(team, *positional, **named))
 
         return operation
@@ -157,5 +160,5 @@ def _given(arguments: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value}
 
 
-def _refuse(refusal: Refusal, _ledger: Transaction) -> Result:
+def _refuse(refusal: Refusal, _ledger: Transaction) -> Any:
     raise refusal

@@ -9,6 +9,7 @@ from collections import defaultdict
 from ..errors import Refusal
 from ..text import clean, count
 from . import holdings
+from .issues import headline
 from .keys import any_overlap
 from .operations import reads
 
@@ -16,7 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from sqlite3 import Row
 
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
 
 _COMMON = """a about add all an and are as at be bug but by can change do does fix for from has have how if implement in
     into is issue it its make new no not of on or our py should so src that the their then this to up update use we when
@@ -24,7 +26,7 @@ _COMMON = """a about add all an and are as at be bug but by can change do does f
 
 
 @reads
-def match(ledger: Transaction, *, goal: str) -> Result:
+def match(ledger: Transaction, *, goal: str) -> results.Matches:
     """Open issues and reservations that share subject words with the goal, the closest first."""
     wanted = _subject_words(clean(goal, "the goal"))
     if not wanted:
@@ -34,12 +36,12 @@ def match(ledger: Transaction, *, goal: str) -> Result:
         present = _subject_words(" ".join(filter(None, texts)))
         return [word for stem, word in wanted.items() if stem in present]
 
-    found = [
-        {"number": issue["number"], "title": issue["title"], "owner": issue["owner"], "words": words}
+    found: list[results.MatchedIssue] = [
+        {**headline(issue), "words": words}
         for issue in _open_issues(ledger).values()
         if (words := shared(issue["title"], issue["group"], *json.loads(issue["labels"]), *json.loads(issue["paths"])))
     ]
-    touched = [
+    touched: list[results.MatchedReservation] = [
         {"key": row["key"], "owner": row["lane"], "issue": row["issue"], "reason": row["reason"], "words": words}
         for row in holdings.held(ledger)
         if (words := shared(row["key"], row["reason"]))
@@ -48,7 +50,7 @@ def match(ledger: Transaction, *, goal: str) -> Result:
 
 
 @reads
-def next_issues(ledger: Transaction, *, limit: int = 5) -> Result:
+def next_issues(ledger: Transaction, *, limit: int = 5) -> results.Ranking:
     """Unclaimed issues that wait for nothing, the best first, each with the reasons for its rank."""
     issues, lane = _open_issues(ledger), ledger.caller.lane
     earlier, later = _edges(issues)
@@ -59,22 +61,25 @@ def next_issues(ledger: Transaction, *, limit: int = 5) -> Result:
         if issue["owner"] is None and not earlier[number]:
             weighed = _weigh(issue, under_way, _descendants(later, number), taken, lane.provider if lane else None)
             ranked.append((-sum(weight for weight, _ in weighed), number, [reason for _, reason in weighed]))
-    best = [{"number": n, "title": issues[n]["title"], "reasons": why} for _, n, why in sorted(ranked)[:limit]]
+    best: list[results.RankedIssue] = [
+        {"number": n, "title": issues[n]["title"], "reasons": why} for _, n, why in sorted(ranked)[:limit]
+    ]
     return {"issues": best, "left_out": len(ranked) - len(best)}
 
 
 @reads
-def plan(ledger: Transaction) -> Result:
+def plan(ledger: Transaction) -> results.Plan:
     """Open issues in the order of a tree: each stands once, below the last of those that it comes after."""
     issues = _open_issues(ledger)
     earlier, later = _edges(issues)
     unplaced = {number: len(before) for number, before in earlier.items()}
     stack = [(number, 0) for number in reversed(issues) if not earlier[number]]
-    steps = []
+    steps: list[results.PlanStep] = []
     while stack:
         number, depth = stack.pop()
-        about = {name: issues[number][name] for name in ("number", "title", "owner", "group")}
-        steps.append({**about, "depth": depth, "after": earlier[number]})
+        steps.append(
+            {**headline(issues[number]), "group": issues[number]["group"], "depth": depth, "after": earlier[number]}
+        )
         for follower in reversed(later[number]):
             unplaced[follower] -= 1
             if not unplaced[follower]:

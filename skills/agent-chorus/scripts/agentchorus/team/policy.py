@@ -12,18 +12,19 @@ from .schema import POLICIES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
 
 _CHOICES = {"self-service": ("off", "on"), "attribution": ("allow", "refuse")}
 
 
 @reads
-def show(ledger: Transaction) -> Result:
+def show(ledger: Transaction) -> results.Policies:
     return {"policy": _all(ledger), "warnings": []}
 
 
 @writes("policy")
-def change(ledger: Transaction, *, name: str, value: str) -> Result:
+def change(ledger: Transaction, *, name: str, value: str) -> results.Policies:
     ledger.caller.as_operator("policy KEY VALUE")
     value, warnings = _checked(name, value), []
     ledger.insert("settings", name=name, value=value)

@@ -16,16 +16,17 @@ from .trial import Candidate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
     from .operations import Change
     from .place import Team
 
 
-def publish(team: Team, *, name: str, env: Mapping[str, str]) -> Result:
+def publish(team: Team, *, name: str, env: Mapping[str, str]) -> results.Published:
     return Request(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name, env))
 
 
-def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change:
+def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Published]:
     self_service = read(team, lambda ledger: _is_self_service(ledger, name))
     forge.require_gh()
     work = trial.examine(team, name)
@@ -44,7 +45,7 @@ def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change:
         attribution.refuse_credit(f"{title}\n{body}", "the pull request", "Report again without that line.")
     published = _push_and_open(team, work, branch, title, body)
 
-    def change(ledger: Transaction) -> Result:
+    def change(ledger: Transaction) -> results.Published:
         ledger.log("lane_published", lane=work.lane.name, head=work.head, url=published["url"])
         return {"lane": work.lane.name, "branch": branch, "head": work.head, "gate": gate, **published}
 
@@ -95,7 +96,7 @@ def _not_for_a_lane(why: str, remedy: str) -> Refusal:
     return Refusal("forbidden", f"you may not publish your lane: {why}", remedy)
 
 
-def _push_and_open(team: Team, work: Candidate, branch: str, title: str, body: str) -> Result:
+def _push_and_open(team: Team, work: Candidate, branch: str, title: str, body: str) -> results.PullRequest:
     query = (f"--head={branch}", "--state", "open", "--json", "number,url,isCrossRepository")
     existing = [pull for pull in forge.gh_list(team, "pr", "list", *query) if not pull.get("isCrossRepository")]
     pushed = git.attempt(team.checkout, "push", "-q", "--no-follow-tags", "origin", f"{work.head}:refs/heads/{branch}")
@@ -118,7 +119,7 @@ def _title(work: Candidate) -> str:
     return one_line(work.report["summary"].splitlines()[0])[:200] if work.report else f"Work of lane {work.lane.name}"
 
 
-def _sections(work: Candidate, gate: Result | None) -> Iterator[str]:
+def _sections(work: Candidate, gate: results.GateRun | None) -> Iterator[str]:
     if work.claims:
         yield "## Issues"
         yield "\n".join(f"- {'Closes' if c['outcome'] == 'ready' else 'Part of'} #{c['number']}" for c in work.claims)

@@ -10,12 +10,13 @@ from ..errors import Refusal
 from ..text import clean, clean_line
 from ..timestamps import format_time
 from . import issues
-from .delivery import excerpt, notify
+from .delivery import excerpt, notify, size
 from .operations import prepares, reads, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
     from .operations import Change
     from .place import Team
 
@@ -33,7 +34,7 @@ def report(
     remaining: Sequence[str] = (),
     evidence: str | None = None,
     backlog: int = 0,
-) -> Change:
+) -> Change[results.Report]:
     """On one issue, or else on all that the lane owns."""
     _check(state, remaining, evidence)
     said = {
@@ -43,7 +44,7 @@ def report(
         "head": git.ask(team.cwd, "rev-parse", "--verify", "HEAD"),
     }
 
-    def change(ledger: Transaction) -> Result:
+    def change(ledger: Transaction) -> results.Report:
         me = ledger.caller.as_lane("report").name
         mine = ledger.column("SELECT number FROM issues WHERE owner = ? ORDER BY number", me)
         numbers = mine if issue is None else [issues.owned(ledger, issue)["number"]]
@@ -58,7 +59,7 @@ def report(
 
 
 @writes("report review")
-def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> Result:
+def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> results.Reviewed:
     """A reviewer's later verdict on the same report replaces its earlier one."""
     me, author = ledger.caller.member(), describe(ledger, id)["lane"]
     if author == me:
@@ -75,24 +76,36 @@ def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> Resu
 
 
 @reads
-def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
+def show(ledger: Transaction, *, id: int, full: bool = False) -> results.Report:
     return describe(ledger, id, full)
 
 
-def describe(ledger: Transaction, report_id: int, full: bool = False) -> Result:
+def describe(ledger: Transaction, report_id: int, full: bool = False) -> results.Report:
     row = ledger.row("SELECT * FROM reports WHERE id = ?", report_id)
     if row is None:
         raise Refusal("not-found", f"there is no report {report_id}", "`team status` names each lane's newest.")
     reviews = ledger.rows("SELECT * FROM reviews WHERE report = ? ORDER BY at", report_id)
     return {
-        **{name: row[name] for name in ("id", "lane", "state", "head", "backlog")},
-        **{name: json.loads(row[name]) for name in ("issues", "remaining")},
+        "id": row["id"],
+        "lane": row["lane"],
+        "state": row["state"],
+        "head": row["head"],
+        "backlog": row["backlog"],
+        "issues": json.loads(row["issues"]),
+        "remaining": json.loads(row["remaining"]),
         "claim": True,
         "ts": format_time(row["at"]),
-        **excerpt("summary", row["summary"], full),
-        **excerpt("evidence", row["evidence"], full),
+        "summary": excerpt(row["summary"], full),
+        "summary_bytes": size(row["summary"]),
+        "evidence": row["evidence"] and excerpt(row["evidence"], full),
+        "evidence_bytes": size(row["evidence"]),
         "reviews": [
-            {"reviewer": one["reviewer"], "verdict": one["verdict"], **excerpt("evidence", one["evidence"], full)}
+            {
+                "reviewer": one["reviewer"],
+                "verdict": one["verdict"],
+                "evidence": excerpt(one["evidence"], full),
+                "evidence_bytes": size(one["evidence"]),
+            }
             for one in reviews
         ],
     }

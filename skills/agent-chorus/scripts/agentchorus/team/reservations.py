@@ -18,7 +18,8 @@ from .operations import prepares, writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
     from .operations import Change
     from .place import Team
 
@@ -30,7 +31,7 @@ _OFTEN_TIMES, _OFTEN_SHARE = 2, 0.3
 @prepares("reserve")
 def reserve(
     team: Team, *, keys: Sequence[str], issue: int | None = None, reason: str | None = None, queue: bool = False
-) -> Change:
+) -> Change[results.Reserved]:
     """All of the keys or none. With `queue`, a conflict takes a place in the queue instead of being refused."""
     lane = read(team, lambda ledger: ledger.caller.as_lane("reserve"))
     wanted = parse_keys(team, keys)
@@ -44,7 +45,7 @@ def reserve(
 
 
 @writes("unreserve")
-def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
+def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> results.Freed:
     """A lane's own keys, all of them if none is named; or, for the operator, anyone's that are named."""
     me, everything = ledger.caller.member(), holdings.held(ledger)
     if ledger.caller.is_operator and not keys:
@@ -67,7 +68,7 @@ def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
 
 
 @writes("unqueue")
-def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
+def unqueue(ledger: Transaction, *, id: int | None = None) -> results.Unqueued:
     """Leave one place in the queue, or all of one's own. The operator may name anyone's."""
     me = ledger.caller.member()
     allowed = [wish for wish in holdings.queue(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
@@ -80,7 +81,7 @@ def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
         ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
         notify(ledger, wish.lane, f"The operator removed your place {wish.id} in the queue.")
     ledger.log("unqueued", queue_ids=[wish.id for wish in chosen])
-    return {"unqueued": [wish.id for wish in chosen], "granted": holdings.serve_queue(ledger)}
+    return {"unqueued": [wish.id or 0 for wish in chosen], "granted": holdings.serve_queue(ledger)}
 
 
 def _companions(worktree: str, patterns: Collection[str]) -> dict[str, int]:
@@ -95,7 +96,7 @@ def _companions(worktree: str, patterns: Collection[str]) -> dict[str, int]:
     return {path: times for path, times in together.most_common(50) if times >= often}
 
 
-def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:
+def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> results.Reserved:
     ledger.caller.as_lane("reserve")
     owner = ledger.value("SELECT owner FROM issues WHERE number = ?", wish.issue)
     if owner not in (None, wish.lane):
@@ -111,7 +112,7 @@ def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:
     return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
 
 
-def _enqueue(ledger: Transaction, wish: Wish, waiting: list[Wish]) -> Result:
+def _enqueue(ledger: Transaction, wish: Wish, waiting: list[Wish]) -> results.Reserved:
     """Keys that the lane already waits for keep their place, and only the rest go to the back."""
     places = {pattern: mine for mine in reversed(waiting) if mine.lane == wish.lane for pattern in mine.keys.values()}
     if new := {key: pattern for key, pattern in wish.keys.items() if pattern not in places}:
@@ -133,7 +134,7 @@ def _enqueue(ledger: Transaction, wish: Wish, waiting: list[Wish]) -> Result:
     }
 
 
-def _conflict(wish: Wish, conflicts: list[Result]) -> Refusal:
+def _conflict(wish: Wish, conflicts: list[results.Conflict]) -> Refusal:
     owner, reasons = conflicts[0]["owner"], list(dict.fromkeys(map(holdings.explain, conflicts)))
     more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
     again = shlex.join(wish.keys) + (f" --issue {wish.issue}" if wish.issue else "")

@@ -13,17 +13,20 @@ from .operations import Request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from . import results
     from .identity import Lane
-    from .ledger import Result, Transaction
+    from .ledger import Transaction
     from .place import Team
 
 
-def retire(team: Team, *, name: str | None = None) -> Result:
+def retire(team: Team, *, name: str | None = None) -> results.Retired:
     """The caller's own lane; or, for the operator, the one that is named."""
     request = Request(team, "retire", {"name": name})
     # The worktree that said who is calling may be the very thing that the first attempt removed.
     homeless = read(team, lambda ledger: ledger.caller.lane is None) and name is None
-    result = request.earlier(of_anyone=homeless) or request.commit(lambda ledger: _retire(ledger, name))
+    result: results.Retired = request.earlier(of_anyone=homeless) or request.commit(
+        lambda ledger: _retire(ledger, name)
+    )
     if result["worktree_removed"] is not None:
         return result
     kept = clear_away(team, result["lane"])
@@ -54,7 +57,7 @@ def _after_commit(team: Team, change: Callable[[Transaction], object]) -> None:
         write(team.replace(here=None), change)
 
 
-def _retire(ledger: Transaction, name: str | None) -> Result:
+def _retire(ledger: Transaction, name: str | None) -> results.Retired:
     lane = _chosen(ledger, name)
     owned = ledger.rows("SELECT * FROM issues WHERE owner = ? ORDER BY number", lane.name)
     if ready := [str(issue["number"]) for issue in owned if issue["outcome"] == "ready"]:
@@ -80,7 +83,7 @@ def _retire(ledger: Transaction, name: str | None) -> Result:
     ledger.log("lane_retired", lane=lane.name, reservations_released=dropped["reservations_released"])
     return {
         "lane": lane.name,
-        "by": ledger.caller.name,
+        "by": ledger.caller.reader(),
         "issues_released": [issue["number"] for issue in owned],
         "offers_declined": [issue["number"] for issue in incoming],
         **dropped,

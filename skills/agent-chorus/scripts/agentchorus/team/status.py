@@ -13,31 +13,32 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from . import results
     from .identity import Lane
-    from .ledger import Result, Transaction
+    from .ledger import Transaction
     from .place import Team
 
 _SHOWN_EVENTS = 10
 
 
 @reads
-def status(ledger: Transaction) -> Result:
-    return _survey(ledger)
+def status(ledger: Transaction) -> results.Status:
+    return {**_overview(ledger), "lanes": _lanes(ledger)}
 
 
 @reads
-def participants(ledger: Transaction) -> Result:
+def participants(ledger: Transaction) -> results.Participants:
     """As the lanes of `status`, with those that have retired."""
-    return {"participants": _survey(ledger, include_retired=True)["lanes"]}
+    return {"participants": _lanes(ledger, include_retired=True)}
 
 
 @reads
-def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> Result:
+def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> results.Frame:
     """Each lane also gets `events`: how many things it did in the last `since` seconds."""
     lanes.check_provider(provider)
-    found, start = _survey(ledger), ledger.now - since
+    found, start = _overview(ledger), ledger.now - since
     counts = dict(map(tuple, ledger.rows("SELECT actor, count(*) FROM events WHERE at >= ? GROUP BY actor", start)))
-    shown = [lane for lane in found["lanes"] if provider in (None, lane["provider"])]
+    shown = [lane for lane in _lanes(ledger) if provider in (None, lane["provider"])]
     names = {lane["name"] for lane in shown}
     recent = ledger.rows(
         """SELECT * FROM events WHERE at >= ?1 AND (?2 IS NULL OR actor IN (SELECT name FROM lanes WHERE provider = ?2))
@@ -55,14 +56,14 @@ def frame(ledger: Transaction, *, provider: str | None = None, since: float = 36
     }
 
 
-def frames(team: Team, *, provider: str | None, since: float, interrupt: int | None = None) -> Iterator[Result]:
+def frames(team: Team, *, provider: str | None, since: float, interrupt: int | None = None) -> Iterator[results.Frame]:
     with doorbell.Listener(team.bell(HELPER)) as bell:
         yield frame(team, provider=provider, since=since)
         while bell.wait(doorbell.BACKSTOP_SECONDS, interrupt):
             yield frame(team, provider=provider, since=since)
 
 
-def _survey(ledger: Transaction, *, include_retired: bool = False) -> Result:
+def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[results.LaneStatus]:
     unread = dict(
         map(tuple, ledger.rows("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1"))
     )
@@ -74,13 +75,21 @@ def _survey(ledger: Transaction, *, include_retired: bool = False) -> Result:
         everyone[owner]["issues"].append(number)
     for lane, key, issue, reason in ledger.rows("SELECT lane, key, issue, reason FROM reservations ORDER BY 1, 2"):
         everyone[lane]["reservations"].append({"key": key, "issue": issue, "reason": reason})
+    return [lane for lane in everyone.values() if include_retired or lane["activity"] != "retired"]
+
+
+def _overview(ledger: Transaction) -> results.Overview:
     offers = ledger.rows("SELECT number, id, sender, recipient FROM issues JOIN offers ON id = offer ORDER BY number")
     return {
         "you": ledger.caller.name,
-        "unread": unread.get(ledger.caller.name, 0),
+        "unread": ledger.value(
+            "SELECT count(*) FROM deliveries WHERE recipient = ? AND read_at IS NULL", ledger.caller.name
+        ),
         "unclaimed": ledger.value("SELECT count(*) FROM issues WHERE state = 'open' AND owner IS NULL"),
-        "lanes": [lane for lane in everyone.values() if include_retired or lane["activity"] != "retired"],
-        "offers": [dict(zip(("issue", "offer_id", "from", "to"), row)) for row in offers],
+        "offers": [
+            {"issue": row["number"], "offer_id": row["id"], "from": row["sender"], "to": row["recipient"]}
+            for row in offers
+        ],
         "queue": [
             {"queue_id": row["id"], "lane": row["lane"], "keys": list(json.loads(row["keys"]))}
             for row in ledger.rows("SELECT id, lane, keys FROM queue ORDER BY id")
@@ -88,7 +97,7 @@ def _survey(ledger: Transaction, *, include_retired: bool = False) -> Result:
     }
 
 
-def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> Result:
+def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> results.LaneStatus:
     quiet, activity = max(0.0, ledger.now - lane.active_at), lane.presence(ledger.team)
     return {
         "name": lane.name,
@@ -100,12 +109,12 @@ def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> R
         "stalled": activity in ("running", "joined") and quiet >= stall_after,
         "issues": [],
         "reservations": [],
-        "report": lane.report and _reported(ledger, lane.report),
+        "report": _reported(ledger, lane.report) if lane.report else None,
         "unread": unread,
     }
 
 
-def _reported(ledger: Transaction, report: int) -> Result:
+def _reported(ledger: Transaction, report: int) -> results.ReportSummary:
     [(state, backlog, numbers)] = ledger.rows("SELECT state, backlog, issues FROM reports WHERE id = ?", report)
     verdicts = dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
     return {"id": report, "state": state, "issues": json.loads(numbers), "backlog": backlog, "verdicts": verdicts}

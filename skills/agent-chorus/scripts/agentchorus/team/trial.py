@@ -18,7 +18,10 @@ from .place import Team
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .ledger import Result, Transaction
+    from sqlite3 import Row
+
+    from . import results
+    from .ledger import Transaction
 
 
 class Candidate(Value):
@@ -26,8 +29,8 @@ class Candidate(Value):
 
     caller: str
     lane: Lane
-    claims: list[Result]
-    report: Result | None
+    claims: list[Row]  # the number, title and outcome of each issue that it owns
+    report: results.Report | None
     gate: str | None
     refuses_credit: bool
     head: str = ""
@@ -46,9 +49,7 @@ def examine(team: Team, name: str) -> Candidate:
         owned = ledger.rows("SELECT number, title, outcome FROM issues WHERE owner = ? ORDER BY number", lane.name)
         report = reports.describe(ledger, lane.report) if lane.report else None
         strict = ledger.policy("attribution") == "refuse"
-        return Candidate(
-            ledger.caller.member(), lane, [dict(row) for row in owned], report, ledger.setting("gate"), strict
-        )
+        return Candidate(ledger.caller.member(), lane, owned, report, ledger.setting("gate"), strict)
 
     found = read(team, look)  # before the commit is read, so that work which it calls ready is in that commit
     branch = worktrees.branch_at(team.checkout)

@@ -17,7 +17,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from .ledger import Result, Transaction
+    from . import results
+    from .ledger import Transaction
     from .place import Team
 
 
@@ -56,7 +57,7 @@ def wait(
     timeout: float = 0,
     limit: int | None = None,
     interrupt: int | None = None,
-) -> Result:
+) -> results.Waited:
     """Unread mail, as soon as there is some. Timeout 0 is for ever; a readable `interrupt` ends the wait too."""
     deadline = time.monotonic() + (timeout or float("inf"))
     with doorbell.Listener(team.bell(read(team, lambda ledger: ledger.caller.member()))) as bell:

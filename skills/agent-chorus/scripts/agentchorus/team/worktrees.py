@@ -11,8 +11,8 @@ from ..text import count, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from . import results
     from .identity import Lane
-    from .ledger import Result
     from .place import Team
 
 MAX_DIFF_BYTES = 64 << 10
@@ -73,7 +73,7 @@ def changed_paths(team: Team, start: str, head: str) -> list[str]:
     return [path for path in listed.split("\0") if path]
 
 
-def snapshot(team: Team) -> Result:
+def snapshot(team: Team) -> results.Snapshot:
     """Where the caller's work stands, for a hand-off. What git cannot tell is None."""
     top = team.here.top if team.here else team.cwd
     try:

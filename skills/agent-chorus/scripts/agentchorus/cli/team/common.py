@@ -8,11 +8,12 @@ from ..options import Parser, positive_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
+    from collections.abc import Callable, Iterable, Mapping
+    from typing import Any, TypeVar
 
-    from ...team.ledger import Result
     from ..invocation import Invocation
+
+    R = TypeVar("R", bound=Mapping[str, Any])
 
 _PAGE = 20
 
@@ -22,7 +23,7 @@ def team_of(call: Invocation) -> Team:
     return team.replace(key=getattr(call.args, "idempotency_key", None))
 
 
-def answer(call: Invocation, result: Result, lines: Callable[[Result], Iterable[str]]) -> int:
+def answer(call: Invocation, result: R, lines: Callable[[R], Iterable[str]]) -> int:
     call.console.committed = hasattr(call.args, "idempotency_key")  # which every write has
     call.console.warn(*result.get("warnings", ()))
     call.console.result(result, lines(result))

@@ -37,7 +37,7 @@ def run_launch(call: Invocation) -> int:
         stdout=2 if call.console.as_json else None,
     )
     answer(call, result, lambda _: ())
-    return int(result["exit_status"] or 0)
+    return result["exit_status"] or 0
 
 
 def declare_join(parser: Parser) -> None:

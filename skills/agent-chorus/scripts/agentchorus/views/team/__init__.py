@@ -11,17 +11,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
-    from ...team.ledger import Result
-
 
 def inline(text: str) -> str:
     return '"' + one_line(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def quoted(result: Result, name: str, command: str) -> Iterator[str]:
-    """A text that may have been cut, and if so the command that gives all of it."""
-    yield quote(result[name])
-    if (size := result[f"{name}_bytes"]) > len(result[name].encode()):
+def quoted(text: str, size: int, command: str) -> Iterator[str]:
+    """A text that may have been cut, and if so the command that prints all of it."""
+    yield quote(text)
+    if size > len(text.encode()):
         yield f"(the first 4 KiB of {size:,} bytes; for all: `team {command} --full`)"
 
 

@@ -10,21 +10,21 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ...team.ledger import Result
+    from ...team import results
 
 _MOST_MATCHES = 10
 _DEEPEST_INDENT = 12
 
 
-def listing(result: Result) -> Iterator[str]:
+def listing(result: results.IssueList) -> Iterator[str]:
     yield from map(_issue, result["issues"]) if result["issues"] else ["No open issues. `team issue add` records one."]
 
 
-def shown(result: Result, with_diff: bool = False) -> Iterator[str]:
+def shown(result: results.IssueShown, with_diff: bool = False) -> Iterator[str]:
     yield _issue(result)
-    for name in ("labels", "paths"):
-        if result[name]:
-            yield f"{name.upper()}: {some(map(inline, result[name]), 50)}"
+    for name, words in (("LABELS", result["labels"]), ("PATHS", result["paths"])):
+        if words:
+            yield f"{name}: {some(map(inline, words), 50)}"
     if handed := result["offer"] or result["handoff"]:
         kind = "OFFER" if result["offer"] else "HAND-OFF"
         yield f"{kind}: {handed['offer_id']}, from {handed['from']} to {handed['to']} at {handed['ts']}"
@@ -32,16 +32,16 @@ def shown(result: Result, with_diff: bool = False) -> Iterator[str]:
     yield from _earlier_work(result["report"])
 
 
-def added(result: Result) -> Iterator[str]:
+def added(result: results.IssueAdded) -> Iterator[str]:
     yield f"{'Added' if result['new'] else 'Reopened' if result['reopened'] else 'Updated'} {_issue(result)}"
 
 
-def synced(result: Result) -> Iterator[str]:
+def synced(result: results.Synced) -> Iterator[str]:
     seen = count(result["seen"], "issue") + " (the newest only)" * (not result["complete"])
     yield f"Synced {seen}: {len(result['added'])} added, {len(result['closed'])} closed"
 
 
-def claimed(result: Result) -> Iterator[str]:
+def claimed(result: results.Claimed) -> Iterator[str]:
     yield f"Claimed #{result['number']}" + (f", orphaned by {result['taken_from']}" if result["taken_from"] else "")
     yield from _moved(result)
     if result["new"]:
@@ -52,19 +52,19 @@ def claimed(result: Result) -> Iterator[str]:
         yield f"NOTE: it is meant to come after {numbers(result['waits_for'])}, still open"
 
 
-def released(result: Result) -> Iterator[str]:
+def released(result: results.Released) -> Iterator[str]:
     yield f"Released #{result['number']} from {result['released_from']}"
     yield from freed(result)
 
 
-def offered(result: Result) -> Iterator[str]:
+def offered(result: results.Offer) -> Iterator[str]:
     yield f"Offered #{result['issue']} to {result['to']}. Stop editing it; it stays yours until they accept."
     yield f"OFFER-ID: {result['offer_id']}"
     if result["uncommitted"]:
         yield f"NOTE: your {count(result['uncommitted'], 'uncommitted change')} cannot be merged from your branch"
 
 
-def accepted(result: Result) -> Iterator[str]:
+def accepted(result: results.Accepted) -> Iterator[str]:
     yield f"Accepted #{result['number']} from {result['handoff']['from']}"
     yield from _moved(result)
     yield from _handoff({**result["handoff"], "reservations": []}, with_diff=False)
@@ -72,11 +72,11 @@ def accepted(result: Result) -> Iterator[str]:
         yield f"Its commits have not moved. Take them with `git merge {head[:12]}`."
 
 
-def withdrawn(result: Result) -> Iterator[str]:
+def withdrawn(result: results.Withdrawn) -> Iterator[str]:
     yield f"The offer of #{result['number']} is {result['ended']}. {result['owner']} still owns it."
 
 
-def matched(result: Result) -> Iterator[str]:
+def matched(result: results.Matches) -> Iterator[str]:
     issues, reservations = result["issues"], result["reservations"]
     for issue in issues[:_MOST_MATCHES]:
         yield f"{_brief(issue)}; shares {', '.join(issue['words'])}"
@@ -88,7 +88,7 @@ def matched(result: Result) -> Iterator[str]:
         yield "No open issue or reservation shares a subject word with that."
 
 
-def ranked(result: Result) -> Iterator[str]:
+def ranked(result: results.Ranking) -> Iterator[str]:
     for issue in result["issues"]:
         reasons = "; ".join(issue["reasons"]) or "nothing stands in its way"
         yield f"#{issue['number']} {inline(issue['title'])}: {reasons}"
@@ -98,7 +98,7 @@ def ranked(result: Result) -> Iterator[str]:
         yield "No issue is both unclaimed and unblocked. See `team plan show`."
 
 
-def tree(result: Result) -> Iterator[str]:
+def tree(result: results.Plan) -> Iterator[str]:
     for issue in result["issues"]:
         unclear = len(issue["after"]) > 1 or issue["depth"] > _DEEPEST_INDENT
         after = f"; after {numbers(issue['after'])}" * unclear
@@ -107,7 +107,7 @@ def tree(result: Result) -> Iterator[str]:
         yield "No open issues. `team issue add` records one."
 
 
-def _issue(issue: Result) -> str:
+def _issue(issue: results.Issue | results.IssueShown) -> str:
     facts = [f"owned by {issue['owner']}" + " (orphaned)" * issue["orphaned"] if issue["owner"] else "unclaimed"]
     if issue["state"] != "open":
         facts = [issue["state"], *facts[: bool(issue["owner"])]]
@@ -121,24 +121,24 @@ def _issue(issue: Result) -> str:
     return f"#{issue['number']} {'; '.join(facts)}" + (f": {inline(issue['title'])}" if issue["title"] else "")
 
 
-def _brief(issue: Result) -> str:
+def _brief(issue: results.Headline) -> str:
     return f"#{issue['number']} {inline(issue['title'])}: {issue['owner'] or 'unclaimed'}"
 
 
-def _earlier_work(report: Result | None) -> Iterator[str]:
+def _earlier_work(report: results.IssueReport | None) -> Iterator[str]:
     if report:
         work = f"{report['lane']} claims {report['state']}, on branch {one_line(report['branch'])}"
         yield f"REPORT: {work}; see `team report show {report['id']}`"
 
 
-def _moved(result: Result) -> Iterator[str]:
+def _moved(result: results.Moved) -> Iterator[str]:
     if result["reservations_moved"]:
         yield f"RESERVATIONS: {some(result['reservations_moved'], 50)}"
 
 
-def _handoff(offer: Result, with_diff: bool) -> Iterator[str]:
+def _handoff(offer: results.Offer, with_diff: bool) -> Iterator[str]:
     command = f"issue show {offer['issue']}"
-    yield from quoted(offer, "summary", command)
+    yield from quoted(offer["summary"], offer["summary_bytes"], command)
     yield from (f"REMAINING: {inline(item)}" for item in offer["remaining"])
     if offer["reservations"]:
         yield f"RESERVATIONS: {some(offer['reservations'], 50)}"

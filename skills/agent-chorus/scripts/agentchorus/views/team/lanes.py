@@ -10,15 +10,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ...team.ledger import Result
+    from ...team import results
 
 
-def lane(result: Result) -> Iterator[str]:
+def lane(result: results.Joined) -> Iterator[str]:
     yield f"LANE: {result['lane']}, on branch {one_line(result['branch'])}"
     yield f"WORKTREE: {result['worktree']}"
 
 
-def retired(result: Result) -> Iterator[str]:
+def retired(result: results.Retired) -> Iterator[str]:
     yield f"Retired {result['lane']}. Branch {one_line(result['branch'])} is kept."
     if result["issues_released"]:
         yield f"Released {numbers(result['issues_released'])}"

@@ -9,10 +9,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ...team.ledger import Result
+    from ...team import results
 
 
-def sent(result: Result) -> Iterator[str]:
+def sent(result: results.Sent) -> Iterator[str]:
     yield f"Sent message {result['id']} to {some(result['recipients'])}"
     if result["returned"]:
         yield "RETURNED: no recipient is running, so do not wait for the acknowledgement. The message stays for them."
@@ -20,11 +20,11 @@ def sent(result: Result) -> Iterator[str]:
         yield f"ACK-BY: {result['ack_by']}; without one, it comes back to your inbox"
 
 
-def marked(result: Result) -> Iterator[str]:
+def marked(result: results.Marked) -> Iterator[str]:
     yield f"{'Acknowledged' if result['acknowledged'] else 'Marked as read:'} {some(result['ids'])}"
 
 
-def listing(result: Result) -> Iterator[str]:
+def listing(result: results.Messages) -> Iterator[str]:
     for each in result["messages"]:
         yield from message(each)
     if result["left_out"]:
@@ -33,14 +33,14 @@ def listing(result: Result) -> Iterator[str]:
         yield "No mail."
 
 
-def waited(result: Result) -> Iterator[str]:
+def waited(result: results.Waited) -> Iterator[str]:
     if result["messages"]:
         yield from listing(result)
         yield f"Before you wait again: `team mail read {' '.join(str(each['id']) for each in result['messages'])}`"
     yield f"DECISION: {result['decision']}"
 
 
-def message(result: Result) -> Iterator[str]:
+def message(result: results.Message) -> Iterator[str]:
     if result["received"]:
         facts = [f"from {result['sender']}", result["ts"], _state(result)]
         if result["ack_by"] and not result["ack_ts"]:
@@ -54,19 +54,19 @@ def message(result: Result) -> Iterator[str]:
     elif result["thread"] != str(result["id"]):
         facts.append(f"thread {inline(result['thread'])}")
     yield f"MAIL {result['id']}: {', '.join(facts)}"
-    yield from quoted(result, "body", f"mail show {result['id']}")
+    yield from quoted(result["body"], result["body_bytes"], f"mail show {result['id']}")
 
 
-def decisions(result: Result) -> Iterator[str]:
+def decisions(result: results.Decisions) -> Iterator[str]:
     if result["left_out"]:
         yield f"({result['left_out']} older; narrow the search, or raise --limit)"
     for entry in result["decisions"]:
-        about = f"by {entry['author']}" if entry["source"] == "mail" else f"on {inline(entry['subject'])}"
+        about = f"by {entry['author']}" if entry["source"] == "mail" else f"on {inline(entry['subject'] or '')}"
         yield f"DECIDED: {entry['source']} {entry['id']}, {one_line(entry['ts'][:10])}, {about}"
-        yield from quoted(entry, "body", "decision list")
+        yield from quoted(entry["body"], entry["body_bytes"], "decision list")
     if not result["decisions"]:
         yield "No decisions found."
 
 
-def _state(receipt: Result) -> str:
+def _state(receipt: results.Receipt) -> str:
     return "acknowledged" if receipt["ack_ts"] else "read" if receipt["read_ts"] else "unread"

@@ -5,16 +5,16 @@ from __future__ import annotations
 from ...text import count, one_line, quote
 from . import numbers, some
 from .reports import reported
-from .reservations import freed
+from .reservations import granted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ...team.ledger import Result
+    from ...team import results
 
 
-def previewed(result: Result) -> Iterator[str]:
+def previewed(result: results.Preview) -> Iterator[str]:
     if not result["commits"]:
         yield _nothing_new(result)
     else:
@@ -26,8 +26,8 @@ def previewed(result: Result) -> Iterator[str]:
         yield "NOTE: the main checkout has uncommitted changes, so the merge would be refused"
 
 
-def merged(result: Result) -> Iterator[str]:
-    if result["merged"]:
+def merged(result: results.Merged) -> Iterator[str]:
+    if result["commit"]:
         yield f"Merged {_what(result)}, as {result['commit'][:12]}"
         yield _verdict(result["gate"])
         yield from _claims(result)
@@ -35,15 +35,15 @@ def merged(result: Result) -> Iterator[str]:
         yield _nothing_new(result)
     if result["issues"]:
         yield f"DONE: {numbers(result['issues'])}"
-    yield from freed(result)
+    yield from granted(result)
 
 
-def published(result: Result) -> Iterator[str]:
+def published(result: results.Published) -> Iterator[str]:
     yield f"{'Updated' if result['reused'] else 'Opened'} the pull request of {result['lane']}: {result['url']}"
     yield _verdict(result["gate"])
 
 
-def gate(result: Result) -> Iterator[str]:
+def gate(result: results.Gate) -> Iterator[str]:
     yield f"GATE: {one_line(result['command'])}" if result["command"] else _verdict(None)
     if run := result["last_run"]:
         yield f"LAST RUN: exit {run['status']} on {run['lane']} at {run['head'][:12]}, {run['ts']}"
@@ -51,22 +51,22 @@ def gate(result: Result) -> Iterator[str]:
             yield quote(run["output"])
 
 
-def _what(result: Result) -> str:
+def _what(result: results.LaneWork) -> str:
     size = f"{count(result['commits'], 'commit')}, {count(len(result['paths']), 'file')}"
     return f"{result['lane']} into {one_line(result['base_branch'])}: {size}"
 
 
-def _nothing_new(result: Result) -> str:
+def _nothing_new(result: results.LaneWork) -> str:
     return f"Nothing to merge: {one_line(result['base_branch'])} has all of {result['lane']}'s commits"
 
 
-def _verdict(run: Result | None) -> str:
+def _verdict(run: results.GateRun | None) -> str:
     if run is None:
         return "GATE: none is set; `team verify set COMMAND` sets one"
     return "GATE: passed" if run["passed"] else f"GATE: FAILED with exit {run['status']}; see `team verify show`"
 
 
-def _claims(result: Result) -> Iterator[str]:
+def _claims(result: results.LaneWork) -> Iterator[str]:
     if report := result["report"]:
         verdicts = "".join(f"; {review['reviewer']} claims {review['verdict']}" for review in report["reviews"])
         outdated = "; made before the last commit" * (report["head"] != result["head"])

@@ -10,10 +10,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ...team.ledger import Result
+    from ...team import results
 
 
-def reserved(result: Result) -> Iterator[str]:
+def reserved(result: results.Reserved) -> Iterator[str]:
     if result["reserved"]:
         yield f"Reserved {some(result['reserved'])}"
     for item in result["forecast"]:
@@ -25,17 +25,21 @@ def reserved(result: Result) -> Iterator[str]:
         yield "Do not edit there yet. Mail tells you of the grant: `team mail wait`."
 
 
-def unreserved(result: Result) -> Iterator[str]:
+def unreserved(result: results.Freed) -> Iterator[str]:
     yield from freed(result) if result["reservations_released"] else ["You hold no reservations."]
 
 
-def unqueued(result: Result) -> Iterator[str]:
+def unqueued(result: results.Unqueued) -> Iterator[str]:
     yield f"Left place {some(result['unqueued'])} in the queue" if result["unqueued"] else "You are in no queue."
-    yield from freed(result)
+    yield from granted(result)
 
 
-def freed(result: Result) -> Iterator[str]:
-    if result.get("reservations_released"):
+def freed(result: results.Freed) -> Iterator[str]:
+    if result["reservations_released"]:
         yield f"Unreserved {some(result['reservations_released'])}"
+    yield from granted(result)
+
+
+def granted(result: results.Granted) -> Iterator[str]:
     for grant in result["granted"]:
         yield f"GRANTED: {some(grant['keys'])} to {grant['lane']}"

@@ -9,20 +9,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ...team.ledger import Result
+    from ...team import results
 
 
 _NO_LANES = "No lanes. Start one with `team run NAME`, or with `team join NAME` in a linked worktree."
 
 
-def status(result: Result) -> Iterator[str]:
+def status(result: results.Status) -> Iterator[str]:
     you = result["you"] or "not a lane"
     yield f"YOU: {you}; {result['unread']} unread; {count(result['unclaimed'], 'unclaimed issue')}"
     yield from map(_lane, result["lanes"]) if result["lanes"] else [_NO_LANES]
     yield from _pending(result)
 
 
-def participants(result: Result) -> Iterator[str]:
+def participants(result: results.Participants) -> Iterator[str]:
     for lane in result["participants"]:
         yield _lane(lane)
         yield f"  {one_line(lane['branch'])} in {lane['worktree'] or 'no worktree'}"
@@ -30,7 +30,7 @@ def participants(result: Result) -> Iterator[str]:
         yield _NO_LANES
 
 
-def top(result: Result) -> Iterator[str]:
+def top(result: results.Frame) -> Iterator[str]:
     rows: list[tuple[str, ...]] = [
         ("LANE", "PROVIDER", "ACTIVITY", "EVENTS", "UNREAD", "OWNS", "REPORTED (A CLAIM)", "HOLDS")
     ]
@@ -47,11 +47,11 @@ def top(result: Result) -> Iterator[str]:
         yield one_line(f"{event['ts'][11:19]}Z {event['actor']} {event['event']} {subject}")
 
 
-def policies(result: Result) -> Iterator[str]:
+def policies(result: results.Policies) -> Iterator[str]:
     yield from (f"{name}: {value}" for name, value in result["policy"].items())
 
 
-def _lane(lane: Result) -> str:
+def _lane(lane: results.LaneStatus) -> str:
     facts = [_activity(lane)]
     if lane["issues"]:
         facts.append(f"owns {numbers(lane['issues'])}" + " (orphaned)" * (lane["activity"] == "stopped"))
@@ -65,13 +65,13 @@ def _lane(lane: Result) -> str:
     return f"{lane['name']}{provider}: {' | '.join(facts)}"
 
 
-def _activity(lane: Result) -> str:
+def _activity(lane: results.LaneStatus) -> str:
     if lane["activity"] in ("stopped", "retired"):
-        return str(lane["activity"])
+        return lane["activity"]
     return f"{lane['activity']}, {'stalled' if lane['stalled'] else 'quiet'} {duration(lane['quiet_seconds'])}"
 
 
-def _outcome(report: Result | None) -> str:
+def _outcome(report: results.ReportSummary | None) -> str:
     if report is None:
         return ""
     notes = [f"report {report['id']}", *(f"{reviewer}: {verdict}" for reviewer, verdict in report["verdicts"].items())]
@@ -79,7 +79,7 @@ def _outcome(report: Result | None) -> str:
     return f"{numbers(report['issues'])} {report['state']} ({'; '.join(notes)})".lstrip()
 
 
-def _pending(result: Result) -> Iterator[str]:
+def _pending(result: results.Overview) -> Iterator[str]:
     for offer in result["offers"]:
         yield f"OFFER: #{offer['issue']} from {offer['from']} to {offer['to']}, id {offer['offer_id']}"
     for wish in result["queue"]:
