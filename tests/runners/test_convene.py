@@ -147,7 +147,7 @@ def test_a_failure_in_the_independent_round_posts_nothing_and_loses_nothing(worl
     slow = seats.running("agent3")
     seats.release()
     stopped = running.finish(2).err
-    assert "agent2 gave no independent answer: the answer is empty" in stopped and not is_running(slow)
+    assert re.search("agent2 gave no independent answer: .*the answer is empty", stopped) and not is_running(slow)
     saved = Path(re.search(r"agent1 is saved in (.*)", stopped)[1])
     assert saved.read_text() == "Mine is mmap." and world.store not in saved.parents
     assert len(discussion_in(world).turns()) == 1

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from agentchorus.harnesses.presets import PRESETS, Reply
+from agentchorus.harnesses.headless import Reply
+from agentchorus.harnesses.registry import HARNESSES
 from support import CLOSE
 
+PRESETS = {name: harness.headless for name, harness in HARNESSES.items() if harness.headless}
 MARKS = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "mine", "CODEX_THREAD_ID": "mine", "GEMINI_CLI": "1"}
 
 

@@ -42,7 +42,7 @@ def run_in_group(
 
 def start_group(cleanup: ExitStack, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
     """Start `command` in a process group of its own, which `cleanup` will end. The options are `Popen`'s."""
-    with _interrupts_deferred():
+    with interrupts_deferred():
         try:
             child = subprocess.Popen(command, start_new_session=True, **options)
         except OSError as error:
@@ -57,7 +57,7 @@ def cannot_run(program: str, reason: str) -> Refusal:
 
 
 @contextmanager
-def _interrupts_deferred() -> Iterator[None]:
+def interrupts_deferred() -> Iterator[None]:
     """A handler that raised after the fork, before we know the child, would leave it running.
 
     Blocking the signals would not do: the child would inherit that.

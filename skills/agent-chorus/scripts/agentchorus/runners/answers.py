@@ -11,15 +11,10 @@ from ..discussion.moves import Draft
 from ..discussion.seats import seat_name
 from ..discussion.sections import opens_with
 from ..relay.results import State
-from ..text import clean, decode
 
 # Models like to set these lines in bold or as code.
 _NEXT = re.compile(r"[*`_ ]{0,4}NEXT:[*`_ ]{0,4}(?:agent ?)?([0-9]{1,4})[*`_. ]{0,4}", re.IGNORECASE)
 _LABEL = re.compile(r"[*` ]{0,4}LABEL:[*` ]{0,4}(\w{1,200})[*`. ]{0,4}", re.IGNORECASE)
-
-
-def text_of(answer: bytes) -> str:
-    return clean(decode(answer, "the answer"), "the answer")
 
 
 def without_route(text: str) -> tuple[str, str | None]:
@@ -52,13 +47,13 @@ def draft_from(text: str, state: State, seat: str, warn: Callable[[str], None]) 
     return Draft("message", seat, text, following)
 
 
-def save(answer: bytes, seat: str, folder: str | None) -> str | None:
+def save(answer: str, seat: str, folder: str | None) -> str | None:
     """Keep an answer that cost a model call: in `folder` if possible, or else in the system's temporary one."""
     for place in (folder, None) if answer.strip() else ():
         try:
             descriptor, path = tempfile.mkstemp(".md", f"unposted-{seat}-", place)
             with open(descriptor, "wb") as file:
-                file.write(answer)
+                file.write(answer.encode(errors="surrogateescape"))
         except OSError:
             continue
         return path

@@ -1,129 +1,81 @@
-"""Drive every seat of one discussion to its close, in one process, while the operator may steer from another."""
+"""`convene`: a program in every seat, and turns until one of them closes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
 
 from ..discussion.forms import Consensus, decision_of
-from ..discussion.header import Header
-from ..discussion.independent import is_due
-from ..discussion.seats import NOBODY, OPERATOR
-from ..discussion.transcript import Turn
+from ..discussion.independent import is_due, require_possible
+from ..discussion.opening import StartRequest
+from ..discussion.seats import seat_name
 from ..errors import Refusal
+from ..relay.context import Context
 from ..relay.local import LocalRelay
 from ..relay.receipts import receipt_for
-from ..relay.results import Reading
-from ..relay.waiting import fingerprint
+from ..relay.results import Reading, Started
+from ..relay.starting import start
 from ..store import transcripts
-from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..value import Value
-from .independent import hold_round
-from .players import Player
-from .turns import Deadline, posted_turn
-
-
-class Reporter(Value):
-    on_turn: Callable[[Turn], None]  # each one that lands, whoever wrote it
-    on_answer: Callable[[str], None]  # a seat whose independent answer is in, and held
-    on_absent: Callable[[Header], None]  # the turn is with a seat that has no player here
+from .conversations import Conversation
+from .players import RunContext
+from .prompts import INDEPENDENT_TASK, answering_prompt
+from .runner import BlindRound, Runner
+from .seats.kinds import parse_seat, seat_forms
+from .seats.seat import Seat
 
 
 class Ending(Value):
-    reading: Reading  # still open if time ran out
+    reading: Reading
     consensus: Consensus | None
     close_warnings: tuple[str, ...]
 
 
-class _Overruled(Exception):
-    """The operator has made the answer that is being composed useless."""
+class Convening(Value):
+    seats: dict[str, Seat]
+    independent: bool
+
+    @classmethod
+    def of(cls, words: Sequence[str], context: RunContext, *, independent: bool) -> Convening:
+        """`words` name the programs, from agent1 on. Each must be installed."""
+        if len(words) < 2:
+            raise Refusal("usage", "convene needs at least two seats", f"Give --seat for each. {seat_forms()}")
+        seats = {seat_name(number): parse_seat(word) for number, word in enumerate(words, 1)}
+        for program in seats.values():
+            program.require_installed(context.cwd, context.env)
+        return cls(seats, independent)
+
+    def start(self, context: Context, request: StartRequest) -> Started:
+        if self.independent:
+            require_possible(len(self.seats), request.turn_limit, request.protocol is not None)
+        # With no identity yet: the packet's stamp must not credit the model in seat 1.
+        return start(context, request.replace(agents=len(self.seats)))
+
+    def require_resumable(self, relay: LocalRelay) -> None:
+        reading = relay.read()
+        header = reading.state.header
+        header.require_seat(seat_name(len(self.seats)))
+        if self.independent and is_due(header, reading.turns):
+            require_possible(len(self.seats), header.turn_limit, bool(header.protocol))
+
+    def plan(self, runner: Runner) -> None:
+        if self.independent:
+            answer_independently(runner)
+        runner.take_turns()
 
 
-def convene(
-    relay: LocalRelay, players: Sequence[Player], reporter: Reporter, *, independent: bool, timeout: float | None
-) -> Ending:
-    reading = relay.read()
-    header = reading.state.header
-    if not header.closed:
-        chair = _Chair(relay, header, reporter, Deadline(timeout))
-        with ExitStack() as seats, suppress(TimeoutError):
-            for player in players:
-                seats.enter_context(player.seated())
-            if independent and is_due(header, reading.turns):
-                chair.hold_round(players)
-            chair.run_to_close({player.seat: player for player in players})
-    return _ending(relay)
+def answer_independently(runner: Runner) -> None:
+    """Have every seat answer the packet, unless that has been done."""
+    reading = runner.relay.read()
+    packet = reading.replace(turns=reading.turns[:1])
+
+    def prompt(seat: str, conversation: Conversation | None) -> str:
+        return answering_prompt(packet, seat, INDEPENDENT_TASK, conversation)
+
+    if is_due(reading.state.header, reading.turns):
+        runner.blind_round(BlindRound("answer", prompt), runner.players)
 
 
-class _Chair:
-    def __init__(self, relay: LocalRelay, header: Header, reporter: Reporter, deadline: Deadline) -> None:
-        self._relay, self._header, self._reporter, self._deadline = relay, header, reporter, deadline
-        self._known: tuple[int, ...] | None = None
-
-    def hold_round(self, players: Sequence[Player]) -> None:
-        def check() -> None:
-            self._deadline.check()
-            self._catch_up()
-            if self._header.closed:
-                raise _Overruled
-
-        with suppress(_Overruled):
-            hold_round(self._relay, players, check, self._reporter.on_answer)
-
-    def run_to_close(self, players: dict[str, Player]) -> None:
-        while True:
-            self._catch_up()
-            if self._header.closed:
-                return
-            self._deadline.check()
-            if self._header.next in players:
-                self._give_turn(players[self._header.next])
-            else:
-                self._wait_for_guest(self._header.next)
-
-    def _give_turn(self, player: Player) -> None:
-        began = self._header.turn
-
-        def check() -> None:
-            self._deadline.check()
-            if any(map(_overrules, self._catch_up())):
-                raise _Overruled
-
-        try:
-            posted_turn(player, check)
-        except _Overruled:
-            player.stage.on_warning(f"{player.seat} was stopped, as the operator took its turn away")
-        except Refusal as refusal:
-            if not any(map(_overrules, self._relay.read(after=began).turns)):
-                raise Refusal(refusal.kind, f"{player.seat} failed: {refusal.cause}", refusal.remedy) from None
-            player.stage.on_warning(refusal.cause)
-
-    def _wait_for_guest(self, seat: str) -> None:
-        self._reporter.on_absent(self._header)
-        with Listener(self._relay.location.bells) as bell:
-            self._catch_up()
-            while self._header.next == seat:
-                self._deadline.check()
-                bell.wait(BACKSTOP_SECONDS)
-                self._catch_up()
-
-    def _catch_up(self) -> Sequence[Turn]:
-        """Report the turns that have landed, and give them. Cheap enough to call while a program runs."""
-        current = fingerprint(self._relay.location.path)
-        if current and current == self._known:
-            return ()
-        reading = self._relay.read(after=self._header.turn)
-        self._known, self._header = current, reading.state.header
-        for turn in reading.turns:
-            self._reporter.on_turn(turn)
-        return reading.turns
-
-
-def _overrules(turn: Turn) -> bool:
-    return turn.author == OPERATOR and (bool(turn.record.taken_from) or turn.record.next == NOBODY)
-
-
-def _ending(relay: LocalRelay) -> Ending:
+def ending_of(relay: LocalRelay) -> Ending:
     transcript = transcripts.load(relay.location)
     receipt = receipt_for(relay.context, relay.location, transcript, transcript.header.turn)
     warnings = receipt.close_warnings

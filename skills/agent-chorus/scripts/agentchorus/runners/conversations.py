@@ -1,6 +1,6 @@
-"""The harness's own conversation that a seat carries on, kept so that a later run can resume it too.
+"""The program's own conversation for one seat, stored so that a later run can resume it.
 
-`conversation-agentN.json` is a stored format. It only saves tokens: without it, a seat is sent every turn afresh.
+`conversation-agentN.json` is a stored format. It only saves tokens: without it, a seat is sent every turn again.
 """
 
 from __future__ import annotations
@@ -10,16 +10,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..discussion.transcript import Turn
-from ..harnesses.presets import is_session
+from ..discussion.usage import Usage
+from ..harnesses.headless import is_session
 from ..store.files import read_bytes, replace_file
 from ..value import Value
+from .seats.seat import Session
 
 _VERSION = 1
+_TOTALS = ("input_tokens", "output_tokens", "cost_usd")
 
 
 class Conversation(Value):
-    harness: str
-    session: str
+    key: str  # `Seat.conversation_key`
+    session: Session
     seen: int  # the last turn that it was sent
     wrote: int = 0  # the turn that its last answer became
 
@@ -27,20 +30,27 @@ class Conversation(Value):
         return [turn for turn in turns if turn.number > self.seen and turn.number != self.wrote]
 
 
-def recall(runtime: str, seat: str, harness: str) -> Conversation | None:
-    try:
+def recall(runtime: str, seat: str, key: str) -> Conversation | None:
+    with suppress(OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
         fields = json.loads(read_bytes(_path(runtime, seat), 4096))
-        if (fields["version"], fields["harness"]) == (_VERSION, harness) and is_session(fields["session"]):
-            return Conversation(harness, fields["session"], int(fields["seen"]), int(fields["wrote"]))
-    except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        return None
+        if (fields["version"], fields["harness"]) == (_VERSION, key) and is_session(fields["session"]):
+            totals = {name: fields[name] for name in _TOTALS if type(fields.get(name)) in (int, float)}
+            session = Session(fields["session"], Usage(**totals))
+            return Conversation(key, session, int(fields["seen"]), int(fields["wrote"]))
     return None
 
 
 def remember(runtime: str, seat: str, conversation: Conversation) -> None:
-    line = json.dumps({"version": _VERSION, **vars(conversation)}) + "\n"
+    fields = {
+        "version": _VERSION,
+        "harness": conversation.key,
+        "session": conversation.session.id,
+        "seen": conversation.seen,
+        "wrote": conversation.wrote,
+        **{name: getattr(conversation.session.totals, name) for name in _TOTALS},
+    }
     with suppress(OSError):
-        replace_file(_path(runtime, seat), [line.encode()], durable=False, locked=True)
+        replace_file(_path(runtime, seat), [json.dumps(fields).encode(), b"\n"], durable=False, locked=True)
 
 
 def _path(runtime: str, seat: str) -> str:

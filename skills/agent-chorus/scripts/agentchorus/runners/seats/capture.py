@@ -12,9 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from tempfile import TemporaryFile
 
-from ..errors import Refusal
-from ..process import start_group
-from ..value import Value
+from ...errors import Refusal
+from ...process import start_group
+from ...value import Value
 
 _CHECK_SECONDS = 0.05
 _KEPT_ERROR_BYTES = 1500

@@ -1,0 +1,85 @@
+"""The interface of a seat: one `Call` goes in, and one `Answer` comes out."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+from ...discussion.seats import Identity
+from ...discussion.usage import Usage
+from ...process import cannot_run
+from ...text import quote
+from ...value import Value
+
+if TYPE_CHECKING:
+    from ...errors import Kind
+
+# The words of both are part of the interface: AGENTCHORUS_TASK holds a task, and `failure` in JSON a kind.
+Task = Literal["turn", "answer", "propose", "sign", "find", "check"]
+FailureKind = Literal["auth", "rate-limit", "timeout", "lost-session", "crashed", "no-answer"]
+
+_MAX_SHOWN_CHARS = 1500
+
+
+class Session(Value):
+    """A conversation that the program keeps."""
+
+    id: str
+    totals: Usage = Usage()  # as last reported, by a program that counts for the whole conversation
+
+
+class Call(Value):
+    prompt: str
+    task: Task
+    cwd: str
+    env: Mapping[str, str]  # the program's whole environment
+    session: Session | None  # the conversation to continue, from an earlier answer; None starts a new one
+    timeout: float | None  # seconds after which the call fails as `timeout`
+    check: Callable[[], None]  # raises once the answer is no longer wanted; call it at least every 0.1 s
+    on_command: Callable[[Sequence[str]], None]  # a command that the user did not write is about to start
+    on_retry: Callable[[str], None]  # the program says, in these words, that it is trying again
+
+
+class Failure(Value):
+    kind: FailureKind
+    summary: str  # in our words, such as "codex exited with status 1"
+    words: str = ""  # in the program's own
+    error: Kind = "command-failed"  # the kind of the refusal, if this failure stops the run
+
+    def describe(self) -> str:
+        words = self.words.strip()[:_MAX_SHOWN_CHARS]
+        return f"{self.summary}:\n{quote(words)}" if words else self.summary
+
+
+class Answer(Value):
+    text: str = ""  # beside a failure, it is saved for the user and never posted
+    failure: Failure | None = None
+    usage: Usage = Usage()  # this call's tokens and price; the runner fills in the rest
+    session: Session | None = None  # continues this conversation
+    model: str = ""  # the model that answered, if the program says and the user named none
+
+
+class Seat(ABC):
+    """A program that answers prompts. Creating one starts nothing."""
+
+    name: str  # as it is shown: `codex` in `agent2 (codex)`
+    program: str  # the executable
+    identity: Identity = Identity()
+    # A conversation is resumed only by a seat with the same key. Empty if the seat keeps none.
+    conversation_key: str = ""
+
+    @abstractmethod
+    def answer(self, call: Call) -> Answer:
+        """Runs in a worker thread, one call at a time. It raises only what `call.check` raises."""
+
+    def close(self) -> None:  # noqa: B027
+        """End a program that stays running between calls. A run calls this once, however it ends."""
+
+    def require_installed(self, cwd: str, env: Mapping[str, str]) -> None:
+        is_path = "/" in self.program
+        target = os.path.join(cwd, self.program) if is_path else self.program
+        if not shutil.which(target, path=env.get("PATH", os.defpath)):
+            raise cannot_run(self.program, f"no such executable {f'from {cwd}' if is_path else 'on PATH'}")
