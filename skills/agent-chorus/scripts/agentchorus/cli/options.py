@@ -8,7 +8,7 @@ from ..errors import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
 # What may also stand before the command's name, and how many values each takes.
 LEADING_OPTIONS = {"--root": 1, "--store": 1, "--stale-after": 1, "--url": 1, "--json": 0}
@@ -17,14 +17,25 @@ LEADING_OPTIONS = {"--root": 1, "--store": 1, "--stale-after": 1, "--url": 1, "-
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str) -> None:
         # An abbreviation that works today would become ambiguous with the next new flag.
-        super().__init__(command, description=description, allow_abbrev=False, formatter_class=_formatter)
+        super().__init__(
+            command, description=description, allow_abbrev=False, add_help=False, formatter_class=_formatter
+        )
+        self._own = self.add_argument_group("this command")
         common = self.add_argument_group("every command")
+        common.add_argument("-h", "--help", action="help", help="show this help")
         common.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
         common.add_argument("--root", metavar="DIR", help="the repository (default: the one around this folder)")
         common.add_argument("--store", metavar="DIR", help="the folder that holds the discussions")
         common.add_argument(
             "--stale-after", type=seconds, metavar="S", help="silence after which a seat is stale (default 1800)"
         )
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        # Outside a group, argparse builds a help formatter for each option, and Python 3.14 then imports its colours.
+        return self._own.add_argument(*names, **settings)
+
+    def add_mutually_exclusive_group(self, **settings: Any) -> argparse._MutuallyExclusiveGroup:
+        return self._own.add_mutually_exclusive_group(**settings)
 
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized") and "--url" in message.replace("=", " ").split():
@@ -34,7 +45,6 @@ class Parser(argparse.ArgumentParser):
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
-    # Left to find the width itself, argparse imports shutil and three compression libraries for every option.
     return argparse.RawDescriptionHelpFormatter(prog, width=110, max_help_position=32)
 
 
