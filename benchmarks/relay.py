@@ -14,7 +14,8 @@ from measure import FLOOR, SCRIPT, SETTLE_SECONDS, Bench, Report, interleave, ne
 
 sys.path.insert(0, str(SCRIPT.parent))
 
-from agentchorus.discussion.moves import Draft, play
+from agentchorus.discussion.fields import Draft
+from agentchorus.discussion.moves import play
 from agentchorus.discussion.transcript import parse
 
 TURN = ("The write at cache.py:5 races with eviction — a reader may see half of it.\n" * 60)[:4000].strip()

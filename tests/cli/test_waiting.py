@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from agentchorus.discussion.moves import Draft
+from agentchorus.discussion.fields import Draft
 from agentchorus.relay import waiting
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay

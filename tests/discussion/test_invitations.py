@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from agentchorus.discussion.invitations import check_subject, invitation, parse_invitation
+from agentchorus.discussion.invitations import invitation, parse_invitation
 from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.errors import Refusal
 from support import PACKET
@@ -38,7 +38,7 @@ def test_a_paste_gives_its_id_seat_and_a_subject_that_matches(paste):
         if subject == SUBJECTS[0]:
             assert found.subject == subject
         if found.subject is not None:
-            check_subject(header(subject), found.subject)
+            header(subject).require_subject(found.subject)
 
 
 def test_the_printed_form():
@@ -70,4 +70,4 @@ def test_two_invitations_need_a_choice():
 
 def test_another_subject_is_refused():
     with pytest.raises(Refusal, match="subject mismatch"):
-        check_subject(header(), "Which cache?")
+        header().require_subject("Which cache?")

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from agentchorus.discussion import protocol_moves
-from agentchorus.discussion.moves import Draft, play
+from agentchorus.discussion.fields import Draft
+from agentchorus.discussion.moves import play
 from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal

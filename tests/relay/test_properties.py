@@ -8,16 +8,15 @@ import pytest
 
 from agentchorus import text
 from agentchorus.discussion import forms, moves, steering
+from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.invitations import invitation, parse_invitation
-from agentchorus.discussion.moves import Draft
 from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.discussion.seats import identity
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.transcript import parse
-from agentchorus.discussion.unread import unread
 from agentchorus.errors import Refusal
 from agentchorus.protocol.builtin import BUILTIN
-from agentchorus.relay import operating
+from agentchorus.relay import writing
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
@@ -166,12 +165,10 @@ def random_step(rng, model, relay):
     to_seat = to and f"agent{to}"
     kind = rng.choices(["message", "extension", "close", "steer", "invite"], [30, 5, 1, 5, 1])[0]
     if kind == "invite":
-        return model.operate(kind), lambda: operating.invite(relay.context, relay.location, None, None)
+        return model.operate(kind), lambda: writing.invite(relay.context, relay.location, None, None)
     if kind == "steer":
         wanted = Steering("Remark.", to_seat, rng.choice([None, None, 0, len(model.authors) + 3]))
-        return model.operate(kind, to, wanted.turn_limit), lambda: operating.steer(
-            relay.context, relay.location, wanted
-        )
+        return model.operate(kind, to, wanted.turn_limit), lambda: writing.steer(relay.context, relay.location, wanted)
     seat = rng.choice([model.next or 1] * 3 + [anyone])
     expect = rng.choice([None, None, None, len(model.authors), 1])
     key, message = rng.choice([None, None, "a", "b"]), CLOSE if kind == "close" else rng.choice("xy")
@@ -221,10 +218,10 @@ def test_a_mutated_transcript_is_refused_or_reads_and_advances(protocol):
     for _ in range(900):
         with suppress(Refusal):
             before = parse(mutated(rng, original))
-            page(unread(before, "agent2"), 500)
+            page(before.unread("agent2"), 500)
             draft = Draft("message", before.header.next, "Three.", label=protocol and "Fix", key="other")
             moves.replayed_turn(before, draft)
-            after = stored(moves.record_identity(moves.play(before, draft, NOW), "agent2", identity("L", "m", "e")))
+            after = stored(moves.play(before, draft, NOW).with_identity("agent2", identity("L", "m", "e")))
             bodies = [turn.body for turn in before.turns()]
             advanced += 1
             try:

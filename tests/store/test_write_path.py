@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from agentchorus.discussion.moves import Draft
+from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.transcript import parse
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay

@@ -8,6 +8,8 @@ from __future__ import annotations
 import json
 import re
 
+from ..discussion.seats import parse_seat
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeVar
@@ -86,9 +88,10 @@ class Fields:
         return self.matching(name, "[0-9]{6}", "an ID of six digits")
 
     def seat(self, name: str) -> str:
-        """`2`, `"2"` or `"agent2"`, as the seat's name."""
-        given = self.matching(name, "(agent)?[1-9][0-9]?", "a seat number from 1 to 99")
-        return "agent" + given.removeprefix("agent")
+        try:
+            return parse_seat(self.data.get(name))
+        except ValueError as expected:
+            raise Malformed(f"`{name}` must be {expected}") from None
 
     def child(self, name: str) -> Fields:
         return Fields(self.need(name, dict))

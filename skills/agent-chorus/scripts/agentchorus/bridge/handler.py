@@ -8,27 +8,46 @@ from __future__ import annotations
 import io
 import re
 import socket
+import socketserver
 import traceback
+from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
+from email.message import Message
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
 from ..errors import Refusal
+from ..value import Value
 from .denials import Denial, denial_for, is_private
 from .fields import MAX_REQUEST_BYTES, Fields, Malformed, encode
-from .routes import Reply, Request
+from .routes import Reply, Request, Routes
 from .timed import TimedReader
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .server import Server
 
 _MAX_HEAD_BYTES = 32 << 10
 _DRAIN_SECONDS = 2.0
 
 
+class Limits(Value):
+    connections: int = 512
+    head_seconds: float = 10.0
+    body_seconds: float = 60.0  # to read a request's, and to write a reply's
+
+
+class Host(socketserver.ThreadingTCPServer):
+    """What a handler needs of its server."""
+
+    limits: Limits
+    routes: Routes
+    log: Callable[[str], None]
+
+    @abstractmethod
+    def admit(self, connection: socket.socket, method: str, headers: Message) -> None:
+        """Raise a refusal unless the request may pass the gate."""
+
+
 class Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: Host
     protocol_version = "HTTP/1.1"
     default_request_version = "HTTP/1.0"  # under 0.9, the default, an error would go out without a status line
     wbufsize = 1 << 16  # the head and a short body leave as one packet

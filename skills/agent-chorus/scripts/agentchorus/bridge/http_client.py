@@ -65,7 +65,7 @@ class Link:
             except _Lost as lost:
                 self._lost_replies += lost.may_have_arrived
                 failing_since = failing_since or time.monotonic()
-                if time.monotonic() + pause > min(deadline, failing_since + self._patience()):
+                if time.monotonic() + pause > min(deadline, failing_since + self._retry_time()):
                     remedy = "Check the address, that the bridge is running, and that this sandbox may use the network."
                     raise Refusal("unreachable", f"cannot reach the bridge at {self.url}: {lost}", remedy) from None
             time.sleep(pause)
@@ -82,7 +82,7 @@ class Link:
 
     @contextmanager
     def writing(self, given_key: str | None) -> Iterator[str]:
-        """Gives a turn's idempotency key. If the block may have written the turn, its failure says so."""
+        """Yields a turn's idempotency key. If the block may have written the turn, its failure says so."""
         key, lost_before = given_key or os.urandom(16).hex(), self._lost_replies
         doubt = "the turn may have been written, but no receipt came"
         same_key = "" if given_key else f" with --idempotency-key {key}"
@@ -98,7 +98,7 @@ class Link:
             cause, remedy = f"{doubt}: {refusal.cause}", f"{refusal.remedy}\nThen {repeat}"
             raise Refusal(refusal.kind, cause, remedy, idempotency_key=key) from None
 
-    def _patience(self) -> float:
+    def _retry_time(self) -> float:
         """Where no bridge has ever answered, the address is more likely wrong than the network down."""
         if self.is_known:
             return self._retry_seconds

@@ -82,7 +82,7 @@ class Leases:
 
     @contextmanager
     def waiting(self, lease: Lease) -> Iterator[float]:
-        """A seat that waits is not idle. Gives the seconds that are left of the lease's lifetime."""
+        """A seat that waits is not idle. Yields the seconds that are left of the lease's lifetime."""
         with self._lock:
             if self._waits >= MAX_WAITS or lease.waits >= MAX_WAITS_PER_SEAT:
                 raise Denial("busy", "too many waits are open on the bridge", "Keep to one a seat, and try again.")

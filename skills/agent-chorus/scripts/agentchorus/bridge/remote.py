@@ -7,21 +7,20 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from ..discussion.fields import COMMANDS, Draft
 from ..discussion.header import Header
-from ..discussion.moves import Draft
 from ..discussion.seats import Identity
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..relay.results import Joined, Reading, Receipt, Status, Verdict
 from ..store.places import Places
-from . import replies
+from . import codec
 from .denials import JOIN_AGAIN, Denial
 from .fields import Fields
 from .http_client import POLL_SECONDS, Link
 from .keyring import Keyring
 
 _MAX_JOINS = 2  # the bridge may be restarted between a join and the request that it was for
-_ROUTES = {"message": "send", "extension": "extend", "close": "close"}
 
 
 class RemoteRelay:
@@ -45,20 +44,20 @@ class RemoteRelay:
     def status(self) -> Status:
         with self._link.understanding():
             reply = self._ask("GET", "status", {}, self._keyring.token())
-            return Status(replies.state(reply, self._address), replies.doorbells(reply))
+            return Status(codec.decode_state(reply, self._address), codec.decode_doorbells(reply))
 
     def read(self, seat: str | None = None, after: int | None = None) -> Reading:
         with self._link.understanding():
             reply = self._ask("GET", "turns", {"agent": seat, "after": after}, self._keyring.token(seat))
-            state = replies.state(reply, self._address)
+            state = codec.decode_state(reply, self._address)
             return Reading(state, self._turns(reply, seat, state.header))
 
     def join(self, seat: str, identity: Identity, expect_subject: str | None = None) -> Joined:
         with self._link.understanding():
-            reply = self._join(seat, {**vars(identity), "expect_subject": expect_subject})
-            replaced = replies.identity(reply.child("replaced")) if reply.has("replaced") else None
-            warnings = replies.lines(reply, "warnings")
-            return Joined(self._verdict(reply, seat), replies.doorbells(reply), replaced, warnings)
+            reply = self._join(seat, {**identity.as_json(), "expect_subject": expect_subject})
+            replaced = codec.decode_identity(reply.child("replaced")) if reply.has("replaced") else None
+            warnings = codec.decode_lines(reply, "warnings")
+            return Joined(self._verdict(reply, seat), codec.decode_doorbells(reply), replaced, warnings)
 
     def ping(self, seat: str) -> None:
         with self._link.understanding():
@@ -98,31 +97,24 @@ class RemoteRelay:
             return self._verdict(self._ask_as(seat, "GET", "wait", query, deadline), seat)
 
     def _post(self, draft: Draft) -> Receipt:
-        fields = {
-            "question" if draft.kind == "extension" else "message": draft.text,
-            "done_condition": draft.done_condition or None,
-            "next_agent": draft.next,
-            "label": draft.label,
-            "trivial": draft.trivial,
-            "expected_turn": draft.expect_turn,
-            "stay_armed": draft.seat in self._armed,
-        }
+        # `check_clean` is about this machine's work tree, and has been done.
+        fields = {**codec.encode_draft(draft.replace(check_clean=False)), "stay_armed": draft.seat in self._armed}
         with self._link.writing(draft.key) as key:
-            reply = self._ask_as(draft.seat, "POST", _ROUTES[draft.kind], {**fields, "idempotency_key": key})
-            receipt = replies.receipt(reply, draft.kind, self._address)
+            reply = self._ask_as(draft.seat, "POST", COMMANDS[draft.kind], {**fields, "idempotency_key": key})
+            receipt = codec.decode_receipt(reply, self._address)
         # Under a key of our own making, it was this very call that wrote it.
         return receipt if draft.key else receipt.replace(replayed=False)
 
     def _verdict(self, reply: Fields, seat: str) -> Verdict:
-        state = replies.state(reply, self._address)
-        return Verdict(state, seat, replies.decision(reply), self._turns(reply, seat, state.header))
+        state = codec.decode_state(reply, self._address)
+        return Verdict(state, seat, codec.decode_decision(reply), self._turns(reply, seat, state.header))
 
     def _turns(self, page: Fields, seat: str | None, header: Header) -> tuple[Turn, ...]:
         """This page and those that follow it, as far as the turn that `header` shows."""
         turns: list[Turn] = []
         after = 0
         while True:
-            turns += map(replies.turn, page.children("turns"))
+            turns += map(codec.decode_turn, page.children("turns"))
             if not (page.flag("more") and turns and after < turns[-1].number < header.turn):
                 return tuple(turn for turn in turns if turn.number <= header.turn)
             after = turns[-1].number

@@ -6,31 +6,33 @@ import os
 import re
 import socket
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from .. import __version__
-from ..discussion.invitations import invitation
-from ..discussion.moves import Draft
+from ..discussion.fields import COMMANDS
+from ..discussion.invitations import invitations
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import Identity, identity, seat_number
-from ..discussion.unread import unread
 from ..errors import Refusal
-from ..protocol.builtin import BUILTIN
 from ..relay.context import Context
 from ..relay.local import LocalRelay
 from ..relay.results import Receipt, Verdict
-from ..relay.starting import start
-from ..relay.state import decision_for, state_of, verdict_for
-from ..relay.waiting import changes
+from ..relay.starting import protocol_text, start
+from ..relay.state import decision_for, state_of
+from ..relay.waiting import post_and_wait
 from ..store import transcripts
-from ..text import clean
 from ..timestamps import format_time
 from ..value import Value
 from ..views.lines import describe_doorbell
-from . import wire
-from .arming import Arming
+from . import codec
+from .arming import Armed, Arming
 from .denials import Denial
 from .fields import Fields
 from .leases import Lease, Leases
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..discussion.fields import Kind
 
 DEFAULT_WAIT_SECONDS = 30
 MAX_WAIT_SECONDS = 60  # Cloudflare cuts a request that stays silent for about 100
@@ -61,15 +63,13 @@ class Routes:
         # A command looks for an ID in all of the user's stores. A request may not.
         self._context = context.replace(places=context.places.replace(store_is_pinned=True))
         self._leases, self._log = leases, log
-        self.arming = Arming(context.clock)
+        self.arming = Arming()
         self._of_a_discussion: dict[tuple[str, str], Callable[[LocalRelay, Request], Reply]] = {
             ("GET", "status"): self._status,
             ("GET", "turns"): self._turns,
             ("GET", "wait"): self._wait,
             ("POST", "join"): self._join,
-            ("POST", "send"): self._send,
-            ("POST", "extend"): self._extend,
-            ("POST", "close"): self._close,
+            **{("POST", route): partial(self._post, kind) for kind, route in COMMANDS.items()},
             ("POST", "heartbeat"): self._heartbeat,
             ("POST", "ping"): self._heartbeat,
         }
@@ -116,9 +116,9 @@ class Routes:
             "status": header.status,
             "turn": header.turn,
             "next": header.next,
-            "invitations": [invitation(header, seat) for seat in header.agents[1:]],
+            "invitations": invitations(header),
             "lease_expires_at": self._expiry(self._leases.renew(header.id, request.token)),
-            "discussion": wire.discussion(state),
+            "discussion": codec.encode_state(state),
         }
 
     def _status(self, relay: LocalRelay, request: Request) -> Reply:
@@ -134,29 +134,29 @@ class Routes:
             "updated": header.updated,
             "active": not header.closed,
             "lease_expires_at": self._expiry(self._leases.renew(relay.id, request.token)),
-            "transcript_hash": wire.transcript_hash(status.state.path),
-            "discussion": wire.discussion(status.state),
-            "doorbells": wire.doorbells(status.state, status.doorbells),
+            "transcript_hash": codec.transcript_hash(status.state.path),
+            "discussion": codec.encode_state(status.state),
+            "doorbells": codec.encode_doorbells(status.state, status.doorbells),
         }
 
     def _turns(self, relay: LocalRelay, request: Request) -> Reply:
         fields = request.fields
         after = fields.count("after") if fields.has("after") else None
-        limit = min(fields.count("limit", wire.DEFAULT_PAGE_TURNS), wire.MAX_PAGE_TURNS)
+        limit = min(fields.count("limit", codec.DEFAULT_PAGE_TURNS), codec.MAX_PAGE_TURNS)
         self._leases.renew(relay.id, request.token)
         transcript = transcripts.load(relay.location)
         header = transcript.header
         turns = transcript.turns(after or 0)  # lazily: only the page is decoded
         if fields.has("agent"):
             header.require_seat(fields.seat("agent"))
-            turns = iter(unread(transcript, fields.seat("agent"), after))
+            turns = iter(transcript.unread(fields.seat("agent"), after))
         return {
             "id": header.id,
             "current_turn": header.turn,
             "status": header.status,
             "next": header.next,
-            **wire.page(turns, limit),
-            "discussion": wire.discussion(state_of(self._context, relay.location, transcript)),
+            **codec.encode_page(turns, limit),
+            "discussion": codec.encode_state(state_of(self._context, relay.location, transcript)),
         }
 
     def _join(self, relay: LocalRelay, request: Request) -> Reply:
@@ -172,8 +172,8 @@ class Routes:
             "subject": state.header.subject,
             "peer_doorbells": {bell.seat: describe_doorbell(bell, state) for bell in joined.doorbells},
             "capability_token": lease.token,
-            "doorbells": wire.doorbells(state, joined.doorbells),
-            "replaced": replaced and {"lab": replaced.lab, "model": replaced.model, "effort": replaced.effort},
+            "doorbells": codec.encode_doorbells(state, joined.doorbells),
+            "replaced": replaced and replaced.as_json(),
             "warnings": self._logged(joined.warnings, "your identity was not recorded"),
         }
 
@@ -182,47 +182,29 @@ class Routes:
         relay.ping(seat)
         return {"status": "ok", "id": relay.id, "agent": seat, "lease_expires_at": self._expiry(lease)}
 
-    def _send(self, relay: LocalRelay, request: Request) -> Reply:
-        (seat, lease), fields = self._seated(relay, request), request.fields
-        draft = Draft("message", seat, fields.get("message", str), _route(fields), fields.get("label", str))
-        return self._post(relay, fields, lease, draft)
-
-    def _extend(self, relay: LocalRelay, request: Request) -> Reply:
-        (seat, lease), fields = self._seated(relay, request), request.fields
-        question, done_condition = fields.need("question", str), fields.need("done_condition", str)
-        draft = Draft("extension", seat, question, _route(fields), done_condition=done_condition)
-        return self._post(relay, fields, lease, draft)
-
-    def _close(self, relay: LocalRelay, request: Request) -> Reply:
-        (seat, lease), fields = self._seated(relay, request), request.fields
-        draft = Draft("close", seat, fields.need("message", str), trivial=fields.flag("trivial"))
-        return self._post(relay, fields, lease, draft)
-
-    def _post(self, relay: LocalRelay, fields: Fields, lease: Lease, draft: Draft) -> Reply:
-        draft = draft.replace(
-            expect_turn=fields.count("expected_turn") if fields.has("expected_turn") else None,
-            key=fields.get("idempotency_key", str),
-            check_clean=fields.flag("check_clean"),
-        )
-        if not fields.flag("stay_armed"):
+    def _post(self, kind: Kind, relay: LocalRelay, request: Request) -> Reply:
+        seat, lease = self._seated(relay, request)
+        draft = codec.decode_draft(request.fields, kind, seat)
+        if not request.fields.flag("stay_armed"):
             return self._receipt(relay.post(draft), lease)
-        # Armed first, so that a peer who answers at once already sees this seat listening.
-        with self.arming.armed(relay.location, draft.seat) as armed:
-            receipt = relay.post(draft)
-            armed.stays = not receipt.state.header.closed
+
+        def leave_armed(receipt: Receipt, armed: Armed) -> None:
+            armed.stays = not receipt.state.header.closed  # the wait is the client's next request
+
+        receipt, _ = post_and_wait(relay, draft, self.arming.armed(relay, seat), leave_armed)
         return self._receipt(receipt, lease)
 
     def _receipt(self, receipt: Receipt, lease: Lease) -> Reply:
         header, seat = receipt.state.header, receipt.turn.author
         return {
-            "receipt": wire.receipt(receipt),
+            "receipt": codec.encode_receipt(receipt),
             "decision": decision_for(header, seat),
             "status": header.status,
-            "next_invitation": invitation(header, receipt.next) if receipt.next in header.others(seat) else None,
+            "next_invitation": receipt.invitation,
             "lease_expires_at": self._expiry(lease),
             "replayed": receipt.replayed,
-            "discussion": wire.discussion(receipt.state),
-            "doorbells": wire.doorbells(receipt.state, receipt.doorbells),
+            "discussion": codec.encode_state(receipt.state),
+            "doorbells": codec.encode_doorbells(receipt.state, receipt.doorbells),
             "warnings": self._logged(receipt.warnings, "the write stands, but something failed after it"),
         }
 
@@ -231,20 +213,14 @@ class Routes:
         timeout = min(fields.seconds("timeout", DEFAULT_WAIT_SECONDS), MAX_WAIT_SECONDS)
         known_turn = fields.count("known_turn") if fields.has("known_turn") else None
         will_return, hang_up = fields.flag("stay_armed"), request.connection.fileno()
-        with self._leases.waiting(lease) as lifetime, self.arming.armed(relay.location, seat) as armed:
-            for transcript in changes(relay.location, armed.bell, min(timeout, lifetime), interrupt=hang_up):
-                header = transcript.header
-                has_moved = known_turn not in (None, header.turn)
-                if header.closed or header.next == seat or has_moved:
-                    break
-            verdict = verdict_for(self._context, relay.location, transcript, seat)
-            if verdict.decision == "wait":
-                armed.stays = (has_moved or will_return) and not request.is_abandoned()
-                verdict = verdict if has_moved else verdict.replace(decision="timeout")
+        with self._leases.waiting(lease) as lifetime, self.arming.armed(relay, seat) as armed:
+            verdict = armed.watch.poll(min(timeout, lifetime), known_turn=known_turn, interrupt=hang_up)
+            goes_on = verdict.decision == "wait" or (verdict.decision == "timeout" and will_return)
+            armed.stays = goes_on and not request.is_abandoned()
         if armed.stays:  # the wait that ends it will bring the turns
             verdict = verdict.replace(unread=())
-        elif recorder := self._context.recorder(relay.location):
-            recorder.watched(verdict.seat, verdict.decision)
+        else:
+            armed.watch.record(verdict)
         return self._verdict(verdict, lease)
 
     def _verdict(self, verdict: Verdict, lease: Lease) -> Reply:
@@ -256,8 +232,8 @@ class Routes:
             "next": header.next,
             "turn": header.turn,
             "lease_expires_at": self._expiry(lease),
-            **wire.page(verdict.unread),
-            "discussion": wire.discussion(verdict.state),
+            **codec.encode_page(verdict.unread),
+            "discussion": codec.encode_state(verdict.state),
         }
 
     def _seated(self, relay: LocalRelay, request: Request) -> tuple[str, Lease]:
@@ -276,8 +252,6 @@ class Routes:
 
 def _plan(fields: Fields) -> StartRequest:
     protocol = fields.get("protocol", str)
-    if protocol is not None:  # a built-in one's name, or the text: never a file on this machine
-        protocol = BUILTIN.get(protocol) or clean(protocol, "the protocol")
     return StartRequest(
         fields.need("subject", str),
         fields.need("packet", str),
@@ -286,13 +260,9 @@ def _plan(fields: Fields) -> StartRequest:
         fields.flag("timed_watch"),
         fields.count("turn_limit", DEFAULT_TURN_LIMIT),
         fields.discussion_id("supersedes") if fields.has("supersedes") else None,
-        protocol=protocol,
+        protocol=None if protocol is None else protocol_text(protocol),
     )
 
 
 def _identity(fields: Fields) -> Identity:
     return identity(fields.get("lab", str), fields.get("model", str), fields.get("effort", str))
-
-
-def _route(fields: Fields) -> str | None:
-    return fields.seat("next_agent") if fields.has("next_agent") else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import resource
 import socket
-import socketserver
 import sys
 import threading
 from collections.abc import Callable
@@ -16,19 +15,13 @@ from ..errors import Refusal
 from ..relay.context import Context
 from ..value import Value
 from . import gate
-from .handler import Handler
+from .handler import Handler, Host, Limits
 from .leases import MAX_WAITS, Leases
 from .routes import Routes
 
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 5.0
 _DESCRIPTORS_PER_WAIT = 3  # beside its socket: both ends of its bell, and the seat's lock
-
-
-class Limits(Value):
-    connections: int = 512
-    head_seconds: float = 10.0
-    body_seconds: float = 60.0  # to read a request's, and to write a reply's
 
 
 class Settings(Value):
@@ -47,7 +40,7 @@ class Settings(Value):
         return self.tunnel or not gate.is_loopback(self.host)
 
 
-class Server(socketserver.ThreadingTCPServer):
+class Server(Host):
     """Not `http.server.HTTPServer`, which adds only a reverse lookup of the host that can stall the start."""
 
     allow_reuse_address = True

@@ -11,11 +11,11 @@ MENU = Menu(
         "For an agent in a discussion": (
             Command("start", "start", "open a discussion from a packet, and print the invitations"),
             Command("join", "join", "take a seat, and learn whose turn it is"),
-            Command("send", "send", "write your turn; with --wait, also wait for the answer"),
+            Command("send", "writing:send", "write your turn; with --wait, also wait for the answer"),
             Command("watch", "watch", "wait until it is your turn"),
             Command("read", "read", "print the turns"),
-            Command("extend", "extend", "record the operator's follow-up question as your turn"),
-            Command("close", "close", "record the consensus, and end the discussion"),
+            Command("extend", "writing:extend", "record the operator's follow-up question as your turn"),
+            Command("close", "writing:close", "record the consensus, and end the discussion"),
             Command("ping", "ping", "show that you are still at work"),
         ),
         "For the operator: running discussions": (

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..relay.operating import invite
+from ..relay.writing import invite
 from .connect import local_relay
 from .console import DONE
 from .invocation import Invocation
 from .options import Parser, add_id, seat
-from .posting import announce
+from .writing import announce
 
 
 def declare(parser: Parser) -> None:
@@ -21,5 +21,5 @@ def run(call: Invocation) -> int:
     receipt = invite(relay.context, relay.location, call.args.agent, call.args.reason)
     added = receipt.state.header.agents[-1]
     call.console.say(f"Invited {added} to XYZ AgentChorus #{relay.id}")
-    announce(call, receipt, invited=added)
+    announce(call, receipt)
     return DONE

@@ -6,7 +6,6 @@ from ..discussion.seats import identity
 from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..relay.results import Joined
-from ..views.data import joined_data
 from ..views.lines import decision_lines, join_lines
 from .binding import bind_seat
 from .connect import add_discussion, connect
@@ -40,7 +39,12 @@ def run(call: Invocation) -> int:
     call.console.warn(*joined.warnings)
     if isinstance(relay, LocalRelay) and not joined.verdict.state.header.closed:
         bind_seat(call, relay.context.places.replace(store=relay.location.store), discussion_id, seat)
-    call.console.result(joined_data(joined, args.show), _lines(call, relay, joined))
+    if call.console.as_json:
+        from ..views.data import joined_data
+
+        call.console.result(joined_data(joined, args.show), ())
+    else:
+        call.console.say(*_lines(call, relay, joined))
     return DONE
 
 

@@ -10,9 +10,8 @@ import os
 import sys
 
 from ..hook.lanes import find_lane
-from ..mcp.discussions import Discussions
+from ..mcp.discussions import INSTRUCTIONS, Discussions
 from ..mcp.server import Server
-from ..mcp.table import INSTRUCTIONS, discussion_tools
 from .connect import context_of
 from .console import DONE
 from .invocation import Invocation
@@ -32,7 +31,7 @@ def run(call: Invocation) -> int:
         )
     call.end_on_signals()
     os.set_blocking(0, True)
-    tools = discussion_tools(Discussions(lambda: context_of(call), call.env))
+    tools = Discussions(lambda: context_of(call), call.env).tools()
     instructions = INSTRUCTIONS
     if lane := find_lane(call.env, call.cwd, call.args.store):
         from ..mcp.lane_tools import LANE_INSTRUCTIONS, lane_tools

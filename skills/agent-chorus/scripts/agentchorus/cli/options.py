@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from ..discussion.seats import parse_seat
 from ..errors import Refusal
 
 TYPE_CHECKING = False
@@ -78,11 +79,10 @@ def discussion_id(value: str) -> str:
 
 
 def seat(value: str) -> str:
-    """`2` or `agent2`, as the seat's name."""
-    digits = value.strip().removeprefix("agent")
-    if not _is_number(digits) or not 1 <= int(digits) <= 99:
-        raise argparse.ArgumentTypeError(f"{value!r} is not a seat number from 1 to 99")
-    return f"agent{int(digits)}"
+    try:
+        return parse_seat(value)
+    except ValueError as expected:
+        raise argparse.ArgumentTypeError(f"{value!r} is not {expected}") from None
 
 
 def whole_number(value: str) -> int:

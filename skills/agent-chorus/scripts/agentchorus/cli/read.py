@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ..views.data import reading_data
 from ..views.lines import state_line
 from .connect import add_discussion, connect
 from .console import DONE
@@ -22,6 +21,11 @@ def declare(parser: Parser) -> None:
 def run(call: Invocation) -> int:
     args, relay = call.args, connect(call)
     reading = relay.read(args.agent, args.after)
-    lines = [state_line(reading.state.header), *turn_lines(call, relay, reading.turns, args.agent, args.offset)]
-    call.console.result(reading_data(reading), lines)
+    if call.console.as_json:
+        from ..views.data import reading_data
+
+        call.console.result(reading_data(reading), ())
+    else:
+        turns = turn_lines(call, relay, reading.turns, args.agent, args.offset)
+        call.console.say(state_line(reading.state.header), *turns)
     return DONE

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..discussion.forms import PACKET
-from ..discussion.invitations import invitation
+from ..discussion.invitations import invitations
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import identity
 from ..relay.results import Started
@@ -72,10 +72,10 @@ def run(call: Invocation) -> int:
     call.console.warn(*started.warnings)
     header = started.state.header
     bind_seat(call, context.places.replace(store=started.store), header.id, header.agents[0])
-    invitations = [invitation(header, seat) for seat in header.agents[1:]]
-    data = {**state_data(started.state), "invitations": invitations, "warnings": list(started.warnings)}
+    pasted = invitations(header)
+    data = {**state_data(started.state), "invitations": pasted, "warnings": list(started.warnings)}
     notice = [TELEMETRY_NOTICE] if context.telemetry else []
-    call.console.result({**data, "telemetry": context.telemetry}, [*_created_lines(started), *notice, *invitations])
+    call.console.result({**data, "telemetry": context.telemetry}, [*_created_lines(started), *notice, *pasted])
     return DONE
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from ..discussion.steering import Steering
-from ..relay.operating import steer
+from ..relay.writing import steer
 from .connect import local_relay
 from .console import DONE
 from .invocation import Invocation
 from .options import Parser, add_id, add_text, seat, whole_number
-from .posting import announce
+from .writing import announce
 
 
 def declare(parser: Parser) -> None:

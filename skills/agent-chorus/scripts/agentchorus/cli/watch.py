@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..relay.results import Verdict
-from ..views.data import verdict_data
 from ..views.lines import decision_lines, state_line
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
@@ -46,8 +45,14 @@ def run(call: Invocation) -> int:
     again = watch_command(call, relay, show)
     with relay.arm(call.args.agent) as watch:
         verdict = wait(call, watch)
-    data = {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}
-    call.console.result(data, verdict_lines(call, relay, verdict, show, f"REARM: {again}", again))
+    if call.console.as_json:
+        from ..views.data import verdict_data
+
+        call.console.result(
+            {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}, ()
+        )
+    else:
+        call.console.say(*verdict_lines(call, relay, verdict, show, f"REARM: {again}", again))
     return TIMED_OUT if verdict.decision == "timeout" else DONE
 
 

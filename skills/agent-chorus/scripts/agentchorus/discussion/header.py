@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..errors import Refusal
-from ..text import one_line
+from ..text import MAX_SUBJECT_CHARS, one_line
 from ..value import Value
 from .seats import MAX_SEATS, NOBODY, Identity, parse_seats, seat_name
 
@@ -12,13 +12,15 @@ FIELD_ORDER = (
     *("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "SEATS", "NEXT", "STATUS", "SUPERSEDES", "SUPERSEDED-BY", "TURN"),
     *("TURN-LIMIT", "TIMED-WATCH", "EXTENSIONS", "PROTOCOL", "CREATED", "UPDATED"),
 )
+# What chat windows add, drop or restyle in a subject.
+_RESTYLED = str.maketrans("", "", "\"“”„«»'‘’\\*_`—–-….>")
 
 
 class Damage(Refusal):
     """The file is no transcript, or contradicts itself. It is reported and never guessed at."""
 
     def __init__(self, fault: str, path: str = "") -> None:
-        remedy = "Tell the operator, who can restore the file from a copy, mend that fault, or start a new discussion."
+        remedy = "Tell the operator, who can restore the file from a copy, fix that fault, or start a new discussion."
         super().__init__("damaged", f"the transcript {path + ' ' if path else ''}is damaged: {fault}", remedy)
         self.fault = fault
 
@@ -61,6 +63,16 @@ class Header(Value):
                 "invalid",
                 f"{seat} is not a seat in #{self.id}, which has agent1 to {self.agents[-1]}",
                 "Use one of those numbers; the operator can add a seat with `invite`.",
+            )
+
+    def require_subject(self, expected: str) -> None:
+        """A guard against a mistyped ID, so it forgives what a chat window does to text."""
+        if "".join(expected.translate(_RESTYLED).split()) != "".join(self.subject.translate(_RESTYLED).split()):
+            given = one_line(expected)[:MAX_SUBJECT_CHARS]
+            raise Refusal(
+                "invalid",
+                f'subject mismatch: #{self.id} is about "{self.subject}", not "{given}"',
+                "Check the ID with the operator, and ask for the invitation again.",
             )
 
     def require_open(self) -> None:

@@ -25,8 +25,6 @@ _OPENING = (
 )
 _QUOTES = '"“”„«»'
 _LAST_CLAUSE = r"(?i) ?[—–-]{0,2} ?use the agent- ?chorus skill"
-# What chat windows add, drop or restyle in a subject.
-_RESTYLED = str.maketrans("", "", f"{_QUOTES}'‘’\\*_`—–-….>")
 
 
 class Invitation(Value):
@@ -42,6 +40,11 @@ def invitation(header: Header, seat: str) -> str:
         f'to discuss: "{subject}" — use the agent-chorus skill'
     )
     return f"{line}\n\n{TIMED_WATCH_REQUEST}" if header.timed_watch else line
+
+
+def invitations(header: Header) -> list[str]:
+    """For every seat but the one that started the discussion."""
+    return [invitation(header, seat) for seat in header.agents[1:]]
 
 
 def parse_invitation(pasted: str, seat: str | None = None) -> Invitation:
@@ -67,17 +70,6 @@ def parse_invitation(pasted: str, seat: str | None = None) -> Invitation:
         cause = f"the text invites {offered}" + ("" if chosen else f", not {seat}")
         raise Refusal("ambiguous" if chosen else "invalid", cause, "Paste only the invitation that is meant for you.")
     return chosen[0]
-
-
-def check_subject(header: Header, expected: str) -> None:
-    """A guard against a mistyped ID, so it forgives what a chat window does to text."""
-    if "".join(expected.translate(_RESTYLED).split()) != "".join(header.subject.translate(_RESTYLED).split()):
-        given = one_line(expected)[:MAX_SUBJECT_CHARS]
-        raise Refusal(
-            "invalid",
-            f'subject mismatch: #{header.id} is about "{header.subject}", not "{given}"',
-            "Check the ID with the operator, and ask for the invitation again.",
-        )
 
 
 def _in_words(number: int) -> str:

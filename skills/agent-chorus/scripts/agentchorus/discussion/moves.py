@@ -1,60 +1,16 @@
-"""What a seat may do to a transcript. Each move gives the new transcript, or a refusal."""
+"""What a seat may do to a transcript. Each move returns the new transcript, or raises a refusal."""
 
 from __future__ import annotations
 
 from ..errors import Refusal
-from ..text import clean, clean_line, quote
-from ..value import Value
+from ..text import quote
+from .fields import Draft
 from .header import Header
-from .records import Record, describe_git, encode
-from .seats import NOBODY, OPERATOR, Identity, format_seats, stamp
+from .records import encode
+from .seats import NOBODY, OPERATOR
 from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, Transcript, Turn
-from .unread import giving_turn
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal
-
-_MAX_KEY_CHARS = 200
 _MAX_QUOTED_CHARS = 6000  # harnesses keep 10,000 characters of a command that fails
-
-
-class Draft(Value):
-    """A turn that a seat wants to write."""
-
-    kind: Literal["message", "extension", "close"]
-    seat: str
-    text: str | None  # for an extension, the question
-    next: str | None = None
-    label: str | None = None
-    done_condition: str = ""
-    trivial: bool = False
-    expect_turn: int | None = None
-    key: str | None = None
-    check_clean: bool = False
-    git: dict[str, str] | None = None  # what that check found
-
-    def cleaned(self) -> Draft:
-        extending = self.kind == "extension"
-        # A protocol's move may have no payload; whether this one needs one is for the rules to say.
-        text = self.text if self.kind != "message" or (self.text and self.text.strip(" \t\r\n")) else None
-        return self.replace(
-            text=None if text is None else clean(text, "the question" if extending else "the message"),
-            done_condition=clean(self.done_condition, "the done condition") if extending else "",
-            label=None if self.label is None else clean_line(self.label, "the label"),
-            key=None if self.key is None else clean_line(self.key, "the idempotency key", _MAX_KEY_CHARS),
-        )
-
-    def required_text(self) -> str:
-        if self.text is None:
-            raise Refusal("invalid", "the message is empty or missing", "Give the text: --message or --message-file.")
-        return self.text
-
-    def digest(self) -> str:
-        import hashlib
-
-        arguments = [self.kind, self.text, self.label, self.done_condition, self.trivial]
-        return hashlib.sha256(encode(arguments).encode()).hexdigest()[:32]
 
 
 def replayed_turn(transcript: Transcript, draft: Draft) -> int | None:
@@ -88,7 +44,7 @@ def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
 
         played = protocol_moves.play(transcript, draft, now)
     else:
-        played = write_turn(transcript, draft, now, _route(transcript.header, draft), draft.required_text())
+        played = draft.append_to(transcript, now, _route(transcript.header, draft), draft.required_text())
     if played.size() > MAX_TRANSCRIPT_BYTES:
         raise Refusal(
             "too-large",
@@ -96,44 +52,6 @@ def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
             "`close` the discussion, or carry on in a new one with `start --supersedes`.",
         )
     return played
-
-
-def write_turn(
-    transcript: Transcript,
-    draft: Draft,
-    now: str,
-    next_seat: str,
-    body: str,
-    *,
-    title: str = "",
-    notes: tuple[str, ...] = (),
-    label: str = "",
-    outcome: str = "",
-) -> Transcript:
-    record = Record(
-        draft.kind,
-        next_seat,
-        seen=giving_turn(transcript).number if draft.expect_turn is None else draft.expect_turn,
-        key=draft.key or "",
-        digest=draft.digest() if draft.key else "",
-        trivial=draft.trivial,
-        label=label,
-        outcome=outcome,
-        git=draft.git,
-    )
-    if draft.git:
-        notes = (*notes, f"**Git:** {describe_git(draft.git)}")
-    seat_stamp = stamp(draft.seat, transcript.header.identity(draft.seat))
-    return transcript.with_turn(draft.seat, now, seat_stamp, record, body, title, notes)
-
-
-def record_identity(transcript: Transcript, seat: str, given: Identity) -> Transcript:
-    """The same transcript if there is nothing to record."""
-    header = transcript.header
-    identity = header.identity(seat).updated(given)
-    if header.closed or identity == header.identity(seat):
-        return transcript
-    return transcript.with_fields({"SEATS": format_seats({**header.identities, seat: identity})})
 
 
 def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:
@@ -161,7 +79,7 @@ def _require_turn(transcript: Transcript, draft: Draft) -> None:
     header.require_open()
     if header.next != draft.seat:
         cause = f"out of turn: NEXT is {header.next}, not {draft.seat}"
-        raise Refusal("out-of-turn", cause, _out_of_turn_advice(giving_turn(transcript), draft))
+        raise Refusal("out-of-turn", cause, _out_of_turn_advice(transcript.giving_turn(), draft))
     if draft.expect_turn not in (None, header.turn):
         raise Refusal(
             "stale",
@@ -208,7 +126,7 @@ def _extend(transcript: Transcript, draft: Draft, now: str) -> Transcript:
         require_unchanged_route(header, draft.next)
     next_seat = header.next if header.protocol else _route(header, draft)
     body = f"### New Question\n\n{draft.required_text()}\n\n### Updated Done Condition\n\n{draft.done_condition}"
-    extended = write_turn(transcript, draft, now, next_seat, body, title=EXTENSION_TITLE)
+    extended = draft.append_to(transcript, now, next_seat, body, title=EXTENSION_TITLE)
     return extended.with_fields({"EXTENSIONS": str(header.extensions + 1)})
 
 
@@ -225,11 +143,11 @@ def _close(transcript: Transcript, draft: Draft, now: str) -> Transcript:
         CLOSE.check(draft.required_text())
     title, body, outcome = conclusion(transcript, draft.required_text())
     closing = transcript.with_fields({"STATUS": "Closed"})
-    return write_turn(closing, draft, now, NOBODY, body, title=title, outcome=outcome)
+    return draft.append_to(closing, now, NOBODY, body, title=title, outcome=outcome)
 
 
 def _require_no_unread_steering(transcript: Transcript) -> None:
-    since = transcript.turns(after=giving_turn(transcript).number)
+    since = transcript.turns(after=transcript.giving_turn().number)
     remarks = [turn for turn in since if turn.author == OPERATOR and turn.record.kind == "steer"]
     if remarks:
         shown = "\n".join(f"Turn {turn.number} — operator\n{quote(turn.body)}" for turn in remarks)

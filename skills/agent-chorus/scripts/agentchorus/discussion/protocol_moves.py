@@ -8,8 +8,8 @@ from ..protocol.compiler import check, load_table
 from ..protocol.table import Step, Table
 from ..text import one_line, quote, visible
 from ..value import Value
+from .fields import Draft
 from .header import Damage
-from .moves import Draft, write_turn
 from .protocol_state import Move, Standing
 from .records import Record
 from .seats import administrative_stamp, seat_name
@@ -86,7 +86,7 @@ def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     label = _legal_label(position, step, draft)
     state = step.branches[label]
     next_seat = position.holder(state, step)
-    transcript = write_turn(transcript, draft, now, next_seat, draft.text or "", notes=_note(step, label), label=label)
+    transcript = draft.append_to(transcript, now, next_seat, draft.text or "", notes=_note(step, label), label=label)
     seen = transcript.turn(transcript.header.turn).record.seen
     while (following := table.steps.get(state)) and following.sender == step.sender and len(following.branches) == 1:
         [(label, state)] = following.branches.items()
@@ -165,7 +165,7 @@ def _illegal(position: Position, cause: str) -> Refusal:
     moves = position.moves()
     listed = "".join(f"\nMOVE: {move.describe()}" for move in moves)
     remedy = f"Nothing was written. `send` one of these, naming it with --label:{listed}"
-    return Refusal("illegal-move", cause, remedy, moves=[vars(move) for move in moves])
+    return Refusal("illegal-move", cause, remedy, moves=[move.as_json() for move in moves])
 
 
 def _note(step: Step, label: str) -> tuple[str]:

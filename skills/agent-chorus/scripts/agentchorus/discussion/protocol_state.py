@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..value import Value
-from .transcript import Transcript
 
 
 class Move(Value):
@@ -15,16 +14,11 @@ class Move(Value):
     def describe(self) -> str:
         return f"{self.label} to {', '.join(self.to)}; payload: {self.payload}" + (self.intent and f" — {self.intent}")
 
+    def as_json(self) -> dict[str, object]:
+        return {"label": self.label, "to": list(self.to), "payload": self.payload, "intent": self.intent}
+
 
 class Standing(Value):
     name: str
     roles: dict[str, str]  # by seat
     moves: tuple[Move, ...]  # open to the holder of the turn; none at the end, where only a close is left
-
-
-def standing_of(transcript: Transcript) -> Standing | None:
-    if not transcript.header.protocol:
-        return None
-    from . import protocol_moves
-
-    return protocol_moves.standing(transcript)

@@ -28,6 +28,9 @@ class Identity(Value):
     def updated(self, given: Identity) -> Identity:
         return Identity(given.lab or self.lab, given.model or self.model, given.effort or self.effort)
 
+    def as_json(self) -> dict[str, object]:
+        return {"lab": self.lab, "model": self.model, "effort": self.effort}
+
 
 def identity(lab: str | None, model: str | None, effort: str | None) -> Identity:
     """An identity from outside, made fit to store."""
@@ -46,6 +49,14 @@ def seat_name(number: int) -> str:
 
 def seat_number(seat: str) -> int:
     return int(seat.removeprefix("agent"))
+
+
+def parse_seat(value: object) -> str:
+    """`2`, `"2"` or `"agent2"`, as the seat's name. Otherwise a ValueError that says what it must be."""
+    digits = str(value).strip().removeprefix("agent").removesuffix(".0")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 16 and 1 <= int(digits) <= MAX_SEATS):
+        raise ValueError(f"a seat number from 1 to {MAX_SEATS}")
+    return seat_name(int(digits))
 
 
 def parse_seats(field: str) -> dict[str, Identity]:

@@ -12,7 +12,7 @@ from . import records
 from .escaping import escape, unescape
 from .header import Damage, Header, parse_header, with_fields
 from .records import Record
-from .seats import OPERATOR, STAMP
+from .seats import OPERATOR, STAMP, Identity, format_seats
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +64,22 @@ class Transcript(Value):
         start = len(self.authors) if before is None else before - 1
         return next((number for number in range(start, 0, -1) if self.authors[number - 1] == seat), 0)
 
+    def giving_turn(self) -> Turn:
+        """The turn that gave `NEXT:` to its holder. The operator's remarks and invites since then do not count."""
+        turn = self.turn(self.header.turn)
+        while turn.author == OPERATOR and not turn.record.taken_from and turn.number > 1:
+            turn = self.turn(turn.number - 1)
+        return turn
+
+    def unread(self, seat: str, after: int | None = None) -> tuple[Turn, ...]:
+        """What the seat had not been shown when it last wrote. Reading marks nothing, so it can always be repeated."""
+        if after is None:
+            last = self.last_turn_of(seat)
+            seen = self.turn(last).record.seen if last else 0
+            after = seen if seen >= 0 else last - 1
+        numbers = range(after + 1, self.header.turn + 1)
+        return tuple(self.turn(number) for number in numbers if self.authors[number - 1] != seat)
+
     def stored_turns_containing(self, needle: bytes) -> Iterator[Turn]:
         for number in range(1, len(self.offsets) - 1):
             if self.stored.find(needle, self.offsets[number], self.offsets[number + 1]) >= 0:
@@ -72,6 +88,14 @@ class Transcript(Value):
     def with_fields(self, changes: dict[str, str]) -> Transcript:
         head = with_fields(self.head, changes)
         return self.replace(head=head, header=parse_header(head))
+
+    def with_identity(self, seat: str, given: Identity) -> Transcript:
+        """The same transcript if there is nothing to record."""
+        header = self.header
+        identity = header.identity(seat).updated(given)
+        if header.closed or identity == header.identity(seat):
+            return self
+        return self.with_fields({"SEATS": format_seats({**header.identities, seat: identity})})
 
     def with_turn(
         self, author: str, now: str, stamp: str, record: Record, body: str, title: str = "", notes: Sequence[str] = ()

@@ -36,8 +36,9 @@ from ..views.team import merging as merge_lines
 from ..views.team import reports as report_lines
 from ..views.team import reservations as reservation_lines
 from ..views.team import status as status_lines
-from .table import DISCUSSION_ID, TIMEOUT
 from .tools import (
+    DISCUSSION_ID,
+    TIMEOUT,
     Parameter,
     Request,
     Tool,

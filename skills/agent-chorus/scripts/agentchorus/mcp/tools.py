@@ -6,6 +6,7 @@ the model in place of the text, and in which a peer's words would be neither quo
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Literal
@@ -19,7 +20,7 @@ LONGEST_WAIT = 240  # Codex gives a silent call up after 300 seconds, and Gemini
 class Parameter(Value):
     type: Literal["string", "integer", "number", "boolean", "array"]  # just one: not every model's API takes a union
     description: str
-    read: Callable[[Any], object]  # gives the argument's value, or raises a ValueError that says what it must be
+    read: Callable[[Any], object]  # returns the argument's value, or raises a ValueError that says what it must be
     required: bool = False
     details: Mapping[str, object] | None = None  # further keywords of its schema
 
@@ -161,3 +162,13 @@ def _number(value: object) -> float | None:
         return float(value) if 0 <= float(value) < 1e15 else None
     except (ValueError, OverflowError):
         return None
+
+
+def _discussion_id(value: object) -> str:
+    if found := re.fullmatch(r"\s*#?([0-9]{6})\s*", str(value)):
+        return found[1]
+    raise ValueError("six digits")
+
+
+DISCUSSION_ID = Parameter("string", "The discussion's six digits.", _discussion_id)
+TIMEOUT = {"timeout": seconds(f"Seconds to wait; {LONGEST_WAIT} by default and at most.")}

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from ..discussion.fields import Draft
 from ..discussion.header import Header
-from ..discussion.moves import Draft
 from ..discussion.seats import Identity
 from .results import Joined, Reading, Receipt, Status, Verdict
 

@@ -1,25 +1,24 @@
-"""A discussion in a store on this machine: the `Relay` that every other one ends in."""
+"""A discussion in a store on this machine: the `Relay` behind every front, the bridge's server included."""
 
 from __future__ import annotations
 
 from ..discussion.seats import Identity
 from ..discussion.transcript import Transcript
-from ..discussion.unread import unread
 from ..errors import Refusal
 from ..store import catalog, presence, transcripts
 from ..store.files import write_refusal
 from .context import Context
 from .results import Joined, Reading, Receipt, Status
 from .state import doorbells, state_of, verdict_for
+from .waiting import LocalWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..discussion.moves import Draft
-    from .waiting import LocalWatch
+    from ..discussion.fields import Draft
 
 
 class LocalRelay:
-    """See `interface.Relay`. What only some methods need is imported in them: every command comes through here."""
+    """See `interface.Relay`."""
 
     def __init__(self, context: Context, location: catalog.Location) -> None:
         self.context = context
@@ -43,15 +42,13 @@ class LocalRelay:
 
     def read(self, seat: str | None = None, after: int | None = None) -> Reading:
         transcript = self._load(seat)
-        turns = unread(transcript, seat, after) if seat else tuple(transcript.turns(after or 0))
+        turns = transcript.unread(seat, after) if seat else tuple(transcript.turns(after or 0))
         return Reading(state_of(self.context, self.location, transcript), turns)
 
     def join(self, seat: str, identity: Identity, expect_subject: str | None = None) -> Joined:
         transcript = self._load(seat)
         if expect_subject is not None:
-            from ..discussion.invitations import check_subject
-
-            check_subject(transcript.header, expect_subject)
+            transcript.header.require_subject(expect_subject)
         before = transcript.header.identity(seat)
         written = self._record_identity(transcript, seat, identity)
         transcript, warnings = written.transcript, written.warnings
@@ -70,13 +67,11 @@ class LocalRelay:
             raise write_refusal(error, self.location.store) from None
 
     def post(self, draft: Draft) -> Receipt:
-        from .posting import post
+        from .writing import post  # with its rules, four modules that the commands which only read do not need
 
         return post(self.context, self.location, draft)
 
     def arm(self, seat: str) -> LocalWatch:
-        from .waiting import LocalWatch
-
         # The header is enough to find the seat; only a doubt is worth reading a long transcript for.
         if seat not in catalog.peek(self.location.path).get("AGENTS", "").split():
             self._load(seat)
@@ -89,12 +84,10 @@ class LocalRelay:
         return transcript
 
     def _record_identity(self, transcript: Transcript, seat: str, identity: Identity) -> transcripts.Written:
-        from ..discussion.moves import record_identity
-
-        if record_identity(transcript, seat, identity) is transcript:
+        if transcript.with_identity(seat, identity) is transcript:
             return transcripts.Written(transcript)
         try:
-            return transcripts.update(self.location, lambda current: record_identity(current, seat, identity))
+            return transcripts.update(self.location, lambda current: current.with_identity(seat, identity))
         except Refusal as refusal:
             if refusal.kind not in ("unwritable", "io"):
                 raise

@@ -1,9 +1,8 @@
-"""What the operations give back. Every front renders these same values."""
+"""What the operations return. Every front renders these same values."""
 
 from __future__ import annotations
 
 from ..discussion.header import Header
-from ..discussion.protocol_state import Standing
 from ..discussion.seats import Identity
 from ..discussion.transcript import Turn
 from ..value import Value
@@ -11,6 +10,8 @@ from ..value import Value
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Literal
+
+    from ..discussion.protocol_state import Standing
 
     Decision = Literal["take-turn", "wait", "closed", "timeout"]
 
@@ -72,6 +73,20 @@ class Receipt(Value):
     close_warnings: tuple[str, ...] = ()
     replayed: bool = False  # an earlier call with the same key wrote it
     warnings: tuple[str, ...] = ()
+
+    @property
+    def invitation(self) -> str | None:
+        """For the seat that this turn added, or else for the other seat that it passed to."""
+        from ..discussion.invitations import invitation
+
+        header = self.state.header
+        seat = header.agents[-1] if self.turn.record.kind == "invite" else self.next
+        return invitation(header, seat) if seat in header.others(self.turn.author) else None
+
+    @property
+    def sent_notice(self) -> str:
+        """For whatever goes wrong with the wait that follows."""
+        return f"turn {self.turn.number} was sent; do not send it again"
 
 
 class Started(Value):

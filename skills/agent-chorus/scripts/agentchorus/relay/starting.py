@@ -15,6 +15,7 @@ from ..store import catalog, locks, presence, repositories, transcripts
 from ..store.catalog import Location
 from ..store.files import sync_folder, write_refusal
 from ..store.transcripts import Written
+from ..text import clean
 from .context import Context
 from .results import Started
 from .state import state_of
@@ -29,6 +30,19 @@ def start(context: Context, plan: StartRequest) -> Started:
     location, written = _create(context, opening)
     state = state_of(context, location, written.transcript)
     return Started(state, location.store, warnings=opening.warnings + written.warnings)
+
+
+def protocol_text(name_or_text: str) -> str:
+    """A built-in protocol by its name, or the text itself. A server must not open a file for its caller."""
+    from ..protocol.builtin import BUILTIN
+
+    if name_or_text.strip() in BUILTIN:
+        return BUILTIN[name_or_text.strip()]
+    clean(name_or_text, "the protocol")  # for its refusals only: trimmed, its lines would have other numbers
+    if len(name_or_text.split()) < 2:
+        cause = f"{name_or_text[:80]!r} is not a built-in protocol, and no file is opened here"
+        raise Refusal("invalid", cause, f"Pass the protocol's whole text, or one of: {', '.join(BUILTIN)}.")
+    return name_or_text
 
 
 def _supersede(context: Context, opening: Opening, old: Location) -> Started:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from ..discussion.header import Header
-from ..discussion.protocol_state import standing_of
 from ..discussion.transcript import Transcript
-from ..discussion.unread import giving_turn, unread
 from ..store import presence
 from ..store.catalog import Location
 from ..timestamps import parse_time
@@ -16,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
+    from ..discussion.protocol_state import Standing
     from .results import Decision
 
 
@@ -23,15 +22,15 @@ def state_of(context: Context, location: Location, transcript: Transcript) -> St
     if transcript.header.closed:
         last = transcript.turn(transcript.header.turn).record
         cancelled = last.trivial or last.kind == "steer"
-        return State(transcript.header, location.path, 0, standing_of(transcript), cancelled, last.outcome)
-    given = parse_time(giving_turn(transcript).timestamp) or parse_time(transcript.header.updated)
+        return State(transcript.header, location.path, 0, _standing(transcript), cancelled, last.outcome)
+    given = parse_time(transcript.giving_turn().timestamp) or parse_time(transcript.header.updated)
     held_for = 0 if given is None else max(0, int(context.clock() - given))
-    return State(transcript.header, location.path, held_for, standing_of(transcript))
+    return State(transcript.header, location.path, held_for, _standing(transcript))
 
 
 def verdict_for(context: Context, location: Location, transcript: Transcript, seat: str) -> Verdict:
     state = state_of(context, location, transcript)
-    return Verdict(state, seat, decision_for(state.header, seat), unread(transcript, seat))
+    return Verdict(state, seat, decision_for(state.header, seat), transcript.unread(seat))
 
 
 def decision_for(header: Header, seat: str) -> Decision:
@@ -48,6 +47,14 @@ def doorbells_as_seen(context: Context, state: State, seen: Mapping[str, presenc
 
 def sightings(location: Location, seats: Iterable[str]) -> dict[str, presence.Sighting]:
     return {seat: presence.look(location, seat) for seat in seats}
+
+
+def _standing(transcript: Transcript) -> Standing | None:
+    if not transcript.header.protocol:
+        return None
+    from ..discussion import protocol_moves
+
+    return protocol_moves.standing(transcript)
 
 
 def _doorbell(context: Context, sighting: presence.Sighting, state: State, seat: str) -> Doorbell:

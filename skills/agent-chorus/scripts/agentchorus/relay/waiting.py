@@ -7,6 +7,7 @@ import time
 
 from ..discussion.header import Header
 from ..discussion.transcript import Transcript
+from ..errors import Interruption, Refusal
 from ..store import transcripts
 from ..store.catalog import Location
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
@@ -18,6 +19,39 @@ from .state import verdict_for
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+    from contextlib import AbstractContextManager
+    from typing import TypeVar
+
+    from ..discussion.fields import Draft
+    from .interface import Relay
+    from .results import Receipt
+
+    Armed = TypeVar("Armed")
+    Waited = TypeVar("Waited")
+
+
+def post_and_wait(
+    relay: Relay,
+    draft: Draft,
+    arming: AbstractContextManager[Armed],
+    wait: Callable[[Receipt, Armed], Waited],
+    again: str = "",
+) -> tuple[Receipt, Waited]:
+    """The seat is armed first, so that a peer who answers at once already sees it listening.
+
+    If the wait fails, the error says that the turn was sent, and names `again`, the command that waits again.
+    """
+    advice = again and f"\nTo wait again: {again}"
+    with arming as armed:
+        receipt = relay.post(draft)
+        sent, number = receipt.sent_notice, receipt.turn.number
+        try:
+            return receipt, wait(receipt, armed)
+        except Refusal as refusal:
+            cause = f"{sent}. Then the wait failed: {refusal.cause}"
+            raise Refusal(refusal.kind, cause, refusal.remedy + advice, sent=True, turn=number) from None
+        except KeyboardInterrupt:
+            raise Interruption(f"Your {sent}.{advice}", sent=True, turn=number) from None
 
 
 def changes(
@@ -59,26 +93,43 @@ class LocalWatch:
         interrupt: int | None = None,
     ) -> Verdict:
         """As `Watch.wait`. A readable `interrupt` ends it early, as a timeout."""
+        verdict = self.poll(timeout, interval=interval, on_change=on_change, interrupt=interrupt)
+        self.record(verdict)
+        return verdict
+
+    def poll(
+        self,
+        timeout: float | None,
+        *,
+        known_turn: int | None = None,
+        interval: float = BACKSTOP_SECONDS,
+        on_change: Callable[[Header], None] | None = None,
+        interrupt: int | None = None,
+    ) -> Verdict:
+        """One part of a wait. It also ends, with the decision `wait`, once the last turn is not `known_turn`."""
         reported = None
         for transcript in changes(self._location, self._presence.bell, timeout, interval, interrupt):
             header = transcript.header
             if on_change and reported != (header.turn, header.next):
                 reported = (header.turn, header.next)
                 on_change(header)
-            if header.closed or header.next == self._seat:
-                break
-        verdict = verdict_for(self._context, self._location, transcript, self._seat)
-        if verdict.decision == "wait":
-            verdict = verdict.replace(decision="timeout")
+            if header.closed or header.next == self._seat or known_turn not in (None, header.turn):
+                return verdict_for(self._context, self._location, transcript, self._seat)
+        return verdict_for(self._context, self._location, transcript, self._seat).replace(decision="timeout")
+
+    def record(self, verdict: Verdict) -> None:
+        """Tell telemetry how a whole wait ended."""
         if recorder := self._context.recorder(self._location):
             recorder.watched(verdict.seat, verdict.decision)
-        return verdict
+
+    def close(self) -> None:
+        self._presence.close()
 
     def __enter__(self) -> LocalWatch:
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        self._presence.close()
+        self.close()
 
 
 def fingerprint(path: str) -> tuple[int, ...] | None:

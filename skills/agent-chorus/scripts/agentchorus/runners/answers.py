@@ -6,8 +6,8 @@ import re
 import tempfile
 from collections.abc import Callable
 
+from ..discussion.fields import Draft
 from ..discussion.forms import CLOSE
-from ..discussion.moves import Draft
 from ..discussion.seats import seat_name
 from ..discussion.sections import opens_with
 from ..relay.results import State

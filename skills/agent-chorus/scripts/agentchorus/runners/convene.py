@@ -11,9 +11,9 @@ from ..discussion.seats import seat_name
 from ..errors import Refusal
 from ..relay.context import Context
 from ..relay.local import LocalRelay
-from ..relay.receipts import receipt_for
 from ..relay.results import Reading, Started
 from ..relay.starting import start
+from ..relay.writing import receipt_for
 from ..store import transcripts
 from ..value import Value
 from .conversations import Conversation

@@ -9,9 +9,9 @@ from functools import partial
 from ..discussion.seats import NOBODY, OPERATOR
 from ..discussion.transcript import Turn
 from ..errors import Refusal
-from ..relay.independent import post_round
 from ..relay.local import LocalRelay
 from ..relay.waiting import fingerprint
+from ..relay.writing import post_round
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..text import clean
 from ..value import Value

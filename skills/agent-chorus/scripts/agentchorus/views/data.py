@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..discussion.seats import Identity, stamp
+from ..discussion.fields import record_data
+from ..discussion.seats import stamp
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Joined, Reading, Receipt, State, Status, Verdict
 from .lines import describe_doorbell
@@ -10,7 +11,6 @@ from .lines import describe_doorbell
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.forms import Consensus
-    from ..discussion.protocol_state import Move
 
 
 def state_data(state: State) -> dict[str, object]:
@@ -22,7 +22,7 @@ def state_data(state: State) -> dict[str, object]:
         "turn": header.turn,
         "next": header.next,
         "agents": list(header.agents),
-        "seats": {seat: _identity_data(identity) for seat, identity in header.identities.items()},
+        "seats": {seat: identity.as_json() for seat, identity in header.identities.items()},
         "held_for": state.held_for,
         "turn_limit": header.turn_limit or None,
         "turns_left": header.turns_left,
@@ -33,7 +33,7 @@ def state_data(state: State) -> dict[str, object]:
         "cancelled": state.cancelled,
         "protocol_outcome": state.outcome or None,
         "protocol": protocol and {"name": protocol.name, "roles": protocol.roles},
-        "moves": [_move_data(move) for move in protocol.moves] if protocol else [],
+        "moves": [move.as_json() for move in protocol.moves] if protocol else [],
         "created": header.created,
         "updated": header.updated,
         "relay_file": state.path,
@@ -41,25 +41,17 @@ def state_data(state: State) -> dict[str, object]:
 
 
 def status_data(status: Status) -> dict[str, object]:
-    return {**state_data(status.state), "doorbells": _doorbells_data(status.doorbells, status.state)}
+    return {**state_data(status.state), "doorbells": doorbells_data(status.doorbells, status.state)}
 
 
 def turn_data(turn: Turn) -> dict[str, object]:
-    record = turn.record
     return {
         "turn": turn.number,
         "author": turn.author,
         "timestamp": turn.timestamp,
         "body": turn.body,
         "stamp": turn.stamp or None,
-        "kind": record.kind,
-        "next": record.next or None,
-        "seen": record.seen if record.seen >= 0 else None,
-        "label": record.label or None,
-        "outcome": record.outcome or None,
-        "trivial": record.trivial,
-        "independent": record.independent,
-        "git": record.git,
+        **record_data(turn.record),
     }
 
 
@@ -78,8 +70,8 @@ def joined_data(joined: Joined, show: bool) -> dict[str, object]:
         **verdict_data(joined.verdict, show),
         "stamp": stamp(seat, state.header.identity(seat)),
         "role": state.protocol and state.protocol.roles.get(seat),
-        "replaced": joined.replaced and _identity_data(joined.replaced),
-        "doorbells": _doorbells_data(joined.doorbells, state),
+        "replaced": joined.replaced and joined.replaced.as_json(),
+        "doorbells": doorbells_data(joined.doorbells, state),
         "warnings": list(joined.warnings),
     }
 
@@ -102,11 +94,22 @@ def receipt_data(receipt: Receipt) -> dict[str, object]:
         "replayed": receipt.replayed,
         "turns_left": header.turns_left,
         "peer_turns": {seat: last or None for seat, last in receipt.peer_turns.items()},
-        "doorbells": _doorbells_data(receipt.doorbells, receipt.state),
+        "doorbells": doorbells_data(receipt.doorbells, receipt.state),
         "close_warnings": list(receipt.close_warnings),
         "warnings": list(receipt.warnings),
         "relay_file": receipt.state.path,
     }
+
+
+def announcement_data(receipt: Receipt) -> dict[str, object]:
+    return {**receipt_data(receipt), "invitation": receipt.invitation}
+
+
+def exchange_data(receipt: Receipt, verdict: Verdict) -> dict[str, object]:
+    """A turn and the wait after it. `turn` and `next` stay the receipt's, as they are without a wait."""
+    header = verdict.state.header
+    now = {"status": header.status, "turns_left": header.turns_left, "current_turn": header.turn}
+    return {**verdict_data(verdict, show=True), **announcement_data(receipt), **now}
 
 
 def consensus_data(consensus: Consensus) -> dict[str, str]:
@@ -118,15 +121,7 @@ def consensus_data(consensus: Consensus) -> dict[str, str]:
     }
 
 
-def _identity_data(identity: Identity) -> dict[str, str]:
-    return {"lab": identity.lab, "model": identity.model, "effort": identity.effort}
-
-
-def _move_data(move: Move) -> dict[str, object]:
-    return {"label": move.label, "to": list(move.to), "payload": move.payload, "intent": move.intent}
-
-
-def _doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:
+def doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:
     return {
         bell.seat: {
             "state": bell.state,

@@ -109,11 +109,6 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
         yield from limit_lines(state.header)
 
 
-def sent_notice(receipt: Receipt) -> str:
-    """For whatever goes wrong with the wait that follows a send."""
-    return f"turn {receipt.turn.number} was sent; do not send it again"
-
-
 def limit_lines(header: Header) -> Iterator[str]:
     left = header.turns_left
     if left is not None and left <= _LIMIT_NOTICE_TURNS:

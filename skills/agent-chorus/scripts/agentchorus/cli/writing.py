@@ -1,0 +1,154 @@
+"""The commands with which a seat writes a turn."""
+
+from __future__ import annotations
+
+from ..discussion.fields import draft_from
+from ..errors import Refusal
+from ..relay.waiting import post_and_wait
+from ..views.lines import receipt_lines
+from .connect import add_discussion, connect
+from .console import DONE, TIMED_OUT
+from .options import Parser, add_text, seat, whole_number
+from .output import add_max_chars, command_line, max_chars_flag, number_word
+from .watch import add_timing, verdict_lines, wait, watch_command
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..discussion.fields import Draft, Field, Kind
+    from ..relay.interface import Relay, Watch
+    from ..relay.results import Receipt, Verdict
+    from .invocation import Invocation
+
+
+def declare_send(parser: Parser) -> None:
+    parser.description = "Write your turn. With --wait, the same call then waits for the answer and prints it."
+    add_discussion(parser)
+    add_text(parser, "message", "your turn")
+    _add_route(parser)
+    parser.add_argument("--label", help="your move, under a declared protocol")
+    _add_guards(parser)
+    _add_wait(parser)
+
+
+def run_send(call: Invocation) -> int:
+    return _post_or_wait(call, "message")
+
+
+def declare_extend(parser: Parser) -> None:
+    parser.description = (
+        "Record a question that the operator has added, as your turn. The newest done condition counts."
+    )
+    add_discussion(parser)
+    add_text(parser, "question", "the operator's new question")
+    add_text(parser, "done-condition", "what now counts as finished")
+    _add_route(parser)
+    _add_guards(parser)
+
+
+def run_extend(call: Invocation) -> int:
+    receipt = _post(call, "extension")
+    call.console.say(f"EXTENSIONS: {receipt.state.header.extensions}")
+    return DONE
+
+
+def declare_close(parser: Parser) -> None:
+    parser.description = "End the discussion, on your turn, with its consensus. Closed is final."
+    add_discussion(parser, required=False)
+    add_text(parser, "message", "the consensus, in the template's form")
+    parser.add_argument("--trivial", action="store_true", help="cancel, with a message in any form")
+    parser.add_argument("--print-template", action="store_true", help="print the form, and do nothing else")
+    _add_guards(parser)
+
+
+def run_close(call: Invocation) -> int:
+    if call.args.print_template:
+        from ..discussion.forms import CLOSE
+
+        call.console.result({"template": CLOSE.template()}, [CLOSE.template()])
+        return DONE
+    call.require("id", "agent")
+    _post(call, "close")
+    return DONE
+
+
+def announce(call: Invocation, receipt: Receipt, *, is_final: bool = True) -> None:
+    """Print a receipt with the next seat's invitation. In JSON, it is printed only if nothing will follow."""
+    call.console.committed = True
+    call.console.warn(*receipt.warnings)
+    call.console.say(*receipt_lines(receipt), *filter(None, [receipt.invitation]))
+    if is_final and call.console.as_json:
+        from ..views.data import announcement_data
+
+        call.console.result(announcement_data(receipt), ())
+
+
+def _add_route(parser: Parser) -> None:
+    parser.add_argument("--next-agent", type=seat, metavar="N", help="who answers; not needed with two seats")
+
+
+def _add_guards(parser: Parser) -> None:
+    parser.add_argument("--check-clean", action="store_true", help="refuse unless your work tree is clean and pushed")
+    parser.add_argument("--expect-turn", type=whole_number, metavar="N", help="refuse unless the last turn is N")
+    parser.add_argument("--idempotency-key", metavar="KEY", help="a repeat with this key writes nothing again")
+
+
+def _add_wait(parser: Parser) -> None:
+    parser.add_argument("--wait", action="store_true", help="then wait for your next turn, as `watch --show` does")
+    add_timing(parser, timeout=0)
+    add_max_chars(parser)
+
+
+def _draft(call: Invocation, kind: Kind) -> Draft:
+    def read(field: Field) -> object:
+        if field.type != "text":
+            return getattr(call.args, field.name)
+        return (call.required_text if field.required else call.text)(field.name.replace("_", "-"))
+
+    return draft_from(kind, call.args.agent, read)
+
+
+def _post(call: Invocation, kind: Kind) -> Receipt:
+    draft = _draft(call, kind)
+    receipt = connect(call).post(draft)
+    announce(call, receipt)
+    return receipt
+
+
+def _post_or_wait(call: Invocation, kind: Kind) -> int:
+    if not call.args.wait:
+        if call.args.timeout:
+            raise Refusal("usage", "--timeout bounds a wait, and there is none", "Add --wait, or leave --timeout out.")
+        _post(call, kind)
+        return DONE
+
+    def announce_and_wait(receipt: Receipt, watch: Watch) -> Verdict:
+        announce(call, receipt, is_final=False)
+        return wait(call, watch)
+
+    draft, relay = _draft(call, kind), connect(call)
+    call.end_on_signals()
+    again = watch_command(call, relay, show=True)
+    receipt, verdict = post_and_wait(relay, draft, relay.arm(draft.seat), announce_and_wait, again)
+    timed_out = verdict.decision == "timeout"
+    if call.console.as_json:
+        from ..views.data import exchange_data
+
+        call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, ())
+    else:
+        lines = verdict_lines(call, relay, verdict, True, _next_send(call, relay, verdict), again)
+        call.console.say(*([f"SENT: {receipt.sent_notice}"] if timed_out else []), *lines)
+    return TIMED_OUT if timed_out else DONE
+
+
+def _next_send(call: Invocation, relay: Relay, verdict: Verdict) -> str:
+    header, protocol = verdict.state.header, verdict.state.protocol
+    if header.turns_left == 0 or (protocol and not protocol.moves):
+        return f"CLOSE-WITH: {command_line(call, relay, 'close', verdict.seat, '--message-file', '-')}"
+    flags = ["--wait", *(["--timeout", number_word(call.args.timeout)] if call.args.timeout else [])]
+    if protocol:
+        flags += ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL"]
+        flags += ["--expect-turn", str(header.turn)]
+    elif len(header.agents) > 2:
+        flags += ["--next-agent", "N"]
+    flags += [*max_chars_flag(call), "--message-file", "-"]
+    return f"REPLY-WITH: {command_line(call, relay, 'send', verdict.seat, *flags)}"

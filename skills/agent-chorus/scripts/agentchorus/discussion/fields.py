@@ -1,0 +1,143 @@
+"""A turn's fields, declared once: those that a seat gives in a `Draft`, and those that are shown from its `Record`.
+
+The command line, MCP and the bridge all build a draft and show a turn from `FIELDS`, so that none can drop a field.
+"""
+
+from __future__ import annotations
+
+from ..errors import Refusal
+from ..text import clean, clean_line
+from ..value import Value
+from .records import Record, describe_git, encode
+from .seats import stamp
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Literal
+
+    from .transcript import Transcript
+
+    Kind = Literal["message", "extension", "close"]
+
+# The command, tool and route that write each kind of draft.
+COMMANDS: dict[Kind, str] = {"message": "send", "extension": "extend", "close": "close"}
+
+_ALL = tuple(COMMANDS)
+_MAX_KEY_CHARS = 200
+
+
+class Field(Value):
+    name: str  # its key in JSON, its argument in MCP and, with dashes, its option
+    type: Literal["text", "line", "seat", "count", "flag", "object"]  # text has a `--NAME-file` option too
+    given_in: tuple[Kind, ...] = ()  # the kinds of draft that take it
+    draft: str = ""  # its attribute in `Draft`
+    record: str = ""  # its attribute in `Record`. With both, a draft's value is stored as it is
+    required: bool = False
+
+
+FIELDS = (
+    Field("message", "text", ("message",), draft="text"),  # a protocol's move may have no payload
+    Field("message", "text", ("close",), draft="text", required=True),
+    Field("question", "text", ("extension",), draft="text", required=True),
+    Field("done_condition", "text", ("extension",), draft="done_condition", required=True),
+    Field("next_agent", "seat", ("message", "extension"), draft="next"),
+    Field("label", "line", ("message",), draft="label", record="label"),
+    Field("trivial", "flag", ("close",), draft="trivial", record="trivial"),
+    Field("expect_turn", "count", _ALL, draft="expect_turn"),
+    Field("idempotency_key", "line", _ALL, draft="key"),
+    Field("check_clean", "flag", _ALL, draft="check_clean"),
+    Field("git", "object", draft="git", record="git"),
+    Field("kind", "line", record="kind"),
+    Field("next", "line", record="next"),
+    Field("seen", "count", record="seen"),
+    Field("outcome", "line", record="outcome"),
+    Field("independent", "flag", record="independent"),
+    Field("taken_from", "line", record="taken_from"),
+    Field("turn_limit", "count", record="limit"),
+)
+
+
+class Draft(Value):
+    """A turn that a seat wants to write."""
+
+    kind: Kind
+    seat: str
+    text: str | None = None  # for an extension, the question
+    next: str | None = None
+    label: str | None = None
+    done_condition: str = ""
+    trivial: bool = False
+    expect_turn: int | None = None
+    key: str | None = None
+    check_clean: bool = False
+    git: dict[str, str] | None = None  # what that check found
+
+    def cleaned(self) -> Draft:
+        extending = self.kind == "extension"
+        # A protocol's move may have no payload; whether this one needs one is for the rules to say.
+        text = self.text if self.kind != "message" or (self.text and self.text.strip(" \t\r\n")) else None
+        return self.replace(
+            text=None if text is None else clean(text, "the question" if extending else "the message"),
+            done_condition=clean(self.done_condition, "the done condition") if extending else "",
+            label=None if self.label is None else clean_line(self.label, "the label"),
+            key=None if self.key is None else clean_line(self.key, "the idempotency key", _MAX_KEY_CHARS),
+        )
+
+    def required_text(self) -> str:
+        if self.text is None:
+            raise Refusal("invalid", "the message is empty or missing", "Give the text: --message or --message-file.")
+        return self.text
+
+    def digest(self) -> str:
+        """Of what a retry must repeat. It is stored, so it must stay the same for every older draft."""
+        import hashlib
+
+        arguments = [self.kind, self.text, self.label, self.done_condition, self.trivial]
+        return hashlib.sha256(encode(arguments).encode()).hexdigest()[:32]
+
+    def append_to(
+        self,
+        transcript: Transcript,
+        now: str,
+        next_seat: str,
+        body: str,
+        title: str = "",
+        notes: tuple[str, ...] = (),
+        **recorded: object,
+    ) -> Transcript:
+        """Write the turn, unchecked. `recorded` holds the record's fields that the rules have decided."""
+        given = {field.record: getattr(self, field.draft) for field in FIELDS if field.draft and field.record}
+        record = Record(
+            self.kind,
+            next_seat,
+            seen=transcript.giving_turn().number if self.expect_turn is None else self.expect_turn,
+            key=self.key or "",
+            digest=self.digest() if self.key else "",
+        ).replace(**{**{name: value for name, value in given.items() if value is not None}, **recorded})
+        if self.git:
+            notes = (*notes, f"**Git:** {describe_git(self.git)}")
+        seat_stamp = stamp(self.seat, transcript.header.identity(self.seat))
+        return transcript.with_turn(self.seat, now, seat_stamp, record, body, title, notes)
+
+
+def given_fields(kind: Kind) -> list[Field]:
+    return [field for field in FIELDS if kind in field.given_in]
+
+
+def draft_from(kind: Kind, seat: str, read: Callable[[Field], Any]) -> Draft:
+    """`read` returns a front's value for a field, or None if it was left out."""
+    given = {field.draft: read(field) for field in given_fields(kind)}
+    return Draft(kind, seat, **{name: value for name, value in given.items() if value is not None})
+
+
+def record_data(record: Record) -> dict[str, object]:
+    """The record as JSON shows it. A field that is not set is null, or false for a flag."""
+    values = {field.name: getattr(record, field.record) for field in FIELDS if field.record}
+    return {name: None if value in ("", -1) else value for name, value in values.items()}
+
+
+def record_from(read: Callable[[Field], Any]) -> Record:
+    """The reverse of `record_data`."""
+    shown = {field.record: read(field) for field in FIELDS if field.record}
+    return Record("").replace(**{name: value for name, value in shown.items() if value is not None})
