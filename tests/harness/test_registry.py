@@ -1,11 +1,15 @@
 """A harness is one value in the registry. Every command uses it, or refuses it by name."""
 
+import ast
 import json
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
+
+from agentchorus.harnesses.registry import HARNESSES
+from support import SKILL
 
 
 @pytest.fixture
@@ -40,6 +44,13 @@ def test_install_and_doctor(world):
     assert talk.id in world.execute(["/bin/sh", "-c", hook["command"]], stdin='{"session_id": "one"}').json["reason"]
 
 
+def test_drive(world):
+    talk = world.start()
+    assert "bare has no headless mode" in talk.refused("drive", "--agent", 2, "--harness", "bare")
+    talk.run("drive", "--agent", 2, "--harness", "quill", "--max-turns", 1, env={"QUILL_SESSION": "caller"})
+    assert talk.turns()[-1]["body"] == "QUILL --QUIET"
+
+
 def test_team_run(world):
     world.commit()
     assert "bare has no flags for a lane" in world.refused("team", "run", "ann", "--provider", "bare")
@@ -48,3 +59,15 @@ def test_team_run(world):
     caller = {"QUILL_SESSION": "caller", "CODEX_THREAD_ID": "caller"}
     ran = world.run("team", "run", "bob", "--provider", "quill", "--credentials", world.home / "second", env=caller)
     assert ran.out == f"quill --open={world.store} --serve=agent-chorus {world.home}/second\n"
+
+
+def test_no_other_module_tests_a_harnesses_name():
+    package = SKILL / "scripts/agentchorus"
+    named = [
+        f"{path.relative_to(package)}:{node.lineno}"
+        for path in package.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Constant) and node.value in HARNESSES
+        if path != package / f"harnesses/{node.value}.py"
+    ]
+    assert not named
