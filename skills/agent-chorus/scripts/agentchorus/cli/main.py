@@ -7,10 +7,9 @@ import sys
 
 from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
-from .commands import MENU
+from .commands import MENU, Menu
 from .console import DONE, INTERRUPTED, REFUSED, Console
 from .invocation import Invocation
-from .menu import Menu
 from .options import LEADING_OPTIONS, Parser
 
 TYPE_CHECKING = False

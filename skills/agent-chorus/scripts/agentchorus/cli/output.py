@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 
 from ..discussion.seats import seat_number
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
 
     from ..discussion.transcript import Turn
     from ..relay.interface import Relay
-
-_PLAIN = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=@%:,./")
 
 
 def add_max_chars(parser: Parser) -> None:
@@ -49,13 +48,8 @@ def command_line(call: Invocation, relay: Relay, command: str, seat: str | None,
     if call.args.stale_after is not None:
         words += ["--stale-after", number_word(call.args.stale_after)]
     words += [command, "--id", relay.id, *(["--agent", str(seat_number(seat))] if seat else []), *flags]
-    return " ".join(map(shell_word, words))
+    return shlex.join(words)
 
 
 def number_word(number: float) -> str:
     return repr(float(number)).removesuffix(".0")
-
-
-def shell_word(word: str) -> str:
-    """`shlex.quote`, whose import a woken agent would have to wait for."""
-    return word if word and _PLAIN.issuperset(word) else "'" + word.replace("'", "'\"'\"'") + "'"

@@ -6,8 +6,8 @@ import difflib
 from collections.abc import Iterator
 
 from ..errors import Refusal
+from .commands import Menu
 from .console import DONE, Console
-from .menu import Menu
 
 # What other tools have taught people and models to type.
 _OTHER_WORDS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 
 from ..discussion.captions import turn_heading
@@ -12,7 +13,6 @@ from ..discussion.transcript import Turn
 from ..runners.players import Player
 from ..text import quote
 from .invocation import Invocation
-from .output import shell_word
 
 
 class Progress:
@@ -30,7 +30,7 @@ class Progress:
         self._console.warn(text)
 
     def command(self, player: Player, words: Sequence[str]) -> None:
-        self.say(f"RUNNING: {player.seat}: {' '.join(map(shell_word, words))}")
+        self.say(f"RUNNING: {player.seat}: {shlex.join(words)}")
 
     def held(self, player: Player) -> None:
         self.say(f"ANSWERED: {player.seat}, held until all are in")
