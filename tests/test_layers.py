@@ -1,67 +1,106 @@
-"""Imports point down the layers, the core touches nothing, and a command loads only what it uses."""
+"""Imports follow the allowed edges and form no cycle, the core touches nothing, and a command loads only what it uses.
+
+Every import counts: those inside functions, and those made only for the type checker.
+"""
 
 import ast
+import graphlib
+import re
 import sys
 
 import pytest
 
-from support import SCRIPT, SKILL
+from support import PROJECT, SCRIPT, SKILL
 
 PACKAGE = SKILL / "scripts" / "agentchorus"
-LAYERS = [
-    {"discussion", "protocol", "text", "errors", "value", "timestamps", "__init__", "__version__"},
-    {"store", "telemetry", "git", "process", "harnesses"},
-    {"relay", "team", "evidence"},
-    {"runners", "install", "hook"},
-    {"cli", "mcp", "bridge", "views", "web"},
-]
-HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
+# Small modules at the package's top, which any part may use.
+BASICS = {"__init__", "errors", "value", "text", "timestamps", "fences"}
+CORE = BASICS | {"protocol", "discussion"}
+FRONTS = {"cli", "mcp", "bridge", "web"}
+_TABLE = re.findall(
+    r"^\| \w+ \| `(\w+)` \| .*\|(.*)\|$", (PROJECT / "docs/development.md").read_text(encoding="utf-8"), re.MULTILINE
+)
+# Each part, and the others that the manual's table allows it to import.
+EDGES = {**{part: set() for part in BASICS}, **{part: set(re.findall(r"`(\w+)`", cell)) for part, cell in _TABLE}}
+EDGES["cli"] = set(EDGES) - {"cli"}
 PURE_MODULES = {
-    *("__future__", "collections", "typing", "typing_extensions", "re", "json", "hashlib"),
-    *("math", "itertools", "functools", "bisect", "difflib", "unicodedata", "urllib"),  # of urllib, only parse
+    *("__future__", "collections", "collections.abc", "typing", "typing_extensions", "re", "json", "hashlib"),
+    *("math", "itertools", "functools", "bisect", "difflib", "unicodedata", "urllib.parse"),
 }
+# `timestamps` may convert times with these modules, but not ask them what time it is.
+CALENDARS = {"time", "datetime"}
+CLOCKS = {"time", "time_ns", "monotonic", "perf_counter", "sleep", "now", "utcnow", "today", "localtime"}
+IO_BUILTINS = {"open", "print", "input", "exec", "eval", "__import__", "breakpoint"}
 
 
-def modules():
-    found = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
-    assert len(found) > 50
-    return [(name, ast.parse(path.read_text(encoding="utf-8"))) for name, path in found.items()]
+@pytest.fixture(scope="module")
+def sources():
+    """Each module's syntax tree, by its path in the package: ("relay", "local"), or ("relay", "__init__")."""
+    paths = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
+    assert len(paths) > 50
+    return {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in paths.items()}
 
 
-def imports(name, tree):
-    """Each import as (is ours, its top-level part or module)."""
+def own_imports(name, sources):
+    """The modules of ours that this one imports."""
+    for node in ast.walk(sources[name]):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = (*name[: -node.level], *(node.module.split(".") if node.module else ()))
+            for alias in node.names:
+                candidates = [(*base, alias.name), (*base, alias.name, "__init__"), base, (*base, "__init__")]
+                yield next(candidate for candidate in candidates if candidate in sources)
+
+
+def outside_imports(tree):
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from ((False, alias.name.split(".")[0]) for alias in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield False, node.module.split(".")[0]
-        elif isinstance(node, ast.ImportFrom):
-            base = [*name[: -node.level], *(node.module or "").split(".")]
-            yield from ((True, base[0] or alias.name) for alias in node.names)
+            yield node.module
 
 
-def test_imports_point_down():
-    upward = [
-        f"{'.'.join(name)} imports {part}"
-        for name, tree in modules()
-        for ours, part in imports(name, tree)
-        if ours and HEIGHT[part] > HEIGHT[name[0]]
-    ]
-    assert not upward
+def names_used(tree):
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
-def test_the_core_has_no_files_clock_or_environment():
-    for name, tree in modules():
-        if HEIGHT[name[0]] == 0:
-            allowed = PURE_MODULES | ({"time", "datetime"} if name == ("timestamps",) else set())
-            assert {module for ours, module in imports(name, tree) if not ours} <= allowed, name
+def test_every_import_follows_an_allowed_edge(sources):
+    forbidden = {
+        f"{'/'.join(name)} imports {'/'.join(imported)}"
+        for name in sources
+        for imported in own_imports(name, sources)
+        if imported[0] not in {name[0], *BASICS, *EDGES[name[0]]}
+    }
+    assert not forbidden
+    assert not [name for name, tree in sources.items() if "agentchorus" in " ".join(outside_imports(tree))]
 
 
-def test_only_fronts_print_or_parse_arguments():
-    for name, tree in modules():
-        if HEIGHT[name[0]] < len(LAYERS) - 1:
-            assert "print" not in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}, name
-            assert (False, "argparse") not in set(imports(name, tree)), name
+def test_the_allowed_edges_are_layers_and_only_the_command_line_imports_a_front():
+    graphlib.TopologicalSorter(EDGES).prepare()
+    assert [part for part, imported in EDGES.items() if imported & FRONTS] == ["cli"]
+
+
+def test_no_modules_import_each_other(sources):
+    imports = {"/".join(name): {"/".join(each) for each in own_imports(name, sources)} for name in sources}
+    try:
+        graphlib.TopologicalSorter(imports).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(f"an import cycle: {' -> '.join(reversed(error.args[1]))}", pytrace=False)
+
+
+def test_the_core_has_no_files_clock_or_environment(sources):
+    for name, tree in sources.items():
+        if name[0] in CORE:
+            allowed = PURE_MODULES | (CALENDARS if name == ("timestamps",) else set())
+            assert not set(outside_imports(tree)) - allowed, name
+            assert not names_used(tree) & IO_BUILTINS, name
+    attributes = {node.attr for node in ast.walk(sources["timestamps",]) if isinstance(node, ast.Attribute)}
+    assert not attributes & CLOCKS
+
+
+def test_only_fronts_print_and_only_the_command_line_parses_arguments(sources):
+    for name, tree in sources.items():
+        assert name[0] in FRONTS or "print" not in names_used(tree), name
+        assert name[0] == "cli" or "argparse" not in set(outside_imports(tree)), name
 
 
 @pytest.mark.parametrize(
