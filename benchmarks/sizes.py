@@ -1,15 +1,27 @@
-"""Whole commands on large or endless input, each of which must answer within a second."""
+"""Whole commands on large or endless input, and on a large store."""
 
 from __future__ import annotations
 
+import json
+import os
 import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 
-from measure import Bench, Report, interleave, scratch
+from measure import PACKET, Bench, Report, interleave, scratch
 
 ROUNDS = 7
+TURNS = PACKET.parent / "turns"
+RARE_WORD = "zeppelin"
+READING = "A Python loop that only reads every transcript"
+READ_EVERY_TRANSCRIPT = """
+import glob, sys
+for path in glob.iglob(sys.argv[1] + "/repositories/*/*/*/conversation.md"):
+    with open(path, "rb") as file:
+        file.read()
+"""
 
 
 def thousand_discussions(bench: Bench) -> None:
@@ -22,6 +34,54 @@ def thousand_discussions(bench: Bench) -> None:
         folder = first.with_name(f"{number}--bench")
         folder.mkdir()
         (folder / "conversation.md").write_text(content.replace("100000", str(number)), encoding="utf-8")
+
+
+def ten_thousand_discussions(bench: Bench) -> None:
+    """Ten turns each. One in a hundred is open, and one decision holds the rare word."""
+    turn = "\n\n".join(path.read_text(encoding="utf-8") for path in sorted(TURNS.glob("*.md"))[:2])
+    close = (TURNS / "5-close.md").read_text(encoding="utf-8")
+    contents = []
+    for number, last in ((100_000, "send"), (100_001, "close")):
+        bench.start("--id", number)
+        for seat in (2, 1) * 4:
+            bench.run("send", "--id", number, "--agent", seat, "--message", turn)
+        bench.run(last, "--id", number, "--agent", 2, "--message", close if last == "close" else turn)
+        [path] = bench.store.glob(f"repositories/*/*/{number}--*/conversation.md")
+        contents.append(path.read_text(encoding="utf-8").replace(str(number), "{id}"))
+    for number in range(100_002, 110_000):
+        folder = path.parents[2] / f"2026-01-{number % 28 + 1:02}" / f"{number}--bench"
+        folder.mkdir(parents=True)
+        content = contents[bool(number % 100)].replace("{id}", str(number))
+        if number == 105_001:
+            content = content.replace("SUBJECT: Bench", f"SUBJECT: {RARE_WORD}")
+        (folder / "conversation.md").write_text(content, encoding="utf-8")
+
+
+def large_store() -> int:
+    with scratch() as bench:
+        ten_thousand_discussions(bench)
+        commands = [("search", RARE_WORD), ("team", "decision", "list", RARE_WORD), ("list", "--open")]
+        assert all("105001" in bench.run(*command) for command in commands[:2])
+        assert len(json.loads(bench.run(*commands[2], "--json"))["discussions"]) == 100
+        words = {f"`{' '.join(command)}`": [*bench.command, *command] for command in commands}
+        words = {READING: [bench.python, "-c", READ_EVERY_TRANSCRIPT, str(bench.store)], **words}
+        samples = interleave({name: partial(bench.timed, command) for name, command in words.items()}, ROUNDS)
+    report = Report("10,000 discussions of 10 turns, 100 of them open")
+    for name, seconds in samples.items():
+        report.timing(name, seconds, samples[READING], None if name == READING else 4)
+    return report.finish()
+
+
+def oversized_transcript(bench: Bench) -> tuple[float, float]:
+    """The seconds and the megabytes that it takes to name a transcript of 1 GiB as damaged."""
+    bench.start("--id", "999999")
+    [path] = bench.store.glob("repositories/*/*/999999--*/conversation.md")
+    os.truncate(path, 1 << 30)
+    began, status = time.perf_counter(), [*bench.command, "status", "--id", "999999"]
+    with subprocess.Popen(status, stderr=subprocess.PIPE, cwd=bench.repo, env=bench.env) as child:
+        assert child.stderr and b"is damaged" in child.stderr.read()
+        usage = os.wait4(child.pid, 0)[2]
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
 
 
 def sixty_choices(bench: Bench) -> str:
@@ -51,10 +111,13 @@ def main() -> int:
             "Refusing an endless message": lambda: endless_message(bench),
         }
         samples = interleave(trials, ROUNDS)
+        took, megabytes = oversized_transcript(bench)
     report = Report("Large input")
     for name, seconds in samples.items():
         report.amount(name, statistics.median(seconds), "s", 1)
-    return report.finish()
+    report.amount("Naming a transcript of 1 GiB as damaged", took, "s", 1)
+    report.amount("The memory for that", megabytes, "MB", 100)
+    return report.finish() | large_store()
 
 
 if __name__ == "__main__":

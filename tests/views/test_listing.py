@@ -1,8 +1,12 @@
 """`list`, `status` without an ID, and `search`."""
 
+import os
 import re
 import shutil
 
+import pytest
+
+from agentchorus.relay.searching import Query
 from support import CLOSE, snapshot, unshared
 
 
@@ -98,3 +102,83 @@ def test_search_needs_every_word_and_puts_decisions_first(world, talk):
     assert "\n> flock DECISION: closed\n" in world.run("search", "decision: closed").out
     assert "No turn matches" in world.run("search", "kernel flock").out
     assert "is empty" in world.refused("search", " ")
+
+
+def test_list_selects_by_status_and_by_the_last_change(world):
+    old, fresh, closed = world.start(), world.start(), world.start()
+    closed.close(2)
+    backdate(old, 2021)
+    fresh.send(2, "A quotation:\nSTATUS: Closed\nUPDATED: 2020-01-01T00:00:00+00:00")
+    closed.path.write_bytes(closed.path.read_bytes().replace(b"\n", b"\r\n"))
+
+    def listed(*flags):
+        return set(ids(world.run("list", "--json", *flags)))
+
+    assert listed("--open") == {old.id, fresh.id} and listed("--closed") == {closed.id}
+    assert listed("--since", "7d") == listed("--since", "2022-01-01") == {fresh.id, closed.id}
+    assert listed("--open", "--since", "2020-12-31") == {old.id, fresh.id}
+    assert "No discussion matches" in world.run("list", "--since", "2999-01-01").out
+    assert "is not a date" in world.refused("list", "--since", "2026-13-01")
+    assert "not allowed with" in world.refused("list", "--open", "--closed")
+
+
+def test_a_damaged_file_is_named_even_if_it_does_not_match(world, talk):
+    talk.close(2)
+    talk.path.write_text(talk.path.read_text().partition("### Turn 2")[0])
+    for command in (["list", "--open"], ["search", "zebra"]):
+        assert ids(world.run(*command, "--json"), "damaged") == [talk.id]
+    assert talk.id in world.run("team", "decision", "list", "zebra").err
+
+
+@pytest.mark.parametrize(
+    ("term", "text", "is_found"),
+    [
+        ("sha256", "Use SHA-256.", True),
+        ("SHA-256", "use sha256sum", True),
+        ("sha256", "SHA\u2011256", True),
+        ("sha256", "**SHA** 256", True),
+        ("retry_key", "the retry-key", True),
+        ("CAFÉ", "cafe\u0301", True),
+        ("замок", "ЗАМОК", True),
+        ("文件锁", "用**文件**锁", True),
+        ("12", "lines 1-2", False),
+        ("--json", "json", False),
+        ("therapist", "the rapist", False),
+    ],
+)
+def test_a_term_is_found_however_it_is_joined_and_the_quick_look_agrees(term, text, is_found):
+    query = Query([term])
+    assert query.matches(text) == is_found
+    assert query.may_match(text.encode()) or not is_found
+    assert not query.may_match("Nothing of the kind, naïvely.".encode())
+
+
+def test_discussions_are_found_under_every_spelling_of_origin_and_after_it_changes(world):
+    def clone(name, url):
+        world.git("init", "-q", world.folder / name)
+        world.git("remote", "add", "origin", url, cwd=world.folder / name)
+        talk = world.start(cwd=world.folder / name)
+        talk.close(2)
+        return talk.id
+
+    spellings = ["git@example.invalid:Org/app.git", "ssh://git@Example.invalid:22/org/app/"]
+    mine = {clone(f"clone{number}", url) for number, url in enumerate(spellings)}
+    clone("namesake", "https://example.invalid/other/app.git")
+    world.git("remote", "add", "origin", "https://example.invalid/org/old-name")
+    mine.add(world.start("--id", 100001).id)
+    world.run("close", "--id", 100001, "--agent", 2, "--message", CLOSE)
+    world.git("remote", "set-url", "origin", "https://token@example.invalid/org/app")
+    before = snapshot(world.store)
+
+    assert set(ids(world.run("list", "--json"))) == mine
+    assert set(ids(world.run("search", "flock", "--json"), "matches")) == mine
+    assert set(ids(world.run("team", "decision", "list", "--json"), "decisions")) == mine
+    assert snapshot(world.store) == before
+
+
+def test_a_transcript_far_past_the_limit_is_named_without_being_read(world, talk):
+    os.truncate(talk.path, 1 << 40)
+    assert "the limit is 64 MiB" in talk.refused("status")
+    assert "the limit is 64 MiB" in world.run("list").value("DAMAGED")
+    assert "the limit is 64 MiB" in world.run("doctor", code=1).out
+    talk.path.unlink()

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import time
+
+from .errors import Refusal
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def format_time(seconds: float) -> str:
@@ -21,6 +26,27 @@ def parse_time(stamp: str) -> float | None:
         return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
     except (ValueError, OverflowError):
         return None
+
+
+def parse_span(text: str) -> float:
+    """`90`, `15m` or `7d`, in seconds."""
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?([smhdw]?)", text.strip().lower())
+    if not found or not float(found[1]):
+        raise Refusal(
+            "invalid", f"{text[:40]!r} is not a length of time", "Give seconds above 0, or such as 15m, 2h, 7d."
+        )
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def parse_since(text: str, now: float) -> float:
+    """A date or a time such as `2026-09-09`, or a length of time before now."""
+    if "-" not in text:
+        return now - parse_span(text)
+    if (moment := parse_time(text.strip())) is None:
+        raise Refusal(
+            "invalid", f"{text[:40]!r} is not a date", "Give such as 2026-09-09, or a length of time: 2h, 7d."
+        )
+    return moment
 
 
 def _days_since_epoch(year: int, month: int, day: int) -> int:

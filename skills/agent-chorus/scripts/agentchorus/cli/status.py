@@ -18,7 +18,7 @@ def run(call: Invocation) -> int:
     if call.args.id is None and call.args.url is None:
         from . import listing
 
-        return listing.run(call)
+        return listing.show(call)
     call.require("id")
     status = connect(call).status()
     if call.console.as_json:

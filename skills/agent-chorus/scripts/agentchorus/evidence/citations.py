@@ -91,8 +91,7 @@ def _work_trees(places: Places, location: Location) -> tuple[str, ...]:
         is_shared = tree and places.repository and tree.git_folder == places.repository.git_folder
         return tuple(dict.fromkeys((places.own_tree, root))) if is_shared else (root,)
     # The checkout has gone, or the metadata has. The discussion's folder still says whose it is.
-    folder = os.path.basename(repositories.identify(places).folder)
-    if is_within(location.path, f"{location.store}/repositories/{folder}"):
+    if any(is_within(location.path, folder) for folder in repositories.own_folders(places, location.store)):
         return callers
     raise Refusal(
         "not-found",

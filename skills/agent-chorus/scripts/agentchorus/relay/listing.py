@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
@@ -10,7 +11,7 @@ from ..store import catalog, transcripts
 from ..store.catalog import Location
 from ..store.files import list_folder
 from ..store.places import Places
-from ..store.repositories import folder_names
+from ..store.repositories import own_folders
 from ..text import one_line
 from ..timestamps import parse_time
 from ..value import Value
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     T = TypeVar("T")
+
+_HEAD_BYTES = 8192
+_STATUS_AND_UPDATED = re.compile(rb"\nSTATUS: (Open|Closed)\n(?:[A-Z-]+: .*\n)*?UPDATED: ([\w:+-]+)\n")
+_TURN = re.compile(rb"\nTURN: (\d+)\n")
 
 
 class Unreadable(Value):
@@ -48,10 +53,28 @@ class Listing(Value):
     unreadable: tuple[Unreadable, ...]
 
 
-def survey(context: Context, everywhere: bool, *, in_full: bool = False) -> Listing:
+class Selection(Value):
+    closed: bool | None = None  # None: open and closed ones alike
+    since: float | None = None  # the earliest time of the last change
+
+    def takes(self, closed: bool, updated: str) -> bool:
+        is_recent = self.since is None or (parse_time(updated) or self.since) >= self.since
+        return self.closed in (None, closed) and is_recent
+
+    def may_take(self, data: bytes) -> bool:
+        fields = _STATUS_AND_UPDATED.search(data, 0, _HEAD_BYTES)
+        return not fields or self.takes(fields[1] == b"Closed", fields[2].decode())
+
+
+EVERYTHING = Selection()
+
+
+def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING, *, in_full: bool = False) -> Listing:
     """Unless `in_full`, a status leaves out what no row shows: its protocol's state, and the waiting seats."""
 
-    def entry(location: Location, transcript: Transcript) -> Entry:
+    def entry(location: Location, transcript: Transcript) -> Entry | None:
+        if not selection.takes(transcript.header.closed, transcript.header.updated):
+            return None
         status = (status_of if in_full else _glance)(context, location, transcript)
         return Entry(location, _repository_name(context.places, location), status)
 
@@ -59,8 +82,8 @@ def survey(context: Context, everywhere: bool, *, in_full: bool = False) -> List
         header = entry.status.state.header
         return header.closed, -(parse_time(header.updated) or 0)
 
-    entries, unreadable = gather(context.places, everywhere, entry)
-    return Listing(tuple(sorted(entries, key=rank)), unreadable)
+    entries, unreadable = gather(context.places, everywhere, entry, selection.may_take)
+    return Listing(tuple(sorted(filter(None, entries), key=rank)), unreadable)
 
 
 def status_of(context: Context, location: Location, transcript: Transcript) -> Status:
@@ -69,27 +92,47 @@ def status_of(context: Context, location: Location, transcript: Transcript) -> S
 
 
 def gather(
-    places: Places, everywhere: bool, examine: Callable[[Location, Transcript], T]
+    places: Places,
+    everywhere: bool,
+    examine: Callable[[Location, Transcript], T],
+    may_matter: Callable[[bytes], bool] = bool,
 ) -> tuple[list[T], tuple[Unreadable, ...]]:
-    """What `examine` makes of each discussion. It may find damage too, since a turn is only decoded when asked for."""
-    results, unreadable = [], []
-    for location in locations(places, everywhere):
+    """What `examine` makes of each discussion. It may find damage too, since a turn is only decoded when asked for.
+
+    Parsing costs many times what reading does, so `may_matter` can rule a file out from its bytes. That keeps a large
+    store quick without an index, which could go stale.
+    """
+    results, unreadable, folders = [], [], _repository_folders(places, everywhere)
+    for location in _locations(places, folders):
         try:
-            results.append(examine(location, transcripts.load(location)))
+            data = transcripts.read(location)
+            if may_matter(data) or not _looks_whole(data):
+                results.append(examine(location, transcripts.parsed(location, data)))
         except Refusal as refusal:
             is_named = location.path in refusal.cause
             cause = refusal.cause if is_named else f"{location.path}: {refusal.cause}"
             unreadable.append(Unreadable(location.id, location.path, refusal.kind, one_line(cause)))
-    for folder in _forbidden_folders(places, everywhere):
+    for folder in _forbidden_folders(places, [folder for _store, folder in folders]):
         unreadable.append(Unreadable(None, folder, "io", one_line(f"cannot read the folder {folder}: no permission")))
     return results, tuple(unreadable)
 
 
 def locations(places: Places, everywhere: bool) -> Iterator[Location]:
     """This repository's discussions, wherever `find` would look for one; or every repository's."""
-    for store, folder in _repository_folders(places, everywhere):
+    return _locations(places, _repository_folders(places, everywhere))
+
+
+def _locations(places: Places, folders: list[tuple[str, str]]) -> Iterator[Location]:
+    for store, folder in folders:
         yield from catalog.in_repository_folder(store, folder)
     yield from catalog.in_relay_system(places)
+
+
+def _looks_whole(data: bytes) -> bool:
+    """Whether it is plain UTF-8 that ends in the turn that its header names. Others are parsed, to name any damage."""
+    turn = _TURN.search(data, 0, _HEAD_BYTES)
+    last = data.rfind(b"\n### Turn ")
+    return bool(turn and data.startswith(b"\n### Turn %s " % turn[1], last) and data.endswith(b"\n"))
 
 
 def _repository_name(places: Places, location: Location) -> str:
@@ -111,15 +154,15 @@ def _stores(places: Places) -> list[str]:
 
 
 def _repository_folders(places: Places, everywhere: bool) -> list[tuple[str, str]]:
-    if everywhere:
-        return [(store, folder) for store in _stores(places) for folder in catalog.repository_folders(store)]
-    names = folder_names(places)
-    return [(store, f"{store}/repositories/{name}") for store in _stores(places) for name in names]
+    return [
+        (store, folder)
+        for store in _stores(places)
+        for folder in (catalog.repository_folders(store) if everywhere else own_folders(places, store))
+    ]
 
 
-def _forbidden_folders(places: Places, everywhere: bool) -> list[str]:
+def _forbidden_folders(places: Places, repositories: list[str]) -> list[str]:
     """The catalog takes these for empty, which would pass for having no discussions."""
-    repositories = [folder for _store, folder in _repository_folders(places, everywhere)]
     days = [f"{folder}/{name}" for folder in repositories for name in list_folder(folder)]
     discussions = [f"{folder}/{name}" for folder in days for name in list_folder(folder)]
     tops = [folder for store in _stores(places) for folder in (store, f"{store}/repositories")]

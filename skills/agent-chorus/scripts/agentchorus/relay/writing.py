@@ -6,11 +6,14 @@ ordinary `send` does not need are imported where they are used.
 
 from __future__ import annotations
 
+import os
+
 from ..discussion.citations import line_citations
 from ..discussion.moves import play, replayed_turn
 from ..errors import Refusal
 from ..store import presence, transcripts
 from ..store.files import write_refusal
+from ..store.places import is_within
 from ..text import clean
 from .results import Receipt
 from .state import doorbells_as_seen, sightings, state_of
@@ -158,9 +161,10 @@ def _update_and_look(
 def _verified_git(context: Context, location: Location) -> dict[str, str]:
     """A seat may work in another repository than the discussion's, and then the record says in which."""
     from ..git import verify_pushed
-    from ..store.repositories import folder_names
+    from ..store.repositories import identify, own_folders
 
-    verified, own = verify_pushed(context.places.own_tree), folder_names(context.places)
-    if location.in_repository or location.repository_folder in own:
+    places = context.places
+    verified = verify_pushed(places.own_tree)
+    if location.in_repository or any(is_within(location.path, own) for own in own_folders(places, location.store)):
         return verified
-    return {**verified, "repository": own[0].rpartition("--")[0]}
+    return {**verified, "repository": os.path.basename(identify(places).folder).rpartition("--")[0]}

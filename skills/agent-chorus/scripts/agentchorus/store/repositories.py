@@ -1,4 +1,8 @@
-"""A repository's folder in the store, the same from every clone and worktree of it."""
+"""A repository's folder in the store, the same from every clone and worktree of it.
+
+The folder is named after `origin` as it is spelled today. Discussions from before `origin` was added, changed or
+spelled another way stay in the folders that they were started in, and are found there.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +11,9 @@ import os
 import re
 
 from ..value import Value
+from . import catalog, transcripts
 from .files import read_bytes
-from .places import Places
+from .places import Places, find_work_tree
 
 
 class Repository(Value):
@@ -28,14 +33,45 @@ def identify(places: Places) -> Repository:
     )
 
 
-def folder_names(places: Places) -> list[str]:
-    """Its folder's name today and, if that differs, from before it had an origin."""
-    without_origin = places.replace(root=places.checkout, repository=None)
-    return list(dict.fromkeys(os.path.basename(identify(known_as).folder) for known_as in (places, without_origin)))
+def own_folders(places: Places, store: str) -> list[str]:
+    """Every folder of the store that holds discussions of this repository."""
+    today = identify(places)
+    without_origin = identify(places.replace(root=places.checkout, repository=None))
+    names = {os.path.basename(known.folder) for known in (today, without_origin)}
+    address = today.remote and _address(today.remote)
+
+    def is_own(folder: str) -> bool:
+        roots = set()
+        for location in catalog.in_repository_folder(store, folder):
+            metadata = transcripts.read_metadata(location)
+            if address and _address(str(metadata.get("repository_remote"))) == address:
+                return True
+            if (root := str(metadata.get("repository_root"))) not in roots and _is_checkout(root, places):
+                return True
+            roots.add(root)
+        return False
+
+    return [
+        folder for folder in catalog.repository_folders(store) if os.path.basename(folder) in names or is_own(folder)
+    ]
 
 
 def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:56].rstrip("-") or "discussion"
+
+
+def _address(url: str) -> str:
+    """`host/path`, which is the same for the https, ssh and scp-like spellings of one remote."""
+    spelled = re.match(r"[\w+.-]+://(?:[^/]*@)?([^/]*?)(?::\d*)?/(.*)|(?:[^/@]*@)?([^/:]+):(.*)", url)
+    host, path = (spelled[1] or spelled[3] or "", spelled[2] or spelled[4] or "") if spelled else ("", url)
+    address = f"{host}/{path.strip('/').removesuffix('.git')}"
+    return address.lower() if host else address
+
+
+def _is_checkout(root: str, places: Places) -> bool:
+    """Whether `root` is, today, one of this repository's work trees or a folder in one."""
+    tree = find_work_tree(root) if os.path.isabs(root) and os.path.isdir(root) else None
+    return bool(tree and places.repository and tree.git_folder == places.repository.git_folder)
 
 
 def _origin_url(places: Places) -> str | None:

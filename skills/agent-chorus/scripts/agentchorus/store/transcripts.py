@@ -6,7 +6,7 @@ import json
 import os
 
 from ..discussion.header import Damage, Header
-from ..discussion.transcript import Transcript, parse
+from ..discussion.transcript import MAX_TRANSCRIPT_BYTES, Transcript, parse
 from ..errors import Refusal
 from ..value import Value
 from . import doorbell, locks
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
 LOCK_TIMEOUT_SECONDS = 2.0
+# Turns stop at the limit, but a full discussion can still be steered and closed.
+MAX_FILE_BYTES = MAX_TRANSCRIPT_BYTES + (4 << 20)
 
 
 class Written(Value):
@@ -27,10 +29,14 @@ class Written(Value):
 
 def load(location: Location) -> Transcript:
     """Needs no lock: a transcript is only ever replaced whole."""
+    return parsed(location, read(location))
+
+
+def read(location: Location) -> bytes:
     try:
-        transcript = parse(read_bytes(location.path))
-    except Damage as damage:
-        raise Damage(damage.fault, location.path) from None
+        if (size := os.stat(location.path).st_size) > MAX_FILE_BYTES:
+            raise Damage(f"it has {size >> 20:,} MiB, and the limit is {MAX_TRANSCRIPT_BYTES >> 20} MiB", location.path)
+        return read_bytes(location.path)
     except FileNotFoundError:
         cause = f"the transcript {location.path} was not found"
         raise Refusal("not-found", cause, "It has been moved or deleted. Tell the operator.") from None
@@ -38,6 +44,13 @@ def load(location: Location) -> Transcript:
         raise Refusal(
             "io", f"cannot read {location.path}: {error.strerror}", "Check the file, then try again."
         ) from None
+
+
+def parsed(location: Location, data: bytes) -> Transcript:
+    try:
+        transcript = parse(data)
+    except Damage as damage:
+        raise Damage(damage.fault, location.path) from None
     if transcript.header.id != location.id:
         raise Damage(f"its header has the ID {transcript.header.id[:20]!r}", location.path)
     return transcript
@@ -69,6 +82,9 @@ def _lock(location: Location) -> locks.Lock:
 
 
 def _commit(location: Location, transcript: Transcript, repository: Mapping[str, str | None]) -> Written:
+    if transcript.size() > MAX_FILE_BYTES:
+        remedy = "Close it with a short message, and carry on in a new one with `start --supersedes`."
+        raise Refusal("too-large", "this would make the transcript too large to be read again", remedy)
     path = os.path.realpath(location.path)  # renaming over a link would cut it off from its target
     try:
         replace_file(path, transcript.parts(), locked=True)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from ..discussion.forms import decision_of
-from ..errors import Refusal
-from ..store import catalog, repositories, transcripts
+from ..relay.listing import gather
+from ..relay.searching import Query
+from ..store import catalog, transcripts
 from ..timestamps import format_time
 from .delivery import excerpt, size
-from .mail import mentions
 from .operations import consult
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..discussion.transcript import Transcript
     from . import results
     from .ledger import Transaction
     from .place import Team
@@ -19,15 +20,14 @@ if TYPE_CHECKING:
 
 def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool = False) -> results.Decisions:
     """Those that hold every word of the query, oldest first. Past `limit`, the oldest are left out."""
-    found, warnings = consult(team, _from_mail), []
-    in_store = catalog.in_repository_folder(team.places.store, repositories.identify(team.places).folder)
-    for location in (*in_store, *catalog.in_relay_system(team.places)):
-        try:
-            found += _from_discussion(location)
-        except Refusal as refusal:
-            warnings.append(f"discussion #{location.id} was passed over: {refusal.cause}")
+    words = Query(query.split())
+    settled, unreadable = gather(team.places, False, _from_discussion, words.may_match)
+    found = [*consult(team, _from_mail), *filter(None, settled)]
+    warnings = [
+        f"{f'discussion #{item.id}' if item.id else 'a folder'} was passed over: {item.cause}" for item in unreadable
+    ]
     matching = sorted(
-        (entry for entry in found if mentions(f"{entry['subject'] or ''} {entry['body']}", query)),
+        (entry for entry in found if words.matches(entry["subject"] or "", entry["body"])),
         key=lambda entry: entry["ts"],
     )
     shown: list[results.Decision] = [
@@ -64,21 +64,16 @@ def _from_mail(ledger: Transaction) -> list[results.Decision]:
     ]
 
 
-def _from_discussion(location: catalog.Location) -> list[results.Decision]:
-    if catalog.peek(location.path).get("STATUS", "").lower() == "open":
-        return []
-    transcript = transcripts.load(location)
+def _from_discussion(location: catalog.Location, transcript: Transcript) -> results.Decision | None:
     header, consensus = transcript.header, decision_of(transcript)
     if consensus is None:
-        return []
-    return [
-        {
-            "source": "discussion",
-            "id": header.id,
-            "author": transcript.turn(header.turn).author,
-            "subject": header.subject,
-            "ts": header.updated,
-            "body": consensus.decision,
-            "body_bytes": size(consensus.decision),
-        }
-    ]
+        return None
+    return {
+        "source": "discussion",
+        "id": header.id,
+        "author": transcript.turn(header.turn).author,
+        "subject": header.subject,
+        "ts": header.updated,
+        "body": consensus.decision,
+        "body_bytes": size(consensus.decision),
+    }

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import re
 
-from ..errors import Refusal
 from ..timestamps import format_time
 from .operations import reads
 
@@ -15,8 +13,6 @@ if TYPE_CHECKING:
 
     from . import results
     from .ledger import Transaction
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 @reads
@@ -29,13 +25,3 @@ def export(ledger: Transaction, *, since: float | None = None) -> results.Events
 def describe(row: Row) -> results.Event:
     about = {"id": row["id"], "ts": format_time(row["at"]), "actor": row["actor"], "event": row["event"]}
     return {"schema": 1, **about, **json.loads(row["details"])}
-
-
-def parse_span(text: str) -> float:
-    """`90`, `15m` or `7d`, in seconds."""
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?([smhdw]?)", text.strip().lower())
-    if not found or not float(found[1]):
-        raise Refusal(
-            "invalid", f"{text[:40]!r} is not a length of time", "Give seconds above 0, or such as 15m, 2h, 7d."
-        )
-    return float(found[1]) * _SECONDS[found[2]]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from ..errors import Refusal
+from ..timestamps import parse_span
 from . import attribution
-from .events import parse_span
 from .operations import reads, writes
 from .schema import POLICIES
 

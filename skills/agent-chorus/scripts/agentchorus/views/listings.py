@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 NUDGE_ADVICE = "paste the silent seat's invitation again, or pass its turn on with `steer --id ID --next-agent N`"
 
 
-def listing_lines(listing: Listing, everywhere: bool) -> Iterator[str]:
+def listing_lines(listing: Listing, everywhere: bool, *, is_filtered: bool = False) -> Iterator[str]:
     if listing.entries:
         titles = ["ID", *(["REPOSITORY"] if everywhere else []), "TURN", "STATUS", "SUBJECT"]
         yield from _table([titles, *(_row(entry, everywhere) for entry in listing.entries)])
+    elif is_filtered:
+        yield "No discussion matches. Without --open, --closed and --since, `list` shows them all."
     elif not listing.unreadable:
         yield (
             "No discussions yet." if everywhere else "No discussions in this repository. `list --all` has the others'."

@@ -9,6 +9,7 @@ from ...errors import Refusal
 from ...team import events, status
 from ...team.lanes import PROVIDERS
 from ...text import count
+from ...timestamps import parse_span
 from ...views.team import status as lines
 from ..console import DONE
 from .common import answer, team_of
@@ -43,7 +44,7 @@ def declare_top(parser: Parser) -> None:
 
 
 def run_top(call: Invocation) -> int:
-    team, provider, since = team_of(call), call.args.provider, events.parse_span(call.args.since)
+    team, provider, since = team_of(call), call.args.provider, parse_span(call.args.since)
     if call.args.once or call.console.as_json:
         return answer(call, status.frame(team, provider=provider, since=since), lines.top)
     call.end_on_signals()
@@ -67,7 +68,7 @@ def declare_events(parser: Parser) -> None:
 
 
 def run_events(call: Invocation) -> int:
-    since = None if call.args.since is None else events.parse_span(call.args.since)
+    since = None if call.args.since is None else parse_span(call.args.since)
     result = events.export(team_of(call), since=since)
     if call.args.output in (None, "-"):
         return answer(call, result, lambda _: map(json.dumps, result["events"]))
