@@ -24,7 +24,7 @@ def firm(text):
         "```sh\npython scripts/gone.py  # gone.py:3, commit abcdef1\n```",
         "1. Try:\n   ~~~\n   src/gone.py:3\n   ~~~",
         "Run `python scripts/bench.py --out out/run.txt`.",
-        "`tests/**/test_*.py`, `<store>/runtime/x.py`, `$SKILL/run.py`, path/to/file.py and *.py are patterns.",
+        "`tests/**/test_*.py`, `<store>/runtime/x.py`, `$SKILL/run.py` and *.py are patterns.",
         "It keeps `metadata.json`, `runtime/telemetry.jsonl` and `.claude/settings.json`.",
         "I suggest adding\n`tests/test_race.py`. We could split it into a/one.py and a/two.py.",
         "### Recommended Next Actions\n1. docs/locking.md, for the caveat.",

@@ -39,6 +39,18 @@ def test_each_author_answers_for_their_own_files_lines_and_commits(world, head, 
     assert snapshot(world.folder) == before
 
 
+def test_a_path_that_looks_like_a_placeholder_is_still_reported(world, talk):
+    world.commit({"README.md": "A project.\n", "lib/path/to/real.py": TEN_LINES})
+    talk.send(2, "See lib/path/to/real.py:3, lib/path/to/gone.py, path/to/gone.py:3 and path/to/file.py.")
+    report = verify(talk, code=1)
+    assert report["agents"]["agent2"] == {
+        "verified": ["lib/path/to/real.py:3"],
+        "unresolvable": ["lib/path/to/gone.py", "path/to/gone.py:3"],
+        "unchecked": ["path/to/file.py"],
+    }
+    assert (report["discussion_id"], report["repository_root"]) == (talk.id, str(world.repo))
+
+
 def test_a_proposed_file_raises_no_alarm_until_someone_claims_it(head, talk):
     talk.send(2, "I suggest adding tests/test_race.py. filelock has one in `_unix.py`, and/or not.")
     talk.send(1, "Yes, tests/test_race.py is the right place.")

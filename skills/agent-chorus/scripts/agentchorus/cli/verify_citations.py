@@ -22,7 +22,8 @@ def run(call: Invocation) -> int:
     relay = local_relay(call)
     found = verify(relay.context, relay.location)
     status = "FAIL" if found.having("unresolvable") else "PASS"
-    call.console.result({"id": relay.id, "status": status, **_data(found)}, _lines(relay.id, found, status))
+    data = {"id": relay.id, "discussion_id": relay.id, "status": status, **_data(found)}
+    call.console.result(data, _lines(relay.id, found, status))
     return DONE if status == "PASS" else FAULTS_FOUND
 
 
@@ -40,6 +41,7 @@ def _data(found: Verification) -> dict[str, object]:
         "unchecked_count": len(found.having("unchecked")),
         "files_count": totals["files_total"],
         "commits_count": totals["commits_total"],
+        "repository_root": found.work_trees[-1],
         "work_trees": list(found.work_trees),
         "agents": agents,
         "citations": [

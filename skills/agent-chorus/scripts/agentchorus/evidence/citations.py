@@ -145,6 +145,8 @@ def _judge_file(checkouts: Checkouts, mention: Mention, place: Place) -> Judgeme
         # An absolute path makes no claim about the repository. Lines of a relative one do.
         is_claim = place.lines and not place.path.startswith(("/", "~"))
         return "unresolvable" if is_claim else "unchecked", "outside the repository"
+    if mention.stance == "cited" and place.path.startswith("path/to/") and not place.lines:
+        return "unchecked", "no such file; it looks like a placeholder"
     if mention.stance == "cited" and "/" not in place.path and not place.is_linked:
         return "unchecked", "a bare name that no file here has; it may be another project's"
     return _missing(mention, "no such file")

@@ -19,7 +19,7 @@ _SOURCE = re.compile("py|pyi|sh|bash|rs|go|ts|tsx|jsx|mjs|cjs|java|kt|swift|rb|p
 _WRITTEN = re.compile("js|c|h|md|mdx|rst|txt|toml|yaml|yml|ini|cfg|sql|html|css|scss|proto|tf|ex|exs")
 _DATA = re.compile("json|jsonl|xml|csv|lock|conf")
 _NOT_A_FILE = re.compile(
-    r"(?:^|/)(?:path/to|site-packages|node_modules)/"
+    r"(?:^|/)(?:site-packages|node_modules)/"
     r"|^(?:docs|lib)\.rs$|^[A-Z]\w*(?:/[A-Z]\w*)*\.js$|(?:^|/)[.-]\w+$|^[@-]"
 )
 
