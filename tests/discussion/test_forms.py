@@ -26,7 +26,6 @@ STYLES = {
     "ampersand": lambda m: m[0].replace(" and ", " & "),
     "tight slash": lambda m: m[0].replace(" / ", "/"),
     "no-break spaces": lambda m: m[0].replace(" ", "\xa0"),
-    "with a remark": lambda m: f"{m[0]} (in brief)",
     "emoji": lambda m: f"{m[1]} ✅ {m[2]}",
 }
 
@@ -35,6 +34,19 @@ STYLES = {
 def test_headings_match_as_people_type_them(style):
     assert forms.PACKET.faults(HEADING.sub(STYLES[style], PACKET)) == []
     assert forms.parse_consensus(HEADING.sub(STYLES[style], CLOSE)) == forms.parse_consensus(CLOSE)
+
+
+def test_a_remark_in_a_heading_is_kept_with_its_section():
+    assert forms.PACKET.faults(HEADING.sub(r"\g<0> (in brief)", PACKET)) == []
+    consensus = forms.parse_consensus(CLOSE.replace("### Decision", "### **Decision (provisional)**"))
+    assert consensus.decision == "(provisional)\n\nUse flock."
+
+
+def test_any_other_heading_in_a_close_stays_in_its_section():
+    close = CLOSE.replace("Falsifiers\n", "Falsifiers\n## Findings\n").replace("NFS.", "NFS.\n### Minority\nNo.")
+    consensus = forms.parse_consensus("Draft 2.\n" + close.replace("### Decision", "On Linux.\n### Decision"))
+    assert consensus.dissent.startswith("## Findings\n") and consensus.dissent.endswith("### Minority\nNo.")
+    assert consensus.preface == "Draft 2.\n\nOn Linux."
 
 
 def test_titles_extra_sections_and_sub_headings_may_stand_between():
@@ -54,7 +66,7 @@ def test_text_may_follow_a_heading_after_a_colon_or_a_dash(mark):
     close = CLOSE.replace("### Decision\n", f"### Decision{mark}").replace(
         "Recommendation", f"Recommendation{mark}locks"
     )
-    assert forms.parse_consensus(close) == forms.parse_consensus(CLOSE)
+    assert forms.parse_consensus(close) == forms.parse_consensus(CLOSE).replace(preface="locks")
 
 
 def test_a_qualified_heading_neither_fills_a_section_nor_hides_a_plain_one():
@@ -88,7 +100,20 @@ def test_every_section_of_a_template_is_refused(form):
     assert len(form.faults(form.template())) == len(form.prompts)
 
 
-@pytest.mark.parametrize(("dissent", "denied"), [("None.", True), ("- **none** at all", True), ("Nonetheless", False)])
+@pytest.mark.parametrize(
+    ("dissent", "denied"),
+    [
+        ("None.", True),
+        ("- **none** at all", True),
+        ("None: all three\nagree.", True),
+        ("None.\n\n**Assumptions:**\n- None.", True),
+        ("Nonetheless", False),
+        ("None remain.\n- agent2 withdrew A.\n- agent3 withdrew B.", False),
+        ("None remain. Two were settled: A and B.", False),
+        ("None remain, after (1) A and (2) B.", False),
+        ("None.\n**Assumptions:** nobody checked NFS.", False),
+    ],
+)
 @pytest.mark.parametrize("label", ["", "**Disagreements:**\n"])
 def test_dissent_that_begins_with_none(label, dissent, denied):
     assert forms.Consensus("d", "r", label + dissent, "n").denies_dissent() == denied

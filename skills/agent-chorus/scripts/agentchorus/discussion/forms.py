@@ -7,7 +7,7 @@ import re
 from ..errors import Refusal
 from ..fences import fence_at
 from ..value import Value
-from .sections import find_sections, has_substance
+from .sections import Sections, find_sections, has_substance
 from .transcript import Transcript
 
 CONSENSUS = "Final Consensus & Recommendation"
@@ -16,12 +16,16 @@ RATIONALE = "Key Invariants & Rationale"
 DISSENT = "Recorded Dissent / Falsifiers"
 NEXT_ACTIONS = "Recommended Next Actions"
 
+# A new paragraph, list item, table row or bold label; or, within a line, "(1)" or a later sentence's colon.
+_NEXT_POINT = r"\n[ \t]*(?:\n|[-*+•] |\d{1,3}[.)] |\*\*|\|)| \(?[1a]\) |\. [^.:\n]{1,80}: "
+
 
 class Form(Value):
     name: str
     title: str  # a heading that needs no text of its own, or none
     prompts: dict[str, str]  # each section, in order, with what the template says there
     remedy: str
+    is_whole: bool = False  # other headings belong to the section that they stand in
 
     def heading(self, title: str) -> str:
         return f"### {title}" if self.title and title != self.title else f"## {title}"
@@ -33,8 +37,11 @@ class Form(Value):
         blocks = (block for title in self.titles() for block in (self.heading(title), self.prompts.get(title)))
         return "\n\n".join(filter(None, blocks))
 
+    def sections(self, text: str) -> Sections:
+        return find_sections(text, self.titles(), whole=self.is_whole)
+
     def faults(self, text: str) -> list[str]:
-        sections = find_sections(text, self.titles())
+        sections = self.sections(text)
         faults = []
         for title in self.titles():
             content, prompt = sections.content.get(title), self.prompts.get(title)
@@ -81,32 +88,45 @@ CLOSE = Form(
         NEXT_ACTIONS: "1. <Say who does what next.>",
     },
     "Fill in every section, in order; `close --print-template` prints the form. --trivial is for a cancellation.",
+    is_whole=True,
 )
 
 
 class Consensus(Value):
-    """A structured close, section by section."""
+    """A structured close, section by section. Together they hold all of it but the form's own headings."""
 
     decision: str
     rationale: str
     dissent: str
     next_actions: str
+    preface: str = ""  # whatever stands above the decision
 
     def denies_dissent(self) -> bool:
-        return bool(re.match(r"[\W\d_]{0,20}(?:disagreements?\W{1,20})?none\b", self.dissent, re.IGNORECASE))
+        """Whether the dissent section says "None", and goes on to list nothing."""
+        denial = re.match(r"(?i)[\W\d_]{0,20}(?:disagreements?\W{1,20})?none\b", self.dissent)
+        points = re.split(_NEXT_POINT, self.dissent[denial.end() :])[1:] if denial else []
+        listed = (point for point in points if point.strip() and not point.rstrip("* \n").endswith(":"))
+        return bool(denial) and all(re.search(r"(?i)\bnone\b", point[:60]) for point in listed)
 
 
 def parse_consensus(text: str) -> Consensus | None:
     if CLOSE.faults(text):
         return None
-    content = find_sections(text, CLOSE.titles()).content
-    return Consensus(*(content[title] for title in CLOSE.prompts))
+    found = CLOSE.sections(text)
+    opening, decision, rationale, dissent, next_actions = (
+        _paragraphs(found.remarks.get(title, ""), found.content[title]) for title in CLOSE.titles()
+    )
+    return Consensus(decision, rationale, dissent, next_actions, _paragraphs(found.before, opening))
 
 
 def decision_of(transcript: Transcript) -> Consensus | None:
     """None while a discussion is open, and if it was cancelled, superseded or closed without the form."""
     last = transcript.turn(transcript.header.turn)
     return parse_consensus(last.body) if last.record.kind == "close" and not last.record.trivial else None
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _holds_prompt(content: str, prompt: str) -> bool:

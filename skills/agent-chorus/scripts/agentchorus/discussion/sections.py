@@ -19,15 +19,19 @@ class Heading(Value):
     name: str  # see `comparable`
     level: int  # 0 if it has no `#`s
     rest: str = ""  # text after it on its own line, as in `**Goal:** choose a lock`
-    is_qualified: bool = False  # as in `## Scope (writes only)` or `### Decision: flock`
+    remark: str = ""  # in brackets after it, as in `## Scope (writes only)`; it fills no section
+    is_qualified: bool = False  # by a remark, or as in `### Decision: flock`
 
 
 class Sections(Value):
     content: dict[str, str]  # of the titles that were found in order
     misplaced: tuple[str, ...]  # found, but only out of order
+    remarks: dict[str, str]  # of the headings that have one
+    before: str  # the text above the first section
 
 
-def find_sections(text: str, titles: Sequence[str]) -> Sections:
+def find_sections(text: str, titles: Sequence[str], *, whole: bool = False) -> Sections:
+    """A section ends at the next heading of its rank. With `whole`, only the next title ends it, so no text is lost."""
     lines = text.split("\n")
     wanted = {comparable(title): title for title in titles}
     headings = [heading for heading in _headings(lines, wanted) if heading.level or heading.name in wanted]
@@ -44,11 +48,14 @@ def find_sections(text: str, titles: Sequence[str]) -> Sections:
     for (title, index), (_, following) in zip(found, [*found[1:], ("", len(headings))]):
         heading = headings[index]
         ends = (other.line for other in headings[index + 1 : following] if 0 < other.level <= heading.level)
-        end = next(ends, headings[following].line if following < len(headings) else len(lines))
+        next_title = headings[following].line if following < len(headings) else len(lines)
+        end = next_title if whole else next(ends, next_title)
         body = lines[heading.line + 1 : end]
         is_underlined = body and not body[0].strip("-= ")
         content[title] = "\n".join([heading.rest, *(body[1:] if is_underlined else body)]).strip()
-    return Sections(content, tuple(misplaced))
+    remarks = {title: headings[index].remark for title, index in found if headings[index].remark}
+    before = "\n".join(lines[: headings[found[0][1]].line] if found else lines).strip()
+    return Sections(content, tuple(misplaced), remarks, before)
 
 
 def opens_with(text: str, title: str) -> bool:
@@ -92,8 +99,9 @@ def _heading(number: int, line: str, wanted: Container[str]) -> Heading:
     name, level = comparable(line), _level(line)
     for mark in _QUALIFIER.finditer(line) if level and name not in wanted else ():
         if (lead := comparable(line[: mark.start()])) in wanted:
-            rest = "" if "(" in mark[0] else line[mark.end() :]  # a remark in brackets fills no section
-            return Heading(number, lead, level, rest, is_qualified=True)
+            if "(" in mark[0]:
+                return Heading(number, lead, level, remark=line[mark.start() :].strip(" #*_:"), is_qualified=True)
+            return Heading(number, lead, level, line[mark.end() :], is_qualified=True)
     return Heading(number, name, level)
 
 
