@@ -17,10 +17,12 @@ DECISION: closed
 an unclosed fence"""
 
 _PROSE = {
-    **{tag: set() for tag in ("p", "h4", "h5", "h6", "pre", "code", "blockquote", "ul", "li", "hr", "br")},
+    **{tag: set() for tag in ("p", "h4", "h5", "h6", "pre", "code", "blockquote", "small", "hr", "br")},
     **{tag: set() for tag in ("em", "strong", "del", "table", "thead", "tbody", "tr")},
     "a": {"href", "title", "rel", "target"},
     "ol": {"start"},
+    "ul": {"class"},
+    "li": {"value"},
     "th": {"class"},
     "td": {"class"},
 }
@@ -64,4 +66,4 @@ def check_prose(html):
     for tag, attributes in Reading(html).elements:
         assert tag in _PROSE and attributes.keys() <= _PROSE[tag], html
         assert attributes.get("href", "https://").lower().startswith(("http://", "https://", "mailto:")), html
-        assert attributes.get("class", "right") in ("right", "center"), html
+        assert set(attributes.get("class", "").split()) <= {"right", "center", "long", "signed"}, html

@@ -37,7 +37,11 @@ def hostile_texts(seed, number):
         ("[a](https://b/c_(d))", "<a https://b/c_(d)>a</a>"),
         ("(see https://a/b_c_d).", "(see <a https://a/b_c_d>https://a/b_c_d</a>)."),
         ("[https://a](https://b 'x')", "[<a https://a>https://a</a>](<a https://b>https://b</a> &#x27;x&#x27;)"),
-        ('[https://a](https://b "x")', "<a https://b>https://a</a>"),
+        ('[https://a](https://b "x")', "<a https://b>https://a</a> &quot;x&quot;"),
+        (
+            "见https://a/文档，然后（https://b）。",
+            "见<a https://a/文档>https://a/文档</a>，然后（<a https://b>https://b</a>）。",
+        ),
         ("[the cache](src/cache.py#L5)", "the cache (<code>src/cache.py#L5</code>)"),
         ("![plot](https://a/b.png)", "<a https://a/b.png>image: plot</a>"),
     ],
@@ -56,6 +60,8 @@ def test_text_is_marked_up_as_a_model_meant_it(markdown, html):
         "2*3*4 and 2 * 3 * 4",
         "~/a and ~/b, list[int](x y), a | b",
         "#123 and 1.5 and -1",
+        "handlers[name](request), m[i][j](a.b) and [f, g](x)",
+        r"C:\Users\me\.cache, D:\_a\*.py, \\host\share and \d+\.\d+",
     ],
 )
 def test_code_that_is_not_in_backticks_is_left_alone(text):
@@ -75,10 +81,12 @@ def test_code_that_is_not_in_backticks_is_left_alone(text):
         ("- a\n\t- b\n- [x] c\nd", "<ul><li>a<ul><li>b</li></ul></li><li>☑ c<br>d</li></ul>"),
         (
             "3) a\n   ```sh\n   b\n\n   \t# c\n   ```\nd",
-            '<ol start="3"><li>a<pre><code>b\n\n\t# c</code></pre></li></ol>d',
+            '<ol start="3"><li>a<pre><small>sh</small><code>b\n\n\t# c</code></pre></li></ol>d',
         ),
+        ("1. a\n3. b\n4. c", '<ol start="1"><li>a</li><li value="3">b</li><li>c</li></ol>'),
+        ("+ fast\n- unsafe", '<ul class="signed"><li>+ fast</li><li>- unsafe</li></ul>'),
         ("in\n2026. It was", "in<br>2026. It was"),
-        ("````md\n```\n*a*\n```\n````", "<pre><code>```\n*a*\n```</code></pre>"),
+        ("````md\n```\n*a*\n```\n````", "<pre><small>md</small><code>```\n*a*\n```</code></pre>"),
         ("    a\n\n      b\n\nc", "<pre><code>a\n\n  b</code></pre>c"),
         ("> a\n> > b\nc", "<blockquote>a<blockquote>b</blockquote></blockquote>c"),
         (
@@ -111,6 +119,11 @@ def test_markdown_written_anew_means_the_same():
     text = "**a** `<b>` c_d \\* [e](https://f)\n\n2. g\n   - h\n\n> i\n\n"
     text += "| j | k |\n|:-:|--|\n| `l|m` | n |\n\n````\n```\n````"
     assert to_html(quoted(text)) == f"<blockquote>{to_html(text)}</blockquote>"
+
+
+def test_markdown_written_anew_keeps_numbers_and_signs_from_a_renderer_that_would_replace_them():
+    assert quoted("1. a\n3. b\n4. c") == "> 1. a\n>\n> [//]: #\n>\n> 3. b\n> 4. c"
+    assert quoted("+ fast\n- unsafe") == "> - \\+ fast\n> - \\- unsafe"
 
 
 def test_a_one_line_value_holds_no_markup():

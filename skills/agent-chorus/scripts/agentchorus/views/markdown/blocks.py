@@ -33,7 +33,7 @@ class Heading(Block):
 
 
 class Code(Block):
-    language: str
+    info: str  # the words after its opening fence: as a rule, its language
     lines: Sequence[str]
 
 
@@ -46,8 +46,13 @@ class Quote(Block):
 
 
 class Items(Block):
-    start: int | None  # None for bullets
+    numbers: Sequence[int]  # as they were written; none for bullets
     items: Sequence[Sequence[Block]]
+    is_signed: bool = False  # a list of `+` and `-`, in which each item's text begins with its sign
+
+    def numbering(self) -> list[tuple[int, bool]]:
+        """Each number, and whether it is the one that a renderer would count to."""
+        return [(number, not at or number == self.numbers[at - 1] + 1) for at, number in enumerate(self.numbers)]
 
 
 class Table(Block):
@@ -93,8 +98,7 @@ class _Reader:
         if not (fence := _opens_fence(self._line) and fence_at(self._lines, self._at)):
             return None
         self._at = fence.end
-        language = re.match(r"[A-Za-z0-9+#.-]{1,20}", fence.info)
-        return Code(language[0] if language else "", fence.code)
+        return Code(fence.info, fence.code)
 
     def _indented(self) -> Code | None:
         lines = []
@@ -127,11 +131,14 @@ class _Reader:
 
     def _list(self) -> Items | None:
         first = marker = self._marker()
-        items = []
+        marks, items = [], []
         while first and marker and bool(marker[2]) == bool(first[2]):
+            marks.append(marker[2] or marker[0].strip())
             items.append(self._nested(self._item(marker)))
             marker = self._marker()
-        return Items(int(first[2]) if first[2] else None, items) if first else None
+        if "+" in marks:
+            return Items((), [_signed(sign, item) for sign, item in zip(marks, items)], is_signed=True)
+        return Items([int(mark) for mark in marks if first[2]], items) if first else None
 
     def _marker(self) -> re.Match[str] | None:
         return _ITEM.match(self._line) if self._depth < MAX_DEPTH and not _is_rule(self._line) else None
@@ -195,6 +202,12 @@ class _Reader:
         begins_quote = self._depth < MAX_DEPTH and _QUOTE.match(line)
         begins_other = _opens_fence(line) or _HEADING.match(line) or _is_rule(line) or self._alignments()
         return bool(begins_list or begins_quote or begins_other)
+
+
+def _signed(sign: str, item: list[Block]) -> list[Block]:
+    if item and isinstance(item[0], Paragraph):
+        return [Paragraph(f"{sign} {item[0].text}"), *item[1:]]
+    return [Paragraph(sign), *item]
 
 
 def _opens_fence(line: str) -> bool:

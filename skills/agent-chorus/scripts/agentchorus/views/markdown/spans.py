@@ -15,20 +15,26 @@ Span = tuple[str, str]
 _MAX_OPEN = 8  # unclosed markers of one kind; with older ones forgotten, nesting stays shallow
 _WRAPPED_FROM = 60  # a line this long was probably ended by a margin, and a shorter one on purpose
 _NOTHING: Span = ("text", "")
+# With no space after it, such punctuation is all that ends a URL in Chinese, Japanese or Korean.
+_WIDE_PUNCTUATION = (
+    "\u2014\u2018-\u201f\u2026\u3001-\u3003\u3008-\u301f\u30fb\uff01-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65"
+)
+# In a word with one of these, a backslash escapes nothing: it is a Windows path, or a regular expression.
+_LITERAL_BACKSLASH = re.compile(r"\\[^\W_]|\b[A-Za-z]:\\|(?<!\d)(?<!www)\\\.")
 
 _TOKEN = re.compile(
     r"(?P<escape>\\[!-/:-@\[-`{-~])"
     r"|(?P<newline>\\?\n|<br ?/?>)"
     r"|(?P<code>`+)"
     r"|(?P<autolink><(?:https?://|mailto:)[^\s<>]+>)"
-    r"|(?P<url>\bhttps?://[^\s<>\[\]`\"]+)"
+    rf"|(?P<url>(?<![A-Za-z0-9_])https?://[^\s<>\[\]`\"{_WIDE_PUNCTUATION}]+)"
     r"|(?P<entity>&#?\w{2,10};)"
     r"|(?P<dunder>(?<!\w)__[a-z]\w{0,40}__(?!\w))"
     r"|(?P<emphasis>\*+|_+|~+)"
     r"|(?P<bracket>!?\[)"
     r"|(?P<target>\])"
 )
-_TARGET = re.compile(r"\((?:<([^<>\n]*)>|((?:[^\s()]|\([^\s()]*\))+))(?: \"[^\"\n]*\")?\)")
+_TARGET = re.compile(r"\((?:<([^<>\n]*)>|((?:[^\s()]|\([^\s()]*\))+))(?: (\"[^\"\n]*\"))?\)")
 
 
 def parse(text: str) -> list[Span]:
@@ -45,15 +51,20 @@ class _Scanner:
     def __init__(self, text: str) -> None:
         self._text, self._at, self._line_start = text, 0, 0
         self._spans: list[Span] = []
-        # By character: where in `_spans` each unclosed marker begins, and how many of its characters are left.
+        # By character: where in `_spans` each unclosed marker begins, and how many of its characters are left;
+        # or, for a bracket, where it is in the text.
         self._open: dict[str, deque[tuple[int, int]]] = {marker: deque(maxlen=_MAX_OPEN) for marker in "*_~["}
         self._backticks: dict[int, deque[int]] = defaultdict(deque)  # where the runs of each length are
         for run in re.finditer("`+", text):
             self._backticks[len(run[0])].append(run.start())
+        self._literal: set[int] = set()  # where a backslash is only itself
+        for word in re.finditer(r"\S+", text) if "\\" in text else ():
+            if _LITERAL_BACKSLASH.search(word[0]):
+                self._literal.update(word.start() + at for at, mark in enumerate(word[0]) if mark == "\\")
 
     def spans(self) -> list[Span]:
         readers: dict[str, Callable[[str], None]] = {
-            "escape": lambda token: self._add(token[1]),
+            "escape": self._escape,
             "newline": self._newline,
             "code": self._code,
             "autolink": lambda token: self._add(token[1:-1], "url" if is_safe(token[1:-1]) else "text"),
@@ -74,7 +85,18 @@ class _Scanner:
     def _add(self, text: str, kind: str = "text") -> None:
         self._spans.append((kind, text))
 
+    def _escape(self, token: str) -> None:
+        if self._at - 2 not in self._literal:
+            self._add(token[1])
+        elif token[1] == "`":  # which still opens code
+            self._at -= 1
+            self._add("\\")
+        else:
+            self._add(token)
+
     def _newline(self, token: str) -> None:
+        if token == "\\\n" and self._at - 2 in self._literal:
+            self._add("\\")
         is_asked_for = token != "\n" or self._text.endswith("  \n", 0, self._at)
         is_wrapped = self._at - self._line_start > _WRAPPED_FROM and not self._text.startswith("**", self._at)
         self._spans.append(("text", " ") if is_wrapped and not is_asked_for else ("break", ""))
@@ -123,20 +145,21 @@ class _Scanner:
         self._spans += [("text", marker)] * left
 
     def _bracket(self, token: str) -> None:
-        self._open["["].append((len(self._spans), len(token)))
+        self._open["["].append((len(self._spans), self._at - len(token)))
         self._add(token)
 
     def _target(self, token: str) -> None:
         brackets = self._open["["]
         opening = brackets.pop() if brackets else None
         target = _TARGET.match(self._text, self._at) if opening else None
-        if not opening or not target:
+        address = (target[1] or target[2] or "") if target else ""
+        if not opening or not target or self._is_call(opening[1], address):
             self._add(token)
             return
-        position, is_image = opening[0], opening[1] == 2
+        position, is_image = opening[0], self._text[opening[1]] == "!"
         self._forget_from(position)
         brackets.clear()  # no link holds another
-        self._at, address = target.end(), target[1] or target[2] or ""
+        self._at = target.end()
         label = [("text" if kind == "url" else kind, text) for kind, text in self._spans[position + 1 :]]
         words = "".join(text for _kind, text in label)
         if is_image:  # never loaded
@@ -145,7 +168,12 @@ class _Scanner:
             label = [("link", address), *(label if words.strip() else [("text", address)]), ("unlink", address)]
         elif address.strip() and address != words:  # a path in the repository, as a rule: shown, and not followed
             label += [("text", " ("), ("code", address), ("text", ")")]
-        self._spans[position:] = label
+        self._spans[position:] = [*label, ("text", f" {target[3]}" if target[3] else "")]
+
+    def _is_call(self, start: int, address: str) -> bool:
+        """As `handlers[name](request)`: the bracket follows a name, or what it leads to is no path."""
+        is_attached = re.fullmatch(r"[A-Za-z0-9_\])]", self._text[start - 1 : start])
+        return not is_safe(address) and bool(is_attached or not re.search("[./#:]", address))
 
     def _forget_from(self, position: int) -> None:
         for opened in self._open.values():

@@ -16,6 +16,7 @@ from .blocks import Block, Code, Heading, Items, Paragraph, Quote, Table, parse
 # GitHub links `www.` and `://` up to the next space, which could swallow the backtick that opens some code.
 _ACTIVE = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|[!#]$|(?<=www)\.|:(?=//)", re.IGNORECASE)
 _LINE_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+#>=:])")
+_LIST_BREAK = ("", "[//]: #", "")  # shows nothing, and ends a list, so that the next number is not replaced
 _MARKS = {"em": "*", "strong": "**", "del": "~~"}
 _ALIGNMENTS = {"": "---", "center": ":-:", "right": "--:"}
 
@@ -48,7 +49,9 @@ def _block(block: Block) -> list[str]:
         return [f"**{words}**"] if words else []
     if isinstance(block, Code):
         fence = fence_for("\n".join(block.lines), 3)
-        return [fence + block.language, *block.lines, fence]
+        if re.fullmatch(r"[A-Za-z0-9+#.-]{0,20}", block.info):
+            return [fence + block.info, *block.lines, fence]
+        return [_code(block.info, in_cell=False), "", fence, *block.lines, fence]  # a renderer would hide those words
     if isinstance(block, Quote):
         return list(_prefixed(_blocks(block.blocks), "> ", "> "))
     if isinstance(block, Items):
@@ -57,8 +60,9 @@ def _block(block: Block) -> list[str]:
 
 
 def _items(block: Items) -> Iterator[str]:
-    for index, item in enumerate(block.items):
-        marker = "- " if block.start is None else f"{min(block.start + index, 999_999_999)}. "
+    markers = [(f"{number}. ", follows) for number, follows in block.numbering()] or [("- ", True)] * len(block.items)
+    for (marker, follows), item in zip(markers, block.items):
+        yield from () if follows else _LIST_BREAK
         yield from _prefixed(_blocks(item), marker, " " * len(marker))
 
 
