@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..discussion.header import Header
 from ..discussion.transcript import Transcript
-from ..store import presence
+from ..store import presence, transcripts
 from ..store.catalog import Location
 from ..timestamps import parse_time
 from .context import Context
@@ -22,7 +22,9 @@ def state_of(context: Context, location: Location, transcript: Transcript) -> St
     if transcript.header.closed:
         last = transcript.turn(transcript.header.turn).record
         cancelled = last.trivial or last.kind == "steer"
-        return State(transcript.header, location.path, 0, _standing(transcript), cancelled, last.outcome)
+        successor = transcript.header.superseded_by or transcripts.successor_of(location)
+        header = transcript.header.replace(superseded_by=successor)
+        return State(header, location.path, 0, _standing(transcript), cancelled, last.outcome)
     given = parse_time(transcript.giving_turn().timestamp) or parse_time(transcript.header.updated)
     held_for = 0 if given is None else max(0, int(context.clock() - given))
     return State(transcript.header, location.path, held_for, _standing(transcript))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 TRANSCRIPT_NAME = "conversation.md"
+INDEX_NAME = "telemetry_index.db"  # at the top of a store
 _PEEK_BYTES = 1 << 16
 
 

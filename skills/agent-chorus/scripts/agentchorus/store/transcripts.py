@@ -11,7 +11,7 @@ from ..errors import Refusal
 from ..value import Value
 from . import doorbell, locks
 from .catalog import Location
-from .files import read_bytes, replace_file, sync_folder, write_refusal
+from .files import make_folders, read_bytes, replace_file, sync_folder, write_refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -140,3 +140,26 @@ def _refresh_metadata(location: Location, header: Header, repository: Mapping[st
 
 def _metadata_path(location: Location) -> str:
     return os.path.join(os.path.dirname(location.path), "metadata.json")
+
+
+def record_successor(location: Location, successor_id: str) -> None:
+    """Note beside a closed transcript, which is never rewritten, that a new discussion supersedes it."""
+    try:
+        make_folders(location.runtime)
+        replace_file(_successor_path(location), [f"{successor_id}\n".encode()])
+        sync_folder(location.runtime)
+    except OSError as error:
+        raise write_refusal(error, location.store) from None
+
+
+def successor_of(location: Location) -> str | None:
+    """The ID that `record_successor` noted. A discussion that was superseded while open has it in its header."""
+    try:
+        noted = read_bytes(_successor_path(location), 64).strip()
+    except OSError:
+        return None
+    return noted.decode() if len(noted) == 6 and noted.isdigit() else None
+
+
+def _successor_path(location: Location) -> str:
+    return os.path.join(location.runtime, "superseded-by")

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
 from ..errors import Refusal
+from ..store.catalog import INDEX_NAME
 from ..store.files import DENIED, PRIVATE_FILE, make_folders
 
 Row = dict[str, object]
 
-INDEX_NAME = "telemetry_index.db"
 FILE_NAMES = tuple(INDEX_NAME + side for side in ("", "-journal", "-wal", "-shm"))
 TIMEOUT_SECONDS = 2.0
 
@@ -78,6 +78,15 @@ def tables(store: str) -> dict[str, list[Row]]:
         names = [row["name"] for row in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         quoted = {name: '"' + name.replace('"', '""') + '"' for name in names}
         return {name: [dict(row) for row in database.execute(f"SELECT * FROM {quoted[name]}")] for name in names}
+
+
+def outcomes(store: str) -> dict[str, tuple[str, str]]:
+    """The result and the note of each discussion that has an outcome, by ID. It creates and changes nothing."""
+    with _connected(path_in(store), TIMEOUT_SECONDS) as database:
+        if "outcome" not in {row["name"] for row in database.execute("PRAGMA table_info(discussions)")}:
+            return {}
+        rows = map(dict, database.execute("SELECT * FROM discussions WHERE outcome != ''"))
+        return {str(row.get("id")): (str(row["outcome"]), str(row.get("outcome_note") or "")) for row in rows}
 
 
 def merge(store: str, rows: Mapping[str, Row], *, timeout: float = TIMEOUT_SECONDS) -> None:

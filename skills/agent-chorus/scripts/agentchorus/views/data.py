@@ -11,6 +11,7 @@ from .lines import describe_doorbell
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.forms import Consensus
+    from ..relay.outcomes import Outcome
 
 
 def state_data(state: State) -> dict[str, object]:
@@ -118,7 +119,12 @@ def consensus_data(consensus: Consensus) -> dict[str, str]:
         "rationale": consensus.rationale,
         "dissent": consensus.dissent,
         "next_actions": consensus.next_actions,
+        "preface": consensus.preface,
     }
+
+
+def outcome_data(outcome: Outcome | None) -> dict[str, object] | None:
+    return outcome and {"result": outcome.result, "note": outcome.note}
 
 
 def doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:

@@ -14,10 +14,13 @@ from ..timestamps import parse_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..relay.outcomes import Outcome
     from ..relay.report import Account
 
 SEAT_COLOURS = 6
+DOCTOR_ADVICE = "`agent-chorus doctor` says what to do about it."
 SECTION_TITLES = {
+    "preface": "Preface",
     "decision": "Decision",
     "rationale": "Rationale",
     "dissent": "Dissent and falsifiers",
@@ -70,13 +73,24 @@ def facts(header: Header) -> list[str]:
     return [fact for fact in known if fact]
 
 
-def standing(state: State) -> str:
+def aftermath(superseded_by: str | None, outcome: Outcome | None) -> str:
+    """What has become of a decision since its close; empty if nothing is known."""
+    known = (superseded_by and f"superseded by #{superseded_by}", outcome and f"outcome: {result_words(outcome)}")
+    return ", ".join(filter(None, known))
+
+
+def result_words(outcome: Outcome) -> str:
+    return outcome.result.replace("_", " ")
+
+
+def standing(state: State, outcome: Outcome | None = None) -> str:
     header = state.header
+    later = aftermath(header.superseded_by, outcome)
     if header.superseded_by:
-        return f"Closed, superseded by #{header.superseded_by}"
+        return f"Closed, {later}"
     if header.closed:
         how = "cancelled" if state.cancelled else state.outcome and f"ended with {one_line(state.outcome)}"
-        return ", ".join(filter(None, (f"Closed {header.updated[:10]}".strip(), how)))
+        return ", ".join(filter(None, (f"Closed {header.updated[:10]}".strip(), how, later)))
     return f"Open, with {header.next} for {lapse(state.held_for)}"
 
 
