@@ -8,7 +8,7 @@ from ..errors import Refusal
 from ..fences import fence_at
 from ..value import Value
 from .sections import Sections, find_sections, has_substance
-from .transcript import Transcript
+from .transcript import OUTCOME_END, Transcript
 
 CONSENSUS = "Final Consensus & Recommendation"
 DECISION = "Decision"
@@ -122,7 +122,10 @@ def parse_consensus(text: str) -> Consensus | None:
 def decision_of(transcript: Transcript) -> Consensus | None:
     """None while a discussion is open, and if it was cancelled, superseded or closed without the form."""
     last = transcript.turn(transcript.header.turn)
-    return parse_consensus(last.body) if last.record.kind == "close" and not last.record.trivial else None
+    if last.record.kind != "close" or last.record.trivial:
+        return None
+    # Under a protocol, the helper's account of its end stands above the closer's text.
+    return parse_consensus(last.body.split(f"\n\n{OUTCOME_END}\n\n", 1)[-1] if last.record.outcome else last.body)
 
 
 def _paragraphs(*texts: str) -> str:

@@ -8,7 +8,7 @@ from .fields import Draft
 from .header import Header
 from .records import encode
 from .seats import NOBODY, OPERATOR
-from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, Transcript, Turn
+from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, OUTCOME_END, Transcript, Turn
 
 _MAX_QUOTED_CHARS = 6000  # harnesses keep 10,000 characters of a command that fails
 
@@ -61,7 +61,7 @@ def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:
     from . import protocol_moves
 
     outcome, account = protocol_moves.ending(transcript)
-    return protocol_moves.OUTCOME_TITLE, f"{account}\n\n{protocol_moves.OUTCOME_END}\n\n{body}", outcome
+    return protocol_moves.OUTCOME_TITLE, f"{account}\n\n{OUTCOME_END}\n\n{body}", outcome
 
 
 def require_unchanged_route(header: Header, wanted: str | None) -> None:

@@ -16,7 +16,6 @@ from .seats import administrative_stamp, seat_name
 from .transcript import Transcript, Turn
 
 OUTCOME_TITLE = "## Protocol Outcome — Recorded by the Helper"
-OUTCOME_END = "The helper's account ends here."  # or the closer's first lines could pass for more of it
 ABORTED = "aborted"
 
 _SECTION = "## Declared protocol"

@@ -22,6 +22,7 @@ MAX_TRANSCRIPT_BYTES = 64 << 20
 DISCUSSION = "## Discussion"
 EXTENSION_TITLE = "## Scope Extension — Operator Follow-Up"
 INVITE_TITLE = "## Roster Widened — Operator Invite"
+OUTCOME_END = "The helper's account ends here."  # or the closer's first lines could pass for more of it
 
 _HEADING = b"\n### Turn "
 _DASHES = ("—".encode(), "–".encode(), b"-", b"--")

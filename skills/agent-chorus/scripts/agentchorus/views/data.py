@@ -124,7 +124,7 @@ def consensus_data(consensus: Consensus) -> dict[str, str]:
 
 
 def outcome_data(outcome: Outcome | None) -> dict[str, object] | None:
-    return outcome and {"result": outcome.result, "note": outcome.note}
+    return {"result": outcome.result, "note": outcome.note} if outcome else None
 
 
 def doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:

@@ -14,7 +14,7 @@ from ..relay.report import Account
 from ..text import one_line
 from .data import consensus_data, state_data, turn_data
 from .markdown.to_markdown import plain, quoted
-from .phrases import SECTION_TITLES, describe_move, describe_seat, ending, facts, moment
+from .phrases import describe_move, describe_seat, ending, facts, moment, sections
 
 EXPORT_SCHEMA = 1
 _OF_THE_MOMENT = ("relay_file", "held_for", "moves")
@@ -40,8 +40,8 @@ def decision_markdown(account: Account) -> str:
         blocks += [f"{plain(describe_move(move))}:" if move.body else plain(describe_move(move)), quoted(move.body)]
     if account.consensus is None:
         return _joined([*blocks, "The closing turn:", quoted(account.turns[-1].body)])
-    for name, text in consensus_data(account.consensus).items():
-        blocks += [f"## {SECTION_TITLES[name]}", quoted(text)]
+    for _name, title, text in sections(account.consensus):
+        blocks += [f"## {title}", quoted(text)]
     return _joined(blocks)
 
 

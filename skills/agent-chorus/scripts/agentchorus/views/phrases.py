@@ -11,21 +11,29 @@ from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, State
 from ..text import count, one_line
 from ..timestamps import parse_time
+from .data import consensus_data
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..discussion.forms import Consensus
     from ..relay.outcomes import Outcome
     from ..relay.report import Account
 
 SEAT_COLOURS = 6
 DOCTOR_ADVICE = "`agent-chorus doctor` says what to do about it."
-SECTION_TITLES = {
+_SECTION_TITLES = {
     "preface": "Preface",
     "decision": "Decision",
     "rationale": "Rationale",
     "dissent": "Dissent and falsifiers",
     "next_actions": "Next actions",
 }
+
+
+def sections(consensus: Consensus) -> list[tuple[str, str, str]]:
+    """The name, title and text of each part of a consensus that has any."""
+    texts = consensus_data(consensus)
+    return [(name, title, texts[name]) for name, title in _SECTION_TITLES.items() if texts[name]]
 
 
 def lapse(seconds: float) -> str:
@@ -75,7 +83,10 @@ def facts(header: Header) -> list[str]:
 
 def aftermath(superseded_by: str | None, outcome: Outcome | None) -> str:
     """What has become of a decision since its close; empty if nothing is known."""
-    known = (superseded_by and f"superseded by #{superseded_by}", outcome and f"outcome: {result_words(outcome)}")
+    known = (
+        superseded_by and f"superseded by #{superseded_by}",
+        f"outcome: {result_words(outcome)}" if outcome else "",
+    )
     return ", ".join(filter(None, known))
 
 

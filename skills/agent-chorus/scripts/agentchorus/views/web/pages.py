@@ -14,7 +14,7 @@ from ...relay.report import Account
 from ...text import count, one_line
 from ..data import consensus_data
 from ..markdown.to_html import to_html
-from ..phrases import SECTION_TITLES, describe_move, describe_seat, ending, facts, liveness, standing, verification
+from ..phrases import describe_move, describe_seat, ending, facts, liveness, sections, standing, verification
 from .frame import Page, seat_class, tag, time_tag
 from .timeline import timeline
 
@@ -90,7 +90,7 @@ def _outcome(account: Account, is_whole: bool = False) -> str:
         return ""
     parts = []
     if account.consensus:
-        parts = [_part(name, SECTION_TITLES[name], text) for name, text in consensus_data(account.consensus).items()]
+        parts = [_part(*section) for section in sections(account.consensus)]
     elif is_whole:
         parts = [_part("wide", "The closing turn", account.turns[-1].body)]
     parts[:0] = [_part("wide", describe_move(move), move.body) for move in account.last_moves()]
