@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from agentchorus.discussion import forms
-from support import CLOSE, PACKET, PATIENCE, snapshot
+from support import CLOSE, PACKET, PATIENCE, SCRIPT, snapshot
 
 SEND = ["send", "--id", "123456", "--agent", "2"]
 START = ["start", "--subject", "S", "--packet-file", "packet.md"]
@@ -115,3 +115,11 @@ def test_a_transcript_at_its_limit_can_be_read_and_closed_but_not_grown(talk):
     assert "> A line." in talk.run("read", "--after", 1).out
     talk.close(1)
     talk.path.unlink()
+
+
+@pytest.mark.parametrize("script", sorted(SCRIPT.parent.glob("*.py")), ids=lambda script: script.name)
+@pytest.mark.parametrize(("pretence", "need"), [("platform = 'win32'", "WSL"), ("version_info = (3, 8, 18)", "3.9")])
+def test_an_unsupported_system_gets_one_line_that_names_what_is_needed(world, script, pretence, need):
+    code = f"import sys; sys.path.insert(0, {str(script.parent)!r}); sys.{pretence}; import {script.stem}"
+    [line] = world.execute([sys.executable, "-S", "-c", code], code=1).err.splitlines()
+    assert need in line

@@ -66,7 +66,9 @@ def until(condition, what="the condition"):
 
 def snapshot(folder):
     """Every name under a folder, with each file's bytes, to show that a command changed nothing."""
-    return {str(path): path.read_bytes() if path.is_file() else None for path in Path(folder).rglob("*")}
+    # Apple's Python keeps its byte-code under ~/Library.
+    paths = (path for path in Path(folder).rglob("*") if "/home/Library" not in str(path))
+    return {str(path): path.read_bytes() if path.is_file() else None for path in paths}
 
 
 def is_running(pid):
@@ -160,6 +162,8 @@ class World:
             "GIT_COMMITTER_NAME": "test",
             "GIT_COMMITTER_EMAIL": "test@example.invalid",
         }
+        if sys.pycache_prefix:  # or each scratch home would have the standard library compiled anew
+            self.env["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix
         self.command = [sys.executable, "-S", str(SCRIPT)]  # -S: nothing but the standard library
         self._running = []
 

@@ -31,7 +31,6 @@ from ..value import Value
 from . import health
 from .health import Finding
 
-_OLDEST_PYTHON = (3, 9)
 _INSTALLERS = {
     "xcode-select": "xcode-select --install",
     "apt-get": "sudo apt-get install {}",
@@ -61,11 +60,7 @@ def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | Non
 
 
 def _python(setup: Setup) -> Iterator[Finding]:
-    detail = f"{platform.python_version()} at {sys.executable}"
-    if sys.version_info >= _OLDEST_PYTHON:
-        yield Finding("python", True, detail)
-    else:
-        yield Finding("python", False, f"{detail} is too old", _install_command("python3", setup))
+    yield Finding("python", True, f"{platform.python_version()} at {sys.executable}")
 
 
 def _git(setup: Setup) -> Iterator[Finding]:
