@@ -74,11 +74,6 @@ def test_a_killed_watcher_is_dead_at_once_and_its_bell_is_cleared_away(talk):
     assert not list((talk.runtime / "bells").iterdir())
 
 
-def test_a_strangers_live_pid_is_no_watcher(talk):
-    (talk.runtime / "agent1.watch").write_text(f"pid={os.getpid()} armed=2026-01-01T00:00:00+00:00\n")
-    assert "is not running" in bell_of(talk, 1)
-
-
 def test_the_marker_goes_with_the_last_of_two_watchers(talk):
     first, second = talk.watch(1), talk.watch(1)
     marker = talk.runtime / "agent1.watch"

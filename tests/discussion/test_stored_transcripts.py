@@ -1,5 +1,6 @@
 """Files that another helper wrote, or that an editor saved."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 from agentchorus.discussion.header import Damage
 from agentchorus.discussion.transcript import parse
-from support import PROJECT, Discussion
+from support import PROJECT, Discussion, until
 
 OLDEST = (Path(__file__).parent / "stored/oldest.md").read_text(encoding="utf-8")
 PUBLIC = PROJECT.parent / "shared" / "transcripts"
@@ -59,6 +60,37 @@ def test_another_helper_may_append_between_our_turns(talk):
     assert [turn["turn"] for turn in talk.run("read", "--agent", 2, "--json").json["turns"]] == [3]
     talk.send(2, "Four.")
     assert [turn["body"] for turn in talk.turns()[1:]] == ["\\### Turn 7 — agent1 — ours", theirs, "Four."]
+
+
+def test_the_other_helpers_turn_may_quote_the_next_heading(talk):
+    theirs = "I expect:\n\n### Turn 3 — agent2 — 2026-09-01T00:00:00+00:00\n\nWe agree."
+    stored = talk.path.read_text(encoding="utf-8").replace("TURN: 1", "TURN: 2").replace("NEXT: agent2", "NEXT: agent1")
+    heading = "### Turn 2 — agent2 — 2026-09-01T00:00:00+00:00\n\n**Seat:** agent2 · Lab · model"
+    talk.path.write_text(f"{stored}\n{heading}\n\n{theirs}\n", encoding="utf-8")
+    assert talk.turns()[-1]["body"] == theirs
+    talk.send(1, "We do not.")
+    assert [(turn["author"], turn["body"]) for turn in talk.turns()[1:]] == [
+        ("agent2", theirs),
+        ("agent1", "We do not."),
+    ]
+
+
+def test_each_helper_sees_the_others_watch_as_alive(world, talk):
+    """The earlier helper's watcher is a stand-in: a process, and a marker in that helper's form."""
+    marker = talk.runtime / "agent1.watch"
+    theirs = world.spawn(command=["sleep", "600"])
+    marker.write_text(f"pid={theirs.process.pid} armed=2026-09-01T00:00:00+00:00\n")
+    assert talk.status()["doorbells"]["agent1"]["state"] == "armed"
+    os.utime(marker, (1, 1))
+    assert talk.status()["doorbells"]["agent1"]["state"] == "stale"
+    theirs.stop()
+    assert talk.status()["doorbells"]["agent1"]["state"] == "dead"
+
+    ours = talk.watch(1)
+    os.utime(marker, (1, 1))
+    until(lambda: marker.stat().st_mtime > 1, "the watcher to refresh its marker")
+    ours.process.kill()  # not yet reaped, so its pid exists, as one from another namespace might
+    until(lambda: talk.status()["doorbells"]["agent1"]["state"] == "dead", "the watcher to be seen as dead")
 
 
 SAVES = {

@@ -25,6 +25,7 @@ INVITE_TITLE = "## Roster Widened — Operator Invite"
 OUTCOME_END = "The helper's account ends here."  # or the closer's first lines could pass for more of it
 
 _HEADING = b"\n### Turn "
+_STAMPED = (f"\n\n{STAMP}".encode(), f"\n\r\n{STAMP}".encode())
 _DASHES = ("—".encode(), "–".encode(), b"-", b"--")
 
 
@@ -147,7 +148,7 @@ def parse(data: bytes) -> Transcript:
     except UnicodeDecodeError as error:
         raise _not_utf8(error) from None
     header = parse_header(head)
-    authors, starts = _find_turns(data, boundary)
+    authors, starts = _find_turns(data, boundary, header.turn)
     if len(authors) != header.turn or not authors:
         try:
             data.decode()
@@ -173,7 +174,7 @@ def _find_discussion(data: bytes) -> int:
     raise Damage(f"it has no `{DISCUSSION}` line" if data.strip() else "it is empty")
 
 
-def _find_turns(data: bytes, position: int) -> tuple[list[str], list[int]]:
+def _find_turns(data: bytes, position: int, last: int) -> tuple[list[str], list[int]]:
     """A heading counts if it bears the next number: a turn without a record may quote others, unescaped."""
     authors: list[str] = []
     starts: list[int] = []
@@ -183,6 +184,12 @@ def _find_turns(data: bytes, position: int) -> tuple[list[str], list[int]]:
         if len(words) < 5 or words[3] not in _DASHES or not _is_author(words[4]):
             continue
         if words[2] == b"%d" % (len(starts) + 1):
+            if (
+                not _is_stamped(data, position)
+                and starts
+                and _is_quoted(data, starts[-1], position, len(starts) + 1, last)
+            ):
+                continue
             authors.append(words[4].decode())
             starts.append(position)
         elif words[2].isdigit() and may_quote != len(starts):
@@ -190,6 +197,24 @@ def _find_turns(data: bytes, position: int) -> tuple[list[str], list[int]]:
                 raise Damage(f"turn {words[2].decode()} follows turn {len(starts)}")
             may_quote = len(starts)
     return authors, starts
+
+
+def _is_quoted(data: bytes, previous: int, heading: int, number: int, last: int) -> bool:
+    """Whether a heading with the next number, and no stamp, is only part of the body of the turn at `previous`.
+
+    Where turns have stamps, a real heading is followed by one. A heading whose stamp somebody has removed still
+    counts, unless the header or a stamped heading further on contradicts it.
+    """
+    if not _is_stamped(data, previous) or _split_turn(data[previous:heading], number - 1)[2]:
+        return False
+    while heading := data.find(_HEADING + b"%d " % number, heading) + 1:
+        if _is_stamped(data, heading):
+            return True
+    return number > last
+
+
+def _is_stamped(data: bytes, heading: int) -> bool:
+    return data.startswith(_STAMPED, data.find(b"\n", heading))
 
 
 def _is_author(word: bytes) -> bool:

@@ -70,6 +70,6 @@ def _doorbell(context: Context, sighting: presence.Sighting, state: State, seat:
         return bell
     if silence is None:
         return bell.replace(state="none")
-    if pid is not None:
+    if pid is not None and not sighting.runs_unlocked:
         return bell.replace(state="dead")
     return bell.replace(state="stale") if silence > context.stale_after else bell

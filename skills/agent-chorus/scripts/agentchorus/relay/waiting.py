@@ -108,7 +108,7 @@ class LocalWatch:
     ) -> Verdict:
         """One part of a wait. It also ends, with the decision `wait`, once the last turn is not `known_turn`."""
         reported = None
-        for transcript in changes(self._location, self._presence.bell, timeout, interval, interrupt):
+        for transcript in changes(self._location, self._presence, timeout, interval, interrupt):
             header = transcript.header
             if on_change and reported != (header.turn, header.next):
                 reported = (header.turn, header.next)
