@@ -11,6 +11,7 @@ import os
 from ..errors import Refusal
 from ..relay.report import Account, account_of
 from ..store.catalog import peek
+from ..store.files import save_output
 from ..views import documents
 from ..views.web.frame import Frame
 from ..views.web.pages import decision_page, discussion_page
@@ -63,10 +64,5 @@ def _render(account: Account, form: str, decision: bool) -> str:
 def _save(path: str, content: str) -> str:
     if os.path.realpath(path).endswith(".md") and "AGENT2AGENT-ID" in peek(path):
         raise Refusal("invalid", f"{path} is a transcript, which an export would destroy", "Choose another --output.")
-    try:
-        with open(path, "w", encoding="utf-8", errors="replace") as file:
-            file.write(content)
-    except OSError as error:
-        remedy = "Name a file in a folder that exists and that you may write."
-        raise Refusal("io", f"cannot write {path}: {error.strerror}", remedy) from None
+    save_output(path, content)
     return path

@@ -75,11 +75,31 @@ def replace_file(path: str, parts: Iterable[bytes | memoryview], *, durable: boo
         raise
 
 
+def save_output(path: str, content: str) -> None:
+    """Write a file that the user named. An earlier one keeps its mode and its links, and is never left cut."""
+    target, data = os.path.realpath(path), content.encode(errors="replace")
+    is_new = not os.path.exists(path)
+    is_stream = path.startswith(("/dev/std", "/dev/fd/")) or not (is_new or os.path.isfile(path))
+    try:
+        # Opening it checks the permission to write it, which a rename would not, and gives a new file the usual mode.
+        with open(path, "ab") as file:
+            file.write(data if is_stream else b"")
+        if not is_stream:
+            replace_file(target, [data])
+    except BaseException as error:
+        if is_new:
+            remove(target)
+        if not isinstance(error, OSError):
+            raise
+        remedy = "Name a file in a folder that exists, that you may write, and whose disk has room."
+        raise Refusal("io", f"cannot write {path}: {error.strerror}", remedy) from None
+
+
 def sync_folder(path: str) -> None:
     """Make a rename in this folder survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -109,6 +129,7 @@ def write_refusal(error: OSError, folder: str) -> Refusal:
         f"cannot write to {folder}: {error.strerror}; nothing was sent",
         "If this is a sandbox, ask the operator to run `agent-chorus install` outside it, or to grant that folder:\n"
         f"{grants}"
+        "If that was done, another setting overrides it: `agent-chorus doctor`, run outside the sandbox, names it.\n"
         "Otherwise check the folder's owner and permissions.",
     )
 

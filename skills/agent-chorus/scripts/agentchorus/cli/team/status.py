@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from ...errors import Refusal
+from ...store.files import save_output
 from ...team import events, status
 from ...team.lanes import PROVIDERS
 from ...text import count
@@ -73,10 +73,6 @@ def run_events(call: Invocation) -> int:
     if call.args.output in (None, "-"):
         return answer(call, result, lambda _: map(json.dumps, result["events"]))
     path = os.path.join(call.cwd, call.args.output)
-    try:
-        with open(path, "w", encoding="utf-8") as file:
-            file.writelines(json.dumps(event) + "\n" for event in result["events"])
-    except OSError as error:
-        raise Refusal("io", f"cannot write {path}: {error.strerror}", "Choose another --output.") from None
+    save_output(path, "".join(json.dumps(event) + "\n" for event in result["events"]))
     total = len(result["events"])
     return answer(call, {"output": path, "count": total}, lambda _: [f"Wrote {count(total, 'event')} to {path}"])
