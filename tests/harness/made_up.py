@@ -22,7 +22,7 @@ HARNESSES["quill"] = Harness(
     mcp=Mcp(ConfigKey(SETTINGS, "json", ("servers",))),
     marks=Marks("QUILL_SESSION"),
     headless=Headless(lambda _settings, _session: ["quill", "--quiet"], lambda output: Reply(output.upper())),
-    lane=LaneFlags(lambda given, folders, server: [*given, f"--open={folders[0]}", f"--serve={server.name}"]),
+    lane=LaneFlags(lambda run: [*run.given, f"--open={run.folders[0]}", f"--serve={run.server.name}"]),
     profile_variable="QUILL_HOME",
 )
 

@@ -59,8 +59,9 @@ def test_an_agent_is_sent_back_once_for_each_turn_with_fixed_text(world):
 
 
 def test_the_seat_is_the_latest_sessions_to_join_it(world, talk):
-    talk.run("join", "--agent", "2", env=CLAUDE)
-    talk.run("join", "--agent", "2", env={"CODEX_THREAD_ID": "two"})
+    assert not talk.run("join", "--agent", "2", env=CLAUDE).err
+    assert not talk.run("join", "--agent", "2", env=CLAUDE).err
+    assert "took agent2 from another agent" in talk.run("join", "--agent", "2", env={"CODEX_THREAD_ID": "two"}).err
     assert stop(world) is None and stop(world, "two")
 
 

@@ -5,9 +5,8 @@ import sys
 import pytest
 
 from agentchorus.install import health, skills
-from agentchorus.install.installer import Installer
-from agentchorus.store.places import resolve
 from support import SKILL, snapshot
+from support.world import write
 
 CONFIGS = {
     ".claude/settings.json": '{\n  "model": "opus",\n  "hooks": {"Stop": [{"hooks": [{"command": "say done"}]}]}\n}\n',
@@ -15,46 +14,6 @@ CONFIGS = {
     ".codex/config.toml": '# Mine.\nmodel = "x"\n',
     ".gemini/settings.json": '{\n  // Mine.\n  "theme": "dark"\n}\n',
 }
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-
-
-@pytest.fixture
-def home(world):
-    """A home with no harness in it or on PATH, and a space and a quote in its name."""
-    world.home = world.home.rename(world.folder / "Jo's home")
-    world.env.update(HOME=str(world.home), PATH=str(world.folder / "bin"))
-    return world.home
-
-
-class Quick:
-    """The same operation in this process, with a skill of two files in place of the real one."""
-
-    def __init__(self, world):
-        self.world, self.source = world, world.folder / "source/agent-chorus"
-        write(self.source, {"SKILL.md": "Version one.", "scripts/agent_chorus.py": ""})
-
-    def install(self, *names, mcp=False, store=None):
-        here = resolve(self.world.env, str(self.world.repo), store=store)
-        return list(self._installer().install(names, here, mcp=mcp))
-
-    def uninstall(self, *names):
-        return list(self._installer().uninstall(names))
-
-    def _installer(self):
-        return Installer(self.world.env, str(self.world.repo), dry_run=False)
-
-
-@pytest.fixture
-def quick(world, home, monkeypatch):
-    made, available = Quick(world), skills.available
-    monkeypatch.setattr(skills, "available", lambda: available(str(made.source / "scripts/agent_chorus.py")))
-    monkeypatch.setattr(skills, "compile_code", lambda *_: None)
-    return made
 
 
 def test_install_fits_every_harness_and_uninstall_leaves_only_the_store(world, home):
@@ -237,7 +196,7 @@ def test_the_shared_skill_folder_stays_until_its_last_harness_leaves(home, quick
 
 def test_health_names_each_fault_and_its_fix_and_changes_nothing(world, home, quick):
     def unwell():
-        before, findings = snapshot(home), health.faults(world.env)
+        before, findings = snapshot(home), list(health.faults(world.env))
         assert snapshot(home) == before and all(bool(finding.fix) != finding.ok for finding in findings)
         return {finding.subject: finding for finding in findings if not finding.ok}
 

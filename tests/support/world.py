@@ -71,6 +71,12 @@ def snapshot(folder):
     return {str(path): path.read_bytes() if path.is_file() else None for path in paths}
 
 
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
 def is_running(pid):
     if os.path.isdir("/proc/self"):  # small Linux images have no ps
         try:

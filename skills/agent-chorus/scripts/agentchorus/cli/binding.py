@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..hook.sessions import calling_session
+from ..hook.sessions import calling_session, is_agents_shell
 from ..store.places import Places
 from .invocation import Invocation
 
@@ -12,5 +12,6 @@ def bind_seat(call: Invocation, places: Places, discussion_id: str, seat: str) -
     if session := calling_session(call.env):
         from ..hook.notes import bind
 
-        if not bind(session, discussion_id, seat, places, call.env):
-            call.console.warn(f"no hook will wake you for your turn: cannot write to {places.store}")
+        call.console.warn(*bind(session, discussion_id, seat, places, call.env))
+    elif is_agents_shell(call.env):
+        call.console.warn("no hook will wake you for your turn: cannot tell which agent you are. Wait with `watch`")

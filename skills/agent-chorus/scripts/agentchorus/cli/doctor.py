@@ -22,7 +22,9 @@ def declare(parser: Parser) -> None:
 def run(call: Invocation) -> int:
     findings = examine(call.env, call.cwd, call.args.root, call.args.store)
     faults = sum(not finding.ok for finding in findings)
-    checks = [{"subject": it.subject, "ok": it.ok, "detail": it.detail, "fix": it.fix} for it in findings]
+    checks = [
+        {"subject": it.subject, "ok": it.ok, "detail": it.detail, "fix": it.fix, "lines": it.lines} for it in findings
+    ]
     call.console.result({"ok": not faults, "faults": faults, "checks": checks}, _lines(findings, faults))
     return FAULTS_FOUND if faults else DONE
 
@@ -31,5 +33,6 @@ def _lines(findings: Sequence[Finding], faults: int) -> Iterator[str]:
     for finding in findings:
         yield f"{'ok   ' if finding.ok else 'FAULT'}  {finding.subject}: {one_line(finding.detail)}"
         if not finding.ok:
+            yield from (f"         {line}" for line in finding.lines)
             yield f"       fix: {finding.fix}"
     yield f"{count(faults, 'fault')}. Nothing was changed." if faults else "No faults."

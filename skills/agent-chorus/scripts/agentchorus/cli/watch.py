@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
+import time
+
 from ..relay.results import Verdict
 from ..views.lines import decision_lines, state_line
 from .connect import add_discussion, connect
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from ..relay.interface import Relay, Watch
 
 DEFAULT_INTERVAL = 150.0
+_AGENT_CHECK_SECONDS = 0.5
 
 
 def declare(parser: Parser) -> None:
@@ -57,11 +61,27 @@ def run(call: Invocation) -> int:
 
 
 def wait(call: Invocation, watch: Watch) -> Verdict:
+    _thread.start_new_thread(_end_with_agent, (call, _thread.get_ident()))  # importing `threading` takes a millisecond
     return watch.wait(
         call.args.timeout or None,
         interval=call.args.interval,
         on_change=lambda header: call.console.say(state_line(header)),
     )
+
+
+def _end_with_agent(call: Invocation, waiting_thread: int) -> None:
+    """A wait that outlived a killed agent would show its seat as armed, and the peers would wait for nobody."""
+    time.sleep(_AGENT_CHECK_SECONDS)  # so that the imports delay no hand-off
+    import signal
+
+    from ..hook.sessions import calling_process, is_running
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    if agent := calling_process(call.env):
+        while is_running(agent):
+            time.sleep(_AGENT_CHECK_SECONDS)
+        call.console.warn("the agent that started this wait has ended")
+        signal.pthread_kill(waiting_thread, signal.SIGTERM)
 
 
 def verdict_lines(

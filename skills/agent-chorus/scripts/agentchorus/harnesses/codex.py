@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import json
+import re
 
+from .config import SKILL, Obstacle
 from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Marks, Mcp, Trust, Wake
-from .headless import NO_REASON, Headless, Reply, Settings, first_json, option_words, string_at
+from .headless import NO_REASON, Headless, Reply, Settings, first_json, option_words, string_at, value_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator
 
-    from .harness import Server
+    from .config import Config, Installation
+    from .harness import LaneRun
 
 _FOLDER = "${CODEX_HOME:-~/.codex}"
 _CONFIG = f"{_FOLDER}/config.toml"
+_MANAGED = ("/etc/codex/requirements.toml", "/etc/codex/managed_config.toml")
+_SANDBOX_KEYS = ("default_permissions", "sandbox_mode", "allowed_permission_profiles", "allowed_sandbox_modes")
+_SANDBOX_FLAGS = ("-s", "--sandbox", "--approve-for-me", "--full-auto", "--yolo", "--dangerously-bypass-approvals")
 
 
 def _headless_command(settings: Settings, session: str) -> list[str]:
@@ -40,10 +46,102 @@ def _wake_command(session: str, text: str) -> list[str]:
     return ["codex", "queue", "--thread", session, "--message", text]
 
 
-def _lane_command(given: Sequence[str], folders: Sequence[str], server: Server) -> list[str]:
-    options = [f"--add-dir={folder}" for folder in folders]
-    if not any(word.startswith(("-s", "--sandbox")) for word in given[1:]):
-        options.append("--sandbox=workspace-write")  # its read-only sandbox ignores --add-dir
+def _sandbox(config: Config) -> tuple[str, str, object]:
+    """The file, key and value that choose its sandbox. In one file, a permission profile overrides `sandbox_mode`."""
+    for file in config.files:
+        for key in _SANDBOX_KEYS[:2]:
+            if value := value_at(config.read(file), key):
+                return config.locate(file), key, value
+    return "", "", None
+
+
+def _profile_table(config: Config) -> ConfigKey | None:
+    """Under a permission profile, it ignores `writable_roots`. A built-in one, such as `:workspace`, has no table."""
+    _, key, name = _sandbox(config)
+    is_custom = key == "default_permissions" and isinstance(name, str) and config.get("permissions", name) is not None
+    return ConfigKey(_CONFIG, "toml", ("permissions", str(name), "filesystem")) if is_custom else None
+
+
+def _profile_access(config: Config, name: str, store: str) -> object:
+    """What the profile's most specific rule for the store says. A profile overrides the one that it extends."""
+    chain = [name]
+    while isinstance(base := config.get("permissions", chain[-1], "extends"), str) and base not in chain:
+        chain.append(base)
+    rules = [
+        (len(config.locate(path)), "write" if access is True and ":workspace" in chain else access)
+        for profile in chain
+        for key in ("filesystem", "workspace_roots")
+        for _, table in config.every("permissions", profile, key)
+        for path, access in (table.items() if isinstance(table, dict) else ())
+        if access and config.covers(path, store)
+    ]
+    return max(rules, key=lambda rule: rule[0], default=(0, None))[1]
+
+
+def _sandbox_obstacles(config: Config, store: str) -> Iterator[Obstacle]:
+    file, key, value = _sandbox(config)
+    rule = f'{json.dumps(store, ensure_ascii=False)} = "write"'
+    if value in (None, "workspace-write", "danger-full-access", ":danger-full-access"):
+        return
+    if not _profile_table(config):
+        base = ":workspace" if value == ":workspace" else ":read-only"
+        problem = f'with {key} = "{value}", Codex cannot write the store'
+        remedy = f'replace that line with default_permissions = "{SKILL}", and add these lines at the end'
+        lines: tuple[str, ...] = (
+            f"[permissions.{SKILL}]",
+            f'extends = "{base}"',
+            f"[permissions.{SKILL}.filesystem]",
+            rule,
+        )
+        yield Obstacle("sandbox", file, f"{problem}; {remedy}", lines)
+    elif _profile_access(config, str(value), store) != "write":
+        lines = (f"[permissions.{json.dumps(value, ensure_ascii=False)}.filesystem]", rule)
+        yield Obstacle(
+            "sandbox", file, f"the profile {value} does not let Codex write the store; merge in these lines", lines
+        )
+
+
+def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
+    yield from _sandbox_obstacles(config, ours.store)
+    for file, entry in config.items("skills", "config"):
+        is_ours = string_at(entry, "name") == SKILL or config.covers(string_at(entry, "path"), f"{ours.skill}/SKILL.md")
+        if is_ours and value_at(entry, "enabled") is False:
+            yield Obstacle("skill", file, "an entry in skills.config switches the skill off; remove that entry")
+    yield from config.switch("skill", "skills.include_instructions", False)
+    feature = "hooks" if config.get("features", "hooks") is not None else "codex_hooks"  # its earlier name
+    yield from config.switch("hook", f"features.{feature}", False)
+    yield from config.replace(files=_MANAGED).switch("hook", "allow_managed_hooks_only", True)
+
+
+def _lane_config(run: LaneRun) -> Config:
+    """With the file that `--profile NAME` adds."""
+    names = re.findall(r"\0(?:-p|--profile)[=\0]?([^\0]+)", "\0".join(run.given))
+    return run.config.replace(files=[*(f"{_FOLDER}/{name}.config.toml" for name in names), *run.config.files])
+
+
+def _has_sandbox_option(run: LaneRun) -> bool:
+    return run.has_option(*_SANDBOX_FLAGS) or any(
+        f"{key}=" in word.replace(" ", "") for word in run.given for key in _SANDBOX_KEYS
+    )
+
+
+def _lane_warning(run: LaneRun) -> str:
+    file, key, value = _sandbox(_lane_config(run))
+    if value not in ("read-only", ":read-only") or _has_sandbox_option(run):
+        return ""
+    return (
+        f"{key} in {file} keeps Codex from writing in the lane; to allow that, end with `-- --sandbox=workspace-write`"
+    )
+
+
+def _lane_command(run: LaneRun) -> list[str]:
+    config, given, server = _lane_config(run), run.given, run.server
+    options = [] if _lane_warning(run) else [f"--add-dir={folder}" for folder in run.folders]
+    # With no setting, its sandbox is read-only until the project is trusted. But this flag replaces the user's own
+    # choice, even a profile that denies files, so it is left out if there is one, or a file that cannot be parsed.
+    may_be_set = any(map(config.get, _SANDBOX_KEYS)) or None in map(config.read, config.files)
+    if not (may_be_set or _has_sandbox_option(run)):
+        options.append("--sandbox=workspace-write")
     table = {"command": server.command, "args": server.args, **{f"env.{k}": v for k, v in server.env.items()}}
     # A JSON string or list is valid TOML, as long as no character is written as a surrogate pair.
     options += [f"--config=mcp_servers.{server.name}.{k}={json.dumps(v, ensure_ascii=False)}" for k, v in table.items()]
@@ -60,6 +158,7 @@ CODEX = Harness(
     grant=Grant(
         ConfigKey(_CONFIG, "toml", ("sandbox_workspace_write", "writable_roots")),
         advice="writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml, or --add-dir",
+        table=_profile_table,
     ),
     hook=Hook(
         ConfigKey(f"{_FOLDER}/hooks.json", "json", ("hooks", "Stop")),
@@ -67,13 +166,19 @@ CODEX = Harness(
         trust=Trust(
             ConfigKey(_CONFIG, "toml", ("hooks", "state")),
             record="/hooks.json:stop:{group}:{hook}",
+            digest_key="trusted_hash",
+            enabled_key="enabled",
             todo="trust the two hooks when Codex asks, or under /hooks; until then it skips them",
         ),
     ),
     # Without this option, `codex exec` cancels every call to a tool.
     mcp=Mcp(ConfigKey(_CONFIG, "toml", ("mcp_servers",)), {"default_tools_approval_mode": "approve"}),
-    marks=Marks("CODEX_THREAD_ID", process="codex.*", call_key="threadId", call_key_is_id=True),
+    marks=Marks(
+        "CODEX_THREAD_ID", process="codex.*", sandbox_variable="CODEX_SANDBOX", call_key="threadId", call_key_is_id=True
+    ),
     headless=Headless(_headless_command, _read_output),
-    lane=LaneFlags(_lane_command),
+    lane=LaneFlags(_lane_command, _lane_warning),
     profile_variable="CODEX_HOME",
+    config_files=(*_MANAGED, ".codex/config.toml", _CONFIG, "/etc/codex/config.toml"),
+    obstacles=_obstacles,
 )

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from .config import SKILL
 from .harness import ConfigKey, Harness, Hook, LaneFlags, Marks, Mcp
 from .headless import NO_REASON, Headless, Reply, Settings, busiest_model, first_json, option_words, string_at, value_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterator
 
-    from .harness import Server
+    from .config import Config, Installation, Obstacle
+    from .harness import LaneRun
 
 _HOME = "${GEMINI_CLI_HOME:-~}"
 _SETTINGS = f"{_HOME}/.gemini/settings.json"
+_SYSTEM = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
 
 
 def _headless_command(settings: Settings, session: str) -> list[str]:
@@ -27,8 +30,39 @@ def _read_output(output: str) -> Reply:
     return Reply(string_at(result, "response"), string_at(result, "session_id"), model)
 
 
-def _lane_command(given: Sequence[str], folders: Sequence[str], _server: Server) -> list[str]:
-    return [given[0], *(f"--include-directories={folder}" for folder in folders), *given[1:]]
+def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
+    yield from config.switch("skill", "skills.enabled", False)
+    yield from config.listing("skill", "skills.disabled", SKILL)
+    yield from config.switch("hook", "hooksConfig.enabled", False)
+    yield from config.listing("hook", "hooksConfig.disabled", *ours.hook_commands)
+    yield from config.closed_sandbox("tools.sandbox", "security.toolSandboxing")
+    yield from config.variable("sandbox", "GEMINI_SANDBOX")
+
+
+def _lane_command(run: LaneRun) -> list[str]:
+    return [run.given[0], *(f"--include-directories={folder}" for folder in run.folders), *run.given[1:]]
+
+
+def _lane_warning(run: LaneRun) -> str:
+    """A lane is beside the checkout, so trust in the checkout does not reach it."""
+    config = run.config
+    is_skipped = run.has_option("--skip-trust") or config.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true"
+    if is_skipped or config.get("security", "folderTrust", "enabled") is False:
+        return ""
+    file = config.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or f"{_HOME}/.gemini/trustedFolders.json"
+    rules = config.read(file) if isinstance(config.read(file), dict) else {}
+    applying = [
+        path
+        for path, rule in rules.items()
+        if config.covers(f"{path}/.." if rule == "TRUST_PARENT" else path, run.worktree)
+    ]
+    if applying and rules[max(applying, key=len)] != "DO_NOT_TRUST":
+        return ""
+    entry = f'"{run.worktree.rpartition("/")[0]}": "TRUST_FOLDER"'
+    return (
+        "Gemini CLI does not trust the lane's folder, so it loads no tools there, and a headless run exits. "
+        f'Choose "Trust parent folder" when it asks, or add {entry} to {config.locate(file)}'
+    )
 
 
 GEMINI = Harness(
@@ -41,7 +75,14 @@ GEMINI = Harness(
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
     marks=Marks("GEMINI_CLI", is_id=False),  # it runs under Node, whose process name varies
     headless=Headless(_headless_command, _read_output, mention=r"(?<!\\)@", takes_effort=False),
-    lane=LaneFlags(_lane_command, settings_file=".gemini/settings.json"),
+    lane=LaneFlags(_lane_command, _lane_warning, settings_file=".gemini/settings.json"),
     profile_variable="GEMINI_CLI_HOME",
+    config_files=(
+        *(f"${{GEMINI_CLI_SYSTEM_SETTINGS_PATH:-{folder}/settings.json}}" for folder in _SYSTEM),
+        ".gemini/settings.json",
+        _SETTINGS,
+        *(f"${{GEMINI_CLI_SYSTEM_DEFAULTS_PATH:-{folder}/system-defaults.json}}" for folder in _SYSTEM),
+    ),
+    obstacles=_obstacles,
     install_todo="leave its sandbox off: no setting lets that write the store",
 )

@@ -14,9 +14,10 @@ from ..value import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from typing import Literal, TypeVar
 
+    from .config import Config, Installation, Obstacle
     from .headless import Headless, Settings
 
     Capability = TypeVar("Capability")
@@ -35,6 +36,8 @@ class Grant(Value):
 
     at: ConfigKey  # a list of folders
     advice: str  # tells a person how to do that by hand
+    # With some settings it ignores that list. This then returns the table in which a folder is given the value "write".
+    table: Callable[[Config], ConfigKey | None] | None = None
 
 
 class Wake(Value):
@@ -51,6 +54,8 @@ class Trust(Value):
 
     at: ConfigKey  # a table of records
     record: str  # how a record's name ends; {group} and {hook} are the hook's position in its file
+    digest_key: str  # in a record: a digest of the hook as it was when it was trusted
+    enabled_key: str  # in a record: false if the user has switched the hook off
     todo: str  # what `install` asks the user to do
 
 
@@ -80,6 +85,7 @@ class Marks(Value):
     others: tuple[str, ...] = ()  # further variables that describe the session
     process: str = ""  # matches the name of the process that starts the shell; empty if the name varies
     pid_variable: str = ""  # holds the ID of that process
+    sandbox_variable: str = ""  # set in its sandbox on macOS, where no command may ask about other processes
     call_key: str = ""  # a key that only this harness puts in an MCP call's `_meta`
     call_key_is_id: bool = False  # if not, the server reads `variable`
 
@@ -96,12 +102,25 @@ class Server(Value):
         return json.dumps({"mcpServers": {self.name: {"command": self.command, "args": self.args, "env": self.env}}})
 
 
+class LaneRun(Value):
+    """One run of a harness in a team's lane."""
+
+    given: Sequence[str]  # the user's command, which starts with the harness's program
+    worktree: str
+    folders: Sequence[str]  # the others that it must be able to write
+    server: Server
+    config: Config
+
+    def has_option(self, *starts: str) -> bool:
+        return any(word.startswith(starts) for word in self.given[1:])
+
+
 class LaneFlags(Value):
     """How it is told, for one run in a team's lane, which folders it may write and where the MCP server is."""
 
-    # Takes the user's command, the folders and the server, and returns the command to run. Write an option as
-    # `--name=value`, so that one that takes several values cannot swallow a prompt that follows it.
-    command: Callable[[Sequence[str], Sequence[str], Server], list[str]]
+    # Write an option as `--name=value`, so that one that takes several values cannot swallow a prompt that follows it.
+    command: Callable[[LaneRun], list[str]]
+    warning: Callable[[LaneRun], str] | None = None  # says why the agent will not be able to work; empty if it will
     settings_file: str = ""  # if it has no flag for a server: the file, in a folder of the worktree, to write it to
 
 
@@ -118,6 +137,8 @@ class Harness(Value):
     headless: Headless | None = None
     lane: LaneFlags | None = None
     profile_variable: str | None = None  # moves its settings and login to another folder
+    config_files: tuple[str, ...] = ()  # an earlier one overrides a later one; a relative path is in the project
+    obstacles: Callable[[Config, Installation], Iterable[Obstacle]] | None = None
     install_todo: str = ""  # what `install` leaves for the user to do
 
     def require(self, capability: Capability | None, what: str, remedy: str) -> Capability:

@@ -70,12 +70,14 @@ class Notes(Value):
             if f"{other}.".startswith(f"{name}."):
                 remove(self._checked_path(other))
 
-    def take_over(self, name: str) -> None:
-        """Remove every other session's note of this name."""
+    def take_over(self, name: str) -> bool:
+        """Remove every other session's note of this name, and return whether there was one."""
+        was_held = False
         for file in list_folder(self.folder):
             session, _, other = file.partition(".")
             if session != self.session and f"{other}.".startswith(f"{name}."):
-                remove(Notes(self.store, session)._checked_path(other))
+                was_held |= remove(Notes(self.store, session)._checked_path(other)) and other == name
+        return was_held
 
     def sweep(self) -> None:
         """Remove every session's notes that are a month old."""
@@ -111,19 +113,22 @@ class Binding(Value):
         return f"seat.{self.id}.{self.seat}"
 
 
-def bind(session: Session, discussion_id: str, seat: str, here: places.Places, env: Mapping[str, str]) -> bool:
-    """Bind the seat to this session and no other. `here.store` is the discussion's. False if nowhere is writable."""
+def bind(session: Session, discussion_id: str, seat: str, here: places.Places, env: Mapping[str, str]) -> list[str]:
+    """Bind the seat to this session and no other, and return any warning. `here.store` is the discussion's."""
     binding = Binding(discussion_id, seat, session.harness, here.root, here.store)
     content = {"version": _BINDING_VERSION, "harness": binding.harness, "root": binding.root, "store": binding.store}
+    taken = (
+        f"you took {seat} from another agent's session, which will no longer be woken for it. "
+        "If that was not an earlier session of yours, tell the operator before you write"
+    )
     # The hook sees no --store, but always looks in the configured one.
     for store in filter(None, (usual_store(here.config_file, env), here.store)):
         with suppress(OSError):
             notes = Notes(store, session.id)
             notes.write(binding.name, json.dumps(content).encode() + b"\n")
-            notes.take_over(binding.name)
             notes.sweep()
-            return True
-    return False
+            return [taken] if notes.take_over(binding.name) else []
+    return [f"no hook will wake you for your turn: cannot write to {here.store}"]
 
 
 def bindings_in(notes: Notes) -> Iterator[Binding]:

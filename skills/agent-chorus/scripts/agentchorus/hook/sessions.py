@@ -22,21 +22,52 @@ class Session(Value):
 
 
 class _Process(Value):
+    """Empty if it has ended, or if the system does not say."""
+
     name: str = ""
     parent: int = 0
-    started: str = ""  # distinguishes it from a later process with the same pid; empty where the system does not say
+    started: str = ""  # distinguishes it from a later process with the same pid; empty on macOS
+
+
+def is_agents_shell(env: Mapping[str, str]) -> bool:
+    """False in a person's shell, and in a turn command of `drive`."""
+    return any(env.get(marks.variable) for marks in _marks().values()) and not env.get(DRIVEN_VARIABLE)
 
 
 def calling_session(env: Mapping[str, str]) -> Session | None:
-    """The agent whose shell runs this command. None in a person's shell, and in a turn command of `drive`."""
-    marked = [name for name, marks in _marks().items() if env.get(marks.variable)]
-    if not marked or env.get(DRIVEN_VARIABLE):
-        return None
-    name = marked[0] if len(marked) == 1 else _innermost(marked, env)
-    if name is None:
+    """The agent whose shell runs this command, if that can be told."""
+    if not is_agents_shell(env) or not (name := _innermost(env)):
         return None
     marks = _marks()[name]
-    return _checked(name, env[marks.variable] if marks.is_id else _process_id(name, _process(os.getsid(0)).parent))
+    if marks.is_id:
+        return _checked(name, env[marks.variable])
+    starter = _process(os.getsid(0)).parent
+    return _checked(name, _process_id(name, starter)) if starter else None
+
+
+def calling_process(env: Mapping[str, str]) -> int | None:
+    """The pid of the harness whose shell runs this command, if it is running and can be seen from here."""
+    # A sandbox on Linux has pids of its own, and ends its commands itself when the harness dies.
+    if os.getsid(0) <= 1 or not (name := _innermost(env)):
+        return None
+    marks = _marks()[name]
+    if (given := env.get(marks.pid_variable, "")).isdecimal() and len(given) < 10:
+        pid = int(given)
+    else:
+        pid = _process(os.getsid(0)).parent
+        if marks.process and not re.fullmatch(marks.process, _process(pid).name):
+            return None
+    return pid if pid and is_running(pid) else None
+
+
+def is_running(pid: int) -> bool:
+    if os.path.isdir("/proc/self"):
+        return bool(_process(pid).started)
+    try:
+        os.kill(pid, 0)  # unlike `ps`, this answers in a sandbox
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
 
 
 def tool_session(meta: Mapping[str, object], env: Mapping[str, str]) -> Session | None:
@@ -83,16 +114,24 @@ def _process_id(harness: str, pid: int) -> str:
     return f"{harness}-{pid}-{_process(pid).started if os.path.isdir('/proc/self') else ''}"
 
 
-def _innermost(marked: list[str], env: Mapping[str, str]) -> str | None:
+def _innermost(env: Mapping[str, str]) -> str | None:
     """A harness started from another's shell has the marks of both. Each runs commands in a session of their own."""
-    every, leader = _marks(), _process(os.getsid(0))
-    starter = (_process(leader.parent) if leader.parent else leader).name  # in a sandbox, the leader is process 1
-    candidates = (
-        [name for name, marks in every.items() if marks.process and re.fullmatch(marks.process, starter)]
-        or [name for name, marks in every.items() if env.get(marks.pid_variable) == str(leader.parent)]
-        or [name for name, marks in every.items() if not marks.process]
-    )
-    return next((name for name in candidates if name in marked), None)
+    every = _marks()
+    marked = [name for name, marks in every.items() if env.get(marks.variable)]
+    if len(marked) < 2:
+        return next(iter(marked), None)
+    leader = _process(os.getsid(0))
+    starter = (_process(leader.parent) if leader.parent else leader).name  # in a Linux sandbox, the leader is process 1
+    if not starter:  # a macOS sandbox refuses `ps`; it also refuses to start a second sandbox inside itself
+        candidates = [name for name, marks in every.items() if env.get(marks.sandbox_variable)]
+    else:
+        candidates = (
+            [name for name, marks in every.items() if marks.process and re.fullmatch(marks.process, starter)]
+            or [name for name, marks in every.items() if env.get(marks.pid_variable) == str(leader.parent)]
+            or [name for name, marks in every.items() if not marks.process]
+        )
+    fitting = [name for name in candidates if name in marked]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _process(pid: int) -> _Process:
@@ -105,6 +144,7 @@ def _process(pid: int) -> _Process:
             return _Process(os.path.basename(os.fsdecode(command).strip()), int(parent))
         with open(f"/proc/{pid}/stat", "rb") as file:
             name, _, rest = os.fsdecode(file.read()).partition("(")[2].rpartition(")")
-        return _Process(name, int(rest.split()[1]), rest.split()[19])
-    except (OSError, ValueError):
+        fields = rest.split()
+        return _Process() if fields[0] == "Z" else _Process(name, int(fields[1]), fields[19])
+    except (OSError, ValueError, IndexError):
         return _Process()

@@ -39,6 +39,7 @@ _INSTALLERS = {
     "apk": "sudo apk add {}",
     "zypper": "sudo zypper install {}",
 }
+_TRIAL_BYTES = 1 << 16  # about the size of a transcript, which every turn writes anew
 _VARIABLES = ("AGENT2AGENT_ROOT", "AGENT2AGENT_HOME", "AGENT2AGENT_CONFIG", "AGENT2AGENT_STALE_AFTER")
 
 
@@ -103,7 +104,9 @@ def _store_writing(setup: Setup) -> Iterator[Finding]:
         return
     status, detail = os.stat(folder), f"cannot write to {folder}: {os.strerror(obstacle)}"
     is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
-    if is_own and status.st_mode & 0o700 == 0o700:  # the permissions allow it, so something else does not
+    if obstacle in (errno.ENOSPC, errno.EDQUOT):
+        detail, fix = f"{detail}; free some space on the disk that the fix shows", shlex.join(["df", "-h", folder])
+    elif is_own and status.st_mode & 0o700 == 0o700:  # the permissions allow it, so something else does not
         detail, fix = f"{detail}; if this is a sandbox, run the fix outside it", _own_command("install")
     elif is_own and folder == store:
         fix = shlex.join(["chmod", "u+rwx", store])
@@ -113,7 +116,10 @@ def _store_writing(setup: Setup) -> Iterator[Finding]:
 
 
 def _harnesses(setup: Setup) -> Iterable[Finding]:
-    return health.faults(setup.env) or [Finding("harnesses", True, "none found, so none to check")]
+    tree = find_work_tree(setup.cwd)
+    return list(health.faults(setup.env, tree.top if tree else setup.cwd)) or [
+        Finding("harnesses", True, "none found, so none to check")
+    ]
 
 
 def _transcripts(setup: Setup) -> Iterator[Finding]:
@@ -185,12 +191,16 @@ def _obstacle_to_writing(folder: str) -> int | None:
     """An error number. A file without a name is a real write, which a sandbox sees, and leaves not even a new mtime."""
     if (nameless := getattr(os, "O_TMPFILE", None)) is not None:
         try:
-            os.close(os.open(folder, nameless | os.O_WRONLY, 0o600))
+            with open(os.open(folder, nameless | os.O_WRONLY, 0o600), "wb") as file:
+                file.write(bytes(_TRIAL_BYTES))
             return None
         except OSError as error:
             if error.errno not in (errno.EOPNOTSUPP, errno.EISDIR, errno.EINVAL):  # not on this file system
                 return error.errno
-    return None if os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK) else errno.EACCES
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
+        return errno.EACCES
+    disk = shutil.disk_usage(folder)
+    return errno.ENOSPC if disk.total and disk.free < _TRIAL_BYTES else None
 
 
 def _unreadable(item: Unreadable) -> Finding:

@@ -7,110 +7,128 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
 
 from ..errors import Refusal
-from ..harnesses.harness import ConfigKey, Hook
+from ..harnesses.config import SKILL, Config, Installation, Obstacle
+from ..harnesses.harness import Trust
+from ..harnesses.headless import string_at, value_at
 from ..hook.notes import usual_store
 from ..store import places
 from ..value import Value
 from . import skills
 from .config import files, settings
 from .config.brackets import Uncertain
-from .layouts import SKILL, Layout, found_harnesses
+from .layouts import Layout, found_harnesses, missing_program
+from .manifest import Manifest
 
 
 class Finding(Value):
     subject: str
     ok: bool
     detail: str
-    fix: str | None = None  # the one command that fixes it
+    fix: str | None = None  # the one command that fixes it, or that opens the file to edit
+    lines: tuple[str, ...] = ()  # to add to that file
 
 
-def faults(env: Mapping[str, str]) -> list[Finding]:
-    """The skill, the store's grant and the hook of each harness that is found, whether in order or not."""
-    findings = []
+def faults(env: Mapping[str, str], project: str | None = None) -> Iterator[Finding]:
+    """The skills, the store's grant and the hook of each harness that is found, whether in order or not."""
     for harness in found_harnesses(env):
-        if not harness.skills:
-            findings.append(Finding(harness.name, True, "it has no skill folder, so there is nothing to install"))
-            continue
-        layout = Layout(harness, env)
+        if harness.skills:
+            yield from _Checks(Layout(harness, env), env, project).findings()
+        else:
+            yield Finding(harness.name, True, "it has no skill folder, so there is nothing to install")
+
+
+def obstacles(layout: Layout, config: Config, store: str) -> list[Obstacle]:
+    """The harness's settings that keep the skill, the grant or the hook from working."""
+    commands = []
+    with suppress(Uncertain):
+        commands = list(layout.our_hooks().values())
+    ours = Installation(store, os.path.realpath(f"{layout.skills}/{SKILL}"), commands)
+    return list(layout.harness.obstacles(config, ours)) if layout.harness.obstacles else []
+
+
+class _Checks:
+    def __init__(self, layout: Layout, env: Mapping[str, str], project: str | None) -> None:
+        self._layout, self._env, self._config = layout, env, layout.config(project)
+        self._config_file = places.config_file(env, os.curdir)
+        store = env.get("AGENT2AGENT_HOME") or usual_store(self._config_file, env)
+        self._store = places.absolute(store, env, os.curdir) if store else ""
+        self._obstacles = obstacles(layout, self._config, self._store)
+
+    def findings(self) -> Iterator[Finding]:
+        """What `install` can fix comes first. A part is ok only if no setting is in its way either."""
+        layout = self._layout
         install = shlex.join([sys.executable, places.SCRIPT, "install", "--harness", layout.name])
-        for part, check in (("skill", _skill), ("sandbox", _grant), ("hook", _hook)):
+        for part, check in (("skill", self._skill), ("sandbox", self._grant), ("hook", self._hook)):
+            subject, in_the_way = f"{layout.name} {part}", [it for it in self._obstacles if it.part == part]
             try:
-                verdicts = list(check(layout, env))
+                ok, detail = check()
             except (Uncertain, Refusal, OSError) as why:
-                verdicts = [(False, f"cannot be checked: {why}")]
-            findings += [Finding(f"{layout.name} {part}", ok, text, None if ok else install) for ok, text in verdicts]
-        if harness.hook and findings[-1].ok and (untrusted := _untrusted(layout, harness.hook)):
-            findings.append(untrusted)
-    return findings
+                ok, detail = False, f"cannot be checked: {why}"
+            if not ok:
+                yield Finding(subject, False, detail, install)
+            elif in_the_way:
+                yield from (
+                    Finding(subject, False, f"{it.source}: {it.problem}", _way_to_change(it.source), it.lines)
+                    for it in in_the_way
+                )
+            elif detail:
+                yield Finding(subject, True, detail)
+        if ok and layout.harness.hook and layout.harness.hook.trust:
+            with suppress(Uncertain, Refusal):
+                yield from self._trust(layout.harness.hook.trust)
+
+    def _skill(self) -> tuple[bool, str]:
+        shelf = self._layout.skills
+        try:
+            found = {skill.name: skills.condition(f"{shelf}/{skill.name}", skill) for skill in skills.available()}
+        except Refusal:  # this copy has no skill text to compare with
+            found = {SKILL: "current" if os.path.isfile(self._layout.script) else "missing"}
+        name = next((name for name in found if found[name] != "current"), SKILL)
+        state = {"current": "is in place", "missing": "is missing"}.get(found[name], "differs from this program's")
+        return found[name] == "current", f"{shelf}/{name} {state}"
+
+    def _grant(self) -> tuple[bool, str]:
+        layout, store = self._layout, self._store
+        if not (grant := layout.harness.grant):
+            return True, ""
+        if not os.path.isdir(store):
+            return False, "there is no user-level store to grant"
+        file, listed = layout.path(grant.at.file), layout.read(grant.at)
+        if grant.table and grant.table(self._config):  # the obstacles judge it; `install` helps if it would add a rule
+            is_obstructed = any(it.part == "sandbox" for it in self._obstacles)
+            rules = layout.grant(store)[1:]
+            is_granted = not is_obstructed or all(
+                settings.read(files.load(it.file), it.syntax, it.keys) for it in rules
+            )
+        else:
+            roots = [root for root in listed if isinstance(root, str)] if isinstance(listed, list) else []
+            is_granted = any(places.is_within(store, places.absolute(root, self._env, layout.folder)) for root in roots)
+        return is_granted, f"{file} {'grants' if is_granted else 'does not grant'} {store}"
+
+    def _hook(self) -> tuple[bool, str]:
+        if not (hook := self._layout.harness.hook):
+            return True, ""
+        commands, file = self._layout.our_hooks().values(), self._layout.path(hook.at.file)
+        if not commands:
+            return False, f"{file} does not have it"
+        if gone := next(filter(None, map(missing_program, commands)), None):
+            return False, f"it runs {gone}, which is missing"
+        if hook.wake and not any(command.endswith("--wake") for command in commands):
+            return False, f"{file} lacks the hook that wakes an idle agent"
+        return True, f"{file} has it"
+
+    def _trust(self, trust: Trust) -> Iterator[Finding]:
+        """Only the harness can compute a hook's digest, but `install` notes those of the hooks that it replaces."""
+        layout, earlier = self._layout, Manifest(self._config_file).trusted
+        records, subject, title = layout.trust_records(), f"{layout.name} hook trust", layout.harness.title
+        digests = {command: string_at(record, trust.digest_key) for command, record in records.items()}
+        if not all(digest and earlier.get(digest, command) == command for command, digest in digests.items()):
+            yield Finding(subject, False, f"{title} skips the hooks until you trust them as it starts", layout.name)
+        elif any(value_at(record, trust.enabled_key) is False for record in records.values()):
+            yield Finding(subject, False, f"a hook is switched off in {title}; switch it on under /hooks", layout.name)
 
 
-def _skill(layout: Layout, _env: Mapping[str, str]) -> Iterator[tuple[bool, str]]:
-    folder = f"{layout.skills}/{SKILL}"
-    try:
-        found = skills.condition(folder, skills.available()[0])
-    except Refusal:  # this copy has no skill text to compare with
-        found = "current" if os.path.isfile(layout.script) else "missing"
-    state = {"current": "is in place", "missing": "is missing"}.get(found, "differs from this program's")
-    yield found == "current", f"{folder} {state}"
-
-
-def _grant(layout: Layout, env: Mapping[str, str]) -> Iterator[tuple[bool, str]]:
-    store = env.get("AGENT2AGENT_HOME") or usual_store(places.config_file(env, os.curdir), env)
-    if grant := layout.harness.grant:
-        if not store or not os.path.isdir(store := places.absolute(store, env, os.curdir)):
-            yield False, "there is no user-level store to grant"
-            return
-        listed = _read(layout, grant.at)
-        roots = [root for root in listed if isinstance(root, str)] if isinstance(listed, list) else []
-        is_granted = any(places.is_within(store, places.absolute(root, env, layout.folder)) for root in roots)
-        yield is_granted, f"{layout.path(grant.at.file)} {'grants' if is_granted else 'does not grant'} {store}"
-
-
-def _hook(layout: Layout, _env: Mapping[str, str]) -> Iterator[tuple[bool, str]]:
-    if not (hook := layout.harness.hook):
-        return
-    hooks, file = _our_hooks(layout, hook), layout.path(hook.at.file)
-    if not hooks:
-        yield False, f"{file} does not have it"
-    # Another Python than this one may have installed it.
-    elif gone := [path for words in hooks.values() for path in words if path[:1] == "/" and not os.path.exists(path)]:
-        yield False, f"it runs {gone[0]}, which is missing"
-    else:
-        yield True, f"{file} has it"
-
-
-def _untrusted(layout: Layout, hook: Hook) -> Finding | None:
-    """Only the harness can say whether a recorded trust still fits the hook, but a hook without one is skipped."""
-    if trust := hook.trust:
-        with suppress(Uncertain):
-            records = _read(layout, trust.at)
-            names = list(records) if isinstance(records, dict) else []
-            endings = [trust.record.format(group=group, hook=index) for group, index in _our_hooks(layout, hook)]
-            if not all(any(name.endswith(ending) for name in names) for ending in endings):
-                detail = f"{layout.harness.title} skips the hooks until you trust them as it starts"
-                return Finding(f"{layout.name} hook trust", False, detail, layout.name)
-    return None
-
-
-def _our_hooks(layout: Layout, hook: Hook) -> dict[tuple[int, int], list[str]]:
-    """The words of each one's command, by its group's position in the file and its own in the group."""
-    found = {}
-    try:
-        for group_index, group in enumerate(_read(layout, hook.at) or ()):
-            for index, entry in enumerate(group.get("hooks", ())):
-                if shlex.quote(layout.script) + " hook" in entry.get("command", ""):
-                    found[group_index, index] = shlex.split(entry["command"])
-    except (AttributeError, TypeError, ValueError):
-        raise Uncertain(f"{layout.path(hook.at.file)}: {'.'.join(hook.at.keys)} is not a list of hooks") from None
-    return found
-
-
-def _read(layout: Layout, at: ConfigKey) -> Any:
-    file = layout.path(at.file)
-    try:
-        return settings.read(files.load(file), at.syntax, at.keys)
-    except Uncertain as why:
-        raise Uncertain(f"{file}: {why}") from None
+def _way_to_change(source: str) -> str:
+    return f"${{EDITOR:-vi}} {shlex.quote(source)}" if os.path.isabs(source) else f"unset {source}"

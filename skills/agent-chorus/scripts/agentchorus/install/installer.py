@@ -9,14 +9,16 @@ from contextlib import suppress
 
 from ..errors import Refusal
 from ..harnesses import registry
+from ..harnesses.config import SKILL
+from ..harnesses.headless import string_at
 from ..store import catalog, places
 from ..store.files import make_folders
 from ..value import Value
-from . import skills
+from . import health, skills
 from .config import files, settings
 from .config.brackets import Uncertain
 from .config.settings import Setting
-from .layouts import SKILL, Layout, found_harnesses, lasting_python
+from .layouts import Layout, found_harnesses, lasting_python, missing_program
 from .manifest import Entry, Manifest
 
 PURPOSES = {"grant": "the store's grant", "hook": "the hook", "mcp": "the MCP server"}
@@ -55,8 +57,10 @@ class Installer:
             wanted = [*(grant for store in stores for grant in layout.grant(store)), *layout.hook(self._python)]
             if mcp or any(it.harness == layout.name and it.setting.purpose == "mcp" for it in self._manifest.entries):
                 wanted += layout.mcp(self._python)
+            self._note_earlier_hooks(layout)
             steps += self._edit_files(layout, wanted)
             yield from steps
+            yield from self._obstacles(layout, stores, steps)
             yield from _left_to_the_user(layout, steps)
 
     def uninstall(self, names: Sequence[str]) -> Iterator[Step]:
@@ -131,6 +135,32 @@ class Installer:
             on_path = shutil.which("python3", path=self._env.get("PATH", ""))
             skills.compile_code(folder, [self._python, on_path or self._python])
         return step.replace(backup=backup)
+
+    def _note_earlier_hooks(self, layout: Layout) -> None:
+        """Record what is needed to replace our hooks, and to tell later that the harness trusts only the old ones."""
+        if not (hook := layout.harness.hook):
+            return
+        with suppress(Uncertain):  # editing the file will report it
+            commands = list(layout.our_hooks().values())
+            broken = [{"command": command} for command in commands if missing_program(command)]
+            recorded = [
+                it for it in self._manifest.entries if it.harness == layout.name and it.setting.purpose == "hook"
+            ]
+            if broken and not recorded:  # as when the settings came from another machine
+                setting = layout.hook(self._python)[0].replace(value={"hooks": broken})
+                self._manifest.entries.append(Entry(layout.name, setting, len(setting.keys)))
+            for command, record in layout.trust_records().items():
+                if hook.trust and (digest := string_at(record, hook.trust.digest_key)):
+                    self._manifest.trusted.setdefault(digest, command)
+
+    def _obstacles(self, layout: Layout, stores: Sequence[str], steps: Sequence[Step]) -> Iterator[Step]:
+        """The user chose these settings, so they are reported and left as they are."""
+        # A grant that a dry run would add, or that has been reported as failed, is no further obstacle.
+        is_pending = self._dry_run or any(step.outcome == "failed" for step in steps)
+        found = (it for store in stores for it in health.obstacles(layout, layout.config(), store))
+        for it in dict.fromkeys(found):
+            if not (is_pending and it.part == "sandbox" and len(layout.grant(stores[0])) > 1):
+                yield Step(layout.name, "failed", it.problem, it.source, lines=it.lines)
 
     def _edit_files(self, layout: Layout, wanted: list[Setting]) -> list[Step]:
         """Have the harness's files hold the wanted settings, and none of our earlier ones that those replace."""

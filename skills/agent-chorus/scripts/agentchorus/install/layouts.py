@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
+import re
 import shlex
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
+from ..harnesses.config import SKILL, Config
 from ..harnesses.harness import ConfigKey, Harness, expand
 from ..harnesses.registry import HARNESSES
+from ..store.files import read_bytes
+from .config import files, settings
+from .config.brackets import Uncertain
+from .config.layers import load_config
 from .config.settings import Setting
 
-SKILL = "agent-chorus"
 _SEND_BACK_SECONDS = 10
 _WAKE_SECONDS = 7 * 24 * 3600  # a hook that waits expires in silence
 
@@ -30,9 +38,55 @@ class Layout:
     def path(self, written: str) -> str:
         return expand(written, self._env)
 
+    def config(self, project: str | None = None) -> Config:
+        return load_config(self.harness, self._env, project)
+
+    def read(self, at: ConfigKey) -> Any:
+        file = self.path(at.file)
+        try:
+            return settings.read(files.load(file), at.syntax, at.keys)
+        except Uncertain as why:
+            raise Uncertain(f"{file}: {why}") from None
+
+    def our_hooks(self) -> dict[tuple[int, int], str]:
+        """The command of each hook that runs our script, by its group's position and its own in the group."""
+        if not (hook := self.harness.hook):
+            return {}
+        try:
+            return {
+                (group_index, index): entry["command"]
+                for group_index, group in enumerate(self.read(hook.at) or ())
+                for index, entry in enumerate(group.get("hooks", ()))
+                if shlex.quote(self.script) + " hook" in entry.get("command", "")
+            }
+        except (AttributeError, TypeError):
+            raise Uncertain(f"{self.path(hook.at.file)}: {'.'.join(hook.at.keys)} is not a list of hooks") from None
+
+    def trust_records(self) -> dict[str, object]:
+        """The harness's record for each command in `our_hooks`, or None. Empty if it keeps no such records."""
+        if not (trust := self.harness.hook and self.harness.hook.trust):
+            return {}
+        table = self.read(trust.at)
+        records = (
+            [it for it in table.items() if os.path.realpath(os.path.dirname(it[0])) == os.path.realpath(self.folder)]
+            if isinstance(table, dict)
+            else []
+        )
+        return {
+            command: next(
+                (it for name, it in records if name.endswith(trust.record.format(group=group, hook=index))), None
+            )
+            for (group, index), command in self.our_hooks().items()
+        }
+
     def grant(self, store: str) -> list[Setting]:
-        grant = self.harness.grant
-        return [self._setting("grant", grant.at, store, is_item=True)] if grant else []
+        if not (grant := self.harness.grant):
+            return []
+        # The list is written in any case, since a flag can switch the harness back to it for one run.
+        found = [self._setting("grant", grant.at, store, is_item=True)]
+        if table := grant.table and grant.table(self.config()):
+            found.append(self._setting("grant", table.replace(keys=(*table.keys, store)), "write", is_item=False))
+        return found
 
     def hook(self, python: str) -> list[Setting]:
         if not (hook := self.harness.hook):
@@ -65,6 +119,23 @@ def found_harnesses(env: Mapping[str, str]) -> list[Harness]:
     ]
 
 
+def missing_program(command: str) -> str | None:
+    """A file that a hook's command names and that is gone. Another Python than this one may have installed it."""
+    with suppress(ValueError):
+        return next((word for word in shlex.split(command) if word[:1] == "/" and not os.path.exists(word)), None)
+    return None
+
+
 def lasting_python() -> str:
-    """This interpreter, or the one under its virtual environment, which `pipx run` and `uvx` throw away."""
-    return sys.executable if sys.prefix == sys.base_prefix else os.path.realpath(sys.executable)
+    """This interpreter, or the one under its virtual environment, which `pipx run` and `uvx` throw away.
+
+    Following the environment's link would end, under Homebrew, in a folder that the next `brew upgrade` removes.
+    `home` in pyvenv.cfg is the folder by which the interpreter was called, and that one stays.
+    """
+    if sys.prefix == sys.base_prefix:
+        return sys.executable
+    home = re.search(r"(?m)^home\s*=\s*(/.*?)\s*$", os.fsdecode(read_bytes(f"{sys.prefix}/pyvenv.cfg")))
+    names = ("python3", f"python3.{sys.version_info.minor}", "python")
+    paths = (os.path.join(home[1], name) for name in names if home)
+    same = (path for path in paths if os.path.isfile(path) and filecmp.cmp(path, sys.executable))
+    return next(same, os.path.realpath(sys.executable))

@@ -25,6 +25,7 @@ class Manifest:
         self.shelves: dict[str, list[str]] = {}  # each installed harness's skill folders
         self.entries: list[Entry] = []
         self.created: list[str] = []  # files and folders, to remove once they are empty again
+        self.trusted: dict[str, str] = {}  # for a digest that a harness recorded, the hook command that it was made for
         try:
             self._load(read_bytes(self.path))
         except FileNotFoundError:
@@ -47,6 +48,8 @@ class Manifest:
             return
         settings = [_entry_data(entry) for entry in self.entries]
         stored = {"version": _VERSION, "shelves": self.shelves, "settings": settings, "created": self.created}
+        if self.trusted:
+            stored["trusted"] = self.trusted
         make_folders(os.path.dirname(self.path))
         replace_file(self.path, [json.dumps(stored, indent=2).encode() + b"\n"])
 
@@ -56,6 +59,7 @@ class Manifest:
             raise ValueError
         self.shelves = {name: list(map(str, folders)) for name, folders in dict(stored["shelves"]).items()}
         self.created = list(map(str, stored["created"]))
+        self.trusted = dict(stored.get("trusted", {}))
         for it in stored["settings"]:
             keys = tuple(map(str, it["keys"]))
             setting = Setting(it["purpose"], str(it["file"]), it["syntax"], keys, it["value"], it["is_item"])

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from ..errors import Refusal
+from ..harnesses.config import SKILL
 from ..store.files import make_folders, read_bytes, replace_file
 from ..store.places import SCRIPT
 from ..value import Value
-from .layouts import SKILL
 
 # In each copy: {"version": 1, "digest": of the other files, "displaced": where the folder before it went, or null}.
 MARK = ".agent-chorus-install.json"

@@ -260,12 +260,10 @@ class Discussions:
         return status_lines(self._relay(request.arguments["id"]).status())
 
     def _bind(self, request: Request, relay: LocalRelay, seat: str) -> list[str]:
-        """Tell the hook whose seat this is. Returns a warning if that failed."""
+        """Tell the hook whose seat this is. Returns any warning."""
         session = tool_session(request.meta, self._env)
         places = relay.context.places.replace(store=relay.location.store)
-        if session is None or bind(session, relay.id, seat, places, self._env):
-            return []
-        return [f"no hook will wake you for your turn: cannot write to {places.store}"]
+        return bind(session, relay.id, seat, places, self._env) if session else []
 
     def _post(self, request: Request, kind: Kind) -> Receipt:
         return self._relay(request.arguments["id"]).post(_draft(request, kind))

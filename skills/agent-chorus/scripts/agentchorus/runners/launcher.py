@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from ..errors import Refusal
-from ..harnesses.harness import LaneFlags
+from ..harnesses.harness import Harness, LaneRun, Server
 from ..harnesses.registry import DEFAULT, HARNESSES, child_environment
+from ..install.config.layers import load_config
 from ..store import locks
 from ..store.files import make_folders
 from ..team import deadlines, lanes, membership, retirement
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 class _Program(Value):
     words: list[str]
     provider: str | None
-    flags: LaneFlags | None  # None for any other program, which gets no grants and no server
+    harness: Harness | None  # None for any other program, which gets no grants and no server
     profile: str | None
 
 
@@ -58,12 +59,12 @@ def launch(
         _occupy(team, name, held)
         opened = request.prepare_and_commit(lambda: _open(team, name, program, token))
         own = _own_variables(team, env, token)
-        words = _equip(team, program, opened["worktree"], own, held, warn)
         child_env = child_environment(env)
         child_env.pop("AGENT2AGENT_ROOT", None)
         if program.provider and program.profile:
             make_folders(program.profile)
             child_env[_profile_variable(program.provider)] = program.profile
+        words = _equip(team, program, opened["worktree"], lane_flags.lane_server(own), child_env, held, warn)
         on_start(opened)
         status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout)
     result: results.Launched = {**opened, "exit_status": status}
@@ -87,7 +88,7 @@ def _program(
     before = lanes.find(ledger, "name", name)
     remembered = before.provider if before else None
     if not words or words[0].startswith("-"):
-        harness = HARNESSES[provider or remembered or DEFAULT]
+        harness = HARNESSES[provider or remembered or (name.lower() if name.lower() in HARNESSES else DEFAULT)]
         harness.require(harness.lane, "flags for a lane", f"To run it as it is, end with `-- {harness.name}`.")
         words = [harness.name, *words]
     called = os.path.basename(words[0])
@@ -103,7 +104,7 @@ def _program(
             raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
         _profile_variable(provider)
         profile = lane_flags.profile_folder(ledger.team, provider, credentials, env)
-    return _Program(words, provider, HARNESSES[called].lane if is_harness else None, profile)
+    return _Program(words, provider, HARNESSES.get(called), profile)
 
 
 def _profile_variable(provider: str) -> str:
@@ -141,14 +142,23 @@ def _own_variables(team: Team, env: Mapping[str, str], token: str) -> dict[str, 
 
 
 def _equip(
-    team: Team, program: _Program, worktree: str, own: Mapping[str, str], held: ExitStack, warn: Callable[[str], None]
+    team: Team,
+    program: _Program,
+    worktree: str,
+    server: Server,
+    env: Mapping[str, str],
+    held: ExitStack,
+    warn: Callable[[str], None],
 ) -> list[str]:
-    if not (flags := program.flags):
+    if not (program.harness and (flags := program.harness.lane)):
         return program.words
-    server = lane_flags.lane_server(own)
+    config = load_config(program.harness, env, worktree)
+    run = LaneRun(program.words, worktree, lane_flags.granted_folders(team, worktree), server, config)
+    if warning := flags.warning and flags.warning(run):
+        warn(warning)
     if flags.settings_file:
         held.enter_context(lane_flags.server_settings(os.path.join(worktree, flags.settings_file), server, warn))
-    return flags.command(program.words, lane_flags.granted_folders(team, worktree), server)
+    return flags.command(run)
 
 
 def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None) -> int:

@@ -17,14 +17,14 @@ _LONG_STRING = r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*"{3,5}' + r"|'''[\s\S]*?'{3,5}"
 _TIME = r"\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
 _DIGITS = r"\d(?:_?\d)*"
 _OTHER_SCALAR = (
-    rf"true|false|\d{{4}}-\d\d-\d\d(?:[Tt ]{_TIME}(?:[Zz]|[+-]\d\d:\d\d)?)?|{_TIME}|0[xob][0-9a-fA-F](?:_?[0-9a-fA-F])*"
+    rf"\d{{4}}-\d\d-\d\d(?:[Tt ]{_TIME}(?:[Zz]|[+-]\d\d:\d\d)?)?|{_TIME}|0[xob][0-9a-fA-F](?:_?[0-9a-fA-F])*"
     rf"|[+-]?(?:inf|nan|(?:0|[1-9](?:_?\d)*)(?:\.{_DIGITS})?(?:[eE][+-]?{_DIGITS})?)"
 )
 _ESCAPES = {"b": "\b", "t": "\t", "n": "\n", "f": "\f", "r": "\r", "e": "\x1b", '"': '"', "\\": "\\"}
 
 
 class Literal(Value):
-    """A number, a date or a truth value, as written. No edit depends on what it means."""
+    """A number or a date, as written. No edit depends on what it means."""
 
     text: str
 
@@ -131,6 +131,8 @@ class _Parser(Scanner):
         for pattern, quotes in ((_LONG_STRING, 3), (_STRING, 1)):
             if quoted := self.take(pattern):
                 return Node(self._unquoted(quoted, quotes), start, self.position)
+        if truth := self.take("true|false"):
+            return Node(truth == "true", start, self.position)
         return Node(Literal(self.expect(_OTHER_SCALAR, "a value")), start, self.position)
 
     def _unquoted(self, quoted: str, quotes: int) -> str:
