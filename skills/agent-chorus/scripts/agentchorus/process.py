@@ -1,4 +1,8 @@
-"""Run another program, and leave none of it behind."""
+"""Run another program, and leave none of it behind, however this process ends.
+
+`Group.end` ends the program with all its descendants. Should this process die first, even of SIGKILL, a lifeline does
+the same: a shell in a session of its own, which waits for the end of a pipe that only this process holds open.
+"""
 
 from __future__ import annotations
 
@@ -6,49 +10,149 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from . import descendants
 from .errors import Refusal
 
-_EXIT_CHECK_SECONDS = 0.05
-_GRACE_SECONDS = 2.0
+Sink = Callable[[bytes], None]
+
+_WAIT_SECONDS = 0.05
 _CHUNK = 1 << 16
+_LAST_CHUNKS = 32  # more than a pipe holds; a bound, as a writer that could not be ended might never stop
+_LIFELINE = 'read leader; read _; exec "$@" "${leader:-0}"'
+
+
+class Group:
+    """A program in a session of its own, which `cleanup` will end. The options are `Popen`'s."""
+
+    def __init__(self, cleanup: ExitStack, command: Sequence[str], env: Mapping[str, str], **options: Any) -> None:
+        self._mark = f"AGENTCHORUS_RUN_{os.urandom(8).hex().upper()}"
+        # A handler that raised after the fork, before `cleanup` knows the child, would leave it running.
+        with interrupts_deferred():
+            self._lifeline = _start_lifeline(self._mark)
+            try:
+                marked = {**env, self._mark: "1"}
+                self.process = subprocess.Popen(command, env=marked, bufsize=0, start_new_session=True, **options)
+            except OSError as error:
+                _dismiss(self._lifeline)
+                raise cannot_run(command[0], str(error.strerror)) from None
+            cleanup.callback(self.end)
+            assert self._lifeline.stdin
+            with suppress(BrokenPipeError):
+                self._lifeline.stdin.write(b"%d\n" % self.process.pid)
+
+    def poll(self) -> int | None:
+        # An interrupt inside `Popen.poll` can leave its lock taken, and a later `wait` would then block for ever.
+        with interrupts_deferred():
+            return self.process.poll()
+
+    def end(self) -> None:
+        """End the program and its descendants now."""
+        with interrupts_deferred():
+            if self._lifeline.returncode is None:
+                process = self.process
+                descendants.end_all(process.pid, self._mark, self._lifeline.pid, lambda: process.poll() is not None)
+                with suppress(subprocess.TimeoutExpired):  # it may be stuck in the kernel, on a dead network disk
+                    process.wait(5)
+                _dismiss(self._lifeline)
+
+
+class Child:
+    """A `Group` whose streams one thread serves, by calling `pump`. Without `on_errors`, it shares our stderr."""
+
+    def __init__(
+        self,
+        cleanup: ExitStack,
+        command: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        on_output: Sink,
+        on_errors: Sink | None = None,
+    ) -> None:
+        self._unsent = bytearray()
+        self._is_input_complete = False
+        self._pipes = cleanup.enter_context(selectors.DefaultSelector())
+        closing = cleanup.enter_context(ExitStack())  # after the group has ended, which spares it a SIGPIPE
+        errors = subprocess.PIPE if on_errors else None
+        self._group = Group(
+            cleanup, command, env, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+        )
+        process = self._group.process
+        assert process.stdin
+        self._input = cleanup.enter_context(process.stdin)
+        os.set_blocking(self._input.fileno(), False)
+        for pipe, sink in ((process.stdout, on_output), (process.stderr, on_errors)):
+            if pipe:
+                self._pipes.register(closing.enter_context(pipe), selectors.EVENT_READ, sink)
+
+    @property
+    def backlog(self) -> int:
+        """The number of bytes that it has been sent and has not yet taken."""
+        return len(self._unsent)
+
+    def send(self, data: bytes, *, last: bool = False) -> None:
+        """Queue `data` for its stdin, which is closed after the `last` of it. This never blocks."""
+        if not self._input.closed:
+            with suppress(KeyError):  # it is registered already
+                self._pipes.register(self._input, selectors.EVENT_WRITE)
+            self._unsent += data
+            self._is_input_complete = last
+
+    def pump(self, seconds: float = _WAIT_SECONDS) -> int | None:
+        """Move data for at most `seconds`. Once it has exited, return its status, with all its output passed on."""
+        # The end of the output cannot stand for its exit: a process that it left behind keeps the pipe open.
+        self._transfer(seconds if self._pipes.get_map() else min(seconds, 0.002))
+        if (status := self._group.poll()) is not None:
+            self._group.end()
+            for _ in range(_LAST_CHUNKS):
+                if not self._transfer(0):
+                    break
+        return status
+
+    def _transfer(self, seconds: float) -> bool:
+        ready = self._pipes.select(seconds)
+        for key, _events in ready:
+            if key.fileobj is self._input:
+                self._feed()
+            elif chunk := os.read(key.fd, _CHUNK):
+                key.data(chunk)
+            else:
+                self._pipes.unregister(key.fileobj)
+        return bool(ready)
+
+    def _feed(self) -> None:
+        try:
+            del self._unsent[: os.write(self._input.fileno(), self._unsent[:_CHUNK])]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._unsent.clear()
+            self._is_input_complete = True
+        if not self._unsent:
+            self._pipes.unregister(self._input)
+            if self._is_input_complete:
+                self._input.close()
 
 
 def run_in_group(
-    command: Sequence[str],
-    *,
-    cwd: str,
-    env: Mapping[str, str],
-    stdin: bytes,
-    on_output: Callable[[bytes], None],
-    timeout: float | None,
+    command: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: bytes, on_output: Sink, timeout: float | None
 ) -> int | None:
-    """Run `command` in a process group of its own, passing its stdout to `on_output` as it comes.
-
-    Gives the exit status, or None if time ran out. However this returns or raises, the whole group has been ended.
-    """
+    """Run `command` as a `Child`, and return its exit status, or None if time ran out."""
     deadline = None if timeout is None else time.monotonic() + timeout
     with ExitStack() as cleanup:
-        child = start_group(
-            cleanup, command, cwd=cwd, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-        )
-        return _exchange(child, memoryview(stdin), on_output, deadline)
-
-
-def start_group(cleanup: ExitStack, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
-    """Start `command` in a process group of its own, which `cleanup` will end. The options are `Popen`'s."""
-    with interrupts_deferred():
-        try:
-            child = subprocess.Popen(command, start_new_session=True, **options)
-        except OSError as error:
-            raise cannot_run(command[0], str(error.strerror)) from None
-        cleanup.callback(_end_group, child)
-    return child
+        child = Child(cleanup, command, cwd=cwd, env=env, on_output=on_output)
+        child.send(stdin, last=True)
+        while deadline is None or time.monotonic() < deadline:
+            if (status := child.pump()) is not None:
+                return status
+    return None
 
 
 def cannot_run(program: str, reason: str) -> Refusal:
@@ -58,12 +162,12 @@ def cannot_run(program: str, reason: str) -> Refusal:
 
 @contextmanager
 def interrupts_deferred() -> Iterator[None]:
-    """A handler that raised after the fork, before we know the child, would leave it running.
+    """Hold back the handlers of the signals that end a run until the block is over.
 
-    Blocking the signals would not do: the child would inherit that.
+    Blocking the signals would not do: a child would inherit that, and another thread could still receive them.
     """
     has_handlers = threading.current_thread() is threading.main_thread()
-    ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if has_handlers else ()
+    ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT) if has_handlers else ()
     handlers = {number: handler for number in ending if callable(handler := signal.getsignal(number))}
     arrived: list[int] = []
     try:
@@ -77,62 +181,19 @@ def interrupts_deferred() -> Iterator[None]:
             signal.raise_signal(arrived[0])
 
 
-def _end_group(child: subprocess.Popen[bytes]) -> None:
-    """Ask the child's process group to end, then insist."""
-    try:
-        _signal_group(child, signal.SIGTERM)
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_GRACE_SECONDS)
-    finally:
-        _signal_group(child, signal.SIGKILL)
-        child.wait()
-        for pipe in filter(None, (child.stdin, child.stdout)):
-            pipe.close()
+def _start_lifeline(mark: str) -> subprocess.Popen[bytes]:
+    """A waiting shell costs a tenth of the time and memory of Python, which it becomes only if it is needed."""
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _LIFELINE, "agent-chorus-lifeline", sys.executable, "-IS", descendants.__file__, mark],
+        cwd="/",
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
 
 
-def _signal_group(child: subprocess.Popen[bytes], number: int) -> None:
-    # macOS answers EPERM for a group that holds only zombies.
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, number)
-
-
-def _exchange(
-    child: subprocess.Popen[bytes], unsent: memoryview, on_output: Callable[[bytes], None], deadline: float | None
-) -> int | None:
-    assert child.stdin and child.stdout
-    os.set_blocking(child.stdin.fileno(), False)
-    with selectors.DefaultSelector() as pipes:
-        pipes.register(child.stdin, selectors.EVENT_WRITE)
-        pipes.register(child.stdout, selectors.EVENT_READ)
-        while deadline is None or time.monotonic() < deadline:
-            if not pipes.get_map():
-                with suppress(subprocess.TimeoutExpired):
-                    return child.wait(_EXIT_CHECK_SECONDS)
-                continue
-            # The end of the output cannot stand for the end of the child: a process left behind keeps the pipe open.
-            status = child.poll()
-            if status is not None:
-                _signal_group(child, signal.SIGKILL)
-            ready = pipes.select(_EXIT_CHECK_SECONDS if status is None else 0)
-            if status is not None and not ready:
-                return status
-            for key, _events in ready:
-                if key.fileobj is child.stdin:
-                    unsent = _feed(key.fd, unsent)
-                    if not unsent:
-                        pipes.unregister(child.stdin)
-                        child.stdin.close()
-                elif chunk := os.read(key.fd, _CHUNK):
-                    on_output(chunk)
-                else:
-                    pipes.unregister(child.stdout)
-    return None
-
-
-def _feed(descriptor: int, unsent: memoryview) -> memoryview:
-    try:
-        return unsent[os.write(descriptor, unsent[:_CHUNK]) :]
-    except BlockingIOError:
-        return unsent
-    except BrokenPipeError:
-        return unsent[:0]
+def _dismiss(lifeline: subprocess.Popen[bytes]) -> None:
+    with lifeline:
+        lifeline.kill()

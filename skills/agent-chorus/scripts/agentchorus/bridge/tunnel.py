@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 
 from ..errors import Refusal
-from ..process import start_group
+from ..process import Group
 from ..text import quote
 from .gate import ID_VARIABLE, SECRET_VARIABLE
 
@@ -30,7 +30,7 @@ class Tunnel:
         self._settled = threading.Event()  # there is an address, or there never will be
         inherited = {name: value for name, value in env.items() if name not in (ID_VARIABLE, SECRET_VARIABLE)}
         try:
-            self._child = start_group(
+            self._child = Group(
                 cleanup,
                 ["cloudflared", "tunnel", "--url", origin],
                 stdin=subprocess.DEVNULL,
@@ -59,8 +59,8 @@ class Tunnel:
 
     def _drain(self) -> None:
         """To the end: with its pipe full, cloudflared would stop carrying requests."""
-        assert self._child.stderr
-        with self._child.stderr as pipe:
+        assert self._child.process.stderr
+        with self._child.process.stderr as pipe:
             while chunk := os.read(pipe.fileno(), 1 << 16):
                 recent = self._tail + chunk
                 self._tail = recent[-_TAIL_BYTES:]

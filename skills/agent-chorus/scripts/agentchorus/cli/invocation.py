@@ -7,12 +7,14 @@ import os
 from .. import text
 from ..errors import Refusal
 from ..store.places import Places, resolve
-from .console import Console
+from .console import INTERRUPTED, Console
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
     from collections.abc import Mapping
+
+_CLEAN_UP_SECONDS = 30
 
 
 class Invocation:
@@ -66,15 +68,18 @@ class Invocation:
             raise Refusal("invalid", f"cannot read {what}: {error.strerror}", "Check the path and try again.") from None
 
     def end_on_signals(self) -> None:
-        """Treat SIGTERM and SIGHUP as Ctrl-C, so that a command that waits cleans up when its host ends it."""
+        """Treat SIGTERM, SIGHUP and SIGQUIT as Ctrl-C, so that a command that waits cleans up when its host ends it."""
         import signal
 
         def interrupt(_number: int, _frame: object) -> None:
             for number in heeded:  # a second signal must not cut the clean-up short
                 signal.signal(number, lambda *_: None)
+            # An exception at an arbitrary moment can be swallowed by a finalizer, or leave a lock taken.
+            signal.signal(signal.SIGALRM, lambda *_: os._exit(INTERRUPTED))
+            signal.alarm(_CLEAN_UP_SECONDS)
             raise KeyboardInterrupt
 
-        ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        ending = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
         heeded = [number for number in ending if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
         for number in heeded:
             signal.signal(number, interrupt)
