@@ -14,6 +14,12 @@ HARNESSES = {
     "codex": ("@openai/codex", "0.177.3"),
     "gemini": ("@google/gemini-cli", "0.72.0"),
 }
+ACP_AGENTS = {
+    "opencode": ("opencode-ai", "1.19.5"),
+    "copilot": ("@github/copilot", "1.0.102"),
+    "qwen": ("@qwen-code/qwen-code", "0.24.4"),
+}
+AGENTS = {**HARNESSES, **ACP_AGENTS}
 FOLDER = PROJECT / ".tools" / "harnesses"
 
 
@@ -28,15 +34,18 @@ def install_harnesses():
     FOLDER.mkdir(parents=True, exist_ok=True)
     with open(FOLDER / "install.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if any(_version(package) != version for package, version in HARNESSES.values()):
-            pins = [f"{package}@{version}" for package, version in HARNESSES.values()]
+        if any(_version(package) != version for package, version in AGENTS.values()):
+            pins = [f"{package}@{version}" for package, version in AGENTS.values()]
             command = ["npm", "install", "--prefix", FOLDER, "--save-exact", "--ignore-scripts", "--no-audit", *pins]
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
                 pytest.fail(f"npm could not install {' '.join(pins)}:\n{done.stderr}", pytrace=False)
-    # Without its install script, Claude Code's launcher is a placeholder.
-    native = min(FOLDER.glob("node_modules/@anthropic-ai/claude-code-linux-*/claude"))
-    return {**{name: f"node_modules/.bin/{name}" for name in HARNESSES}, "claude": str(native.relative_to(FOLDER))}
+    # Without their install scripts, the launchers of these two are placeholders.
+    native = {"claude": "@anthropic-ai/claude-code-linux-*/claude", "opencode": "opencode-linux-*/bin/opencode"}
+    return {
+        name: str(min(FOLDER.glob(f"node_modules/{native.get(name, f'.bin/{name}')}")).relative_to(FOLDER))
+        for name in AGENTS
+    }
 
 
 def _version(package):

@@ -1,13 +1,13 @@
-"""The real Claude Code, Codex and Gemini CLI, offline, with a scripted model. Ask for the `rig` fixture.
+"""The six real agent programs, offline, with a scripted model. Ask for the `rig` fixture.
 
 A Rig is a `support.World`, so `run`, `refused`, `execute`, `spawn`, `start`, `home`, `repo` and `store` work as they do
 there. But every command runs as a user who is not root, with an environment of the rig's own and a made-up key, in
-new network, PID and mount namespaces that have only loopback and a private /tmp. `claude`, `codex` and `gemini` are
+new network, PID and mount namespaces that have only loopback and a private /tmp. The agents of programs.py are
 on its PATH and configured for `rig.model`. Its folder is outside /tmp, which Codex's sandbox may write. `rig.script`
 is a copy of the product, and `rig.command` runs it with the system's Python.
 
-A script gives a str (the model's words), a `Shell` or a `Tool` for each `Request` (see scripted_model.py). It runs in
-the test's process, and an assertion that fails in it fails the test.
+A script gives a str (the model's words), a `Shell`, a `Tool` or an `HttpError` for each `Request` (see
+scripted_model.py). It runs in the test's process, and an assertion that fails in it fails the test.
 
     def test_an_answer(rig):
         rig.model.answer(lambda request: f"{request.harness} read {len(request.prompt)} characters")
@@ -62,6 +62,7 @@ class Rig(World):
         (self.folder / "bin/node").symlink_to(shutil.which("node"))
         self.model = ScriptedModel(self._isolate())
         self._configure()
+        self._configure_acp_agents()
 
     def enter(self, command, cwd=None, env=None):
         if os.geteuid() == 0:
@@ -152,6 +153,32 @@ class Rig(World):
             'env_key = "SCRIPTED_KEY"\nwire_api = "responses"\n\n'
             f'[projects."{self.repo}"]\ntrust_level = "trusted"\n'
         )
+
+    def _configure_acp_agents(self):
+        self.env.update(
+            OPENCODE_DISABLE_MODELS_FETCH="1",
+            OPENCODE_DISABLE_AUTOUPDATE="1",
+            npm_config_offline="true",
+            COPILOT_PROVIDER_BASE_URL=f"{self.model.url}/copilot/v1",
+            COPILOT_PROVIDER_API_KEY=KEY,
+            COPILOT_MODEL="scripted",
+            COPILOT_OFFLINE="true",
+        )
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{self.model.url}/opencode/v1", "apiKey": KEY},
+            # Dollars for a million tokens.
+            "models": {name: {"cost": {"input": 1, "cache_read": 1, "output": 10}} for name in ("scripted", "other")},
+        }
+        opencode = {"model": "s/scripted", "enabled_providers": ["s"], "provider": {"s": provider}}
+        qwen = {
+            "security": {"auth": {"selectedType": "openai", "apiKey": KEY, "baseUrl": f"{self.model.url}/qwen/v1"}},
+            "model": {"name": "scripted"},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        for name, settings in ((".config/opencode/opencode.json", opencode), (".qwen/settings.json", qwen)):
+            (self.home / name).parent.mkdir(parents=True)
+            (self.home / name).write_text(json.dumps(settings, indent=2))
 
 
 class Terminal:

@@ -1,4 +1,4 @@
-"""A stand-in for the model: a server that speaks the Anthropic, OpenAI Responses and Gemini APIs from a script.
+"""A stand-in for the model: a server that speaks the Anthropic, Gemini and both OpenAI APIs from a script.
 
 See rig.py for how to write a script.
 """
@@ -6,9 +6,30 @@ See rig.py for how to write a script.
 import json
 import threading
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
+
+from programs import AGENTS
+
+
+@dataclass
+class HttpError:
+    """A reply that refuses the request."""
+
+    status: int
+    message: str = "The scripted model refuses."
+    headers: dict = field(default_factory=dict)
+
+    def body(self):
+        """One object with the fields that each of the APIs looks for."""
+        kind, status = {
+            400: ("invalid_request_error", "INVALID_ARGUMENT"),
+            401: ("authentication_error", "UNAUTHENTICATED"),
+            429: ("rate_limit_error", "RESOURCE_EXHAUSTED"),
+        }[self.status]
+        return {"type": "error", "error": {"type": kind, "status": status, "code": self.status, "message": self.message}}
 
 
 @dataclass
@@ -39,17 +60,23 @@ class Shell:
             "claude": ("Bash", {"command": self.command}),
             "codex": ("exec_command", {"cmd": self.command, "yield_time_ms": 30000, "login": False}),
             "gemini": ("run_shell_command", {"command": self.command}),
+            "opencode": ("bash", {"command": self.command, "description": "Run it"}),
+            "copilot": ("bash", {"command": self.command, "description": "Run it"}),
+            "qwen": ("run_shell_command", {"command": self.command}),
         }[harness]
         return Tool(name, {**arguments, **self.options})
 
 
 @dataclass
 class Request:
-    harness: str  # claude, codex or gemini
+    harness: str  # a name in programs.AGENTS
     model: str
     messages: list = field(repr=False)  # (role, text) in order; the roles are user, assistant, tool and system
     tools: list = field(repr=False)  # the names on offer
     body: dict = field(repr=False)
+    # What the model reported for its reply. Each request gets other figures, so that a wrong sum shows.
+    input_tokens: int = 0
+    output_tokens: int = 0
 
     @property
     def prompt(self):
@@ -84,7 +111,7 @@ class ScriptedModel:
 
     def answer(self, script, *harnesses):
         """Answer each request of these harnesses (default: all) with `script(request)`."""
-        self._scripts.update(dict.fromkeys(harnesses or ("claude", "codex", "gemini"), script))
+        self._scripts.update(dict.fromkeys(harnesses or AGENTS, script))
 
     def play(self, harness, generator_function):
         """Answer with what `generator_function(first_request)` yields. Each `yield` gives the next request."""
@@ -105,6 +132,8 @@ class ScriptedModel:
         except BaseException:
             self.failures.append(f"{request.harness} said: {request.messages[-2:]}\n{traceback.format_exc()}")
             return "The script failed."
+        if not isinstance(reply, HttpError):
+            request.input_tokens, request.output_tokens = 1000 + 37 * len(self.requests), 20 + len(self.requests)
         return reply.tool(request.harness) if isinstance(reply, Shell) else reply
 
     def close(self):
@@ -122,25 +151,35 @@ class _Handler(BaseHTTPRequestHandler):
             request, events = _codex_request(body), _codex_events
         elif path.endswith(":streamGenerateContent"):
             request, events = _gemini_request(body, path), _gemini_events
+        elif path.endswith("/v1/chat/completions"):
+            request, events = _chat_request(body, path), _chat_events
         else:
             return self.send_error(404)
         reply = '{"title": "A test"}' if _asks_for_a_title(body) else self.server.model.reply_to(request)
+        if isinstance(reply, HttpError):
+            return self._send(reply.status, json.dumps(reply.body()), "application/json", reply.headers)
         stream = "".join(
             (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
             for event in events(reply, request)
-        ).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Content-Length", str(len(stream)))
+        )
+        return self._send(200, stream + ("data: [DONE]\n\n" if events is _chat_events else ""), "text/event-stream", {})
+
+    def _send(self, status, text, content_type, headers):
+        self.send_response(status)
+        for name, value in {"Content-Type": content_type, "Content-Length": len(text), **headers}.items():
+            self.send_header(name, str(value))
         self.end_headers()
-        return self.wfile.write(stream)
+        with suppress(ConnectionError):  # the harness was ended while it waited
+            self.wfile.write(text.encode("ascii"))
 
     def log_message(self, *_arguments):
         """Silence: the requests are kept instead."""
 
 
 def _asks_for_a_title(body):
-    """Interactive harnesses name their conversation in a request of its own."""
+    """OpenCode, and the others when interactive, name their conversation in a request of its own."""
+    if "You are a title generator" in str(body.get("messages", [""])[0]):
+        return True
     wanted = (body.get("output_config") or body.get("text") or {}).get("format") or {}
     return "title" in wanted.get("schema", {}).get("properties", {})
 
@@ -167,7 +206,13 @@ def _claude_events(reply, request):
         delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}, "tool_use"
     else:
         block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}, "end_turn"
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    cached = request.input_tokens // 3
+    usage = {
+        "input_tokens": request.input_tokens - 2 * cached,  # this API counts cached tokens apart
+        "cache_read_input_tokens": cached,
+        "cache_creation_input_tokens": cached,
+        "output_tokens": request.output_tokens,
+    }
     message = {"id": f"msg_{uuid4().hex}", "type": "message", "role": "assistant", "content": [], "usage": usage}
     yield {"type": "message_start", "message": {**message, "model": request.model}}
     yield {"type": "content_block_start", "index": 0, "content_block": block}
@@ -190,7 +235,7 @@ def _codex_request(body):
     return Request("codex", body["model"], messages, tools, body)
 
 
-def _codex_events(reply, _request):
+def _codex_events(reply, request):
     if isinstance(reply, Tool):
         item = {"type": "function_call", "call_id": f"call_{uuid4().hex}", "name": reply.name}
         item.update(
@@ -201,7 +246,14 @@ def _codex_events(reply, _request):
     response = {"id": f"resp_{uuid4().hex}"}
     yield {"type": "response.created", "response": response}
     yield {"type": "response.output_item.done", "item": item}
-    yield {"type": "response.completed", "response": response}
+    usage = {
+        "input_tokens": request.input_tokens,
+        "input_tokens_details": {"cached_tokens": request.input_tokens // 3},
+        "output_tokens": request.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": request.output_tokens // 3},
+        "total_tokens": request.input_tokens + request.output_tokens,
+    }
+    yield {"type": "response.completed", "response": {**response, "usage": usage}}
 
 
 def _gemini_request(body, path):
@@ -217,7 +269,45 @@ def _gemini_request(body, path):
     return Request("gemini", path.rpartition("/")[2].partition(":")[0], messages, tools, body)
 
 
-def _gemini_events(reply, _request):
+def _gemini_events(reply, request):
     is_call = isinstance(reply, Tool)
     part = {"functionCall": {"name": reply.name, "args": reply.arguments}} if is_call else {"text": reply}
-    yield {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+    thoughts = request.output_tokens // 3
+    usage = {
+        "promptTokenCount": request.input_tokens,
+        "cachedContentTokenCount": request.input_tokens // 3,
+        "candidatesTokenCount": request.output_tokens - thoughts,  # this API counts thoughts apart
+        "thoughtsTokenCount": thoughts,
+        "totalTokenCount": request.input_tokens + request.output_tokens,
+    }
+    yield {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": usage}
+
+
+def _chat_request(body, path):
+    """Three agents speak this API, so each is given an address that starts with its name."""
+    messages = [
+        (message["role"], _text_of(message.get("content") or "") or json.dumps(message.get("tool_calls")))
+        for message in body["messages"]
+    ]
+    tools = [tool.get("function", {}).get("name") for tool in body.get("tools", ())]
+    return Request(path.split("/")[1], body["model"], messages, tools, body)
+
+
+def _chat_events(reply, request):
+    if isinstance(reply, Tool):
+        function = {"name": reply.name, "arguments": json.dumps(reply.arguments)}
+        call = {"index": 0, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
+        delta, stop = {"tool_calls": [call]}, "tool_calls"
+    else:
+        delta, stop = {"content": reply}, "stop"
+    usage = {
+        "prompt_tokens": request.input_tokens,
+        "prompt_tokens_details": {"cached_tokens": request.input_tokens // 3},
+        "completion_tokens": request.output_tokens,
+        "completion_tokens_details": {"reasoning_tokens": request.output_tokens // 3},
+        "total_tokens": request.input_tokens + request.output_tokens,
+    }
+    chunk = {"id": f"chat_{uuid4().hex}", "object": "chat.completion.chunk", "created": 1, "model": request.model}
+    yield {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": None}]}
+    yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": stop}]}
+    yield {**chunk, "choices": [], "usage": usage}
