@@ -29,7 +29,10 @@ class HttpError:
             401: ("authentication_error", "UNAUTHENTICATED"),
             429: ("rate_limit_error", "RESOURCE_EXHAUSTED"),
         }[self.status]
-        return {"type": "error", "error": {"type": kind, "status": status, "code": self.status, "message": self.message}}
+        return {
+            "type": "error",
+            "error": {"type": kind, "status": status, "code": self.status, "message": self.message},
+        }
 
 
 @dataclass
@@ -280,7 +283,10 @@ def _gemini_events(reply, request):
         "thoughtsTokenCount": thoughts,
         "totalTokenCount": request.input_tokens + request.output_tokens,
     }
-    yield {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": usage}
+    yield {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": usage,
+    }
 
 
 def _chat_request(body, path):

@@ -49,7 +49,8 @@ def test_descendants_outside_the_group_are_ended_and_a_bystander_is_not(ending):
 def test_the_lifeline_ends_them_when_the_runner_is_killed(world):
     runner = (
         "import os, sys; from agentchorus.process import run_in_group\n"
-        "run_in_group(sys.argv[1:], cwd='/', env=os.environ, stdin=b'', on_output=lambda b: os.write(1, b), timeout=None)"
+        "run_in_group(sys.argv[1:], cwd='/', env=os.environ, stdin=b'', "
+        "on_output=lambda b: os.write(1, b), timeout=None)"
     )
     command = [sys.executable, "-S", "-c", runner, *escaping("stay")]
     running = world.spawn(command=command, cwd=SKILL / "scripts", start_new_session=True).wait_for("\n")

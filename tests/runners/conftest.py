@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from agentchorus.harnesses.registry import HARNESSES
 from support import PROJECT, until
 
 
@@ -13,7 +14,7 @@ class Seats:
     def __init__(self, world):
         self.folder = world.folder / "seats"
         self.folder.mkdir()
-        for name in ("claude", "codex", "gemini", "seat"):
+        for name in (*HARNESSES, "seat"):
             command = shlex.join(
                 [sys.executable, "-S", str(PROJECT / "tests/support/standin_seat.py"), str(self.folder), name]
             )

@@ -63,7 +63,7 @@ def test_json_gives_the_consensus_and_warns_of_a_seat_that_never_spoke(world, se
 def test_bad_options_are_refused_before_a_discussion_is_started(world, convene):
     for flags, cause in [
         (TWO[:2], "at least two seats"),
-        ((*TWO, "--seat", "copilot"), "is not a seat"),
+        ((*TWO, "--seat", "hal"), "is not a seat"),
         ((*TWO, "--seat", "cmd:"), "is not a seat"),
         ((*TWO, "--seat", "cmd:seat 'open"), "no closing quotation"),
         ((*TWO, "--seat", "cmd:./missing"), "cannot run './missing'"),
@@ -89,7 +89,7 @@ def test_at_the_limit_the_close_is_asked_for_twice_and_then_the_run_can_be_resum
 def test_a_failed_seat_leaves_the_discussion_open_and_resuming_goes_on_in_the_same_conversations(world, seats, convene):
     seats.script(agent2=["One.", CLOSE], agent1=[{"exit": 3}, "Two."])
     failed = world.run(*convene, "--seat", "cmd:seat 'it'\"'\"'s'", "--seat", "codex", "--json", code=2)
-    assert failed.json["message"] == "agent1 failed: the turn command exited with status 3"
+    assert failed.json["message"].endswith("the turn command exited with status 3:\n> The stand-in gave up.")
     assert failed.json["resume"] in failed.err
     assert [turn["body"] for turn in resume(world, failed.err).json["turns"][1:]] == ["One.", "Two.", CLOSE]
     assert seats.calls("agent1")[1]["command"] == ["seat", "it's"] and "resume" in seats.calls("agent2")[1]["command"]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from agentchorus.harnesses.headless import Reply
 from agentchorus.harnesses.registry import HARNESSES
 from support import CLOSE
 
@@ -21,7 +20,7 @@ def drive(talk, harness, *flags, **options):
 @pytest.mark.parametrize(
     ("harness", "first", "resumed", "stamp"),
     [
-        ("claude", "claude -p --output-format json", "--resume session-0", "Anthropic · claude-large"),
+        ("claude", "claude -p --output-format stream-json --verbose", "--resume session-0", "Anthropic · claude-large"),
         ("codex", "codex exec --json -", "resume session-0 -", "OpenAI · codex default"),
         ("gemini", "gemini -o json", "--resume session-0", "Google · gemini-large"),
     ],
@@ -55,7 +54,7 @@ def test_the_model_and_effort_are_passed_on_and_recorded_and_not_left_for_the_ne
 
 
 def test_a_conversation_that_cannot_be_resumed_is_begun_afresh_with_every_turn(talk, seats):
-    seats.script(agent2=["One.", {"raw": "", "exit": 1}, "Two."])
+    seats.script(agent2=["One.", {"error": "No conversation found with session ID: session-0"}, "Two."])
     drive(talk, "claude")
     talk.send(1)
     assert "starts a new conversation" in drive(talk, "claude").err
@@ -93,15 +92,6 @@ def test_bad_preset_options_are_refused_before_anything_runs(world, talk, seats)
     assert "no option for the effort" in drive(talk, "gemini", "--effort", "high", code=2).err
     assert "cannot run 'codex'" in drive(talk, "codex", env={"PATH": str(world.home)}, code=2).err
     assert seats.calls("agent2") == []
-
-
-def test_output_is_read_past_notices_and_in_its_verbose_form():
-    claude, gemini = PRESETS["claude"].read, PRESETS["gemini"].read
-    assert claude('[{"type": "system"}, {"result": "Yes.", "session_id": "s"}]') == Reply("Yes.", "s")
-    assert gemini('[notice] Loaded.\n{\n "response": "Yes.", "stats": 3\n}\nBye') == Reply("Yes.")
-    for preset in PRESETS.values():
-        for odd in ("", "[]", "null", '{"result": 3, "item": [], "response": {}}', "[" * 100_000):
-            assert preset.read(odd) == Reply()
 
 
 def test_a_peer_cannot_make_a_harness_attach_a_file():

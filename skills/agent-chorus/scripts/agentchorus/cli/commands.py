@@ -68,6 +68,7 @@ MENU = Menu(
         "Setting up": (
             Command("install", "install", "set up the skills, the store and the hook for each harness"),
             Command("doctor", "doctor", "check the set-up, and name the command that mends each fault"),
+            Command("seats", "seats", "list the agents that can take a seat, and save your default ones"),
             Command("configure-store", "configure_store", "choose the folder that holds discussions"),
             Command("bridge", "bridge", "serve discussions to seats on other machines"),
         ),

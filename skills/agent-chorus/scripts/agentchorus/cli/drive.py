@@ -11,12 +11,11 @@ from __future__ import annotations
 
 from ..discussion.seats import identity
 from ..errors import Refusal
-from ..harnesses.registry import HARNESSES
 from ..runners.calls import Caller, Limits
 from ..runners.drive import DriveOptions, drive
 from ..runners.players import Player
 from ..runners.seats.command import CommandSeat
-from ..runners.seats.kinds import harness_seat
+from ..runners.seats.kinds import agent_names, harness_seat
 from ..runners.seats.seat import Seat
 from ..text import quote
 from ..views.data import state_data
@@ -32,7 +31,9 @@ from .watch import add_timing
 
 def declare(parser: Parser) -> None:
     add_discussion(parser)
-    parser.add_argument("--harness", choices=HARNESSES, help="run this harness headless, instead of a command")
+    parser.add_argument(
+        "--harness", metavar="NAME", help=f"run this agent, instead of a command: {agent_names()}, or acp:COMMAND"
+    )
     parser.add_argument("--post-output", action="store_true", help="put the discussion in the prompt, and post stdout")
     parser.add_argument("--max-turns", type=positive_number, default=6, metavar="N", help="stop after N (default 6)")
     add_timing(parser, timeout=3600)

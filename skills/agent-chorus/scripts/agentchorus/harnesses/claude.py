@@ -4,11 +4,26 @@ from __future__ import annotations
 
 from .config import SKILL, Obstacle
 from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Marks, Mcp, Wake
-from .headless import NO_REASON, Headless, Reply, Settings, busiest_model, first_json, option_words, string_at, value_at
+from .headless import (
+    NO_REASON,
+    Headless,
+    Reply,
+    Settings,
+    busiest_model,
+    count_at,
+    list_at,
+    option_words,
+    price_at,
+    string_at,
+    table_at,
+    tokens_in,
+    value_at,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from .config import Config, Installation
     from .harness import LaneRun
@@ -20,18 +35,58 @@ _HEADLESS_LANE_FLAGS = "--permission-mode=acceptEdits --allowedTools=mcp__agent-
 
 
 def _headless_command(settings: Settings, session: str) -> list[str]:
-    options = {"--model": settings.model, "--effort": settings.effort, "--resume": session}
-    return ["claude", "-p", "--output-format", "json", *option_words(options)]
+    sources = "user" if settings.in_copy else ""
+    options = {
+        "--model": settings.model,
+        "--effort": settings.effort,
+        "--setting-sources": sources,
+        "--resume": session,
+    }
+    return ["claude", "-p", "--output-format", "stream-json", "--verbose", *option_words(options)]
 
 
-def _read_output(output: str) -> Reply:
-    result = first_json(output)
-    if isinstance(result, list) and result:  # with `verbose` set, it prints every message of the run
-        result = result[-1]
-    answer, session = string_at(result, "result"), string_at(result, "session_id")
-    if value_at(result, "is_error"):
-        return Reply(error=answer or string_at(result, "subtype") or NO_REASON)
-    return Reply(answer, session, busiest_model(value_at(result, "modelUsage"), "outputTokens"))
+def _read_event(reply: Reply, event: Any) -> Reply:
+    """The `result` may be a late remark: a Stop hook, or the end of a background command, gives the model a turn."""
+    kind = string_at(event, "type")
+    if value_at(event, "parent_tool_use_id"):  # a subagent's
+        return reply
+    if kind == "result" or (not kind and event.keys() >= {"result", "session_id"}):
+        return _read_result(reply, event)
+    if string_at(event, "subtype") == "api_retry":
+        words = (string_at(event, "error"), count_at(event, "error_status"))
+        return reply.replace(retry=f"{' '.join(map(str, filter(None, words)))}, attempt {count_at(event, 'attempt')}")
+    if reply.is_settled or reply.is_finished:
+        return reply
+    blocks = list_at(event, "message", "content")
+    text = string_at(event, "message", "content") or "".join(string_at(block, "text") for block in blocks)
+    if kind == "assistant" and not value_at(event, "error"):  # each block of a message is an event
+        return reply.replace(answer=f"{reply.answer}\n\n{text}".strip("\n"))
+    if kind == "user" and value_at(event, "isSynthetic") and text.startswith("Stop hook"):
+        return reply.replace(is_settled=bool(reply.answer), session=string_at(event, "session_id"))
+    return reply.replace(answer="") if kind == "user" else reply  # words before a tool's result were commentary
+
+
+def _read_result(reply: Reply, result: Any) -> Reply:
+    inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    spent = tokens_in([value_at(result, "usage")], inputs, ["output_tokens"])
+    # On a resumed session, `modelUsage` and the price go on from where they were. They include subagents.
+    models, price = table_at(result, "modelUsage"), price_at(result, "total_cost_usd")
+    inputs = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+    totals = tokens_in(models.values(), inputs, ["outputTokens"])
+    if totals.output_tokens is None:
+        spent = spent.replace(cost_usd=price)
+    else:
+        reply = reply.replace(totals=totals.replace(cost_usd=price))
+    reply = reply.replace(spent=reply.spent + spent, session=string_at(result, "session_id") or reply.session)
+    if reply.is_finished:
+        return reply
+    reply = reply.replace(is_finished=True, model=busiest_model(models, "outputTokens"))
+    text, subtype = string_at(result, "result"), string_at(result, "subtype")
+    if reply.is_settled:
+        return reply
+    if value_at(result, "is_error") or subtype.startswith("error"):
+        return reply.replace(error=text or "\n".join(map(str, list_at(result, "errors"))) or subtype or NO_REASON)
+    return reply.replace(answer=text)
 
 
 def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
@@ -101,7 +156,8 @@ CLAUDE = Harness(
         sandbox_variable="SANDBOX_RUNTIME",
         call_key="claudecode/toolUseId",
     ),
-    headless=Headless(_headless_command, _read_output, mention=r"(?<![\w\\])@"),
+    headless=Headless(_headless_command, _read_event, mention=r"(?<![\w\\])@"),
+    project_settings=(".claude", ".mcp.json"),
     lane=LaneFlags(_lane_command, _lane_warning),
     profile_variable="CLAUDE_CONFIG_DIR",
     config_files=(*_MANAGED, ".claude/settings.local.json", ".claude/settings.json", _SETTINGS),

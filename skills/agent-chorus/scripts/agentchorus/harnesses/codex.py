@@ -7,11 +7,12 @@ import re
 
 from .config import SKILL, Obstacle
 from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Marks, Mcp, Trust, Wake
-from .headless import NO_REASON, Headless, Reply, Settings, first_json, option_words, string_at, value_at
+from .headless import NO_REASON, UNREADABLE, Headless, Reply, Settings, option_words, string_at, tokens_in, value_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from .config import Config, Installation
     from .harness import LaneRun
@@ -29,16 +30,23 @@ def _headless_command(settings: Settings, session: str) -> list[str]:
     return ["codex", "exec", "--json", *(["--skip-git-repo-check"] if settings.outside_git else []), *options, "-"]
 
 
-def _read_output(output: str) -> Reply:
-    reply = Reply()
-    for event in map(first_json, output.split("\n")):
-        kind = string_at(event, "type")
-        if kind == "thread.started":
-            reply = reply.replace(session=string_at(event, "thread_id"))
-        elif kind == "item.completed" and string_at(event, "item", "type") == "agent_message":
-            reply = reply.replace(answer=string_at(event, "item", "text"))  # messages before the last are commentary
-        elif kind == "turn.failed":  # an `error` event alone may be a connection that it goes on to retry
-            reply = reply.replace(error=string_at(event, "error", "message") or NO_REASON)
+def _read_event(reply: Reply, event: Any) -> Reply:
+    kind = string_at(event, "type")
+    if reply.is_finished:
+        return reply
+    if kind == "thread.started":
+        return reply.replace(session=string_at(event, "thread_id"))
+    if kind == "item.completed" and string_at(event, "item", "type") == "agent_message":
+        return reply.replace(answer=string_at(event, "item", "text"))  # messages before the last are commentary
+    if "agent_message" in string_at(event, UNREADABLE):
+        return reply.replace(answer="")
+    if kind == "error":  # a connection that it goes on to retry, or else `turn.failed` follows
+        return reply.replace(retry=string_at(event, "message"))
+    if kind == "turn.failed":
+        return reply.replace(is_finished=True, error=string_at(event, "error", "message") or NO_REASON)
+    if kind == "turn.completed":
+        totals = tokens_in([value_at(event, "usage")], ["input_tokens"], ["output_tokens"])
+        return reply.replace(is_finished=True, totals=totals)
     return reply
 
 
@@ -176,7 +184,9 @@ CODEX = Harness(
     marks=Marks(
         "CODEX_THREAD_ID", process="codex.*", sandbox_variable="CODEX_SANDBOX", call_key="threadId", call_key_is_id=True
     ),
-    headless=Headless(_headless_command, _read_output),
+    headless=Headless(_headless_command, _read_event),
+    project_settings=(".codex",),
+    offline_variable="CODEX_SANDBOX_NETWORK_DISABLED",
     lane=LaneFlags(_lane_command, _lane_warning),
     profile_variable="CODEX_HOME",
     config_files=(*_MANAGED, ".codex/config.toml", _CONFIG, "/etc/codex/config.toml"),

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 from .config import SKILL
 from .harness import ConfigKey, Harness, Hook, LaneFlags, Marks, Mcp
-from .headless import NO_REASON, Headless, Reply, Settings, busiest_model, first_json, option_words, string_at, value_at
+from .headless import (
+    NO_REASON,
+    Headless,
+    Reply,
+    Settings,
+    busiest_model,
+    count_at,
+    option_words,
+    string_at,
+    table_at,
+    tokens_in,
+    value_at,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any
 
     from .config import Config, Installation, Obstacle
     from .harness import LaneRun
@@ -19,15 +32,31 @@ _SYSTEM = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
 
 
 def _headless_command(settings: Settings, session: str) -> list[str]:
-    return ["gemini", "-o", "json", *option_words({"--model": settings.model, "--resume": session})]
+    trust = ["--skip-trust"] if settings.in_copy else []  # it exits in a folder that the user has not trusted
+    return ["gemini", "-o", "json", *trust, *option_words({"--model": settings.model, "--resume": session})]
 
 
-def _read_output(output: str) -> Reply:
-    result = first_json(output)
-    if value_at(result, "error"):
-        return Reply(error=string_at(result, "error", "message") or NO_REASON)
-    model = busiest_model(value_at(result, "stats", "models"), "tokens", "candidates")
-    return Reply(string_at(result, "response"), string_at(result, "session_id"), model)
+def _read_event(reply: Reply, result: Any) -> Reply:
+    """It prints one object at the end, perhaps among notices. An error goes to stderr."""
+    if reply.is_finished:
+        return reply
+    if not isinstance(result.get("response"), str) and not ("session_id" in result and result.get("error")):
+        return reply.replace(error=_error(result)) if table_at(result, "error") else reply  # unless a result follows
+    models = table_at(result, "stats", "models")
+    counts = (value_at(model, "tokens") for model in models.values())
+    return Reply(
+        string_at(result, "response"),
+        _error(result) if result.get("error") else "",
+        is_finished=True,
+        session=string_at(result, "session_id"),
+        model=busiest_model(models, "tokens", "candidates"),
+        spent=tokens_in(counts, ["prompt", "tool"], ["candidates", "thoughts"]),
+    )
+
+
+def _error(result: Any) -> str:
+    message, code = string_at(result, "error", "message") or NO_REASON, count_at(result, "error", "code") or 0
+    return f"{message} (HTTP {code})" if 400 <= code < 600 else message
 
 
 def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
@@ -74,7 +103,14 @@ GEMINI = Harness(
     hook=Hook(ConfigKey(_SETTINGS, "jsonc", ("hooks", "AfterAgent")), units_per_second=1000),
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
     marks=Marks("GEMINI_CLI", is_id=False),  # it runs under Node, whose process name varies
-    headless=Headless(_headless_command, _read_output, mention=r"(?<!\\)@", takes_effort=False),
+    headless=Headless(
+        _headless_command,
+        _read_event,
+        retry=r"^(Attempt \d+ failed.{0,200}?Retrying)",
+        mention=r"(?<!\\)@",
+        takes_effort=False,
+    ),
+    project_settings=(".gemini", ".env"),
     lane=LaneFlags(_lane_command, _lane_warning, settings_file=".gemini/settings.json"),
     profile_variable="GEMINI_CLI_HOME",
     config_files=(

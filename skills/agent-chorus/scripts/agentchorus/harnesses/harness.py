@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Literal, TypeVar
 
     from .config import Config, Installation, Obstacle
-    from .headless import Headless, Settings
+    from .headless import Acp, Headless, Settings
 
     Capability = TypeVar("Capability")
 
@@ -135,6 +135,9 @@ class Harness(Value):
     mcp: Mcp | None = None
     marks: Marks | None = None
     headless: Headless | None = None
+    acp: Acp | None = None  # how it takes a seat if it has no `headless`
+    project_settings: tuple[str, ...] = ()  # paths in a repository from which it would run hooks, servers or plugins
+    offline_variable: str = ""  # set in its agent's shell while its sandbox blocks the network
     lane: LaneFlags | None = None
     profile_variable: str | None = None  # moves its settings and login to another folder
     config_files: tuple[str, ...] = ()  # an earlier one overrides a later one; a relative path is in the project
@@ -147,15 +150,14 @@ class Harness(Value):
             raise Refusal("usage", f"{self.name} has no {what}", remedy)
         return capability
 
-    def require_headless(self, settings: Settings) -> Headless:
-        """Return its headless mode, or refuse if it has none or cannot take these settings."""
-        headless = self.require(self.headless, "headless mode", "Choose another harness, or give a command to run.")
-        if settings.effort and not headless.takes_effort:
+    def require_settings(self, settings: Settings) -> None:
+        """Refuse settings that it cannot take in a seat."""
+        self.require(self.headless or self.acp, "headless mode", "Choose another harness, or give a command to run.")
+        if settings.effort and self.headless and not self.headless.takes_effort:
             raise Refusal("usage", f"{self.name} has no option for the effort", "Leave --effort out.")
         for what, value in (("model", settings.model), ("effort", settings.effort)):
             if value and not re.fullmatch(r"\w[\w.:/@\[\]+-]{0,119}", value):
                 raise Refusal("invalid", f"{value[:130]!r} cannot be a {what}", f"Give it as {self.name} spells it.")
-        return headless
 
 
 def expand(path: str, env: Mapping[str, str]) -> str:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from .claude import CLAUDE
 from .codex import CODEX
+from .copilot import COPILOT
 from .gemini import GEMINI
+from .opencode import OPENCODE
+from .qwen import QWEN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +15,7 @@ if TYPE_CHECKING:
 
     from .harness import Harness
 
-HARNESSES = {harness.name: harness for harness in (CLAUDE, CODEX, GEMINI)}
+HARNESSES = {harness.name: harness for harness in (CLAUDE, CODEX, GEMINI, OPENCODE, COPILOT, QWEN)}
 DEFAULT = CLAUDE.name  # for a lane that names none, and for examples
 
 
@@ -20,6 +23,11 @@ def names(capability: Callable[[Harness], object] = lambda _: True) -> str:
     """The harnesses that have a capability, as words for a help text: "claude, codex or gemini"."""
     *others, last = (name for name, harness in HARNESSES.items() if capability(harness))
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def project_settings() -> list[str]:
+    """The paths in a repository from which any harness would run something."""
+    return sorted({path for harness in HARNESSES.values() for path in harness.project_settings})
 
 
 def child_environment(env: Mapping[str, str]) -> dict[str, str]:

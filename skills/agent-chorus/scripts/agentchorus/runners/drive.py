@@ -14,7 +14,7 @@ from ..value import Value
 from .calls import Caller
 from .players import Player
 from .prompts import sending_prompt
-from .seats.command import exit_failure
+from .seats.program import exit_failure
 from .turns import own_turn, take_turn
 
 

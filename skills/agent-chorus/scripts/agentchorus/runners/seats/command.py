@@ -4,31 +4,52 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 
 from ...discussion.seats import Identity
 from ...errors import Refusal
 from ...text import MAX_INPUT_BYTES, decode
-from .capture import capture
+from .program import Failed, Program, diagnose, exit_failure
 from .seat import Answer, Call, Failure, Seat
+
+_NAME = "the turn command"
 
 
 class CommandSeat(Seat):
     def __init__(self, command: Sequence[str], identity: Identity | None = None) -> None:
-        self.command, self.program = command, command[0]
+        self.program, *self._arguments = command
         self.name = os.path.basename(self.program)
         self.identity = identity or Identity()
 
     def answer(self, call: Call) -> Answer:
-        prompt = call.prompt.encode()
-        ran = capture(self.command, call.cwd, call.env, prompt, limit=MAX_INPUT_BYTES, quiet=False, check=call.check)
+        output = bytearray()
+
+        def keep(chunk: bytes) -> None:
+            output.extend(chunk)
+            if len(output) > MAX_INPUT_BYTES:
+                summary = f"{_NAME} printed far more than the limit of 1 MiB"
+                raise Failed(Failure("no-answer", summary, error="too-large"))
+
+        call = call.replace(env={**call.env, "AGENTCHORUS_TASK": call.task})
         try:
-            text = decode(ran.output, "the answer")
-        except Refusal:  # it is refused when it is posted, and saved byte for byte
-            text = ran.output.decode(errors="surrogateescape")
-        return Answer(text, Failure("crashed", exit_failure("the turn command", ran.status)) if ran.status else None)
+            with ExitStack() as cleanup:
+                program = Program(cleanup, _NAME, [self.program, *self._arguments], call, keep, on_errors=_pass_on)
+                program.child.send(call.prompt.encode(), last=True)
+                while (status := program.step()) is None:
+                    pass
+        except Failed as failed:
+            return Answer(_text(output) if failed.failure.kind == "timeout" else "", failed.failure)
+        failure = diagnose(call, exit_failure(_NAME, status), program.last_words()) if status else None
+        return Answer(_text(output), failure)
 
 
-def exit_failure(name: str, status: int) -> str:
-    if not status:
-        return ""
-    return f"{name} exited with status {status}" if status > 0 else f"{name} was ended by signal {-status}"
+def _text(output: bytearray) -> str:
+    try:
+        return decode(bytes(output), "the answer")
+    except Refusal:  # it is refused when it is posted, and saved byte for byte
+        return output.decode(errors="surrogateescape")
+
+
+def _pass_on(errors: bytes) -> None:
+    with suppress(OSError):
+        os.write(2, errors)

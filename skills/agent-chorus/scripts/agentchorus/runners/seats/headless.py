@@ -2,37 +2,105 @@
 
 from __future__ import annotations
 
-from ...discussion.seats import Identity
-from ...harnesses.harness import Harness
-from ...harnesses.headless import Settings, is_session
-from ...store.places import find_work_tree
-from .capture import capture
-from .command import exit_failure
-from .seat import Answer, Call, Failure, FailureKind, Seat, Session
+import time
+from contextlib import ExitStack
 
-_MAX_EVENT_BYTES = 256 << 20  # a harness may report the output of every command that it ran
+from ...discussion.seats import Identity
+from ...harnesses.headless import Headless, Reply, Settings, is_session
+from ...store.places import find_work_tree
+from ...text import MAX_INPUT_BYTES
+from .events import Event, EventReader
+from .metering import meter
+from .program import Failed, Program, diagnose, exit_failure
+from .seat import Answer, Call, Failure, Seat, Session, model_name
+
+GRACE_SECONDS = 3.0  # to store its conversation and exit, once it has given its result
+_KEPT_OUTPUT_BYTES = 64 << 10
 
 
 class HeadlessSeat(Seat):
-    def __init__(self, harness: Harness, settings: Settings, identity: Identity) -> None:
-        self.name = self.program = self.conversation_key = harness.name
+    calls_a_model = True
+
+    def __init__(self, name: str, headless: Headless, settings: Settings, identity: Identity) -> None:
+        self.name = self.program = self.conversation_key = name
         self.identity = identity
-        self._headless, self._settings = harness.require_headless(settings), settings
+        self._headless, self._settings = headless, settings
 
     def answer(self, call: Call) -> Answer:
         settings = self._settings.replace(outside_git=find_work_tree(call.cwd) is None)
         command = self._headless.command(settings, call.session.id if call.session else "")
         call.on_command(command)
-        prompt = self._headless.disarm(call.prompt).encode()
-        ran = capture(command, call.cwd, call.env, prompt, limit=_MAX_EVENT_BYTES, quiet=True, check=call.check)
-        output = ran.output.decode(errors="replace")
-        reply = self._headless.read(output)
+        with ExitStack() as cleanup:
+            run = _Run(cleanup, self.name, self._headless, command, call)
+            failure = run.finish()
+        reply = run.reply
+        usage, totals = meter(reply.spent, reply.totals, call.session)
         text = reply.answer.encode(errors="replace").decode()
-        kind: FailureKind = "lost-session" if call.session else "crashed"
-        if reply.error or ran.status:
-            summary = exit_failure(self.name, ran.status) or f"{self.name} reported an error"
-            return Answer(text, Failure(kind, summary, reply.error or ran.errors))
-        if not (reply.answer or reply.session):
-            return Answer(output, Failure(kind, f"{self.name} printed no result that can be read", ran.errors))
-        session = Session(reply.session) if is_session(reply.session) else None
-        return Answer(text, session=session, model="" if settings.model else reply.model)
+        if failure:
+            unread = "" if reply.session or reply.error else run.output.decode(errors="replace")
+            return Answer(text or unread, failure, usage, call.session and call.session.replace(totals=totals))
+        session = Session(reply.session, totals) if is_session(reply.session) else None
+        return Answer(text, None, usage, session, "" if settings.model else model_name(reply.model))
+
+
+class _Run:
+    def __init__(self, cleanup: ExitStack, name: str, headless: Headless, command: list[str], call: Call) -> None:
+        self.reply = Reply()
+        self.output = b""  # its end, for the user to see if nothing in it can be read
+        self._name, self._headless = name, headless
+        self._events = EventReader(self._take_event)
+        self._program = Program(cleanup, name, command, call, self._take_output, retry=headless.retry)
+        self._program.child.send(headless.disarm(call.prompt).encode(), last=True)
+
+    def finish(self) -> Failure | None:
+        """Nothing that happens after the model has answered is a failure: not a hang, a crash or a late error."""
+        try:
+            status = self._wait()
+        except Exception as error:
+            self._events.flush()
+            if not (self.reply.is_finished or self.reply.is_settled):
+                if isinstance(error, Failed):
+                    return error.failure
+                raise
+            status = 0
+        self._events.flush()
+        if (self.reply.is_finished or self.reply.is_settled) and not self.reply.error:
+            return None
+        return self._failure(status)
+
+    def _wait(self) -> int:
+        leave_by = None
+        while (status := self._program.step()) is None:
+            if self._program.is_quiet:
+                self._events.flush()
+            if self.reply.is_finished:
+                leave_by = leave_by or time.monotonic() + GRACE_SECONDS
+                if time.monotonic() > leave_by:
+                    return 0
+        return status
+
+    def _failure(self, status: int) -> Failure:
+        name, call = self._name, self._program.call
+        if error := self.reply.error or self._error_on_stderr():
+            return diagnose(call, exit_failure(name, status) or f"{name} reported an error", error)
+        notices = "" if self.reply.session or b'{"' in self.output else self.output.decode(errors="replace")[-1000:]
+        words = self.reply.retry or f"{self._program.last_words()}\n{notices}"
+        if status:
+            return diagnose(call, exit_failure(name, status), words)
+        return diagnose(call, f"{name} printed no result that can be read", words, "no-answer")
+
+    def _error_on_stderr(self) -> str:
+        events: list[Event] = []
+        EventReader(events.append).feed(self._program.errors + b"\n")
+        return next((reply.error for event in events[::-1] if (reply := self._headless.read(Reply(), event)).error), "")
+
+    def _take_output(self, chunk: bytes) -> None:
+        self.output = (self.output + chunk)[-_KEPT_OUTPUT_BYTES:]
+        self._events.feed(chunk)
+
+    def _take_event(self, event: Event) -> None:
+        before, self.reply = self.reply, self._headless.read(self.reply, event)
+        if self.reply.retry != before.retry:
+            self._program.retrying(self.reply.retry)
+        if len(self.reply.answer) > MAX_INPUT_BYTES and not self.reply.is_finished:
+            raise Failed(Failure("no-answer", f"{self._name} said far more than the limit of 1 MiB", error="too-large"))

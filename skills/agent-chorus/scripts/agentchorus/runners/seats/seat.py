@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 import shutil
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from ...discussion.seats import Identity
 from ...discussion.usage import Usage
+from ...errors import Refusal
+from ...harnesses.harness import expand
+from ...harnesses.registry import HARNESSES, child_environment
 from ...process import cannot_run
 from ...text import quote
 from ...value import Value
@@ -70,6 +76,7 @@ class Seat(ABC):
     identity: Identity = Identity()
     # A conversation is resumed only by a seat with the same key. Empty if the seat keeps none.
     conversation_key: str = ""
+    calls_a_model = False  # if so, it needs the network
 
     @abstractmethod
     def answer(self, call: Call) -> Answer:
@@ -83,3 +90,26 @@ class Seat(ABC):
         target = os.path.join(cwd, self.program) if is_path else self.program
         if not shutil.which(target, path=env.get("PATH", os.defpath)):
             raise cannot_run(self.program, f"no such executable {f'from {cwd}' if is_path else 'on PATH'}")
+        if is_path:  # a call may run in a copy of `cwd`, whose file of that name is not the one that the user chose
+            self.program = os.path.abspath(target)
+        if self.calls_a_model and (obstacle := _sandbox_obstacle(self.name, env)):
+            command = f"cd {shlex.quote(os.getcwd())} && {shlex.join([sys.executable, *sys.argv])}"
+            cause = f"{self.name} cannot start inside this sandbox, which {obstacle}"
+            remedy = f"Run this outside the sandbox, or ask the operator to, with the same input:\n{command}"
+            raise Refusal("forbidden", cause, remedy, command=command)
+
+
+def _sandbox_obstacle(name: str, env: Mapping[str, str]) -> str:
+    if any(env.get(harness.offline_variable) for harness in HARNESSES.values() if harness.offline_variable):
+        return "blocks the network"
+    # Outside an agent's shell, a folder that cannot be written is no sandbox, and running elsewhere would not help.
+    if name in HARNESSES and child_environment(env) != env:
+        folder = expand(HARNESSES[name].folder, env)
+        if os.path.isdir(folder) and not os.access(folder, os.W_OK):
+            return f"does not let it write {folder}"
+    return ""
+
+
+def model_name(reported: str) -> str:
+    """What a program calls its model, if that is fit for the record."""
+    return reported if re.fullmatch(r"\w[\w .:/@\[\]()+-]{0,119}", reported) else ""
