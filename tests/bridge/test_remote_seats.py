@@ -183,3 +183,14 @@ def test_a_whole_discussion_runs_with_curl_as_the_docs_show_it(world, laptop, la
     assert sorted(done.out.split()) == ["3", "Closed", "take-turn", "wait"] and not done.err
     [transcript] = world.store.rglob("conversation.md")
     assert "Use flock." in transcript.read_text(encoding="utf-8")
+
+
+def test_a_remote_seat_proposes_and_signs(talk, remote, bridge):
+    assert remote.run("propose", "--agent", 2, "--message", CLOSE, "--json").json["signatures"]["agent2"] == "agree"
+    talk.run("propose", "--agent", 1, "--message", CLOSE + "!")
+    woken = remote.run("watch", "--agent", 2)
+    assert woken.value("PROPOSAL") == "turn 3 by agent1 is open; still to sign: agent2"
+    signed = remote.world.execute(["sh", "-c", woken.value("DISSENT-WITH")], stdin="Not on NFS.")
+    assert f"Closed XYZ AgentChorus #{talk.id} at turn 5" in signed.out and signed.value("DECISION") == "closed"
+    reply = bridge.call("GET", f"/sessions/{talk.id}/status")[1]
+    assert reply["signatures"] == remote.status()["signatures"] == {"agent1": "agree", "agent2": "dissent"}

@@ -9,6 +9,7 @@ from agentchorus.bridge.remote import RemoteRelay
 from agentchorus.cli.main import main
 from agentchorus.discussion.fields import COMMANDS, FIELDS, Draft, given_fields
 from agentchorus.discussion.records import Record
+from agentchorus.discussion.usage import Usage
 from agentchorus.errors import Refusal
 from agentchorus.mcp.discussions import Discussions
 from agentchorus.mcp.tools import Request
@@ -24,7 +25,9 @@ PRIVATE_TO_THE_FILE = {"lines", "tail", "key", "digest"}
 def sample(field):
     """A value that is not the field's default."""
     words = f"the {field.name}"
-    return {"text": words, "line": words, "seat": "agent7", "count": 7, "flag": True, "object": {"a": "b"}}[field.type]
+    return {"text": words, "line": words, "seat": "agent7", "count": 7, "flag": True, "object": Usage(7).as_json()}[
+        field.type
+    ]
 
 
 @pytest.fixture
@@ -79,7 +82,7 @@ def test_the_table_lists_every_attribute_of_a_draft_and_of_a_record():
 @pytest.mark.parametrize("front", [by_command_line, by_mcp, by_route, by_url], ids=lambda front: front.__name__)
 def test_every_field_that_a_seat_gives_reaches_the_store(talk, context, serve, arrived, front):
     for kind in COMMANDS:
-        fields = given_fields(kind)
+        fields = given_fields(kind, options_only=front in (by_command_line, by_mcp))
         front(talk, kind, fields, context=context, bridge=serve())
         draft = arrived.pop()
         assert (draft.kind, draft.seat) == (kind, "agent2")
@@ -91,9 +94,12 @@ def test_every_stored_field_is_shown_here_and_through_the_bridge(talk, context, 
     record = Record(**{field.record: sample(field) for field in stored}).replace(next="agent1")
     location = LocalRelay.find(context, talk.id).location
     transcripts.update(location, lambda transcript: transcript.with_turn("agent2", context.now(), "s", record, "Text."))
+    transcripts.update(
+        location, lambda old: old.with_turn("agent1", context.now(), "s", Record("message", "agent2"), ".")
+    )
     expected = {**{field.name: sample(field) for field in stored}, "next": "agent1"}
     for reader in (talk, remote):
-        shown = reader.turns()[-1]
+        shown = reader.turns()[1]
         assert {name: shown[name] for name in expected} == expected
 
 

@@ -221,3 +221,11 @@ def test_the_former_script_name_warns_and_delegates(talk):
     *python, script = talk.world.command
     shim = talk.world.execute([*python, script.replace("agent_chorus.py", "agent2agent.py"), "status", "--id", talk.id])
     assert "deprecated" in shim.err and shim.value("TURN") == "1"
+
+
+def test_a_closed_discussion_is_superseded_once_and_not_rewritten(talk):
+    talk.close(2)
+    before, successor = talk.path.read_bytes(), talk.world.start("--supersedes", talk.id)
+    assert talk.path.read_bytes() == before and talk.run("status").value("SUPERSEDED-BY") == successor.id
+    again = ["start", "--subject", "Third", "--packet-file", "-", "--supersedes", talk.id]
+    assert f"already superseded by #{successor.id}" in talk.world.refused(*again, stdin=PACKET)

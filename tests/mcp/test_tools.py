@@ -15,7 +15,7 @@ def start(client, **arguments):
 
 def test_the_tools_offer_no_operator_action_and_take_no_path(client):
     tools = {tool["name"]: tool for tool in client.request("tools/list")["result"]["tools"]}
-    assert list(tools) == ["start", "join", "read", "send", "wait", "extend", "close", "status"]
+    assert list(tools) == ["start", "join", "read", "send", "wait", "extend", "propose", "sign", "close", "status"]
     assert [name for name, tool in tools.items() if tool["annotations"]["readOnlyHint"]] == ["read", "wait", "status"]
     arguments = {name for tool in tools.values() for name in tool["inputSchema"]["properties"]}
     assert not [name for name in arguments if any(word in name for word in ("file", "path", "root", "store", "url"))]
@@ -141,3 +141,11 @@ def test_a_seat_taken_through_a_tool_is_bound_to_the_calling_agent_for_its_hook(
     client.request("tools/call", **join, _meta={"threadId": "../no-session"})
     stopping = json.dumps({"session_id": "thread-1", "cwd": str(world.repo)})
     assert f"#{talk.id}: it is your turn, as agent2" in world.run("hook", stdin=stopping).json["reason"]
+
+
+def test_a_proposal_is_signed_with_the_call_that_is_printed(client, talk):
+    assert "`propose`" in client.refused("sign", id=talk.id, agent=2, message="", dissent=False)
+    client.call("propose", id=talk.id, agent=2, message=CLOSE)
+    tool, _, arguments = client.call("wait", id=talk.id, agent=1).value("SIGN-WITH").partition(" ")
+    signed = client.call(tool, **json.loads(arguments))
+    assert signed.value("DECISION") == "closed" and "signed by all seats" in signed.out

@@ -14,7 +14,7 @@ from ..discussion.header import Header
 from ..discussion.protocol_state import Move, Standing
 from ..discussion.seats import MAX_SEATS, Identity, seat_name
 from ..discussion.transcript import Turn
-from ..relay.results import Doorbell, Receipt, State
+from ..relay.results import Doorbell, Proposal, Receipt, State
 from ..store.files import read_bytes
 from ..text import one_line
 from ..views.data import doorbells_data, receipt_data, state_data, turn_data
@@ -37,19 +37,11 @@ _WIRE_NAMES = {"expect_turn": "expected_turn"}
 _DISCUSSION_KEYS = (
     *("id", "subject", "status", "turn", "next", "agents", "seats", "held_for", "turn_limit", "turns_left"),
     *("extensions", "timed_watch", "supersedes", "superseded_by", "protocol", "moves", "created", "updated"),
-    *("cancelled", "protocol_outcome"),
+    *("cancelled", "protocol_outcome", "inactive", "signatures", "proposal"),
 )
 _RECEIPT_KEYS = (
-    "id",
-    "turn",
-    "author",
-    "next",
-    "bytes",
-    "citations",
-    "timestamp",
-    "signals",
-    "peer_turns",
-    "close_warnings",
+    *("id", "turn", "author", "next", "bytes", "citations", "timestamp"),
+    *("signals", "outcome", "peer_turns", "close_warnings", "signatures", "voided"),
 )
 _DECISIONS: tuple[Decision, ...] = ("take-turn", "wait", "closed", "timeout")
 _BELL_STATES: tuple[Literal["active", "armed", "dead", "stale", "none"], ...]
@@ -69,7 +61,7 @@ def decode_draft(request: Fields, kind: Kind, seat: str) -> Draft:
             raise Malformed(f"`{names[0]}` and `{names[1]}` are one field, and they differ")
         return values[0] if values else None
 
-    return draft_from(kind, seat, read)
+    return draft_from(kind, seat, read, options_only=False)
 
 
 def encode_state(state: State) -> dict[str, object]:
@@ -99,9 +91,11 @@ def decode_state(reply: Fields, address: str) -> State:
         protocol=protocol.name if protocol else None,
         created=_line(fields, "created"),
         updated=_line(fields, "updated"),
+        inactive=_by_seat(fields, "inactive"),
     )
+    proposal = _proposal(fields.child("proposal")) if fields.has("proposal") else None
     ending = fields.flag("cancelled"), _line(fields, "protocol_outcome")
-    return State(header, address, fields.count("held_for"), protocol, *ending)
+    return State(header, address, fields.count("held_for"), protocol, *ending, _by_seat(fields, "signatures"), proposal)
 
 
 def encode_page(turns: Iterable[Turn], limit: int = MAX_PAGE_TURNS) -> dict[str, object]:
@@ -142,6 +136,7 @@ def decode_receipt(reply: Fields, address: str) -> Receipt:
         decode_lines(fields, "close_warnings"),
         reply.flag("replayed"),
         decode_lines(reply, "warnings"),
+        fields.count("voided", 0),
     )
 
 
@@ -199,6 +194,16 @@ def _doorbell(seat: str, fields: Fields) -> Doorbell:
     condition = _one_of(fields, "state", _BELL_STATES)
     age, pid = fields.get("age", int), fields.get("pid", int)
     return Doorbell(seat, condition, fields.flag("live"), age, pid, fields.flag("needs_nudge"))
+
+
+def _by_seat(fields: Fields, name: str) -> dict[str, str]:
+    """Empty if it is left out, as an older bridge leaves it."""
+    seats = Fields(fields.get(name, dict) or {})
+    return {one_line(seat): _line(seats, seat) for seat in seats.data}
+
+
+def _proposal(fields: Fields) -> Proposal:
+    return Proposal(fields.count("turn"), _line(fields, "author"), decode_lines(fields, "warnings"))
 
 
 def _standing(discussion: Fields, agents: tuple[str, ...]) -> Standing:

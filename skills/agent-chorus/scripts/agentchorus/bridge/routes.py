@@ -133,6 +133,7 @@ class Routes:
             "next": header.next,
             "updated": header.updated,
             "active": not header.closed,
+            "signatures": dict(status.state.signatures),
             "lease_expires_at": self._expiry(self._leases.renew(relay.id, request.token)),
             "transcript_hash": codec.transcript_hash(status.state.path),
             "discussion": codec.encode_state(status.state),

@@ -41,7 +41,9 @@ MENU = Menu(
             Command("watch", "watch", "wait until it is your turn"),
             Command("read", "read", "print the turns"),
             Command("extend", "writing:extend", "record the operator's follow-up question as your turn"),
-            Command("close", "writing:close", "record the consensus, and end the discussion"),
+            Command("propose", "writing:propose", "write the consensus, for the other seats to sign"),
+            Command("sign", "writing:sign", "sign the open proposal; the last signature ends the discussion"),
+            Command("close", "writing:close", "end the discussion alone, with its consensus or a cancellation"),
             Command("ping", "ping", "show that you are still at work"),
         ),
         "For the operator: running discussions": (

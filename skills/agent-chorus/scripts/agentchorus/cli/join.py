@@ -12,7 +12,7 @@ from .connect import add_discussion, connect
 from .console import DONE
 from .invocation import Invocation
 from .options import Parser, add_identity
-from .output import add_max_chars, turn_lines
+from .output import add_max_chars, reply_lines, turn_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,3 +68,5 @@ def _lines(call: Invocation, relay: Relay, joined: Joined) -> Iterator[str]:
     if call.args.show:
         yield from turn_lines(call, relay, joined.verdict.unread, joined.verdict.seat)
     yield from decision_lines(joined.verdict)
+    if joined.verdict.decision == "take-turn" and joined.verdict.state.proposal:
+        yield from reply_lines(call, relay, joined.verdict)

@@ -1,4 +1,4 @@
-"""Serve start, join, read, send, wait, extend, close and status as MCP tools, over stdin and stdout.
+"""Serve start, join, read, send, wait, extend, propose, sign, close and status as MCP tools, over stdin and stdout.
 
 In a team's lane, it also serves the lane's commands.
 A harness runs this; `agent-chorus install --mcp` registers it. --root and --store hold for every call.

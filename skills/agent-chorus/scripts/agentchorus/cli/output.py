@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from ..discussion.transcript import Turn
     from ..relay.interface import Relay
+    from ..relay.results import Verdict
 
 
 def add_max_chars(parser: Parser) -> None:
@@ -41,6 +42,32 @@ def turn_lines(
     if rest:
         position = ["--after", str(rest.after), *(["--offset", str(rest.offset)] if rest.offset else [])]
         yield f"MORE: {command_line(call, relay, 'read', seat, *position, *max_chars_flag(call))}"
+
+
+def reply_lines(call: Invocation, relay: Relay, verdict: Verdict, timeout: float = 0) -> Iterator[str]:
+    """The commands with which a seat can take its turn. Those that wait do so for `timeout`."""
+    state, header, protocol = verdict.state, verdict.state.header, verdict.state.protocol
+    wait = ["--wait", *(["--timeout", number_word(timeout)] if timeout else [])]
+    # Pinned to this turn, a signature can only be for the proposal that has just been shown.
+    pinned, from_stdin = ["--expect-turn", str(header.turn)], ["--message-file", "-"]
+
+    def line(key: str, command: str, *flags: str) -> str:
+        return f"{key}: {command_line(call, relay, command, verdict.seat, *flags)}"
+
+    if state.proposal:
+        yield line("SIGN-WITH", "sign", *wait, *pinned, *max_chars_flag(call))
+        yield line("DISSENT-WITH", "sign", "--dissent", *wait, *pinned, *max_chars_flag(call), *from_stdin)
+    others = header.others(verdict.seat)
+    if header.turns_left == 0 or (protocol and not protocol.moves) or not others:
+        if not (state.proposal and 0 < header.turn_limit < state.proposal.turn):
+            yield line("PROPOSE-WITH", "propose", *wait, *pinned, *max_chars_flag(call), *from_stdin)
+        if not state.proposal:
+            yield line("CLOSE-WITH", "close", *from_stdin)
+        return
+    route = ["--next-agent", "N"] if len(others) > 1 else []
+    if protocol:
+        route = ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL", *pinned]
+    yield line("REPLY-WITH", "send", *wait, *route, *max_chars_flag(call), *from_stdin)
 
 
 def command_line(call: Invocation, relay: Relay, command: str, seat: str | None, *flags: str) -> str:

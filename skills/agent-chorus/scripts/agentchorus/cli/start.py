@@ -23,7 +23,9 @@ def declare(parser: Parser) -> None:
     add_plan(parser)
     parser.add_argument("--agents", type=whole_number, metavar="N", help="how many seats (default 2)")
     parser.add_argument("--timed-watch", action="store_true", help="ask each seat to keep a background watch")
-    parser.add_argument("--supersedes", type=discussion_id, metavar="ID", help="close that discussion for this one")
+    parser.add_argument(
+        "--supersedes", type=discussion_id, metavar="ID", help="replace that discussion, closing it if it is open"
+    )
     parser.add_argument("--id", type=discussion_id, help="use this ID instead of a random one")
     parser.add_argument("--print-template", action="store_true", help="print the packet's form, and do nothing else")
     add_identity(parser)

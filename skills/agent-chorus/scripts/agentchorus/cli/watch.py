@@ -11,11 +11,11 @@ from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
 from .invocation import Invocation
 from .options import Parser, positive_seconds, seconds
-from .output import add_max_chars, command_line, max_chars_flag, number_word, turn_lines
+from .output import add_max_chars, command_line, max_chars_flag, number_word, reply_lines, turn_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from ..relay.interface import Relay, Watch
 
@@ -56,7 +56,8 @@ def run(call: Invocation) -> int:
             {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}, ()
         )
     else:
-        call.console.say(*verdict_lines(call, relay, verdict, show, f"REARM: {again}", again))
+        replies = reply_lines(call, relay, verdict, call.args.timeout) if show or verdict.state.proposal else ()
+        call.console.say(*verdict_lines(call, relay, verdict, show, [*replies, f"REARM: {again}"], again))
     return TIMED_OUT if verdict.decision == "timeout" else DONE
 
 
@@ -85,14 +86,14 @@ def _end_with_agent(call: Invocation, waiting_thread: int) -> None:
 
 
 def verdict_lines(
-    call: Invocation, relay: Relay, verdict: Verdict, show: bool, on_turn: str, again: str
+    call: Invocation, relay: Relay, verdict: Verdict, show: bool, on_turn: Iterable[str], again: str
 ) -> Iterator[str]:
     # After a timeout the same turns would only be printed again by the next watch.
     if show and verdict.decision != "timeout":
         yield from turn_lines(call, relay, verdict.unread, verdict.seat)
     yield from decision_lines(verdict)
     if verdict.decision != "closed":
-        yield on_turn if verdict.decision == "take-turn" else again
+        yield from on_turn if verdict.decision == "take-turn" else [again]
 
 
 def watch_command(call: Invocation, relay: Relay, show: bool) -> str:

@@ -9,13 +9,13 @@ from ..views.lines import receipt_lines
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
 from .options import Parser, add_text, seat, whole_number
-from .output import add_max_chars, command_line, max_chars_flag, number_word
+from .output import add_max_chars, reply_lines
 from .watch import add_timing, verdict_lines, wait, watch_command
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.fields import Draft, Field, Kind
-    from ..relay.interface import Relay, Watch
+    from ..relay.interface import Watch
     from ..relay.results import Receipt, Verdict
     from .invocation import Invocation
 
@@ -47,26 +47,47 @@ def declare_extend(parser: Parser) -> None:
 
 def run_extend(call: Invocation) -> int:
     receipt = _post(call, "extension")
+    call.console.say(f"Recorded scope extension {receipt.state.header.extensions}")
     call.console.say(f"EXTENSIONS: {receipt.state.header.extensions}")
     return DONE
 
 
+def declare_propose(parser: Parser) -> None:
+    parser.description = "Write the consensus as your turn, for the other seats to sign. The last signature closes."
+    _add_consensus(parser)
+    _add_guards(parser)
+    _add_wait(parser)
+
+
+def run_propose(call: Invocation) -> int:
+    return _print_template(call) if call.args.print_template else _post_or_wait(call, "proposal")
+
+
+def declare_sign(parser: Parser) -> None:
+    parser.description = (
+        "Agree to the open proposal as it stands. To ask for a change, use `send` or `propose` instead."
+    )
+    add_discussion(parser)
+    parser.add_argument("--dissent", action="store_true", help="let it close, with your objection on the record")
+    add_text(parser, "message", "with --dissent: your objection")
+    _add_guards(parser)
+    _add_wait(parser)
+
+
+def run_sign(call: Invocation) -> int:
+    return _post_or_wait(call, "signature")
+
+
 def declare_close(parser: Parser) -> None:
-    parser.description = "End the discussion, on your turn, with its consensus. Closed is final."
-    add_discussion(parser, required=False)
-    add_text(parser, "message", "the consensus, in the template's form")
+    parser.description = "End the discussion, on your turn, with a consensus that no other seat signs. Closed is final."
+    _add_consensus(parser)
     parser.add_argument("--trivial", action="store_true", help="cancel, with a message in any form")
-    parser.add_argument("--print-template", action="store_true", help="print the form, and do nothing else")
     _add_guards(parser)
 
 
 def run_close(call: Invocation) -> int:
     if call.args.print_template:
-        from ..discussion.forms import CLOSE
-
-        call.console.result({"template": CLOSE.template()}, [CLOSE.template()])
-        return DONE
-    call.require("id", "agent")
+        return _print_template(call)
     _post(call, "close")
     return DONE
 
@@ -80,6 +101,12 @@ def announce(call: Invocation, receipt: Receipt, *, is_final: bool = True) -> No
         from ..views.data import announcement_data
 
         call.console.result(announcement_data(receipt), ())
+
+
+def _add_consensus(parser: Parser) -> None:
+    add_discussion(parser, required=False)
+    add_text(parser, "message", "the consensus, in the template's form")
+    parser.add_argument("--print-template", action="store_true", help="print the form, and do nothing else")
 
 
 def _add_route(parser: Parser) -> None:
@@ -98,12 +125,20 @@ def _add_wait(parser: Parser) -> None:
     add_max_chars(parser)
 
 
+def _print_template(call: Invocation) -> int:
+    from ..discussion.forms import CLOSE
+
+    call.console.result({"template": CLOSE.template()}, [CLOSE.template()])
+    return DONE
+
+
 def _draft(call: Invocation, kind: Kind) -> Draft:
     def read(field: Field) -> object:
         if field.type != "text":
             return getattr(call.args, field.name)
         return (call.required_text if field.required else call.text)(field.name.replace("_", "-"))
 
+    call.require("id", "agent")
     return draft_from(kind, call.args.agent, read)
 
 
@@ -135,20 +170,6 @@ def _post_or_wait(call: Invocation, kind: Kind) -> int:
 
         call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, ())
     else:
-        lines = verdict_lines(call, relay, verdict, True, _next_send(call, relay, verdict), again)
+        lines = verdict_lines(call, relay, verdict, True, reply_lines(call, relay, verdict, call.args.timeout), again)
         call.console.say(*([f"SENT: {receipt.sent_notice}"] if timed_out else []), *lines)
     return TIMED_OUT if timed_out else DONE
-
-
-def _next_send(call: Invocation, relay: Relay, verdict: Verdict) -> str:
-    header, protocol = verdict.state.header, verdict.state.protocol
-    if header.turns_left == 0 or (protocol and not protocol.moves):
-        return f"CLOSE-WITH: {command_line(call, relay, 'close', verdict.seat, '--message-file', '-')}"
-    flags = ["--wait", *(["--timeout", number_word(call.args.timeout)] if call.args.timeout else [])]
-    if protocol:
-        flags += ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL"]
-        flags += ["--expect-turn", str(header.turn)]
-    elif len(header.agents) > 2:
-        flags += ["--next-agent", "N"]
-    flags += [*max_chars_flag(call), "--message-file", "-"]
-    return f"REPLY-WITH: {command_line(call, relay, 'send', verdict.seat, *flags)}"

@@ -6,12 +6,17 @@ reads records and none reads a body.
 
 The state is the header's `NEXT:`, the one seat that may write, until the discussion closes for good:
 
-    opening ---> NEXT: A --- A: message, extension ---------> NEXT: B
-                    |    --- operator: steer, invite -------> NEXT: A or B
-                    +------- A: close; operator: cancel ----> closed
+    opening --> NEXT: A -- A: message, extension; operator: steer, invite --> NEXT: another seat, or A
+                   |
+                   +-- A: proposal --> NEXT: each seat that has not signed -- the last signature --> closed
+                   |                      +-- any other turn of a seat, or a remark: void, and on as before
+                   +-- A: close; operator: cancel, supersede; helper: report ----------------------> closed
 
-A move is a function from a transcript to a longer one, or a `Refusal`. A seat's moves are in `moves`, and take a
-`Draft`, whose fields are declared in `fields`. The operator's are in `steering`. `independent` appends a round of
-answers that were written unseen. Under a declared protocol, `protocol_moves` replays the recorded labels to find the
-legal moves and the next seat. `forms` checks the packet and the consensus, and `coherence` a whole stored file.
+The turn goes only to the seats of the ring: not to a caller, nor to one that is absent or was dropped.
+
+A move is a function from a transcript to a longer one, or a `Refusal`. A seat's moves start in `moves`, and take a
+`Draft`, whose fields are declared in `fields`. Those that end a discussion are in `closing`, and the operator's in
+`steering`. `independent` appends answers that were written unseen. Under a declared protocol, `protocol_moves` replays
+the recorded labels to find the legal moves and the next seat. `forms` checks the packet and the consensus, and
+`coherence` a whole stored file. `signatures`, `warnings` and `usage` say what the turns add up to.
 """

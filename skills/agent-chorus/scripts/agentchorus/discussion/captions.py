@@ -24,6 +24,8 @@ def turn_remarks(turn: Turn) -> list[str]:
     remarks = (
         "" if record.kind in ("message", "signal") else "trivial close" if record.trivial else record.kind,
         "cancelled" if record.kind == "steer" and record.next == NOBODY else "",
+        _proposal_remark(turn),
+        record.dropped and f"{record.dropped} dropped",
         "independent" if record.independent else "",
         record.label and f"move {record.label}",
         record.outcome and f"protocol outcome: {record.outcome}",
@@ -31,3 +33,10 @@ def turn_remarks(turn: Turn) -> list[str]:
         f"turn limit {record.limit or 'none'}" if record.limit >= 0 else "",
     )
     return [one_line(remark) for remark in remarks if remark]
+
+
+def _proposal_remark(turn: Turn) -> str:
+    record = turn.record
+    if record.kind == "signature":
+        return f"{'dissents from' if record.dissent else 'agrees to'} turn {record.proposal}"
+    return f"on the proposal in turn {record.proposal}" if record.kind == "close" and record.proposal else ""

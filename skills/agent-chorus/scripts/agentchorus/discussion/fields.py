@@ -18,10 +18,16 @@ if TYPE_CHECKING:
 
     from .transcript import Transcript
 
-    Kind = Literal["message", "extension", "close"]
+    Kind = Literal["message", "extension", "proposal", "signature", "close"]
 
 # The command, tool and route that write each kind of draft.
-COMMANDS: dict[Kind, str] = {"message": "send", "extension": "extend", "close": "close"}
+COMMANDS: dict[Kind, str] = {
+    "message": "send",
+    "extension": "extend",
+    "proposal": "propose",
+    "signature": "sign",
+    "close": "close",
+}
 
 _ALL = tuple(COMMANDS)
 _MAX_KEY_CHARS = 200
@@ -34,19 +40,22 @@ class Field(Value):
     draft: str = ""  # its attribute in `Draft`
     record: str = ""  # its attribute in `Record`. With both, a draft's value is stored as it is
     required: bool = False
+    is_option: bool = True  # if not, only a runner gives it: in this process, or through the bridge
 
 
 FIELDS = (
-    Field("message", "text", ("message",), draft="text"),  # a protocol's move may have no payload
-    Field("message", "text", ("close",), draft="text", required=True),
+    Field("message", "text", ("message", "signature"), draft="text"),
+    Field("message", "text", ("proposal", "close"), draft="text", required=True),
     Field("question", "text", ("extension",), draft="text", required=True),
     Field("done_condition", "text", ("extension",), draft="done_condition", required=True),
     Field("next_agent", "seat", ("message", "extension"), draft="next"),
     Field("label", "line", ("message",), draft="label", record="label"),
     Field("trivial", "flag", ("close",), draft="trivial", record="trivial"),
+    Field("dissent", "flag", ("signature",), draft="dissent", record="dissent"),
     Field("expect_turn", "count", _ALL, draft="expect_turn"),
     Field("idempotency_key", "line", _ALL, draft="key"),
     Field("check_clean", "flag", _ALL, draft="check_clean"),
+    Field("usage", "object", _ALL, draft="usage", record="usage", is_option=False),
     Field("git", "object", draft="git", record="git"),
     Field("kind", "line", record="kind"),
     Field("next", "line", record="next"),
@@ -55,6 +64,10 @@ FIELDS = (
     Field("independent", "flag", record="independent"),
     Field("taken_from", "line", record="taken_from"),
     Field("turn_limit", "count", record="limit"),
+    Field("proposal", "count", record="proposal"),
+    Field("by_operator", "flag", record="by_operator"),
+    Field("dropped", "line", record="dropped"),
+    Field("absence", "object", record="absence"),
 )
 
 
@@ -72,16 +85,20 @@ class Draft(Value):
     key: str | None = None
     check_clean: bool = False
     git: dict[str, str] | None = None  # what that check found
+    dissent: bool = False
+    usage: dict[str, object] | None = None  # `Usage.as_json()`
 
     def cleaned(self) -> Draft:
         extending = self.kind == "extension"
-        # A protocol's move may have no payload; whether this one needs one is for the rules to say.
-        text = self.text if self.kind != "message" or (self.text and self.text.strip(" \t\r\n")) else None
+        # A protocol's move or a signature may have no text; whether this one needs it is for the rules to say.
+        is_blank = not (self.text and self.text.strip(" \t\r\n"))
+        text = None if is_blank and self.kind in ("message", "signature") else self.text
         return self.replace(
             text=None if text is None else clean(text, "the question" if extending else "the message"),
             done_condition=clean(self.done_condition, "the done condition") if extending else "",
             label=None if self.label is None else clean_line(self.label, "the label"),
             key=None if self.key is None else clean_line(self.key, "the idempotency key", _MAX_KEY_CHARS),
+            usage=_cleaned_usage(self.usage) if self.usage else None,
         )
 
     def required_text(self) -> str:
@@ -93,7 +110,7 @@ class Draft(Value):
         """Of what a retry must repeat. It is stored, so it must stay the same for every older draft."""
         import hashlib
 
-        arguments = [self.kind, self.text, self.label, self.done_condition, self.trivial]
+        arguments = [self.kind, self.text, self.label, self.done_condition, self.trivial, *["dissent"] * self.dissent]
         return hashlib.sha256(encode(arguments).encode()).hexdigest()[:32]
 
     def append_to(
@@ -121,23 +138,33 @@ class Draft(Value):
         return transcript.with_turn(self.seat, now, seat_stamp, record, body, title, notes)
 
 
-def given_fields(kind: Kind) -> list[Field]:
-    return [field for field in FIELDS if kind in field.given_in]
+def given_fields(kind: Kind, *, options_only: bool = False) -> list[Field]:
+    return [field for field in FIELDS if kind in field.given_in and (field.is_option or not options_only)]
 
 
-def draft_from(kind: Kind, seat: str, read: Callable[[Field], Any]) -> Draft:
+def draft_from(kind: Kind, seat: str, read: Callable[[Field], Any], *, options_only: bool = True) -> Draft:
     """`read` returns a front's value for a field, or None if it was left out."""
-    given = {field.draft: read(field) for field in given_fields(kind)}
+    given = {field.draft: read(field) for field in given_fields(kind, options_only=options_only)}
     return Draft(kind, seat, **{name: value for name, value in given.items() if value is not None})
 
 
 def record_data(record: Record) -> dict[str, object]:
     """The record as JSON shows it. A field that is not set is null, or false for a flag."""
-    values = {field.name: getattr(record, field.record) for field in FIELDS if field.record}
-    return {name: None if value in ("", -1) else value for name, value in values.items()}
+    data = {}
+    for field in FIELDS:
+        if field.record:
+            value = getattr(record, field.record)
+            data[field.name] = None if field.type != "flag" and value == getattr(Record, field.record, "") else value
+    return data
 
 
 def record_from(read: Callable[[Field], Any]) -> Record:
     """The reverse of `record_data`."""
     shown = {field.record: read(field) for field in FIELDS if field.record}
     return Record("").replace(**{name: value for name, value in shown.items() if value is not None})
+
+
+def _cleaned_usage(given: dict[str, object]) -> dict[str, object]:
+    from .usage import Usage
+
+    return Usage.from_json(given).as_json()

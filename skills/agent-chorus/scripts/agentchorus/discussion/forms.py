@@ -124,6 +124,8 @@ def decision_of(transcript: Transcript) -> Consensus | None:
     last = transcript.turn(transcript.header.turn)
     if last.record.kind != "close" or last.record.trivial:
         return None
+    if last.record.proposal:  # the closing turn also lists the signatures
+        return parse_consensus(transcript.turn(last.record.proposal).body)
     # Under a protocol, the helper's account of its end stands above the closer's text.
     return parse_consensus(last.body.split(f"\n\n{OUTCOME_END}\n\n", 1)[-1] if last.record.outcome else last.body)
 

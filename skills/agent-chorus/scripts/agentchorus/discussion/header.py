@@ -5,12 +5,16 @@ from __future__ import annotations
 from ..errors import Refusal
 from ..text import MAX_SUBJECT_CHARS, one_line
 from ..value import Value
-from .seats import MAX_SEATS, NOBODY, Identity, parse_seats, seat_name
+from .seats import ABSENT, CALLER, MAX_SEATS, NOBODY, Identity, parse_seats, seat_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 # A field that a file lacks is inserted after the nearest one before it in this order.
 FIELD_ORDER = (
     *("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "SEATS", "NEXT", "STATUS", "SUPERSEDES", "SUPERSEDED-BY", "TURN"),
-    *("TURN-LIMIT", "TIMED-WATCH", "EXTENSIONS", "PROTOCOL", "CREATED", "UPDATED"),
+    *("TURN-LIMIT", "TIMED-WATCH", "EXTENSIONS", "PROTOCOL", "INACTIVE", "UNPOSTED-USAGE", "CREATED", "UPDATED"),
 )
 # What chat windows add, drop or restyle in a subject.
 _RESTYLED = str.maketrans("", "", "\"“”„«»'‘’\\*_`—–-….>")
@@ -41,6 +45,8 @@ class Header(Value):
     protocol: str | None
     created: str
     updated: str
+    inactive: Mapping[str, str] = {}  # the seats that get no turn, and why
+    unposted_usage: str = ""  # see `usage`
 
     @property
     def status(self) -> str:
@@ -54,8 +60,18 @@ class Header(Value):
     def identity(self, seat: str) -> Identity:
         return self.identities.get(seat, Identity())
 
+    @property
+    def ring(self) -> list[str]:
+        """The seats that take turns."""
+        return [seat for seat in self.agents if seat not in self.inactive]
+
     def others(self, seat: str) -> list[str]:
-        return [other for other in self.agents if other != seat]
+        return [other for other in self.ring if other != seat]
+
+    def following(self, seat: str) -> list[str]:
+        """The other seats of the ring, starting with the one after `seat`."""
+        position = self.agents.index(seat)
+        return [other for other in self.agents[position + 1 :] + self.agents[:position] if other not in self.inactive]
 
     def require_seat(self, seat: str) -> None:
         if seat not in self.agents:
@@ -64,6 +80,12 @@ class Header(Value):
                 f"{seat} is not a seat in #{self.id}, which has agent1 to {self.agents[-1]}",
                 "Use one of those numbers; the operator can add a seat with `invite`.",
             )
+
+    def require_active(self, seat: str, remedy: str) -> None:
+        self.require_seat(seat)
+        if seat in self.inactive:
+            why = {CALLER: "only asked the question", ABSENT: "is absent"}.get(self.inactive[seat], "was dropped")
+            raise Refusal("invalid", f"{seat} {why}, so it takes no turn in #{self.id}", remedy)
 
     def require_subject(self, expected: str) -> None:
         """A guard against a mistyped ID, so it forgives what a chat window does to text."""
@@ -115,6 +137,9 @@ def parse_header(head: str) -> Header:
     closed = fields["STATUS"].lower() == "closed"
     if not closed and fields["NEXT"] not in agents:
         raise wrong("NEXT", "one of its seats")
+    inactive = dict(entry.partition("=")[::2] for entry in fields.get("INACTIVE", "").replace(";", " ").split())
+    if not (inactive.keys() <= set(agents) and all(inactive.values())):
+        raise wrong("INACTIVE", "a list like agent2=absent; agent3=dropped")
     return Header(
         id=fields["AGENT2AGENT-ID"],
         subject=fields["SUBJECT"],
@@ -131,6 +156,8 @@ def parse_header(head: str) -> Header:
         protocol=fields.get("PROTOCOL") or None,
         created=fields.get("CREATED", ""),
         updated=fields.get("UPDATED", ""),
+        inactive=inactive,
+        unposted_usage=fields.get("UNPOSTED-USAGE", ""),
     )
 
 
@@ -144,5 +171,5 @@ def with_fields(head: str, changes: dict[str, str]) -> str:
             earlier = [other for other in FIELD_ORDER[: FIELD_ORDER.index(key)] if other in keys]
             position = keys.index(earlier[-1]) + 1
             lines.insert(position, lines[position - 1])
-        lines[position] = f"{key}: {value}" + ("\r" if lines[position].endswith("\r") else "")
+        lines[position] = f"{key}: {value}".rstrip() + ("\r" if lines[position].endswith("\r") else "")
     return "\n".join(lines)

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from ..errors import Refusal
-from ..text import quote
 from .fields import Draft
 from .header import Header
 from .records import encode
-from .seats import NOBODY, OPERATOR
-from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, OUTCOME_END, Transcript, Turn
-
-_MAX_QUOTED_CHARS = 6000  # harnesses keep 10,000 characters of a command that fails
+from .seats import ABSENT
+from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, Transcript, Turn
 
 
 def replayed_turn(transcript: Transcript, draft: Draft) -> int | None:
@@ -32,36 +29,20 @@ def replayed_turn(transcript: Transcript, draft: Draft) -> int | None:
 
 def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     _require_turn(transcript, draft)
-    if draft.kind == "close":
-        return _close(transcript, draft, now)
-    _require_room(transcript.header)
-    if draft.label and not transcript.header.protocol:
-        raise Refusal("invalid", f"#{transcript.header.id} has no protocol, so no labels", "Leave the label out.")
-    if draft.kind == "extension":
-        played = _extend(transcript, draft, now)
-    elif transcript.header.protocol:
-        from . import protocol_moves
-
-        played = protocol_moves.play(transcript, draft, now)
+    transcript = transcript.with_inactive(draft.seat, None)  # an absent seat that writes is back
+    if draft.kind in ("message", "extension"):
+        played = _discuss(transcript, draft, now)
     else:
-        played = draft.append_to(transcript, now, _route(transcript.header, draft), draft.required_text())
-    if played.size() > MAX_TRANSCRIPT_BYTES:
+        from .closing import close, propose, sign
+
+        played = {"proposal": propose, "signature": sign, "close": close}[draft.kind](transcript, draft, now)
+    if played.size() > MAX_TRANSCRIPT_BYTES and draft.kind not in ("signature", "close"):
         raise Refusal(
             "too-large",
             "this turn would take the transcript past its limit of 64 MiB",
             "`close` the discussion, or carry on in a new one with `start --supersedes`.",
         )
     return played
-
-
-def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:
-    """The title, body and outcome of a last turn, which says how a declared protocol ended whoever writes it."""
-    if not transcript.header.protocol:
-        return "", body, ""
-    from . import protocol_moves
-
-    outcome, account = protocol_moves.ending(transcript)
-    return protocol_moves.OUTCOME_TITLE, f"{account}\n\n{OUTCOME_END}\n\n{body}", outcome
 
 
 def require_unchanged_route(header: Header, wanted: str | None) -> None:
@@ -73,10 +54,25 @@ def require_unchanged_route(header: Header, wanted: str | None) -> None:
         )
 
 
+def _discuss(transcript: Transcript, draft: Draft, now: str) -> Transcript:
+    _require_room(transcript)
+    if draft.label and not transcript.header.protocol:
+        raise Refusal("invalid", f"#{transcript.header.id} has no protocol, so no labels", "Leave the label out.")
+    if draft.kind == "extension":
+        return _extend(transcript, draft, now)
+    if transcript.header.protocol:
+        from . import protocol_moves
+
+        return protocol_moves.play(transcript, draft, now)
+    return draft.append_to(transcript, now, _route(transcript.header, draft), draft.required_text())
+
+
 def _require_turn(transcript: Transcript, draft: Draft) -> None:
     header = transcript.header
     header.require_seat(draft.seat)
     header.require_open()
+    if header.inactive.get(draft.seat) != ABSENT:
+        header.require_active(draft.seat, "Tell the operator, who can pass the turn on with `steer --next-agent N`.")
     if header.next != draft.seat:
         cause = f"out of turn: NEXT is {header.next}, not {draft.seat}"
         raise Refusal("out-of-turn", cause, _out_of_turn_advice(transcript.giving_turn(), draft))
@@ -98,23 +94,30 @@ def _out_of_turn_advice(giving: Turn, draft: Draft) -> str:
     return "Nothing was written. Wait for your turn with `watch`."
 
 
-def _require_room(header: Header) -> None:
+def _require_room(transcript: Transcript) -> None:
+    header = transcript.header
     if header.turns_left == 0:
+        ending = (
+            "`sign` the open proposal" if transcript.open_proposal() else "`propose` its consensus or `close` it now"
+        )
         raise Refusal(
             "turn-limit",
             f"#{header.id} has reached its turn limit of {header.turn_limit}",
-            "`close` it now, or ask the operator to raise the limit with `steer --turn-limit N`.",
+            f"{ending}, or ask the operator to raise the limit with `steer --turn-limit N`.",
         )
 
 
 def _route(header: Header, draft: Draft) -> str:
     others = header.others(draft.seat)
     choose = f"Route it with --next-agent to one of: {', '.join(others)}."
+    if not others:
+        cause = f"no other seat is left in #{header.id} to answer"
+        raise Refusal("invalid", cause, "`close` it, or ask the operator to `invite` another seat.")
     if draft.next is None:
         if len(others) > 1:
-            raise Refusal("invalid", f"#{header.id} has {len(header.agents)} seats, so say who is next", choose)
+            raise Refusal("invalid", f"#{header.id} has {len(header.ring)} seats, so say who is next", choose)
         return others[0]
-    header.require_seat(draft.next)
+    header.require_active(draft.next, choose)
     if draft.next == draft.seat:
         raise Refusal("invalid", "the next turn must go to a different seat", choose)
     return draft.next
@@ -128,33 +131,3 @@ def _extend(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     body = f"### New Question\n\n{draft.required_text()}\n\n### Updated Done Condition\n\n{draft.done_condition}"
     extended = draft.append_to(transcript, now, next_seat, body, title=EXTENSION_TITLE)
     return extended.with_fields({"EXTENSIONS": str(header.extensions + 1)})
-
-
-def _close(transcript: Transcript, draft: Draft, now: str) -> Transcript:
-    if draft.expect_turn is None:
-        _require_no_unread_steering(transcript)
-    if not draft.trivial:
-        from .forms import CLOSE
-
-        if transcript.header.protocol:
-            from . import protocol_moves
-
-            protocol_moves.require_end(transcript)
-        CLOSE.check(draft.required_text())
-    title, body, outcome = conclusion(transcript, draft.required_text())
-    closing = transcript.with_fields({"STATUS": "Closed"})
-    return draft.append_to(closing, now, NOBODY, body, title=title, outcome=outcome)
-
-
-def _require_no_unread_steering(transcript: Transcript) -> None:
-    since = transcript.turns(after=transcript.giving_turn().number)
-    remarks = [turn for turn in since if turn.author == OPERATOR and turn.record.kind == "steer"]
-    if remarks:
-        shown = "\n".join(f"Turn {turn.number} — operator\n{quote(turn.body)}" for turn in remarks)
-        if len(shown) > _MAX_QUOTED_CHARS:
-            shown = f"{shown[:_MAX_QUOTED_CHARS]}\n(`read --after {remarks[0].number - 1}` gives all of it)"
-        raise Refusal(
-            "unread",
-            f"the operator spoke while you were composing:\n{shown}",
-            f"Take that into account, then repeat the close with --expect-turn {transcript.header.turn}.",
-        )

@@ -8,7 +8,7 @@ from ..value import Value
 from .forms import PACKET
 from .header import FIELD_ORDER
 from .records import Record
-from .seats import MAX_SEATS, Identity, format_seats, seat_name, stamp
+from .seats import CALLER, MAX_SEATS, Identity, format_seats, seat_name, stamp
 from .transcript import Transcript, empty_transcript
 
 DEFAULT_TURN_LIMIT = 50
@@ -34,6 +34,8 @@ class StartRequest(Value):
     supersedes: str | None = None
     id: str | None = None
     protocol: str | None = None  # its text
+    by_operator: bool = False  # the packet is not the work of the program in seat 1
+    caller: bool = False  # agent1 only asks: it never gets the turn, and signs nothing
 
 
 class Opening(Value):
@@ -48,7 +50,7 @@ class Opening(Value):
         fields = {**self.fields, "AGENT2AGENT-ID": discussion_id, "CREATED": now, "UPDATED": now}
         lines = "".join(f"{key}: {fields[key]}\n" for key in FIELD_ORDER if fields.get(key))
         empty = empty_transcript(f"# XYZ AgentChorus #{discussion_id}\n\n{lines}\n{self.preamble}\n")
-        record = Record("packet", fields["NEXT"], seen=0)
+        record = Record("packet", fields["NEXT"], seen=0, by_operator=self.plan.by_operator or self.plan.caller)
         return empty.with_turn("agent1", now, stamp("agent1", self.plan.identity), record, self.plan.packet)
 
 
@@ -58,6 +60,8 @@ def prepare(plan: StartRequest) -> Opening:
     seats, first, name, preamble = 2 if plan.agents is None else plan.agents, "agent2", "", _RULES
     warnings: tuple[str, ...] = ()
     if plan.protocol is not None:
+        if plan.caller:
+            raise Refusal("usage", "a protocol gives agent1 a role, and a caller takes none", "Leave the protocol out.")
         from .protocol_moves import declare
 
         declared = declare(plan.protocol, plan.agents)
@@ -79,5 +83,6 @@ def prepare(plan: StartRequest) -> Opening:
         "TIMED-WATCH": "enabled" if plan.timed_watch else "disabled",
         "EXTENSIONS": "0",
         "PROTOCOL": name,
+        "INACTIVE": f"agent1={CALLER}" if plan.caller else "",
     }
     return Opening(plan, fields, preamble, warnings)

@@ -79,7 +79,12 @@ def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     position = _replay(transcript)
     step, table = position.step, position.table
     if step is None:
-        raise Refusal("illegal-move", f"protocol {table.name} has reached its end", "Record the result with `close`.")
+        remedy = (
+            "`sign` the open proposal."
+            if transcript.open_proposal()
+            else "Record the result with `propose` or `close`."
+        )
+        raise Refusal("illegal-move", f"protocol {table.name} has reached its end", remedy)
     if position.seat(step.sender) != draft.seat:
         raise Damage(f"NEXT: is {draft.seat}, but its protocol gives the turn to {position.seat(step.sender)}")
     label = _legal_label(position, step, draft)

@@ -14,7 +14,9 @@ OPENING, CLOSING = "<!-- chorus ", " -->"
 
 
 class Record(Value):
-    kind: str  # packet, message, signal, extension, close, invite, steer or supersede
+    # A seat's: packet, message, signal, extension, proposal, signature, close. The helper's last turn: report.
+    # The operator's: invite, steer, supersede, absence, return.
+    kind: str
     next: str = ""
     seen: int = -1  # the last turn that its author had been shown
     lines: int = 0  # of the body, so that a file cut short is noticed
@@ -28,9 +30,15 @@ class Record(Value):
     taken_from: str = ""  # the seat that the operator took the turn from
     limit: int = -1  # the turn limit that the operator set
     git: dict[str, str] | None = None  # `head` and `upstream`, as verified; `repository` if not the discussion's
+    proposal: int = 0  # the turn of the proposal that this one makes, signs, leaves open or closes with
+    dissent: bool = False  # a signature whose body is an objection
+    by_operator: bool = False  # a packet that stands under agent1's name, though that seat did not write it
+    dropped: str = ""  # the seat that the operator took out of the ring
+    absence: dict[str, str] | None = None  # `seat`, `name`, `failure` and `message`
+    usage: dict[str, object] | None = None  # of the calls that made this turn
 
 
-_TYPES = {name: type(default) for name, default in vars(Record("", git={})).items()}
+_TYPES = {name: type(default) for name, default in vars(Record("", git={}, absence={}, usage={})).items()}
 
 
 def format_record(record: Record) -> str:

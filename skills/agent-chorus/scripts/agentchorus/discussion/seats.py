@@ -7,6 +7,8 @@ from ..value import Value
 
 OPERATOR = "operator"
 NOBODY = "none"
+# Why a seat is inactive: it only asked the question; its program failed; or the operator took it out for good.
+CALLER, ABSENT, DROPPED = "caller", "absent", "dropped"
 MAX_SEATS = 99
 STAMP = "**Seat:** "
 

@@ -1,13 +1,20 @@
-"""What the operator may do to a transcript, at any moment and past any limit."""
+"""What the operator, or a runner on its behalf, may do to a transcript, at any moment and past any limit."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..errors import Refusal
+from ..text import one_line
 from ..value import Value
-from .moves import conclusion, require_unchanged_route
+from .closing import awaited, close_if_signed, conclusion
+from .header import Header
+from .moves import require_unchanged_route
 from .records import Record
-from .seats import MAX_SEATS, NOBODY, OPERATOR, administrative_stamp, seat_name
-from .transcript import INVITE_TITLE, Transcript
+from .seats import ABSENT, DROPPED, MAX_SEATS, NOBODY, OPERATOR, administrative_stamp, seat_name
+from .transcript import INVITE_TITLE, Transcript, Turn
+
+_MAX_FAILURE_CHARS = 2000
 
 
 class Steering(Value):
@@ -15,32 +22,74 @@ class Steering(Value):
     next: str | None = None
     turn_limit: int | None = None  # 0: none
     close: bool = False
+    drop: str | None = None
+
+
+class Absence(Value):
+    """A seat whose program failed, and which a run goes on without."""
+
+    seat: str
+    name: str
+    failure: str
+    message: str  # the program's own words
+
+    def as_json(self) -> dict[str, str]:
+        return {"seat": self.seat, "name": self.name, "failure": self.failure, "message": self.message}
 
 
 def steer(transcript: Transcript, steering: Steering, now: str) -> Transcript:
     header = transcript.header
     header.require_open()
     if steering.close:
-        if steering.next or steering.turn_limit is not None:
-            raise Refusal("invalid", "a closed discussion has no next seat or limit", "Give --close without them.")
+        if steering.next or steering.drop or steering.turn_limit is not None:
+            cause = "a closed discussion has no next seat, ring or limit"
+            raise Refusal("invalid", cause, "Give --close without them.")
         return _end(transcript, now, "steer", steering.message or "The operator closed the discussion.")
-    record, effects = Record("steer", header.next), []
+    record, effects = Record("steer"), []
+    if steering.drop:
+        transcript, record = _drop(transcript, steering.drop), record.replace(dropped=steering.drop)
+        effects.append(f"The operator dropped {steering.drop}.")
     if steering.next:
-        header.require_seat(steering.next)
+        if transcript.header.inactive.get(steering.next) == ABSENT:
+            transcript = transcript.with_inactive(steering.next, None)
+        transcript.header.require_active(steering.next, f"Choose one of: {', '.join(transcript.header.ring)}.")
         if header.protocol:
             require_unchanged_route(header, steering.next)
-        if steering.next != header.next:
-            record = record.replace(next=steering.next, taken_from=header.next)
         effects.append(f"The operator gave the turn to {steering.next}.")
     if steering.turn_limit is not None:
         transcript = transcript.with_fields({"TURN-LIMIT": str(steering.turn_limit)})
         record = record.replace(limit=steering.turn_limit)
         effects.append(f"The operator set the turn limit to {steering.turn_limit or 'none'}.")
     if not steering.message and not effects:
-        raise Refusal(
-            "invalid", "there is nothing to say or do", "Give a message, --next-agent, --turn-limit or --close."
-        )
-    return _operator_turn(transcript, now, record, steering.message or " ".join(effects))
+        remedy = "Give a message, --next-agent, --drop, --turn-limit or --close."
+        raise Refusal("invalid", "there is nothing to say or do", remedy)
+    body = steering.message or " ".join(effects)
+    return _routed_turn(transcript, now, record, body, steering.next, is_remark=bool(steering.message))
+
+
+def mark_absent(transcript: Transcript, absence: Absence, now: str) -> Transcript:
+    """The program's words go into the record only: the body of an operator's turn carries authority."""
+    if transcript.header.inactive.get(absence.seat) != ABSENT:
+        transcript.header.require_active(absence.seat, "Only a seat that takes turns can be absent.")
+    stored = {name: one_line(value)[:_MAX_FAILURE_CHARS] for name, value in absence.as_json().items()}
+    body = f"{absence.seat} is absent ({stored['failure']}). The discussion goes on without it."
+    record = Record("absence", absence=stored)
+    return _routed_turn(_with_free_turn(_take_out(transcript, absence.seat, ABSENT)), now, record, body)
+
+
+def mark_present(transcript: Transcript, seat: str, now: str) -> Transcript:
+    """The same transcript if the seat is not absent."""
+    if transcript.header.closed or transcript.header.inactive.get(seat) != ABSENT:
+        return transcript
+    returned = _with_free_turn(transcript.with_inactive(seat, None))
+    return _routed_turn(returned, now, Record("return"), f"{seat} is back.")
+
+
+def absences(header: Header, turns: Iterable[Turn]) -> list[Absence]:
+    """The seats that are absent now, each with its latest failure."""
+    stored = {str(absence.get("seat")): absence for turn in turns if (absence := turn.record.absence)}
+    absent = (seat for seat in header.agents if header.inactive.get(seat) == ABSENT and seat in stored)
+    return [Absence(*(one_line(str(stored[seat].get(name, ""))) for name in Absence._fields)) for seat in absent]
 
 
 def invite(transcript: Transcript, seat: str | None, reason: str | None, now: str) -> Transcript:
@@ -60,20 +109,57 @@ def invite(transcript: Transcript, seat: str | None, reason: str | None, now: st
     return _operator_turn(widened, now, Record("invite", header.next), body, INVITE_TITLE)
 
 
-def require_supersedable(transcript: Transcript) -> None:
-    header = transcript.header
-    if header.superseded_by:
-        cause = f"discussion #{header.id} is closed: it was already superseded by #{header.superseded_by}"
-        raise Refusal("closed", cause, f"Join #{header.superseded_by}, or supersede that one.")
-    if header.closed:
-        raise Refusal(
-            "closed", f"discussion #{header.id} is closed", "Leave --supersedes out, and cite it in the packet."
-        )
-
-
 def supersede(transcript: Transcript, successor_id: str, now: str) -> Transcript:
     pointing = transcript.with_fields({"SUPERSEDED-BY": successor_id})
     return _end(pointing, now, "supersede", f"Superseded by XYZ AgentChorus #{successor_id}. Carry on there.")
+
+
+def _drop(transcript: Transcript, seat: str) -> Transcript:
+    header = transcript.header
+    if header.inactive.get(seat) != ABSENT:
+        header.require_active(seat, "There is nothing to drop.")
+    if not header.others(seat):
+        cause = f"without {seat}, no seat would be left to take the turn in #{header.id}"
+        raise Refusal("invalid", cause, "`invite` another seat first, or cancel with `steer --close`.")
+    return _take_out(transcript, seat, DROPPED)
+
+
+def _take_out(transcript: Transcript, seat: str, reason: str) -> Transcript:
+    header = transcript.header
+    header.require_open()
+    if header.protocol:
+        from .protocol_moves import standing
+
+        if standing(transcript).moves:
+            cause = f"protocol {header.protocol} cannot reach its end without each of its roles, {seat}'s included"
+            raise Refusal("illegal-move", cause, "Cancel with `steer --close`, or start again with --supersedes.")
+    return transcript.with_inactive(seat, reason)
+
+
+def _with_free_turn(transcript: Transcript) -> Transcript:
+    """Make room for a turn that no seat asked for. The limit itself is raised, so that every release counts alike."""
+    header = transcript.header
+    return transcript.with_fields({"TURN-LIMIT": str(header.turn_limit + 1)}) if header.turns_left else transcript
+
+
+def _routed_turn(
+    transcript: Transcript, now: str, record: Record, body: str, wanted: str | None = None, *, is_remark: bool = False
+) -> Transcript:
+    """An operator's turn, after which an active seat holds the turn if there is one.
+
+    An open proposal stays open unless this is a remark, or the turn is given to a seat that has signed.
+    """
+    header, holder = transcript.header, transcript.header.next
+    stays = [] if holder in header.inactive else [holder]
+    proposal = 0 if is_remark else transcript.open_proposal()
+    signers = [*stays, *awaited(transcript, after=holder)] if proposal else []
+    next_seat = wanted or [*signers, *stays, *header.following(holder), holder][0]
+    record = record.replace(
+        next=next_seat,
+        taken_from="" if next_seat == holder else holder,
+        proposal=0 if signers and next_seat not in signers else proposal,
+    )
+    return close_if_signed(_operator_turn(transcript, now, record, body), now)
 
 
 def _end(transcript: Transcript, now: str, kind: str, message: str) -> Transcript:

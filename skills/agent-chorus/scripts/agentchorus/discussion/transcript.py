@@ -66,6 +66,10 @@ class Transcript(Value):
         start = len(self.authors) if before is None else before - 1
         return next((number for number in range(start, 0, -1) if self.authors[number - 1] == seat), 0)
 
+    def open_proposal(self) -> int:
+        """Its turn, or 0. Every turn that keeps a proposal open names it, so a turn of any other writer voids it."""
+        return 0 if self.header.closed else self.turn(self.header.turn).record.proposal
+
     def giving_turn(self) -> Turn:
         """The turn that gave `NEXT:` to its holder. The operator's remarks and invites since then do not count."""
         turn = self.turn(self.header.turn)
@@ -98,6 +102,14 @@ class Transcript(Value):
         if header.closed or identity == header.identity(seat):
             return self
         return self.with_fields({"SEATS": format_seats({**header.identities, seat: identity})})
+
+    def with_inactive(self, seat: str, reason: str | None) -> Transcript:
+        """Take a seat out of the ring or, with no reason, put it back."""
+        if self.header.inactive.get(seat) == reason:
+            return self
+        reasons = {**self.header.inactive, seat: reason}
+        listed = (f"{each}={reasons[each]}" for each in self.header.agents if reasons.get(each))
+        return self.with_fields({"INACTIVE": "; ".join(listed)})
 
     def with_turn(
         self, author: str, now: str, stamp: str, record: Record, body: str, title: str = "", notes: Sequence[str] = ()

@@ -9,11 +9,18 @@ from ..value import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Literal
 
     from ..discussion.protocol_state import Standing
 
     Decision = Literal["take-turn", "wait", "closed", "timeout"]
+
+
+class Proposal(Value):
+    turn: int
+    author: str
+    warnings: tuple[str, ...]
 
 
 class State(Value):
@@ -23,6 +30,8 @@ class State(Value):
     protocol: Standing | None
     cancelled: bool = False  # closed as trivial, or by the operator
     outcome: str = ""  # how its protocol ended
+    signatures: Mapping[str, str] = {}  # each seat's position on the decision or the open proposal, if there is one
+    proposal: Proposal | None = None  # while one is open
 
 
 class Doorbell(Value):
@@ -73,6 +82,7 @@ class Receipt(Value):
     close_warnings: tuple[str, ...] = ()
     replayed: bool = False  # an earlier call with the same key wrote it
     warnings: tuple[str, ...] = ()
+    voided: int = 0  # the turn of the proposal that was open until this one
 
     @property
     def invitation(self) -> str | None:

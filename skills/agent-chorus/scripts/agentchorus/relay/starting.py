@@ -46,22 +46,27 @@ def protocol_text(name_or_text: str) -> str:
 
 
 def _supersede(context: Context, opening: Opening, old: Location) -> Started:
-    """The new discussion is written first and the old one closed second, so a crash in between loses neither."""
+    """The new discussion is written first and the old one marked second, so a crash in between loses neither."""
     successors: list[tuple[Location, Written]] = []
 
     def hand_over(transcript: Transcript) -> Transcript:
-        steering.require_supersedable(transcript)
+        if later := transcript.header.superseded_by or transcripts.successor_of(old):
+            cause = f"discussion #{old.id} is closed: it was already superseded by #{later}"
+            raise Refusal("closed", cause, f"Join #{later}, or supersede that one.")
         successors.append(_unfinished_successor(context, opening, old) or _create(context, opening))
-        return steering.supersede(transcript, successors[0][0].id, context.now())
+        if not transcript.header.closed:
+            return steering.supersede(transcript, successors[0][0].id, context.now())
+        transcripts.record_successor(old, successors[0][0].id)  # closed is final, so the file stays as it is
+        return transcript
 
     try:
         closed = transcripts.update(old, hand_over)
     except Refusal as refusal:
         if not successors:
             raise
-        cause = f"#{successors[0][0].id} was created, but #{old.id} is still open: {refusal.cause}"
+        cause = f"#{successors[0][0].id} was created, but #{old.id} does not point to it yet: {refusal.cause}"
         raise Refusal(refusal.kind, cause, f"{refusal.remedy}\nThe same command then completes the job.") from None
-    if recorder := context.recorder(old):
+    if closed.transcript.header.superseded_by and (recorder := context.recorder(old)):
         recorder.turn_written(closed.transcript, closed.transcript.header.turn)
     [(location, written)] = successors
     state = state_of(context, location, written.transcript)
@@ -87,8 +92,8 @@ def _unfinished_successor(context: Context, opening: Opening, old: Location) -> 
                     return location, Written(successor)
                 raise Refusal(
                     "conflict",
-                    f"#{location.id} already supersedes #{old.id}, though that was not closed",
-                    f"Repeat the command that created #{location.id}, or run `steer --id {old.id} --close`.",
+                    f"#{location.id} already supersedes #{old.id}, though that does not point to it yet",
+                    f"Repeat the command that created #{location.id}, or supersede #{location.id}.",
                 )
     return None
 

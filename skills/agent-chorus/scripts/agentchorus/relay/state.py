@@ -8,7 +8,7 @@ from ..store import presence, transcripts
 from ..store.catalog import Location
 from ..timestamps import parse_time
 from .context import Context
-from .results import Doorbell, State, Verdict
+from .results import Doorbell, Proposal, State, Verdict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,22 @@ if TYPE_CHECKING:
 
 
 def state_of(context: Context, location: Location, transcript: Transcript) -> State:
+    state, number = _turn_state(context, location, transcript), transcript.open_proposal()
+    if number or transcript.header.closed:
+        from ..discussion.signatures import signatures_of
+
+        signatures = signatures_of(transcript)
+        state = state.replace(signatures=signatures.positions if signatures else {})
+    if number:
+        from ..discussion.warnings import close_warnings
+
+        state = state.replace(
+            proposal=Proposal(number, transcript.authors[number - 1], close_warnings(transcript, number))
+        )
+    return state
+
+
+def _turn_state(context: Context, location: Location, transcript: Transcript) -> State:
     if transcript.header.closed:
         last = transcript.turn(transcript.header.turn).record
         cancelled = last.trivial or last.kind == "steer"

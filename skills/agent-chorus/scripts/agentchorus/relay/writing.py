@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
     from ..discussion.fields import Draft
-    from ..discussion.steering import Steering
+    from ..discussion.steering import Absence, Steering
     from ..discussion.transcript import Transcript, Turn
+    from ..discussion.usage import Usage
     from ..store.catalog import Location
     from ..store.presence import Sighting
     from .context import Context
@@ -35,27 +36,22 @@ def post(context: Context, location: Location, draft: Draft) -> Receipt:
     # Git is slow, so it runs before the lock is taken; and a retry must get its receipt whatever git says by now.
     if draft.check_clean and not (draft.key and replayed_turn(transcripts.load(location), draft)):
         draft = draft.replace(git=_verified_git(context, location))
-    number, replayed = 0, False
-
-    def change(transcript: Transcript) -> Transcript:
-        nonlocal number, replayed
-        earlier = replayed_turn(transcript, draft)
-        number, replayed = earlier or transcript.header.turn + 1, earlier is not None
-        return transcript if replayed else play(transcript, draft, context.now())
-
-    written, seen = _update_and_look(location, change)
-    if not replayed and (recorder := context.recorder(location)):
-        recorder.turn_written(written.transcript, number)
-    receipt = receipt_for(context, location, written.transcript, number, seen)
-    return receipt.replace(replayed=replayed, warnings=written.warnings)
+    return _write(context, location, lambda old: play(old, draft, context.now()), lambda old: replayed_turn(old, draft))
 
 
-def post_round(context: Context, location: Location, answers: Mapping[str, str]) -> list[Receipt]:
-    """Every seat's independent answer, in one write: no reader ever sees some without the others."""
+def post_round(
+    context: Context,
+    location: Location,
+    answers: Mapping[str, str],
+    usage: Mapping[str, Usage] | None = None,
+    *,
+    again: bool = False,
+) -> list[Receipt]:
+    """Independent answers, in one write: no reader ever sees some without the others."""
     from ..discussion.independent import append_round
 
     cleaned = {seat: clean(answer, f"the answer of {seat}") for seat, answer in answers.items()}
-    written = transcripts.update(location, lambda transcript: append_round(transcript, cleaned, context.now()))
+    written = transcripts.update(location, lambda old: append_round(old, cleaned, context.now(), usage, again=again))
     last = written.transcript.header.turn
     numbers = range(last - len(cleaned) + 1, last + 1)
     if recorder := context.recorder(location):
@@ -88,48 +84,68 @@ def invite(context: Context, location: Location, seat: str | None, reason: str |
     return _operate(context, location, "invite", widen)
 
 
+def mark_absent(context: Context, location: Location, absence: Absence) -> Receipt:
+    from ..discussion import steering
+
+    return _write(context, location, lambda transcript: steering.mark_absent(transcript, absence, context.now()))
+
+
+def mark_present(context: Context, location: Location, seat: str) -> None:
+    from ..discussion import steering
+
+    transcripts.update(location, lambda transcript: steering.mark_present(transcript, seat, context.now()))
+
+
+def close_by_helper(context: Context, location: Location, text: str) -> Receipt:
+    from ..discussion.closing import report
+
+    cleaned = clean(text, "the report")
+    return _write(context, location, lambda transcript: report(transcript, cleaned, context.now()))
+
+
+def record_unposted(location: Location, usage: Mapping[str, Usage]) -> None:
+    """Count calls that made no turn. It adds no turn, and works after the close too."""
+    from ..discussion.usage import add_unposted
+
+    transcripts.update(location, lambda transcript: add_unposted(transcript, usage))
+
+
 def receipt_for(
     context: Context, location: Location, transcript: Transcript, number: int, seen: dict[str, Sighting] | None = None
 ) -> Receipt:
-    """`seen` is from `_update_and_look`; without it, the doorbells are as they are now."""
+    """`seen` is who was listening just before the write; without it, the doorbells are as they are now."""
     turn = transcript.turn(number)
-    signals = []
+    written = [turn]  # with what the helper added in the same write: a protocol's signals, or the signed close
     for following in transcript.turns(after=number):
-        if following.record.kind != "signal":
+        if following.record.kind != "signal" and not (following.record.kind == "close" and following.record.proposal):
             break
-        signals.append(following.record)
+        written.append(following)
+    standing = transcript.turn(number - 1).record.proposal if number > 1 else 0
     others = transcript.header.others(turn.author)
     peer_turns = {seat: transcript.last_turn_of(seat, before=number) for seat in others}
     state = state_of(context, location, transcript)
     return Receipt(
         state,
         turn,
-        (signals[-1] if signals else turn.record).next,
-        tuple(signal.label for signal in signals),
+        written[-1].record.next,
+        tuple(each.record.label for each in written if each.record.kind == "signal"),
         len(turn.body.encode()),
         len(line_citations(turn.body)),
         peer_turns,
         doorbells_as_seen(
             context, state, {seat: seen[seat] for seat in others} if seen else sightings(location, others)
         ),
-        _close_warnings(transcript, turn, peer_turns) if turn.record.kind == "close" else (),
+        _close_warnings(transcript, written[-1]),
+        voided=0 if standing == turn.record.proposal else standing,
     )
 
 
-def _close_warnings(transcript: Transcript, close: Turn, peer_turns: dict[str, int]) -> tuple[str, ...]:
-    from ..discussion.forms import decision_of
+def _close_warnings(transcript: Transcript, turn: Turn) -> tuple[str, ...]:
+    if turn.record.kind not in ("close", "proposal"):
+        return ()
+    from ..discussion.warnings import close_warnings
 
-    previous = transcript.last_turn_of(close.author, before=close.number)
-    warnings = []
-    for seat, last in peer_turns.items():
-        if not last:
-            warnings.append(f"{seat} has never written a turn, so this close does not show that it agrees")
-        elif last < previous:
-            warnings.append(f"{seat} has been silent since turn {last}, before {close.author}'s turn {previous}")
-    consensus = decision_of(transcript)
-    if consensus and consensus.denies_dissent():
-        warnings.append('the dissent section begins "None"; assumptions that nobody checked belong there too')
-    return tuple(warnings)
+    return close_warnings(transcript, turn.number)
 
 
 def _operate(context: Context, location: Location, command: str, change: Callable[[Transcript], Transcript]) -> Receipt:
@@ -137,25 +153,31 @@ def _operate(context: Context, location: Location, command: str, change: Callabl
     if context.is_driven:
         cause = f"`{command}` is the operator's, and this is a turn command under `drive`"
         raise Refusal("forbidden", cause, "Ask for it in your turn instead.")
-    written, seen = _update_and_look(location, change)
-    if recorder := context.recorder(location):
-        recorder.turn_written(written.transcript, written.transcript.header.turn)
-    receipt = receipt_for(context, location, written.transcript, written.transcript.header.turn, seen)
-    return receipt.replace(warnings=written.warnings)
+    return _write(context, location, change)
 
 
-def _update_and_look(
-    location: Location, change: Callable[[Transcript], Transcript]
-) -> tuple[transcripts.Written, dict[str, Sighting]]:
-    """Also returns who was listening just before the write. Afterwards, the watch that it woke has probably exited."""
-    seen = {}
+def _write(
+    context: Context,
+    location: Location,
+    change: Callable[[Transcript], Transcript],
+    find_earlier: Callable[[Transcript], int | None] = lambda _: None,
+) -> Receipt:
+    """Add the turns of `change`, unless `find_earlier` shows that an earlier call did. The receipt is the first's."""
+    number, replayed, seen = 0, False, {}
 
     def change_and_look(transcript: Transcript) -> Transcript:
-        changed = change(transcript)
-        seen.update(sightings(location, changed.header.agents))
+        nonlocal number, replayed, seen
+        earlier = find_earlier(transcript)
+        number, replayed = earlier or transcript.header.turn + 1, earlier is not None
+        changed = transcript if replayed else change(transcript)
+        seen = sightings(location, changed.header.agents)  # afterwards, the watch that it woke has probably exited
         return changed
 
-    return transcripts.update(location, change_and_look), seen
+    written = transcripts.update(location, change_and_look)
+    if not replayed and (recorder := context.recorder(location)):
+        recorder.turn_written(written.transcript, number)
+    receipt = receipt_for(context, location, written.transcript, number, seen)
+    return receipt.replace(replayed=replayed, warnings=written.warnings)
 
 
 def _verified_git(context: Context, location: Location) -> dict[str, str]:

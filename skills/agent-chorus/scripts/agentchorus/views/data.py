@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..discussion.fields import record_data
-from ..discussion.seats import stamp
+from ..discussion.seats import NOBODY, stamp
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Joined, Reading, Receipt, State, Status, Verdict
 from .lines import describe_doorbell
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def state_data(state: State) -> dict[str, object]:
-    header, protocol = state.header, state.protocol
+    header, protocol, proposal = state.header, state.protocol, state.proposal
     return {
         "id": header.id,
         "subject": header.subject,
@@ -32,6 +32,10 @@ def state_data(state: State) -> dict[str, object]:
         "supersedes": header.supersedes,
         "superseded_by": header.superseded_by,
         "cancelled": state.cancelled,
+        "inactive": dict(header.inactive),
+        "signatures": dict(state.signatures),
+        "proposal": proposal
+        and {"turn": proposal.turn, "author": proposal.author, "warnings": list(proposal.warnings)},
         "protocol_outcome": state.outcome or None,
         "protocol": protocol and {"name": protocol.name, "roles": protocol.roles},
         "moves": [move.as_json() for move in protocol.moves] if protocol else [],
@@ -90,8 +94,10 @@ def receipt_data(receipt: Receipt) -> dict[str, object]:
         "citations": receipt.citations,
         "label": turn.record.label or None,
         "signals": list(receipt.signals),
-        "outcome": turn.record.outcome or None,
+        "outcome": (receipt.next == NOBODY and receipt.state.outcome) or None,
         "git": turn.record.git,
+        "signatures": dict(receipt.state.signatures),
+        "voided": receipt.voided or None,
         "replayed": receipt.replayed,
         "turns_left": header.turns_left,
         "peer_turns": {seat: last or None for seat, last in receipt.peer_turns.items()},
@@ -110,7 +116,12 @@ def exchange_data(receipt: Receipt, verdict: Verdict) -> dict[str, object]:
     """A turn and the wait after it. `turn` and `next` stay the receipt's, as they are without a wait."""
     header = verdict.state.header
     now = {"status": header.status, "turns_left": header.turns_left, "current_turn": header.turn}
-    return {**verdict_data(verdict, show=True), **announcement_data(receipt), **now}
+    return {
+        **verdict_data(verdict, show=True),
+        **announcement_data(receipt),
+        **now,
+        "signatures": dict(verdict.state.signatures),
+    }
 
 
 def consensus_data(consensus: Consensus) -> dict[str, str]:

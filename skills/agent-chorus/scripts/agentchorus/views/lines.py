@@ -22,6 +22,7 @@ def status_lines(status: Status) -> Iterator[str]:
     yield from _title_lines(state)
     yield f"STATUS: {header.status}"
     yield from _ending_lines(state)
+    yield from proposal_lines(state)
     yield from link_lines(header)
     yield f"TURN: {header.turn}"
     if header.turn_limit:
@@ -30,6 +31,7 @@ def status_lines(status: Status) -> Iterator[str]:
     yield f"NEXT: {header.next}"
     yield f"EXTENSIONS: {header.extensions}"
     yield f"AGENTS: {' '.join(header.agents)}"
+    yield from _inactive_lines(header)
     yield f"TIMED-WATCH: {'enabled' if header.timed_watch else 'disabled'}"
     if state.protocol:
         roles = ", ".join(f"{seat}={role}" for seat, role in state.protocol.roles.items())
@@ -64,6 +66,9 @@ def decision_lines(verdict: Verdict) -> Iterator[str]:
     if verdict.decision == "take-turn":
         yield from limit_lines(header)
         yield from move_lines(verdict.state)
+        yield from proposal_lines(verdict.state)
+    if not header.closed:
+        yield from _inactive_lines(header)
     yield from _ending_lines(verdict.state)
     if header.superseded_by:
         yield f"SUPERSEDED-BY: {header.superseded_by}"
@@ -77,15 +82,23 @@ def move_lines(state: State) -> Iterator[str]:
         return
     for move in state.protocol.moves:
         yield f"MOVE: {move.describe()} (--label {move.label} --expect-turn {state.header.turn})"
-    if not state.protocol.moves:
+    if not state.protocol.moves and not state.proposal:
         yield f"PROTOCOL: {state.protocol.name} has reached its end; all that is left is to `close`"
+
+
+def proposal_lines(state: State) -> Iterator[str]:
+    if proposal := state.proposal:
+        awaited = ", ".join(seat for seat, position in state.signatures.items() if position == "unasked")
+        yield f"PROPOSAL: turn {proposal.turn} by {proposal.author} is open; still to sign: {awaited}"
+        yield f"SIGNATURES: {_positions(state)}"
+        yield from (f"CLOSE-WARNING: {warning}" for warning in proposal.warnings)
 
 
 def receipt_lines(receipt: Receipt) -> Iterator[str]:
     turn, state = receipt.turn, receipt.state
     is_last = receipt.next == "none"
     if is_last:
-        yield f"Closed XYZ AgentChorus #{state.header.id} at turn {turn.number}"
+        yield f"Closed XYZ AgentChorus #{state.header.id} at turn {state.header.turn}"
         yield f"Relay file: {state.path}"
     else:
         yield f"Recorded turn {turn.number}: {state.path}"
@@ -97,12 +110,19 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
         yield "REPLAYED: this key had already written that turn, so nothing was added"
     if turn.record.label:
         yield f"LABEL: {', then '.join((turn.record.label, *receipt.signals))}"
-    if turn.record.outcome:
-        yield f"PROTOCOL-OUTCOME: {turn.record.outcome}"
+    if is_last and state.outcome:
+        yield f"PROTOCOL-OUTCOME: {one_line(state.outcome)}"
     if turn.record.git:
         yield f"VERIFIED-GIT: {describe_git(turn.record.git)}"
-    yield from (f"CLOSE-WARNING: {warning}" for warning in receipt.close_warnings)
-    if not is_last:
+    if receipt.voided:
+        yield f"VOIDED: the proposal in turn {receipt.voided}, and its signatures"
+    if turn.record.dropped:
+        yield f"DROPPED: {turn.record.dropped}"
+    if is_last:
+        yield from _signed_lines(state)
+        yield from (f"CLOSE-WARNING: {warning}" for warning in receipt.close_warnings)
+    else:
+        yield from proposal_lines(state)
         for seat, last in receipt.peer_turns.items():
             yield f"PEER-TURNS: {seat} " + (f"last wrote turn {last}" if last else "has never written a turn")
         yield from _peer_doorbell_lines(receipt.doorbells, state)
@@ -145,6 +165,23 @@ def _ending_lines(state: State) -> Iterator[str]:
         yield "CANCELLED: it was closed without a consensus"
     if state.outcome:
         yield f"PROTOCOL-OUTCOME: {one_line(state.outcome)}"
+    yield from _signed_lines(state)
+
+
+def _signed_lines(state: State) -> Iterator[str]:
+    if state.header.closed and state.signatures:
+        from ..discussion.signatures import describe
+
+        yield f"SIGNATURES: {_positions(state)} — {describe(state.signatures)}"
+
+
+def _positions(state: State) -> str:
+    return ", ".join(f"{seat}={position}" for seat, position in state.signatures.items())
+
+
+def _inactive_lines(header: Header) -> Iterator[str]:
+    if header.inactive:
+        yield f"INACTIVE: {', '.join(f'{seat}={reason}' for seat, reason in header.inactive.items())}"
 
 
 def _title_lines(state: State) -> Iterator[str]:

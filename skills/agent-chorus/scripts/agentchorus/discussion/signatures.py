@@ -1,0 +1,95 @@
+"""Who has signed what. It is read from the records of the turns, so that no text can make a signature."""
+
+from __future__ import annotations
+
+from ..value import Value
+from .header import Damage
+from .seats import CALLER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Literal
+
+    from .transcript import Transcript, Turn
+
+    Position = Literal["agree", "dissent", "absent", "unasked"]
+    Summary = Literal["all", "dissent", "present", "alone"]
+
+
+class Signature(Value):
+    position: Position
+    turn: int = 0  # in which the seat signed, or wrote the text
+    words: str = ""  # its objection
+
+
+class Signatures(Value):
+    text: Turn  # holds the consensus: a proposal, or a close that one seat wrote
+    seats: dict[str, Signature]  # every seat but a caller
+
+    @property
+    def author(self) -> str:
+        return self.text.author
+
+    @property
+    def positions(self) -> dict[str, str]:
+        return {seat: signature.position for seat, signature in self.seats.items()}
+
+    @property
+    def summary(self) -> Summary:
+        return summary_of(self.positions)
+
+    def describe(self) -> str:
+        return describe(self.positions)
+
+
+def signatures_of(transcript: Transcript) -> Signatures | None:
+    """Those of the decision, or of the open proposal. None if there is neither, as after a cancellation."""
+    header = transcript.header
+    last = transcript.turn(header.turn)
+    is_decided = header.closed and last.record.kind == "close" and not last.record.trivial
+    if not (is_decided or transcript.open_proposal()):
+        return None
+    text, *later = _signing_turns(transcript, last) if last.record.proposal else [last]
+    if is_decided and text.body not in last.body:  # one of the two was edited, so nobody signed it
+        later = []
+    signed = {text.author: Signature("agree", text.number)}
+    for turn in later:
+        if turn.record.kind == "signature":
+            position: Position = "dissent" if turn.record.dissent else "agree"
+            signed[turn.author] = Signature(position, turn.number, turn.body if turn.record.dissent else "")
+    seats = (seat for seat in header.agents if seat in signed or header.inactive.get(seat) != CALLER)
+    unsigned = {seat: Signature("absent" if seat in header.inactive else "unasked") for seat in seats}
+    return Signatures(text, {**unsigned, **signed})
+
+
+def summary_of(positions: Mapping[str, str]) -> Summary:
+    """`present`: more than one seat agrees and none dissents, but some have not signed."""
+    taken = list(positions.values())
+    if "dissent" in taken:
+        return "dissent"
+    return "alone" if taken.count("agree") < 2 else "all" if set(taken) == {"agree"} else "present"
+
+
+def describe(positions: Mapping[str, str]) -> str:
+    """A decision's signatures in one phrase."""
+
+    def taking(position: str) -> str:
+        return ", ".join(seat for seat in positions if positions[seat] == position)
+
+    phrase = {
+        "all": "signed by all seats",
+        "dissent": f"signed with dissent from {taking('dissent')}",
+        "present": f"signed by {taking('agree')}",
+        "alone": f"written by {taking('agree')} alone",
+    }[summary_of(positions)]
+    return phrase + (taking("absent") and f"; absent: {taking('absent')}")
+
+
+def _signing_turns(transcript: Transcript, last: Turn) -> list[Turn]:
+    """From the proposal on. The helper writes them as an unbroken run, so anything else is an edit of the file."""
+    number = last.record.proposal
+    turns = list(transcript.turns(after=number - 1)) if 0 < number <= last.number else []
+    if not turns or turns[0].record.kind != "proposal" or any(turn.record.proposal != number for turn in turns):
+        raise Damage(f"turn {last.number} names a proposal in turn {number}, but the turns between do not")
+    return turns
