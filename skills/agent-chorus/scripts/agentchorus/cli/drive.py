@@ -15,7 +15,7 @@ from ..runners.calls import Caller, Limits
 from ..runners.drive import DriveOptions, drive
 from ..runners.players import Player
 from ..runners.seats.command import CommandSeat
-from ..runners.seats.kinds import agent_names, harness_seat
+from ..runners.seats.kinds import agent_names, harness_seat, known_agents
 from ..runners.seats.seat import Seat
 from ..text import quote
 from ..views.data import state_data
@@ -29,10 +29,20 @@ from .running import run_context
 from .watch import add_timing
 
 
+class _Agents(list[str]):
+    """The choices of --harness. What follows a colon is checked when the seat is made."""
+
+    def __contains__(self, word: object) -> bool:
+        return str(word).partition(":")[0] in (*self, "acp")
+
+
 def declare(parser: Parser) -> None:
     add_discussion(parser)
     parser.add_argument(
-        "--harness", metavar="NAME", help=f"run this agent, instead of a command: {agent_names()}, or acp:COMMAND"
+        "--harness",
+        choices=_Agents(known_agents()),
+        metavar="NAME",
+        help=f"run this agent, instead of a command: {agent_names()}, or acp:COMMAND",
     )
     parser.add_argument("--post-output", action="store_true", help="put the discussion in the prompt, and post stdout")
     parser.add_argument("--max-turns", type=positive_number, default=6, metavar="N", help="stop after N (default 6)")

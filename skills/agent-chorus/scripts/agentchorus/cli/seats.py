@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..runners.seats import defaults
-from ..runners.seats.kinds import seat_forms
+from ..runners.seats.kinds import known_agents, seat_forms
 from .console import DONE
 from .invocation import Invocation
 from .options import Parser
@@ -32,7 +32,7 @@ def run(call: Invocation) -> int:
         call.console.committed = True
     saved = defaults.saved_seats(places, env)
     chosen = saved or defaults.found_seats(env)
-    known = defaults.known_agents()
+    known = known_agents()
     agents = [word.partition(":")[0] if word.partition(":")[0] in known else word for word in chosen]
     seats = [
         {"name": name, "installed": defaults.is_installed(name, env), "default": name in agents}

@@ -12,18 +12,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ...errors import Refusal
-from ...harnesses.registry import HARNESSES
 from ...store.files import make_folders, read_bytes, replace_file, write_refusal
 from ...store.places import Places, absolute, is_within
 from ...text import decode
-from .kinds import agent_names, parse_seat
+from .kinds import agent_names, known_agents, parse_seat
 
 _MOST_FOUND = 3
 _MAX_FILE_BYTES = 1 << 16
-
-
-def known_agents() -> list[str]:
-    return [name for name, harness in HARNESSES.items() if harness.headless or harness.acp]
 
 
 def is_installed(word: str, env: Mapping[str, str]) -> bool:

@@ -16,8 +16,12 @@ from .headless import HeadlessSeat
 from .seat import Seat
 
 
+def known_agents() -> list[str]:
+    return [name for name, harness in HARNESSES.items() if harness.headless or harness.acp]
+
+
 def agent_names() -> str:
-    return names(lambda harness: harness.headless or harness.acp)
+    return names(lambda harness: harness.name in known_agents())
 
 
 def seat_forms() -> str:
