@@ -57,7 +57,7 @@ def test_a_cancellation_is_no_consensus_whatever_its_text_says(talk):
     talk.close(2, CLOSE, "--trivial")
     record = export(talk, "--decision")
     assert "Cancelled by agent2 in turn 2." in record and "\n## Decision" not in record
-    assert not Reading(export(talk, "--format", "html")).having("agreed")
+    assert not Reading(export(talk, "--format", "html")).having("decision")
 
 
 def test_what_the_helper_vouches_for_is_shown_from_the_record(world):

@@ -50,6 +50,21 @@ def test_damage_ends_it_with_the_files_name(talk):
     assert str(talk.path) in follower.finish(2).err
 
 
+def test_after_an_older_copy_is_restored_it_says_so_and_prints_the_turns_that_differ(world, talk):
+    older = talk.path.read_bytes()
+    talk.send(2, "New.")
+    newer, swap = talk.path.read_bytes(), world.folder / "swap"
+    talk.path.write_bytes(older)
+    talk.send(2, "Lost.")
+    follower = talk.spawn("follow").wait_for("STATE: turn=2")
+    swap.write_bytes(newer)
+    swap.replace(talk.path)
+    talk.close(1)
+    before, notice, after = re.split("(REWOUND: .*)", follower.finish().out)
+    assert "from turn 2 on" in notice and "> Lost." in before
+    assert re.findall(r"(?m)^Turn (\d)", after) == ["2", "3"] and "> New." in after
+
+
 def on_a_terminal(world, talk, **env):
     ours, theirs = pty.openpty()
     with open(ours, "rb", buffering=0) as screen:

@@ -87,6 +87,11 @@ def test_an_update_brings_only_new_turns_with_the_liveness_and_the_consensus(wor
     assert [turn["id"] for turn in Reading(update["turns"]).having("turn")] == ["turn-2"]
     assert update["is_final"] and "Use flock." in update["regions"]["outcome"]
 
+    assert json.loads(site.get(f"{talk.id}?after=2&digest={update['digest']}"))["turns"] == ""
+    talk.path.write_text(talk.path.read_text().replace("Choose a lock", "Choose a queue"))
+    again = json.loads(site.get(f"{talk.id}?after=2&digest={update['digest']}"))
+    assert again["after"] == 0 and "Choose a queue" in again["turns"]
+
 
 def test_a_damaged_file_is_named_and_hides_nothing(world, site):
     sound, damaged = world.start(subject="<b>Sound</b>"), world.start()

@@ -28,7 +28,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument(
         "--format", choices=("html", "markdown", "json"), help="default: by the ending of --output, else markdown"
     )
-    parser.add_argument("--decision", action="store_true", help="only the question, seats, consensus and dissent")
+    parser.add_argument("--decision", action="store_true", help="only the signatures, question, consensus and seats")
     parser.add_argument("--output", default="-", metavar="FILE", help="write this file instead of stdout")
 
 
@@ -37,6 +37,7 @@ def run(call: Invocation) -> int:
     account = account_of(relay.context, relay.location)
     if args.decision:
         account.require_closed()
+    call.console.warn(*account.warnings, *([account.damage.cause] if account.damage else []))
     usual = "json" if args.json and args.output == "-" else "markdown"
     form = args.format or _FORMATS_BY_ENDING.get(os.path.splitext(args.output)[1].lower(), usual)
     content = _render(account, form, args.decision)

@@ -9,8 +9,10 @@ import fcntl
 import os
 import stat
 from collections.abc import Iterable
+from itertools import takewhile
 
-from ..discussion.transcript import Transcript
+from ..discussion.transcript import Turn
+from ..relay.report import Account, account_of
 from ..relay.waiting import changes
 from ..store.doorbell import Listener
 from ..views.data import reading_data
@@ -34,21 +36,26 @@ def run(call: Invocation) -> int:
     with Listener(relay.location.bells) as bell:
         versions = changes(relay.location, bell, None, interrupt=_pipe())
         if not call.console.as_json:
-            _print_turns(call, versions)
+            _print_turns(call, (account_of(relay.context, relay.location, version) for version in versions))
         elif any(transcript.header.closed for transcript in versions):
             call.console.result(reading_data(relay.read(after=call.args.after)), ())
     return DONE
 
 
-def _print_turns(call: Invocation, versions: Iterable[Transcript]) -> None:
-    shown, reported = call.args.after, None
+def _print_turns(call: Invocation, accounts: Iterable[Account]) -> None:
+    known: tuple[Turn, ...] = ()
+    reported = None
     try:
-        for transcript in versions:
-            header, style = transcript.header, _style(call)
-            if reported != (header.turn, header.next):
-                title = "" if reported else style.title(header)
-                call.console.write(title + "".join(map(style.turn, transcript.turns(shown))) + style.state(header))
-                shown, reported = max(shown, header.turn), (header.turn, header.next)
+        for account in accounts:
+            header, style, turns = account.header, _style(call), account.turns
+            if account.damage:
+                raise account.damage
+            kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(known, turns)))
+            if (known, reported) != (turns, header.next):
+                opening = style.title(header) if not known else style.rewound(kept) if kept < len(known) else ""
+                call.console.write(opening + "".join(map(style.turn, turns[max(kept, call.args.after) :])))
+                call.console.write((style.ending(account) if header.closed else "") + style.state(header))
+                known, reported = turns, header.next
             if header.closed or call.console.lost:
                 return
     finally:

@@ -13,14 +13,23 @@ def contradiction(transcript: Transcript) -> str | None:
     for turn in turns:
         if turn.author not in (*header.agents, OPERATOR):
             return f"turn {turn.number} is by {turn.author}, who is not among its AGENTS:"
-    if turns[-1].record.next == NOBODY and not header.closed:
-        return f"its header says STATUS: Open, but turn {header.turn} closed it"
-    if turns[-1].record.next not in ("", NOBODY) and header.closed:
-        return f"its header says STATUS: Closed, but turn {header.turn} did not close it"
+    if fault := false_status(transcript):
+        return fault
     # A turn without a record may only look like an extension.
     extensions = sum(turn.record.kind == "extension" for turn in turns)
     if extensions != header.extensions and all(turn.record.next for turn in turns):
         return f"its header says EXTENSIONS: {header.extensions}, but its turns have {extensions}"
+    return None
+
+
+def false_status(transcript: Transcript) -> str | None:
+    """As when somebody has edited `STATUS:`. It reads only the last turn."""
+    header = transcript.header
+    routed = transcript.turn(header.turn).record.next
+    if routed == NOBODY and not header.closed:
+        return f"its header says STATUS: Open, but turn {header.turn} closed it"
+    if routed not in ("", NOBODY) and header.closed:
+        return f"its header says STATUS: Closed, but turn {header.turn} did not close it"
     return None
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 
+from ..discussion.coherence import false_status
+from ..discussion.header import Damage
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import catalog, transcripts
@@ -16,6 +18,7 @@ from ..text import one_line
 from ..timestamps import parse_time
 from ..value import Value
 from .context import Context
+from .outcomes import Outcome, Outcomes
 from .results import Status
 from .state import doorbells, state_of
 
@@ -32,7 +35,7 @@ _TURN = re.compile(rb"\nTURN: (\d+)\n")
 
 
 class Unreadable(Value):
-    id: str | None  # None for a folder
+    id: str | None  # None for a folder, or an index
     path: str
     kind: str  # of the refusal
     cause: str
@@ -42,6 +45,7 @@ class Entry(Value):
     location: Location
     repository: str  # its short name
     status: Status
+    outcome: Outcome | None
 
     @property
     def needs_nudge(self) -> bool:
@@ -71,19 +75,28 @@ EVERYTHING = Selection()
 
 def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING, *, in_full: bool = False) -> Listing:
     """Unless `in_full`, a status leaves out what no row shows: its protocol's state, and the waiting seats."""
+    outcomes = Outcomes()
 
     def entry(location: Location, transcript: Transcript) -> Entry | None:
         if not selection.takes(transcript.header.closed, transcript.header.updated):
             return None
+        if fault := false_status(transcript):
+            raise Damage(fault, location.path)
         status = (status_of if in_full else _glance)(context, location, transcript)
-        return Entry(location, _repository_name(context.places, location), status)
+        outcome = outcomes.of(location) if transcript.header.closed else None
+        return Entry(location, _repository_name(context.places, location), status, outcome)
 
     def rank(entry: Entry) -> tuple[bool, float]:
         header = entry.status.state.header
         return header.closed, -(parse_time(header.updated) or 0)
 
     entries, unreadable = gather(context.places, everywhere, entry, selection.may_take)
-    return Listing(tuple(sorted(filter(None, entries), key=rank)), unreadable)
+    return Listing(tuple(sorted(filter(None, entries), key=rank)), unreadable + unreadable_indexes(outcomes))
+
+
+def unreadable_indexes(outcomes: Outcomes) -> tuple[Unreadable, ...]:
+    named = zip(outcomes.unreadable.items(), outcomes.warnings)
+    return tuple(Unreadable(None, path, refusal.kind, one_line(warning)) for (path, refusal), warning in named)
 
 
 def status_of(context: Context, location: Location, transcript: Transcript) -> Status:
@@ -145,7 +158,8 @@ def _glance(context: Context, location: Location, transcript: Transcript) -> Sta
     header = transcript.header
     if header.protocol:  # replaying one costs more than all the rest
         transcript = transcript.replace(header=header.replace(protocol=None))
-    state = state_of(context, location, transcript).replace(header=header)
+    state = state_of(context, location, transcript)
+    state = state.replace(header=state.header.replace(protocol=header.protocol))
     return Status(state, doorbells(context, location, state, [] if header.closed else [header.next]))
 
 

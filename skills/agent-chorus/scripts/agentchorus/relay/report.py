@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from ..discussion.forms import PACKET, Consensus, decision_of
+from ..discussion.coherence import false_status
+from ..discussion.forms import PACKET, Consensus, decision_of, parse_consensus
 from ..discussion.header import Damage, Header
+from ..discussion.seats import CALLER
 from ..discussion.sections import find_sections
-from ..discussion.transcript import Turn
+from ..discussion.signatures import Signatures, signatures_of
+from ..discussion.steering import Absence, absences
+from ..discussion.transcript import Transcript, Turn
+from ..discussion.usage import Usage, usage_by_seat
+from ..discussion.warnings import close_warnings
 from ..errors import Refusal
 from ..store import transcripts
 from ..store.catalog import Location
 from ..value import Value
 from .context import Context
 from .listing import status_of
+from .outcomes import Outcome, Outcomes
 from .results import Status
 
 _ASKING = ("Goal", "Questions for participants")
@@ -26,11 +33,23 @@ class Question(Value):
 class Account(Value):
     status: Status
     turns: tuple[Turn, ...]
-    consensus: Consensus | None
+    usage: dict[str, Usage]  # of the headless calls, by seat
+    absences: tuple[Absence, ...]
+    damage: Damage | None = None  # its header's status is false, so nothing below is known
+    consensus: Consensus | None = None
+    proposed: Consensus | None = None  # in a proposal that is still open
+    signatures: Signatures | None = None  # of either
+    close_warnings: tuple[str, ...] = ()
+    outcome: Outcome | None = None
+    warnings: tuple[str, ...] = ()  # what could not be read
 
     @property
     def header(self) -> Header:
         return self.status.state.header
+
+    @property
+    def has_ended(self) -> bool:
+        return self.header.closed and not self.damage
 
     def questions(self) -> list[Question]:
         """The packet's, then each extension's. The oldest transcripts have no packet, and ask only their subject."""
@@ -50,15 +69,50 @@ class Account(Value):
         latest = {turn.author: turn.number for turn in moves if turn.record.kind != "signal"}
         return [turn for turn in moves if turn.number in (latest.get(turn.author), moves[-1].number)]
 
+    def first_answers(self) -> list[Turn]:
+        """What each seat told a caller before it had seen the others, so that no later agreement can hide it."""
+        answers: dict[str, Turn] = {}
+        for turn in self.turns if CALLER in self.header.inactive.values() else ():
+            if turn.record.independent:
+                answers.setdefault(turn.author, turn)
+        return list(answers.values())
+
     def require_closed(self) -> None:
+        if self.damage:
+            raise self.damage
         if not self.header.closed:
             cause = f"discussion #{self.header.id} is still open, so it has no decision yet"
             raise Refusal("invalid", cause, "Export it without --decision, or wait until it is closed.")
 
 
-def account_of(context: Context, location: Location) -> Account:
-    transcript = transcripts.load(location)
+def account_of(context: Context, location: Location, transcript: Transcript | None = None) -> Account:
+    transcript = transcript or transcripts.load(location)
     try:
-        return Account(status_of(context, location, transcript), tuple(transcript.turns()), decision_of(transcript))
+        header, turns = transcript.header, tuple(transcript.turns())
+        status = status_of(context, location, transcript)
+        account = Account(status, turns, usage_by_seat(header, turns), tuple(absences(header, turns)))
+        if fault := false_status(transcript):
+            return account.replace(damage=Damage(fault, location.path))
+        return _with_ending(account, location, transcript) if header.closed else _with_proposal(account, transcript)
     except Damage as damage:
         raise Damage(damage.fault, location.path) from None
+
+
+def _with_ending(account: Account, location: Location, transcript: Transcript) -> Account:
+    consensus, outcomes = decision_of(transcript), Outcomes()
+    return account.replace(
+        consensus=consensus,
+        signatures=signatures_of(transcript) if consensus else None,
+        close_warnings=() if account.status.state.cancelled else close_warnings(transcript),
+        outcome=outcomes.of(location),
+        warnings=tuple(outcomes.warnings),
+    )
+
+
+def _with_proposal(account: Account, transcript: Transcript) -> Account:
+    if not (signatures := signatures_of(transcript)):
+        return account
+    warnings = close_warnings(transcript, signatures.text.number)
+    return account.replace(
+        proposed=parse_consensus(signatures.text.body), signatures=signatures, close_warnings=warnings
+    )

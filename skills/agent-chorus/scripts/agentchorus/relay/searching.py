@@ -8,14 +8,17 @@ from collections.abc import Sequence
 
 from ..discussion.forms import decision_of
 from ..discussion.header import Header
+from ..discussion.signatures import signatures_of
 from ..discussion.transcript import Transcript, Turn
 from ..errors import Refusal
+from ..store import transcripts
 from ..store.catalog import Location
 from ..store.places import Places
 from ..text import clean_line, one_line
 from ..timestamps import parse_time
 from ..value import Value
-from .listing import Unreadable, gather
+from .listing import Unreadable, gather, unreadable_indexes
+from .outcomes import Outcome, Outcomes
 
 _BEFORE, _AFTER = 50, 110  # characters of an excerpt, around the start of its first word
 _MARKUP = "`*"
@@ -51,6 +54,8 @@ class Match(Value):
     turn: Turn
     is_decision: bool
     excerpt: str
+    signatures: dict[str, str]  # of a decision
+    outcome: Outcome | None  # of its discussion
 
 
 class Found(Value):
@@ -63,10 +68,13 @@ def search(places: Places, terms: Sequence[str], everywhere: bool) -> Found:
     terms = [_flat(clean_line(term, "a search word")) for term in terms]
     if not all(terms):
         raise Refusal("invalid", "a search word is nothing but Markdown's marks", "Search for the words themselves.")
-    query = Query(terms)
+    query, outcomes = Query(terms), Outcomes()
 
     def matches_in(location: Location, transcript: Transcript) -> list[Match]:
-        header, matches = transcript.header, []
+        header, matches, outcome = transcript.header, [], None
+        if header.closed:
+            header = header.replace(superseded_by=header.superseded_by or transcripts.successor_of(location))
+            outcome = outcomes.of(location)
         for turn in transcript.turns():
             texts = [turn.body, *([header.subject] if turn.number == 1 else [])]
             if query.matches(*texts):
@@ -74,13 +82,16 @@ def search(places: Places, terms: Sequence[str], everywhere: bool) -> Found:
                 # The form's headings say nothing, so a decision is quoted from its sections where they will do.
                 sources = [*vars(consensus).values(), *texts] if consensus else texts
                 excerpt = _excerpt(sources, query.patterns[0])
-                matches.append(Match(header, location.path, turn, bool(consensus), excerpt))
+                signatures = signatures_of(transcript) if consensus else None
+                positions = signatures.positions if signatures else {}
+                matches.append(Match(header, location.path, turn, bool(consensus), excerpt, positions, outcome))
         return matches
 
     def rank(match: Match) -> tuple[bool, float, int]:
         return match.is_decision, parse_time(match.turn.timestamp) or 0, match.turn.number
 
     groups, unreadable = gather(places, everywhere, matches_in, query.may_match)
+    unreadable += unreadable_indexes(outcomes)
     return Found(tuple(sorted((match for group in groups for match in group), key=rank, reverse=True)), unreadable)
 
 

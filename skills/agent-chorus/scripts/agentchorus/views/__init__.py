@@ -3,8 +3,9 @@
 For agents and programs, `lines` and `data` render one operation's result, `turns` pages through turns, and `listings`
 renders `list` and `search`. Their leading words and JSON keys are interface, so each key is spelt out.
 
-For people, `terminal` is `follow`, `documents` is `export`, and `web` is the page; all take their words from `phrases`.
-A peer's text never passes through as markup: it is quoted, or parsed and written anew by `markdown`.
+For people, `terminal` is `follow`, `documents` is `export`, and `web` is the page. They take their words from
+`phrases`, `endings` and `cost`. A peer's text never passes through as markup: it is quoted, or parsed and written anew
+by `markdown`.
 
 `team` renders the results of the team's commands.
 """

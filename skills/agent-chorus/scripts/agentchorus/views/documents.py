@@ -12,36 +12,54 @@ from ..discussion.records import describe_git
 from ..discussion.transcript import Turn
 from ..relay.report import Account
 from ..text import one_line
-from .data import consensus_data, state_data, turn_data
+from .cost import usage_data
+from .data import consensus_data, outcome_data, state_data, turn_data
+from .endings import later_news, lead, positions
 from .markdown.to_markdown import plain, quoted
-from .phrases import describe_move, describe_seat, ending, facts, moment, sections
+from .phrases import (
+    DOCTOR_ADVICE,
+    cost,
+    describe_absence,
+    describe_move,
+    describe_seat,
+    facts,
+    labelled_dates,
+    moment,
+    seat_stamp,
+    seats_of,
+    sections,
+    spending,
+    writer,
+)
 
 EXPORT_SCHEMA = 1
 _OF_THE_MOMENT = ("relay_file", "held_for", "moves")
 
 
 def discussion_markdown(account: Account) -> str:
-    blocks = [*_opening(account), *_seats(account)]
-    if account.header.closed:
-        blocks += ["## Outcome", plain(ending(account))]
-        blocks += [quoted(account.consensus.decision)] if account.consensus else []
-    blocks.append("## Turns")
+    blocks = [*_opening(account), *_outcome(account)]
+    for name, _title, text in sections(account.consensus) if account.consensus else ():
+        blocks += [quoted(text)] if name in ("preface", "decision") else []
+    blocks += [*_objections(account), *_seats(account), "## Turns"]
     for turn in account.turns:
         blocks += _turn(turn)
     return _joined(blocks)
 
 
 def decision_markdown(account: Account) -> str:
-    blocks = [*_opening(account), "## Question"]
-    for question in account.questions():
-        blocks += [f"Extended in turn {question.turn}:" if question.turn > 1 else "", quoted(question.text)]
-    blocks += [*_seats(account), "## Outcome", plain(ending(account))]
+    blocks = [*_opening(account), *_outcome(account)]
     for move in account.last_moves():
         blocks += [f"{plain(describe_move(move))}:" if move.body else plain(describe_move(move)), quoted(move.body)]
     if account.consensus is None:
-        return _joined([*blocks, "The closing turn:", quoted(account.turns[-1].body)])
-    for _name, title, text in sections(account.consensus):
-        blocks += [f"## {title}", quoted(text)]
+        blocks += ["The closing turn:", quoted(account.turns[-1].body)]
+    blocks.append("## Question")
+    for question in account.questions():
+        blocks += [f"Extended in turn {question.turn}:" if question.turn > 1 else "", quoted(question.text)]
+    for name, title, text in sections(account.consensus) if account.consensus else ():
+        blocks += [f"## {title}", quoted(text), *(_objections(account) if name == "decision" else ())]
+    blocks += _seats(account)
+    for answer in account.first_answers():
+        blocks += [f"## First answer of {answer.author}", quoted(answer.body)]
     return _joined(blocks)
 
 
@@ -54,32 +72,75 @@ def decision_data(account: Account) -> dict[str, object]:
         **_common_data(account),
         "questions": [{"turn": question.turn, "text": question.text} for question in account.questions()],
         "last_moves": [turn_data(move) for move in account.last_moves()],
+        "first_answers": [turn_data(answer) for answer in account.first_answers()],
         "closing_turn": turn_data(account.turns[-1]),
     }
 
 
 def _common_data(account: Account) -> dict[str, object]:
     lasting = {key: value for key, value in state_data(account.status.state).items() if key not in _OF_THE_MOMENT}
-    return {"schema": EXPORT_SCHEMA, **lasting, "consensus": account.consensus and consensus_data(account.consensus)}
+    signatures = account.signatures.seats if account.signatures else {}
+    return {
+        "schema": EXPORT_SCHEMA,
+        **lasting,
+        "signatures": {seat: signature.position for seat, signature in signatures.items()},
+        "consensus": account.consensus and consensus_data(account.consensus),
+        "dissents": [
+            {"seat": seat, "turn": signature.turn, "text": signature.words}
+            for seat, signature in signatures.items()
+            if signature.words
+        ],
+        "close_warnings": list(account.close_warnings),
+        "outcome": outcome_data(account.outcome),
+        "usage": usage_data(account.usage) if account.usage else None,
+        "absent": [absence.as_json() for absence in account.absences],
+        "damage": account.damage and account.damage.fault,
+    }
 
 
 def _opening(account: Account) -> Iterator[str]:
     header = account.header
     yield f"# AgentChorus #{plain(header.id)}: {plain(header.subject)}"
-    yield plain(" · ".join((header.status, f"started {moment(header.created)}", *facts(header))))
+    dates = (f"{label} {moment(date)}" for label, date in labelled_dates(account))
+    yield plain(" · ".join(("Damaged" if account.damage else header.status, *dates, *facts(header))))
+    if account.damage:
+        yield f"**The transcript is damaged:** {plain(account.damage.fault)}. {DOCTOR_ADVICE}"
+
+
+def _outcome(account: Account) -> Iterator[str]:
+    if not (leading := lead(account)):
+        return
+    yield "## Outcome" if account.has_ended else "## Open proposal"
+    yield from (f"**{plain(news)}.**" for news in later_news(account))
+    if account.outcome and account.outcome.note:
+        yield quoted(account.outcome.note)
+    yield f"**{plain(leading.title)}.** {plain(leading.detail)}"
+    yield "\n".join(f"- **{each.seat}** {plain(each.phrase)}" for each in positions(account))
+    yield from (f"CLOSE-WARNING: {plain(warning)}" for warning in account.close_warnings)
+
+
+def _objections(account: Account) -> Iterator[str]:
+    for position in positions(account):
+        yield from (f"## Dissent of {position.seat}", quoted(position.words)) if position.words else ()
 
 
 def _seats(account: Account) -> Iterator[str]:
     yield "## Seats"
-    yield "\n".join(f"- **{seat}**: {plain(describe_seat(account, seat))}" for seat in account.header.agents)
+    yield "\n".join(f"- **{seat}**: {plain(describe_seat(account, seat))}" for seat in seats_of(account.header))
+    for absence in account.absences:
+        yield from (plain(describe_absence(absence)), quoted(absence.message))
+    yield plain(cost(account))
 
 
 def _turn(turn: Turn) -> Iterator[str]:
-    yield f"### Turn {turn.number} — {turn.author} — {plain(moment(turn.timestamp))}"
-    git = turn.record.git and one_line(f"Verified git: {describe_git(turn.record.git)}")
-    remarks = "; ".join(turn_remarks(turn))
-    notes = (turn.stamp and f"Seat: {turn.stamp}", remarks and f"Recorded as: {remarks}", git)
-    yield "\n".join(f"- {plain(note)}" for note in notes if note)
+    yield f"### Turn {turn.number} — {writer(turn)} — {plain(moment(turn.timestamp))}"
+    notes = {
+        "Seat": seat_stamp(turn),
+        "Recorded as": "; ".join(turn_remarks(turn)),
+        "Verified git": one_line(describe_git(turn.record.git)) if turn.record.git else "",
+        "Cost": spending(turn),
+    }
+    yield "\n".join(f"- {name}: {plain(note)}" for name, note in notes.items() if note)
     yield quoted(turn.body)
 
 

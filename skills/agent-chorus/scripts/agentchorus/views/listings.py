@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from ..relay.listing import Entry, Listing, Unreadable
 from ..text import count, one_line, quote
-from .data import status_data
-from .phrases import standing
+from .data import outcome_data, status_data
+from .phrases import aftermath, signed, standing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def listing_lines(listing: Listing, everywhere: bool, *, is_filtered: bool = Fal
 
 def listing_data(listing: Listing) -> dict[str, object]:
     return {
-        "discussions": [status_data(entry.status) for entry in listing.entries],
+        "discussions": [_entry_data(entry) for entry in listing.entries],
         "damaged": _unreadable_data(listing.unreadable),
     }
 
@@ -44,6 +44,8 @@ def found_lines(found: Found, limit: int | None, everywhere: bool) -> Iterator[s
         turn = match.turn
         outcome = turn.record.outcome and f"; protocol outcome: {one_line(turn.record.outcome)}"
         mark = f" [decision{outcome}]" if match.is_decision else ""
+        later = aftermath(match.header.superseded_by, match.outcome)
+        mark += "".join(f" [{note}]" for note in (signed(match.signatures), later) if note)
         yield f"#{match.header.id} turn {turn.number} — {turn.author}{mark} — {match.header.subject}"
         yield quote(match.excerpt) + "\n"
     if not shown:
@@ -66,6 +68,9 @@ def found_data(found: Found, limit: int | None) -> dict[str, object]:
             "timestamp": match.turn.timestamp,
             "kind": match.turn.record.kind,
             "is_decision": match.is_decision,
+            "signatures": match.signatures,
+            "superseded_by": match.header.superseded_by,
+            "outcome": outcome_data(match.outcome),
             "excerpt": match.excerpt,
             "relay_file": match.path,
         }
@@ -74,10 +79,15 @@ def found_data(found: Found, limit: int | None) -> dict[str, object]:
     return {"matches": matches, "total": len(found.matches), "damaged": _unreadable_data(found.unreadable)}
 
 
+def _entry_data(entry: Entry) -> dict[str, object]:
+    """Without a recorded outcome, it is exactly what `status` prints."""
+    return {**status_data(entry.status), **({"outcome": outcome_data(entry.outcome)} if entry.outcome else {})}
+
+
 def _row(entry: Entry, everywhere: bool) -> list[str]:
     state = entry.status.state
     header, repository = state.header, [entry.repository] if everywhere else []
-    holder = standing(state) + (", needs a nudge" if entry.needs_nudge else "")
+    holder = standing(state, entry.outcome) + (", needs a nudge" if entry.needs_nudge else "")
     return [header.id, *repository, str(header.turn), holder, header.subject]
 
 

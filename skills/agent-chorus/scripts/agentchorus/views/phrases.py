@@ -6,20 +6,27 @@ import time
 
 from ..discussion.header import Header
 from ..discussion.records import describe_git
-from ..discussion.seats import OPERATOR, Identity, seat_number
+from ..discussion.seats import CALLER, OPERATOR, Identity, seat_number
+from ..discussion.signatures import describe, summary_of
 from ..discussion.transcript import Turn
+from ..discussion.usage import Usage
 from ..relay.results import Doorbell, State
 from ..text import count, one_line
 from ..timestamps import parse_time
+from .cost import describe_cost, describe_spending, describe_usage
 from .data import consensus_data
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from ..discussion.forms import Consensus
+    from ..discussion.steering import Absence
     from ..relay.outcomes import Outcome
     from ..relay.report import Account
 
 SEAT_COLOURS = 6
+HELPER = "helper"
 DOCTOR_ADVICE = "`agent-chorus doctor` says what to do about it."
 _SECTION_TITLES = {
     "preface": "Preface",
@@ -50,8 +57,8 @@ def moment(timestamp: str) -> str:
 
 
 def colour_of(author: str) -> int:
-    """From 1 to SEAT_COLOURS; 0 is the operator's alone."""
-    return 0 if author == OPERATOR else (seat_number(author) - 1) % SEAT_COLOURS + 1
+    """From 1 to SEAT_COLOURS; 0 is the operator's and the helper's."""
+    return 0 if author in (OPERATOR, HELPER) else (seat_number(author) - 1) % SEAT_COLOURS + 1
 
 
 def sitter(who: Identity) -> str:
@@ -59,15 +66,57 @@ def sitter(who: Identity) -> str:
     return " · ".join(filter(None, parts)) or "identity unrecorded"
 
 
+def writer(turn: Turn) -> str:
+    """Who wrote a turn. The file puts an operator's packet and the helper's closes under a seat's name."""
+    record = turn.record
+    if record.kind == "report" or (record.kind == "close" and record.proposal):
+        return HELPER
+    return OPERATOR if record.by_operator else turn.author
+
+
+def seat_stamp(turn: Turn) -> str:
+    """Empty if the seat whose stamp the turn bears did not write it."""
+    return turn.stamp if writer(turn) == turn.author else ""
+
+
+def seats_of(header: Header) -> list[str]:
+    """Without a caller, which is no program and takes no turn."""
+    return [seat for seat in header.agents if header.inactive.get(seat) != CALLER]
+
+
 def describe_seat(account: Account, seat: str) -> str:
     """With how much it wrote, since a consensus means little for a seat that never spoke."""
-    protocol, written = account.status.state.protocol, sum(turn.author == seat for turn in account.turns)
-    role = f"{protocol.roles.get(seat)} · " if protocol else ""
-    return f"{role}{sitter(account.header.identity(seat))} · {count(written, 'turn') if written else 'wrote no turn'}"
+    protocol, written = account.status.state.protocol, sum(writer(turn) == seat for turn in account.turns)
+    known = (
+        protocol.roles.get(seat) if protocol else "",
+        sitter(account.header.identity(seat)),
+        count(written, "turn") if written else "wrote no turn",
+        one_line(account.header.inactive.get(seat, "")),
+        describe_usage(account.usage[seat]) if seat in account.usage else "",
+    )
+    return " · ".join(filter(None, known))
+
+
+def describe_absence(absence: Absence) -> str:
+    return f"{absence.seat} ({absence.name}) is absent: {absence.failure}"
+
+
+def cost(account: Account) -> str:
+    """Empty if no headless call is recorded."""
+    return f"Cost of the headless calls: {describe_cost(account.usage)}" if account.usage else ""
+
+
+def spending(turn: Turn) -> str:
+    return describe_spending(Usage.from_json(turn.record.usage)) if turn.record.usage else ""
 
 
 def describe_move(turn: Turn) -> str:
     return one_line(f"Last move of {turn.author}: {turn.record.label}, in turn {turn.number}")
+
+
+def labelled_dates(account: Account) -> list[tuple[str, str]]:
+    dates = {"started": account.header.created, "closed": account.turns[-1].timestamp if account.has_ended else ""}
+    return [(label, date) for label, date in dates.items() if date]
 
 
 def facts(header: Header) -> list[str]:
@@ -90,6 +139,11 @@ def aftermath(superseded_by: str | None, outcome: Outcome | None) -> str:
     return ", ".join(filter(None, known))
 
 
+def signed(positions: Mapping[str, str]) -> str:
+    """For one row of many. A decision that no second seat has signed gets no mark."""
+    return "" if summary_of(positions) == "alone" else describe(positions)
+
+
 def result_words(outcome: Outcome) -> str:
     return outcome.result.replace("_", " ")
 
@@ -101,7 +155,7 @@ def standing(state: State, outcome: Outcome | None = None) -> str:
         return f"Closed, {later}"
     if header.closed:
         how = "cancelled" if state.cancelled else state.outcome and f"ended with {one_line(state.outcome)}"
-        return ", ".join(filter(None, (f"Closed {header.updated[:10]}".strip(), how, later)))
+        return ", ".join(filter(None, (f"Closed {header.updated[:10]}".strip(), how, signed(state.signatures), later)))
     return f"Open, with {header.next} for {lapse(state.held_for)}"
 
 
@@ -119,20 +173,3 @@ def liveness(bell: Doorbell, state: State) -> str:
     if bell.age is None:
         return "not listening"
     return "its watch has died" if bell.state == "dead" else f"last heard {lapse(bell.age)} ago"
-
-
-def ending(account: Account) -> str:
-    """How a closed discussion ended."""
-    last = account.turns[-1]
-    record = last.record
-    if record.kind == "supersede":
-        how = f"Superseded in turn {last.number}, without a consensus."
-    elif account.consensus and record.outcome:
-        how = f"Summed up by {last.author} in turn {last.number}. The helper enforced the moves, not that summary."
-    elif account.consensus:
-        how = f"Consensus recorded by {last.author} in turn {last.number}."
-    elif last.author == OPERATOR or record.trivial:
-        how = f"Cancelled by {'the operator' if last.author == OPERATOR else last.author} in turn {last.number}."
-    else:
-        how = f"Closed by {last.author} in turn {last.number}, without the consensus form."
-    return one_line(f"Protocol outcome: {record.outcome}. {how}") if record.outcome else how

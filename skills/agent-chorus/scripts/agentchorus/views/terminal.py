@@ -10,13 +10,18 @@ from ..discussion.captions import turn_heading, turn_remarks
 from ..discussion.header import Header
 from ..discussion.transcript import Turn
 from ..fences import find_fences
+from ..relay.report import Account
 from ..text import quote, visible
+from .cost import describe_cost
+from .endings import later_news, lead, positions
 from .lines import link_lines, state_line
-from .phrases import colour_of, moment, verification
+from .phrases import colour_of, cost, describe_absence, moment, result_words, seat_stamp, verification, writer
 
 # The terminal's own palette, which suits its background. The operator has none of it: see `colour_of`.
 _COLOURS = ("39", "36", "33", "35", "32", "34", "31")
+_MOODS = {"all": "32", "dissent": "33", "present": "33", "failed": "31"}
 _BOLD, _DIM, _REVERSED = "1", "2", "7"
+_REWOUND = "the file was replaced; what is shown above from turn {} on is no longer in it"
 _LEAD = re.compile(r" *(?:(?:[-*+>]|\d{1,3}[.)]) +)?")
 
 
@@ -30,6 +35,20 @@ class Plain:
 
     def turn(self, turn: Turn) -> str:
         return "\n".join(filter(None, (turn_heading(turn), quote(turn.body)))) + "\n\n"
+
+    def ending(self, account: Account) -> str:
+        signatures = account.signatures
+        lines = [
+            *([f"SIGNATURES: {signatures.describe()}"] if signatures else []),
+            *(f"CLOSE-WARNING: {warning}" for warning in account.close_warnings),
+            *(f"ABSENT: {describe_absence(absence)}" for absence in account.absences),
+            *([f"COST: {describe_cost(account.usage)}"] if account.usage else []),
+            *([f"OUTCOME: {result_words(account.outcome)}"] if account.outcome else []),
+        ]
+        return "".join(f"{line}\n" for line in lines)
+
+    def rewound(self, kept: int) -> str:
+        return f"REWOUND: {_REWOUND.format(kept + 1)}\n\n"
 
     def state(self, header: Header) -> str:
         return "\n".join((state_line(header), *(link_lines(header) if header.closed else ()))) + "\n"
@@ -48,19 +67,32 @@ class Coloured:
         return f"{_styled(f'#{header.id}', _DIM)}  {_styled(header.subject, _BOLD)}\n\n"
 
     def turn(self, turn: Turn) -> str:
-        colour, vouched = _COLOURS[colour_of(turn.author)], (*turn_remarks(turn), verification(turn))
+        colour, vouched = _COLOURS[colour_of(writer(turn))], (*turn_remarks(turn), verification(turn))
         remarks = "".join(f"  {_styled(f'[{remark}]', _BOLD)}" for remark in vouched if remark)
         when = _styled(f"turn {turn.number} · {moment(turn.timestamp)}", _DIM)
-        lines = [f"{_styled(f' {turn.author} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
-        if turn.stamp:
+        lines = [f"{_styled(f' {writer(turn)} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
+        if seat_stamp(turn):
             lines.append(_styled(turn.stamp.removeprefix(f"{turn.author} · "), colour))
         lines += (f"{_styled('┃', colour)} {row}" for row in self._rows(turn.body))
         return self.erase + "\n".join(lines) + "\n\n"
 
+    def ending(self, account: Account) -> str:
+        lines = [_styled(news, _BOLD) for news in later_news(account)]
+        if leading := lead(account):
+            lines.append(f"{_styled(f'{leading.title}.', _BOLD, _MOODS.get(leading.mood, '39'))} {leading.detail}")
+        lines += (
+            f"  {_styled(each.seat, _COLOURS[colour_of(each.seat)])} {each.phrase}" for each in positions(account)
+        )
+        lines += (f"Warning: {warning}" for warning in account.close_warnings)
+        lines += filter(None, (*map(describe_absence, account.absences), cost(account)))
+        return self.erase + "".join(f"{line}\n" for line in lines)
+
+    def rewound(self, kept: int) -> str:
+        return self.erase + _styled(f"Rewound: {_REWOUND.format(kept + 1)}.", _BOLD) + "\n\n"
+
     def state(self, header: Header) -> str:
         if header.closed:
-            how = f"Superseded by #{header.superseded_by}" if header.superseded_by else "Closed"
-            return self.erase + _styled(f"{how} at turn {header.turn}.", _BOLD) + "\n"
+            return self.erase + _styled(f"Closed at turn {header.turn}.", _DIM) + "\n"
         return f"{self.erase}Waiting for {_styled(header.next, _COLOURS[colour_of(header.next)])} "
 
     def _rows(self, body: str) -> Iterator[str]:
@@ -74,8 +106,8 @@ class Coloured:
 
 def wrap(line: str, columns: int) -> Iterator[str]:
     """Rows of at most `columns` cells, broken between words where possible, and hanging under a list's marker."""
-    lead = _LEAD.match(line)
-    hanging = min(lead.end() if lead else 0, columns // 2)
+    marker = _LEAD.match(line)
+    hanging = min(marker.end() if marker else 0, columns // 2)
     indent, start, used = "", 0, 0
     for position, character in enumerate(line):
         used += _cells(character)

@@ -14,6 +14,7 @@ import re
 import secrets
 import socketserver
 import sys
+import time
 from collections import Counter
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -24,13 +25,14 @@ from ..relay.listing import locations, survey
 from ..relay.report import account_of
 from ..store import catalog
 from ..views.web.frame import Frame, Page
-from ..views.web.pages import discussion_page, list_page, refusal_page
+from ..views.web.overview import list_page
+from ..views.web.pages import digest_of, discussion_page, explain, refusal_page
 
 LOOPBACK = "127.0.0.1"
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)  # a tunnel changes the port
 _DISCUSSION = re.compile(r"([0-9]{6})(?:-([0-9a-f]{8}))?")
-_UPDATE = re.compile(r"after=([0-9]{1,9})")
+_UPDATE = re.compile(r"after=([0-9]{1,9})(?:&digest=([0-9a-f]{0,64}))?")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -58,15 +60,20 @@ class Viewer(socketserver.ThreadingTCPServer):
             raise Refusal("io", cause, "Leave --port out to get a free one, and run it outside any sandbox.") from None
         self.url = f"http://{LOOPBACK}:{self.server_address[1]}/{self.token}/"
 
-    def page(self, name: str, after: int) -> Page:
+    def page(self, name: str, after: int, digest: str | None) -> Page:
+        """`after` and `digest` say which turns the browser has."""
+        places = self._context.places
+        store = places.store if places.store_is_pinned else None
         if name:
-            return discussion_page(account_of(self._context, self._locate(name)), live=True, after=after)
+            account = account_of(self._context, self._locate(name))
+            is_restored = digest not in (None, digest_of(account.turns[:after]))
+            return discussion_page(account, live=True, after=0 if is_restored else after, store=store)
         listing = survey(self._context, self._everywhere)
         found = [entry.location for entry in listing.entries]
         uses = Counter([*(location.id for location in found), *(item.id for item in listing.unreadable)])
         addresses = [place.id if uses[place.id] == 1 else f"{place.id}-{_mark(place)}" for place in found]
-        scope = os.path.basename(self._context.places.checkout) or "/"
-        return list_page(listing, addresses, None if self._everywhere else scope)
+        scope = os.path.basename(places.checkout) or "/"
+        return list_page(listing, addresses, None if self._everywhere else scope, store)
 
     def handle_error(self, request: object, client_address: object) -> None:
         """Without the traceback, which could show the address."""
@@ -111,13 +118,14 @@ class _Request(BaseHTTPRequestHandler):
         if not slash:  # the page's links are relative
             self._reply(HTTPStatus.FOUND, "text/plain", "", Location=f"/{self.server.token}/")
             return
-        update = _UPDATE.fullmatch(query)
+        update, began = _UPDATE.fullmatch(query), time.thread_time()
+        after, digest = (int(update[1]), update[2]) if update else (0, None)
         try:
-            status, page = HTTPStatus.OK, self.server.page(name, int(update[1]) if update else 0)
-            news = _page_data(page)
+            status, page = HTTPStatus.OK, self.server.page(name, after, digest)
+            news = {**_page_data(page), "cpu_seconds": time.thread_time() - began}
         except Refusal as refusal:
             status = HTTPStatus.NOT_FOUND if refusal.kind == "not-found" else HTTPStatus.CONFLICT
-            page, news = refusal_page(refusal), refusal.as_json()
+            page, news = refusal_page(refusal), {**refusal.as_json(), "notice": explain(refusal)}
         if update:
             self._reply(status, "application/json", json.dumps(news))
         else:
@@ -148,7 +156,9 @@ def _page_data(page: Page) -> dict[str, object]:
         "title": page.title,
         "regions": page.regions,
         "turns": page.turns,
+        "after": page.after,
         "turn": page.turn,
+        "digest": page.digest,
         "is_final": page.is_final,
     }
 

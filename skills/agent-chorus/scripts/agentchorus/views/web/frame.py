@@ -10,15 +10,18 @@ from html import escape
 from ...store.files import read_bytes
 from ...timestamps import format_time, parse_time
 from ...value import Value
+from ..markdown.to_html import to_html
 from ..phrases import colour_of, moment
 
 
 class Page(Value):
     title: str  # text; the rest is HTML
     regions: dict[str, str]  # by element ID, from the top. A live page redraws each when it changes
-    turns: str = ""  # a live page only ever adds to these
+    turns: str = ""  # those that follow turn `after`. A live page keeps the ones before, and adds these
+    after: int = 0
     turn: int = 0  # the number of the last one
-    is_final: bool = False
+    digest: str = ""  # of all the turns, by which the server can tell that a live page's are still the file's
+    is_final: bool = False  # no more turns are expected
 
 
 class Frame:
@@ -41,13 +44,22 @@ class Frame:
             '<meta http-equiv="x-dns-prefetch-control" content="off">\n'
             '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
             f"<title>{escape(page.title)}</title>\n<style>{self._style}</style>\n</head>\n"
-            f'<body data-turn="{page.turn}"{" data-final" if page.is_final else ""}>\n'
+            f'<body data-turn="{page.turn}" data-digest="{page.digest}">\n'
             f'<main>\n{regions}\n<div id="turns">{page.turns}</div>\n</main>\n{script}</body>\n</html>\n'
         )
 
 
 def tag(kind: str, text: str) -> str:
     return f'<span class="tag {kind}">{escape(text)}</span>'
+
+
+def fault(text: str) -> str:
+    return f'<p class="fault">{escape(text)}</p>'
+
+
+def prose(text: str) -> str:
+    """A peer's Markdown, in a box of its own."""
+    return f'<div class="prose" dir="auto">{to_html(text)}</div>' if text else ""
 
 
 def seat_class(author: str) -> str:

@@ -35,7 +35,7 @@ function* differences(old, fresh) {
   }
 }
 
-// False if it has to wait, because it would cut into the selection.
+// A change that would cut into the selection waits for a later round.
 function redraw(id, html) {
   const region = document.getElementById(id);
   const fresh = region.cloneNode();
@@ -43,20 +43,18 @@ function redraw(id, html) {
   const changes = [...differences(region, fresh)];
   const selection = getSelection();
   const isSelected = ([old]) => old.textContent && selection.containsNode(old, true);
-  if (!selection.isCollapsed && changes.some(isSelected)) return false;
+  if (!selection.isCollapsed && changes.some(isSelected)) return;
   for (const [old, replacement] of changes) old.replaceWith(replacement);
-  return true;
 }
 
 // What is above the reader may grow, as when the consensus arrives. Not every browser makes up for that itself.
 function holdingStill(change) {
   const before = scrollY > 0 ? [...landmarks()].filter(([, box]) => box.bottom > 0 && box.top < innerHeight) : [];
-  const result = change();
+  change();
   const after = landmarks();
   const shifts = before.filter(([name]) => after.has(name)).map(([name, box]) => after.get(name).top - box.top);
   // The median, since one row of the list may have moved far on its own.
   if (shifts.length) scrollBy(0, shifts.sort((a, b) => a - b)[shifts.length >> 1]);
-  return result;
 }
 
 function landmarks() {
@@ -80,33 +78,47 @@ function announce(turn) {
 
 function complain(text) {
   notice.className = "trouble";
-  notice.textContent = text;
+  if (notice.textContent !== text) notice.textContent = text;
 }
 
-// True once there is nothing more to wait for.
+let pause = 1000;
+
 async function refresh() {
   const known = Number(body.dataset.turn);
-  const response = await fetch(`${location.pathname}?after=${known}`);
+  const response = await fetch(`${location.pathname}?after=${known}&digest=${body.dataset.digest}`);
   const page = await response.json();
-  if (!response.ok) return complain(page.message);
-  if (page.turn < known) return location.reload(); // the file was restored from an older copy
-  if (notice.className === "trouble") notice.replaceChildren();
-  const drawn = holdingStill(() => {
+  if (!response.ok) return complain(page.notice);
+  // This page was a refusal, and the file has been repaired.
+  if (!Object.keys(page.regions).every((id) => document.getElementById(id))) return location.reload();
+  const isRestored = page.after < known; // the file no longer begins with the turns that are shown
+  if (notice.className === "trouble" || isRestored) notice.replaceChildren();
+  holdingStill(() => {
+    if (isRestored) turns.replaceChildren();
     turns.append(parse(page.turns));
-    return Object.entries(page.regions).map(([id, html]) => redraw(id, html));
+    for (const [id, html] of Object.entries(page.regions)) redraw(id, html);
   });
-  body.dataset.turn = page.turn;
-  if (page.turn > known) announce(known + 1);
-  return page.is_final && drawn.every(Boolean);
+  document.title = page.title;
+  Object.assign(body.dataset, { turn: page.turn, digest: page.digest });
+  if (page.turn > known && !isRestored) announce(known + 1);
+  // A large store is asked less often, so that a page left open never keeps a core busy. The server's own CPU time
+  // sets that pace: the time that a request took would include any for which the server was suspended.
+  pause = Math.max(page.is_final ? 2000 : 1000, 5000 * page.cpu_seconds);
 }
 
 async function keepCurrent() {
-  const began = performance.now();
-  const isDone =
-    !document.hidden && (await refresh().catch(() => complain("Not live: `agent-chorus view` has stopped.")));
-  // A large store is asked less often, so that a page left open never keeps a core busy.
-  if (!isDone) setTimeout(keepCurrent, Math.max(1000, 5 * (performance.now() - began)));
+  // The request is left waiting, so that it is answered the moment the server can.
+  const alarm = setTimeout(complain, 2000 + pause, "Not live: `agent-chorus view` is not answering.");
+  if (!document.hidden) await refresh().catch(() => complain("Not live: `agent-chorus view` has stopped."));
+  clearTimeout(alarm);
+  setTimeout(keepCurrent, pause);
 }
 
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches(".copy button")) return;
+  const code = target.parentNode.querySelector("code");
+  getSelection().selectAllChildren(code); // it shows what was copied, and serves where the clipboard is refused
+  await navigator.clipboard?.writeText(code.textContent).catch(() => {});
+});
+
 localise(document);
-if (!("final" in body.dataset)) setTimeout(keepCurrent, 1000);
+setTimeout(keepCurrent, pause);

@@ -1,0 +1,56 @@
+"""What calls cost, as words and as JSON. A total adds what was reported, and says who reported no price."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..discussion.usage import Usage
+from ..text import count
+
+
+def usage_data(by_seat: Mapping[str, Usage]) -> dict[str, object]:
+    seats = {seat: _figures(usage) for seat, usage in by_seat.items()}
+    return {**_figures(sum(by_seat.values(), Usage())), "seats": seats}
+
+
+def describe_cost(by_seat: Mapping[str, Usage], labels: Mapping[str, str] | None = None) -> str:
+    """The total. `labels` holds the names by which to show seats."""
+    unpriced = [
+        ("" if usage.cost_usd is None else f"{count(usage.unpriced_calls, 'call')} of ")
+        + (labels or {}).get(seat, seat)
+        for seat, usage in by_seat.items()
+        if usage.unpriced_calls
+    ]
+    total = describe_usage(sum(by_seat.values(), Usage()))
+    return f"{total}; no price for {', '.join(unpriced)}" if unpriced else total
+
+
+def describe_usage(usage: Usage) -> str:
+    return f"{count(usage.calls, 'call')}, {describe_spending(usage)}" if usage.calls else "no calls"
+
+
+def describe_spending(usage: Usage) -> str:
+    figures = [f"{usage.seconds:.1f}s" if usage.seconds < 60 else clock(usage.seconds)]
+    if usage.input_tokens is not None:
+        figures.append(f"{usage.input_tokens:,} tokens in")
+    if usage.output_tokens is not None:
+        figures.append(f"{usage.output_tokens:,} tokens out")
+    if usage.cost_usd is not None:
+        figures.append(f"${usage.cost_usd:,.4f}" if 0 < usage.cost_usd < 0.1 else f"${usage.cost_usd:,.2f}")
+    return ", ".join(figures)
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def _figures(usage: Usage) -> dict[str, object]:
+    return {
+        "calls": usage.calls,
+        "seconds": usage.seconds,
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "cost_usd": usage.cost_usd,
+        "unpriced_calls": usage.unpriced_calls,
+    }

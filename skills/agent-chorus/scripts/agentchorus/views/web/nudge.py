@@ -1,0 +1,30 @@
+"""What the operator can copy to get a stalled discussion going again."""
+
+from __future__ import annotations
+
+import shlex
+from html import escape
+
+from ...discussion.invitations import invitation
+from ...discussion.seats import seat_number
+from ...relay.results import Status
+
+
+def remedies(status: Status, store: str | None) -> str:
+    """Empty unless a seat needs a nudge. `store` is the one that `view` was told to use, if any."""
+    header = status.state.header
+    if not any(bell.needs_nudge for bell in status.doorbells):
+        return ""
+    steer = f"agent-chorus steer --id {header.id}" + (f" --store {shlex.quote(store)}" if store else "")
+    signed = [seat for seat, position in status.state.signatures.items() if position != "unasked"]
+    others = sorted(header.following(header.next), key=lambda seat: seat in signed)  # theirs would void the proposal
+    if header.protocol or not others:
+        other_way = _copy("Or, since no other seat can take this turn, end the discussion:", f"{steer} --close")
+    else:
+        other_way = _copy(f"Or pass the turn to {others[0]}:", f"{steer} --next-agent {seat_number(others[0])}")
+    again = _copy(f"Paste this to {header.next}:", invitation(header, header.next))
+    return f'<div class="remedies">{again}{other_way}</div>'
+
+
+def _copy(advice: str, text: str) -> str:
+    return f'<small>{advice}</small><p class="copy"><code>{escape(text)}</code><button type="button">Copy</button></p>'
