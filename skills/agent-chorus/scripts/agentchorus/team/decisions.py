@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ..discussion.forms import decision_of
+from ..discussion.signatures import signatures_of
 from ..relay.listing import gather
+from ..relay.outcomes import Outcomes
 from ..relay.searching import Query
 from ..store import catalog, transcripts
 from ..timestamps import format_time
@@ -21,7 +25,8 @@ if TYPE_CHECKING:
 def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool = False) -> results.Decisions:
     """Those that hold every word of the query, oldest first. Past `limit`, the oldest are left out."""
     words = Query(query.split())
-    settled, unreadable = gather(team.places, False, _from_discussion, words.may_match)
+    outcomes = Outcomes()
+    settled, unreadable = gather(team.places, False, partial(_from_discussion, outcomes), words.may_match)
     found = [*consult(team, _from_mail), *filter(None, settled)]
     warnings = [
         f"{f'discussion #{item.id}' if item.id else 'a folder'} was passed over: {item.cause}" for item in unreadable
@@ -33,7 +38,7 @@ def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool
     shown: list[results.Decision] = [
         {**entry, "body": excerpt(entry["body"], full)} for entry in matching[-(limit or 0) :]
     ]
-    return {"decisions": shown, "left_out": len(matching) - len(shown), "warnings": warnings}
+    return {"decisions": shown, "left_out": len(matching) - len(shown), "warnings": warnings + outcomes.warnings}
 
 
 def find_discussion(team: Team, discussion_id: str) -> results.Discussion:
@@ -59,21 +64,31 @@ def _from_mail(ledger: Transaction) -> list[results.Decision]:
             "ts": format_time(at),
             "body": body,
             "body_bytes": size(body),
+            "signatures": {},
+            "protocol_outcome": None,
+            "superseded_by": None,
+            "outcome": None,
         }
         for id, sender, at, body in ledger.rows("SELECT id, sender, at, body FROM messages WHERE decision ORDER BY id")
     ]
 
 
-def _from_discussion(location: catalog.Location, transcript: Transcript) -> results.Decision | None:
+def _from_discussion(outcomes: Outcomes, location: catalog.Location, transcript: Transcript) -> results.Decision | None:
     header, consensus = transcript.header, decision_of(transcript)
     if consensus is None:
         return None
+    last, signatures, outcome = transcript.turn(header.turn), signatures_of(transcript), outcomes.of(location)
+    body = f"{consensus.preface}\n\n{consensus.decision}".strip()  # what stands above a decision may be its condition
     return {
         "source": "discussion",
         "id": header.id,
-        "author": transcript.turn(header.turn).author,
+        "author": last.author,
         "subject": header.subject,
         "ts": header.updated,
-        "body": consensus.decision,
-        "body_bytes": size(consensus.decision),
+        "body": body,
+        "body_bytes": size(body),
+        "signatures": signatures.positions if signatures else {},
+        "protocol_outcome": last.record.outcome or None,
+        "superseded_by": header.superseded_by or transcripts.successor_of(location),
+        "outcome": {"result": outcome.result, "note": outcome.note} if outcome else None,
     }

@@ -301,6 +301,10 @@ class Decision(TypedDict):
     ts: str
     body: str
     body_bytes: int
+    signatures: dict[str, str]
+    protocol_outcome: str | None
+    superseded_by: str | None
+    outcome: dict[str, str | None] | None  # `result` and `note`
 
 
 class Decisions(TypedDict):
