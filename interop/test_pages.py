@@ -1,7 +1,10 @@
 """`view` and the HTML export in a real browser: the system's Chromium, headless."""
 
 import json
+import re
+import shlex
 import shutil
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler
 from socketserver import TCPServer
@@ -9,7 +12,7 @@ from socketserver import TCPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import PATIENCE
+from support import PATIENCE, until
 from support.inert import HOSTILE
 
 OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync")
@@ -79,7 +82,7 @@ def exported(world, talk):
 def test_turns_and_the_consensus_arrive_without_moving_the_page_or_the_selection(world, talk, page):
     talk.send(2, LONG)
     page.goto(view(world, "--id", talk.id)[1])
-    reading = page.get_by_text("Paragraph 20.")
+    reading = page.get_by_text("Paragraph 20.", exact=True)
     reading.scroll_into_view_if_needed()
     reading.select_text()
     top = reading.bounding_box()["y"]
@@ -174,4 +177,143 @@ def test_the_export_fits_a_phone_in_light_and_dark(world, page):
             assert page.evaluate("document.documentElement.scrollWidth") <= 360
             backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
-    expect(page.locator("#turn-2 :is(pre, table, ol ul)")).to_have_count(3)
+    expect(page.locator("#turn-2 .prose :is(pre, table, ol ul)")).to_have_count(3)
+
+
+def test_a_stalled_discussion_comes_first_with_remedies_that_work(world, page):
+    stalled = world.start("--agents", 3, subject='Stalled "long" ago')
+    stalled.path.write_text(re.sub(r"\b20\d\d-", "2020-", stalled.path.read_text()))
+    for number in range(11):
+        world.start(subject=f"Busy {number}")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(view(world, "--store", world.store)[1])
+    expect(page.locator(".row")).to_have_count(12)
+    expect(page.locator(".row").first).to_contain_text("needs a nudge")
+
+    def copied(button):
+        page.evaluate("navigator.clipboard.writeText('')")
+        button.click()
+        return until(lambda: page.evaluate("navigator.clipboard.readText()"))
+
+    invitation, command = map(copied, page.get_by_role("button", name="Copy").all())
+    assert world.run("join", "--invitation", invitation).value("DECISION") == "take-turn"
+    page.locator(".row").first.click()
+    expect(page.locator("#stalled")).to_contain_text(command)
+    world.run(*shlex.split(command)[1:])
+    assert stalled.status()["next"] == "agent3"
+    expect(page.locator("#stalled")).to_be_empty()
+
+
+def test_an_edited_status_is_damage_until_it_is_repaired(world, talk, page):
+    talk.send(2)
+    talk.send(1)
+    sound, url = talk.path.read_text(), view(world)[1]
+    talk.path.write_text(sound.replace("STATUS: Open", "STATUS: Closed"))
+    for address in (url, url + talk.id):
+        page.goto(address)
+        expect(page.locator(".fault")).to_contain_text(re.compile("turn 3 did not close it.*doctor", re.DOTALL))
+        assert "Closed by" not in page.inner_text("main") and not page.locator(".outcome, #closed .row").count()
+    talk.path.write_text(sound)
+    expect(page.locator(".tag.open")).to_be_visible()
+    expect(page.locator(".fault")).to_have_count(0)
+
+    talk.path.write_text("Not a transcript.")
+    page.reload()
+    expect(page.locator(".fault")).to_contain_text("doctor")
+    talk.path.write_text(sound)
+    expect(page.locator(".turn")).to_have_count(3)
+
+
+def test_a_suspended_server_is_noticed_and_the_page_catches_up_at_once(world, talk, page):
+    running, url = view(world, "--id", talk.id)
+    page.clock.install()
+    page.goto(url)
+    notice = page.get_by_role("status", include_hidden=True)
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 30)  # from here, the page's time moves only when told to
+    running.process.send_signal(signal.SIGSTOP)
+    try:
+        until(lambda: page.clock.run_for(1000) or "Not live" in notice.text_content())
+        assert page.evaluate("performance.now()") < 60_000
+        talk.send(2, "Meanwhile.")
+        page.clock.run_for(45_000)
+    finally:
+        running.process.send_signal(signal.SIGCONT)
+    expect(notice).not_to_contain_text("Not live")
+    talk.send(1, "And after.")
+    page.clock.run_for(2000)
+    expect(page.locator("#turn-3")).to_contain_text("And after.")
+
+
+@pytest.mark.parametrize("more", [0, 2, 3], ids=["shorter", "as long", "longer"])
+def test_a_restored_copy_replaces_the_turns_that_are_gone(world, talk, page, more):
+    older = talk.path.read_bytes()
+    talk.send(2, "Lost.")
+    talk.close(1)
+    running, url = view(world, "--id", talk.id)
+    page.goto(url)
+    running.process.send_signal(signal.SIGSTOP)  # so that the page sees none of the steps between
+    try:
+        talk.path.write_bytes(older)
+        for number in range(more):
+            talk.send(2 - number % 2, f"New {number}.")
+    finally:
+        running.process.send_signal(signal.SIGCONT)
+    expect(page.locator(".turn:not(#turn-1) > .prose")).to_have_text([f"New {number}." for number in range(more)])
+    expect(page.locator(".outcome")).to_have_count(0)
+
+
+def test_a_turn_reads_as_it_was_written_and_has_a_source_view(world, talk, page):
+    code = r"handlers[name](request) in C:\Users\me\.cache"
+    text = f"1. one\n3. three\n4. four\n\nSo:\n\n+ fast\n- unsafe\n\n**Call** {code}\n\n见https://example.invalid/a，然后再说。"
+    talk.send(2, text)
+    page.goto(exported(world, talk))
+    turn, prose = page.locator("#turn-2"), page.locator("#turn-2 > .prose")
+    drawn = page.context.new_cdp_session(page).send("Accessibility.getFullAXTree")["nodes"]
+    markers = [node["name"]["value"].strip() for node in drawn if node.get("role", {}).get("value") == "ListMarker"]
+    assert markers == ["1.", "3.", "4."]
+    expect(prose.locator("ul li")).to_have_text(["+ fast", "- unsafe"])
+    expect(prose).to_contain_text(code)
+    expect(prose.locator("a")).to_have_attribute("href", "https://example.invalid/a")
+
+    expect(turn.locator("details pre")).to_be_hidden()
+    turn.get_by_text("Source").click()
+    assert turn.locator("details pre").inner_text() == text
+    expect(prose).to_be_hidden()
+
+
+def test_a_wide_table_scrolls_on_a_phone_and_shows_that_it_does(world, talk, page):
+    talk.send(
+        2,
+        f"{'|选择锁的方式' * 8}\n{'|-' * 8}\n{'|内核在进程结束时会自动释放这把锁没有残留' * 8}\n\n|a|b|\n|-|-|\n|1|2|",
+    )
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.goto(exported(world, talk))
+    wide, narrow = page.locator("#turn-2 table").all()
+    assert min(cell.bounding_box()["width"] for cell in wide.locator("td").all()) > 100
+    overflow = "table => table.scrollWidth - table.clientWidth"
+    assert wide.evaluate(overflow) > 0 == narrow.evaluate(overflow)
+
+    def right_edge_is_shaded(table):
+        table.scroll_into_view_if_needed()
+        box = table.bounding_box()
+        edge = {"x": box["x"] + box["width"] - 6, "y": box["y"] + 1, "width": 4, "height": 2}
+        return page.screenshot(clip=edge) != page.screenshot(clip={**edge, "x": edge["x"] - 100})
+
+    assert right_edge_is_shaded(wide) and not right_edge_is_shaded(narrow)
+
+
+def test_a_long_closed_discussion_has_labelled_dates_turn_numbers_and_a_link_to_its_close(world, page):
+    talk = world.start("--turn-limit", 0)
+    for number in range(2, 60):
+        talk.send(2 - number % 2)
+    talk.close(2)
+    page.goto(exported(world, talk))
+    expect(page.locator(".facts span:has(time)")).to_have_text([re.compile("^started 2"), re.compile("^closed 2")])
+    for width in (360, 1000):
+        page.set_viewport_size({"width": width, "height": 600})
+        numbers = page.locator(".ruler text")
+        assert {"1", "30", "60"} <= set(numbers.all_text_contents())
+        boxes = [number.bounding_box() for number in numbers.all()]
+        assert all(one["x"] + one["width"] < other["x"] for one, other in zip(boxes, boxes[1:]))
+    page.locator(".outcome").get_by_role("link", name="turn 60").first.click()
+    expect(page.locator("#turn-60")).to_be_in_viewport()
