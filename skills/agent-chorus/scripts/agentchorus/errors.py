@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         "unread",  # a close would pass over the operator's words
         "key-conflict",  # an idempotency key came back with other arguments
         "turn-limit",
+        "bound",  # a run has reached --max-calls or --max-cost
         "illegal-move",  # against the declared protocol
         "conflict",  # someone else holds what was asked for
         "forbidden",

@@ -41,7 +41,10 @@ class Console:
             self.note(f"agent-chorus: warning: {warning}")
 
     def note(self, text: str) -> None:
-        _write(2, text + "\n")
+        self.write_errors(text + "\n")
+
+    def write_errors(self, text: str) -> None:
+        _write(2, text)
 
     def refuse(self, refusal: Refusal) -> int:
         self.note(f"agent-chorus: {refusal}")

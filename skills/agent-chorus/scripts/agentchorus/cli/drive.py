@@ -11,8 +11,10 @@ from __future__ import annotations
 
 from ..discussion.seats import identity
 from ..errors import Refusal
-from ..runners.calls import Caller, Limits
-from ..runners.drive import DriveOptions, drive
+from ..relay.interface import Relay
+from ..relay.local import LocalRelay
+from ..runners.calls import Caller
+from ..runners.drive import DriveOptions, Sender, drive
 from ..runners.players import Player
 from ..runners.seats.command import CommandSeat
 from ..runners.seats.kinds import agent_names, harness_seat, known_agents
@@ -24,8 +26,9 @@ from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
 from .invocation import Invocation
 from .options import Parser, add_identity, positive_number
+from .output import command_line, number_word
 from .progress import Progress
-from .running import run_context
+from .running import add_limits, cost_lines, limit_flags, limits_of, reported_stops, run_context, run_data
 from .watch import add_timing
 
 
@@ -48,29 +51,49 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--max-turns", type=positive_number, default=6, metavar="N", help="stop after N (default 6)")
     add_timing(parser, timeout=3600)
     add_identity(parser)
+    add_limits(parser)
     parser.add_argument("command", nargs="...", metavar="-- COMMAND", help="the program and its arguments")
 
 
 def run(call: Invocation) -> int:
-    args, console, progress = call.args, call.console, Progress(call)
+    args, console, progress = call.args, call.console, Progress(call, show_turns=False)
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     program = _program(call, command)
     call.end_on_signals()
-    options = DriveOptions(
-        () if args.post_output else command,
-        args.interval,
-        args.max_turns,
-        on_change=lambda header: console.say(state_line(header)),
-        on_output=lambda output: progress.say(quote(output)),
-        on_turn=lambda turn, done: console.say(f"DRIVE: completed turn {turn} ({done}/{args.max_turns})"),
-    )
-    player = Player(connect(call), args.agent, program, run_context(call))
-    ending = drive(Caller(Limits(args.timeout or None), progress), player, options)
-    console.committed = bool(ending.turns)
+    relay = connect(call)
+    if args.on_failure == "skip" and (not isinstance(relay, LocalRelay) or relay.status().state.protocol):
+        cause = "--on-failure skip cannot record an absence over a bridge, or under a protocol"
+        raise Refusal("usage", cause, "Leave --on-failure out.")
+    # Programs read a refusal from the start of stderr, which is where these lines would go beside JSON.
+    progress.show_calls = progress.is_live or not console.as_json
+    if isinstance(program, Sender):
+        progress.is_live = False  # its own output shows what it is doing
+        program.on_output = lambda output: progress.say(quote(output))
+    completed: list[int] = []
+
+    def on_turn(turn: int) -> None:
+        completed.append(turn)
+        console.committed = True
+        console.say(f"DRIVE: completed turn {turn} ({len(completed)}/{args.max_turns})")
+
+    options = DriveOptions(args.interval, args.max_turns, lambda header: console.say(state_line(header)), on_turn)
+    player = Player(relay, args.agent, program, run_context(call))
+    caller = Caller({args.agent: player}, limits_of(args), progress)
+    with reported_stops(caller, _resume_command(call, relay, command), show_cost=progress.show_calls):
+        ending = drive(caller, player, options)
     state = ending.verdict.state
-    data = {**state_data(state), "agent": args.agent, "decision": ending.decision, "completed": list(ending.turns)}
-    console.result(data, [*link_lines(state.header), f"DECISION: {ending.decision}"])
+    data = {**state_data(state), "agent": args.agent, "decision": ending.decision, "completed": completed}
+    lines = [*link_lines(state.header), *cost_lines(caller), f"DECISION: {ending.decision}"]
+    console.result({**data, **run_data(caller)}, lines)
     return TIMED_OUT if ending.decision == "timeout" else DONE
+
+
+def _resume_command(call: Invocation, relay: Relay, command: list[str]) -> str:
+    args = call.args
+    flags = [f"--{name}={value}" for name in ("harness", "lab", "model", "effort") if (value := getattr(args, name))]
+    flags += [f"--{name.replace('_', '-')}" for name in ("post_output", "json") if getattr(args, name)]
+    flags += ["--max-turns", str(args.max_turns), "--timeout", number_word(args.timeout), *limit_flags(args)]
+    return command_line(call, relay, "drive", args.agent, *flags, *(["--", *command] if command else []))
 
 
 def _program(call: Invocation, command: list[str]) -> Seat:
@@ -84,4 +107,4 @@ def _program(call: Invocation, command: list[str]) -> Seat:
     if not command:
         remedy = "Put it last, after two dashes: drive ... -- COMMAND. Or name a harness with --harness."
         raise Refusal("usage", "drive needs a turn command", remedy)
-    return CommandSeat(command, identity(args.lab, args.model, args.effort))
+    return (CommandSeat if args.post_output else Sender)(command, identity(args.lab, args.model, args.effort))

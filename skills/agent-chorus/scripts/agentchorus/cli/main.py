@@ -73,6 +73,7 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
     except SystemExit:  # argparse has printed the help
         sys.stdout.flush()
         return DONE
+    console.as_json = args.json  # a `--json` among the words of a child's command is the child's
     return int(getattr(module, f"run{suffix}")(Invocation(args, console, env, _current_folder())))
 
 

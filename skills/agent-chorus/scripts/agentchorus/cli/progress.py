@@ -1,39 +1,105 @@
-"""Show a headless run as it goes. This is the `Reporter` of every command that runs seats."""
+"""Show a headless run as it goes. This is the `Reporter` of every command that runs seats.
+
+A terminal gets one live line for each running call. Anything else gets a line when a call starts. Both get one when
+it ends.
+"""
 
 from __future__ import annotations
 
+import os
+import select
 import shlex
-from collections.abc import Sequence
+import termios
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from ..discussion.captions import turn_heading
 from ..discussion.header import Header
 from ..discussion.invitations import invitation
 from ..discussion.seats import NOBODY
+from ..discussion.steering import Absence
 from ..discussion.transcript import Turn
+from ..discussion.usage import Usage
 from ..runners.players import Player
-from ..text import quote
+from ..runners.seats.seat import Task
+from ..text import one_line, quote
+from ..value import Value
+from ..views.cost import clock, describe_spending
+from ..views.terminal import wrap
 from .invocation import Invocation
+
+_DOING = {
+    "turn": "taking its turn",
+    "answer": "answering",
+    "propose": "writing the consensus",
+    "sign": "reading the proposal",
+    "find": "reviewing",
+    "check": "checking the findings",
+}
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_ERASE_BELOW = "\r\x1b[J"
+_MAX_RETRY_CHARS = 200
+
+
+class _Running(Value):
+    doing: str
+    began: float
+    retry: str = ""
 
 
 class Progress:
     """Writes to stdout, unless that is kept for JSON or `to_stderr` keeps it for the result."""
 
     def __init__(self, call: Invocation, *, to_stderr: bool = False, show_turns: bool = True) -> None:
-        self._console = call.console
-        self._to_stderr = to_stderr or call.console.as_json
-        self._show_turns = show_turns
+        self._console, self._show_turns = call.console, show_turns
+        self._stream = 2 if to_stderr or call.console.as_json else 1
+        self.is_live = os.isatty(self._stream) and call.env.get("TERM", "dumb") != "dumb"
+        self.show_calls = True
+        self._running: dict[str, _Running] = {}  # by the seat's label
+        self._drawn = ""
 
     def say(self, *lines: str) -> None:
-        (self._console.note if self._to_stderr else self._console.say)("\n".join(lines))
+        self._draw("")
+        self._write("\n".join(lines) + "\n")
 
     def warn(self, text: str) -> None:
+        self._draw("")
         self._console.warn(text)
+
+    def started(self, player: Player, task: Task) -> None:
+        self._running[player.label] = _Running(_DOING[task], time.monotonic())
+        if self.show_calls and not self.is_live:
+            self.say(f"CALL: {one_line(player.label)} is {_DOING[task]}")
 
     def command(self, player: Player, words: Sequence[str]) -> None:
         self.say(f"RUNNING: {player.seat}: {shlex.join(words)}")
 
+    def retrying(self, player: Player, words: str) -> None:
+        running, retry = self._running[player.label], one_line(words)[:_MAX_RETRY_CHARS]
+        self._running[player.label] = running.replace(retry=retry)
+        if self.show_calls and not self.is_live and retry != running.retry:
+            self.say(f"RETRY: {one_line(player.label)}: {retry}")
+
+    def tick(self) -> None:
+        if self.is_live and _is_foreground(self._stream):
+            columns, rows = os.get_terminal_size(self._stream)
+            lines = self._live_lines((columns or 80) - 1)[: max(1, (rows or 24) - 2)]
+            # The cursor goes back to a blank line above them, where a program's own stderr can land unharmed.
+            self._draw("".join(f"\n{line}" for line in lines) + f"\r\x1b[{len(lines)}A")
+
+    def ended(self, player: Player, how: str, usage: Usage) -> None:
+        self._draw("")
+        del self._running[player.label]
+        word, why = {"answered": ("DONE", ""), "stopped": ("STOPPED", "")}.get(how, ("FAILED", f"{how}, "))
+        if self.show_calls:
+            self.say(f"{word}: {one_line(player.label)}: {why}{describe_spending(usage)}")
+
     def held(self, player: Player) -> None:
         self.say(f"ANSWERED: {player.seat}, held until all are in")
+
+    def absent(self, absence: Absence) -> None:
+        self.say(one_line(f"ABSENT: {absence.seat} ({absence.name}): {absence.failure}: {absence.message}"))
 
     def turn(self, turn: Turn) -> None:
         if self._show_turns and turn.record.next != NOBODY:  # the last is printed with the ending
@@ -43,6 +109,67 @@ class Progress:
         waiting = f"WAITING: {header.next} holds the turn and has no --seat. Give an agent this, or `steer` past it:"
         self.say(waiting, invitation(header, header.next))
 
+    def question(self, player: Player, text: str) -> None:
+        if self._show_turns:  # the whole turn stands just above
+            text = text[max(0, text.rfind("\n\n", 0, text.find("?") if "?" in text else len(text))) :].lstrip("\n")
+        if self.is_live:
+            columns = max(20, (os.get_terminal_size(self._stream).columns or 80) - 2)
+            text = "\n".join(row for line in text.split("\n") for row in wrap(line, columns))
+        lines = (f"QUESTION: {one_line(player.label)} asks the operator:", quote(text))
+        self.say(*lines)
+        if _is_attended() and not os.isatty(self._stream):
+            self._console.note("\n".join(lines))
+
+    def reply(self, check: Callable[[], None]) -> str:
+        if not _is_attended():
+            self.say("UNANSWERED: nobody is at a terminal, so the seats go on without a reply; `steer` can give one")
+            return ""
+        termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question does not answer it
+        self._console.write_errors("\aYour reply (Enter alone goes on without one): ")
+        typed = b""
+        try:
+            # After the first line, take what is there already, so that a paste stays one reply.
+            while (is_ready := select.select([0], [], [], 0.1)[0]) or not typed:
+                if not is_ready:
+                    check()
+                elif chunk := os.read(0, 1 << 16):
+                    typed += chunk
+                else:
+                    break
+        finally:
+            if not typed.endswith(b"\n"):
+                self._console.note("")
+        return typed.decode(errors="replace").strip()
+
+    def _live_lines(self, columns: int) -> list[str]:
+        now, width = time.monotonic(), max(map(len, self._running))
+        spinner = _SPINNER[int(now * 8) % len(_SPINNER)]
+        lines = (
+            f"{spinner} {one_line(label):{width}}  {clock(now - call.began):>5}  {call.retry and 'retry: '}"
+            f"{call.retry or call.doing}"
+            for label, call in self._running.items()
+        )
+        return [next(wrap(line, columns)) for line in lines]
+
+    def _draw(self, live: str) -> None:
+        if live != self._drawn:
+            self._drawn = live
+            self._write(_ERASE_BELOW + live)
+
+    def _write(self, text: str) -> None:
+        (self._console.write if self._stream == 1 else self._console.write_errors)(text)
+
 
 def quoted_turn(turn: Turn) -> list[str]:
     return [turn_heading(turn), quote(turn.body)] if turn.body else [turn_heading(turn)]
+
+
+def _is_attended() -> bool:
+    return os.isatty(2) and _is_foreground(0)
+
+
+def _is_foreground(descriptor: int) -> bool:
+    """A background job must not draw over the shell, and would be stopped for reading."""
+    with suppress(OSError):
+        return os.tcgetpgrp(descriptor) == os.getpgrp()
+    return os.isatty(descriptor)  # it is not this process's controlling terminal, so no shell shares it

@@ -1,12 +1,59 @@
-"""What the commands that run seats share: where the programs start, and how a run that stops early is reported."""
+"""What the commands that run seats share: their bounds, and the report of a run's cost and of an early stop."""
 
 from __future__ import annotations
 
-from ..errors import Interruption, Refusal
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from ..discussion.steering import absences
+from ..discussion.usage import Usage, usage_by_seat
+from ..errors import Interruption, Refusal, io_refusal
+from ..relay.interface import Relay
+from ..relay.local import LocalRelay
+from ..runners.calls import Caller, Limits
 from ..runners.players import RunContext
 from ..runners.runner import Plan, Runner
+from ..text import one_line
+from ..views.cost import describe_cost, usage_data
 from .connect import URL_VARIABLE
 from .invocation import Invocation
+from .options import Parser, positive_number, seconds
+from .output import number_word
+
+
+def add_limits(parser: Parser, *, turn_timeout: float = 0, on_failure: str = "stop") -> None:
+    bounds = parser.add_argument_group("bounds")
+    bounds.add_argument(
+        "--turn-timeout",
+        type=seconds,
+        default=turn_timeout,
+        metavar="S",
+        help=f"end a call that takes longer, as a failure; 0 is never (default {turn_timeout:g})",
+    )
+    bounds.add_argument(
+        "--on-failure",
+        choices=("stop", "skip"),
+        default=on_failure,
+        help=f"stop the run, or record the seat as absent and go on without it (default {on_failure})",
+    )
+    bounds.add_argument("--max-calls", type=positive_number, metavar="N", help="start no more than N calls")
+    bounds.add_argument("--max-cost", type=_dollars, metavar="USD", help="start no call once this much is reported")
+    parser.set_defaults(usual_limits={"turn_timeout": turn_timeout, "on_failure": on_failure})
+
+
+def limits_of(args: argparse.Namespace) -> Limits:
+    timeout = getattr(args, "timeout", 0) or None
+    return Limits(timeout, args.turn_timeout or None, args.max_calls, args.max_cost, args.on_failure == "skip")
+
+
+def limit_flags(args: argparse.Namespace) -> list[str]:
+    """The options of `add_limits` that differ from their defaults, for a command that resumes the run."""
+    flags = []
+    for name in ("turn_timeout", "on_failure", "max_calls", "max_cost"):
+        if (value := getattr(args, name)) != args.usual_limits.get(name):
+            flags += [f"--{name.replace('_', '-')}", value if isinstance(value, str) else number_word(value)]
+    return flags
 
 
 def run_context(call: Invocation) -> RunContext:
@@ -15,21 +62,66 @@ def run_context(call: Invocation) -> RunContext:
 
 
 def run_plan(runner: Runner, plan: Plan, resume: str) -> None:
-    """Run the plan. Whatever stops it early names `resume`, but for the run's timeout, which simply returns."""
-    details = {"id": runner.relay.id, "resume": resume}
-    advice = way_back(runner, resume)
-    try:
+    """Run the plan. Whatever stops it early is reported with its cost, but for the run's timeout, which returns."""
+    with reported_stops(runner.caller, resume), suppress(TimeoutError):
         runner.run(plan)
-    except TimeoutError:
-        return
-    except Refusal as refusal:
-        raise Refusal(refusal.kind, refusal.cause, f"{refusal.remedy}\n{advice}", **details) from None
-    except OSError as error:
-        remedy = f"Check the disk and the temporary folder.\n{advice}"
-        raise Refusal("io", f"a seat could not be run: {error}", remedy, **details) from None
-    except KeyboardInterrupt:
-        raise Interruption(advice, **details) from None
 
 
-def way_back(runner: Runner, resume: str) -> str:
-    return f"The discussion, #{runner.relay.id}, is still open. To carry on:\nRESUME: {resume}"
+@contextmanager
+def reported_stops(caller: Caller, resume: str, *, show_cost: bool = True) -> Iterator[None]:
+    """Give a refusal or an interrupt the cost so far, and the command that resumes the run."""
+    relay = _relay(caller)
+    try:
+        yield
+    except (Refusal, OSError, KeyboardInterrupt) as stop:
+        if show_cost:
+            caller.reporter.say(*cost_lines(caller))
+        advice, details = way_back(relay, resume), {"id": relay.id, "resume": resume, **run_data(caller)}
+        if isinstance(stop, KeyboardInterrupt):
+            said = {**stop.details, **details} if isinstance(stop, Interruption) else details
+            raise Interruption(f"{stop} {advice}".strip(), **said) from None
+        refusal = io_refusal(stop) if isinstance(stop, OSError) else stop
+        raise Refusal(
+            refusal.kind, refusal.cause, f"{refusal.remedy}\n{advice}", **{**refusal.details, **details}
+        ) from None
+
+
+def way_back(relay: Relay, resume: str) -> str:
+    return f"The discussion, #{relay.id}, is still open. To carry on:\nRESUME: {resume}"
+
+
+def run_data(caller: Caller) -> dict[str, object]:
+    """The JSON keys `usage`, which is this run's, and `absent`."""
+    relay, absent = _relay(caller), []
+    with suppress(Refusal):  # the run may have stopped because the transcript cannot be read
+        if isinstance(relay, LocalRelay):
+            reading = relay.read()
+            absent = [absence.as_json() for absence in absences(reading.state.header, reading.turns)]
+    return {"usage": usage_data(_spent(caller)), "absent": absent}
+
+
+def cost_lines(caller: Caller) -> Iterator[str]:
+    relay, spent = _relay(caller), _spent(caller)
+    labels = {seat: one_line(player.label) for seat, player in caller.players.items()}
+    with suppress(Refusal):
+        if isinstance(relay, LocalRelay):
+            reading = relay.read()
+            recorded = usage_by_seat(reading.state.header, reading.turns)
+            if sum(recorded.values(), Usage()).calls > sum(spent.values(), Usage()).calls:
+                yield f"ALL-RUNS: {describe_cost(recorded)}"
+    yield f"COST: {describe_cost(spent, labels)}"
+
+
+def _spent(caller: Caller) -> dict[str, Usage]:
+    return {seat: player.usage for seat, player in caller.players.items()}
+
+
+def _relay(caller: Caller) -> Relay:
+    return next(iter(caller.players.values())).relay
+
+
+def _dollars(value: str) -> float:
+    with suppress(ValueError):
+        if 0 < (amount := float(value.removeprefix("$"))) < 1e9:
+            return amount
+    raise argparse.ArgumentTypeError(f"{value!r} is not an amount of US dollars above 0, such as 2.50")

@@ -1,60 +1,241 @@
-"""Read a program's answer as a turn, and keep one that could not be posted."""
+"""Read an answer as models write one: in a code fence, with words around it, or with its marker lines in bold.
+
+A marker line is `NEXT:`, `LABEL:` or `SIGN:`. One inside a quotation or a code block is text, unless the block wraps
+the answer. These functions are pure, and take cleaned text.
+"""
 
 from __future__ import annotations
 
+import json
 import re
-import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from ..discussion.fields import Draft
 from ..discussion.forms import CLOSE
-from ..discussion.seats import seat_name
-from ..discussion.sections import opens_with
-from ..relay.results import State
+from ..discussion.protocol_state import Move
+from ..discussion.seats import NOBODY, OPERATOR, seat_name
+from ..discussion.sections import comparable, find_sections
+from ..errors import Refusal
+from ..fences import fenced_lines, find_fences
+from ..text import trim_blank_lines
+from ..value import Value
 
-# Models like to set these lines in bold or as code.
-_NEXT = re.compile(r"[*`_ ]{0,4}NEXT:[*`_ ]{0,4}(?:agent ?)?([0-9]{1,4})[*`_. ]{0,4}", re.IGNORECASE)
-_LABEL = re.compile(r"[*` ]{0,4}LABEL:[*` ]{0,4}(\w{1,200})[*`. ]{0,4}", re.IGNORECASE)
-
-
-def without_route(text: str) -> tuple[str, str | None]:
-    """The text before a last line `NEXT: agentK`, and the seat that it names."""
-    rest, _, last = text.rpartition("\n")
-    route = _NEXT.fullmatch(last.strip())
-    return (rest, seat_name(int(route[1]))) if route else (text, None)
-
-
-def draft_from(text: str, state: State, seat: str, warn: Callable[[str], None]) -> Draft:
-    """A valid structured close closes; anything else is a message, routed by its last line or else round the ring."""
-    header = state.header
-    if state.protocol and state.protocol.moves:
-        if header.turns_left == 0 and not CLOSE.faults(text):
-            return Draft("close", seat, text, trivial=True)  # the only close before its end, recorded as an abort
-        first, _, rest = text.partition("\n")
-        label = _LABEL.fullmatch(first.strip())
-        return Draft("message", seat, rest, label=label[1]) if label else Draft("message", seat, text)
-    text, named = without_route(text)
-    # Closed is final, so a consensus between words of its own and a route to a peer is taken as a draft to comment on.
-    is_draft = named in header.others(seat) and header.turns_left != 0 and not opens_with(text, CLOSE.title)
-    if state.protocol or not (is_draft or CLOSE.faults(text)):
-        return Draft("close", seat, text)
-    if named in header.others(seat):
-        return Draft("message", seat, text, named)
-    following = header.agents[(header.agents.index(seat) + 1) % len(header.agents)]
-    if named:
-        whom = "itself" if named == seat else f"{named}, which is not a seat"
-        warn(f"{seat} routed its answer to {whom}, so {following} follows")
-    return Draft("message", seat, text, following)
+_STYLE = " \t\xa0*_`"
+_MARKER = re.compile(r"(?:[-+•] |#{1,6} )?[*_` \xa0]{0,6}(next|label|sign)[*_` ]{0,4}[:：]", re.IGNORECASE)
+_TRAILING_ROUTE = re.compile(r"(?<=[.?!] )[*_`]{0,3}NEXT[*_`]{0,3}:")
+_TARGET = re.compile(r"(?:to |the )?[@<\[]?(?:(?:agent|seat)[ _-]?(?:number )?#?(\w{1,5})|([\w.-]{1,60}))[>\]]?")
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_NOT_SEATS = {"operator": OPERATOR, "human": OPERATOR, "user": OPERATOR, "none": NOBODY, "nobody": NOBODY}
+_SIGN_OFF_LINES = 4
+_MAX_LEAD_CHARS = 200
+_AGREEMENT = re.compile(
+    r"\W*(?:yes\W+)?(?:(?:i|we)(?: (?:also|fully|completely|still|all|both|do))? )?"
+    r"(?:agreed?|concur|lgtm|no (?:further )?objections?|nothing (?:\w+ )?to add)\b"
+)
+_RESERVATION = re.compile(r"\b(?:but|however|except|unless|provided|although|though|if|disagree|as long as)\b|\?")
+_POSITION = re.compile(
+    r"""["']?(?:I )?(agree|dissent)(?:d|s|ing)?(?![a-z|/]| or | [|/] )(?:[*_`"'.,;:!]*(?: *[—–]| -+ )? *)""", re.I
+)
+_CONDITION = re.compile(r"\W*(?:but|except|unless|provided|if|only|as long as|on condition|subject to)\b")
 
 
-def save(answer: str, seat: str, folder: str | None) -> str | None:
-    """Keep an answer that cost a model call: in `folder` if possible, or else in the system's temporary one."""
-    for place in (folder, None) if answer.strip() else ():
-        try:
-            descriptor, path = tempfile.mkstemp(".md", f"unposted-{seat}-", place)
-            with open(descriptor, "wb") as file:
-                file.write(answer.encode(errors="surrogateescape"))
-        except OSError:
+class Routed(Value):
+    text: str  # without its `NEXT:` line, unless that says more than a name
+    target: str | None = None  # a seat, the operator, or a name that stands for nobody
+
+
+class Signature(Value):
+    agrees: bool
+    words: str
+
+
+class Played(Value):
+    label: str | None
+    payload: str
+    left_out: bool = False  # the answer has words that the move has no place for
+
+
+class _Marker(Value):
+    line: int
+    value: str  # what follows the colon, or the next line if nothing does
+    end: int  # the line after it
+    is_exact: bool  # in capitals, as the prompt spells it
+
+
+def read_route(text: str, names: Mapping[str, str]) -> Routed:
+    """Find whom the answer hands over to. `names` maps lowercase words, such as `claude`, to seats."""
+    lines = text.split("\n")
+    if trailing := _TRAILING_ROUTE.search(lines[-1]):
+        routed = read_route(
+            "\n".join([*lines[:-1], lines[-1][: trailing.start() - 1], lines[-1][trailing.start() :]]), names
+        )
+        return routed if routed.target and not lines[-1].startswith(">") else Routed(text)
+    written = [number for number, line in enumerate(lines) if line.strip()]
+    tail = written[-_SIGN_OFF_LINES - 1 :][0] if written else 0
+    for marker in reversed(list(_markers(lines, "next"))):
+        target, rest = _target(marker.value, names)
+        is_bare = not re.search(r"[^\W_]", re.sub(r"^\W*\([\w .-]{1,30}\)|^ (?:code|cli)\b", "", rest))
+        is_known = target in (*_NOT_SEATS.values(), *names.values()) or re.fullmatch(r"agent\d+", target or "")
+        # "Next: agent2 writes the tests" is a sentence, and so is "NEXT: tests".
+        is_route = is_known and (is_bare or marker.is_exact) and (marker.line >= tail or target == OPERATOR)
+        if is_route:
+            kept = lines[: marker.line] + lines[marker.end :] if is_bare else lines
+            return Routed(trim_blank_lines("\n".join(kept)), None if target == NOBODY else target)
+    return Routed(text)
+
+
+def read_consensus(text: str) -> str | None:
+    """The answer, unwrapped, if it tries to be a consensus. `CLOSE.faults` says whether it succeeds."""
+    attempts = [form for form in _unwrappings(text) if _has_close_headings(form)]
+    return next((form for form in attempts if not CLOSE.faults(form)), attempts[0] if attempts else None)
+
+
+def read_signature(text: str) -> Signature | None:
+    """Refuses a signature that could mean either thing."""
+    lines = _without_wrapper(text).split("\n")
+    markers = [marker for marker in _markers(lines, "sign") if marker.is_exact or _POSITION.match(marker.value)]
+    if not markers:
+        return None
+    found = [position for marker in markers if (position := _POSITION.match(marker.value))]
+    if len(found) < len(markers) or len({position[1].lower() for position in found}) > 1:
+        raise unclear_signature("its `SIGN:` does not say just one of `agree` and `dissent`")
+    agrees, same_line = found[0][1].lower() == "agree", markers[0].value[found[0].end() :]
+    after = "\n".join([same_line, *lines[markers[0].end :]]).strip()
+    words = trim_blank_lines("\n".join([*lines[: markers[0].line], after]))
+    # Only a dissent records words, so an agreement must not depend on any.
+    if (
+        agrees
+        and (same_line.strip(_STYLE) or _CONDITION.match(after.lower()))
+        and not _is_courtesy(found[0][0], same_line)
+    ):
+        raise unclear_signature("`SIGN: agree` must stand alone on its line, and takes no condition")
+    if not agrees and not re.search(r"\w", words):
+        raise unclear_signature("`SIGN: dissent` must be followed by your objection")
+    return Signature(agrees, words)
+
+
+def unclear_signature(cause: str) -> Refusal:
+    return Refusal("invalid", cause, "Answer `SIGN: agree`, or `SIGN: dissent` and the objection.")
+
+
+def read_move(text: str, moves: Sequence[Move]) -> Played:
+    """A protocol's move. Whether it is legal is for the protocol to say."""
+    by_label = {move.label.lower(): move for move in moves}
+    lines = _without_wrapper(text).split("\n")
+    for marker in _markers(lines, "label"):
+        named = re.match(r"(\w{1,200})[*`]*(?: \([^)]*\)| to \w+[*`]*$)?[ *`.:—–-]*(.*)", marker.value)
+        if not named or not (marker.is_exact or named[1].lower() in by_label):
             continue
-        return path
-    return None
+        move = next((move for move in moves if move.label == named[1]), by_label.get(named[1].lower()))
+        before = trim_blank_lines("\n".join(lines[: marker.line]))
+        after = trim_blank_lines("\n".join([named[2], *lines[marker.end :]]))
+        return _played(move, before, after) if move else Played(named[1], after)
+    return _played(moves[0], "", text).replace(label=None) if len(moves) == 1 else Played(None, text)
+
+
+def only_agrees(text: str) -> bool:
+    """Whether a turn opens by agreeing, and has no reservation or question."""
+    lowered = text.lower()
+    return bool(_AGREEMENT.match(lowered)) and not _RESERVATION.search(lowered)
+
+
+def _markers(lines: Sequence[str], word: str) -> Iterator[_Marker]:
+    code = fenced_lines(lines)
+    for number, line in enumerate(lines):
+        found = _MARKER.match(line.lstrip()) if number not in code else None
+        if found and found[1].lower() == word:
+            value, end = line.lstrip()[found.end() :].lstrip(_STYLE), number + 1
+            if not value and end < len(lines):
+                value, end = lines[end].lstrip(_STYLE), end + 1
+            yield _Marker(number, value, end, found[1].isupper())
+
+
+def _target(value: str, names: Mapping[str, str]) -> tuple[str | None, str]:
+    """The name that a route begins with, and the words after it."""
+    found = _TARGET.match(value.lower())
+    if not found:
+        return None, ""
+    word, rest = (found[1] or found[2]).rstrip("._"), value.lower()[found.end() :]
+    if found[1] and word in _NUMBERS:
+        word = str(_NUMBERS.index(word) + 1)
+    if re.fullmatch("[0-9]{1,4}", word) and (found[1] or not re.match(r" \w", rest)):
+        return seat_name(int(word)), rest
+    return _NOT_SEATS.get(word) or names.get(word), rest
+
+
+def _is_courtesy(position: str, remark: str) -> bool:
+    """Whether a remark is a sentence of its own with no reservation, as in `SIGN: agree. Well put.`"""
+    return bool(remark and re.search("[.!—–-]", position) and not _RESERVATION.search(remark.lower()))
+
+
+def _played(move: Move, before: str, after: str) -> Played:
+    if move.payload == "nothing":
+        return Played(move.label, "", bool(before or after))
+    if move.payload.startswith("text"):
+        # A short lead only introduces the move. A long one is part of what the seat has to say.
+        if after and len(before) <= _MAX_LEAD_CHARS:
+            return Played(move.label, after, bool(before))
+        return Played(move.label, "\n\n".join(filter(None, (before, after))))
+    said = after or before
+    fences = list(find_fences(said.split("\n")))
+    payload = "\n".join(fences[0].code) if len(fences) == 1 else said
+    for candidate in (payload.strip().strip("`"), payload.partition("\n\n")[0].strip().strip("`")):
+        if _is_bare(candidate, move.payload):
+            return Played(move.label, candidate, bool(before and after) or _has_other_words(said, candidate))
+    return Played(move.label, said)
+
+
+def _has_other_words(said: str, payload: str) -> bool:
+    return bool(re.sub(r"[`~]{3,}\w*", "", said.replace(payload, "")).strip("` \n"))
+
+
+def _is_bare(text: str, payload: str) -> bool:
+    if payload == "path":
+        return "\n" not in text
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return True
+    return False
+
+
+def _unwrappings(text: str) -> Iterator[str]:
+    yield text
+    lines = text.split("\n")
+    if all(line.startswith(">") for line in lines if line.strip()):  # as the prompt shows turns
+        yield "\n".join(line[1:].removeprefix(" ") for line in lines)
+    if fence := next((fence for fence in find_fences(lines) if any(map(_is_close_heading, fence.code))), None):
+        yield _unfenced(lines, fence.start)
+
+
+def _without_wrapper(text: str) -> str:
+    """The text without the marks of its first fence, if that opens with a marker line and begins or ends the text."""
+    lines = text.split("\n")
+    fence = next(find_fences(lines), None)
+    if fence and _MARKER.match("".join(fence.code[:1])) and (not fence.start or not lines[-1].strip("`~ ")):
+        return _unfenced(lines, fence.start)
+    return text
+
+
+def _unfenced(lines: Sequence[str], start: int) -> str:
+    """Remove the marks of the fence that opens at `start`. Models nest fences of one length, which Markdown cannot."""
+    opening = re.match(r"\s*(`+|~+)", lines[start])
+    later = [n for n in range(start + 1, len(lines)) if opening and lines[n].lstrip().startswith(opening[1])]
+    is_bare = [not lines[number].strip(" \t`~") for number in later]
+    closers = (later[at] for at in range(0, len(later), 2) if is_bare[at] and not any(is_bare[at + 1 : at + 2]))
+    end = next(closers, len(lines))
+    return trim_blank_lines(
+        "\n".join([*lines[:start], *lines[start + 1 : end], *lines[end + 1 :]] if opening else lines)
+    )
+
+
+def _has_close_headings(text: str) -> bool:
+    if _is_close_heading(text.partition("\n")[0]):
+        return True
+    sections = find_sections(text, CLOSE.titles())
+    found = {*sections.content, *sections.misplaced}
+    return (CLOSE.title in found or len(found) > 1) and CLOSE.template() not in text
+
+
+def _is_close_heading(line: str) -> bool:
+    name = comparable(line[:200]) if line.lstrip().startswith(("#", "**", "Final")) else ""
+    return name in ("consensus", "final consensus", comparable(CLOSE.title), comparable(CLOSE.title) + "s")

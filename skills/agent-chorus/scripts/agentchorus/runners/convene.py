@@ -1,21 +1,19 @@
-"""`convene`: a program in every seat, and turns until one of them closes."""
+"""The plans of `convene` and `decide`: a blind round, which `convene` may leave out, then turns until the close."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..discussion.forms import Consensus, decision_of
-from ..discussion.independent import is_due, require_possible
+from ..discussion.independent import is_due, require_possible, unanswered
 from ..discussion.opening import StartRequest
-from ..discussion.seats import seat_name
+from ..discussion.seats import OPERATOR, seat_name
 from ..errors import Refusal
 from ..relay.context import Context
 from ..relay.local import LocalRelay
-from ..relay.results import Reading, Started
+from ..relay.results import Started
 from ..relay.starting import start
-from ..relay.writing import receipt_for
-from ..store import transcripts
 from ..value import Value
+from .answers import read_route
 from .conversations import Conversation
 from .players import RunContext
 from .prompts import INDEPENDENT_TASK, answering_prompt
@@ -24,31 +22,26 @@ from .seats.kinds import parse_seat, seat_forms
 from .seats.seat import Seat
 
 
-class Ending(Value):
-    reading: Reading
-    consensus: Consensus | None
-    close_warnings: tuple[str, ...]
-
-
 class Convening(Value):
     seats: dict[str, Seat]
     independent: bool
+    signed: bool
 
     @classmethod
-    def of(cls, words: Sequence[str], context: RunContext, *, independent: bool) -> Convening:
+    def of(cls, words: Sequence[str], context: RunContext, *, independent: bool, signed: bool) -> Convening:
         """`words` name the programs, from agent1 on. Each must be installed."""
         if len(words) < 2:
             raise Refusal("usage", "convene needs at least two seats", f"Give --seat for each. {seat_forms()}")
         seats = {seat_name(number): parse_seat(word) for number, word in enumerate(words, 1)}
         for program in seats.values():
             program.require_installed(context.cwd, context.env)
-        return cls(seats, independent)
+        return cls(seats, independent, signed)
 
     def start(self, context: Context, request: StartRequest) -> Started:
         if self.independent:
             require_possible(len(self.seats), request.turn_limit, request.protocol is not None)
         # With no identity yet: the packet's stamp must not credit the model in seat 1.
-        return start(context, request.replace(agents=len(self.seats)))
+        return start(context, request.replace(agents=len(self.seats), by_operator=True))
 
     def require_resumable(self, relay: LocalRelay) -> None:
         reading = relay.read()
@@ -60,27 +53,37 @@ class Convening(Value):
     def plan(self, runner: Runner) -> None:
         if self.independent:
             answer_independently(runner)
-        runner.take_turns()
+        runner.take_turns(signed=self.signed)
+
+
+def decide(runner: Runner, rounds: int) -> None:
+    answer_independently(runner)
+    runner.take_turns(signed=True, rounds=rounds)
+
+
+def most_calls(seats: int, rounds: int) -> int:
+    """Of `decide`, if no answer is malformed: each seat answers, debates, and then proposes or signs."""
+    return seats * (rounds + 2)
 
 
 def answer_independently(runner: Runner) -> None:
-    """Have every seat answer the packet, unless that has been done."""
+    """Have each seat that has not done so answer the packet, unless the turns have begun."""
     reading = runner.relay.read()
     packet = reading.replace(turns=reading.turns[:1])
+    asking = set()
 
     def prompt(seat: str, conversation: Conversation | None) -> str:
         return answering_prompt(packet, seat, INDEPENDENT_TASK, conversation)
 
-    if is_due(reading.state.header, reading.turns):
-        runner.blind_round(BlindRound("answer", prompt), runner.players)
+    def read(seat: str, answer: str) -> str:
+        routed = read_route(answer, {})
+        if routed.target == OPERATOR:
+            asking.add(seat)
+        return routed.text
 
-
-def ending_of(relay: LocalRelay) -> Ending:
-    transcript = transcripts.load(relay.location)
-    receipt = receipt_for(relay.context, relay.location, transcript, transcript.header.turn)
-    warnings = receipt.close_warnings
-    # The packet stands under agent1's name, but it is no sign that the program in that seat agrees.
-    is_warned = any(warning.startswith("agent1 ") for warning in warnings)
-    if receipt.turn.record.kind == "close" and transcript.last_turn_of("agent1") == 1 and not is_warned:
-        warnings = ("agent1 has written nothing but the packet, so this close does not show that it agrees", *warnings)
-    return Ending(Reading(receipt.state, tuple(transcript.turns())), decision_of(transcript), warnings)
+    if any(turn.author != OPERATOR and not turn.record.independent for turn in reading.turns[1:]):
+        return
+    seats = unanswered(reading.state.header, reading.turns)
+    for seat, answer in runner.blind_round(BlindRound("answer", prompt, read, retry=False), seats).items():
+        if seat in asking:
+            runner.ask_operator(seat, answer)

@@ -3,88 +3,101 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import ExitStack
 
 from ..discussion.header import Header
 from ..errors import Refusal
-from ..process import run_in_group
+from ..relay.local import LocalRelay
 from ..relay.results import State, Verdict
+from ..relay.writing import mark_present
 from ..text import MAX_MESSAGE_BYTES
 from ..value import Value
-from .calls import Caller
+from .calls import Caller, Question, SeatFailed
+from .duties import Rules
 from .players import Player
 from .prompts import sending_prompt
-from .seats.program import exit_failure
-from .turns import own_turn, take_turn
+from .seats.command import CommandSeat, pass_on
+from .seats.program import Failed, Program, diagnose, exit_failure
+from .seats.seat import Answer, Call, Failure
+from .turns import Taken, ask_for_turn, ask_operator, own_turn, take_turn
 
 
 class DriveOptions(Value):
-    sender: Sequence[str]  # a command that writes its own turn; empty if the program's answer is posted for it
     interval: float
     max_turns: int
     on_change: Callable[[Header], None]
-    on_output: Callable[[str], None]  # whole lines of the sender's stdout
-    on_turn: Callable[[int, int], None]  # the turn's number, and how many have been completed
+    on_turn: Callable[[int], None]  # takes the number of each turn that is completed
 
 
 class Ending(Value):
     decision: str  # closed, max-turns or timeout
     verdict: Verdict
-    turns: tuple[int, ...]
+
+
+class Sender(CommandSeat):
+    """A command that writes its own turn through the helper. Its answer is empty, and its stdout is passed on."""
+
+    on_output: Callable[[str], None]  # takes whole lines, in the call's thread
+
+    def answer(self, call: Call) -> Answer:
+        echo, name = _Echo(self.on_output), "the turn command"
+        try:
+            with ExitStack() as cleanup:
+                cleanup.callback(echo.finish)
+                program = Program(cleanup, name, [self.program, *self._arguments], call, echo.take, on_errors=pass_on)
+                program.child.send(call.prompt.encode(errors="surrogateescape"), last=True)  # it holds a path
+                while (status := program.step()) is None:
+                    pass
+        except Failed as failed:
+            return Answer(failure=failed.failure)
+        return Answer(failure=diagnose(call, exit_failure(name, status), program.last_words()) if status else None)
 
 
 def drive(caller: Caller, player: Player, options: DriveOptions) -> Ending:
-    completed: list[int] = []
-    with player.seated() as watch:
-        while len(completed) < options.max_turns:
+    completed, relay = 0, player.relay
+    with caller.seated(player) as watch:
+        if isinstance(relay, LocalRelay) and relay.status().state.header.inactive.get(player.seat) == "absent":
+            mark_present(relay.context, relay.location, player.seat)
+        while completed < options.max_turns:
+            _require_in_ring(player)
             verdict = watch.wait(caller.deadline.remaining(), interval=options.interval, on_change=options.on_change)
             if verdict.decision != "take-turn":
-                return Ending(verdict.decision, verdict, tuple(completed))
+                return Ending(verdict.decision, verdict)
             try:
-                if options.sender:
-                    written = _sent_turn(caller, player, verdict.state, options)
-                else:
-                    written = take_turn(caller, player, convened=False)
+                taken = _turn(caller, player, verdict.state)
+                if taken.turn:
+                    completed += 1
+                    options.on_turn(taken.turn)
+                if taken.question:
+                    ask_operator(caller, player, taken.question, caller.deadline.check)
             except TimeoutError:
-                return Ending("timeout", watch.wait(0), tuple(completed))
-            except Refusal as refusal:
-                if refusal.kind != "command-failed":
-                    raise
-                raise Refusal(
-                    refusal.kind, refusal.cause, f"{refusal.remedy} Fix it, then run `drive` again."
-                ) from None
-            if written:
-                completed.append(written)
-                options.on_turn(written, len(completed))
+                return Ending("timeout", watch.wait(0))
         verdict = watch.wait(0)
-        return Ending("closed" if verdict.decision == "closed" else "max-turns", verdict, tuple(completed))
+        return Ending("closed" if verdict.decision == "closed" else "max-turns", verdict)
 
 
-def _sent_turn(caller: Caller, player: Player, state: State, options: DriveOptions) -> int | None:
-    """The program writes its own turn. Returns its number, or None if the operator took the turn away meanwhile."""
-    echo = _Echo(options.on_output)
-    status = run_in_group(
-        options.sender,
-        cwd=player.cwd,
-        env=player.environment,
-        stdin=sending_prompt(state, player.seat).encode(errors="surrogateescape"),  # it holds a path
-        on_output=echo.take,
-        timeout=caller.deadline.remaining(),
-    )
-    echo.finish()
-    if status is None:
-        raise TimeoutError
+def _require_in_ring(player: Player) -> None:
+    header = player.relay.status().state.header
+    if why := header.inactive.get(player.seat):
+        cause = f"{player.seat} is {'the caller' if why == 'caller' else why}, so it gets no turn in #{header.id}"
+        raise Refusal("command-failed", cause, "The discussion goes on without it.")
+
+
+def _turn(caller: Caller, player: Player, state: State) -> Taken:
+    if not isinstance(player.program, Sender):
+        # A model can fix its answer when told the fault. A command under `drive` may be a script, which cannot.
+        return take_turn(caller, player, Rules(convened=False, retry=not isinstance(player.program, CommandSeat)))
+
+    prompt = sending_prompt(state, player.seat)
+    question = Question("sign" if state.proposal else "turn", lambda _: prompt, lambda _: None)
+    ask_for_turn(caller, player, question, state)
     written, is_held = own_turn(player, state)
-    if status:
-        left = f"It had written turn {written}." if written else "It wrote no turn."
-        raise Refusal("command-failed", exit_failure("the turn command", status), left)
-    if is_held and not written:
-        raise Refusal(
-            "command-failed",
-            f"the turn command exited without writing a turn for {player.seat}",
-            "It must call `send` or `close`, unless you pass --post-output to post what it prints.",
-        )
-    return written
+    if is_held and not written and player.seat in player.relay.status().state.header.ring:
+        failure = Failure("no-answer", f"the turn command exited without writing a turn for {player.seat}")
+        remedy = "Have it call `send` or `close`, or pass --post-output to post what it prints."
+        caller.fail(SeatFailed(player, failure, remedy))
+    return Taken(written)
 
 
 class _Echo:

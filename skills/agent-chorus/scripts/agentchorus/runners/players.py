@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from ..discussion.seats import identity, seat_number
 from ..discussion.usage import Usage
@@ -34,7 +35,7 @@ class Player:
         self.cwd = context.folders.get(seat, context.cwd)
         self.conversation: Conversation | None = None
         self.usage = Usage()  # of this run
-        self._unrecorded = Usage()
+        self.unrecorded = Usage()  # the part of it that the transcript does not hold yet
         self.environment: dict[str, str] = {}  # of its program, once it is seated
         self._env = context.env
 
@@ -68,11 +69,11 @@ class Player:
 
     def count(self, usage: Usage) -> None:
         self.usage += usage
-        self._unrecorded += usage
+        self.unrecorded += usage
 
     def take_usage(self) -> Usage:
         """Return the usage that is not in the record yet. The caller puts it there."""
-        taken, self._unrecorded = self._unrecorded, Usage()
+        taken, self.unrecorded = self.unrecorded, Usage()
         return taken
 
     def answered(self, answer: Answer, seen: int) -> None:
@@ -82,10 +83,31 @@ class Player:
         if answer.model:
             self.relay.join(self.seat, identity(None, answer.model, None))
 
+    def failed(self, answer: Answer) -> None:
+        if self.conversation and answer.session:  # its totals have moved
+            self.conversation = self.conversation.replace(session=answer.session)
+
     def wrote(self, turn: int) -> None:
         if self.conversation:
             self.conversation = self.conversation.replace(wrote=turn)
+            self.remember()
+
+    def remember(self) -> None:
+        if self.conversation:
             remember(self.relay.runtime, self.seat, self.conversation)
+
+    def save(self, answer: str, *, is_blind: bool = False) -> str:
+        """Keep an answer that cost a call, and return the words that say where; none if it is empty.
+
+        A blind answer is never saved in the store, where a seat that is still to answer could find it.
+        """
+        for folder in ((None,) if is_blind else (self.relay.runtime, None)) if answer.strip() else ():
+            with suppress(OSError):
+                descriptor, path = tempfile.mkstemp(".md", f"unposted-{self.seat}-", folder)
+                with open(descriptor, "wb") as file:
+                    file.write(answer.encode(errors="surrogateescape"))
+                return f"saved in {path}"
+        return ""
 
     def _only_driver(self) -> locks.Lock:
         relay = self.relay

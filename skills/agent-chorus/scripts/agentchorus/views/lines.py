@@ -119,7 +119,7 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
     if turn.record.dropped:
         yield f"DROPPED: {turn.record.dropped}"
     if is_last:
-        yield from _signed_lines(state)
+        yield from signed_lines(state)
         yield from (f"CLOSE-WARNING: {warning}" for warning in receipt.close_warnings)
     else:
         yield from proposal_lines(state)
@@ -165,10 +165,10 @@ def _ending_lines(state: State) -> Iterator[str]:
         yield "CANCELLED: it was closed without a consensus"
     if state.outcome:
         yield f"PROTOCOL-OUTCOME: {one_line(state.outcome)}"
-    yield from _signed_lines(state)
+    yield from signed_lines(state)
 
 
-def _signed_lines(state: State) -> Iterator[str]:
+def signed_lines(state: State) -> Iterator[str]:
     if state.header.closed and state.signatures:
         from ..discussion.signatures import describe
 

@@ -30,10 +30,9 @@ class CommandSeat(Seat):
                 summary = f"{_NAME} printed far more than the limit of 1 MiB"
                 raise Failed(Failure("no-answer", summary, error="too-large"))
 
-        call = call.replace(env={**call.env, "AGENTCHORUS_TASK": call.task})
         try:
             with ExitStack() as cleanup:
-                program = Program(cleanup, _NAME, [self.program, *self._arguments], call, keep, on_errors=_pass_on)
+                program = Program(cleanup, _NAME, [self.program, *self._arguments], call, keep, on_errors=pass_on)
                 program.child.send(call.prompt.encode(), last=True)
                 while (status := program.step()) is None:
                     pass
@@ -50,6 +49,6 @@ def _text(output: bytearray) -> str:
         return output.decode(errors="surrogateescape")
 
 
-def _pass_on(errors: bytes) -> None:
+def pass_on(errors: bytes) -> None:
     with suppress(OSError):
         os.write(2, errors)

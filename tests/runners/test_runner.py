@@ -1,0 +1,327 @@
+"""The runner's bounds, failures, cost and signing, in process, with scripted seats and a real store."""
+
+import threading
+import time
+from functools import partial
+
+import pytest
+
+from agentchorus.discussion.opening import StartRequest
+from agentchorus.discussion.steering import Steering
+from agentchorus.discussion.usage import Usage, usage_by_seat
+from agentchorus.errors import Refusal
+from agentchorus.relay.context import context_for
+from agentchorus.relay.local import LocalRelay
+from agentchorus.relay.starting import start
+from agentchorus.relay.writing import steer
+from agentchorus.runners.calls import Limits
+from agentchorus.runners.convene import answer_independently, decide, most_calls
+from agentchorus.runners.players import RunContext
+from agentchorus.runners.runner import Runner
+from agentchorus.runners.seats.seat import Answer, Failure, Seat, Session
+from agentchorus.store.places import resolve
+from agentchorus.views.cost import describe_cost
+from support import CLOSE, PACKET, until
+
+PRICE = Usage(input_tokens=100, output_tokens=10, cost_usd=0.1)
+LIMITED = Answer(failure=Failure("rate-limit", "it gave up", "429 Too Many Requests"), usage=PRICE)
+MALFORMED = CLOSE.replace("### Decision", "### Verdict")
+SKIP = Limits(skip_failed=True)
+
+
+class Scripted(Seat):
+    """Each step is a text, an answer, or a function of the call. The last is repeated."""
+
+    program = "scripted"
+
+    def __init__(self, *steps, name="scripted", usage=PRICE):
+        self.steps, self.name, self.usage, self.calls, self.closed = steps, name, usage, [], 0
+
+    def answer(self, call):
+        self.calls.append(call)
+        step = self.steps[min(len(self.calls), len(self.steps)) - 1]
+        step = step(call) if callable(step) else step
+        return Answer(step, usage=self.usage) if isinstance(step, str) else step
+
+    def close(self):
+        self.closed += 1
+
+    @property
+    def tasks(self):
+        return [call.env["AGENTCHORUS_TASK"] for call in self.calls]
+
+
+def hang(call):
+    while True:
+        call.check()
+        time.sleep(0.002)
+
+
+def by_task(**answers):
+    return lambda call: {"answer": "flock.", "turn": "I doubt it.", "propose": CLOSE, "sign": "SIGN: agree", **answers}[
+        call.task
+    ]
+
+
+class Log:
+    """A reporter that keeps every event. `on` holds what to do at an event."""
+
+    def __init__(self, **on):
+        self.events, self.on = [], on
+
+    def __getattr__(self, name):
+        def event(*arguments):
+            assert threading.current_thread() is threading.main_thread()
+            self.events.append((name, *arguments))
+            return self.on.get(name, lambda *_: "")(*arguments)
+
+        return event
+
+    def of(self, name):
+        return [event[1:] for event in self.events if event[0] == name]
+
+
+class Table:
+    def __init__(self, world, seats, caller=False, **request):
+        context = context_for(resolve(world.env, str(world.repo), None, None), world.env)
+        request = StartRequest("Which lock?", PACKET, seats + caller, caller=caller, by_operator=True, **request)
+        self.relay, self.first = LocalRelay.find(context, start(context, request).state.header.id), 1 + caller
+        self.context = RunContext(str(world.repo), world.env)
+
+    def run(self, *programs, plan=Runner.take_turns, limits=None, **on):
+        self.log = Log(**on)
+        seats = {f"agent{number}": program for number, program in enumerate(programs, self.first)}
+        self.runner = Runner(self.relay, seats, self.context, limits or Limits(), self.log)
+        self.runner.run(plan)
+
+    def stopped(self, *programs, **options):
+        with pytest.raises(Refusal) as refusal:
+            self.run(*programs, **options)
+        assert not self.state.header.closed
+        return refusal.value
+
+    def steer(self, **wanted):
+        steer(self.relay.context, self.relay.location, Steering(**wanted))
+
+    @property
+    def state(self):
+        return self.relay.status().state
+
+    @property
+    def turns(self):
+        return self.relay.read().turns[1:]
+
+    @property
+    def kinds(self):
+        return [f"{turn.author} {turn.record.kind}" for turn in self.turns]
+
+    @property
+    def recorded(self):
+        return usage_by_seat(self.state.header, self.turns)
+
+
+@pytest.fixture
+def table(world, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(world.folder))
+    return partial(Table, world)
+
+
+def blind_then_turns(runner):
+    answer_independently(runner)
+    runner.take_turns()
+
+
+def test_the_record_holds_every_call_of_every_run_whether_it_failed_or_was_repeated(table):
+    talk, one, two = table(2), Scripted(LIMITED, MALFORMED, CLOSE), Scripted("flock.", usage=Usage(input_tokens=7))
+    stop = talk.stopped(one, two)
+    assert (stop.details["failure"], stop.details["seat"]) == ("rate-limit", "agent1") and "> 429 Too" in stop.cause
+    assert len(talk.turns) == 1 and talk.recorded["agent1"].calls == 1
+    talk.run(one, two)
+    assert talk.runner.players["agent1"].usage.calls == talk.turns[-1].record.usage["calls"] == 2
+    assert talk.recorded["agent1"].replace(seconds=0) == Usage(3, 0, 300, 30, 0.3)
+    assert describe_cost(talk.recorded).endswith("307 tokens in, 30 tokens out, $0.30; no price for agent2")
+    assert (one.closed, two.closed) == (2, 2)
+
+
+def test_only_a_lost_session_starts_a_new_conversation(table):
+    lost = Answer(failure=Failure("lost-session", "it is gone"))
+    talk, seat = table(2), Scripted(Answer("One.", session=Session("s")), LIMITED, lost, CLOSE)
+    seat.conversation_key = "scripted"
+    talk.stopped(Scripted("Two."), seat)
+    talk.run(Scripted("Two."), seat)
+    assert [call.session and call.session.id for call in seat.calls] == [None, "s", "s", None]
+    assert ["> Choose a lock" in call.prompt for call in seat.calls] == [True, False, False, True]
+
+
+def test_a_skipped_seat_is_absent_and_the_rest_go_on(table):
+    talk, failing = table(3), Scripted(LIMITED)
+    talk.run(Scripted("Two.\nNEXT: agent3", name="a"), Scripted("One.", CLOSE), failing, limits=SKIP)
+    assert talk.kinds == ["agent2 message", "operator absence", "agent1 message", "agent2 close"]
+    assert [vars(absence) for absence in talk.runner.absent] == [
+        {"seat": "agent3", "name": "scripted", "failure": "rate-limit", "message": "it gave up: 429 Too Many Requests"}
+    ]
+    assert len(failing.calls) == talk.recorded["agent3"].calls == 1
+
+
+def test_the_last_seat_must_close_and_with_none_left_the_run_stops_and_can_be_resumed(table):
+    talk, one, two = table(2), Scripted(LIMITED, CLOSE), Scripted(LIMITED, "Back.")
+    assert "every seat has failed" in talk.stopped(one, two, limits=SKIP).cause
+    assert one.tasks == ["propose"] and "No other seat is left" in one.calls[0].prompt
+    talk.run(one, two, limits=SKIP)
+    assert talk.state.header.closed and not talk.runner.absent
+
+
+def test_no_call_starts_past_max_calls_not_even_a_repeat(table):
+    talk, one, two = table(2), Scripted(MALFORMED), Scripted("flock.")
+    assert talk.stopped(one, two, limits=Limits(max_calls=2, skip_failed=True)).kind == "bound"
+    assert (len(one.calls), len(two.calls), talk.kinds) == (1, 1, ["agent2 message"])
+    talk.run(Scripted(CLOSE), two, limits=Limits(max_calls=1))  # a run that ends at its bound is not stopped
+
+
+def test_max_cost_counts_failed_calls_and_names_the_seats_that_it_cannot_bound(table):
+    talk, free = table(3), Scripted("Free.", name="local", usage=Usage())
+    stop = talk.stopped(Scripted("A."), free, Scripted(LIMITED), limits=Limits(max_cost=0.3, skip_failed=True))
+    assert "$0.3" in stop.cause and "agent2 (local)" in stop.cause
+    assert sum(talk.recorded.values(), Usage()).cost_usd == 0.3 and len(free.calls) == 2
+    assert len([warning for (warning,) in talk.log.of("warn") if "reports no price" in warning]) == 1
+
+
+def test_a_bound_within_a_blind_round_keeps_its_answers_and_the_rest_are_asked_blind(table):
+    talk, seats = table(3), [Scripted(f"View {number}.", CLOSE) for number in (1, 2, 3)]
+    talk.stopped(*seats, plan=blind_then_turns, limits=Limits(max_calls=2))
+    assert sorted(turn.body for turn in talk.turns) == ["View 1.", "View 2."]
+    talk.run(*seats, plan=blind_then_turns)
+    assert [seat.tasks.count("answer") for seat in seats] == [1, 1, 1] and "View" not in seats[2].calls[0].prompt
+    assert [turn.record.independent for turn in talk.turns] == [True, True, True, False]
+
+
+def test_an_interrupt_posts_the_finished_blind_answers_and_counts_the_stopped_call(table):
+    def interrupt(_player):
+        raise KeyboardInterrupt
+
+    talk = table(2)
+    with pytest.raises(KeyboardInterrupt):
+        talk.run(Scripted("Done."), Scripted(hang), plan=blind_then_turns, limits=SKIP, held=interrupt)
+    assert [turn.body for turn in talk.turns] == ["Done."] and talk.recorded["agent2"].unpriced_calls == 1
+
+
+def test_a_seat_that_is_dropped_in_a_blind_round_is_stopped_and_not_waited_for(table):
+    talk, slow = table(3), Scripted(hang)
+
+    def drop(_call):
+        until(lambda: slow.calls)
+        talk.steer(drop="agent3")
+        return "Mine."
+
+    talk.run(Scripted(drop), Scripted("Ours.", CLOSE), slow, plan=blind_then_turns)
+    assert len(slow.calls) == 1 and talk.state.header.closed and not talk.runner.absent
+
+
+def test_a_malformed_consensus_is_asked_for_again_with_its_faults_and_never_posted(table):
+    talk, seat = table(2), Scripted(MALFORMED)
+    stop = talk.stopped(Scripted(MALFORMED), seat)
+    assert stop.details["failure"] == "no-answer" and not talk.turns
+    assert len(seat.calls) == 2 and "`### Decision` is missing" in seat.calls[1].prompt
+
+
+def test_agreeing_seats_are_asked_to_close_and_stopped_if_they_never_do(table):
+    talk, seats = table(3), [Scripted(by_task(turn="I agree. Use flock.")) for _ in range(3)]
+    talk.run(*seats)
+    assert sum(len(seat.calls) for seat in seats) == 4
+    talk, seats = table(3), [Scripted("I agree.") for _ in range(3)]
+    assert talk.stopped(*seats).details["failure"] == "no-answer"
+    assert sum(len(seat.calls) for seat in seats) <= 10
+
+
+def test_a_seat_is_routed_to_by_the_name_of_its_program_unless_two_have_it(table):
+    talk = table(4)
+    seats = [Scripted("A.\nNEXT: claude", name="claude"), Scripted("B.\nNEXT: Gemini\n\nThanks", name="codex")]
+    seats += [Scripted(CLOSE, name="claude"), Scripted("C.\nNEXT: claude", name="gemini")]
+    talk.run(*seats)
+    assert [turn.record.next for turn in talk.turns] == ["agent4", "agent1", "agent3", "none"]
+
+
+@pytest.mark.parametrize("reply", ["Europe.", ""])
+def test_a_question_for_the_operator_gets_the_reply_or_the_news_that_nobody_is_there(table, reply):
+    talk, other = table(2), Scripted(CLOSE)
+    talk.run(other, Scripted(f"{CLOSE}\nWhich region?\nNEXT: operator"), reply=lambda _check: reply)
+    [(player, question)] = talk.log.of("question")
+    assert player.seat == "agent2" and question.endswith("Which region?")
+    assert talk.kinds == ["agent2 message", *["operator steer"] * bool(reply), "agent1 close"]
+    assert ("> Europe." in other.calls[0].prompt, "nobody is there" in other.calls[0].prompt) == (
+        bool(reply),
+        not reply,
+    )
+
+
+def test_a_reply_from_another_terminal_ends_the_wait_for_one(table):
+    def wait(check):
+        talk.steer(message="Europe.")
+        until(check)
+
+    talk, other = table(2), Scripted(CLOSE)
+    talk.run(other, Scripted("Which region?\nNEXT: operator"), reply=wait)
+    assert "> Europe." in other.calls[0].prompt and "nobody is there" not in other.calls[0].prompt
+
+
+SIGNED = partial(Runner.take_turns, signed=True)
+
+
+def test_a_signed_run_closes_only_when_each_seat_has_signed_the_last_proposal(table):
+    revised = CLOSE.replace("Use flock.", "Use fcntl.")
+    talk, one = table(3), Scripted("Step 1 is wrong.", "I agree.", "**SIGN: dissent**\nNFS.")
+    talk.run(one, Scripted(CLOSE, f"```\n{revised}\n```"), Scripted("SIGN: agree", revised), plan=SIGNED)
+    assert talk.kinds == [
+        *("agent2 proposal", "agent3 signature", "agent1 message"),
+        *("agent2 proposal", "agent3 signature", "agent1 signature", "agent2 close"),
+    ]
+    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree", "agent3": "agree"}
+    assert "Use fcntl." in talk.turns[-1].body and one.tasks == ["sign"] * 3
+
+
+@pytest.mark.parametrize("answer", ["SIGN: agree, if NFS is tested", f"SIGN: agree\n{CLOSE}\n2. And more.", "Fine."])
+def test_an_unclear_answer_is_never_counted_as_a_signature(table, answer):
+    talk = table(2, turn_limit=1)
+    assert talk.stopped(Scripted(answer), Scripted(CLOSE), plan=SIGNED).details["failure"] == "no-answer"
+    assert talk.kinds == ["agent2 proposal"]
+
+
+def test_a_signature_composed_while_the_operator_spoke_is_not_posted(table):
+    def sign_late(_call):
+        talk.steer(message="Mind NFS.")
+        return "SIGN: agree"
+
+    talk, one = table(2), Scripted(sign_late, "SIGN: agree", CLOSE)
+    talk.run(one, Scripted(CLOSE, "SIGN: agree"), plan=SIGNED)
+    assert talk.kinds == ["agent2 proposal", "operator steer", "agent1 proposal", "agent2 signature", "agent1 close"]
+    assert "no proposal is open" in one.calls[2].prompt
+
+
+@pytest.mark.parametrize("rounds", [0, 2])
+@pytest.mark.parametrize(
+    "answers",
+    [{}, {"turn": "Wrong.\nNEXT: agent2"}, {"turn": CLOSE, "sign": None}],
+    ids=["debating", "routing to one seat", "proposing against each other"],
+)
+def test_decide_makes_no_more_calls_than_it_says_and_its_own_words_are_few(table, rounds, answers):
+    def step(call):
+        if call.task == "sign" and answers.get("sign", "") is None:
+            may_amend = "voids this one" in call.prompt
+            return CLOSE.replace("flock", call.env["AGENT2AGENT_MEMBER"]) if may_amend else "SIGN: dissent\nNo."
+        return by_task(**answers)(call)
+
+    talk, seats = table(3, caller=True, turn_limit=0), [Scripted(step) for _ in range(3)]
+    talk.run(*seats, plan=partial(decide, rounds=rounds))
+    assert max(len(seat.calls) for seat in seats) == most_calls(1, rounds)
+    assert set(talk.state.signatures) == {"agent2", "agent3", "agent4"} and talk.state.header.closed
+    for call in (call for seat in seats for call in seat.calls):
+        ours = [line for line in call.prompt.split("\n") if not line.startswith((">", "Turn ", "**Seat:**"))]
+        assert len("\n".join(ours)) <= 2000 and "use the agent-chorus skill" not in call.prompt
+
+
+def test_decide_goes_on_without_a_failed_signer_and_never_counts_it_as_agreeing(table):
+    talk = table(3, caller=True)
+    seats = [Scripted(by_task()), Scripted(by_task()), Scripted(by_task(sign=LIMITED))]
+    talk.run(*seats, plan=partial(decide, rounds=0), limits=SKIP)
+    assert dict(talk.state.signatures) == {"agent2": "agree", "agent3": "agree", "agent4": "absent"}
+    assert talk.state.header.closed and talk.recorded["agent4"].calls == 2
