@@ -3,51 +3,111 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .errors import Refusal
 from .text import one_line
 
+OLDEST = (2, 29)
 # Git sets these inside its hooks, and they would turn a command away from the folder that it was given.
-_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_USAGE_ERROR = 129
+_GRACE_SECONDS = 3
 
 
 def attempt(
-    folder: str, *arguments: str, stdin: str = "", extra_env: Mapping[str, str] | None = None
+    folder: str,
+    *arguments: str,
+    stdin: str = "",
+    extra_env: Mapping[str, str] | None = None,
+    holding: int | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run git in `folder`, whatever its exit status."""
-    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
+    """Run git in `folder`, whatever its exit status. Line ends and undecodable bytes come through unchanged.
+
+    `holding` is the descriptor of a lock. If this process is killed, git keeps that lock until it has finished.
+    """
+    env = {name: value for name, value in os.environ.items() if name not in REDIRECTING}
     env.update(GIT_TERMINAL_PROMPT="0", GIT_OPTIONAL_LOCKS="0", **(extra_env or {}))
+    pipe = subprocess.PIPE
     try:
-        return subprocess.run(
-            ["git", "-C", folder, *arguments],
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            env=env,
+        # The lock travels as stdin, which git does not pass on to its hooks, filters or daemons.
+        child = subprocess.Popen(
+            ["git", "-C", folder, *arguments], stdin=holding or pipe, stdout=pipe, stderr=pipe, env=env
         )
     except OSError as error:
         raise Refusal("command-failed", f"cannot run git: {error.strerror}", "Install git, on PATH.") from None
+    try:
+        output = child.communicate(None if holding else to_bytes(stdin))
+    except BaseException:
+        child.terminate()  # on which git removes its lock files, as it could not on SIGKILL
+        try:
+            child.communicate(timeout=_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            child.kill()
+        raise
+    stdout, stderr = (stream.decode(errors="surrogateescape") for stream in output)
+    return subprocess.CompletedProcess(arguments, child.returncode, stdout, stderr)
 
 
 def ask(folder: str, *arguments: str) -> str | None:
-    """Git's answer, or None where it has none."""
+    """Git's answer, or None where it has none. A repository that git will not open for this user is a refusal."""
     done = attempt(folder, *arguments)
+    if done.returncode and "safe.directory" in done.stderr:
+        raise failure(folder, done)
     return done.stdout.rstrip("\n") if done.returncode == 0 else None
 
 
 def run(folder: str, *arguments: str, stdin: str = "") -> str:
     """Git's answer; a failure is a refusal."""
-    done = attempt(folder, *arguments, stdin=stdin)
+    return _output(folder, arguments, stdin, None).rstrip("\n")
+
+
+def run_bytes(folder: str, *arguments: str, stdin: bytes = b"", extra_env: Mapping[str, str] | None = None) -> bytes:
+    """As `run`, for exact contents."""
+    return to_bytes(_output(folder, arguments, stdin.decode(errors="surrogateescape"), extra_env))
+
+
+def entries(folder: str, *arguments: str, extra_env: Mapping[str, str] | None = None) -> list[str]:
+    """As `run`, for a command with `-z`."""
+    return [entry for entry in _output(folder, arguments, "", extra_env).split("\0") if entry]
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def reason(done: subprocess.CompletedProcess[str]) -> str:
+    """Why git failed, on one line."""
+    if done.returncode < 0:
+        return f"git was ended by a signal ({signal.strsignal(-done.returncode)})"
+    return one_line(done.stderr or done.stdout)[:600] or f"exit {done.returncode}"
+
+
+def failure(folder: str, done: subprocess.CompletedProcess[str]) -> Refusal:
+    if done.returncode == _USAGE_ERROR:
+        require_version()
+    command = next((word for word in done.args if not word.startswith("-") and "=" not in word), done.args[0])
+    return Refusal(
+        "command-failed", f"git {command} failed in {folder}: {reason(done)}", "Fix what git reports, then try again."
+    )
+
+
+def require_version() -> str:
+    """Git's version; one that is too old is a refusal."""
+    version = one_line(run("/", "--version")).removeprefix("git version ")
+    if tuple(int(part) for part in version.split(".")[:2] if part.isdigit()) < OLDEST:
+        oldest = ".".join(map(str, OLDEST))
+        raise Refusal("command-failed", f"git {version} is too old", f"Install git {oldest} or later, first on PATH.")
+    return version
+
+
+def _output(folder: str, arguments: Sequence[str], stdin: str, extra_env: Mapping[str, str] | None) -> str:
+    done = attempt(folder, *arguments, stdin=stdin, extra_env=extra_env)
     if done.returncode:
-        raise Refusal(
-            "command-failed",
-            f"git {arguments[0]} failed in {folder}: {one_line(done.stderr or done.stdout)[:600]}",
-            "Mend what git reports, then try again.",
-        )
-    return done.stdout.rstrip("\n")
+        raise failure(folder, done)
+    return done.stdout
 
 
 def verify_pushed(work_tree: str) -> dict[str, str]:

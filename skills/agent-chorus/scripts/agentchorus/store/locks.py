@@ -24,6 +24,10 @@ class Lock:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
 
+    def fileno(self) -> int:
+        """For a child to inherit, which then holds the lock too."""
+        return self._descriptor
+
     def release(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         try:
@@ -57,6 +61,16 @@ def exclusive(path: str, *, timeout: float, busy: str, remedy: str) -> Lock:
         os.close(descriptor)
         raise
     return Lock(descriptor)
+
+
+def is_held(path: str) -> bool:
+    """Whether a living process holds `exclusive(path)`."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    with Lock(descriptor):
+        return not _attempt(descriptor, fcntl.LOCK_SH)
 
 
 def create(path: str) -> None:

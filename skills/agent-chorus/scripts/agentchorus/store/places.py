@@ -61,7 +61,7 @@ def find_work_tree(folder: str) -> WorkTree | None:
         dot_git = os.path.join(top, ".git")
         if os.path.exists(os.path.join(dot_git, "HEAD")):
             return WorkTree(top, top, os.path.realpath(dot_git))
-        pointer = _first_line(dot_git)
+        pointer = first_line(dot_git)
         if pointer.startswith("gitdir:"):
             return _pointed_work_tree(top, os.path.join(top, pointer.removeprefix("gitdir:").strip()))
         top, below = os.path.dirname(top), top
@@ -157,7 +157,7 @@ def _given_path(env: Mapping[str, str], cwd: str, flag: str | None, flag_name: s
 
 
 def _pointed_work_tree(top: str, own_git_folder: str) -> WorkTree:
-    common = _first_line(os.path.join(own_git_folder, "commondir"))
+    common = first_line(os.path.join(own_git_folder, "commondir"))
     git_folder = os.path.realpath(os.path.join(own_git_folder, common))
     if not common:  # a submodule, or a clone with a separate Git folder
         return WorkTree(top, top, git_folder)
@@ -166,7 +166,7 @@ def _pointed_work_tree(top: str, own_git_folder: str) -> WorkTree:
     return WorkTree(top, git_folder if is_bare else os.path.dirname(git_folder), git_folder)
 
 
-def _first_line(path: str) -> str:
+def first_line(path: str) -> str:
     try:
         return os.fsdecode(read_bytes(path, 8192).split(b"\n")[0].split(b"\0")[0].rstrip(b"\r"))
     except OSError:
