@@ -24,6 +24,7 @@ from ..team import (
     reports,
     reservations,
     retirement,
+    reviews,
     status,
     waiting,
 )
@@ -328,10 +329,10 @@ def _reports(lane: Lane) -> Iterator[Tool]:
     yield lane.writes(
         "report review",
         "Give your verdict on a peer's report.",
-        reports.review,
+        reviews.review,
         report_lines.reviewed,
         id=_REPORT,
-        verdict=required(choice("Your verdict.", reports.VERDICTS)),
+        verdict=required(choice("Your verdict.", reviews.VERDICTS)),
         evidence=required(_EVIDENCE),
     )
     yield lane.writes(

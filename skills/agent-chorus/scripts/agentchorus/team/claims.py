@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from ..errors import Refusal
-from . import holdings, issues, lanes
+from . import holdings, issues, lanes, notices
 from .delivery import notify
 from .operations import writes
 
@@ -78,6 +78,8 @@ def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> result
     changes = "owner = NULL, outcome = NULL, offer = NULL, taken_from = NULL, state = coalesce(?, state)"
     ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", ending, number)
     ledger.log(f"issue_{ending or 'released'}", issue=number, owner=issue["owner"])
+    if ending and issue["state"] == "open":
+        notices.issue_ended(ledger, number, ending)
     return holdings.drop(ledger, issue["owner"], number)
 
 

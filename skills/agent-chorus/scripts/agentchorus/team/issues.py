@@ -82,13 +82,31 @@ def show(ledger: Transaction, *, number: int, full: bool = False) -> results.Iss
 
 
 def latest_report(ledger: Transaction, number: int) -> results.IssueReport | None:
-    """Who last said how far the issue has come, and on which branch that work is."""
-    query = "SELECT id, lane, state, issues FROM reports WHERE instr(issues, ?) ORDER BY id DESC"
-    for row in ledger.rows(query, str(number)):
-        if number in json.loads(row["issues"]):
-            branch = lanes.named(ledger, row["lane"], even_retired=True).branch
-            return {"id": row["id"], "lane": row["lane"], "state": row["state"], "branch": branch}
-    return None
+    """Who last said how far the issue has come, where that work is, and what reviewers made of it."""
+    row = ledger.row(
+        """SELECT id, lane, state, head, branch FROM reports JOIN lanes ON name = lane
+        WHERE id = (SELECT max(report) FROM issue_reports WHERE issue = ?)""",
+        number,
+    )
+    if row is None:
+        return None
+    return {
+        "id": row["id"],
+        "lane": row["lane"],
+        "state": row["state"],
+        "branch": row["branch"],
+        "head": row["head"],
+        "verdicts": verdicts(ledger, row["id"]),
+    }
+
+
+def verdicts(ledger: Transaction, report: int) -> dict[str, str]:
+    return dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
+
+
+def is_local(number: int) -> bool:
+    """Whether the number is too large to be a forge's, whose API numbers issues with signed 32-bit integers."""
+    return number >= 2**31
 
 
 def record(ledger: Transaction, number: int) -> bool:

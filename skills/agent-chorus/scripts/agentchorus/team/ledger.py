@@ -130,6 +130,8 @@ def _begin(team: Team, writing: bool) -> sqlite3.Connection:
                 stored, connection = connection, _connect(":memory:")
                 stored.backup(connection)
                 stored.close()
+            # `executescript` ends the transaction that read the version. The writers' lock keeps that version true, and
+            # the new transaction stays open, so the migration commits with the command's own change or not at all.
             scripts = "".join(schema.MIGRATIONS[version:])
             connection.executescript(f"BEGIN IMMEDIATE; {scripts} PRAGMA user_version = {schema.VERSION};")
     except BaseException:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from . import results
     from .ledger import Transaction
 
-_CHOICES = {"self-service": ("off", "on"), "attribution": ("allow", "refuse")}
+_CHOICES = {"self-service": ("off", "on"), "attribution": ("allow", "refuse"), "require-review": ("off", "on")}
 
 
 @reads

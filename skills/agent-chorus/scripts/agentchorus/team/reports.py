@@ -1,4 +1,4 @@
-"""What a lane says of its work, and what a peer says of that. Both are claims: only the gate checks anything."""
+"""What a lane says of its work. A report is a claim: only the gate checks anything."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from .. import git
 from ..errors import Refusal
 from ..text import clean, clean_line
 from ..timestamps import format_time
-from . import issues
-from .delivery import excerpt, notify, size
-from .operations import prepares, reads, writes
+from . import issues, notices
+from .delivery import excerpt, size
+from .operations import prepares, reads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from .place import Team
 
 STATES = ("partial", "blocked", "ready")
-VERDICTS = ("pass", "fail")
 
 
 @prepares("report")
@@ -51,28 +50,15 @@ def report(
         made = ledger.insert("reports", lane=me, at=ledger.now, state=state, issues=numbers, backlog=backlog, **said)
         for number in numbers:
             ledger.execute("UPDATE issues SET outcome = ? WHERE number = ?", state, number)
+            ledger.insert("issue_reports", issue=number, report=made)
         ledger.execute("UPDATE lanes SET report = ?, untold_backlog = ? WHERE name = ?", made, backlog, me)
         ledger.log("reported", report=made, state=state, issues=numbers, backlog=backlog)
-        return describe(ledger, made)
+        described = describe(ledger, made)
+        if state == "ready":
+            notices.reported_ready(ledger, described)
+        return described
 
     return change
-
-
-@writes("report review")
-def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> results.Reviewed:
-    """A reviewer's later verdict on the same report replaces its earlier one."""
-    me, author = ledger.caller.member(), describe(ledger, id)["lane"]
-    if author == me:
-        raise Refusal("forbidden", f"report {id} is your own", "Ask a peer to review it: `team mail send NAME TEXT`.")
-    if verdict not in VERDICTS:
-        raise Refusal("invalid", f"there is no verdict {verdict!r}", "Choose pass or fail.")
-    evidence = clean(evidence, "--evidence")
-    earlier = ledger.row("SELECT verdict, evidence FROM reviews WHERE report = ? AND reviewer = ?", id, me)
-    ledger.insert("reviews", report=id, reviewer=me, at=ledger.now, verdict=verdict, evidence=evidence)
-    if tuple(earlier or ()) != (verdict, evidence):
-        notify(ledger, author, f"{me} reviewed your report {id}, and claims: {verdict}. See `team report show {id}`.")
-    ledger.log("report_reviewed", report=id, verdict=verdict)
-    return {"id": id, "lane": author, "reviewer": me, "verdict": verdict, "claim": True}
 
 
 @reads

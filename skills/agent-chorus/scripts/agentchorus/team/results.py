@@ -3,6 +3,8 @@
 Results are typed dictionaries, not `Value`s, because a keyed request stores its result as JSON and replays it. Import
 this module only for the type checker, so that no command pays for `typing`.
 
+A result that an earlier release stored lacks the keys added since, so a view of a write reads those with `get`.
+
 A text that may be cut to its first 4 KiB has its whole size beside it, as `<name>_bytes`.
 """
 
@@ -94,6 +96,8 @@ class IssueReport(TypedDict):
     lane: str
     state: str
     branch: str
+    head: str | None
+    verdicts: dict[str, str]  # by reviewer
 
 
 # Issues and offers

@@ -1,7 +1,13 @@
 """The stored format. Its version is SQLite's `user_version`; times are seconds since the epoch; lists are JSON."""
 
 # The policies, each with the value that holds until the operator sets it.
-POLICIES = {"self-service": "off", "ack-within": "900", "stall-after": "1800", "attribution": "allow"}
+POLICIES = {
+    "self-service": "off",
+    "ack-within": "900",
+    "stall-after": "1800",
+    "attribution": "allow",
+    "require-review": "off",
+}
 
 # A later format is one more script here, which brings the one before it up to date.
 MIGRATIONS = (
@@ -126,6 +132,24 @@ MIGRATIONS = (
         details TEXT NOT NULL
     );
     CREATE INDEX recent ON events (at);
+    """,
+    """
+    ALTER TABLE issues ADD COLUMN discussion TEXT;  -- the one behind it: its id, subject and decision
+    ALTER TABLE issues ADD COLUMN action TEXT;      -- which of a decision's next actions it was imported from
+    ALTER TABLE issues ADD COLUMN body TEXT;
+    CREATE UNIQUE INDEX imported ON issues (action) WHERE action IS NOT NULL;
+    CREATE TABLE issue_reports (
+        issue INTEGER NOT NULL,
+        report INTEGER NOT NULL,
+        PRIMARY KEY (issue, report)
+    ) WITHOUT ROWID;
+    -- Each report's list is split by hand, because SQLite's JSON functions are optional before 3.38.
+    WITH RECURSIVE split (report, issue, rest) AS (
+        SELECT id, NULL, trim(issues, '[]') || ',' FROM reports WHERE issues != '[]'
+        UNION ALL
+        SELECT report, CAST(rest AS INTEGER), substr(rest, instr(rest, ',') + 1) FROM split WHERE rest != ''
+    )
+    INSERT INTO issue_reports SELECT issue, report FROM split WHERE issue IS NOT NULL;
     """,
 )
 VERSION = len(MIGRATIONS)
