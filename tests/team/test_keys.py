@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from agentchorus.team.keys import overlap, parse
+from agentchorus.team import keys
+from agentchorus.team.keys import KeyIndex, overlap, parse
 from support.team import refusal
 
 
@@ -47,3 +48,29 @@ def test_a_path_has_one_spelling_from_any_folder(top):
 @pytest.mark.parametrize("key", ["../elsewhere", "/etc/hosts", " ", "src/{a,b}.py"])
 def test_a_key_that_could_not_be_compared_is_refused(top, key):
     refusal("invalid", parse, [key], top, top)
+
+
+@pytest.mark.parametrize("ignores_case", [False, True])
+def test_the_index_finds_exactly_what_comparing_every_pair_would(crew, ignores_case):
+    crew.world.git("config", "core.ignorecase", str(ignores_case))
+    chance = random.Random(3)
+    pieces = ["a", "b", "A", "ab", "a.b", "*", "**", "**", "a*", "*b", "?", "[ab]", "[!a]b", "[", "a]"]
+    patterns = ["/".join(chance.choices(pieces, k=chance.randint(1, 3))) for _ in range(120)] + ["db:a", "db:A"]
+    index = KeyIndex(crew.operator, patterns)
+    for one in patterns:
+        folds = ignores_case and ":" not in one
+        expected = [
+            place
+            for place, other in enumerate(patterns)
+            if overlap(one, other) or (folds and overlap(one.lower(), other.lower()))
+        ]
+        assert list(index.overlapping(one)) == expected, one
+
+
+@pytest.mark.parametrize("shape", ["src/{}.py", "src/{}/**", "src/{}_*.py", "**/{}.py", "src/*/{}.py", "port:{}"])
+def test_the_index_compares_a_key_with_few_others(crew, monkeypatch, shape):
+    compared = []
+    monkeypatch.setattr(keys, "overlap", lambda *pair: compared.append(pair) or overlap(*pair))
+    index = KeyIndex(crew.operator, [shape.format(f"{number:04}") for number in range(3200)])
+    assert list(index.overlapping(shape.format("0007"))) == [7]
+    assert len(compared) < 20

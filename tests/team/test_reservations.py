@@ -1,4 +1,4 @@
-from agentchorus.team import claims, status
+from agentchorus.team import claims, issues, keys, planning, status
 from agentchorus.team.reservations import reserve, unqueue, unreserve
 from support.team import refusal
 
@@ -62,3 +62,54 @@ def test_a_grant_forecasts_held_files_that_often_change_with_it(crew):
     reserve(crew["cy"], keys=["api.py"], queue=True)
     unreserve(crew["bob"])
     assert "Forecast: api.md, which ann holds" in crew.bodies("cy")[0]
+
+
+def test_two_unicode_forms_of_a_name_are_one_file(crew):
+    composed, decomposed = "docs/caf\u00e9.md", "docs/cafe\u0301.md"
+    reserve(crew["ann"], keys=[decomposed], reason="writing it")
+    for key in (composed, "docs/caf?.md", "docs/*\u00e9.md"):
+        assert "ann holds" in refusal("conflict", reserve, crew["bob"], keys=[key])
+    place = reserve(crew["bob"], keys=[composed], queue=True)["queue_id"]
+    assert reserve(crew["bob"], keys=[decomposed], queue=True)["queue_id"] == place
+    reserve(crew["ann"], keys=[composed])
+    assert crew.lane("ann")["reservations"] == [{"key": decomposed, "issue": None, "reason": "writing it"}]
+    assert unreserve(crew["ann"], keys=[composed])["granted"][0]["lane"] == "bob"
+
+
+def test_case_is_ignored_in_paths_only_and_only_where_git_ignores_it(crew):
+    crew.world.git("config", "core.ignorecase", "false")
+    reserve(crew["ann"], keys=["README.md", "src/", "db:test"])
+    reserve(crew["bob"], keys=["readme.md"])
+    refusal("not-found", unreserve, crew["ann"], keys=["SRC"])
+    crew.world.git("config", "core.ignorecase", "yes")
+    assert unreserve(crew["bob"], keys=["Readme.md"])["reservations_released"] == ["readme.md"]
+    for key in ("readme.MD", "SRC/new.py", "read*.md"):
+        assert "ann holds" in refusal("conflict", reserve, crew["bob"], keys=[key])
+    reserve(crew["bob"], keys=["db:TEST"])
+    issues.add(crew.operator, number=1, title="Docs", paths=["Readme.md"])
+    assert planning.next_issues(crew["bob"])["issues"][0]["reasons"] == ["likely collides with ann's README.md"]
+
+
+def test_a_key_that_turns_out_to_be_a_file_frees_those_who_waited_for_a_folder(crew):
+    reserve(crew["ann"], keys=["Makefile"])
+    reserve(crew["bob"], keys=["**/*.py"], queue=True)
+    (crew.folder("ann") / "Makefile").touch()
+    reserve(crew["ann"], keys=["Makefile"])
+    assert crew.holds("bob") == ["**/*.py"]
+
+
+def test_no_command_compares_every_key_with_every_other(crew, monkeypatch):
+    files = {name: [f"{name}/{number}.py" for number in range(100)] for name in ("ann", "bob", "cy")}
+    for name, paths in files.items():
+        claims.claim(crew[name], number=len(status.status(crew.operator)["lanes"]))
+        reserve(crew[name], keys=paths, issue=crew.lane(name)["issues"][0])
+    for number in range(10, 30):
+        issues.add(crew.operator, number=number, title="More", paths=[f"new/{number}.py"])
+    compared, overlap = [], keys.overlap
+    monkeypatch.setattr(keys, "overlap", lambda *pair: compared.append(pair) or overlap(*pair))
+    for name in ("bob", "cy"):
+        reserve(crew[name], keys=files["ann"], queue=True)
+    planning.next_issues(crew["bob"])
+    assert unreserve(crew["ann"])["granted"][0]["lane"] == "bob"
+    assert claims.release(crew.operator, number=3)["reservations_released"]
+    assert len(compared) < 20 * 300

@@ -5,24 +5,29 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
+from functools import lru_cache
+from itertools import islice
 
 from ..errors import Refusal
 from ..text import clean, count
 from . import holdings
 from .issues import headline
-from .keys import any_overlap
+from .keys import KeyIndex
 from .operations import reads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from sqlite3 import Row
 
     from . import results
     from .ledger import Transaction
 
-_COMMON = """a about add all an and are as at be bug but by can change do does fix for from has have how if implement in
+_MOST_FOR_UNBLOCKING = 5
+_COMMON_WORDS = """a about add all an and are as at be bug but by can change do does fix for from has have how if implement in
     into is issue it its make new no not of on or our py should so src that the their then this to up update use we when
     will with"""
+_COMMON = frozenset(_COMMON_WORDS.split())
 
 
 @reads
@@ -52,17 +57,15 @@ def match(ledger: Transaction, *, goal: str) -> results.Matches:
 @reads
 def next_issues(ledger: Transaction, *, limit: int = 5) -> results.Ranking:
     """Unclaimed issues that wait for nothing, the best first, each with the reasons for its rank."""
-    issues, lane = _open_issues(ledger), ledger.caller.lane
-    earlier, later = _edges(issues)
-    under_way = {issue["group"]: issue["owner"] for issue in issues.values() if issue["owner"] and issue["group"]}
-    taken = _taken_paths(ledger, issues)
-    ranked = []
-    for number, issue in issues.items():
-        if issue["owner"] is None and not earlier[number]:
-            weighed = _weigh(issue, under_way, _descendants(later, number), taken, lane.provider if lane else None)
-            ranked.append((-sum(weight for weight, _ in weighed), number, [reason for _, reason in weighed]))
+    ranker = _Ranker(ledger)
+    ranked = sorted(ranker.unblocked(), key=lambda issue: -sum(weight for weight, _ in ranker.weigh(issue)))
     best: list[results.RankedIssue] = [
-        {"number": n, "title": issues[n]["title"], "reasons": why} for _, n, why in sorted(ranked)[:limit]
+        {
+            "number": issue["number"],
+            "title": issue["title"],
+            "reasons": [reason for _, reason in ranker.weigh(issue, in_full=True)],
+        }
+        for issue in ranked[:limit]
     ]
     return {"issues": best, "left_out": len(ranked) - len(best)}
 
@@ -87,22 +90,43 @@ def plan(ledger: Transaction) -> results.Plan:
     return {"issues": steps}
 
 
-def _weigh(
-    issue: Row, under_way: dict[str, str], unblocked: set[int], taken: dict[str, str], provider: str | None
-) -> list[tuple[int, str]]:
-    weighed = []
-    if issue["group"] in under_way:
-        weighed.append((6, f"group {issue['group']!r} is under way ({under_way[issue['group']]})"))
-    if unblocked:
-        named = ", ".join(f"#{number}" for number in sorted(unblocked)[:3]) + ", ..." * (len(unblocked) > 3)
-        weighed.append((min(len(unblocked), 5), f"unblocks {count(len(unblocked), 'issue')} ({named})"))
-    patterns = json.loads(issue["paths"]).values()
-    if collisions := [holder for pattern, holder in taken.items() if any_overlap(pattern, patterns)]:
-        weighed.append((-12, f"likely collides with {', '.join(collisions[:3])}"))
-    if issue["provider"]:
-        weight = 0 if provider is None else 3 if provider == issue["provider"] else -8
-        weighed.append((weight, f"meant for {issue['provider']}"))
-    return weighed
+class _Ranker:
+    def __init__(self, ledger: Transaction) -> None:
+        self._issues, lane = _open_issues(ledger), ledger.caller.lane
+        self._provider = lane.provider if lane else None
+        self._earlier, self._later = _edges(self._issues)
+        self._under_way = {row["group"]: row["owner"] for row in self._issues.values() if row["owner"] and row["group"]}
+        taken = _taken_paths(ledger, self._issues)
+        self._holders, self._taken = list(taken.values()), KeyIndex(ledger.team, list(taken))
+
+    def unblocked(self) -> list[Row]:
+        return [issue for number, issue in self._issues.items() if issue["owner"] is None and not self._earlier[number]]
+
+    def weigh(self, issue: Row, *, in_full: bool = False) -> Iterator[tuple[int, str]]:
+        """Each weight with its reason. Unless `in_full`, it stops looking once the weight is known."""
+        if issue["group"] in self._under_way:
+            yield 6, f"group {issue['group']!r} is under way ({self._under_way[issue['group']]})"
+        if followers := sorted(islice(self._followers(issue["number"]), None if in_full else _MOST_FOR_UNBLOCKING)):
+            named = ", ".join(f"#{number}" for number in followers[:3]) + ", ..." * (len(followers) > 3)
+            yield min(len(followers), _MOST_FOR_UNBLOCKING), f"unblocks {count(len(followers), 'issue')} ({named})"
+        places = (
+            place for pattern in json.loads(issue["paths"]).values() for place in self._taken.overlapping(pattern)
+        )
+        if collisions := sorted(set(islice(places, None if in_full else 1))):
+            yield -12, f"likely collides with {', '.join(self._holders[place] for place in collisions[:3])}"
+        if issue["provider"]:
+            weight = 0 if self._provider is None else 3 if self._provider == issue["provider"] else -8
+            yield weight, f"meant for {issue['provider']}"
+
+    def _followers(self, number: int) -> Iterator[int]:
+        """The issues that come after it, directly or not."""
+        seen, reached = {number}, [number]
+        for earlier in reached:  # which grows
+            for follower in self._later.get(earlier, ()):
+                if follower not in seen:
+                    seen.add(follower)
+                    reached.append(follower)
+                    yield follower
 
 
 def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
@@ -121,7 +145,9 @@ def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
 
 
 def _open_issues(ledger: Transaction) -> dict[int, Row]:
-    return {row["number"]: row for row in ledger.rows("SELECT * FROM issues WHERE state = 'open' ORDER BY number")}
+    columns = 'number, title, owner, "group", provider, labels, after, paths'  # not the text, which may be long
+    query = f"SELECT {columns} FROM issues WHERE state = 'open' ORDER BY number"
+    return {row["number"]: row for row in ledger.rows(query)}
 
 
 def _edges(issues: dict[int, Row]) -> tuple[dict[int, list[int]], dict[int, list[int]]]:
@@ -133,21 +159,12 @@ def _edges(issues: dict[int, Row]) -> tuple[dict[int, list[int]], dict[int, list
     return earlier, later
 
 
-def _descendants(later: dict[int, list[int]], number: int) -> set[int]:
-    found: set[int] = set()
-    frontier = {number}
-    while frontier:
-        frontier = {follower for reached in frontier for follower in later[reached]} - found
-        found |= frontier
-    return found
-
-
 def _subject_words(text: str) -> dict[str, str]:
     """Words by their stems, so that `cache` meets `caching`, and `parse_config` meets `ConfigParser`."""
     words = re.findall(r"[^\W_]{2,}", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-    common = _COMMON.split()
-    return {
-        re.sub(r"(?<=...)(ies|ied|ing|ers|er|ed|es|e|(?<!s)s|y)$", "", word): word
-        for word in words
-        if word not in common
-    }
+    return {_stem(word): word for word in words if word not in _COMMON}
+
+
+@lru_cache(maxsize=4096)
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=...)(ies|ied|ing|ers|er|ed|es|e|(?<!s)s|y)$", "", word)

@@ -9,7 +9,6 @@ from ..errors import Refusal
 from ..text import fence_for, one_line
 from . import attribution, forge, holdings, lanes, trial, worktrees
 from .gate import refuse_failure, run_gate
-from .keys import overlap
 from .ledger import read
 from .operations import Request
 from .trial import Candidate
@@ -83,13 +82,11 @@ def _refuse_unless_fit(team: Team, work: Candidate) -> None:
         raise _not_for_a_lane("your newest report is not a ready one", remedy)
     if work.gate is None:
         raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")
-    paths = worktrees.changed_paths(team, work.base, work.head)
-    for row in read(team, holdings.held):
-        if row["lane"] != work.lane.name and (path := next((p for p in paths if overlap(row["pattern"], p)), None)):
-            cause = f"you changed {one_line(path)}, and {row['lane']} holds {row['key']}"
-            raise Refusal(
-                "conflict", cause, f"Settle it first: `team mail send {row['lane']} TEXT`.", owner=row["lane"]
-            )
+    reserved = read(team, holdings.Holdings)
+    for path in worktrees.changed_paths(team, work.base, work.head):
+        if held := reserved.holder(path, besides=work.lane.name):
+            cause = f"you changed {one_line(path)}, and {held.lane} holds {held.key}"
+            raise Refusal("conflict", cause, f"Settle it first: `team mail send {held.lane} TEXT`.", owner=held.lane)
 
 
 def _not_for_a_lane(why: str, remedy: str) -> Refusal:

@@ -6,13 +6,12 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from .. import git
 from ..errors import Refusal
 from ..text import clean_line
 from . import holdings
 from .delivery import notify
-from .holdings import Wish
-from .keys import any_overlap, parse_keys
+from .holdings import Holdings, Wish
+from .keys import KeyIndex, is_name, parse_keys
 from .ledger import read
 from .operations import prepares, writes
 
@@ -40,29 +39,32 @@ def reserve(
             "invalid", "there is nothing to reserve", "Name a path, a folder, a glob or a name like port:5432."
         )
     why = clean_line(reason, "--reason") if reason else None
-    wish = Wish(lane.name, wanted, issue, why, _companions(team.cwd, wanted.values()))
+    wish = Wish(lane.name, wanted, issue, why, _companions(team, wanted.values()))
     return lambda ledger: _reserve(ledger, wish, queue)
 
 
 @writes("unreserve")
 def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> results.Freed:
     """A lane's own keys, all of them if none is named; or, for the operator, anyone's that are named."""
-    me, everything = ledger.caller.member(), holdings.held(ledger)
+    me, everything = ledger.caller.member(), Holdings(ledger)
     if ledger.caller.is_operator and not keys:
         raise Refusal("usage", "the operator holds no keys", "Name the ones to release. `team status` lists them.")
-    chosen = [] if keys else [row for row in everything if row["lane"] == me]
-    for key in parse_keys(ledger.team, keys):
-        holders = [row for row in everything if row["key"].rstrip("/") == key.rstrip("/")]
+    mine = holdings.keys_of(ledger, me)
+    chosen = [] if keys else [(me, key) for key in mine]
+    for key, pattern in parse_keys(ledger.team, keys).items():
+        holders = [(entry.lane, entry.key) for entry in everything.spellings(key, pattern) if not entry.queue_id]
         if not holders:
-            mine = ", ".join(row["key"] for row in everything if row["lane"] == me)
-            raise Refusal("not-found", f"nobody holds {key}", f"You hold: {mine}." if mine else "See `team status`.")
-        if (owner := holders[0]["lane"]) != me and not ledger.caller.is_operator:
+            remedy = f"You hold: {', '.join(mine)}." if mine else "See `team status`."
+            raise Refusal("not-found", f"nobody holds {key}", remedy)
+        own = [holder for holder in holders if holder[0] == me or ledger.caller.is_operator]
+        if not own:
+            owner = holders[0][0]
             raise Refusal("forbidden", f"{key} is {owner}'s", f"Ask for it: `team mail send {owner} TEXT`.")
-        chosen += holders
-    for row in chosen:
-        ledger.execute("DELETE FROM reservations WHERE lane = ? AND key = ?", row["lane"], row["key"])
-        notify(ledger, row["lane"], f"The operator released your reservation of {row['key']}")
-    released = list(dict.fromkeys(row["key"] for row in chosen))
+        chosen += own
+    for lane, key in chosen:
+        ledger.execute("DELETE FROM reservations WHERE lane = ? AND key = ?", lane, key)
+        notify(ledger, lane, f"The operator released your reservation of {key}")
+    released = list(dict.fromkeys(key for _, key in chosen))
     ledger.log("unreserved", keys=released)
     return {"reservations_released": released, "granted": holdings.serve_queue(ledger)}
 
@@ -84,12 +86,17 @@ def unqueue(ledger: Transaction, *, id: int | None = None) -> results.Unqueued:
     return {"unqueued": [wish.id or 0 for wish in chosen], "granted": holdings.serve_queue(ledger)}
 
 
-def _companions(worktree: str, patterns: Collection[str]) -> dict[str, int]:
+def _companions(team: Team, patterns: Collection[str]) -> dict[str, int]:
     """Other files that often change with those that match, the likeliest first, and in how many commits."""
-    log = git.ask(worktree, "log", f"-{_COMMITS}", "--no-merges", "--no-renames", "--name-only", "-z", "--format=%x01")
+    if all(map(is_name, patterns)):
+        return {}
+    from .. import git
+
+    index = KeyIndex(team, list(patterns))
+    log = git.ask(team.cwd, "log", f"-{_COMMITS}", "--no-merges", "--no-renames", "--name-only", "-z", "--format=%x01")
     commits = [{path.strip("\n") for path in entry.split("\0")} - {""} for entry in (log or "").split("\x01")]
     commits = [paths for paths in commits if len(paths) <= _SWEEPING]
-    matching = {path for path in set().union(*commits) if any_overlap(path, patterns)}
+    matching = {path for path in set().union(*commits) if index.overlaps(path)}
     relevant = [paths for paths in commits if paths & matching]
     together = Counter(path for paths in relevant for path in sorted(paths - matching) if path.isprintable())
     often = max(_OFTEN_TIMES, _OFTEN_SHARE * len(relevant))
@@ -101,36 +108,43 @@ def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> results.Reserv
     owner = ledger.value("SELECT owner FROM issues WHERE number = ?", wish.issue)
     if owner not in (None, wish.lane):
         raise Refusal("conflict", f"issue {wish.issue} is owned by {owner}", "Reserve for your own issue.", owner=owner)
-    waiting = holdings.queue(ledger)
-    conflicts = holdings.obstacles(ledger, wish, waiting)
-    if conflicts and not may_queue:
-        raise _conflict(wish, conflicts)
-    if conflicts:
-        return _enqueue(ledger, wish, waiting)
-    forecast = holdings.grant(ledger, wish)
-    holdings.serve_queue(ledger)
+    everything = Holdings(ledger)
+    if any(everything.obstacles(wish)):
+        if not may_queue:
+            raise _conflict(wish, list(everything.obstacles(wish)))
+        return _enqueue(ledger, wish, everything)
+    if everything.grant(wish):
+        holdings.serve_queue(ledger)
+    forecast = everything.forecast(wish.lane, wish.companions)
     return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
 
 
-def _enqueue(ledger: Transaction, wish: Wish, waiting: list[Wish]) -> results.Reserved:
+def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> results.Reserved:
     """Keys that the lane already waits for keep their place, and only the rest go to the back."""
-    places = {pattern: mine for mine in reversed(waiting) if mine.lane == wish.lane for pattern in mine.keys.values()}
-    if new := {key: pattern for key, pattern in wish.keys.items() if pattern not in places}:
-        entry = ledger.insert(
+    places = {
+        key: entry.queue_id
+        for key, pattern in wish.keys.items()
+        for entry in reversed(before.spellings(key, pattern))
+        if entry.lane == wish.lane and entry.queue_id
+    }
+    served: set[int] = set()
+    if new := {key: pattern for key, pattern in wish.keys.items() if key not in places}:
+        place = ledger.insert(
             "queue", lane=wish.lane, keys=new, issue=wish.issue, reason=wish.reason, companions=wish.companions
         )
-        ledger.log("queued", keys=list(new), issue=wish.issue, queue_id=entry)
-        places.update(dict.fromkeys(new.values(), wish.replace(id=entry)))
-    served = {item["queue_id"] for item in holdings.serve_queue(ledger)}
-    queued = {key: places[pattern].id or 0 for key, pattern in wish.keys.items() if places[pattern].id not in served}
-    last = max(queued.values(), default=0)
-    reserved = [key for key in wish.keys if key not in queued]
+        ledger.log("queued", keys=list(new), issue=wish.issue, queue_id=place)
+        if places:  # without those, the rest may be free
+            served = {item["queue_id"] for item in holdings.serve_queue(ledger)}
+        places.update(dict.fromkeys(new, place))
+    queued = [key for key in wish.keys if places[key] not in served]
+    reserved = [key for key in wish.keys if places[key] in served]
+    last = max((places[key] for key in queued), default=None)
     return {
         "reserved": reserved,
-        "forecast": holdings.forecast(ledger, wish.lane, wish.companions) if reserved else [],
-        "queued": list(queued),
-        "queue_id": last or None,
-        "conflicts": holdings.obstacles(ledger, wish, (other for other in waiting if (other.id or 0) < last)),
+        "forecast": before.forecast(wish.lane, wish.companions) if reserved else [],
+        "queued": queued,
+        "queue_id": last,
+        "conflicts": list(before.obstacles(wish.replace(id=last))),
     }
 
 
