@@ -1,7 +1,9 @@
 """A team in a scratch world: real worktrees, reached through the real script or, which is quicker, in process."""
 
+import itertools
 import json
 import os
+import signal
 import sqlite3
 import sys
 import time
@@ -10,7 +12,7 @@ from contextlib import closing
 import pytest
 
 from agentchorus.errors import Refusal
-from agentchorus.team import mail, membership, reports, status
+from agentchorus.team import ledger, mail, membership, reports, status
 from agentchorus.team.place import locate
 
 from .world import until
@@ -22,6 +24,33 @@ def refusal(kind, operation, *args, **named):
         operation(*args, **named)
     assert caught.value.kind == kind, caught.value
     return str(caught.value)
+
+
+def killed_at(step, operation, statements=("INSERT", "UPDATE", "DELETE", "COMMIT")):
+    """Run it in a child that gets SIGKILL at its `step`th statement of those kinds, or just after a commit."""
+    child = os.fork()
+    if child:
+        status = os.waitpid(child, 0)[1]
+        assert status in (0, signal.SIGKILL)
+        return bool(status)
+    try:
+        steps, connect, ring = itertools.count(), ledger._connect, ledger.doorbell.ring
+
+        def maybe_die(sql="COMMIT"):
+            if sql.startswith(statements) and next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        def traced(path):
+            connection = connect(path)
+            connection.execute("PRAGMA cache_size = 1")  # so that half-made changes reach the file
+            connection.set_trace_callback(maybe_die)
+            return connection
+
+        ledger._connect, ledger.doorbell.ring = traced, lambda folder: (maybe_die(), ring(folder))
+        operation()
+        os._exit(0)
+    finally:
+        os._exit(1)
 
 
 class Crew:

@@ -59,5 +59,7 @@ def test_the_manual_names_every_command_and_option():
     manual = (PROJECT / "docs/teams.md").read_text()
     for words in commands(MENU):
         assert " ".join(words) in manual
+        if words == ("doctor",):  # which has its own page
+            continue
         for option in set(re.findall(r"--[a-z-]+", parser_for(list(words)).format_help())):
             assert option.removesuffix("-file") in manual or option in ("--help", "--stale-after"), (words, option)

@@ -163,7 +163,7 @@ def test_the_next_owner_learns_of_earlier_work_and_its_branch(crew):
 def test_a_lane_that_picks_a_taken_number_does_not_overwrite_a_peers_issue(crew):
     crew.run("ann", "issue", "add", 5, "--title", "Lock the cache")
     crew.run("ann", "issue", "claim", 5)
-    assert "such as 6" in crew.refused("bob", "issue", "add", 5, "--title", "Something else")
+    assert "leave out the number" in crew.refused("bob", "issue", "add", 5, "--title", "Something else")
     crew.run("bob", "issue", "add", 5, "--title", "Lock the cache", "--after", 4)
     crew.run("operator", "issue", "add", 5, "--title", "Lock the whole cache")
 

@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import shutil
-import signal
 import sqlite3
 import stat
 import sys
@@ -12,14 +11,14 @@ from contextlib import closing
 
 import pytest
 
-from agentchorus.team import health, issues, ledger, mail, status
+from agentchorus.team import health, issues, mail, status
 from agentchorus.team.claims import claim, release
 from agentchorus.team.membership import join
 from agentchorus.team.offers import accept, offer
 from agentchorus.team.reservations import reserve
 from agentchorus.team.retirement import retire
 from support import SCRIPT, snapshot
-from support.team import refusal
+from support.team import killed_at, refusal
 
 
 def test_of_eight_lanes_exactly_one_wins_an_issue_and_one_a_path(crew):
@@ -32,33 +31,6 @@ def test_of_eight_lanes_exactly_one_wins_an_issue_and_one_a_path(crew):
         [winner] = [name for name, outcome in outcomes.items() if outcome.code == 0]
         assert all(outcome.code == 2 and winner in outcome.err for name, outcome in outcomes.items() if name != winner)
         assert [lane["name"] for lane in status.status(crew.operator)["lanes"] if lane[field]] == [winner]
-
-
-def killed_at(step, operation):
-    """Run it in a child that gets SIGKILL at its `step`th change to the database, or at a commit's either side."""
-    child = os.fork()
-    if child:
-        status = os.waitpid(child, 0)[1]
-        assert status in (0, signal.SIGKILL)
-        return bool(status)
-    try:
-        steps, connect, ring = itertools.count(), ledger._connect, ledger.doorbell.ring
-
-        def maybe_die(sql="COMMIT"):
-            if sql.startswith(("INSERT", "UPDATE", "DELETE", "COMMIT")) and next(steps) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        def traced(path):
-            connection = connect(path)
-            connection.execute("PRAGMA cache_size = 1")  # so that half-made changes reach the file
-            connection.set_trace_callback(maybe_die)
-            return connection
-
-        ledger._connect, ledger.doorbell.ring = traced, lambda folder: (maybe_die(), ring(folder))
-        operation()
-        os._exit(0)
-    finally:
-        os._exit(1)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -171,7 +143,8 @@ def test_status_and_mail_send_start_no_process_and_import_little(crew):
         timings = crew.world.execute(command, cwd=crew.folder("ann"), env={"PATH": ""}).err
         loaded = {line.rpartition("|")[2].strip() for line in timings.splitlines()}
         assert "agentchorus.team.ledger" in loaded
-        assert not loaded & {"subprocess", "typing", "pathlib", "tempfile", "agentchorus.discussion"}
+        assert not loaded & {"subprocess", "typing", "pathlib", "tempfile"}
+        assert not loaded & {"agentchorus.discussion.transcript", "agentchorus.harnesses"}
 
 
 def test_the_event_log_is_exported_as_json_lines_and_shown_by_top(crew):

@@ -86,6 +86,12 @@ def test_two_lanes_go_from_a_claim_to_retirement_with_every_tool(crew, serve):
     assert "self-service: off" in same_as_command("policy") and "none is set" in same_as_command("verify show")
     assert call(bob, "status").value("YOU").startswith("bob;")
 
+    talk = crew.world.start()
+    talk.close(2)
+    assert call(bob, "issue import", discussion=talk.id).out.startswith("Imported ")
+    added = call(bob, "issue add", title="Picked", body="Its text.", discussion=talk.id).out.split()[1]
+    assert "> Its text.\nDISCUSSION: " in same_as_command("issue show", added, number=added)
+
     assert call(ann, "retire").value("REMOVED") == str(crew.folder("ann"))
     assert "ann: retired" in call(bob, "participant list").out
     assert used == set(lane_tools(bob))

@@ -11,11 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
+from ..harnesses.registry import HARNESSES
 from ..store.places import find_work_tree
 from ..team import (
     claims,
     decisions,
     gate,
+    importing,
     issues,
     mail,
     offers,
@@ -28,7 +30,6 @@ from ..team import (
     status,
     waiting,
 )
-from ..team.lanes import PROVIDERS
 from ..team.place import Team
 from ..views.team import issues as issue_lines
 from ..views.team import lanes as lane_lines
@@ -74,6 +75,7 @@ _FULL = flag("Long texts whole, not their first 4 KiB.")
 _LISTING = {"limit": whole_number(f"At most so many; default {PAGE}.", least=1), "full": _FULL}
 _THREAD = name_or_number("A thread's name, or the id of a message in it.")
 _AFTER = whole_number("Only messages after this id.")
+_DISCUSSION = DISCUSSION_ID.replace(description="The six digits of the discussion behind the work.")
 _REMAINING = list_of(text("What is left to do, an item each."))
 _EVIDENCE = text("What you ran, and the result that you saw.")
 
@@ -88,9 +90,7 @@ class Lane:
         """`taken` are the operation's own keywords."""
 
         def run(request: Request) -> Iterator[str]:
-            result = self._call(operation, request)
-            yield from lines(result)
-            yield from (f"WARNING: {warning}" for warning in result.get("warnings", ()))
+            return _with_warnings(self._call(operation, request), lines)
 
         return Tool(f"team_{command.replace(' ', '_')}", description, taken, run, read_only=True)
 
@@ -101,7 +101,8 @@ class Lane:
         return tool.replace(read_only=False)
 
     def show_issue(self, request: Request) -> Iterable[str]:
-        return issue_lines.shown(self._call(issues.show, request), with_diff=bool(request.arguments["full"]))
+        lines = partial(issue_lines.shown, with_diff=bool(request.arguments["full"]))
+        return _with_warnings(self._call(issues.show, request), lines)
 
     def wait(self, request: Request) -> Iterable[str]:
         limits = {"timeout": longest_wait(request), "interrupt": request.interrupt, "limit": PAGE}
@@ -114,6 +115,11 @@ class Lane:
         if not os.path.isdir(team.cwd) or find_work_tree(team.cwd) != team.here:
             team = team.replace(here=None)
         return operation(team, **{**given, **fixed})
+
+
+def _with_warnings(result: R, lines: Lines[R]) -> Iterator[str]:
+    yield from lines(result)
+    yield from (f"WARNING: {warning}" for warning in result.get("warnings", ()))
 
 
 def lane_tools(team: Team) -> list[Tool]:
@@ -152,7 +158,7 @@ def _issues(lane: Lane) -> Iterator[Tool]:
     )
     yield Tool(
         "team_issue_show",
-        "One issue, with its offer or hand-off.",
+        "One issue, with its text, source, reviews and offer or hand-off.",
         {"number": _NUMBER, "full": flag("Long texts whole, and the diff.")},
         lane.show_issue,
         read_only=True,
@@ -176,13 +182,22 @@ def _issues(lane: Lane) -> Iterator[Tool]:
         "Record an issue, or change one.",
         issues.add,
         issue_lines.added,
-        number=_NUMBER,
+        number=_ISSUE.replace(description="Leave it out for a new issue, unless the forge has numbered it."),
         title=required(text("What it is about.")),
+        body=text("Its text."),
+        discussion=_DISCUSSION,
         labels=list_of(text("Its labels.")),
         after=list_of(_ISSUE.replace(description="Issues to do first.")),
         paths=list_of(text("Paths, folders or globs of the worktree that it will touch.")),
-        provider=choice("The harness that suits it.", PROVIDERS),
+        provider=choice("The harness that suits it.", tuple(HARNESSES)),
         group=text("A name for issues that belong together."),
+    )
+    yield lane.writes(
+        "issue import",
+        "Record an issue for each next action of a closed discussion. Safe to repeat.",
+        importing.import_actions,
+        issue_lines.imported,
+        discussion=required(_DISCUSSION),
     )
     yield lane.writes(
         "issue claim",
@@ -208,7 +223,7 @@ def _issues(lane: Lane) -> Iterator[Tool]:
         to=required(text("The lane that should take it.")),
         summary=required(text("Where the work stands.")),
         remaining=_REMAINING,
-        discussion=DISCUSSION_ID.replace(description="The six digits of the discussion behind the work."),
+        discussion=_DISCUSSION,
     )
     yield lane.writes(
         "issue accept",

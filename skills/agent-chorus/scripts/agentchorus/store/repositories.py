@@ -11,7 +11,6 @@ import os
 import re
 
 from ..value import Value
-from . import catalog, transcripts
 from .files import read_bytes
 from .places import Places, find_work_tree
 
@@ -35,6 +34,8 @@ def identify(places: Places) -> Repository:
 
 def own_folders(places: Places, store: str) -> list[str]:
     """Every folder of the store that holds discussions of this repository."""
+    from . import catalog, transcripts  # not above: team commands call `identify` and read no transcript
+
     today = identify(places)
     without_origin = identify(places.replace(root=places.checkout, repository=None))
     names = {os.path.basename(known.folder) for known in (today, without_origin)}

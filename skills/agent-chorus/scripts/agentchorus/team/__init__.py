@@ -8,9 +8,11 @@ declares. `operations` makes one from a function over a transaction: it settles 
 repeated idempotency key, and commits. The keywords are also the MCP tools' argument names and are hashed into stored
 idempotency keys, so they cannot be renamed. Git and `gh` run before the write lock is taken.
 
-- Issues: `issues`, `claims`, `offers`, `planning`, `decisions`, and `reports` with their reviews.
+- Issues: `issues`, `claims`, `offers`, `planning`, `reports` and `reviews`.
+- Decisions: `decisions` finds them, `actions` splits one's next actions, and `importing` makes issues of those.
 - Reservations: `keys` says when two overlap, `holdings` keeps the queue, and `reservations` has the commands.
 - Mail: `delivery` stores a message and rings its recipients, `mail` has the commands, and `waiting` blocks for one.
+  `notices` tells the whole team of ready work and ended issues.
 - Lanes: `lanes`, `membership`, `retirement`, and `worktrees` for their folders and branches.
 - Integration: `trial` makes the would-be merge and `gate` tests it; `merging` or `pull_requests` then uses it.
 - Oversight: `status`, `events`, `policy`, `attribution`, and `health` for `doctor`.

@@ -40,6 +40,7 @@ def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> r
         "number": number,
         "owner": me,
         "new": is_new,
+        "has_text": bool(issue["body"] or issue["discussion"]),
         "report": issues.latest_report(ledger, number),
         "taken_from": taken_from,
         "reservations_moved": moved,

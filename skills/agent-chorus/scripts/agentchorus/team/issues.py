@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..errors import Refusal
-from ..text import clean_line
+from ..text import clean, clean_line
 from ..timestamps import format_time
 from . import lanes
 from .delivery import excerpt, size
 from .keys import parse_keys
-from .operations import reads, writes
+from .ledger import read
+from .operations import consult, prepares, reads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,66 +20,89 @@ if TYPE_CHECKING:
 
     from . import results
     from .ledger import Transaction
+    from .operations import Change
+    from .place import Team
 
 
-@writes("issue add")
+# Above every number that a forge can have: see `is_local`.
+_LOCAL_NUMBERS = range(9_000_000_001, 10_000_000_000)
+
+
+@prepares("issue add")
 def add(
-    ledger: Transaction,
+    team: Team,
     *,
-    number: int,
     title: str,
+    number: int | None = None,
+    body: str | None = None,
+    discussion: str | None = None,
     labels: Sequence[str] = (),
     after: Sequence[int] = (),
     paths: Sequence[str] = (),
     provider: str | None = None,
     group: str | None = None,
-) -> results.IssueAdded:
+) -> Change[results.IssueAdded]:
     """Record an issue. For a known one, replace what is given, keep the rest, and open it if it had ended."""
-    ledger.caller.member()
+    read(team, lambda ledger: ledger.caller.member())
     lanes.check_provider(provider)
-    _refuse_circle(ledger, number, after)
-    is_new, title = record(ledger, number), clean_line(title, "--title")
-    before = get(ledger, number)
-    _refuse_renaming_a_peers(ledger, before, title)
-    for earlier in after:
-        record(ledger, earlier)
     given = {
-        "title": title,
+        "title": clean_line(title, "--title"),
         "state": "open",
+        "body": None if body is None else clean(body, "--body"),
+        "discussion": discussion and json.dumps(find_discussion(team, discussion)),
         "labels": labels and json.dumps([clean_line(label, "--label", 100) for label in labels]),
         "after": after and json.dumps(sorted(set(after))),
-        "paths": paths and json.dumps(parse_keys(ledger.team, paths)),
+        "paths": paths and json.dumps(parse_keys(team, paths)),
         "provider": provider,
         "group": group and clean_line(group, "--group", 100),
     }
-    for column, value in given.items():
-        if value:
-            ledger.execute(f'UPDATE issues SET "{column}" = ? WHERE number = ?', value, number)
-    ledger.log("issue_added" if is_new else "issue_updated", issue=number)
-    return {
-        "new": is_new,
-        "reopened": before["state"] != "open",
-        **_describe(ledger, get(ledger, number), lanes.stopped(ledger)),
-    }
+
+    def change(ledger: Transaction) -> results.IssueAdded:
+        ledger.caller.member()
+        for earlier in after:
+            record(ledger, earlier)
+        chosen = next_local_number(ledger) if number is None else number
+        _refuse_circle(ledger, chosen, after)
+        is_new, before = record(ledger, chosen), get(ledger, chosen)
+        _refuse_rewriting_a_peers(ledger, before, given)
+        for column, value in given.items():
+            if value:
+                ledger.execute(f'UPDATE issues SET "{column}" = ? WHERE number = ?', value, chosen)
+        ledger.log("issue_added" if is_new else "issue_updated", issue=chosen)
+        described = describe(ledger, get(ledger, chosen), lanes.stopped(ledger))
+        return {"new": is_new, "reopened": before["state"] != "open", **described}
+
+    return change
 
 
 @reads
 def listing(ledger: Transaction, *, include_ended: bool = False) -> results.IssueList:
     stopped = lanes.stopped(ledger)
     rows = ledger.rows("SELECT * FROM issues WHERE ? OR state = 'open' OR owner IS NOT NULL", include_ended)
-    return {"issues": [_describe(ledger, row, stopped) for row in rows]}
+    return {"issues": [describe(ledger, row, stopped) for row in rows]}
 
 
-@reads
-def show(ledger: Transaction, *, number: int, full: bool = False) -> results.IssueShown:
-    """One issue, with all that its current offer and its last hand-off recorded."""
-    issue = get(ledger, number)
-    return {
-        **_facts(issue, lanes.stopped(ledger)),
-        "offer": issue["offer"] and describe_offer(ledger, issue["offer"], full),
-        "handoff": issue["handoff"] and describe_offer(ledger, issue["handoff"], full),
-        "report": latest_report(ledger, number),
-    }
+def show(team: Team, *, number: int, full: bool = False) -> results.IssueShown:
+    """One issue, with all that its last hand-off recorded, and its discussion as that stands now."""
+
+    def look(ledger: Transaction) -> results.IssueShown:
+        issue = get(ledger, number)
+        handoff = issue["handoff"] and describe_offer(ledger, issue["handoff"], full)
+        return {**_facts(ledger, issue, lanes.stopped(ledger), full), "handoff": handoff, "warnings": []}
+
+    shown = consult(team, look)
+    if recorded := shown["discussion"]:
+        try:
+            shown["discussion"] = find_discussion(team, recorded["id"])
+        except Refusal as refusal:
+            shown["warnings"].append(f"discussion #{recorded['id']} is shown as it was recorded: {refusal.cause}")
+    return shown
+
+
+def find_discussion(team: Team, discussion_id: str) -> results.Discussion:
+    from . import decisions  # which loads the transcript's parser, and few commands need that
+
+    return decisions.find_discussion(team, discussion_id)
 
 
 def latest_report(ledger: Transaction, number: int) -> results.IssueReport | None:
@@ -96,17 +120,26 @@ def latest_report(ledger: Transaction, number: int) -> results.IssueReport | Non
         "state": row["state"],
         "branch": row["branch"],
         "head": row["head"],
-        "verdicts": verdicts(ledger, row["id"]),
+        "verdicts": _verdicts(ledger, row["id"]),
     }
 
 
-def verdicts(ledger: Transaction, report: int) -> dict[str, str]:
+def _verdicts(ledger: Transaction, report: int) -> dict[str, str]:
     return dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
 
 
 def is_local(number: int) -> bool:
     """Whether the number is too large to be a forge's, whose API numbers issues with signed 32-bit integers."""
     return number >= 2**31
+
+
+def next_local_number(ledger: Transaction) -> int:
+    first, end = _LOCAL_NUMBERS.start, _LOCAL_NUMBERS.stop
+    highest: int | None = ledger.value("SELECT max(number) FROM issues WHERE number >= ? AND number < ?", first, end)
+    number = first if highest is None else highest + 1
+    while ledger.value("SELECT 1 FROM issues WHERE number = ?", number):  # only if someone typed the range's last
+        number += 1
+    return number
 
 
 def record(ledger: Transaction, number: int) -> bool:
@@ -140,6 +173,7 @@ def owned(ledger: Transaction, number: int) -> Row:
 def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> results.Offer:
     [offer] = ledger.rows("SELECT * FROM offers WHERE id = ?", offer_id)
     context: results.OfferContext = json.loads(offer["context"])
+    context.setdefault("reservations_staying", [])  # which format 1 did not record
     return {
         **parties(ledger, offer_id),
         "issue": offer["issue"],
@@ -159,15 +193,11 @@ def headline(issue: Row) -> results.Headline:
     return {"number": issue["number"], "title": issue["title"], "owner": issue["owner"]}
 
 
-def _describe(ledger: Transaction, issue: Row, stopped: set[str]) -> results.Issue:
-    return {
-        **_facts(issue, stopped),
-        "offer": issue["offer"] and parties(ledger, issue["offer"]),
-        "handoff": issue["handoff"] and parties(ledger, issue["handoff"]),
-    }
+def describe(ledger: Transaction, issue: Row, stopped: set[str]) -> results.Issue:
+    return {**_facts(ledger, issue, stopped, False), "handoff": issue["handoff"] and parties(ledger, issue["handoff"])}
 
 
-def _facts(issue: Row, stopped: set[str]) -> results.IssueFacts:
+def _facts(ledger: Transaction, issue: Row, stopped: set[str], full: bool) -> results.IssueFacts:
     return {
         **headline(issue),
         "state": issue["state"],
@@ -176,19 +206,25 @@ def _facts(issue: Row, stopped: set[str]) -> results.IssueFacts:
         "group": issue["group"],
         "orphaned": issue["owner"] in stopped,
         "reported": issue["outcome"],
+        "report": latest_report(ledger, issue["number"]),
         "labels": json.loads(issue["labels"]),
         "after": json.loads(issue["after"]),
         "paths": list(json.loads(issue["paths"])),
+        "body": issue["body"] and excerpt(issue["body"], full),
+        "body_bytes": size(issue["body"]),
+        "discussion": issue["discussion"] and json.loads(issue["discussion"]),
+        "offer": issue["offer"] and describe_offer(ledger, issue["offer"], full),
     }
 
 
-def _refuse_renaming_a_peers(ledger: Transaction, issue: Row, title: str) -> None:
-    """Lanes pick their own numbers, so this is more likely a clash than a correction."""
-    is_a_peers = issue["owner"] not in (None, ledger.caller.name) and not ledger.caller.is_operator
-    if is_a_peers and issue["title"] not in ("", title):
-        free = ledger.value("SELECT max(number) + 1 FROM issues")
-        cause = f"issue {issue['number']} has another title, and is owned by {issue['owner']}"
-        raise Refusal("conflict", cause, f"For a new issue, take a free number, such as {free}.", owner=issue["owner"])
+def _refuse_rewriting_a_peers(ledger: Transaction, issue: Row, given: Mapping[str, object]) -> None:
+    """Lanes may pick their own numbers, so this is more likely a clash than a correction."""
+    if issue["owner"] in (None, ledger.caller.name) or ledger.caller.is_operator:
+        return
+    for column in ("title", "body"):
+        if issue[column] and given[column] not in (None, issue[column]):
+            cause = f"issue {issue['number']} has another {column}, and is owned by {issue['owner']}"
+            raise Refusal("conflict", cause, "For a new issue, leave out the number.", owner=issue["owner"])
 
 
 def _refuse_circle(ledger: Transaction, number: int, after: Sequence[int]) -> None:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from ..errors import Refusal
-from ..harnesses.registry import HARNESSES
 from ..text import one_line
 from .identity import Lane
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Transaction
-
-PROVIDERS = tuple(HARNESSES)
 
 
 def everyone(ledger: Transaction) -> list[Lane]:
@@ -43,6 +40,19 @@ def stopped(ledger: Transaction) -> set[str]:
     return {lane.name for lane in everyone(ledger) if lane.presence(ledger.team) == "stopped"}
 
 
+def stopped_warnings(ledger: Transaction, recipients: list[str]) -> list[str]:
+    """For whoever writes to lanes that are not running."""
+    return [
+        f"{name} is not running, so it will see this only after the operator runs `team run {name}`"
+        for name in recipients
+        if (lane := find(ledger, "name", name)) and lane.presence(ledger.team) == "stopped"
+    ]
+
+
 def check_provider(provider: str | None) -> None:
-    if provider not in (None, *PROVIDERS):
-        raise Refusal("invalid", f"there is no provider {provider!r}", f"Choose one of {', '.join(PROVIDERS)}.")
+    if provider is None:
+        return
+    from ..harnesses.registry import HARNESSES  # not above: most commands name no harness
+
+    if provider not in HARNESSES:
+        raise Refusal("invalid", f"there is no provider {provider!r}", f"Choose one of {', '.join(HARNESSES)}.")

@@ -116,6 +116,8 @@ def _begin(team: Team, writing: bool) -> sqlite3.Connection:
         locks.create(team.database)  # SQLite would let others read it
     connection = _connect(team.database if writing or exists else ":memory:")
     try:
+        if writing:
+            connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > schema.VERSION:

@@ -59,6 +59,7 @@ def send(
         "thread": thread or str(message),
         "ack_by": _stamp(ack_by),
         "returned": bool(ack_by and not awaited),
+        "warnings": lanes.stopped_warnings(ledger, recipients),
     }
 
 
@@ -92,11 +93,13 @@ def inbox(
 ) -> results.Messages:
     """Oldest first. Past `limit`, a plain inbox leaves out the oldest and a filtered one the newest."""
     conditions = ["recipient IS NOT NULL AND id > ?2", f"(?3 IS NULL OR {_THREAD} = ?3)"]
+    values: list[object] = [after or 0, thread and _thread_name(ledger, thread)]
     if unread:
         conditions.append("id IN (SELECT message FROM deliveries WHERE recipient = ?1 AND read_at IS NULL)")
     if unacknowledged:
-        conditions.append("ack_by IS NOT NULL AND ack_at IS NULL")
-    ids = _ids(ledger, " AND ".join(conditions), after or 0, thread and _thread_name(ledger, thread))
+        conditions.append("ack_by > ?4 AND ack_at IS NULL")
+        values.append(ledger.now)
+    ids = _ids(ledger, " AND ".join(conditions), *values)
     return _listing(ledger, ids, limit, full, newest=not (unread or unacknowledged or after is not None))
 
 
@@ -191,6 +194,7 @@ def _describe(ledger: Transaction, message: int, full: bool) -> results.Message:
         "reply_to": row["reply_to"],
         "decision": bool(row["decision"]),
         "ack_by": _stamp(row["ack_by"]),
+        "expired": row["ack_by"] is not None and row["ack_by"] <= ledger.now,
         "received": row["recipient"] is not None,
         **_receipt(row),
         "recipients": [{"name": receipt["recipient"], **_receipt(receipt)} for receipt in receipts],

@@ -25,23 +25,22 @@ if TYPE_CHECKING:
 @prepares("issue offer")
 def offer(
     team: Team, *, number: int, to: str, summary: str, remaining: Sequence[str] = (), discussion: str | None = None
-) -> Change[results.Offer]:
+) -> Change[results.Offered]:
     read(team, lambda ledger: _recipient(ledger, number, to))
     summary = clean(summary, "--summary")
-    left, source = [clean_line(item, "--remaining", 2000) for item in remaining], None
-    if discussion:
-        from .decisions import find_discussion
-
-        source = find_discussion(team, discussion)
+    left = [clean_line(item, "--remaining", 2000) for item in remaining]
+    source = issues.find_discussion(team, discussion) if discussion else None
     snapshot = worktrees.snapshot(team)
 
-    def change(ledger: Transaction) -> results.Offer:
+    def change(ledger: Transaction) -> results.Offered:
         me, recipient, offer_id = ledger.caller.member(), _recipient(ledger, number, to), os.urandom(4).hex()
+        moving = holdings.of_issue(ledger, me, number)
         kept: results.OfferContext = {
             "remaining": left,
             "discussion": source,
             **snapshot,
-            "reservations": holdings.of_issue(ledger, me, number),
+            "reservations": moving,
+            "reservations_staying": sorted(set(holdings.keys_of(ledger, me)) - set(moving)),
         }
         ledger.insert(
             "offers",
@@ -61,7 +60,7 @@ def offer(
             f"then `team issue accept {number} --offer-id {offer_id}` or `decline`.",
         )
         ledger.log("issue_offered", issue=number, offer_id=offer_id, to=recipient)
-        return issues.describe_offer(ledger, offer_id)
+        return {**issues.describe_offer(ledger, offer_id), "warnings": lanes.stopped_warnings(ledger, [recipient])}
 
     return change
 

@@ -47,6 +47,10 @@ class Team(Value):
         """The lock that a lane's launcher holds for as long as it runs."""
         return self.lock(f"{lane.lower()}.alive")
 
+    def wake_lock(self, lane: str) -> str:
+        """The lock that is held by whatever waits for a lane's mail."""
+        return self.lock(f"{lane.lower()}.wake")
+
     def hold(self, name: str, *, timeout: float, busy: str, remedy: str) -> locks.Lock:
         try:
             return locks.exclusive(self.lock(name), timeout=timeout, busy=busy, remedy=remedy)

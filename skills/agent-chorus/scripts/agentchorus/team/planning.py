@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from .ledger import Transaction
 
 _MOST_FOR_UNBLOCKING = 5
-_COMMON_WORDS = """a about add all an and are as at be bug but by can change do does fix for from has have how if implement in
-    into is issue it its make new no not of on or our py should so src that the their then this to up update use we when
-    will with"""
+_COMMON_WORDS = """a about add all an and are as at be bug but by can change do does fix for from has have how if
+    implement in into is issue it its make new no not of on or our py should so src that the their then this to up
+    update use we when will with"""
 _COMMON = frozenset(_COMMON_WORDS.split())
 
 

@@ -125,6 +125,7 @@ class OfferContext(Snapshot):
     remaining: list[str]
     discussion: Discussion | None
     reservations: list[str]
+    reservations_staying: list[str]  # the sender's others, which do not go with the issue
 
 
 class Offer(Parties, OfferContext):
@@ -132,6 +133,10 @@ class Offer(Parties, OfferContext):
     ts: str
     summary: str
     summary_bytes: int
+
+
+class Offered(Offer):
+    warnings: list[str]
 
 
 class IssueFacts(TypedDict):
@@ -147,17 +152,20 @@ class IssueFacts(TypedDict):
     labels: list[str]
     after: list[int]
     paths: list[str]
+    body: str | None
+    body_bytes: int
+    discussion: Discussion | None
+    report: IssueReport | None
+    offer: Offer | None
 
 
 class Issue(IssueFacts):
-    offer: Parties | None
     handoff: Parties | None
 
 
 class IssueShown(IssueFacts):
-    offer: Offer | None
     handoff: Offer | None
-    report: IssueReport | None
+    warnings: list[str]
 
 
 class IssueAdded(Issue):
@@ -169,6 +177,11 @@ class IssueList(TypedDict):
     issues: list[Issue]
 
 
+class Imported(IssueList):
+    discussion: Discussion
+    added: list[int]  # the other issues were imported before
+
+
 class Moved(TypedDict):
     number: int
     owner: str
@@ -177,6 +190,7 @@ class Moved(TypedDict):
 
 class Claimed(Moved):
     new: bool
+    has_text: bool
     report: IssueReport | None
     taken_from: str | None
     waits_for: list[int]
@@ -265,6 +279,7 @@ class Message(Receipt):
     reply_to: int | None
     decision: bool
     ack_by: str | None
+    expired: bool  # `ack_by` has passed
     received: bool
     recipients: list[Recipient]
     body: str
@@ -290,6 +305,7 @@ class Sent(TypedDict):
     thread: str
     ack_by: str | None
     returned: bool
+    warnings: list[str]
 
 
 class Marked(TypedDict):
@@ -351,7 +367,9 @@ class LaneStatus(TypedDict):
     stalled: bool
     issues: list[int]
     reservations: list[Reservation]
-    report: ReportSummary | None
+    report: ReportSummary | None  # its newest
+    reports: list[ReportSummary]  # its newest of each issue that it owns, each with only those `issues`
+    wakeable: bool  # whether something waits for its mail now: its harness's hook, or `mail wait`
     unread: int
 
 

@@ -42,17 +42,18 @@ def refuse_unreviewed(ledger: Transaction, lane: str, head: str) -> None:
     if ledger.policy("require-review") != "on":
         return
     verdicts = "SELECT * FROM reviews JOIN reports ON id = report WHERE head = ? ORDER BY reviews.rowid"
-    last = {row["reviewer"]: row for row in ledger.rows(verdicts, head)}.values()
+    given = ledger.rows(verdicts, head)
+    last = {row["reviewer"]: row for row in given}.values()
     work = f"commit {head[:12]} of {lane}"
     if failed := next((row for row in last if row["verdict"] == "fail"), None):
         reviewer, report = failed["reviewer"], failed["report"]
         remedy = f"{lane} must fix what `team report show {report}` says and report again, or {reviewer} must pass it."
         raise _unreviewed(f"{reviewer} failed {work}", remedy, "failed")
-    if any(row["lane"] == lane for row in last):
+    if any((row["lane"], row["verdict"]) == (lane, "pass") for row in given):
         return
     if report := ledger.value("SELECT max(id) FROM reports WHERE lane = ? AND head = ?", lane, head):
         remedy = f"A peer or the operator must run `team report review {report} --verdict pass --evidence TEXT`."
-        raise _unreviewed(f"nobody has reviewed {work}", remedy, "missing")
+        raise _unreviewed(f"nobody has passed {work}", remedy, "missing")
     remedy = f"{lane} must run `team report` on that commit, and a peer or the operator must review the report."
     raise _unreviewed(f"no report covers {work}, so no review does", remedy, "missing")
 

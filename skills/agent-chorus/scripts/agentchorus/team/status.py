@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from ..store import doorbell
+from ..store import doorbell, locks
 from . import events, lanes
 from .identity import HELPER
 from .operations import reads
@@ -73,6 +73,13 @@ def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[result
     }
     for owner, number in ledger.rows("SELECT owner, number FROM issues WHERE owner IS NOT NULL ORDER BY 1, 2"):
         everyone[owner]["issues"].append(number)
+    reported = """SELECT owner, number, (SELECT max(report) FROM issue_reports WHERE issue = number) AS newest
+        FROM issues WHERE owner IS NOT NULL AND outcome IS NOT NULL ORDER BY newest, number"""
+    for owner, number, report in ledger.rows(reported):
+        shown = everyone[owner]["reports"]
+        if not shown or shown[-1]["id"] != report:
+            shown.append({**_reported(ledger, report), "issues": []})
+        shown[-1]["issues"].append(number)
     for lane, key, issue, reason in ledger.rows("SELECT lane, key, issue, reason FROM reservations ORDER BY 1, 2"):
         everyone[lane]["reservations"].append({"key": key, "issue": issue, "reason": reason})
     return [lane for lane in everyone.values() if include_retired or lane["activity"] != "retired"]
@@ -110,6 +117,8 @@ def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> r
         "issues": [],
         "reservations": [],
         "report": _reported(ledger, lane.report) if lane.report else None,
+        "reports": [],
+        "wakeable": activity in ("running", "joined") and locks.is_shared(ledger.team.wake_lock(lane.name)),
         "unread": unread,
     }
 

@@ -38,6 +38,12 @@ def add_full(parser: Parser) -> None:
     parser.add_argument("--full", action="store_true", help="long texts whole, not their first 4 KiB")
 
 
+def add_provider(parser: Parser, meaning: str) -> None:
+    from ...harnesses.registry import HARNESSES  # not above: most commands name no harness
+
+    parser.add_argument("--provider", choices=tuple(HARNESSES), help=meaning)
+
+
 def add_limit(parser: Parser) -> None:
     parser.add_argument("--limit", type=positive_number, metavar="N", help=f"at most so many ({_PAGE}; all for --json)")
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from ...team import claims, issues, offers, planning
-from ...team.lanes import PROVIDERS
 from ...views.team import issues as lines
 from ..invocation import Invocation
 from ..options import Parser, add_text, discussion_id, positive_number
-from .common import add_full, add_key, answer, number, team_of
+from .common import add_full, add_key, add_optional, add_provider, answer, number, team_of
 
 
 def _declare_write(parser: Parser) -> None:
     parser.add_argument("number", type=number, metavar="N", help="the issue")
     add_key(parser)
+
+
+def _add_discussion(parser: Parser, meaning: str, *, required: bool = False) -> None:
+    parser.add_argument("--discussion", type=discussion_id, required=required, metavar="ID", help=meaning)
 
 
 declare_release = declare_cancel = _declare_write
@@ -38,12 +41,15 @@ def run_show(call: Invocation) -> int:
 
 
 def declare_add(parser: Parser) -> None:
-    _declare_write(parser)
+    add_optional(parser, "number", type=number, metavar="N", help="the issue (default: a new number that no forge has)")
+    add_key(parser)
     parser.add_argument("--title", required=True, help="what it is about")
+    add_text(parser, "body", "its text")
+    _add_discussion(parser, "the discussion behind it")
     parser.add_argument("--label", action="append", default=[], help="a label; may be repeated")
     parser.add_argument("--after", action="append", default=[], type=number, metavar="N", help="an issue to do first")
     parser.add_argument("--path", action="append", default=[], help="a path, folder or glob that it will touch")
-    parser.add_argument("--provider", choices=PROVIDERS, help="the harness that suits it")
+    add_provider(parser, "the harness that suits it")
     parser.add_argument("--group", help="a name for issues that belong together")
 
 
@@ -53,6 +59,8 @@ def run_add(call: Invocation) -> int:
         team_of(call),
         number=args.number,
         title=args.title,
+        body=call.text("body"),
+        discussion=args.discussion,
         labels=args.label,
         after=args.after,
         paths=args.path,
@@ -60,6 +68,17 @@ def run_add(call: Invocation) -> int:
         group=args.group,
     )
     return answer(call, result, lines.added)
+
+
+def declare_import(parser: Parser) -> None:
+    _add_discussion(parser, "a closed discussion; repeating the import adds nothing", required=True)
+    add_key(parser)
+
+
+def run_import(call: Invocation) -> int:
+    from ...team import importing
+
+    return answer(call, importing.import_actions(team_of(call), discussion=call.args.discussion), lines.imported)
 
 
 def run_sync(call: Invocation) -> int:
@@ -89,7 +108,7 @@ def declare_offer(parser: Parser) -> None:
     parser.add_argument(
         "--remaining", action="append", default=[], metavar="TEXT", help="a thing left to do; repeat it"
     )
-    parser.add_argument("--discussion", type=discussion_id, metavar="ID", help="the discussion behind the work")
+    _add_discussion(parser, "the discussion behind the work")
 
 
 def run_offer(call: Invocation) -> int:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from ...harnesses.registry import DEFAULT
+from ...harnesses.registry import DEFAULT, HARNESSES
 from ...runners import launcher
 from ...team import membership, retirement
-from ...team.lanes import PROVIDERS
 from ...views.team import lanes as lines
 from ..invocation import Invocation
 from ..options import Parser
@@ -15,9 +14,11 @@ from .common import add_key, add_optional, answer, team_of
 
 
 def declare_launch(parser: Parser) -> None:
-    parser.usage = f"%(prog)s NAME [--provider {'|'.join(PROVIDERS)}] [--credentials PROFILE] [-- COMMAND...]"
+    parser.usage = f"%(prog)s NAME [--provider {'|'.join(HARNESSES)}] [--credentials PROFILE] [-- COMMAND...]"
     parser.add_argument("name", metavar="NAME", help="the lane; its worktree and branch are made if need be")
-    parser.add_argument("--provider", choices=PROVIDERS, help=f"the harness (default: the lane's last, or {DEFAULT})")
+    parser.add_argument(
+        "--provider", choices=tuple(HARNESSES), help=f"the harness (default: the lane's last, or {DEFAULT})"
+    )
     parser.add_argument("--credentials", metavar="PROFILE", help="a separate config folder, for a second account")
     add_optional(parser, "command", nargs=argparse.PARSER, help="what to run instead, or options for the harness")
     add_key(parser)
@@ -42,7 +43,7 @@ def run_launch(call: Invocation) -> int:
 
 def declare_join(parser: Parser) -> None:
     parser.add_argument("name", metavar="NAME", help="what peers will call this lane")
-    parser.add_argument("--provider", choices=PROVIDERS, help="your harness, for `issue next` and `top`")
+    parser.add_argument("--provider", choices=tuple(HARNESSES), help="your harness, for `issue next` and `top`")
     add_key(parser)
 
 

@@ -7,12 +7,11 @@ import os
 
 from ...store.files import save_output
 from ...team import events, status
-from ...team.lanes import PROVIDERS
 from ...text import count
 from ...timestamps import parse_span
 from ...views.team import status as lines
 from ..console import DONE
-from .common import answer, team_of
+from .common import add_provider, answer, team_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def run_participants(call: Invocation) -> int:
 
 def declare_top(parser: Parser) -> None:
     parser.add_argument("--once", action="store_true", help="print one frame and end, as --json does")
-    parser.add_argument("--provider", choices=PROVIDERS, help="only this provider's lanes")
+    add_provider(parser, "only this provider's lanes")
     parser.add_argument("--since", default="1h", metavar="SPAN", help="how far back events count (default 1h)")
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_MATCHES = 10
 _DEEPEST_INDENT = 12
+_SYNC = "NOTE: the forge's issues count only after `team issue sync` has recorded them"
 
 
 def listing(result: results.IssueList) -> Iterator[str]:
@@ -25,6 +26,9 @@ def shown(result: results.IssueShown, with_diff: bool = False) -> Iterator[str]:
     for name, words in (("LABELS", result["labels"]), ("PATHS", result["paths"])):
         if words:
             yield f"{name}: {some(map(inline, words), 50)}"
+    if result["body"]:
+        yield from quoted(result["body"], result["body_bytes"], f"issue show {result['number']}")
+    yield from _discussion(result["discussion"])
     if handed := result["offer"] or result["handoff"]:
         kind = "OFFER" if result["offer"] else "HAND-OFF"
         yield f"{kind}: {handed['offer_id']}, from {handed['from']} to {handed['to']} at {handed['ts']}"
@@ -34,6 +38,15 @@ def shown(result: results.IssueShown, with_diff: bool = False) -> Iterator[str]:
 
 def added(result: results.IssueAdded) -> Iterator[str]:
     yield f"{'Added' if result['new'] else 'Reopened' if result['reopened'] else 'Updated'} {_issue(result)}"
+
+
+def imported(result: results.Imported) -> Iterator[str]:
+    source, new, known = f"discussion #{result['discussion']['id']}", len(result["added"]), len(result["issues"])
+    if not known:
+        yield f"Nothing to import: {source} recommends no next action"
+        return
+    yield f"Imported {count(new, 'issue')} from {source}" + f"; {known - new} had been imported before" * (known > new)
+    yield from map(_issue, result["issues"])
 
 
 def synced(result: results.Synced) -> Iterator[str]:
@@ -46,6 +59,8 @@ def claimed(result: results.Claimed) -> Iterator[str]:
     yield from _moved(result)
     if result["new"]:
         yield "NOTE: that number was not recorded before"
+    if result.get("has_text"):
+        yield f"NOTE: read its text and source with `team issue show {result['number']}`"
     if result["report"] and result["report"]["lane"] != result["owner"]:
         yield from _earlier_work(result["report"])
     if result["waits_for"]:
@@ -60,6 +75,8 @@ def released(result: results.Released) -> Iterator[str]:
 def offered(result: results.Offer) -> Iterator[str]:
     yield f"Offered #{result['issue']} to {result['to']}. Stop editing it; it stays yours until they accept."
     yield f"OFFER-ID: {result['offer_id']}"
+    if staying := result.get("reservations_staying"):
+        yield f"NOTE: these reservations stay with you, since they were not made for this issue: {some(staying)}"
     if result["uncommitted"]:
         yield f"NOTE: your {count(result['uncommitted'], 'uncommitted change')} cannot be merged from your branch"
 
@@ -86,6 +103,7 @@ def matched(result: results.Matches) -> Iterator[str]:
         yield f"({more} more; --json has them all)"
     if not issues and not reservations:
         yield "No open issue or reservation shares a subject word with that."
+        yield _SYNC
 
 
 def ranked(result: results.Ranking) -> Iterator[str]:
@@ -96,6 +114,7 @@ def ranked(result: results.Ranking) -> Iterator[str]:
         yield f"({result['left_out']} more; --limit N shows them)"
     if not result["issues"]:
         yield "No issue is both unclaimed and unblocked. See `team plan show`."
+        yield _SYNC
 
 
 def tree(result: results.Plan) -> Iterator[str]:
@@ -114,6 +133,7 @@ def _issue(issue: results.Issue | results.IssueShown) -> str:
     optional = {
         "taken from": issue["taken_from"],
         "claimed to be": issue["reported"],
+        "reviewed by": _verdicts(issue.get("report")) if issue["reported"] else None,
         "on offer to": issue["offer"] and issue["offer"]["to"],
         "after": numbers(issue["after"]),
     }
@@ -129,6 +149,19 @@ def _earlier_work(report: results.IssueReport | None) -> Iterator[str]:
     if report:
         work = f"{report['lane']} claims {report['state']}, on branch {one_line(report['branch'])}"
         yield f"REPORT: {work}; see `team report show {report['id']}`"
+        yield from (f"REVIEW: {name} claims {verdict}" for name, verdict in report.get("verdicts", {}).items())
+
+
+def _verdicts(report: results.IssueReport | None) -> str:
+    return ", ".join(f"{name} ({verdict})" for name, verdict in report["verdicts"].items()) if report else ""
+
+
+def _discussion(discussion: results.Discussion | None) -> Iterator[str]:
+    if discussion:
+        yield f"DISCUSSION: #{discussion['id']} {inline(discussion['subject'])}"
+        if discussion["decision"]:
+            yield quote(discussion["decision"])
+        yield f"(for all of it: `read --id {discussion['id']}`)"
 
 
 def _moved(result: results.Moved) -> Iterator[str]:
@@ -142,10 +175,9 @@ def _handoff(offer: results.Offer, with_diff: bool) -> Iterator[str]:
     yield from (f"REMAINING: {inline(item)}" for item in offer["remaining"])
     if offer["reservations"]:
         yield f"RESERVATIONS: {some(offer['reservations'], 50)}"
-    if discussion := offer["discussion"]:
-        yield f"DISCUSSION: #{discussion['id']} {inline(discussion['subject'])}"
-        if discussion["decision"]:
-            yield quote(discussion["decision"])
+    if staying := offer.get("reservations_staying"):
+        yield f"STAYING: {offer['from']} keeps {some(staying, 50)}"
+    yield from _discussion(offer["discussion"])
     if offer["head"]:
         left = f", and {count(offer['uncommitted'], 'uncommitted change')}" * bool(offer["uncommitted"])
         yield f"HEAD: {offer['head'][:12]} on {one_line(offer['branch'] or 'no branch')}{left}"

@@ -45,7 +45,10 @@ def message(result: results.Message) -> Iterator[str]:
     if result["received"]:
         facts = [f"from {result['sender']}", result["ts"], _state(result)]
         if result["ack_by"] and not result["ack_ts"]:
-            facts.append(f"needs `team mail ack {result['id']}` by {result['ack_by']}")
+            needs = f"needs `team mail ack {result['id']}` by {result['ack_by']}"
+            facts.append(
+                f"its request for an acknowledgement expired at {result['ack_by']}" if result["expired"] else needs
+            )
     else:
         receipts = some(f"{receipt['name']} ({_state(receipt)})" for receipt in result["recipients"])
         facts = [f"to {receipts}", result["ts"]]

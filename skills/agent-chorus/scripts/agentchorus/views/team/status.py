@@ -37,7 +37,7 @@ def top(result: results.Frame) -> Iterator[str]:
     for lane in result["lanes"]:
         holds = some((held["key"] for held in lane["reservations"]), 3)
         cells = (lane["provider"], _activity(lane), lane["events"], lane["unread"], numbers(lane["issues"]))
-        rows.append((lane["name"], *(str(cell or "-") for cell in (*cells, _outcome(lane["report"]), holds))))
+        rows.append((lane["name"], *(str(cell or "-") for cell in (*cells, _claims(lane), holds))))
     widths = [max(map(len, column)) for column in zip(*rows)]
     yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     yield from _pending(result)
@@ -57,10 +57,12 @@ def _lane(lane: results.LaneStatus) -> str:
         facts.append(f"owns {numbers(lane['issues'])}" + " (orphaned)" * (lane["activity"] == "stopped"))
     if lane["reservations"]:
         facts.append(f"holds {some(held['key'] for held in lane['reservations'])}")
-    if lane["report"]:
-        facts.append(f"claims {_outcome(lane['report'])}")
+    if claims := _claims(lane):
+        facts.append(f"claims {claims}")
     if lane["unread"]:
         facts.append(f"{lane['unread']} unread")
+    if lane["activity"] in ("running", "joined"):
+        facts.append("can be woken" if lane["wakeable"] else "cannot be woken now")
     provider = f" ({lane['provider']})" if lane["provider"] else ""
     return f"{lane['name']}{provider}: {' | '.join(facts)}"
 
@@ -71,9 +73,14 @@ def _activity(lane: results.LaneStatus) -> str:
     return f"{lane['activity']}, {'stalled' if lane['stalled'] else 'quiet'} {duration(lane['quiet_seconds'])}"
 
 
-def _outcome(report: results.ReportSummary | None) -> str:
-    if report is None:
-        return ""
+def _claims(lane: results.LaneStatus) -> str:
+    """Its newest report, and then any earlier one that is still the newest of an issue that it owns."""
+    newest = lane["report"]
+    earlier = [report for report in reversed(lane["reports"]) if newest and report["id"] != newest["id"]]
+    return ", ".join(map(_outcome, [newest, *earlier])) if newest else ""
+
+
+def _outcome(report: results.ReportSummary) -> str:
     notes = [f"report {report['id']}", *(f"{reviewer}: {verdict}" for reviewer, verdict in report["verdicts"].items())]
     notes += [f"backlog {report['backlog']}"] * bool(report["backlog"])
     return f"{numbers(report['issues'])} {report['state']} ({'; '.join(notes)})".lstrip()

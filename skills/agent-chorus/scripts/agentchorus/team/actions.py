@@ -1,0 +1,122 @@
+"""Split a decision's Recommended Next Actions into items, so that each can become an issue.
+
+An item is a numbered heading, an entry of the outermost list or a table's row, with what follows up to the next item.
+Text that introduces items, such as a plain heading, goes with each of them. A section with no item is one item.
+"""
+
+from __future__ import annotations
+
+import re
+
+from ..fences import find_fences
+from ..text import one_line
+from ..value import Value
+
+_TITLE_CHARS = 120
+# The kinds of marker. Even at the same indent, an item holds those of a later kind.
+_HEADING, _NUMBER, _BULLET, _ROW = range(4)
+_NUMBERED = re.compile(r"(#+\s+)?(\*\*|__)?(?:step\s+)?\(?[0-9]{1,9}(?:[.):](?![0-9])|\s+[-–—]\s)(.*)", re.IGNORECASE)
+_BULLETED = re.compile(r"[-*+•–—]\s(?![-*\s]+$)(.*)")  # but not a rule, such as `* * *`
+_TABLE_RULE = re.compile(r"[\s:]*\|?[\s:]*-[\s:-]*\|[\s|:-]*")
+_NOTHING = re.compile(r"\W*(none|nothing|n/a|no (further |next )?actions?)( (is |are )?(needed|required))?\W*", re.I)
+
+
+class Action(Value):
+    title: str
+    text: str
+
+
+class _Marker(Value):
+    kind: int
+    indent: int
+    rest: str  # the line without it
+
+
+class _Item(Value):
+    marker: _Marker
+    lead_in: str
+    lines: list[str]
+
+
+def split_actions(section: str) -> list[Action]:
+    """Every line is in some action's text, but for items that say that there is nothing to do."""
+    lines = section.strip("\n").split("\n")
+    items = _items(lines) or [_Item(_Marker(_BULLET, 0, lines[0].lstrip("# ")), "", lines)]
+    return [
+        Action(_title(item), "\n\n".join(filter(None, [item.lead_in, "\n".join(item.lines).rstrip()])))
+        for item in items
+        if not _NOTHING.fullmatch(one_line(" ".join([item.marker.rest, *item.lines[1:]])))
+    ]
+
+
+def _items(lines: list[str]) -> list[_Item]:
+    fences = list(find_fences(lines))
+    code = {number for fence in fences for number in range(fence.start + 1, fence.end)}
+    openings = {fence.start for fence in fences}
+    items: list[_Item] = []
+    loose: list[str] = []  # text outside the list, which introduces the next item or else ends the last
+    in_table = False
+    for number, line in enumerate(lines):
+        last = items[-1] if items else None
+        marker = None if number in code else _row(line) if in_table and "|" in line else _marker(line)
+        in_table = "|" in line and number not in code and (in_table or bool(_TABLE_RULE.fullmatch(line)))
+        if marker and (last is None or _starts_item(marker, last.marker, loose)):
+            lead_in = "\n".join(loose).strip() or (last.lead_in if last else "")
+            items.append(_Item(marker, lead_in, [line]))
+            loose = []
+        elif last is None or loose:
+            loose.append(line)
+        elif marker or number in code or number in openings or not _leaves(last.marker, line, lines[number - 1]):
+            last.lines.append(line)
+        else:
+            loose.append(line)
+    if items:
+        items[-1].lines.extend(loose)
+    return items
+
+
+def _marker(line: str) -> _Marker | None:
+    words, indent = line.strip(), _indent(line)
+    if found := _NUMBERED.match(words):
+        return _Marker(_HEADING if found[1] else _NUMBER, indent, (found[2] or "") + found[3])
+    found = _BULLETED.match(words)
+    return found and _Marker(_BULLET, indent, found[1])
+
+
+def _row(line: str) -> _Marker:
+    """Its longest cell says what to do; the others are usually a number and an owner."""
+    return _Marker(_ROW, _indent(line), max(line.split("|"), key=lambda cell: len(cell.strip())))
+
+
+def _starts_item(marker: _Marker, last: _Marker, loose: list[str]) -> bool:
+    # One more column is no nesting: numbers may be aligned on the right.
+    return bool(loose) or (marker.kind <= last.kind and marker.indent <= last.indent + 1)
+
+
+def _leaves(marker: _Marker, line: str, before: str) -> bool:
+    """Whether this line, which has no marker, is a heading or a label for what follows."""
+    words = line.strip()
+    if not words or marker.kind == _HEADING or _indent(line) > marker.indent:
+        return False
+    is_label = words.rstrip("*_").endswith(":") or bool(re.fullmatch(r"\*\*[^*]+\*\*", words))
+    return words.startswith("#") or (is_label and not before.strip())
+
+
+def _indent(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+
+
+def _title(item: _Item) -> str:
+    """The item's first paragraph without its emphasis, cut after a sentence or a word if it is long."""
+    words = [item.marker.rest]
+    for line in item.lines[1:]:
+        is_prose = line.strip() and not _marker(line) and not line.lstrip().startswith(("```", "~~~", "|"))
+        if words[0].strip() and (not is_prose or item.marker.kind in (_HEADING, _ROW)):
+            break
+        words = [*filter(str.strip, words), line]
+    plain = one_line(" ".join(words))[: 10 * _TITLE_CHARS]
+    plain = re.sub(r"(`[^`]*`)|^\[[ xX]\] |(?<!\S)\*\*(?!/)([^*]*)\*\*", r"\1\2", plain).strip()
+    if len(plain) <= _TITLE_CHARS:
+        return plain or one_line(item.lines[0])
+    sentence = re.match(r".{20,}?[.;。](?=\s)", plain[:_TITLE_CHARS])
+    return sentence[0].rstrip(";") if sentence else plain[:_TITLE_CHARS].rsplit(" ", 1)[0] + "..."
