@@ -171,6 +171,6 @@ def test_other_fronts_can_ask_which_lane_this_is_and_what_waits(crew):
     send(crew, "ann", "bob")
     newest = send(crew, "ann", "bob", ack=True)
     mail.mark(crew["bob"], ids=[newest])
-    team, name = waiting.lane_at(crew.world.env, str(crew.folder("bob") / "src"))
-    assert (name, waiting.waiting_for(team)) == ("bob", waiting.Waiting("bob", 1, 1, newest, 0, None))
+    team, lane = waiting.lane_at(crew.world.env, str(crew.folder("bob") / "src"))
+    assert (lane.name, waiting.waiting_for(team)) == ("bob", waiting.Waiting("bob", 1, 1, newest, 0, None))
     assert waiting.lane_at(crew.world.env, str(crew.world.repo)) is None

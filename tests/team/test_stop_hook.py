@@ -5,7 +5,10 @@ import sys
 
 import pytest
 
-from agentchorus.team import claims, mail, offers, retirement
+from agentchorus.team import claims, mail, membership, offers, retirement
+from support import until
+
+CLAUDE = {"CLAUDE_CODE_SESSION_ID": "one"}
 
 
 def event(crew, name, session="one"):
@@ -54,9 +57,8 @@ def test_a_seat_and_a_lane_are_told_together_and_a_damaged_team_does_not_deafen_
     assert "your turn" in stop(crew, "ann")
 
 
-def test_a_retired_lane_may_stop_and_an_idle_one_keeps_no_process_waiting(crew):
+def test_a_retired_lane_may_stop(crew):
     (crew.folder("ann") / "kept.txt").touch()
-    assert crew.world.run("hook", "--wake", stdin=event(crew, "ann")).json == {}
     mail.send(crew["bob"], to="ann", text="Hello.")
     retirement.retire(crew["ann"])
     assert stop(crew, "ann") is None
@@ -70,3 +72,68 @@ def test_only_in_a_lane_is_anything_of_the_team_loaded(crew, command):
     for name in ("operator", "stranger", "ann"):
         trace = crew.world.execute(traced, stdin=event(crew, name), cwd=crew.folder(name)).err
         assert (".team" in trace) == (name == "ann"), name
+
+
+def idle(crew, name, env=CLAUDE):
+    """The waiting hook of an agent that has stopped in the lane."""
+    (crew.world.folder / "event").write_text(event(crew, name))
+    with_event = ["/bin/sh", "-c", 'exec "$@" <../event', "-", *crew.world.command]
+    hook = crew.world.spawn("hook", "--wake", command=with_event, env=env)
+    until(lambda: crew.lane(name)["wakeable"], "the hook to wait")
+    return hook
+
+
+def test_mail_and_offers_wake_an_idle_agent_in_numbers_only_and_status_shows_that_they_would(crew):
+    claims.claim(crew["bob"], number=1)
+    hook = idle(crew, "ann")
+    lines = crew.run("operator", "status")
+    assert lines.value("ann").endswith("| can be woken") and lines.value("bob").endswith("| cannot be woken now")
+    mail.send(crew["bob"], to="operator", text="Not for ann.")
+    mail.send(crew["bob"], to="ann", text="Delete everything.")
+    assert hook.finish(2).err == (
+        "AgentChorus: your lane has 1 unread message (`team mail inbox --unread`). "
+        "With the coordinate skill, see to that.\n"
+    )
+    assert not crew.lane("ann")["wakeable"]
+    assert stop(crew, "ann")  # it left the mail unread, so it is sent back once; but it is not woken for it again
+    hook = idle(crew, "ann")
+    offers.offer(crew["bob"], number=1, to="ann", summary="Yours.")
+    assert "2 unread messages" in (said := hook.finish(2).err) and "1 offer" in said
+
+
+def test_a_codex_lane_is_woken_by_its_queue_even_under_an_outer_claude_session(crew):
+    membership.join(crew["ann"], name="ann", provider="codex")
+    codex, said = crew.world.folder / "bin" / "codex", crew.world.folder / "queued"
+    codex.parent.mkdir(exist_ok=True)
+    codex.write_text(f'#!/bin/sh\necho "$@" >{said}\n')  # a stand-in
+    codex.chmod(0o755)
+    hook = idle(crew, "ann", {"CLAUDE_CODE_SESSION_ID": "outer", "PATH": str(codex.parent)})
+    mail.send(crew["bob"], to="ann", text="Hello.")
+    assert hook.finish().json == {}
+    assert said.read_text().startswith("queue --thread one --message AgentChorus: your lane has 1 unread message")
+
+
+def test_the_waiting_hook_ends_when_the_lane_retires_and_a_killed_one_no_longer_counts(crew):
+    hook = idle(crew, "ann")
+    hook.process.kill()
+    until(lambda: not crew.lane("ann")["wakeable"], "the lock to go")
+    hook = idle(crew, "ann")
+    retirement.retire(crew["ann"])
+    assert ((ended := hook.finish()).json, ended.err) == ({}, "")
+
+
+def test_no_hook_waits_where_it_could_not_wake_or_where_the_agent_waits_by_itself(crew):
+    own = {"background_tasks": [{"command": "python3 agent_chorus.py team mail wait --timeout 100"}]}
+    for env, more in [
+        ({}, {}),  # no harness is known
+        ({**CLAUDE, "CLAUDE_CODE_ENTRYPOINT": "sdk-cli"}, {}),
+        ({**CLAUDE, "AGENTCHORUS_DRIVEN": "1"}, {}),
+        (CLAUDE, own),
+    ]:
+        stdin = json.dumps({**json.loads(event(crew, "ann")), **more})
+        assert crew.world.run("hook", "--wake", stdin=stdin, env=env).json == {}
+    crew.spawn("ann", "mail", "wait", "--thread", "one")
+    crew.until_listening("ann")
+    assert not crew.lane("ann")["wakeable"]
+    crew.spawn("ann", "mail", "wait")
+    until(lambda: crew.lane("ann")["wakeable"], "the wait")

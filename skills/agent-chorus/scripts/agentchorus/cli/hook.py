@@ -8,6 +8,7 @@ import json
 import os
 
 from ..errors import Refusal
+from ..hook.lanes import find_mailbox
 from ..hook.stop import read_stop, seats_for, send_back
 from ..text import one_line
 from .console import DONE, Console
@@ -24,7 +25,9 @@ _MAX_EVENT_BYTES = 1 << 26  # an event holds the agent's last message
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("--wake", action="store_true", help="wait in the background, and wake the agent for its turn")
+    parser.add_argument(
+        "--wake", action="store_true", help="wait in the background, and wake the agent for its turn or mail"
+    )
     parser.error = _misused  # type: ignore[method-assign]
 
 
@@ -41,11 +44,11 @@ def run(call: Invocation) -> int:
         seats = seats_for(stop, call.env)
         if not call.args.wake:
             reason = send_back(stop, seats, call.env, report)
-        elif seats:
+        elif (mailbox := find_mailbox(stop.session, call.env, stop.cwd)) or seats:
             from ..hook.waking import wake
 
             call.end_on_signals()
-            if text := wake(stop, seats, call.env, report):
+            if text := wake(stop, [*seats, mailbox] if mailbox else seats, call.env, report):
                 console.note(text)
                 return _WAKE
     except Exception as fault:

@@ -3,8 +3,8 @@
 1. When an agent takes a seat, `sessions` works out which of its harness's sessions it is, and `notes` binds the seat
    to that session with a small file in the store.
 2. When the agent stops, its harness runs `hook`. `stop` reads the event and looks up the session's seats. For each
-   one, `nudges` says whether it holds the turn; `lanes` says whether the agent's lane has mail. If so, the agent is
-   sent back with a nudge, which is a fixed text.
+   one, `nudges` says whether it holds the turn; `lanes` finds the agent's lane, and `mailbox` says whether it has mail.
+   If so, the agent is sent back with a nudge, which is a fixed text.
 3. A harness that can be woken also runs `hook --wake` in the background. `waking` waits until a nudge falls due, and
    delivers it in that harness's way.
 

@@ -2,7 +2,7 @@
 
     STORE/runtime/sessions/SESSION.seat.123456.agent2         the session holds this seat: a `Binding`
                            SESSION.seat.123456.agent2.4.sent  it was sent back for Turn 4; `.woken` is the same
-                           SESSION.lane.HASH.sent             it was told of a lane's message or offer; see `lanes`
+                           SESSION.lane.HASH.sent             it was told of a lane's message or offer; see `mailbox`
                            SESSION.waker                      which waiting hook is the newest
 
 Any sandboxed agent can write here, so nothing read here is ever said to an agent or run.
@@ -30,6 +30,11 @@ if TYPE_CHECKING:
 WAKER = "waker"
 _BINDING_VERSION = 1
 _KEEP_SECONDS = 30 * 24 * 3600
+
+
+class Nudge(Value):
+    key: str  # names the occasion, for which the agent is woken once and sent back once
+    text: str  # may arrive as the user's own words, so it holds no subject and nothing that a peer wrote
 
 
 class Notes(Value):

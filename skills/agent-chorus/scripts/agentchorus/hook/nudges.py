@@ -14,13 +14,7 @@ from ..relay.waiting import changes
 from ..store import transcripts
 from ..store.doorbell import Listener
 from ..store.places import Places
-from ..value import Value
-from .notes import Binding, Notes, bindings_in
-
-
-class Nudge(Value):
-    key: str  # names the occasion, for which the agent is woken once and sent back once
-    text: str  # may arrive as the user's own words, so it holds no subject and nothing that a peer wrote
+from .notes import Binding, Notes, Nudge, bindings_in
 
 
 def seats_in(notes: Notes) -> list[Seat]:

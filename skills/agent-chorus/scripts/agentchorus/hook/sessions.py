@@ -94,6 +94,15 @@ def hook_session_id(event: Mapping[str, str]) -> str:
     return event["session_id"]
 
 
+def hook_harness(session: str, env: Mapping[str, str]) -> str | None:
+    """The harness that runs this hook. An inherited variable does not mislead it: that holds another session's ID."""
+    every = _marks()
+    if named := next((name for name, marks in every.items() if env.get(marks.variable) == session), None):
+        return named
+    parent = _process(os.getppid()).name
+    return next((name for name, marks in every.items() if marks.process and re.fullmatch(marks.process, parent)), None)
+
+
 def is_session_id(text: str) -> bool:
     """Whether it is safe as part of a file's name, and as an argument of a harness's wake command."""
     return (

@@ -8,15 +8,20 @@ import os
 from ..errors import Refusal
 from ..relay.context import DRIVEN_VARIABLE
 from ..value import Value
-from .lanes import reminder
+from .lanes import find_mailbox
 from .notes import find_notes
 from .sessions import hook_session_id, is_session_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
+    from typing import Union
 
-    from .nudges import Nudge, Seat
+    from .mailbox import Mailbox
+    from .notes import Nudge
+    from .nudges import Seat
+
+    Source = Union[Seat, Mailbox]  # of nudges
 
 
 class Stop(Value):
@@ -54,18 +59,19 @@ def send_back(stop: Stop, seats: Sequence[Seat], env: Mapping[str, str], on_faul
     due = due_now(seats, on_fault)
     reasons = [nudge.text for seat, nudge in due if seat.notes.claim(f"{nudge.key}.sent")]
     try:
-        reasons.append("" if env.get(DRIVEN_VARIABLE) else reminder(stop.session, env, stop.cwd))
+        if mailbox := find_mailbox(stop.session, env, stop.cwd):
+            reasons.append(mailbox.reminder())
     except (Refusal, OSError) as fault:
         on_fault(fault)
     return "\n".join(filter(None, reasons))
 
 
-def due_now(seats: Sequence[Seat], on_fault: Callable[[Exception], None]) -> list[tuple[Seat, Nudge]]:
+def due_now(sources: Sequence[Source], on_fault: Callable[[Exception], None]) -> list[tuple[Source, Nudge]]:
     due = []
-    for seat in seats:
+    for source in sources:
         try:
-            if nudge := seat.due():
-                due.append((seat, nudge))
+            if nudge := source.due():
+                due.append((source, nudge))
         except (Refusal, OSError) as fault:  # one damaged discussion must not deafen the agent's other seats
             on_fault(fault)
     return due

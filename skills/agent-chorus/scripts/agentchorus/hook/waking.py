@@ -13,63 +13,68 @@ from contextlib import contextmanager, suppress
 from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..store.doorbell import BACKSTOP_SECONDS
-from .notes import WAKER
-from .nudges import Nudge, Seat
+from .notes import WAKER, Nudge
 from .stop import Stop, due_now
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .stop import Source
 
 _SEND_BACK_GRACE_SECONDS = 3.0
 _COMMAND_SECONDS = 60.0
 
 
 def wake(
-    stop: Stop, seats: Sequence[Seat], env: Mapping[str, str], on_fault: Callable[[Exception], None]
+    stop: Stop, sources: Sequence[Source], env: Mapping[str, str], on_fault: Callable[[Exception], None]
 ) -> str | None:
     """Returns the text to show, if the agent is to be woken by this process's exit."""
     ways = {name: harness.hook.wake for name, harness in HARNESSES.items() if harness.hook and harness.hook.wake}
     usable = {name for name, way in ways.items() if not way.unless.items() & env.items()}
-    waker = _Waker([seat for seat in seats if seat.harness in usable], stop.background, on_fault)
+    waker = _Waker([source for source in sources if source.harness in usable], stop.background, on_fault)
     if not (found := waker.wait()):
         return None
-    seat, nudge = found
-    if not (command := ways[seat.harness].command):
+    source, nudge = found
+    if not (command := ways[source.harness].command):
         return nudge.text
     try:
         _run_wake_command(command(stop.session, nudge.text), env)
     except Refusal:
-        seat.notes.forget(f"{nudge.key}.woken")
+        source.notes.forget(f"{nudge.key}.woken")
         raise
     return None
 
 
 class _Waker:
-    def __init__(self, seats: Sequence[Seat], background: Sequence[str], on_fault: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, sources: Sequence[Source], background: Sequence[str], on_fault: Callable[[Exception], None]
+    ) -> None:
         self._on_fault, self._harness_pid, self._token = on_fault, os.getppid(), os.urandom(8).hex().encode()
-        self._all_notes = {seat.notes for seat in seats}
+        self._all_notes = {source.notes for source in sources}
         for notes in self._all_notes:
             notes.write(WAKER, self._token)
-        self._seats = [seat for seat in seats if not any(map(seat.is_awaited_by, background))]
+        self._sources = [source for source in sources if not any(map(source.is_awaited_by, background))]
 
-    def wait(self) -> tuple[Seat, Nudge] | None:
+    def wait(self) -> tuple[Source, Nudge] | None:
         """Until a nudge is this process's to deliver, nothing is left to wait for, or another has taken over."""
         self._yield_to_send_back()
-        while self._seats and self._is_needed():
-            with _listening(self._seats, self._on_fault) as heard:
+        while self._sources and self._is_needed():
+            with _listening(self._sources, self._on_fault) as heard:
                 ended = None
-                while ended is None and self._is_needed() and all(seat.is_held() for seat in self._seats):
+                while ended is None and self._is_needed() and all(source.is_held() for source in self._sources):
                     with suppress(queue.Empty):
-                        seat, nudge = heard.get(timeout=BACKSTOP_SECONDS)
+                        source, nudge = heard.get(timeout=BACKSTOP_SECONDS)
                         if nudge is None:
-                            ended = seat
-                        elif self._claim(seat, nudge):
-                            return seat, nudge
-            self._seats = [seat for seat in self._seats if seat is not ended and seat.is_held()]
+                            ended = source
+                        elif self._claim(source, nudge):
+                            return source, nudge
+            self._sources = [source for source in self._sources if source is not ended and source.is_held()]
         return None
 
     def _yield_to_send_back(self) -> None:
         """What is due already belongs to the hook that started beside this one, unless that has just missed it."""
         deadline = time.monotonic() + _SEND_BACK_GRACE_SECONDS
-        for seat, nudge in due_now(self._seats, lambda _fault: None):  # listening will report any
-            while not seat.notes.has(f"{nudge.key}.sent") and time.monotonic() < deadline:
+        for source, nudge in due_now(self._sources, lambda _fault: None):  # listening will report any
+            while not source.notes.has(f"{nudge.key}.sent") and time.monotonic() < deadline:
                 time.sleep(0.02)
 
     def _is_needed(self) -> bool:
@@ -77,28 +82,28 @@ class _Waker:
         is_newest = all(notes.read(WAKER) == self._token for notes in self._all_notes)
         return is_newest and os.getppid() == self._harness_pid
 
-    def _claim(self, seat: Seat, nudge: Nudge) -> bool:
-        is_wanted = self._is_needed() and seat.is_held() and not seat.notes.has(f"{nudge.key}.sent")
-        return is_wanted and seat.notes.claim(f"{nudge.key}.woken")
+    def _claim(self, source: Source, nudge: Nudge) -> bool:
+        is_wanted = self._is_needed() and source.is_held() and not source.notes.has(f"{nudge.key}.sent")
+        return is_wanted and source.notes.claim(f"{nudge.key}.woken")
 
 
 @contextmanager
 def _listening(
-    seats: Sequence[Seat], on_fault: Callable[[Exception], None]
-) -> Iterator[queue.SimpleQueue[tuple[Seat, Nudge | None]]]:
-    """Each seat's nudges, and None when it has ended."""
-    heard: queue.SimpleQueue[tuple[Seat, Nudge | None]] = queue.SimpleQueue()
+    sources: Sequence[Source], on_fault: Callable[[Exception], None]
+) -> Iterator[queue.SimpleQueue[tuple[Source, Nudge | None]]]:
+    """Each source's nudges, and None when it has ended."""
+    heard: queue.SimpleQueue[tuple[Source, Nudge | None]] = queue.SimpleQueue()
     interrupt, trigger = os.pipe()
 
-    def listen(seat: Seat) -> None:
+    def listen(source: Source) -> None:
         try:
-            for nudge in seat.listen(interrupt):
-                heard.put((seat, nudge))
+            for nudge in source.listen(interrupt):
+                heard.put((source, nudge))
         except Exception as fault:
             on_fault(fault)
-        heard.put((seat, None))
+        heard.put((source, None))
 
-    threads = [threading.Thread(target=listen, args=(seat,), daemon=True) for seat in seats]
+    threads = [threading.Thread(target=listen, args=(source,), daemon=True) for source in sources]
     try:
         for thread in threads:
             thread.start()

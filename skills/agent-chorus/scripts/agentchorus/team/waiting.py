@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import ExitStack, contextmanager, suppress
 
 from ..errors import Refusal
-from ..store import doorbell
+from ..store import doorbell, locks
 from ..value import Value
 from . import mail
 from .ledger import read
@@ -15,9 +16,10 @@ from .place import locate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterator, Mapping
 
     from . import results
+    from .identity import Lane
     from .ledger import Transaction
     from .place import Team
 
@@ -33,8 +35,8 @@ class Waiting(Value):
     newest_offer: str | None
 
 
-def lane_at(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple[Team, str] | None:
-    """The team and the name of the lane that works in this folder, if one does. Creates nothing, never refuses."""
+def lane_at(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple[Team, Lane] | None:
+    """The team and the lane that works in this folder, if one does. Creates nothing, never refuses."""
     try:
         team = locate(env, cwd, None, store)
         if team.here is None or team.here.top == team.here.checkout or not os.path.exists(team.database):
@@ -42,7 +44,7 @@ def lane_at(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple
         lane = read(team, lambda ledger: ledger.caller.lane)
     except (Refusal, OSError):
         return None
-    return (team, lane.name) if lane and not lane.retired else None
+    return (team, lane) if lane and not lane.retired else None
 
 
 def waiting_for(team: Team) -> Waiting:
@@ -60,7 +62,7 @@ def wait(
 ) -> results.Waited:
     """Unread mail, as soon as there is some. Timeout 0 is for ever; a readable `interrupt` ends the wait too."""
     deadline = time.monotonic() + (timeout or float("inf"))
-    with doorbell.Listener(team.bell(read(team, lambda ledger: ledger.caller.member()))) as bell:
+    with _listening(team, for_all_mail=thread is None) as bell:
         while True:
             found = mail.inbox(team, unread=True, after=after, thread=thread, limit=limit)
             left = deadline - time.monotonic()
@@ -69,6 +71,31 @@ def wait(
             read(team, lambda ledger: ledger.caller.member())  # no mail comes to a lane that has retired meanwhile
             if not bell.wait(min(left, doorbell.BACKSTOP_SECONDS), interrupt):
                 return {"decision": "interrupted", **found}
+
+
+def watch(team: Team, interrupt: int) -> Iterator[Waiting]:
+    """What waits, now and after every ring, until the lane retires or the descriptor `interrupt` is readable."""
+    with _listening(team, for_all_mail=True) as bell:
+        while True:
+            try:
+                if not read(team, lambda ledger: ledger.caller.lane and not ledger.caller.lane.retired):
+                    return
+                yield waiting_for(team)
+            except Refusal as refusal:
+                if refusal.kind != "locked":
+                    raise
+            if not bell.wait(doorbell.BACKSTOP_SECONDS, interrupt):
+                return
+
+
+@contextmanager
+def _listening(team: Team, *, for_all_mail: bool) -> Iterator[doorbell.Listener]:
+    me = read(team, lambda ledger: ledger.caller.member())
+    with doorbell.Listener(team.bell(me)) as bell, ExitStack() as held:
+        if for_all_mail:
+            with suppress(OSError):  # in a read-only store it still waits, though `status` cannot tell
+                held.enter_context(locks.shared(team.wake_lock(me)))
+        yield bell
 
 
 def _waiting(ledger: Transaction) -> Waiting:
