@@ -87,6 +87,11 @@ def test_an_exit_is_not_taken_for_work(talk, script, cause):
     assert cause in failed.err and "DECISION" not in failed.out
 
 
+def test_a_failure_after_the_close_offers_no_way_to_resume(talk):
+    failed = drive(talk, f"chorus close --agent 2 --message {shlex.quote(CLOSE)}; exit 1", code=2)
+    assert "had written turn 2" in failed.err and "RESUME" not in failed.err and "still open" not in failed.err
+
+
 def test_a_missing_command_is_refused(talk):
     assert "cannot run 'no-such-program'" in talk.refused("drive", "--agent", 2, "--", "no-such-program")
     assert "needs a turn command" in talk.refused("drive", "--agent", 2)

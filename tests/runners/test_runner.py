@@ -217,6 +217,16 @@ def test_a_seat_that_is_dropped_in_a_blind_round_is_stopped_and_not_waited_for(t
     assert len(slow.calls) == 1 and talk.state.header.closed and not talk.runner.absent
 
 
+def test_a_seat_that_fails_just_as_it_is_dropped_does_not_stop_the_run(table):
+    def fail(_call):
+        talk.steer(drop="agent1")
+        return LIMITED
+
+    talk = table(3)
+    talk.run(Scripted(fail), Scripted("Ours.", CLOSE), Scripted("Theirs."), plan=blind_then_turns)
+    assert talk.state.header.closed and talk.recorded["agent1"].calls == 1
+
+
 def test_a_malformed_consensus_is_asked_for_again_with_its_faults_and_never_posted(table):
     talk, seat = table(2), Scripted(MALFORMED)
     stop = talk.stopped(Scripted(MALFORMED), seat)

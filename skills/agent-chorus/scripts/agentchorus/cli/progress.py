@@ -21,6 +21,7 @@ from ..discussion.seats import NOBODY
 from ..discussion.steering import Absence
 from ..discussion.transcript import Turn
 from ..discussion.usage import Usage
+from ..harnesses.registry import child_environment
 from ..runners.players import Player
 from ..runners.seats.seat import Task
 from ..text import one_line, quote
@@ -56,6 +57,8 @@ class Progress:
         self._stream = 2 if to_stderr or call.console.as_json else 1
         self.is_live = os.isatty(self._stream) and call.env.get("TERM", "dumb") != "dumb"
         self.show_calls = True
+        # An agent's shell and a CI job can have a terminal with no person behind it.
+        self._may_ask = child_environment(call.env) == dict(call.env) and not call.env.get("CI")
         self._running: dict[str, _Running] = {}  # by the seat's label
         self._drawn = ""
 
@@ -104,6 +107,10 @@ class Progress:
     def turn(self, turn: Turn) -> None:
         if self._show_turns and turn.record.next != NOBODY:  # the last is printed with the ending
             self.say("", *quoted_turn(turn), "")
+        elif not self._show_turns and turn.record.kind == "proposal":
+            self.say(f"PROPOSED: {turn.author}, in turn {turn.number}")
+        elif not self._show_turns and turn.record.kind == "signature":
+            self.say(f"SIGNED: {turn.author}{', with dissent' if turn.record.dissent else ''}")
 
     def waiting(self, header: Header) -> None:
         waiting = f"WAITING: {header.next} holds the turn and has no --seat. Give an agent this, or `steer` past it:"
@@ -117,11 +124,11 @@ class Progress:
             text = "\n".join(row for line in text.split("\n") for row in wrap(line, columns))
         lines = (f"QUESTION: {one_line(player.label)} asks the operator:", quote(text))
         self.say(*lines)
-        if _is_attended() and not os.isatty(self._stream):
+        if self._is_attended() and not os.isatty(self._stream):
             self._console.note("\n".join(lines))
 
     def reply(self, check: Callable[[], None]) -> str:
-        if not _is_attended():
+        if not self._is_attended():
             self.say("UNANSWERED: nobody is at a terminal, so the seats go on without a reply; `steer` can give one")
             return ""
         termios.tcflush(0, termios.TCIFLUSH)  # what was typed before the question does not answer it
@@ -141,6 +148,9 @@ class Progress:
                 self._console.note("")
         return typed.decode(errors="replace").strip()
 
+    def _is_attended(self) -> bool:
+        return self._may_ask and os.isatty(2) and _is_foreground(0)
+
     def _live_lines(self, columns: int) -> list[str]:
         now, width = time.monotonic(), max(map(len, self._running))
         spinner = _SPINNER[int(now * 8) % len(_SPINNER)]
@@ -149,7 +159,8 @@ class Progress:
             f"{call.retry or call.doing}"
             for label, call in self._running.items()
         )
-        return [next(wrap(line, columns)) for line in lines]
+        # Cut at the edge, and not at the last space before it.
+        return [next(wrap(line.replace(" ", "\xa0"), columns)).replace("\xa0", " ") for line in lines]
 
     def _draw(self, live: str) -> None:
         if live != self._drawn:
@@ -162,10 +173,6 @@ class Progress:
 
 def quoted_turn(turn: Turn) -> list[str]:
     return [turn_heading(turn), quote(turn.body)] if turn.body else [turn_heading(turn)]
-
-
-def _is_attended() -> bool:
-    return os.isatty(2) and _is_foreground(0)
 
 
 def _is_foreground(descriptor: int) -> bool:

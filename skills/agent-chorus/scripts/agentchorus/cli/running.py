@@ -11,6 +11,7 @@ from ..discussion.usage import Usage, usage_by_seat
 from ..errors import Interruption, Refusal, io_refusal
 from ..relay.interface import Relay
 from ..relay.local import LocalRelay
+from ..relay.results import Reading
 from ..runners.calls import Caller, Limits
 from ..runners.players import RunContext
 from ..runners.runner import Plan, Runner
@@ -76,13 +77,16 @@ def reported_stops(caller: Caller, resume: str, *, show_cost: bool = True) -> It
     except (Refusal, OSError, KeyboardInterrupt) as stop:
         if show_cost:
             caller.reporter.say(*cost_lines(caller))
-        advice, details = way_back(relay, resume), {"id": relay.id, "resume": resume, **run_data(caller)}
+        reading = _reading(caller)
+        is_closed = reading is not None and reading.state.header.closed
+        advice = "" if is_closed else way_back(relay, resume) if reading else f"To carry on:\nRESUME: {resume}"
+        details = {"id": relay.id, "resume": None if is_closed else resume, **run_data(caller)}
         if isinstance(stop, KeyboardInterrupt):
             said = {**stop.details, **details} if isinstance(stop, Interruption) else details
             raise Interruption(f"{stop} {advice}".strip(), **said) from None
         refusal = io_refusal(stop) if isinstance(stop, OSError) else stop
         raise Refusal(
-            refusal.kind, refusal.cause, f"{refusal.remedy}\n{advice}", **{**refusal.details, **details}
+            refusal.kind, refusal.cause, f"{refusal.remedy}\n{advice}".strip(), **{**refusal.details, **details}
         ) from None
 
 
@@ -92,24 +96,26 @@ def way_back(relay: Relay, resume: str) -> str:
 
 def run_data(caller: Caller) -> dict[str, object]:
     """The JSON keys `usage`, which is this run's, and `absent`."""
-    relay, absent = _relay(caller), []
-    with suppress(Refusal):  # the run may have stopped because the transcript cannot be read
-        if isinstance(relay, LocalRelay):
-            reading = relay.read()
-            absent = [absence.as_json() for absence in absences(reading.state.header, reading.turns)]
-    return {"usage": usage_data(_spent(caller)), "absent": absent}
+    reading = _reading(caller)
+    absent = absences(reading.state.header, reading.turns) if reading else []
+    return {"usage": usage_data(_spent(caller)), "absent": [absence.as_json() for absence in absent]}
 
 
 def cost_lines(caller: Caller) -> Iterator[str]:
-    relay, spent = _relay(caller), _spent(caller)
+    spent, reading = _spent(caller), _reading(caller)
+    recorded = usage_by_seat(reading.state.header, reading.turns) if reading else {}
     labels = {seat: one_line(player.label) for seat, player in caller.players.items()}
-    with suppress(Refusal):
-        if isinstance(relay, LocalRelay):
-            reading = relay.read()
-            recorded = usage_by_seat(reading.state.header, reading.turns)
-            if sum(recorded.values(), Usage()).calls > sum(spent.values(), Usage()).calls:
-                yield f"ALL-RUNS: {describe_cost(recorded)}"
+    if sum(recorded.values(), Usage()).calls > sum(spent.values(), Usage()).calls:
+        yield f"ALL-RUNS: {describe_cost(recorded)}"
     yield f"COST: {describe_cost(spent, labels)}"
+
+
+def _reading(caller: Caller) -> Reading | None:
+    """None over a bridge, or if the transcript is damaged or gone: either may be why the run stopped."""
+    relay = _relay(caller)
+    with suppress(Refusal, OSError):
+        return relay.read() if isinstance(relay, LocalRelay) else None
+    return None
 
 
 def _spent(caller: Caller) -> dict[str, Usage]:

@@ -8,8 +8,9 @@ A headless run has four levels. Each uses only those listed before it.
 3. The `Caller` (`calls`) puts a `Question` to one player or to several at once. It alone calls a seat, so every call
    is bounded, counted and reported there. Programs run in worker threads; all else happens on the main thread.
 4. The `Runner` (`runner`) holds a whole discussion and offers its two kinds of round: a blind one, in parallel, and
-   turns (`turns`). A plan is a function that calls those rounds in some order; `convene` is one.
+   turns (`turns`). A plan is a function that calls those rounds in some order; `convene` holds two.
 
-`drive` plays a single seat, perhaps over a bridge, so it has a `Caller` but no `Runner`. `prompts` holds what a seat is
-told, and `answers` reads what it says. Nothing here prints: a front passes in a `Reporter`.
+`drive` plays a single seat, perhaps over a bridge, so it has a `Caller` but no `Runner`. Three pure modules decide a
+turn: `duties` says what it must be, `prompts` puts that into words, and `answers` reads what comes back. Nothing here
+prints: a front passes in a `Reporter`.
 """

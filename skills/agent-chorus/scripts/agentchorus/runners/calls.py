@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 
+from ..discussion.seats import DROPPED
 from ..discussion.steering import Absence
 from ..discussion.usage import Usage
 from ..errors import Refusal
@@ -254,7 +255,12 @@ class Caller:
     def fail(self, failed: SeatFailed) -> None:
         """Stop the run, or record the seat as absent."""
         player, relay = failed.player, failed.player.relay
-        if not (self.limits.skip_failed and isinstance(relay, LocalRelay)):
+        if not isinstance(relay, LocalRelay):
+            raise failed
+        header = relay.status().state.header
+        if header.inactive.get(player.seat) == DROPPED:
+            return
+        if header.closed or not self.limits.skip_failed:
             raise failed
         failure = failed.failure
         message = one_line(f"{failure.summary}: {failure.words[:1500]}" if failure.words.strip() else failure.summary)
