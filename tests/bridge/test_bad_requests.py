@@ -29,9 +29,10 @@ CLOSED = None
 MALFORMED = {
     "a TLS greeting": (b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03\r\n\r\n", 400),
     "HTTP/2": (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400),
-    "no version": (b"GET /\r\n\r\n", 403),
+    "no version": (b"GET /\r\n\r\n", 400),
     "a blank line": (b"\r\n", CLOSED),
     "too many headers": (HEAD + b"A: b\r\n" * 200 + b"\r\n", 400),
+    "a head just past the limit": (HEAD + (b"A: " + b"b" * 1000 + b"\r\n") * 33 + b"\r\n", CLOSED),
     "a huge header": (HEAD + b"A: " + b"b" * 200_000 + b"\r\n\r\n", CLOSED),
     "a huge target": (get(b"/" + b"a" * 200_000), CLOSED),
     "a way up": (get(b"/sessions/../../etc/turns"), 404),

@@ -1,13 +1,17 @@
 """Starting the bridge, and --tunnel. No test runs the real cloudflared: a shell script stands in for it."""
 
+import shutil
 import signal
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
 
+from agentchorus.bridge import server
+from agentchorus.bridge.http_client import Link
 from agentchorus.bridge.tunnel import Tunnel
 from agentchorus.errors import Refusal
-from support import SCRIPT, is_running, until
+from support import PACKET, SCRIPT, is_running, until
 
 PAIR = {"CF_ACCESS_CLIENT_ID": "an-id", "CF_ACCESS_CLIENT_SECRET": "a-secret"}
 NAME = "four-plain-test-words.trycloudflare.com"
@@ -121,3 +125,47 @@ def test_a_child_that_dies_later_ends_the_bridge(launch, cloudflared):
 def test_a_missing_program_is_named(world):
     refusal = world.refused("bridge", "--port", 0, "--tunnel", env={**PAIR, "PATH": str(world.home)})
     assert "cannot run 'cloudflared'" in refusal
+
+
+def test_a_printed_invitation_is_all_that_a_remote_seat_needs_besides_the_credentials(world, talk, laptop):
+    script = [*world.command[:-1], SCRIPT.with_name("agent_chorus_bridge.py")]
+    banner = world.spawn("--port", 0, "--id", talk.id, command=script, env=PAIR).wait_for("Join XYZ").out
+    pasted = banner.splitlines()[-1]
+    assert pasted.endswith(f" at {banner.splitlines()[0].split()[-1]}") and "a-secret" not in banner
+    joined = laptop.run("join", "--invitation", pasted, "--show", env=PAIR)
+    laptop.execute(["sh", "-c", joined.value("REPLY-WITH").replace(" --wait", "")], stdin="From afar.", env=PAIR)
+    assert talk.turns()[-1]["body"] == "From afar."
+    assert "--url" in laptop.refused("join", "--invitation", pasted.rpartition(" at ")[0])
+
+
+def test_off_linux_a_port_is_reused_only_when_nothing_listens_on_it(serve, monkeypatch):
+    """An imitation: it shows when the option is set, not what macOS then does."""
+    monkeypatch.setattr(server.sys, "platform", "darwin")
+    other = serve()
+    assert not other.server.allow_reuse_address and not server._may_reuse("127.0.0.1", other.port)
+    monkeypatch.setattr(server.socket, "create_connection", Mock(side_effect=ConnectionRefusedError))
+    assert server._may_reuse("127.0.0.1", other.port)
+
+
+def test_explicit_id_names_a_new_discussion_and_a_cancellation_needs_no_message(bridge, world):
+    plan = {"subject": "S", "packet": PACKET, "explicit_id": "654321"}
+    status, reply = bridge.call("POST", "/sessions", plan)
+    assert (status, reply["id"], bridge.call("POST", "/sessions", plan)[0]) == (201, "654321", 409)
+    client = [*world.command[:-1], SCRIPT.with_name("agent_chorus_client.py"), "--url", bridge.url]
+    seat = ["--id", "654321", "--agent", 2]
+    token = {"AGENTCHORUS_TOKEN": world.execute([*client, "join", *seat]).json["capability_token"]}
+    world.execute([*client, "close", *seat], env=token, code=1)
+    assert world.execute([*client, "close", *seat, "--trivial"], env=token).json["discussion"]["cancelled"]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, to make a certificate")
+def test_a_private_authority_is_trusted_though_the_tls_library_does_not_read_the_variable(world, bridge):
+    key, authority = world.folder / "key.pem", world.folder / "authority.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+    world.execute([*request.split(), "-keyout", key, "-out", authority])
+    url = f"https://127.0.0.1:{bridge.port}"  # no request is made; the variable is not in this process's environment
+    trusted = Link(url, None, {"SSL_CERT_FILE": str(authority)})._connection(1)._context.get_ca_certs()
+    assert ((("commonName", "localhost"),),) in [certificate["subject"] for certificate in trusted]
+    for path, fault in ((key, "cannot be read as PEM"), (world.folder / "none", "does not exist")):
+        with pytest.raises(Refusal, match=fault):
+            Link(url, None, {"SSL_CERT_FILE": str(path)})

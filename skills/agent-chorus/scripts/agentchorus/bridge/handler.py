@@ -64,7 +64,9 @@ class Handler(BaseHTTPRequestHandler):
     def handle(self) -> None:
         with suppress(OSError):  # the client is too slow, or has gone
             self.raw_requestline = self.rfile.readline()
-            if self.raw_requestline and self.parse_request():
+            if len(self.raw_requestline.split()) == 2:  # HTTP/0.9, which the base class lets through without headers
+                self.send_error(400)
+            elif self.raw_requestline and self.parse_request():
                 self._reply(*self._outcome())
             if not self._was_read:
                 self._drain()

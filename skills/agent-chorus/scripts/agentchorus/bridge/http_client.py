@@ -19,6 +19,10 @@ from .denials import Denial
 from .fields import Fields, Malformed
 from .gate import ID_VARIABLE, SECRET_VARIABLE, Credentials, is_loopback
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
 PLAIN_VARIABLE = "AGENTCHORUS_INSECURE_HTTP"
 RETRY_VARIABLE = "AGENTCHORUS_RETRY_FOR"
 POLL_SECONDS = 50.0  # under the 60 for which nginx, by default, waits on a silent server
@@ -48,6 +52,7 @@ class Link:
         self.is_known = False  # a bridge has answered at this address
         self._lost_replies = 0  # requests that may have been carried out, though no answer came
         self._credentials, self._env, self._retry_seconds = credentials, env, _retry_seconds(env)
+        self._tls = _tls_context(env.get("SSL_CERT_FILE")) if self._address.scheme == "https" else None
 
     def request(
         self, method: str, path: str, fields: Mapping[str, object], token: str | None, deadline: float = math.inf
@@ -150,8 +155,10 @@ class Link:
             return http.client.HTTPConnection(host, port or 80, timeout=timeout)
         proxy = _proxy(host, self._env)
         if proxy is None:
-            return http.client.HTTPSConnection(host, port or 443, timeout=timeout)
-        connection = http.client.HTTPSConnection(proxy.hostname or "", proxy.port or 80, timeout=timeout)
+            return http.client.HTTPSConnection(host, port or 443, timeout=timeout, context=self._tls)
+        connection = http.client.HTTPSConnection(
+            proxy.hostname or "", proxy.port or 80, timeout=timeout, context=self._tls
+        )
         connection.set_tunnel(host, port or 443, _proxy_login(proxy))
         return connection
 
@@ -202,8 +209,6 @@ def _address(url: str, env: Mapping[str, str]) -> SplitResult:
         raise Refusal("invalid", cause, "Correct --url or AGENTCHORUS_URL: https://chorus.example.com, for one.")
     if route := re.search(r"/sessions/\d{6}\b.*", address.path):
         raise Refusal("invalid", "that address is a discussion's, not the bridge's", f"Leave out {route[0]}.")
-    if address.scheme == "https" and not os.path.exists(authority := env.get("SSL_CERT_FILE") or "/"):
-        raise Refusal("invalid", f"SSL_CERT_FILE names {authority}, which does not exist", "Correct it, or unset it.")
     if address.scheme == "https" and not hasattr(http.client, "HTTPSConnection"):
         raise Refusal("unreachable", "this Python was built without `ssl`", "Use another Python, or an SSH tunnel.")
     if address.scheme == "http" and not is_loopback(address.hostname or "") and env.get(PLAIN_VARIABLE) != "1":
@@ -213,6 +218,23 @@ def _address(url: str, env: Mapping[str, str]) -> SplitResult:
             f"Use https://, or an SSH tunnel. On a network that you trust, set {PLAIN_VARIABLE}=1.",
         )
     return address
+
+
+def _tls_context(authority: str | None) -> SSLContext | None:
+    """None for Python's own. The file is loaded here, since the LibreSSL in Apple's Python ignores the variable."""
+    if not authority:
+        return None
+    import ssl
+
+    context = ssl.create_default_context()
+    try:
+        context.load_verify_locations(authority)
+    except OSError as error:
+        fault = "does not exist" if isinstance(error, FileNotFoundError) else "cannot be read as PEM certificates"
+        raise Refusal(
+            "invalid", f"SSL_CERT_FILE names {authority}, which {fault}", "Correct it, or unset it."
+        ) from None
+    return context
 
 
 def _split(url: str) -> SplitResult | None:

@@ -87,6 +87,11 @@ class Routes:
         known = ", ".join(" ".join(route) for route in self._of_a_discussion)
         raise Denial("not-found", "no such route", f"Use GET /, POST /sessions, or under /sessions/ID/: {known}.")
 
+    def invitations(self, url: str) -> list[str]:
+        """To the open discussions that `only` named."""
+        headers = (transcripts.load(relay.location).header for relay in self._relays.values() if self._is_restricted)
+        return [line for header in headers if not header.closed for line in invitations(header, url)]
+
     def _relay(self, discussion_id: str) -> LocalRelay:
         relay = self._relays.get(discussion_id)
         if not self._is_restricted and not (relay and os.path.exists(relay.location.path)):
@@ -185,8 +190,11 @@ class Routes:
 
     def _post(self, kind: Kind, relay: LocalRelay, request: Request) -> Reply:
         seat, lease = self._seated(relay, request)
-        draft = codec.decode_draft(request.fields, kind, seat)
-        if not request.fields.flag("stay_armed"):
+        fields = request.fields
+        if kind == "close" and fields.flag("trivial") and not fields.get("message", str):
+            fields = Fields({**fields.data, "message": "Cancelled, with no reason given."})
+        draft = codec.decode_draft(fields, kind, seat)
+        if not fields.flag("stay_armed"):
             return self._receipt(relay.post(draft), lease)
 
         def leave_armed(receipt: Receipt, armed: Armed) -> None:
@@ -261,6 +269,7 @@ def _plan(fields: Fields) -> StartRequest:
         fields.flag("timed_watch"),
         fields.count("turn_limit", DEFAULT_TURN_LIMIT),
         fields.discussion_id("supersedes") if fields.has("supersedes") else None,
+        fields.discussion_id("explicit_id") if fields.has("explicit_id") else None,
         protocol=None if protocol is None else protocol_text(protocol),
     )
 

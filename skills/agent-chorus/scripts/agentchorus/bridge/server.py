@@ -19,6 +19,7 @@ from .handler import Handler, Host, Limits
 from .leases import MAX_WAITS, Leases
 from .routes import Routes
 
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each address that means every interface
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 5.0
 _DESCRIPTORS_PER_WAIT = 3  # beside its socket: both ends of its bell, and the seat's lock
@@ -43,7 +44,6 @@ class Settings(Value):
 class Server(Host):
     """Not `http.server.HTTPServer`, which adds only a reverse lookup of the host that can stall the start."""
 
-    allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 512
     timeout = _POLL_SECONDS
@@ -61,7 +61,8 @@ class Server(Host):
         self._listen(settings.host, settings.port)
         self.url = _url(settings.host, self.server_address[1])
         bound = str(self.server_address[0])
-        self.local_url = _url({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound), self.server_address[1])
+        self.local_url = _url(_LOOPBACK_OF.get(bound, bound), self.server_address[1])
+        self.named_url = _url(socket.gethostname(), self.server_address[1]) if bound in _LOOPBACK_OF else self.url
 
     def serve(self, check: Callable[[], None]) -> None:
         """Until `check`, called several times a second, raises; or an interruption does."""
@@ -115,11 +116,31 @@ class Server(Host):
 
     def _listen(self, host: str, port: int) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        address = "127.0.0.1" if host.lower() == "localhost" else host
         try:
-            super().__init__(("127.0.0.1" if host.lower() == "localhost" else host, port), Handler)
-        except (OSError, TypeError) as error:  # the latter for a name that cannot be encoded
+            self.allow_reuse_address = _may_reuse(_LOOPBACK_OF.get(address, address), port)
+            super().__init__((address, port), Handler)
+        except (OSError, TypeError, UnicodeError) as error:  # the last two for a name that cannot be encoded
             cause = f"cannot listen on {_url(host, port)}: {getattr(error, 'strerror', None) or error}"
             raise Refusal("io", cause, "Check --host, or choose another --port; 0 picks a free one.") from None
+
+
+def _may_reuse(host: str, port: int) -> bool:
+    """SO_REUSEADDR lets a restarted bridge take its port at once.
+
+    On macOS it would also let the bridge bind beside a program that listens on that port under a wider or narrower
+    address, and a tunnel could then publish that program. Without the option, such a bind fails.
+    """
+    is_linux = sys.platform == "linux"
+    if is_linux or not port:
+        return is_linux
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except ConnectionRefusedError:
+        return True
+    except OSError:
+        pass
+    return False
 
 
 def _refuse_open_door(settings: Settings) -> None:

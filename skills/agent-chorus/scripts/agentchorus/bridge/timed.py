@@ -30,6 +30,6 @@ class TimedReader(io.RawIOBase):
         if self._room <= 0:
             raise ConnectionAbortedError("too much was sent")
         self._connection.settimeout(remaining)
-        received = self._connection.recv_into(buffer)
+        received = self._connection.recv_into(memoryview(buffer)[: self._room])
         self._room -= received
         return received

@@ -59,14 +59,17 @@ def run(call: Invocation) -> int:
         tunnel = Tunnel(cleanup, server.local_url, call.env) if settings.tunnel else None
         if public := tunnel.address() if tunnel else None:
             server.names.add(public.removeprefix("https://"))
-        _announce(call, settings, server.url, context.places.store, public)
+        pasted = server.routes.invitations(public or server.named_url)
+        _announce(call, settings, server.url, context.places.store, public, pasted)
         server.serve(tunnel.check if tunnel else lambda: None)
     return DONE
 
 
-def _announce(call: Invocation, settings: Settings, url: str, store: str, public: str | None) -> None:
+def _announce(
+    call: Invocation, settings: Settings, url: str, store: str, public: str | None, pasted: list[str]
+) -> None:
     data = {"url": url, "tunnel": public, "authentication": bool(settings.credentials), "ids": list(settings.only)}
-    call.console.result(data, _banner(settings, url, store, public))
+    call.console.result({**data, "invitations": pasted}, [*_banner(settings, url, store, public), *pasted])
 
 
 def _banner(settings: Settings, url: str, store: str, public: str | None) -> Iterator[str]:

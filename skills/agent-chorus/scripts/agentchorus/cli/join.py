@@ -12,7 +12,7 @@ from .connect import add_discussion, connect
 from .console import DONE
 from .invocation import Invocation
 from .options import Parser, add_identity
-from .output import add_max_chars, reply_lines, turn_lines
+from .output import add_max_chars, next_lines, turn_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,13 @@ def run(call: Invocation) -> int:
     args = call.args
     discussion_id, seat, subject = _destination(call)
     who = identity(args.lab, args.model, args.effort)
-    relay = connect(call, discussion_id)
+    try:
+        relay = connect(call, discussion_id)
+    except Refusal as refusal:
+        if refusal.kind != "not-found":
+            raise
+        remedy = f"{refusal.remedy}\nIf it is on another machine, ask the operator for its bridge's address: --url."
+        raise Refusal(refusal.kind, refusal.cause, remedy) from None
     joined = relay.join(seat, who, subject)
     call.console.warn(*joined.warnings)
     if isinstance(relay, LocalRelay) and not joined.verdict.state.header.closed:
@@ -53,11 +59,14 @@ def _destination(call: Invocation) -> tuple[str, str, str | None]:
     if args.invitation is None:
         call.require("id", "agent")
         return args.id, args.agent, args.expect_subject
-    from ..discussion.invitations import parse_invitation
+    from ..discussion.invitations import parse_address, parse_invitation
     from ..text import clean
 
     pasted = call.read("-", "--invitation") if args.invitation == "-" else args.invitation
-    found = parse_invitation(clean(pasted, "the invitation"), args.agent)
+    pasted = clean(pasted, "the invitation")
+    found = parse_invitation(pasted, args.agent)
+    if args.url is None:
+        args.url = parse_address(pasted)
     if args.id not in (None, found.id):
         raise Refusal("usage", f"the invitation is to #{found.id}, not #{args.id}", "Leave --id out.")
     return found.id, found.seat, args.expect_subject or found.subject
@@ -67,6 +76,5 @@ def _lines(call: Invocation, relay: Relay, joined: Joined) -> Iterator[str]:
     yield from join_lines(joined)
     if call.args.show:
         yield from turn_lines(call, relay, joined.verdict.unread, joined.verdict.seat)
-    yield from decision_lines(joined.verdict)
-    if joined.verdict.decision == "take-turn" and joined.verdict.state.proposal:
-        yield from reply_lines(call, relay, joined.verdict)
+    *notes, decision = decision_lines(joined.verdict)
+    yield from (*notes, *next_lines(call, relay, joined.verdict), decision)

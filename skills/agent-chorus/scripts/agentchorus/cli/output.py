@@ -31,7 +31,8 @@ def add_max_chars(parser: Parser) -> None:
 
 
 def max_chars_flag(call: Invocation) -> list[str]:
-    return [] if call.args.max_chars == DEFAULT_MAX_CHARS else ["--max-chars", str(call.args.max_chars)]
+    max_chars = getattr(call.args, "max_chars", DEFAULT_MAX_CHARS)  # `start` prints no turns, and has no such option
+    return [] if max_chars == DEFAULT_MAX_CHARS else ["--max-chars", str(max_chars)]
 
 
 def turn_lines(
@@ -42,6 +43,14 @@ def turn_lines(
     if rest:
         position = ["--after", str(rest.after), *(["--offset", str(rest.offset)] if rest.offset else [])]
         yield f"MORE: {command_line(call, relay, 'read', seat, *position, *max_chars_flag(call))}"
+
+
+def next_lines(call: Invocation, relay: Relay, verdict: Verdict) -> Iterator[str]:
+    """What a seat that has just sat down runs next."""
+    if verdict.decision == "take-turn":
+        yield from reply_lines(call, relay, verdict)
+    elif verdict.decision == "wait":
+        yield f"WAIT-WITH: {command_line(call, relay, 'watch', verdict.seat, '--show', *max_chars_flag(call))}"
 
 
 def reply_lines(call: Invocation, relay: Relay, verdict: Verdict, timeout: float = 0) -> Iterator[str]:

@@ -25,6 +25,10 @@ _OPENING = (
 )
 _QUOTES = '"“”„«»'
 _LAST_CLAUSE = r"(?i) ?[—–-]{0,2} ?use the agent- ?chorus skill"
+# A chat window may wrap the address in brackets or backticks, or make a Markdown link of it.
+_ADDRESS = (
+    rf"(?i)[{_QUOTES}—–-] ?use the agent- ?chorus skill(?: at [<`(\[]*(https?://(?:(?!\]\()[^\s<>`)*{_QUOTES}])+))?"
+)
 
 
 class Invitation(Value):
@@ -33,23 +37,24 @@ class Invitation(Value):
     subject: str | None
 
 
-def invitation(header: Header, seat: str) -> str:
+def invitation(header: Header, seat: str, url: str | None = None) -> str:
+    """`url` is that of the bridge, for a seat on another machine."""
     subject = header.subject.replace("\\", "\\\\").replace('"', '\\"')
     line = (
         f"Join XYZ AgentChorus #{header.id} as agent number {_in_words(seat_number(seat))} "
         f'to discuss: "{subject}" — use the agent-chorus skill'
-    )
+    ) + (f" at {url}" if url else "")
     return f"{line}\n\n{TIMED_WATCH_REQUEST}" if header.timed_watch else line
 
 
-def invitations(header: Header) -> list[str]:
+def invitations(header: Header, url: str | None = None) -> list[str]:
     """For every seat but the one that started the discussion."""
-    return [invitation(header, seat) for seat in header.agents[1:]]
+    return [invitation(header, seat, url) for seat in header.others("agent1")]
 
 
 def parse_invitation(pasted: str, seat: str | None = None) -> Invitation:
     """The invitation in a paste. `seat` chooses, where the paste holds several."""
-    text = one_line(" ".join(line.lstrip("> \t") for line in pasted.splitlines()))
+    text = _unwrapped(pasted)
     numbers = {form: n for n in range(1, MAX_SEATS + 1) for form in (str(n), _in_words(n).replace("-", ""))}
     found: dict[tuple[str, str], Invitation] = {}
     opening, position = re.compile(_OPENING), 0
@@ -70,6 +75,19 @@ def parse_invitation(pasted: str, seat: str | None = None) -> Invitation:
         cause = f"the text invites {offered}" + ("" if chosen else f", not {seat}")
         raise Refusal("ambiguous" if chosen else "invalid", cause, "Paste only the invitation that is meant for you.")
     return chosen[0]
+
+
+def parse_address(pasted: str) -> str | None:
+    """The bridge that a paste names. All its invitations must agree, or a subject could name where credentials go."""
+    named = {url.rstrip(".,;!]") for url in re.findall(_ADDRESS, _unwrapped(pasted))}
+    if len(named) > 1:
+        remedy = "Paste only the invitation that is meant for you, or pass --id, --agent and any --url instead."
+        raise Refusal("ambiguous", "the invitations in the text differ in their bridge's address", remedy)
+    return next(iter(named), None) or None
+
+
+def _unwrapped(pasted: str) -> str:
+    return one_line(" ".join(line.lstrip("> \t") for line in pasted.splitlines()))
 
 
 def _in_words(number: int) -> str:

@@ -19,7 +19,11 @@ from ..value import Value
 
 # In each copy: {"version": 1, "digest": of the other files, "displaced": where the folder before it went, or null}.
 MARK = ".agent-chorus-install.json"
-_MODULES = ("agent_chorus.py", "agent_chorus_client.py")  # a wheel has these beside the package
+_MODULES = (
+    "agent_chorus.py",
+    "agent_chorus_bridge.py",
+    "agent_chorus_client.py",
+)  # a wheel has these beside the package
 _COMPANIONS = ("coordinate",)
 _BYTE_CODE = "__pycache__"
 

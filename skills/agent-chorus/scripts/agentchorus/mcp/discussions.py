@@ -13,7 +13,7 @@ from functools import partial
 
 from ..discussion.fields import Draft, draft_from
 from ..discussion.forms import CLOSE, PACKET
-from ..discussion.invitations import invitations, parse_invitation
+from ..discussion.invitations import invitations, parse_address, parse_invitation
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import Identity, identity, parse_seat, seat_number
 from ..discussion.transcript import Turn
@@ -159,6 +159,8 @@ class Discussions:
         if context.telemetry:
             yield TELEMETRY_NOTICE
         yield from _warning_lines([*started.warnings, *self._bind(request, self._relay(header.id), "agent1")])
+        if header.next != "agent1":
+            yield f"WAIT-WITH: {_call('wait', header.id, 'agent1')}"
         yield from invitations(header)
 
     @_tool(
@@ -174,7 +176,13 @@ class Discussions:
     )
     def join(self, request: Request) -> Iterator[str]:
         discussion_id, seat, subject = _destination(request)
-        relay = self._relay(discussion_id)
+        try:
+            relay = self._relay(discussion_id)
+        except Refusal as refusal:
+            if refusal.kind != "not-found" or not parse_address(request.arguments["invitation"] or ""):
+                raise
+            cause = f"#{discussion_id} is on another machine, which these tools do not reach"
+            raise Refusal("not-found", cause, "Join with the command, as the agent-chorus skill shows.") from None
         joined = relay.join(seat, _identity(request), subject)
         yield from join_lines(joined)
         yield from _warning_lines(joined.warnings)
@@ -238,6 +246,7 @@ class Discussions:
     def extend(self, request: Request) -> Iterator[str]:
         receipt = self._post(request, "extension")
         yield from _receipt_lines(receipt)
+        yield f"Recorded scope extension {receipt.state.header.extensions}"
         yield f"EXTENSIONS: {receipt.state.header.extensions}"
 
     @_tool(

@@ -46,6 +46,7 @@ def join_lines(joined: Joined) -> Iterator[str]:
     header = state.header
     yield from _title_lines(state)
     yield f"You are: {seat}"
+    yield "CONTEXT: Turn 1 is the packet, with the goal, the constraints and the done condition"
     if state.protocol:
         yield f"ROLE: {state.protocol.roles.get(seat)} in protocol {state.protocol.name}"
     yield STAMP + stamp(seat, header.identity(seat))
