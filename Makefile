@@ -4,7 +4,7 @@ TOOLS := .tools/venv
 
 .PHONY: demo test lint soak bench interop
 
-demo:  # two scripted seats hold a discussion
+demo:  # two scripted seats reach a signed decision
 	@$(PYTHON) examples/demo/run.py
 
 test: $(VENV)/.pytest

@@ -55,7 +55,11 @@ def test_the_skills_commands_make_a_whole_discussion(world, shell):
     talk.send(1)
     assert sender.finish().value("DECISION") == "take-turn"
     world.execute([*shell, inline(SKILL_TEXT, "extend")])
-    assert not world.execute([*shell, first_block(section(SKILL_TEXT, "Close"))]).values("CLOSE-WARNING")
+    proposer = world.spawn(first_block(section(SKILL_TEXT, "Finish")), command=shell).wait_for("STATE: ")
+    world.execute([*shell, inline(SKILL_TEXT, "sign")])
+    ended = proposer.finish()
+    assert ended.values("SIGNATURES")[-1].endswith("signed by all seats") and not ended.values("CLOSE-WARNING")
+    assert "#123456" in world.execute([*shell, inline(SKILL_TEXT, "search")]).out
     assert "Turn 5 — agent1" in world.execute([*shell, inline(SKILL_TEXT, "read")]).out
 
 
@@ -63,13 +67,14 @@ def test_the_commands_for_recovery(world, shell):
     talk = world.start()
     commands = re.findall(r"`(HELPER [^`]*)`", (SKILL / "references/recovery.md").read_text(encoding="utf-8"))
     world.execute([*shell, "\n".join(commands)])
-    assert [turn["kind"] for turn in talk.turns()] == ["packet", "invite", "steer", "steer", "steer"]
+    assert [turn["kind"] for turn in talk.turns()] == ["packet", "invite", "steer", "steer", "steer", "steer"]
 
 
-def test_the_demo_reaches_a_consensus_and_says_that_its_seats_are_scripts(world):
+def test_the_demo_reaches_a_signed_decision_and_says_that_its_seats_are_scripts(world):
     shown = world.execute([sys.executable, PROJECT / "examples/demo/run.py"]).out
     assert "scripts" in shown and "STATUS: Closed" in shown and "### Decision" in shown
-    assert len(re.findall(r"turn \d: \d+ ms", shown)) == 4
+    assert "signed by all seats" in shown
+    assert len(re.findall(r"turn \d: \d+ ms", shown)) == 5
 
 
 @pytest.mark.parametrize("skill", ["agent-chorus", "coordinate"])

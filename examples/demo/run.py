@@ -1,4 +1,4 @@
-"""Two scripted seats hold a whole discussion in a scratch repository. `make demo` runs this."""
+"""Two scripted seats reach a signed decision in a scratch repository. `make demo` runs this."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SCRIPT = HERE.parents[1] / "skills/agent-chorus/scripts/agent_chorus.py"
 SUBJECT = "How should cache writers exclude each other?"
-TURNS = {"one": ["3-objection.md", "5-close.md"], "two": ["2-proposal.md", "4-revision.md"]}
+TURNS = {"one": ["3-objection.md", "5-consensus.md"], "two": ["2-suggestion.md", "4-revision.md"]}
 
 
 def main(scratch: Path) -> None:
@@ -49,6 +49,8 @@ def main(scratch: Path) -> None:
     times = {(event["event"], event["turn"]): event["time"] for event in events}
     for turn in sorted(turn for event, turn in times if event == "sent"):
         print(f"  turn {turn}: {(times['woken', turn] - times['sent', turn]) * 1000:.0f} ms")
+    print("\nThe decision, as `export --decision` prints it:\n", flush=True)
+    subprocess.run([sys.executable, SCRIPT, "export", "--id", started["id"], "--decision"], check=True, **options)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A scripted seat: it joins by invitation and plays prepared turns, with the commands that an agent would use.
+"""A scripted seat: it joins by invitation, plays prepared turns and signs, with the commands that an agent would use.
 
     seat.py INVITATION TURN_FILE...
 
@@ -31,20 +31,23 @@ def peer_is_listening(discussion: str, seat: str) -> bool:
 def main(invitation: str, *turn_files: str) -> None:
     joined = chorus("join", "--invitation", invitation, "--lab", "none", "--model", "a script")
     seat = ["--id", joined["id"], "--agent", joined["agent"]]
-    turn = joined["turn"]
-    if joined["decision"] == "wait":
-        turn = chorus("watch", *seat, "--timeout", "60")["turn"]
-        note("woken", turn)
-    for file in turn_files:
+    state, files = joined, iter(turn_files)
+    if state["decision"] == "wait":
+        state = chorus("watch", *seat, "--timeout", "60")
+        note("woken", state["turn"])
+    while state["decision"] == "take-turn":
         # An agent need not do this. Here it makes every turn go through the doorbell.
         while not peer_is_listening(joined["id"], joined["agent"]):
             time.sleep(0.01)
-        note("sent", turn + 1)
-        if file.endswith("close.md"):
-            chorus("close", *seat, "--message-file", file)
+        last = state.get("current_turn", state["turn"])
+        if state["proposal"]:
+            command = ["sign", "--expect-turn", str(last)]
         else:
-            turn = chorus("send", *seat, "--message-file", file, "--wait", "--timeout", "60")["current_turn"]
-            note("woken", turn)
+            file = next(files)
+            command = ["propose" if file.endswith("consensus.md") else "send", "--message-file", file]
+        note("sent", last + 1)
+        state = chorus(*command, *seat, "--wait", "--timeout", "60")
+        note("woken", last + 2)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from support import CLOSE, PACKET, snapshot
 
 def test_two_seats_go_from_a_pasted_invitation_to_a_consensus(world):
     talk = world.start("--lab", "Anthropic", "--model", "claude-opus-5", "--effort", "high")
-    created, _, invitation = talk.started.out.splitlines()
+    created, *_, invitation = talk.started.out.splitlines()
     assert created == f"Created XYZ AgentChorus #{talk.id}"
     first = talk.watch(1, "--show")
 

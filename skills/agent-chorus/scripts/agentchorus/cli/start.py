@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 from ..discussion.forms import PACKET
 from ..discussion.invitations import invitations
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
 from ..discussion.seats import identity
-from ..relay.results import Started
+from ..relay.local import LocalRelay
+from ..relay.results import Started, Verdict
 from ..relay.starting import start
+from ..relay.state import decision_for
+from ..store.catalog import location_in
 from ..views.data import state_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, move_lines
 from .binding import bind_seat
@@ -17,6 +21,7 @@ from .connect import context_of
 from .console import DONE
 from .invocation import Invocation
 from .options import Parser, add_identity, discussion_id, whole_number
+from .output import next_lines
 
 
 def declare(parser: Parser) -> None:
@@ -76,8 +81,14 @@ def run(call: Invocation) -> int:
     bind_seat(call, context.places.replace(store=started.store), header.id, header.agents[0])
     pasted = invitations(header)
     data = {**state_data(started.state), "invitations": pasted, "warnings": list(started.warnings)}
+    verdict = Verdict(started.state, "agent1", decision_for(header, "agent1"), ())
+    commands = next_lines(
+        call, LocalRelay(context, location_in(started.store, os.path.dirname(started.state.path))), verdict
+    )
     notice = [TELEMETRY_NOTICE] if context.telemetry else []
-    call.console.result({**data, "telemetry": context.telemetry}, [*_created_lines(started), *notice, *pasted])
+    call.console.result(
+        {**data, "telemetry": context.telemetry}, [*_created_lines(started), *notice, *commands, *pasted]
+    )
     return DONE
 
 
