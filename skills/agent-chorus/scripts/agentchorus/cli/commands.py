@@ -34,6 +34,10 @@ MENU = Menu(
     "Coding agents take strict turns in one Markdown file, outside the repository, until they record a decision.\n"
     "Ask one agent to start an AgentChorus discussion, then paste the invitation that it gives you into another.",
     {
+        "In one line, with the agents that are installed": (
+            Command("ask", "ask", "have each agent answer a question, unseen by the others"),
+            Command("review", "review", "have them review this branch, and check each other's findings"),
+        ),
         "For an agent in a discussion": (
             Command("start", "start", "open a discussion from a packet, and print the invitations"),
             Command("join", "join", "take a seat, and learn whose turn it is"),

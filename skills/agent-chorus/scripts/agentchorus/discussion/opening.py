@@ -34,6 +34,7 @@ class StartRequest(Value):
     supersedes: str | None = None
     id: str | None = None
     protocol: str | None = None  # its text
+    is_generated: bool = False  # the helper wrote the packet, whose material may well quote the form's template
     by_operator: bool = False  # the packet is not the work of the program in seat 1
     caller: bool = False  # agent1 only asks: it never gets the turn, and signs nothing
 
@@ -56,7 +57,8 @@ class Opening(Value):
 
 def prepare(plan: StartRequest) -> Opening:
     plan = plan.replace(subject=clean_line(plan.subject, "the subject"), packet=clean(plan.packet, "the packet"))
-    PACKET.check(plan.packet)
+    if not plan.is_generated:
+        PACKET.check(plan.packet)
     seats, first, name, preamble = 2 if plan.agents is None else plan.agents, "agent2", "", _RULES
     warnings: tuple[str, ...] = ()
     if plan.protocol is not None:

@@ -18,7 +18,7 @@ from .lines import link_lines, state_line
 from .phrases import colour_of, cost, describe_absence, moment, result_words, seat_stamp, verification, writer
 
 # The terminal's own palette, which suits its background. The operator has none of it: see `colour_of`.
-_COLOURS = ("39", "36", "33", "35", "32", "34", "31")
+COLOURS = ("39", "36", "33", "35", "32", "34", "31")
 _MOODS = {"all": "32", "dissent": "33", "present": "33", "failed": "31"}
 _BOLD, _DIM, _REVERSED = "1", "2", "7"
 _REWOUND = "the file was replaced; what is shown above from turn {} on is no longer in it"
@@ -64,36 +64,34 @@ class Coloured:
         self._columns = max(columns, 20)
 
     def title(self, header: Header) -> str:
-        return f"{_styled(f'#{header.id}', _DIM)}  {_styled(header.subject, _BOLD)}\n\n"
+        return f"{styled(f'#{header.id}', _DIM)}  {styled(header.subject, _BOLD)}\n\n"
 
     def turn(self, turn: Turn) -> str:
-        colour, vouched = _COLOURS[colour_of(writer(turn))], (*turn_remarks(turn), verification(turn))
-        remarks = "".join(f"  {_styled(f'[{remark}]', _BOLD)}" for remark in vouched if remark)
-        when = _styled(f"turn {turn.number} · {moment(turn.timestamp)}", _DIM)
-        lines = [f"{_styled(f' {writer(turn)} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
+        colour, vouched = COLOURS[colour_of(writer(turn))], (*turn_remarks(turn), verification(turn))
+        remarks = "".join(f"  {styled(f'[{remark}]', _BOLD)}" for remark in vouched if remark)
+        when = styled(f"turn {turn.number} · {moment(turn.timestamp)}", _DIM)
+        lines = [f"{styled(f' {writer(turn)} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
         if seat_stamp(turn):
-            lines.append(_styled(turn.stamp.removeprefix(f"{turn.author} · "), colour))
-        lines += (f"{_styled('┃', colour)} {row}" for row in self._rows(turn.body))
+            lines.append(styled(turn.stamp.removeprefix(f"{turn.author} · "), colour))
+        lines += (f"{styled('┃', colour)} {row}" for row in self._rows(turn.body))
         return self.erase + "\n".join(lines) + "\n\n"
 
     def ending(self, account: Account) -> str:
-        lines = [_styled(news, _BOLD) for news in later_news(account)]
+        lines = [styled(news, _BOLD) for news in later_news(account)]
         if leading := lead(account):
-            lines.append(f"{_styled(f'{leading.title}.', _BOLD, _MOODS.get(leading.mood, '39'))} {leading.detail}")
-        lines += (
-            f"  {_styled(each.seat, _COLOURS[colour_of(each.seat)])} {each.phrase}" for each in positions(account)
-        )
+            lines.append(f"{styled(f'{leading.title}.', _BOLD, _MOODS.get(leading.mood, '39'))} {leading.detail}")
+        lines += (f"  {styled(each.seat, COLOURS[colour_of(each.seat)])} {each.phrase}" for each in positions(account))
         lines += (f"Warning: {warning}" for warning in account.close_warnings)
         lines += filter(None, (*map(describe_absence, account.absences), cost(account)))
         return self.erase + "".join(f"{line}\n" for line in lines)
 
     def rewound(self, kept: int) -> str:
-        return self.erase + _styled(f"Rewound: {_REWOUND.format(kept + 1)}.", _BOLD) + "\n\n"
+        return self.erase + styled(f"Rewound: {_REWOUND.format(kept + 1)}.", _BOLD) + "\n\n"
 
     def state(self, header: Header) -> str:
         if header.closed:
-            return self.erase + _styled(f"Closed at turn {header.turn}.", _DIM) + "\n"
-        return f"{self.erase}Waiting for {_styled(header.next, _COLOURS[colour_of(header.next)])} "
+            return self.erase + styled(f"Closed at turn {header.turn}.", _DIM) + "\n"
+        return f"{self.erase}Waiting for {styled(header.next, COLOURS[colour_of(header.next)])} "
 
     def _rows(self, body: str) -> Iterator[str]:
         lines = visible(body).expandtabs(4).splitlines()
@@ -101,7 +99,7 @@ class Coloured:
         for fence in find_fences(lines):
             styles[fence.start : fence.end] = [_DIM, *[""] * len(fence.code), *[_DIM] * fence.is_closed]
         for line, style in zip(lines, styles):
-            yield from (_styled(row, style) if style else row for row in wrap(line, self._columns - 2))
+            yield from (styled(row, style) if style else row for row in wrap(line, self._columns - 2))
 
 
 def wrap(line: str, columns: int) -> Iterator[str]:
@@ -128,5 +126,5 @@ def _cells(character: str) -> int:
     return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
 
 
-def _styled(text: str, *codes: str) -> str:
+def styled(text: str, *codes: str) -> str:
     return f"\x1b[{';'.join(codes)}m{text}\x1b[0m"
