@@ -4,8 +4,9 @@ TOOLS := .tools/venv
 
 .PHONY: demo test lint soak bench interop
 
-demo:  # two scripted seats reach a signed decision
+demo:  # scripted seats hold a discussion, and review a branch
 	@$(PYTHON) examples/demo/run.py
+	@$(PYTHON) examples/review/run.py
 
 test: $(VENV)/.pytest
 	$(VENV)/bin/python -m pytest -q $(ARGS)
@@ -19,7 +20,7 @@ soak:  # thousands of turns under random kills
 	$(PYTHON) benchmarks/soak.py
 
 bench:  # compares with hcom if that is on PATH
-	@status=0; for part in relay sizes mcp_servers bridge team; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
+	@status=0; for part in relay sizes mcp_servers bridge team consult; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
 
 interop: $(TOOLS)/.requirements  # against real harnesses, nginx, ssh and Chromium
 	$(TOOLS)/bin/python -m pytest -q interop $(ARGS)
