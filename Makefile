@@ -16,8 +16,9 @@ lint: $(VENV)/.linters
 	$(VENV)/bin/ruff format --check --quiet .
 	$(VENV)/bin/mypy
 
-soak:  # thousands of turns under random kills
+soak: $(VENV)/.pytest  # thousands of turns under random kills; a fault at every step of run, merge and retire
 	$(PYTHON) benchmarks/soak.py
+	EVERY_STEP=1 $(VENV)/bin/python -m pytest -q tests/team/test_interruptions.py
 
 bench:  # compares with hcom if that is on PATH
 	@status=0; for part in relay sizes mcp_servers bridge team consult; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status

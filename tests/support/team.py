@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import signal
 import sqlite3
 import sys
@@ -12,9 +13,10 @@ from contextlib import closing
 import pytest
 
 from agentchorus.errors import Refusal
-from agentchorus.team import ledger, mail, membership, reports, status
+from agentchorus.team import issues, ledger, mail, membership, merging, reports, status
 from agentchorus.team.place import locate
 
+from . import gh
 from .world import until
 
 
@@ -51,6 +53,17 @@ def killed_at(step, operation, statements=("INSERT", "UPDATE", "DELETE", "COMMIT
         os._exit(0)
     finally:
         os._exit(1)
+
+
+def script(path, line):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{line}\n")
+    path.chmod(0o755)
+
+
+def commands_in(text):
+    """The commands that a message puts in backticks."""
+    return text.split("`")[1::2]
 
 
 class Crew:
@@ -103,6 +116,15 @@ class Crew:
     def commit(self, name, files):
         return self.world.commit(files, cwd=self.folder(name))
 
+    def sh(self, name, line, **options):
+        return self.world.execute(["sh", "-ec", line], cwd=self.folder(name), **options).out.strip()
+
+    def merge(self, name):
+        return merging.merge(self.operator, name=name, env=self.world.env)
+
+    def state(self, number):
+        return issues.show(self.operator, number=number)["state"]
+
     def ready(self, name, **named):
         return reports.report(self[name], **{"state": "ready", "summary": "Done.", "evidence": "Tests pass.", **named})
 
@@ -127,60 +149,15 @@ class Crew:
             return list(database.iterdump())
 
 
-# A stand-in. Its flags and fields are among those of the real gh, which test_forge.py checks where that is installed.
-GH_FLAGS = {
-    "issue list": ["--state", "--limit", "--json"],
-    "pr list": ["--head", "--state", "--json"],
-    "pr create": ["--base", "--head", "--title", "--body-file"],
-    "pr edit": ["--body-file"],
-}
-GH_FIELDS = {
-    "issue list": ["number", "title", "state", "labels", "milestone"],
-    "pr list": ["number", "url", "isCrossRepository"],
-}
-_GH = """\
-#!{python} -S
-import json, sys
-command, words, options = " ".join(sys.argv[1:3]), iter(sys.argv[3:]), {{}}
-for word in words:
-    flag, given, value = word.partition("=")
-    if word.isdigit():
-        options["number"] = int(word)
-    elif flag in {flags}[command]:
-        options[flag] = value if given else next(words)
-    else:
-        sys.exit("unknown flag: " + flag)
-state = json.load(open({path!r}))
-if state["failure"]:
-    sys.exit(state["failure"])
-if "--json" in options:
-    fields = options["--json"].split(",")
-    assert set(fields) <= set({fields}[command])
-    pulls = [pull for pull in state["pulls"] if pull["--head"] == options.get("--head")]
-    items = state["issues"] if command == "issue list" else pulls
-    print(json.dumps([{{field: item[field] for field in fields}} for item in items]))
-    sys.exit()
-if command == "pr create":
-    number = len(state["pulls"]) + 1
-    url = "https://forge.invalid/pull/%d" % number
-    state["pulls"].append(dict(options, number=number, url=url, isCrossRepository=False))
-pull = state["pulls"][options.get("number", 0) - 1]
-pull["body"] = sys.stdin.read()
-json.dump(state, open({path!r}, "w"))
-print(pull["url"])
-"""
-
-
 class Forge:
     """A stand-in for `gh` on PATH, and a bare repository as `origin`."""
 
     def __init__(self, world, monkeypatch):
         self._state, self.origin, programs = world.folder / "gh.json", world.folder / "origin.git", world.folder / "bin"
-        self._state.write_text(json.dumps({"issues": [], "pulls": [], "failure": None}))
+        self._state.write_text(json.dumps(gh.EMPTY))
         programs.mkdir()
-        (programs / "gh").write_text(
-            _GH.format(python=sys.executable, path=str(self._state), flags=GH_FLAGS, fields=GH_FIELDS)
-        )
+        command = shlex.join([sys.executable, "-IS", gh.__file__, str(self._state)])
+        (programs / "gh").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (programs / "gh").chmod(0o755)
         world.env["PATH"] = f"{programs}:{world.env['PATH']}"
         monkeypatch.setenv("PATH", world.env["PATH"])

@@ -8,7 +8,8 @@ from agentchorus.team.forge import sync
 from agentchorus.team.gate import set_gate
 from agentchorus.team.pull_requests import publish
 from agentchorus.team.reservations import reserve, unreserve
-from support.team import GH_FIELDS, GH_FLAGS, refusal
+from support import gh
+from support.team import refusal
 
 
 def issue(number, state="OPEN"):
@@ -21,9 +22,11 @@ def issue(number, state="OPEN"):
 def test_the_stand_in_takes_only_flags_and_fields_that_the_real_gh_has(world):
     """Help and the list of fields are built in, and with no account in this home gh contacts nobody."""
     env = {"GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false"}
-    for command, flags in GH_FLAGS.items():
-        assert set(flags) <= set(world.execute(["gh", *command.split(), "--help"], env=env).out.split())
-    for command, fields in GH_FIELDS.items():
+    for command, flags in gh.FLAGS.items():
+        assert set(flags) <= set(
+            world.execute(["gh", *command.split(), "--help"], env=env).out.replace(",", " ").split()
+        )
+    for command, fields in gh.FIELDS.items():
         assert set(fields) <= set(world.execute(["gh", *command.split(), "--json"], env=env, code=1).err.split())
 
 

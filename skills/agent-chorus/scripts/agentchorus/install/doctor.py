@@ -26,7 +26,7 @@ from ..store.catalog import Location
 from ..store.places import DEFAULT_STORE_NAME, SCRIPT, Places, absolute, default_store, find_work_tree, resolve
 from ..team import health as team_health
 from ..team.place import locate
-from ..text import count, one_line
+from ..text import count
 from ..value import Value
 from . import health
 from .health import Finding
@@ -66,7 +66,7 @@ def _python(setup: Setup) -> Iterator[Finding]:
 
 def _git(setup: Setup) -> Iterator[Finding]:
     try:
-        yield Finding("git", True, one_line(git.run("/", "--version")).removeprefix("git version "))
+        yield Finding("git", True, git.require_version())
     except Refusal as refusal:
         yield Finding("git", False, refusal.cause, _install_command("git", setup))
 
@@ -161,7 +161,7 @@ def _team(setup: Setup) -> Iterator[Finding]:
     if not places or not places.repository:
         return
     team = locate(setup.env, setup.cwd, places.root, places.store)
-    if not os.path.exists(team.database):
+    if not os.path.isdir(team.folder):
         return
     faults = team_health.faults(team)
     for fault in faults:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -56,7 +57,7 @@ def launch(
     program = read(team, lambda ledger: _program(ledger, name, env, provider, credentials, list(command)))
     token = new_token(team)
     with ExitStack() as held:
-        _occupy(team, name, held)
+        alive = _occupy(team, name, held)
         opened = request.prepare_and_commit(lambda: _open(team, name, program, token))
         own = _own_variables(team, env, token)
         child_env = child_environment(env)
@@ -66,7 +67,7 @@ def launch(
             child_env[_profile_variable(program.provider)] = program.profile
         words = _equip(team, program, opened["worktree"], lane_flags.lane_server(own), child_env, held, warn)
         on_start(opened)
-        status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout)
+        status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout, alive)
     result: results.Launched = {**opened, "exit_status": status}
     with suppress(Refusal):  # the kernel has already told everyone that the lane has stopped
         if write(team, lambda ledger: _close(ledger, request, result)):
@@ -112,11 +113,16 @@ def _profile_variable(provider: str) -> str:
     return harness.require(harness.profile_variable, "variable that moves its login", "Leave --credentials out.")
 
 
-def _occupy(team: Team, name: str, held: ExitStack) -> None:
+def _occupy(team: Team, name: str, held: ExitStack) -> locks.Lock:
     """Before the lane is recorded as launched, so that its claims never look orphaned in between."""
     busy, remedy = f"lane {name} is running already", "Use that session, or choose another name."
     held.enter_context(team.hold(f"{name.lower()}.launcher", timeout=0, busy=busy, remedy=remedy))
-    held.enter_context(locks.shared(team.alive_lock(name)))
+    if locks.is_shared(team.alive_lock(name)):
+        remedy = f"End what that session left running; `lsof {shlex.quote(team.alive_lock(name))}` names it."
+        raise Refusal("locked", f"{busy}, though its launcher is gone", remedy)
+    alive = held.enter_context(locks.shared(team.alive_lock(name)))
+    held.callback(alive.revoke)  # a server that the harness leaves behind does not keep the lane running
+    return alive
 
 
 def _open(team: Team, name: str, program: _Program, token: str) -> Change[results.Launched]:
@@ -161,7 +167,7 @@ def _equip(
     return flags.command(run)
 
 
-def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None) -> int:
+def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None, alive: locks.Lock) -> int:
     """In the launcher's own process group, since a harness needs the terminal. Returns a shell's exit status."""
     early: list[int] = []
     child = None
@@ -175,7 +181,8 @@ def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int 
     ending = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
     before = {number: signal.signal(number, pass_on) for number in ending if signal.getsignal(number) != signal.SIG_IGN}
     try:
-        child = subprocess.Popen(words, cwd=folder, env=env, stdout=stdout)
+        # The harness holds the lock too, so its lane is still running if only the launcher is killed.
+        child = subprocess.Popen(words, cwd=folder, env=env, stdout=stdout, pass_fds=[alive.fileno()])
         for number in early:
             child.send_signal(number)
         status = child.wait()

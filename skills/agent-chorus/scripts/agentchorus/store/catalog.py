@@ -116,6 +116,8 @@ def other_stores(places: Places) -> list[str]:
     """Where else a pasted invitation may point."""
     script_tree = find_work_tree(os.path.dirname(os.path.realpath(SCRIPT)))
     stores = [default_store(places.checkout), *([default_store(script_tree.checkout)] if script_tree else [])]
+    if places.repository and os.path.isdir(beside_git := default_store(places.repository.git_folder)):
+        stores.append(beside_git)  # where version 0.1.0 put it for the linked worktrees of a submodule
     return [store for store in dict.fromkeys([*stores, *_remembered_stores(places)]) if store != places.store]
 
 

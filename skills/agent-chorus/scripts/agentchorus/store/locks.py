@@ -28,6 +28,10 @@ class Lock:
         """For a child to inherit, which then holds the lock too."""
         return self._descriptor
 
+    def revoke(self) -> None:
+        """Take the lock away from every child that inherited it."""
+        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+
     def release(self) -> None:
         descriptor, self._descriptor = self._descriptor, -1
         try:

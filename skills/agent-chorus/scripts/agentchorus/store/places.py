@@ -61,16 +61,30 @@ def find_work_tree(folder: str) -> WorkTree | None:
         dot_git = os.path.join(top, ".git")
         if os.path.exists(os.path.join(dot_git, "HEAD")):
             return WorkTree(top, top, os.path.realpath(dot_git))
-        pointer = first_line(dot_git)
-        if pointer.startswith("gitdir:"):
-            return _pointed_work_tree(top, os.path.join(top, pointer.removeprefix("gitdir:").strip()))
+        if pointed := _pointed_folder(top):
+            return _pointed_work_tree(top, pointed)
         top, below = os.path.dirname(top), top
         if top == below:
             return None
 
 
+def superproject(top: str) -> WorkTree | None:
+    """The work tree of which the one at `top` is a submodule."""
+    outer = find_work_tree(os.path.dirname(top))
+    return outer if outer and os.path.relpath(top, outer.top) in _settings(f"{outer.top}/.gitmodules", "path") else None
+
+
+def is_bare(git_folder: str) -> bool:
+    return "true" in _core_settings(git_folder, "bare")
+
+
 def default_store(checkout: str) -> str:
-    return os.path.realpath(os.path.join(os.path.dirname(checkout), DEFAULT_STORE_NAME))
+    """Beside the checkout, or beside its superproject's. One that version 0.1.0 made further in stays in use."""
+    if os.path.isdir(inside := os.path.join(checkout, DEFAULT_STORE_NAME)) and _holds_bare_repository(checkout):
+        return os.path.realpath(inside)
+    beside = os.path.realpath(os.path.join(os.path.dirname(checkout), DEFAULT_STORE_NAME))
+    outer = None if os.path.isdir(beside) else superproject(checkout)
+    return default_store(outer.checkout) if outer else beside
 
 
 def lane_marker(store: str, worktree: str) -> str:
@@ -80,7 +94,7 @@ def lane_marker(store: str, worktree: str) -> str:
 
 def check_store(store: str, repository: WorkTree | None) -> None:
     for top in (repository.top, repository.checkout) if repository else ():
-        if is_within(store, top):
+        if is_within(store, top) and not _holds_bare_repository(top):
             raise Refusal(
                 "invalid",
                 f"the store {store} is inside the repository {top}",
@@ -161,9 +175,49 @@ def _pointed_work_tree(top: str, own_git_folder: str) -> WorkTree:
     git_folder = os.path.realpath(os.path.join(own_git_folder, common))
     if not common:  # a submodule, or a clone with a separate Git folder
         return WorkTree(top, top, git_folder)
-    # A bare repository has no checkout, and stands in for one.
-    is_bare = os.path.basename(git_folder) != ".git"
-    return WorkTree(top, git_folder if is_bare else os.path.dirname(git_folder), git_folder)
+    return WorkTree(top, _checkout(top, git_folder), git_folder)
+
+
+def _checkout(linked: str, git_folder: str) -> str:
+    """The main checkout of a linked worktree. Git records none for a git folder that is not the checkout's `.git`."""
+    parent = os.path.dirname(git_folder)
+    beside_lanes = os.path.dirname(linked).removesuffix(".lanes")
+    if beside_lanes != parent and _points_to(beside_lanes, git_folder):
+        return beside_lanes
+    if os.path.basename(git_folder) == ".git":
+        return parent
+    named = (os.path.realpath(os.path.join(git_folder, path)) for path in _core_settings(git_folder, "worktree"))
+    # A bare repository that no folder points to stands in for its checkout.
+    return next((folder for folder in (*named, parent) if _points_to(folder, git_folder)), git_folder)
+
+
+def _pointed_folder(top: str) -> str | None:
+    pointer = first_line(os.path.join(top, ".git"))
+    return os.path.join(top, pointer.removeprefix("gitdir:").strip()) if pointer.startswith("gitdir:") else None
+
+
+def _points_to(top: str, git_folder: str) -> bool:
+    pointed = _pointed_folder(top)
+    return pointed is not None and os.path.realpath(pointed) == git_folder
+
+
+def _holds_bare_repository(top: str) -> bool:
+    """As with a `.bare` folder and a `.git` file that points to it. Nothing in `top` can then be committed."""
+    pointed = _pointed_folder(top)
+    return pointed is not None and is_bare(pointed)
+
+
+def _core_settings(git_folder: str, key: str) -> list[str]:
+    return [value for name in ("config", "config.worktree") for value in _settings(f"{git_folder}/{name}", key)]
+
+
+def _settings(path: str, key: str) -> list[str]:
+    """The values of a key, in any section of a config file as git writes it."""
+    try:
+        lines = [line.partition("=") for line in os.fsdecode(read_bytes(path)).splitlines()]
+    except OSError:
+        return []
+    return [value.strip().strip('"') for name, _, value in lines if name.strip() == key]
 
 
 def first_line(path: str) -> str:

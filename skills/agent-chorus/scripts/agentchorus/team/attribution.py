@@ -50,7 +50,9 @@ def check_integration(team: Team, base: str, head: str) -> None:
     """The commits that a merge or a pull request would bring, and the tags on them."""
     for commit, _committer, text in _commits(team.checkout, f"{base}..{head}"):
         refuse_credit(
-            text, f"commit {commit}", "The lane must reword it, with `git commit --amend` or `git rebase -i`."
+            text,
+            f"commit {commit}",
+            "The lane must reword it, with `git commit --amend`, or outside its sandbox with `git rebase -i`.",
         )
     for tag in git.run(team.checkout, "tag", "--no-column", "--merged", head, "--no-merged", base).splitlines():
         text = git.ask(team.checkout, "cat-file", "tag", f"refs/tags/{tag}") or ""

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from urllib.parse import urlsplit
 
+from .. import git
 from ..errors import Refusal
 from ..text import one_line
-from . import claims, issues
+from ..value import Value
+from . import claims, issues, notices
 from .delivery import notify
 from .ledger import read
 from .operations import prepares
@@ -25,6 +29,13 @@ if TYPE_CHECKING:
 
 MAX_ISSUES = 10_000
 _TIMEOUT_SECONDS = 600
+
+
+class Head(Value):
+    """A branch of `origin`."""
+
+    owner: str | None  # if `origin` may be a fork of the repository that gets the pull request
+    branch: str
 
 
 def require_gh() -> None:
@@ -61,6 +72,70 @@ def gh_list(team: Team, *arguments: str) -> list[dict[str, Any]]:
     if not isinstance(items, list) or not all(isinstance(i, dict) and isinstance(i.get("number"), int) for i in items):
         raise _failed(arguments, "its answer is not the JSON that was asked for")
     return items
+
+
+def fork_owner(team: Team) -> str | None:
+    """The owner of the repository that `origin` pushes to, if gh could choose another owner's as the base."""
+    listed = git.ask(team.checkout, "config", "--get-regexp", r"^remote\..*\.(url|pushurl|gh-resolved)$") or ""
+    owners = {}
+    for key, _, address in (line.partition(" ") for line in listed.splitlines()):
+        # An address with a host, or the OWNER/NAME that `gh repo set-default` stores. A folder has no owner.
+        if ":" in address.removeprefix("file:") or key.endswith("gh-resolved"):
+            owners[key] = _owner(address)
+    ours = owners.get("remote.origin.pushurl") or owners.get("remote.origin.url")
+    everyone = {owner.lower() for owner in (*owners.values(), _owner(os.environ.get("GH_REPO", ""))) if owner}
+    return ours if len(everyone) > 1 else None
+
+
+def open_pull_request(team: Team, head: Head) -> str | None:
+    """The address of the one that is open. Anyone's fork may have a branch of the same name."""
+    fields = "number,url,isCrossRepository" + ",headRepositoryOwner" * bool(head.owner)
+    for pull in gh_list(team, "pr", "list", f"--head={head.branch}", "--state", "open", "--json", fields):
+        owner = (pull.get("headRepositoryOwner") or {}).get("login", "")
+        if owner.lower() == head.owner.lower() if head.owner else not pull.get("isCrossRepository"):
+            return one_line(pull.get("url", ""))
+    return None
+
+
+def create_pull_request(
+    team: Team, head: Head, base: str, title: str, body: str, labels: list[str], milestone: str | None
+) -> tuple[str, list[str]]:
+    """Its address, and a warning for the labels and the milestone that the forge would not take."""
+    fixed = (f"--base={base}", f"--head={':'.join(filter(None, (head.owner, head.branch)))}", f"--title={title}")
+    extras = [*(("label", label) for label in labels), *([("milestone", milestone)] if milestone else [])]
+    warnings: list[str] = []
+    while True:
+        options = (f"--{kind}={_csv(name) if kind == 'label' else name}" for kind, name in extras)
+        try:
+            printed = gh(team, "pr", "create", *fixed, *options, "--body-file", "-", stdin=body)
+            return one_line(printed.strip().rpartition("\n")[2]), warnings
+        except Refusal as refusal:
+            if not extras:
+                raise
+            # gh names a label or milestone that the forge lacks. Without the right to set any, it names none.
+            refused = [(kind, name) for kind, name in extras if f"'{name}'" in refusal.cause] or extras
+            names = ", ".join(f"the {kind} {one_line(name)!r}" for kind, name in refused)
+            warnings.append(f"the pull request lacks {names}: {refusal.cause}")
+            extras = [extra for extra in extras if extra not in refused]
+        if url := open_pull_request(team, head):  # gh sets them after it has opened it
+            return url, warnings
+
+
+def rewrite_body(team: Team, url: str, body: str) -> None:
+    """Not with `gh pr edit`, which fails in the gh of Debian and Ubuntu: it asks for a discontinued kind of project."""
+    endpoint = f"repos/{{owner}}/{{repo}}/pulls/{url.rpartition('/')[2]}"
+    host = f"--hostname={urlsplit(url).hostname}"  # `gh api` would ask github.com, whatever the repository's host
+    gh(team, "api", endpoint, "-X", "PATCH", host, "--input", "-", stdin=json.dumps({"body": body}))
+
+
+def _owner(address: str) -> str | None:
+    found = re.search(r"([^/:]+)/[^/]+/*$", address)
+    return found[1] if found else None
+
+
+def _csv(field: str) -> str:
+    """gh splits a label at its commas, unless it is quoted."""
+    return '"' + field.replace('"', '""') + '"' if re.search('[,"]', field) else field
 
 
 @prepares("issue sync")
@@ -105,6 +180,8 @@ def _close(ledger: Transaction, number: int) -> bool:
         claims.disown(ledger, issue, "closed")
     elif not ledger.execute("UPDATE issues SET state = 'closed' WHERE number = ? AND state = 'open'", number):
         return False
+    else:
+        notices.issue_ended(ledger, number, "closed")
     if issue and issue["owner"]:
         notify(ledger, issue["owner"], f"Issue {number} was closed on the forge.")
     return True

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .. import process
+from .. import git, process
 from ..errors import Refusal
 from ..text import clean, quote
-from ..timestamps import format_time
+from ..timestamps import format_time, parse_span
+from . import submodules, trial
+from .candidate import Candidate, gate_timeout, tell
 from .ledger import write
 from .operations import reads, writes
 from .place import TOKEN_VARIABLE, Team
-from .trial import Candidate, how_to_tell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,16 +20,20 @@ if TYPE_CHECKING:
     from .ledger import Transaction
 
 _KEPT_OUTPUT_BYTES = 16 << 10
-_NOT_FOR_THE_GATE = (TOKEN_VARIABLE, "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_NOT_FOR_THE_GATE = (TOKEN_VARIABLE, *git.REDIRECTING)
+_TIMED_OUT = 124  # the status that `timeout` gives
 
 
 @writes("verify set")
-def set_gate(ledger: Transaction, *, command: str) -> results.Gate:
+def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | None = None) -> results.Gate:
+    """What is left out stays as it is. A `timeout` of 0 removes the limit."""
     ledger.caller.as_operator("verify set")
-    command = clean(command, "the gate's command")
-    ledger.insert("settings", name="gate", value=command)
+    if command is not None:
+        ledger.insert("settings", name="gate", value=clean(command, "the gate's command"))
+    if timeout is not None:
+        ledger.insert("settings", name="gate-timeout", value=0 if timeout == "0" else parse_span(timeout))
     ledger.log("gate_set")
-    return {"command": command, "last_run": None}
+    return {"command": ledger.setting("gate"), "timeout": gate_timeout(ledger), "last_run": None}
 
 
 @reads
@@ -44,46 +49,69 @@ def show_gate(ledger: Transaction) -> results.Gate:
             "output": last["output"],
             "ts": format_time(last["at"]),
         }
-    return {"command": ledger.setting("gate"), "last_run": run}
+    return {"command": ledger.setting("gate"), "timeout": gate_timeout(ledger), "last_run": run}
 
 
-def run_gate(team: Team, work: Candidate, folder: str, env: Mapping[str, str]) -> results.GateRun | None:
-    """Run the gate, if one is set, and record how it went."""
-    if work.gate is None:
-        return None
+def try_merge(team: Team, work: Candidate, env: Mapping[str, str]) -> tuple[str, results.GateRun | None]:
+    """The merge commit, and how the gate went on it if one is set. The lane hears of a conflict."""
+    try:
+        with trial.merged(team, work) as merged:
+            if work.gate is None:
+                return merged.commit, None
+            submodules.check_out(team, work, merged.folder)
+            return merged.commit, _run(team, work, work.gate, merged.folder, env)
+    except Refusal as refusal:
+        if "conflicts" not in refusal.details:
+            raise
+        notice = f"Your work was not merged: it conflicts with {work.base_branch}."
+        told = tell(team, work, f"{notice} Run `git merge {work.base_branch}`, resolve it, commit and report again.")
+        raise Refusal(refusal.kind, refusal.cause, refusal.remedy + told, **refusal.details) from None
+
+
+def refuse_failure(team: Team, work: Candidate, gate: results.GateRun | None) -> None:
+    if gate is None or gate["passed"]:
+        return
+    name = work.lane.name
+    failure = f"timed out after {work.gate_timeout:g} s" if gate["timed_out"] else f"failed (exit {gate['status']})"
+    last = quote("\n".join(line[:300] for line in gate["output"].splitlines()[-15:]))
+    notice = (
+        f"Your work was not merged: the gate {failure}. See `team verify show`, then fix it, commit and report again."
+    )
+    raise Refusal(
+        "command-failed",
+        f"the gate {failure} on the merge of {name}\n{last}".strip(),
+        f"Nothing was merged. {name} must fix it and commit; `team verify show` has more output."
+        + tell(team, work, notice)
+        + " To allow more time: `team verify set --timeout S`." * gate["timed_out"],
+        gate=gate,
+    )
+
+
+def _run(team: Team, work: Candidate, command: str, folder: str, env: Mapping[str, str]) -> results.GateRun:
     tail = bytearray()
 
     def keep(chunk: bytes) -> None:
         tail[:] = (tail + chunk)[-_KEPT_OUTPUT_BYTES:]
 
     env = {**{name: value for name, value in env.items() if name not in _NOT_FOR_THE_GATE}, "PWD": folder}
-    shell = ["/bin/sh", "-c", f"exec 2>&1\n{work.gate}"]
-    status = process.run_in_group(shell, cwd=folder, env=env, stdin=b"", on_output=keep, timeout=None)
-    output = tail.decode(errors="replace")
-    run = {"command": work.gate, "head": work.head, "base": work.base, "status": status}
+    shell = ["/bin/sh", "-c", f"exec 2>&1\n{command}"]
+    ending = process.run_in_group(shell, cwd=folder, env=env, stdin=b"", on_output=keep, timeout=work.gate_timeout)
+    if ending is None:
+        keep(f"\n[ended by the timeout of {work.gate_timeout:g} s]\n".encode())
+    status, output = _TIMED_OUT if ending is None else ending, tail.decode(errors="replace")
 
     def record(ledger: Transaction) -> None:
-        ledger.insert("gate_runs", lane=work.lane.name, at=ledger.now, output=output, **run)
+        run = {"lane": work.lane.name, "head": work.head, "base": work.base, "status": status}
+        ledger.insert("gate_runs", at=ledger.now, command=command, output=output, **run)
         ledger.log("gate_ran", lane=work.lane.name, head=work.head, base=work.base, status=status)
 
     write(team, record)
     return {
-        "command": work.gate,
+        "command": command,
         "head": work.head,
         "base": work.base,
         "status": status,
         "passed": status == 0,
+        "timed_out": ending is None,
         "output": output,
     }
-
-
-def refuse_failure(work: Candidate, gate: results.GateRun | None) -> None:
-    if gate and not gate["passed"]:
-        last = quote("\n".join(line[:300] for line in gate["output"].splitlines()[-15:]))
-        raise Refusal(
-            "command-failed",
-            f"the gate failed (exit {gate['status']}) on the merge of {work.lane.name}\n{last}".strip(),
-            f"Nothing was changed. {work.lane.name} must mend it and commit; `team verify show` has more output."
-            + how_to_tell(work),
-            gate=gate,
-        )

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterator
 
 from ..errors import Refusal
 from ..value import Value
-from . import attribution, lanes, worktrees
+from . import attribution, fast_forward, lanes, trial, worktrees
 from .ledger import read
 
 TYPE_CHECKING = False
@@ -23,7 +24,7 @@ class Fault(Value):
 
 def faults(team: Team) -> list[Fault]:
     """None where there is no team."""
-    if not os.path.exists(team.database):
+    if not os.path.isdir(team.folder):
         return []
     try:
         return read(team.replace(here=None), _faults)
@@ -39,9 +40,12 @@ def _faults(ledger: Transaction) -> list[Fault]:
     team = ledger.team
     if (verdict := ledger.value("PRAGMA quick_check(1)")) != "ok":
         return [Fault(f"{team.database} is damaged: {' '.join(verdict.split())}", _set_aside(team))]
-    found = []
+    half_made = worktrees.half_made(team)
+    found = list(_cut_short(ledger, half_made))
     for lane in lanes.active(ledger):
         holds = "SELECT 1 FROM issues WHERE owner = ?1 UNION SELECT 1 FROM reservations WHERE lane = ?1"
+        if lane.worktree in half_made:
+            continue
         if not worktrees.exists(team, lane.worktree):
             cause = f"lane {lane.name} has lost its worktree, {lane.worktree}"
             found.append(Fault(cause, f"agent-chorus team participant restore {lane.name}"))
@@ -51,6 +55,26 @@ def _faults(ledger: Transaction) -> list[Fault]:
     if ledger.policy("attribution") == "refuse" and (fault := attribution.hook_fault(team)):
         found.append(Fault(*fault))
     return found
+
+
+def _cut_short(ledger: Transaction, half_made: list[str]) -> Iterator[Fault]:
+    """What a `run`, a `merge` or a `retire` left when it was killed."""
+    team = ledger.team
+    for path in half_made:
+        name = os.path.basename(path)
+        command = f"participant restore {name}" if lanes.find(ledger, "name", name) else f"run {name} -- true"
+        yield Fault(f"{path} was never fully checked out", f"agent-chorus team {command}")
+    if move := fast_forward.abandoned(team):
+        cause = f"the merge of {move.lane} into {move.branch} was cut short, and may be half done"
+        yield Fault(cause, f"agent-chorus team participant merge {move.lane}")
+    if trial.abandoned(team):
+        cause = "a merge that was cut short left its scratch worktree behind"
+        yield Fault(cause, "agent-chorus team participant merge --ready --preview")
+    for folder in trial.undeletable(team):
+        yield Fault("a gate left files that this user cannot delete", shlex.join(["sudo", "rm", "-rf", folder]))
+    for lane in lanes.everyone(ledger):
+        if lane.retired and lane.worktree and worktrees.is_half_removed(team, lane.worktree):
+            yield Fault(f"lane {lane.name}'s worktree is half removed", f"agent-chorus team retire {lane.name}")
 
 
 def _set_aside(team: Team) -> str:

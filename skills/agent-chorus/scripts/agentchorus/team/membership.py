@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ..errors import Refusal
+from ..store.places import default_store, is_bare
 from . import lanes, worktrees
 from .identity import EVERYONE, HELPER, OPERATOR, Caller
 from .ledger import read
@@ -22,7 +23,7 @@ MAX_LANES = 32
 
 
 @prepares("join")
-def join(team: Team, *, name: str, provider: str | None = None) -> Change[results.Joined]:
+def join(team: Team, *, name: str, provider: str | None = None) -> Change[results.NewlyJoined]:
     """Make the caller's linked worktree a lane. Joining again under the same name is harmless."""
     check_name(name)
     lanes.check_provider(provider)
@@ -35,7 +36,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change[result
         )
     branch = worktrees.branch_at(here.top)
 
-    def change(ledger: Transaction) -> results.Joined:
+    def change(ledger: Transaction) -> results.NewlyJoined:
         mine, namesake = ledger.caller.lane, lanes.find(ledger, "name", name)
         if mine and ledger.caller.member().lower() != name.lower():
             raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
@@ -49,7 +50,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change[result
         lane = enrol(ledger, name, here.top, mine.branch if mine else branch or f"lane/{name}", token, provider)
         ledger.caller = Caller(lane.name, lane)
         ledger.log("lane_joined", worktree=lane.worktree, branch=lane.branch)
-        return describe(lane)
+        return {**describe(lane), "warnings": _doubts(team)}
 
     return change
 
@@ -86,8 +87,7 @@ def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
         return path, lane.branch if lane else f"lane/{name}"
 
     path, branch = read(team, look)
-    if not worktrees.exists(team, path):
-        worktrees.create(team, path, branch)
+    worktrees.ensure(team, path, branch)
     return path, branch
 
 
@@ -113,6 +113,20 @@ def check_name(name: str) -> None:
             f"{name[:40]!r} cannot be a lane's name",
             f"Use up to 32 letters, digits, - and _; not `{OPERATOR}`, `{HELPER}` or `{EVERYONE}`.",
         )
+
+
+def _doubts(team: Team) -> list[str]:
+    """Git records no main checkout for a clone made with --separate-git-dir, and the default store is beside that."""
+    if (
+        team.checkout != team.git_folder
+        or is_bare(team.git_folder)
+        or team.places.store != default_store(team.checkout)
+    ):
+        return []
+    return [
+        "git does not know where this clone's main checkout is, so the operator may be using another store and team."
+        ' Run `git config core.worktree "$PWD"` in the main checkout, then join again.'
+    ]
 
 
 def _refuse_when_full(ledger: Transaction, name: str) -> None:

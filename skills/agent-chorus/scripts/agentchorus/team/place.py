@@ -9,7 +9,7 @@ import time
 from ..errors import Refusal
 from ..store import locks, repositories
 from ..store.files import list_folder, make_folders, write_refusal
-from ..store.places import Places, WorkTree, find_work_tree, lane_marker, resolve
+from ..store.places import Places, WorkTree, absolute, find_work_tree, lane_marker, resolve, superproject
 from ..value import Value
 
 TYPE_CHECKING = False
@@ -44,7 +44,7 @@ class Team(Value):
         return os.path.join(self.folder, "locks", name)
 
     def alive_lock(self, lane: str) -> str:
-        """The lock that a lane's launcher holds for as long as it runs."""
+        """The lock that a lane's launcher and its harness hold for as long as either runs."""
         return self.lock(f"{lane.lower()}.alive")
 
     def wake_lock(self, lane: str) -> str:
@@ -83,7 +83,12 @@ def locate(env: Mapping[str, str], cwd: str, root: str | None = None, store: str
     # A worktree that stood inside the main checkout, and has gone, must not leave its caller as the operator.
     if here and (here.git_folder != git_folder or not os.path.isdir(cwd)):
         here = None
-    return Team(places, _folder(places, git_folder), git_folder, os.path.realpath(cwd), here, token, time.time)
+    team = Team(places, _folder(places, git_folder), git_folder, os.path.realpath(cwd), here, token, time.time)
+    if here and not os.path.isdir(team.folder) and (outer := superproject(here.top)):
+        around = locate(env, outer.top, root and absolute(root, env, cwd), store and absolute(store, env, cwd))
+        if around.here and os.path.exists(lane_marker(around.places.store, around.here.top)):
+            return around.replace(cwd=team.cwd)  # an agent in a submodule of its lane is still that lane
+    return team
 
 
 def new_token(team: Team) -> str:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 
 from .. import git
 from ..errors import Refusal
 from ..text import fence_for, one_line
-from . import attribution, forge, holdings, lanes, trial, worktrees
-from .gate import refuse_failure, run_gate
+from . import attribution, candidate, forge, holdings, issues, lanes, worktrees
+from .candidate import Candidate
+from .gate import refuse_failure, try_merge
 from .ledger import read
 from .operations import Request
-from .trial import Candidate
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,16 +29,14 @@ def publish(team: Team, *, name: str, env: Mapping[str, str]) -> results.Publish
 def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Published]:
     self_service = read(team, lambda ledger: _is_self_service(ledger, name))
     forge.require_gh()
-    work = trial.examine(team, name)
+    work = candidate.examine(team, name)
     branch = _branch(team, work, self_service)
     if self_service:
         _refuse_unless_fit(team, work)
-    gate = None
-    if work.gate:
-        with trial.merged(team, work) as folder:
-            gate = run_gate(team, work, folder, env)
+    gate = try_merge(team, work, env)[1] if work.gate else None
+    candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
     if self_service:
-        refuse_failure(work, gate)
+        refuse_failure(team, work, gate)
         _refuse_unless_fit(team, work)  # a peer may have reserved something while the gate ran
     title, body = _title(work), "\n\n".join(_sections(work, gate)) + "\n"
     if work.refuses_credit:
@@ -61,10 +60,7 @@ def _is_self_service(ledger: Transaction, name: str) -> bool:
 
 
 def _branch(team: Team, work: Candidate, self_service: bool) -> str:
-    lane = work.lane
-    branch = (
-        worktrees.branch_at(lane.worktree) if lane.worktree and worktrees.exists(team, lane.worktree) else lane.branch
-    )
+    lane, branch = work.lane, work.branch
     if self_service and branch != lane.branch:
         raise _not_for_a_lane(f"you are not on your own branch, {lane.branch}", f"Run `git switch {lane.branch}`.")
     default = (git.ask(team.checkout, "symbolic-ref", "-q", "refs/remotes/origin/HEAD") or "").split("/", 3)[-1]
@@ -83,7 +79,7 @@ def _refuse_unless_fit(team: Team, work: Candidate) -> None:
     if work.gate is None:
         raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")
     reserved = read(team, holdings.Holdings)
-    for path in worktrees.changed_paths(team, work.base, work.head):
+    for path in worktrees.changed_paths(team, f"{work.base}...{work.head}"):
         if held := reserved.holder(path, besides=work.lane.name):
             cause = f"you changed {one_line(path)}, and {held.lane} holds {held.key}"
             raise Refusal("conflict", cause, f"Settle it first: `team mail send {held.lane} TEXT`.", owner=held.lane)
@@ -94,20 +90,19 @@ def _not_for_a_lane(why: str, remedy: str) -> Refusal:
 
 
 def _push_and_open(team: Team, work: Candidate, branch: str, title: str, body: str) -> results.PullRequest:
-    query = (f"--head={branch}", "--state", "open", "--json", "number,url,isCrossRepository")
-    existing = [pull for pull in forge.gh_list(team, "pr", "list", *query) if not pull.get("isCrossRepository")]
+    head = forge.Head(forge.fork_owner(team), branch)
+    url = forge.open_pull_request(team, head)
     pushed = git.attempt(team.checkout, "push", "-q", "--no-follow-tags", "origin", f"{work.head}:refs/heads/{branch}")
     if pushed.returncode:
-        cause = f"git cannot push {branch} to origin: {one_line(pushed.stderr)[:600]}"
-        raise Refusal("unreachable", cause, "Mend what git reports, then repeat. This command never forces a push.")
-    if existing:
-        forge.gh(team, "pr", "edit", str(existing[0]["number"]), "--body-file", "-", stdin=body)
-        return {"url": one_line(existing[0].get("url", "")), "reused": True}
-    options = (f"--base={work.base_branch}", f"--head={branch}", f"--title={title}", "--body-file", "-")
-    return {
-        "url": one_line(forge.gh(team, "pr", "create", *options, stdin=body).strip().rpartition("\n")[2]),
-        "reused": False,
-    }
+        cause = f"git cannot push {branch} to origin: {git.reason(pushed)}"
+        raise Refusal("unreachable", cause, "Fix what git reports, then repeat. This command never forces a push.")
+    if url:
+        forge.rewrite_body(team, url, body)
+        return {"url": url, "reused": True, "warnings": []}
+    labels = dict.fromkeys(label for claim in work.claims for label in json.loads(claim["labels"]))
+    milestone = next((claim["group"] for claim in work.claims if claim["group"]), None)
+    url, warnings = forge.create_pull_request(team, head, work.base_branch, title, body, list(labels), milestone)
+    return {"url": url, "reused": False, "warnings": warnings}
 
 
 def _title(work: Candidate) -> str:
@@ -117,9 +112,9 @@ def _title(work: Candidate) -> str:
 
 
 def _sections(work: Candidate, gate: results.GateRun | None) -> Iterator[str]:
-    if work.claims:
+    if numbers := [claim["number"] for claim in work.claims if not issues.is_local(claim["number"])]:
         yield "## Issues"
-        yield "\n".join(f"- {'Closes' if c['outcome'] == 'ready' else 'Part of'} #{c['number']}" for c in work.claims)
+        yield "\n".join(f"- {'Closes' if number in work.ready else 'Part of'} #{number}" for number in numbers)
     if report := work.report:
         yield f"## Report\n\nThe lane claims that this is **{report['state']}**, as of {report['head']}."
         yield _fenced(report["summary"])

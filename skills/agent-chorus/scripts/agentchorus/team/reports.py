@@ -40,7 +40,7 @@ def report(
         "summary": clean(summary, "--summary"),
         "evidence": None if evidence is None else clean(evidence, "--evidence"),
         "remaining": [clean_line(item, "--remaining", 2000) for item in remaining],
-        "head": git.ask(team.cwd, "rev-parse", "--verify", "HEAD"),
+        "head": git.ask(team.here.top if team.here else team.cwd, "rev-parse", "--verify", "HEAD"),
     }
 
     def change(ledger: Transaction) -> results.Report:

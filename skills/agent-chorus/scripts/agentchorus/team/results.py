@@ -416,6 +416,10 @@ class Joined(TypedDict):
     provider: str | None
 
 
+class NewlyJoined(Joined):
+    warnings: list[str]
+
+
 class Launched(Joined):
     profile: str | None
     exit_status: int | None
@@ -438,13 +442,14 @@ class Retired(Freed):
 class GateOutcome(TypedDict):
     head: str
     base: str
-    status: int | None  # None after a timeout
+    status: int
     output: str
 
 
 class GateRun(GateOutcome):
     command: str
     passed: bool
+    timed_out: bool
 
 
 class LastGateRun(GateOutcome):
@@ -454,10 +459,17 @@ class LastGateRun(GateOutcome):
 
 class Gate(TypedDict):
     command: str | None
+    timeout: float | None
     last_run: LastGateRun | None
 
 
 MissingHandoff = TypedDict("MissingHandoff", {"issue": int, "from": str, "head": str})
+
+
+class UnpublishedCommit(TypedDict):
+    path: str  # of the submodule
+    commit: str
+    folder: str  # a clone that has it
 
 
 class LaneWork(TypedDict):
@@ -472,6 +484,7 @@ class LaneWork(TypedDict):
     uncommitted: int
     issues: list[int]
     handoffs_missing: list[MissingHandoff]
+    unpublished: list[UnpublishedCommit]
     report: Report | None
     gate_command: str | None
 
@@ -483,11 +496,28 @@ class Preview(LaneWork):
 class Merged(LaneWork, Granted):
     gate: GateRun | None
     commit: str | None
+    submodules_behind: list[str]
+
+
+class ReadyLane(TypedDict):
+    lane: str
+    issues: list[int]
+    waits_for: list[int]
+    contains: list[str]
+    would_merge: Preview | None
+    merge: Merged | None
+    refusal: dict[str, object] | None
+
+
+class ReadyLanes(TypedDict):
+    preview: bool
+    lanes: list[ReadyLane]
 
 
 class PullRequest(TypedDict):
     url: str
     reused: bool
+    warnings: list[str]
 
 
 class Published(PullRequest):

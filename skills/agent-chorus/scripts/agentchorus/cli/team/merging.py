@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import shlex
 
-from ...team import gate, merging, pull_requests
+from ...errors import Refusal
+from ...team import gate, merge_queue, merging, pull_requests
 from ...views.team import merging as lines
+from ..console import DONE, REFUSED
 from ..invocation import Invocation
 from ..options import Parser
-from .common import add_key, answer, team_of
+from .common import add_key, add_optional, answer, team_of
 
 
 def declare_pr(parser: Parser) -> None:
@@ -22,26 +24,40 @@ def run_pr(call: Invocation) -> int:
 
 
 def declare_merge(parser: Parser) -> None:
-    declare_pr(parser)
+    add_optional(parser, "name", help="the lane")
+    parser.add_argument("--ready", action="store_true", help="every ready lane, in dependency order")
     parser.add_argument("--preview", action="store_true", help="show what it would bring; the gate does not run")
+    add_key(parser)
 
 
 def run_merge(call: Invocation) -> int:
+    args = call.args
+    if args.ready == (args.name is not None):
+        raise Refusal("usage", "give either a lane's NAME or --ready", "`team status` shows the lanes.")
     call.end_on_signals()
-    if call.args.preview:
-        return answer(call, merging.preview(team_of(call), name=call.args.name), lines.previewed)
-    return answer(call, merging.merge(team_of(call), name=call.args.name, env=call.env), lines.merged)
+    team = team_of(call)
+    if args.ready:
+        result = merge_queue.preview(team) if args.preview else merge_queue.merge(team, env=call.env)
+        answer(call, result, lines.ready_lanes)
+        return REFUSED if any(turn["refusal"] for turn in result["lanes"]) else DONE
+    if args.preview:
+        return answer(call, merging.preview(team, name=args.name), lines.previewed)
+    return answer(call, merging.merge(team, name=args.name, env=call.env), lines.merged)
 
 
 def declare_gate(parser: Parser) -> None:
-    parser.add_argument("command", nargs="+", metavar="COMMAND", help="one quoted shell line, or words after `--`")
+    parser.usage = "%(prog)s [--timeout S] [COMMAND...]"
+    add_optional(parser, "command", nargs="+", help="one quoted shell line, or words after `--`")
+    parser.add_argument("--timeout", metavar="S", help="fail the gate after S seconds, or such as 10m; 0 for no limit")
     add_key(parser)
 
 
 def run_gate(call: Invocation) -> int:
-    words = call.args.command
-    result = gate.set_gate(team_of(call), command=words[0] if len(words) == 1 else shlex.join(words))
-    return answer(call, result, lines.gate)
+    words, timeout = call.args.command, call.args.timeout
+    if not words and timeout is None:
+        raise Refusal("usage", "the gate's COMMAND is missing", "For example: `team verify set 'make test'`.")
+    command = words and (words[0] if len(words) == 1 else shlex.join(words))
+    return answer(call, gate.set_gate(team_of(call), command=command, timeout=timeout), lines.gate)
 
 
 def declare_show_gate(_parser: Parser) -> None:

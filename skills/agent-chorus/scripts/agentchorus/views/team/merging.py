@@ -33,9 +33,33 @@ def merged(result: results.Merged) -> Iterator[str]:
         yield from _claims(result)
     else:
         yield _nothing_new(result)
+    if behind := result.get("submodules_behind"):
+        yield f"NOTE: run `git submodule update` to bring the main checkout's {some(behind)} up to date"
     if result["issues"]:
         yield f"DONE: {numbers(result['issues'])}"
     yield from granted(result)
+
+
+def ready_lanes(result: results.ReadyLanes) -> Iterator[str]:
+    turns = result["lanes"]
+    if not turns:
+        yield "Nothing to merge: no lane has work that it reports as ready"
+        return
+    yield f"ORDER: {', '.join(turn['lane'] for turn in turns)}"
+    for turn in turns:
+        if turn["contains"]:
+            yield f"CONTAINS: {turn['lane']} has all the commits of {some(turn['contains'])}"
+        if turn["waits_for"]:
+            yield f"AFTER: {turn['lane']} comes after {numbers(turn['waits_for'])}"
+    for turn in turns:
+        yield ""
+        if refusal := turn["refusal"]:
+            label = "WOULD NOT MERGE" if result["preview"] else "UNRECORDED" if refusal.get("merged") else "NOT MERGED"
+            yield f"{label}: {turn['lane']}: {refusal['message']}\n{refusal['remedy']}"
+        elif turn["merge"]:
+            yield from merged(turn["merge"])
+        elif turn["would_merge"]:
+            yield from previewed(turn["would_merge"])
 
 
 def published(result: results.Published) -> Iterator[str]:
@@ -45,6 +69,8 @@ def published(result: results.Published) -> Iterator[str]:
 
 def gate(result: results.Gate) -> Iterator[str]:
     yield f"GATE: {one_line(result['command'])}" if result["command"] else _verdict(None)
+    if timeout := result.get("timeout"):
+        yield f"TIMEOUT: {timeout:g} s"
     if run := result["last_run"]:
         yield f"LAST RUN: exit {run['status']} on {run['lane']} at {run['head'][:12]}, {run['ts']}"
         if run["status"] and run["output"].strip():
@@ -73,5 +99,8 @@ def _claims(result: results.LaneWork) -> Iterator[str]:
         yield from (line + verdicts + outdated for line in reported(report))
     for handoff in result["handoffs_missing"]:
         yield f"NOTE: this lacks what {handoff['from']} handed over with #{handoff['issue']}: {handoff['head'][:12]}"
+    for one in result.get("unpublished", ()):
+        needs = f"submodule {one_line(one['path'])} needs commit {one['commit'][:12]}"
+        yield f"NOTE: {needs}, which was made in a lane and is on no remote: push it from {one_line(one['folder'])}"
     if result["uncommitted"]:
         yield f"NOTE: {result['lane']} has {count(result['uncommitted'], 'uncommitted change')}, not part of this"
