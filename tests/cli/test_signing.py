@@ -25,7 +25,7 @@ def test_seats_reach_a_signed_decision_with_the_commands_that_are_printed(world)
     proposer = talk.spawn("propose", "--agent", 2, "--wait", "--message", CLOSE).wait_for("STATE: ")
     assert "PROPOSAL: turn 2 by agent2 is open; still to sign: agent1, agent3" in proposer.out
     assert "CLOSE-WARNING: agent3 has never written a turn" in proposer.out
-    third = talk.run("watch", "--agent", 3, "--show")
+    third = talk.run("watch", "--agent", 3)
     assert "> Use flock." in third.out and third.out.splitlines()[-1].startswith("REARM: ")
     assert third.values("REPLY-WITH") and third.values("CLOSE-WARNING")
     assert talk.status()["signatures"] == {"agent1": "unasked", "agent2": "agree", "agent3": "unasked"}

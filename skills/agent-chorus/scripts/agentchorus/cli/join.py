@@ -74,7 +74,7 @@ def _destination(call: Invocation) -> tuple[str, str, str | None]:
 
 def _lines(call: Invocation, relay: Relay, joined: Joined) -> Iterator[str]:
     yield from join_lines(joined)
-    if call.args.show:
+    if call.args.show or joined.verdict.is_asked_to_sign:
         yield from turn_lines(call, relay, joined.verdict.unread, joined.verdict.seat)
     *notes, decision = decision_lines(joined.verdict)
     yield from (*notes, *next_lines(call, relay, joined.verdict), decision)

@@ -56,7 +56,7 @@ def run(call: Invocation) -> int:
             {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}, ()
         )
     else:
-        replies = reply_lines(call, relay, verdict, call.args.timeout) if show or verdict.state.proposal else ()
+        replies = reply_lines(call, relay, verdict, call.args.timeout) if show or verdict.is_asked_to_sign else ()
         call.console.say(*verdict_lines(call, relay, verdict, show, [*replies, f"REARM: {again}"], again))
     return TIMED_OUT if verdict.decision == "timeout" else DONE
 
@@ -89,7 +89,7 @@ def verdict_lines(
     call: Invocation, relay: Relay, verdict: Verdict, show: bool, on_turn: Iterable[str], again: str
 ) -> Iterator[str]:
     # After a timeout the same turns would only be printed again by the next watch.
-    if show and verdict.decision != "timeout":
+    if (show and verdict.decision != "timeout") or verdict.is_asked_to_sign:
         yield from turn_lines(call, relay, verdict.unread, verdict.seat)
     yield from decision_lines(verdict)
     if verdict.decision != "closed":

@@ -359,7 +359,7 @@ def _verdict_lines(request: Request, verdict: Verdict) -> Iterator[str]:
     if verdict.decision != "timeout":
         yield from _turn_lines(request, discussion_id, verdict.seat, verdict.unread)
     yield from decision_lines(verdict)
-    if verdict.decision == "take-turn" and verdict.state.proposal:
+    if verdict.is_asked_to_sign:
         pinned = {"expect_turn": verdict.state.header.turn, "wait": True}
         yield f"SIGN-WITH: {_call('sign', discussion_id, verdict.seat, **pinned)}"
         yield f"DISSENT-WITH: {_call('sign', discussion_id, verdict.seat, **pinned, dissent=True, message='...')}"

@@ -62,6 +62,11 @@ class Verdict(Value):
     decision: Decision
     unread: tuple[Turn, ...]
 
+    @property
+    def is_asked_to_sign(self) -> bool:
+        """Then the unread turns hold the proposal, and are shown whether or not the seat asked for them."""
+        return self.decision == "take-turn" and self.state.proposal is not None
+
 
 class Joined(Value):
     verdict: Verdict

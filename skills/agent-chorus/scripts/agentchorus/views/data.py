@@ -65,7 +65,7 @@ def reading_data(reading: Reading) -> dict[str, object]:
 
 
 def verdict_data(verdict: Verdict, show: bool) -> dict[str, object]:
-    turns = {"turns": [turn_data(turn) for turn in verdict.unread]} if show else {}
+    turns = {"turns": [turn_data(turn) for turn in verdict.unread]} if show or verdict.is_asked_to_sign else {}
     return {**state_data(verdict.state), "agent": verdict.seat, "decision": verdict.decision, **turns}
 
 

@@ -27,7 +27,7 @@ def status_lines(status: Status) -> Iterator[str]:
     yield f"TURN: {header.turn}"
     if header.turn_limit:
         yield f"TURN-LIMIT: {header.turn_limit}"
-    yield from limit_lines(header)
+    yield from limit_lines(state)
     yield f"NEXT: {header.next}"
     yield f"EXTENSIONS: {header.extensions}"
     yield f"AGENTS: {' '.join(header.agents)}"
@@ -65,7 +65,7 @@ def state_line(header: Header) -> str:
 def decision_lines(verdict: Verdict) -> Iterator[str]:
     header = verdict.state.header
     if verdict.decision == "take-turn":
-        yield from limit_lines(header)
+        yield from limit_lines(verdict.state)
         yield from move_lines(verdict.state)
         yield from proposal_lines(verdict.state)
     if not header.closed:
@@ -127,13 +127,13 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
         for seat, last in receipt.peer_turns.items():
             yield f"PEER-TURNS: {seat} " + (f"last wrote turn {last}" if last else "has never written a turn")
         yield from _peer_doorbell_lines(receipt.doorbells, state)
-        yield from limit_lines(state.header)
+        yield from limit_lines(state)
 
 
-def limit_lines(header: Header) -> Iterator[str]:
-    left = header.turns_left
+def limit_lines(state: State) -> Iterator[str]:
+    left, ending = state.header.turns_left, "sign or close" if state.proposal else "close"
     if left is not None and left <= _LIMIT_NOTICE_TURNS:
-        yield f"TURNS-LEFT: {left} — {'then' if left else 'now'} seats may only close"
+        yield f"TURNS-LEFT: {left} — {'then' if left else 'now'} seats may only {ending}"
 
 
 def link_lines(header: Header) -> Iterator[str]:
