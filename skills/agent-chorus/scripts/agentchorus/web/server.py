@@ -99,6 +99,9 @@ class _Request(BaseHTTPRequestHandler):
         """Turn away whatever is not a GET, to our own name, with the token."""
         if not super().parse_request():
             return False
+        if len(self.requestline.split()) == 2:  # HTTP/0.9, which the base class lets through without headers
+            self.send_error(HTTPStatus.BAD_REQUEST)
+            return False
         hosts, token = self.headers.get_all("Host", []), self.path.partition("?")[0][1:].partition("/")[0]
         if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
             self.send_error(HTTPStatus.MISDIRECTED_REQUEST)
