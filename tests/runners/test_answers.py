@@ -170,6 +170,10 @@ def test_agreement_with_a_reservation_is_not_mere_agreement():
     )
 
 
+def test_a_line_of_many_routes_is_read_once():
+    assert read_route("So. NEXT: nobody knows. " * 5000, NAMES).target is None
+
+
 def test_no_mix_of_markers_and_fences_breaks_a_reader_or_loses_a_consensus():
     pieces = [
         "```",

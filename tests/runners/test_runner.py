@@ -234,6 +234,20 @@ def test_a_malformed_consensus_is_asked_for_again_with_its_faults_and_never_post
     assert len(seat.calls) == 2 and "`### Decision` is missing" in seat.calls[1].prompt
 
 
+@pytest.mark.parametrize(
+    ("form", "kind"),
+    [
+        ("I can't accept this:\n```\n{}\n```\nStep 1 loses data.", "message"),
+        ("```\n{}\n```\nWould you sign that?", "message"),
+        ("We all agree. Here it is:\n```\n{}\n```\nThanks!", "close"),
+    ],
+)
+def test_a_consensus_that_is_only_quoted_in_a_fence_closes_nothing(table, form, kind):
+    talk = table(2)
+    talk.run(Scripted(CLOSE), Scripted(form.format(CLOSE)))
+    assert talk.kinds[0] == f"agent2 {kind}"
+
+
 def test_agreeing_seats_are_asked_to_close_and_stopped_if_they_never_do(table):
     talk, seats = table(3), [Scripted(by_task(turn="I agree. Use flock.")) for _ in range(3)]
     talk.run(*seats)

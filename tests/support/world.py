@@ -130,9 +130,13 @@ class Running:
     def out(self):
         return self._out.read_text(encoding="utf-8", errors="replace")
 
+    @property
+    def err(self):
+        return self._err.read_text(encoding="utf-8", errors="replace")
+
     def wait_for(self, text):
         until(lambda: text in self.out or self.process.poll() is not None, repr(text))
-        assert text in self.out, f"it ended without {text!r}\n{self.out}\n{self._err.read_text()}"
+        assert text in self.out, f"it ended without {text!r}\n{self.out}\n{self.err}"
         return self
 
     def finish(self, code=0):

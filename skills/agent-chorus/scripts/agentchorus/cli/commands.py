@@ -36,6 +36,7 @@ MENU = Menu(
     {
         "In one line, with the agents that are installed": (
             Command("ask", "ask", "have each agent answer a question, unseen by the others"),
+            Command("decide", "decide", "have them answer, debate briefly, and sign one decision"),
             Command("review", "review", "have them review this branch, and check each other's findings"),
         ),
         "For an agent in a discussion": (

@@ -22,7 +22,7 @@ from ..value import Value
 
 _STYLE = " \t\xa0*_`"
 _MARKER = re.compile(r"(?:[-+•] |#{1,6} )?[*_` \xa0]{0,6}(next|label|sign)[*_` ]{0,4}[:：]", re.IGNORECASE)
-_TRAILING_ROUTE = re.compile(r"(?<=[.?!] )[*_`]{0,3}NEXT[*_`]{0,3}:")
+_TRAILING_ROUTE = re.compile(r"(?<=[.?!]) (?=[*_`]{0,3}NEXT[*_`]{0,3}:)")
 _TARGET = re.compile(r"(?:to |the )?[@<\[]?(?:(?:agent|seat)[ _-]?(?:number )?#?(\w{1,5})|([\w.-]{1,60}))[>\]]?")
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _NOT_SEATS = {"operator": OPERATOR, "human": OPERATOR, "user": OPERATOR, "none": NOBODY, "nobody": NOBODY}
@@ -33,6 +33,7 @@ _AGREEMENT = re.compile(
     r"(?:agreed?|concur|lgtm|no (?:further )?objections?|nothing (?:\w+ )?to add)\b"
 )
 _RESERVATION = re.compile(r"\b(?:but|however|except|unless|provided|although|though|if|disagree|as long as)\b|\?")
+_DISPUTE = re.compile(r"\b(?:not|cannot|never|wrong|reject|object|draft|thoughts)\b|n['’]t\b")
 _POSITION = re.compile(
     r"""["']?(?:I )?(agree|dissent)(?:d|s|ing)?(?![a-z|/]| or | [|/] )(?:[*_`"'.,;:!]*(?: *[—–]| -+ )? *)""", re.I
 )
@@ -65,11 +66,8 @@ class _Marker(Value):
 def read_route(text: str, names: Mapping[str, str]) -> Routed:
     """Find whom the answer hands over to. `names` maps lowercase words, such as `claude`, to seats."""
     lines = text.split("\n")
-    if trailing := _TRAILING_ROUTE.search(lines[-1]):
-        routed = read_route(
-            "\n".join([*lines[:-1], lines[-1][: trailing.start() - 1], lines[-1][trailing.start() :]]), names
-        )
-        return routed if routed.target and not lines[-1].startswith(">") else Routed(text)
+    if not lines[-1].startswith(">"):  # a route may end the last sentence, and not stand on its own line
+        lines[-1:] = _TRAILING_ROUTE.split(lines[-1], maxsplit=1)
     written = [number for number, line in enumerate(lines) if line.strip()]
     tail = written[-_SIGN_OFF_LINES - 1 :][0] if written else 0
     for marker in reversed(list(_markers(lines, "next"))):
@@ -79,8 +77,8 @@ def read_route(text: str, names: Mapping[str, str]) -> Routed:
         # "Next: agent2 writes the tests" is a sentence, and so is "NEXT: tests".
         is_route = is_known and (is_bare or marker.is_exact) and (marker.line >= tail or target == OPERATOR)
         if is_route:
-            kept = lines[: marker.line] + lines[marker.end :] if is_bare else lines
-            return Routed(trim_blank_lines("\n".join(kept)), None if target == NOBODY else target)
+            kept = trim_blank_lines("\n".join(lines[: marker.line] + lines[marker.end :])) if is_bare else text
+            return Routed(kept, None if target == NOBODY else target)
     return Routed(text)
 
 
@@ -88,6 +86,14 @@ def read_consensus(text: str) -> str | None:
     """The answer, unwrapped, if it tries to be a consensus. `CLOSE.faults` says whether it succeeds."""
     attempts = [form for form in _unwrappings(text) if _has_close_headings(form)]
     return next((form for form in attempts if not CLOSE.faults(form)), attempts[0] if attempts else None)
+
+
+def only_quotes(text: str) -> bool:
+    """Whether the words around the answer's code fences question or dispute what those hold."""
+    lines = text.lower().split("\n")
+    code = fenced_lines(lines)
+    around = "\n".join(lines[: min(code)] + lines[max(code) + 1 :]) if code else ""
+    return bool(_RESERVATION.search(around) or _DISPUTE.search(around))
 
 
 def read_signature(text: str) -> Signature | None:

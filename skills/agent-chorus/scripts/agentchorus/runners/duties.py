@@ -15,7 +15,7 @@ from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..relay.results import Reading
 from ..value import Value
-from .answers import only_agrees, read_consensus, read_move, read_route, read_signature, unclear_signature
+from .answers import only_agrees, only_quotes, read_consensus, read_move, read_route, read_signature, unclear_signature
 from .seats.seat import Task
 
 # Why a consensus is asked for. The protocol's `end` and the turn `limit` leave no other move; the seat is `alone`; a
@@ -73,6 +73,8 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
     routed = read_route(text, _names(reading, seat, rules))
     text, target = routed.text, routed.target
     consensus = read_consensus(text)
+    if consensus != text and not duty.is_binding and only_quotes(text):
+        consensus = None
     is_valid = consensus is not None and not CLOSE.faults(consensus)
     if state.protocol and state.protocol.moves:
         if duty.reason == "limit":  # the only close before the protocol's end, recorded as an abort
@@ -85,11 +87,7 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
         proposed = next(turn.body for turn in reading.turns if turn.number == state.proposal.turn)
         if reply := _signature(text, proposed, seat, duty):
             return reply
-    elif (
-        not consensus
-        and re.search(r"(?m)^\W*SIGN\W*:\W*(?:agree|dissent)\W*$", text.partition("\n")[0])
-        and rules.retry
-    ):
+    elif rules.retry and not consensus and read_signature(text):
         raise Refusal("invalid", "it signs, but no proposal is open", "Answer with a turn or a consensus.")
     # A close is final, so a consensus that is introduced and then handed to someone is a draft to comment on.
     is_draft = target == OPERATOR or (target in header.others(seat) and not opens_with(consensus or "", CLOSE.title))
