@@ -89,7 +89,7 @@ def test_no_modules_import_each_other(sources):
 
 def test_the_core_has_no_files_clock_or_environment(sources):
     for name, tree in sources.items():
-        if name[0] in CORE:
+        if name[0] in CORE - {"__init__"}:  # which asks `sys` whether the product can run at all
             allowed = PURE_MODULES | (CALENDARS if name == ("timestamps",) else set())
             assert not set(outside_imports(tree)) - allowed, name
             assert not names_used(tree) & IO_BUILTINS, name

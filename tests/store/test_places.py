@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import os
 import shutil
 
 import pytest
 
+from agentchorus.errors import Refusal
+from agentchorus.store import places
 from support import PACKET
 
 
@@ -108,3 +111,18 @@ def test_starts_that_race_get_different_ids(world):
     env = {"AGENT2AGENT_ID_SEQUENCE": "111111,222222,333333,444444"}
     racers = [world.spawn(*start, env=env) for _ in range(4)]
     assert len({racer.finish().json["id"] for racer in racers}) == 4
+
+
+def test_a_path_typed_in_another_letter_case_is_the_same_place(world, monkeypatch):
+    if not (world.folder / "PROJECT").exists():  # a stand-in for a Mac's file system, which ignores case
+        stored = {str(path).lower() for path in world.folder.rglob("*")}
+        monkeypatch.setattr(os, "access", lambda path, _mode: path.lower() in stored)
+    assert places.resolve(world.env, str(world.folder), root="Project").root == str(world.repo)
+    with pytest.raises(Refusal, match="inside the repository"):
+        places.resolve(world.env, str(world.repo), store="../PROJECT/New")
+
+
+def test_folders_that_differ_only_in_letter_case_stay_apart(world):
+    if (world.folder / "PROJECT").exists():
+        pytest.skip("this file system ignores letter case")
+    assert places.resolve(world.env, str(world.repo), store="../PROJECT").store == str(world.folder / "PROJECT")

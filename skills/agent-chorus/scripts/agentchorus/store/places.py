@@ -7,7 +7,7 @@ import os
 from ..errors import Refusal
 from ..text import decode
 from ..value import Value
-from .files import make_folders, read_bytes, replace_file, write_refusal
+from .files import list_folder, make_folders, read_bytes, replace_file, write_refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -109,10 +109,23 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def absolute(path: str, env: Mapping[str, str], cwd: str) -> str:
-    """With `~` expanded and links resolved."""
+    """With `~` expanded, links resolved, and each name in the letter case that it has on disk."""
     if path == "~" or path.startswith("~/"):
         path = (env.get("HOME") or os.path.expanduser("~")) + path[1:]
-    return os.path.realpath(os.path.join(cwd, path))
+    return _as_stored(os.path.realpath(os.path.join(cwd, path)))
+
+
+def _as_stored(path: str) -> str:
+    """macOS finds a folder in any letter case, but paths are compared and hashed as text."""
+    parent, name = os.path.split(path)
+    if not name:
+        return path
+    parent = _as_stored(parent)
+    if name != name.swapcase() and all(os.access(f"{parent}/{each}", os.F_OK) for each in (name.swapcase(), name)):
+        names = list_folder(parent)
+        if name not in names:
+            name = next((stored for stored in names if stored.casefold() == name.casefold()), name)
+    return os.path.join(parent, name)
 
 
 def config_file(env: Mapping[str, str], cwd: str) -> str:
