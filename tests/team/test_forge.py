@@ -100,3 +100,53 @@ def test_a_lane_publishes_itself_only_when_every_condition_holds(crew, forge):
     assert forge.pulls == [] and crew.world.git("branch", cwd=forge.origin) == ""
     crew.ready("ann")
     assert publish(crew["ann"], name="ann", env=crew.world.env)["url"] == forge.pulls[0]["url"]
+
+
+def published(crew):
+    return publish(crew.operator, name="ann", env=crew.world.env)
+
+
+@pytest.mark.parametrize(
+    ("setup", "head"),
+    [
+        ("git remote add upstream https://forge.invalid/acme/tool.git", "Me:lane/ann"),
+        ("git config remote.origin.gh-resolved acme/tool", "Me:lane/ann"),
+        ("git remote add mirror ssh://git@forge.invalid:22/me/tool/", "lane/ann"),
+    ],
+)
+def test_from_a_fork_the_head_names_its_owner_and_only_that_owners_request_is_reused(crew, forge, setup, head):
+    address = "git@forge.invalid:Me/tool.git"
+    crew.sh(
+        "operator", f"git remote set-url origin {address}; git config url.{forge.origin}.insteadOf {address}; {setup}"
+    )
+    strangers = {"--head": "x:lane/ann", "number": 1, "isCrossRepository": True, "headRepositoryOwner": {"login": "x"}}
+    forge.set(pulls=[strangers])
+    crew.commit("ann", {"a": "a"})
+    assert [published(crew)["reused"] for _ in range(2)] == [False, True]
+    assert forge.pulls[0] == strangers and forge.pulls[1]["--head"] == head
+
+
+@pytest.mark.parametrize(("triage", "labels", "milestone"), [(True, ["bug", 'a, "b"'], "v1"), (False, [], None)])
+def test_a_pull_request_carries_what_the_forge_takes_of_labels_and_milestone(crew, forge, triage, labels, milestone):
+    forge.set(labels=["bug", 'a, "b"'], milestones=["v1"], triage=triage)
+    issues.add(crew.operator, number=1, title="One", labels=["bug", "only-here"], group="v1")
+    local = issues.add(crew.operator, title="Two", labels=["bug", 'a, "b"'])["number"]
+    for number in (1, local):
+        claim(crew["ann"], number=number)
+    crew.commit("ann", {"a": "a"})
+    crew.ready("ann")
+    warnings = published(crew)["warnings"]
+    [pull] = forge.pulls
+    assert (sorted(pull["--label"]), pull["--milestone"]) == (sorted(labels), milestone)
+    assert "lacks the label 'only-here'" in warnings[0] and len(warnings) == 1 + (not triage)
+    assert "Closes #1\n" in pull["body"] and str(local) not in pull["body"]
+
+
+def test_unsettled_or_unreviewed_work_is_not_pushed(crew, forge):
+    crew.commit("ann", {"a": "a"})
+    crew.sh("ann", "git bisect start")
+    assert "git bisect" in refusal("not-clean", published, crew)
+    crew.sh("ann", "git bisect reset")
+    policy.change(crew.operator, name="require-review", value="on")
+    assert "require-review" in refusal("forbidden", published, crew)
+    assert forge.pulls == [] and crew.world.git("branch", cwd=forge.origin) == ""

@@ -150,12 +150,15 @@ def ensure(team: Team, path: str, branch: str) -> None:
         if superproject(team.checkout) and path == usual_path(team, os.path.basename(path)):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             replace_file(f"{os.path.dirname(path)}/.gitignore", [b"*\n"], locked=True)  # for the superproject
-        target = (path, branch) if branch_tip(team, branch) else ("-b", branch, path, base(team))
+        start = None if branch_tip(team, branch) else base(team)
+        target = ("-b", branch, path, start) if start else (path, branch)
         try:
             done = git.attempt(team.checkout, "worktree", "add", "-q", *target, holding=lock.fileno())
         finally:
             if _is_half_made(_registration(team, path)):
                 _undo_making(team, path, branch)
+            if start and not exists(team, path):  # so that a later attempt starts from the base as it is then
+                git.attempt(team.checkout, "update-ref", "-d", f"refs/heads/{branch}", start)
         if done.returncode:
             raise checkout_failure(team, path, done)
 
