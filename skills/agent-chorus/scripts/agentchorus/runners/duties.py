@@ -9,6 +9,7 @@ from typing import Literal
 
 from ..discussion.fields import Draft
 from ..discussion.forms import CLOSE
+from ..discussion.header import Header
 from ..discussion.seats import OPERATOR
 from ..discussion.sections import opens_with
 from ..errors import Refusal
@@ -90,7 +91,8 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
     elif rules.retry and not consensus and read_signature(text):
         raise Refusal("invalid", "it signs, but no proposal is open", "Answer with a turn or a consensus.")
     # A close is final, so a consensus that is introduced and then handed to someone is a draft to comment on.
-    is_draft = target == OPERATOR or (target in header.others(seat) and not opens_with(consensus or "", CLOSE.title))
+    is_handed_on = target in header.agents and target != seat
+    is_draft = target == OPERATOR or (is_handed_on and not opens_with(consensus or "", CLOSE.title))
     if duty.is_binding or (consensus and not is_draft and (is_valid or rules.retry)):
         if duty.reason == "limit" and not is_valid:
             raise _no_close(reading, consensus or text)
@@ -98,18 +100,16 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
         return Reply(Draft("proposal" if duty.is_signed else "close", seat, consensus or text))
     if consensus and not is_draft:
         warn(f"the answer of {seat} is posted as a turn, as it is no valid close: {'; '.join(CLOSE.faults(consensus))}")
-    following = header.following(seat)[0]
-    if rules.rounds is None and target not in (None, OPERATOR):
-        if target in header.others(seat):
-            following = target
-        else:
-            whom = (
-                "itself"
-                if target == seat
-                else f"{target}, which is not {'in the ring' if target in header.agents else 'a seat'}"
-            )
-            warn(f"{seat} routed its answer to {whom}, so {following} follows")
-    return Reply(Draft("message", seat, text, following), target == OPERATOR)
+    wanted = target if rules.rounds is None and target != OPERATOR else None
+    return Reply(Draft("message", seat, text, _next_seat(header, seat, wanted, warn)), target == OPERATOR)
+
+
+def _next_seat(header: Header, seat: str, wanted: str | None, warn: Callable[[str], None]) -> str:
+    following = header.following(seat)
+    if wanted and wanted not in following:
+        whom = "itself" if wanted == seat else f"{wanted}, which takes no turns here"
+        warn(f"{seat} routed its answer to {whom}, so {following[0]} follows")
+    return wanted if wanted in following else following[0]
 
 
 def _no_close(reading: Reading, text: str) -> Refusal:
