@@ -164,16 +164,20 @@ class Rig(World):
             COPILOT_MODEL="scripted",
             COPILOT_OFFLINE="true",
         )
+        # Prices are dollars for a million tokens. Without a limit, it reports no price.
+        model = {"cost": {"input": 1, "cache_read": 1, "output": 10}, "limit": {"context": 200_000, "output": 8000}}
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.model.url}/opencode/v1", "apiKey": KEY},
-            # Dollars for a million tokens.
-            "models": {name: {"cost": {"input": 1, "cache_read": 1, "output": 10}} for name in ("scripted", "other")},
+            "models": dict.fromkeys(("scripted", "other"), model),
         }
         opencode = {"model": "s/scripted", "enabled_providers": ["s"], "provider": {"s": provider}}
         qwen = {
             "security": {"auth": {"selectedType": "openai", "apiKey": KEY, "baseUrl": f"{self.model.url}/qwen/v1"}},
             "model": {"name": "scripted"},
+            # Requests of its own, which a script would take for the seat's.
+            "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
+            "ui": {"enableFollowupSuggestions": False},
             "privacy": {"usageStatisticsEnabled": False},
         }
         for name, settings in ((".config/opencode/opencode.json", opencode), (".qwen/settings.json", qwen)):

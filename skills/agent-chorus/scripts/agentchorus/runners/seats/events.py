@@ -40,7 +40,7 @@ class EventReader:
         """Take a last line that has no line break, if it is complete. Call this when the output pauses or ends."""
         if not self._was_tried and not self._is_oversized and self._line.rstrip().endswith((b"}", b"]")):
             self._was_tried = True
-            events = _events_in(self._indented + self._line)
+            events = _events_in(_joined(self._indented, self._line))
             if events and not any(UNREADABLE in event for event in events):
                 self._line, self._indented = bytearray(), bytearray()
                 for event in events:
@@ -59,18 +59,19 @@ class EventReader:
         if self._is_oversized:
             self._is_oversized = False
             self._on_event({UNREADABLE: line.decode(errors="replace")})
-        elif self._indented and line.startswith((b" ", b"\t", b'"')):
+        elif self._indented and line.startswith((b" ", b"\t")):
             self._indented += line + b"\n"
         else:
-            indented, self._indented = self._indented, bytearray()
-            if line.rstrip().endswith((b"{", b"[")):
-                line, self._indented = indented + line.rstrip()[:-1], line.rstrip()[-1:]
-            elif indented and line.startswith((b"}", b"]")):
-                line = indented + line
-            elif indented:
-                line = indented + b"\0" + line  # a NUL ends any JSON, so this line cannot be taken for a part of it
+            line, self._indented = _joined(self._indented, line.rstrip()), bytearray()
+            if line.endswith((b"{", b"[")):
+                line, self._indented = line[:-1], line[-1:]
             for event in _events_in(line):
                 self._on_event(event)
+
+
+def _joined(indented: bytearray, line: bytearray) -> bytearray:
+    """A NUL ends any JSON, so a line that does not close the indented ones cannot be taken for a part of them."""
+    return indented + line if line.startswith((b"}", b"]")) else indented + b"\0" + line
 
 
 def _events_in(data: bytearray) -> list[Event]:
