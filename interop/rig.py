@@ -140,6 +140,7 @@ class Rig(World):
             "projects": {str(self.repo): {"hasTrustDialogAccepted": True}},
         }
         gemini = {
+            "general": {"maxAttempts": 2},
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "privacy": {"usageStatisticsEnabled": False},
         }
@@ -174,7 +175,7 @@ class Rig(World):
         opencode = {"model": "s/scripted", "enabled_providers": ["s"], "provider": {"s": provider}}
         qwen = {
             "security": {"auth": {"selectedType": "openai", "apiKey": KEY, "baseUrl": f"{self.model.url}/qwen/v1"}},
-            "model": {"name": "scripted"},
+            "model": {"name": "scripted", "generationConfig": {"maxRetries": 0}},
             # Requests of its own, which a script would take for the seat's.
             "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False, "enableAutoSkill": False},
             "ui": {"enableFollowupSuggestions": False},

@@ -7,6 +7,14 @@ import acp
 from acp import schema
 
 
+def text(words):
+    return schema.TextContentBlock(type="text", text=words)
+
+
+def said(words):
+    return schema.AgentMessageChunk(session_update="agent_message_chunk", content=text(words))
+
+
 class Agent:
     def __init__(self):
         self.prompts = 0
@@ -29,7 +37,8 @@ class Agent:
         asked = await self.client.request_permission(session_id=session_id, tool_call=tool, options=options)
         is_last = "The turn limit is reached" in prompt[0].text
         answer = sys.argv[1] if is_last else f"Prompt {self.prompts}: {asked.outcome.option_id}."
-        updates = [acp.update_agent_thought_text("Hmm."), *map(acp.update_agent_message_text, (answer[:5], answer[5:]))]
+        thought = schema.AgentThoughtChunk(session_update="agent_thought_chunk", content=text("Hmm."))
+        updates = [thought, *(said(part) for part in (answer[:5], answer[5:]))]
         for update in updates:
             await self.client.session_update(session_id=session_id, update=update)
         usage = schema.Usage(input_tokens=100, output_tokens=10, total_tokens=110)

@@ -68,15 +68,14 @@ def test_usage_is_what_the_model_reported_and_its_errors_are_never_turns(rig, ag
     def fails(error, *flags):
         rig.model.answer(lambda _request: error)
         failed = drive(talk, agent, *flags, code=2, env={"CLAUDE_CODE_MAX_RETRIES": "1"})
-        print(failed.err, failed.out)
         assert len(talk.turns()) == 3 and "new conversation" not in failed.err
         return failed.json["failure"], failed.json["message"]
 
     first_price = answers("Use flock.")
     kind, message = fails(HttpError(400, "That request is malformed."))
     assert kind == "crashed" and "That request is malformed." in message
-    kind, message = fails(HttpError(429, "Rate limit reached.", {"Retry-After": 1}), "--turn-timeout", 30)
-    assert kind in ("rate-limit", "timeout")
+    kind, message = fails(HttpError(429, "Rate limit reached.", {"Retry-After": 1}), "--turn-timeout", 40)
+    assert kind == "rate-limit" and re.search("Rate limit|429", message)
     assert answers(long_answer) == pytest.approx(first_price)  # the same tokens, not the conversation's total
     assert ("assistant", "Use flock.") in rig.model.requests[0].messages
 

@@ -116,6 +116,21 @@ def test_a_failure_is_named_in_the_agents_words(agent, monkeypatch, steps, kind,
     assert failure.kind == kind and words in failure.describe()
 
 
+@pytest.mark.parametrize(
+    ("script", "limit", "kind", "words"),
+    [
+        ("read a; read b", "_START_SECONDS", "timeout", "did not speak ACP"),
+        ("exec /bin/sleep 600 >&-", "_EXIT_SECONDS", "crashed", "closed its stdout"),
+    ],
+)
+def test_a_program_that_cannot_answer_is_not_waited_for_though_the_call_has_no_timeout(
+    agent, monkeypatch, script, limit, kind, words
+):
+    monkeypatch.setattr(acp_client, limit, 0.01)
+    failure = agent.ask(agent.seat(f"acp:/bin/sh -c '{script}'"), timeout=None).failure
+    assert failure.kind == kind and words in failure.summary
+
+
 def test_a_timeout_cancels_the_prompt_and_what_then_ends_the_turn_is_no_answer(agent, monkeypatch):
     monkeypatch.setattr(program, "time", type("Clock", (), {"monotonic": lambda: 100.0 * len(agent.retries)}))
     monkeypatch.setattr(acp_client, "_CANCEL_SECONDS", 60)

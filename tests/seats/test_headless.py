@@ -1,6 +1,8 @@
 """A seat that is started for each call gives an answer or a named failure. The programs are stand-ins."""
 
 import json
+import shlex
+import sys
 import tracemalloc
 
 import pytest
@@ -60,6 +62,17 @@ def test_nothing_after_the_result_loses_the_answer(agent, monkeypatch, name, end
     printed = out(*FINISHED[name])["out"]
     answer = agent.ask(agent.seat(name, {"out": printed.rstrip() if ending == ["hang"] else printed}, *ending))
     assert (answer.text, answer.failure, answer.session.id, figures(answer)[:2]) == (ANSWER, None, "s-1", (100, 10))
+
+
+def test_a_program_that_exits_without_waiting_for_a_pipe_to_drain_loses_nothing(agent):
+    hasty = "import os; os.set_blocking(1, False); os.write(1, b'x' * 900_000)"
+    assert len(agent.ask(agent.seat("cmd:" + shlex.join([sys.executable, "-Sc", hasty]))).text) == 900_000
+
+
+def test_the_words_of_an_answer_that_was_cut_off_do_not_name_the_failure(agent):
+    printed = json.dumps(gemini_result("Retry on a rate limit."), indent=2).partition("stats")[0]
+    answer = agent.ask(agent.seat("gemini", {"out": printed}))
+    assert (answer.failure.kind, answer.text) == ("no-answer", printed)
 
 
 def test_an_answer_is_returned_though_the_run_is_given_up_while_the_program_lingers(agent):

@@ -58,20 +58,20 @@ def fake_process(outputs, status, chance):
     class Child:
         """It prints the next output after each request, in pieces, and exits when it has nothing to print."""
 
-        backlog = 0
+        backlog, unread, is_mute = 0, 0, False
 
         def __init__(self, *_, on_output, **__):
-            self.on_output, self.unread = on_output, b""
+            self.on_output, self.pending = on_output, b""
 
         def send(self, data, last=False):
             if outputs and (last or b'"method": "' in data):
-                self.unread += outputs.pop(0)
+                self.pending += outputs.pop(0)
 
         def pump(self, _seconds=0):
-            if not self.unread:
+            if not self.pending:
                 return status
             size = chance.choice([7, 100, 10**6])
-            piece, self.unread = self.unread[:size], self.unread[size:]
+            piece, self.pending = self.pending[:size], self.pending[size:]
             return self.on_output(piece)
 
     return Child

@@ -11,6 +11,7 @@ import selectors
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -64,7 +65,11 @@ class Group:
 
 
 class Child:
-    """A `Group` whose streams one thread serves, by calling `pump`. Without `on_errors`, it shares our stderr."""
+    """A `Group` whose streams one thread serves, by calling `pump`. Without `on_errors`, it shares our stderr.
+
+    If `spooled`, its stdout is a file without a name. A Node program that exits right after a long write, as Gemini CLI
+    does, loses all that did not fit into a pipe.
+    """
 
     def __init__(
         self,
@@ -75,14 +80,17 @@ class Child:
         env: Mapping[str, str],
         on_output: Sink,
         on_errors: Sink | None = None,
+        spooled: bool = False,
     ) -> None:
+        self._spool = cleanup.enter_context(tempfile.TemporaryFile()) if spooled else None  # noqa: SIM115
+        self._on_output, self._spool_offset = on_output, 0
         self._unsent = bytearray()
         self._is_input_complete = False
         self._pipes = cleanup.enter_context(selectors.DefaultSelector())
         closing = cleanup.enter_context(ExitStack())  # after the group has ended, which spares it a SIGPIPE
         errors = subprocess.PIPE if on_errors else None
         self._group = Group(
-            cleanup, command, env, cwd=cwd, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+            cleanup, command, env, cwd=cwd, stdin=subprocess.PIPE, stdout=self._spool or subprocess.PIPE, stderr=errors
         )
         process = self._group.process
         assert process.stdin
@@ -97,6 +105,16 @@ class Child:
         """The number of bytes that it has been sent and has not yet taken."""
         return len(self._unsent)
 
+    @property
+    def unread(self) -> int:
+        """The number of bytes in its spool that are still to be passed on."""
+        return max(0, os.fstat(self._spool.fileno()).st_size - self._spool_offset) if self._spool else 0
+
+    @property
+    def is_mute(self) -> bool:
+        """Whether it has closed its stdout."""
+        return all(key.fileobj is not self._group.process.stdout for key in self._pipes.get_map().values())
+
     def send(self, data: bytes, *, last: bool = False) -> None:
         """Queue `data` for its stdin, which is closed after the `last` of it. This never blocks."""
         if not self._input.closed:
@@ -108,13 +126,16 @@ class Child:
     def pump(self, seconds: float = _WAIT_SECONDS) -> int | None:
         """Move data for at most `seconds`. Once it has exited, return its status, with all its output passed on."""
         # The end of the output cannot stand for its exit: a process that it left behind keeps the pipe open.
-        self._transfer(seconds if self._pipes.get_map() else min(seconds, 0.002))
+        self._transfer(0 if self.unread else seconds if self._pipes.get_map() else min(seconds, 0.002))
         if (status := self._group.poll()) is not None:
             self._group.end()
             for _ in range(_LAST_CHUNKS):
                 if not self._transfer(0):
                     break
-        return status
+        if self._spool and (chunk := os.pread(self._spool.fileno(), _CHUNK, self._spool_offset)):
+            self._spool_offset += len(chunk)
+            self._on_output(chunk)
+        return None if self.unread else status
 
     def _transfer(self, seconds: float) -> bool:
         ready = self._pipes.select(seconds)

@@ -54,7 +54,8 @@ class Runner:
     ) -> None:
         self.relay, self.reporter = relay, reporter
         self.players = {seat: Player(relay, seat, program, context) for seat, program in seats.items()}
-        self.header = relay.status().state.header
+        self._reading = relay.read()  # kept up to date, so that a turn does not parse all the earlier ones again
+        self.header = self._reading.state.header
         self.caller = Caller(self.players, limits, reporter)
         self._known: tuple[int, ...] | None = None
 
@@ -194,7 +195,7 @@ class Runner:
                 raise _Overruled
 
         try:
-            taken = take_turn(self.caller, player, rules, check)
+            taken = take_turn(self.caller, player, rules, check, self._reading)
         except _Overruled:
             self.reporter.warn(f"{player.seat} was stopped, as the operator took its turn away")
         except Refusal as refusal:
@@ -224,6 +225,7 @@ class Runner:
             return ()
         reading = self.relay.read(after=self.header.turn)
         self._known, self.header = current, reading.state.header
+        self._reading = reading.replace(turns=self._reading.turns + reading.turns)
         for turn in reading.turns:
             self.reporter.turn(turn)
         return reading.turns

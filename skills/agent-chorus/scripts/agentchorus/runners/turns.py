@@ -24,9 +24,16 @@ class Taken(Value):
     question: str = ""  # the turn's text, if it ended with `NEXT: operator`
 
 
-def take_turn(caller: Caller, player: Player, rules: Rules, check: Callable[[], None] = lambda: None) -> Taken:
+def take_turn(
+    caller: Caller,
+    player: Player,
+    rules: Rules,
+    check: Callable[[], None] = lambda: None,
+    reading: Reading | None = None,
+) -> Taken:
+    """`reading` is the whole discussion, if the caller has just read it."""
     overtaken = None
-    while (reading := player.relay.read()).state.header.next == player.seat:
+    while (reading := reading or player.relay.read()).state.header.next == player.seat:
         turn = _Turn(caller, player, reading, rules)
         task = turn_task(reading, player.seat, turn.duty, rules, is_unattended=caller.is_unattended)
         prompt = partial(answering_prompt, reading, player.seat, with_rejection(task, overtaken))
@@ -34,6 +41,7 @@ def take_turn(caller: Caller, player: Player, rules: Rules, check: Callable[[], 
         ask_for_turn(caller, player, question, reading.state, check)
         if not (overtaken := turn.overtaken):
             return turn.taken
+        reading = None
     return Taken()
 
 

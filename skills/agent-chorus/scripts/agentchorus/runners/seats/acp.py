@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from ...discussion.seats import Identity
-from ...harnesses.headless import UNREADABLE, Acp, Figures, Settings, count_at, list_at, price_at, string_at, value_at
-from ...text import MAX_INPUT_BYTES, one_line
+from ...harnesses.headless import UNREADABLE, Acp, Figures, Settings, list_at, string_at, value_at
+from ...text import one_line
 from .acp_client import AcpClient, Refused
+from .acp_session import OpenSession
 from .events import Event
 from .metering import meter
 from .program import Failed, diagnose
@@ -30,7 +30,7 @@ class AcpSeat(Seat):
         self._acp, self._settings = acp, settings
         self._cleanup = ExitStack()
         self._client: AcpClient | None = None
-        self._open: dict[str, _OpenSession] = {}  # those of the running agent, by ID
+        self._open: dict[str, OpenSession] = {}  # those of the running agent, by ID
 
     def answer(self, call: Call) -> Answer:
         session, failure = None, None
@@ -61,13 +61,15 @@ class AcpSeat(Seat):
             if client.catch_up():
                 return client
         self.close()
-        call.on_command(command := [self.program, *self._arguments])
+        command = [self.program, *self._arguments]
+        if self.conversation_key == self.name:  # otherwise the user wrote the command
+            call.on_command(command)
         variables, retry = self._acp.variables(self._settings), self._acp.retry
         self._client = AcpClient(self._cleanup, self.name, command, call, self._take, variables=variables, retry=retry)
         self._client.initialize()
         return self._client
 
-    def _session(self, client: AcpClient, call: Call) -> _OpenSession:
+    def _session(self, client: AcpClient, call: Call) -> OpenSession:
         if call.session and call.session.id in self._open:
             return self._open[call.session.id]
         place = {"cwd": call.cwd, "mcpServers": ()}
@@ -85,7 +87,7 @@ class AcpSeat(Seat):
             if not (id_ := string_at(offer, "sessionId")):
                 raise Failed(Failure("crashed", f"{self.name} gave its new session no ID"))
         self._configure(client, id_, offer)
-        self._open[id_] = _OpenSession(id_, _current_model(offer), self._acp, client)
+        self._open[id_] = OpenSession(id_, _current_model(offer), self._acp, client.program.retrying)
         return self._open[id_]
 
     def _configure(self, client: AcpClient, session: str, offer: Any) -> None:
@@ -111,7 +113,7 @@ class AcpSeat(Seat):
                 offered = f"It offers {', '.join(choices)}" if choices else ""
                 raise Failed(Failure("crashed", f"{self.name} does not offer the {setting} {wish}", offered))
 
-    def _converse(self, client: AcpClient, session: _OpenSession, call: Call) -> None:
+    def _converse(self, client: AcpClient, session: OpenSession, call: Call) -> None:
         session.spent, session.cost = Figures(), None
         for reminders in range(_MAX_REMINDERS + 1):
             if reminders:
@@ -122,7 +124,7 @@ class AcpSeat(Seat):
         summary = f"{self.name} keeps asking for a permission, which a seat is never given"
         raise Refused(Failure("no-answer", summary, session.message.refused_tool))
 
-    def _prompt(self, client: AcpClient, session: _OpenSession, text: str) -> None:
+    def _prompt(self, client: AcpClient, session: OpenSession, text: str) -> None:
         message = session.begin()
         params = {"sessionId": session.id, "prompt": [{"type": "text", "text": text}]}
         result = None
@@ -137,7 +139,7 @@ class AcpSeat(Seat):
         finally:
             spent = session.end(result)
         call, reason = client.program.call, string_at(result, "stopReason")
-        if error := message.take_error(bool(spent.output_tokens)) or _adapter_error(result, message):
+        if error := session.take_error(result, spent):
             raise Refused(diagnose(call, f"{self.name} reported an error", error))
         if reason != "end_turn" and not (reason == "cancelled" and message.is_cut_short()):
             summary = f"{self.name} stopped before it had finished ({one_line(reason[:40]) or 'it gave no reason'})"
@@ -149,130 +151,6 @@ class AcpSeat(Seat):
                 raise Failed(Failure("no-answer", f"a part of what {self.name} said is broken or too large to read"))
         elif session := self._open.get(string_at(message, "params", "sessionId")):
             session.take(string_at(message, "method"), value_at(message, "params"))
-
-
-class _Message:
-    """What the model has said since it last used a tool. Anything before that was commentary."""
-
-    def __init__(self) -> None:
-        self.chunks: list[str] = []
-        self.length = 0
-        self.id = ""
-        self.commentary = ""  # the last before this
-        self.has_used_tool = self.has_failed = False
-        self.refused_tool = ""  # the tool that it last asked for, unless it has used another since
-        self.error_test = Acp.is_error
-
-    def start_again(self) -> None:
-        self.commentary = "".join(self.chunks) or self.commentary
-        self.chunks, self.length = [], 0
-
-    def add(self, chunk: str, id_: str) -> None:
-        self.chunks += ["\n\n", chunk] if self.chunks and id_ and self.id and id_ != self.id else [chunk]
-        self.length, self.id = self.length + len(chunk), id_ or self.id
-        if self.length > MAX_INPUT_BYTES:
-            self.chunks = []
-            raise Failed(Failure("no-answer", "the answer is far larger than the limit of 1 MiB", error="too-large"))
-
-    def is_cut_short(self) -> bool:
-        return bool(self.refused_tool) and not any(chunk.strip() for chunk in self.chunks)
-
-    def take_error(self, has_tokens: bool) -> str:
-        is_alone = has_tokens and len(self.chunks) == 1 and not self.has_used_tool
-        return self.chunks.pop() if self.chunks and self.error_test(self.chunks[-1], is_alone) else ""
-
-    def text(self) -> str:
-        """If it ended on a tool, such as one that ticks off its plan, the words before that are the answer."""
-        text = "".join(self.chunks)
-        # A surrogate pair may have been split between two chunks.
-        return (text if text.strip() else self.commentary).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-class _OpenSession:
-    """Follows the updates of one session. Outside a prompt they are a replay or a late remark, and are ignored."""
-
-    def __init__(self, id_: str, model: str, acp: Acp, client: AcpClient) -> None:
-        self.id, self.model, self._acp, self._client = id_, model, acp, client
-        self.message = _Message()
-        self.is_prompted = False
-        self.spent = Figures()  # in this call
-        self.cost: float | None = None  # of the whole session
-        self._streamed = Figures()  # the tokens in this prompt's updates
-        self._counted = Figures(0, 0)  # by an agent that counts up
-
-    def begin(self) -> _Message:
-        self.message, self.is_prompted, self._streamed = _Message(), True, Figures()
-        self.message.error_test = self._acp.is_error
-        return self.message
-
-    def end(self, result: Any) -> Figures:
-        """Add the prompt's tokens to `spent`, and return them."""
-        self.is_prompted = False
-        tokens = _tokens(value_at(result, "usage"))
-        if tokens == Figures():
-            tokens = self._streamed
-        elif self._acp.counts_up:
-            pairs = zip(vars(tokens).values(), vars(self._counted).values())
-            tokens, self._counted = Figures(*(_growth(now, before) for now, before in pairs)), tokens
-        self.spent += tokens
-        return tokens
-
-    def take(self, method: str, params: Any) -> None:
-        if not self.is_prompted:
-            return
-        update, message, acp = value_at(params, "update"), self.message, self._acp
-        kind = string_at(update, "sessionUpdate")
-        if acp.usage_path:
-            self._streamed += _tokens(value_at(update, *acp.usage_path))
-        message.has_failed |= _is_adapter_failure(update)
-        if method == "session/request_permission":
-            message.start_again()
-            message.refused_tool = string_at(params, "toolCall", "title") or "a tool"
-        elif acp.subagent_path and value_at(update, *acp.subagent_path):
-            return
-        elif kind == "tool_call":
-            message.start_again()
-            message.has_used_tool = True
-        elif kind == "usage_update" and string_at(update, "cost", "currency") == "USD":
-            self.cost = price_at(update, "cost", "amount")
-        elif kind == "agent_message_chunk" and (chunk := string_at(update, "content", "text")):
-            self._take_chunk(chunk, string_at(update, "messageId"))
-
-    def _take_chunk(self, chunk: str, id_: str) -> None:
-        acp, message = self._acp, self.message
-        if not (acp.notice and re.match(acp.notice, chunk)):
-            message.add(chunk, id_)
-        elif retry := re.search(acp.retry, chunk):
-            message.chunks = []  # the model starts its message again
-            self._client.program.retrying(retry[1])
-        elif message.chunks:  # in the middle of a message, these are more likely the model's words
-            message.add(chunk, id_)
-
-
-def _growth(now: int | None, before: int | None) -> int | None:
-    return now if now is None or before is None or now < before else now - before
-
-
-def _tokens(usage: Any) -> Figures:
-    """Some agents count cached tokens and thoughts within the input and the output, and some beside them."""
-    inputs, outputs = count_at(usage, "inputTokens"), count_at(usage, "outputTokens")
-    if inputs is None or outputs is None:
-        return Figures(inputs, outputs)
-    beside = (count_at(usage, "totalTokens") or 0) - inputs - outputs
-    cached = (count_at(usage, "cachedReadTokens") or 0) + (count_at(usage, "cachedWriteTokens") or 0)
-    if beside >= cached:
-        inputs, beside = inputs + cached, beside - cached
-    thoughts = count_at(usage, "thoughtTokens") or 0
-    return Figures(inputs, outputs + thoughts if beside >= thoughts else outputs)
-
-
-def _is_adapter_failure(update: Any) -> bool:
-    """The ACP adapter for Codex gives a provider's error as the model's text, and marks it only in this way."""
-    return string_at(update, "_meta", "codex", "threadStatus", "type") == "systemError"
-
-
-def _adapter_error(result: Any, message: _Message) -> str:
-    return (message.text() or "it gave no reason") if message.has_failed or _is_adapter_failure(result) else ""
 
 
 def _option(offer: Any, category: str) -> Any:

@@ -23,6 +23,8 @@ Listener = Callable[[Event], None]
 _LOGIN_NEEDED, _UNKNOWN_METHOD = -32000, -32601
 _MAX_BACKLOG_BYTES = 1 << 20
 _CANCEL_SECONDS = 1.0
+_START_SECONDS = 120.0  # `npx` may have to download it first
+_EXIT_SECONDS = 2.0
 
 
 class AcpClient:
@@ -42,7 +44,7 @@ class AcpClient:
         self._name, self._on_message = name, on_message
         self._inbox: deque[Event] = deque()
         self._events = EventReader(self._inbox.append)
-        self._last_id = self._request_bytes = 0
+        self._last_id = 0
         self._notices = b""  # the end of its stdout, until it has spoken the protocol
         self.program = Program(cleanup, name, command, call, self._take, variables=variables, retry=retry)
         self.capabilities: Any = None
@@ -71,11 +73,18 @@ class AcpClient:
     def request(self, method: str, params: Mapping[str, object], otherwise: FailureKind = "crashed") -> Any:
         """Return the result. An error whose words name no kind of failure is raised as `otherwise`."""
         self._last_id += 1
-        self._request_bytes = self._send({"id": self._last_id, "method": method, "params": params})
-        call = self.program.call
+        request_bytes = self._send({"id": self._last_id, "method": method, "params": params})
+        call, child = self.program.call, self.program.child
+        began = heard = time.monotonic()
         while (response := self._next_response()) is None:
-            if self.program.child.backlog > self._request_bytes + _MAX_BACKLOG_BYTES:
-                raise Failed(Failure("crashed", f"{self._name} sends requests and does not read the replies"))
+            now = time.monotonic()
+            heard = heard if child.is_mute else now
+            if child.backlog > request_bytes + _MAX_BACKLOG_BYTES:
+                raise self._broken("sends requests and does not read the replies")
+            if now - heard > _EXIT_SECONDS:
+                raise self._broken("closed its stdout before it had answered")
+            if method == "initialize" and now - began > _START_SECONDS:
+                raise self._broken(f"did not speak ACP within {_START_SECONDS:g} seconds", "timeout")
         if (error := response.get("error")) is None:
             return response["result"]
         failure = diagnose(call, f"{self._name} refused {method}", _error_words(error), otherwise)
@@ -102,9 +111,11 @@ class AcpClient:
             self._events.flush()
         if (response := self._response()) or status is None:
             return response
-        summary = exit_failure(self._name, status) or f"{self._name} exited before it had answered"
+        raise self._broken(exit_failure("", status).strip() or "exited before it had answered")
+
+    def _broken(self, what: str, otherwise: FailureKind = "crashed") -> Failed:
         words = f"{self.program.last_words()}\n{self._notices.decode(errors='replace')}"
-        raise Failed(diagnose(self.program.call, summary, words))
+        return Failed(diagnose(self.program.call, f"{self._name} {what}", words, otherwise))
 
     def _response(self) -> Event | None:
         """Handle messages up to the response to the last request, and leave those that came after it."""

@@ -32,7 +32,9 @@ class CommandSeat(Seat):
 
         try:
             with ExitStack() as cleanup:
-                program = Program(cleanup, _NAME, [self.program, *self._arguments], call, keep, on_errors=pass_on)
+                program = Program(
+                    cleanup, _NAME, [self.program, *self._arguments], call, keep, on_errors=pass_on, spooled=True
+                )
                 program.child.send(call.prompt.encode(), last=True)
                 while (status := program.step()) is None:
                     pass

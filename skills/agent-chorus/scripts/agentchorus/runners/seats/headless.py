@@ -8,14 +8,13 @@ from contextlib import ExitStack
 from ...discussion.seats import Identity
 from ...harnesses.headless import Headless, Reply, Settings, is_session
 from ...store.places import find_work_tree
-from ...text import MAX_INPUT_BYTES
+from ...text import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
 from .events import Event, EventReader
 from .metering import meter
 from .program import Failed, Program, diagnose, exit_failure
 from .seat import Answer, Call, Failure, Seat, Session, model_name
 
 GRACE_SECONDS = 3.0  # to store its conversation and exit, once it has given its result
-_KEPT_OUTPUT_BYTES = 64 << 10
 
 
 class HeadlessSeat(Seat):
@@ -46,10 +45,10 @@ class HeadlessSeat(Seat):
 class _Run:
     def __init__(self, cleanup: ExitStack, name: str, headless: Headless, command: list[str], call: Call) -> None:
         self.reply = Reply()
-        self.output = b""  # its end, for the user to see if nothing in it can be read
+        self.output = bytearray()  # its start, for the user to see if nothing in it can be read
         self._name, self._headless = name, headless
         self._events = EventReader(self._take_event)
-        self._program = Program(cleanup, name, command, call, self._take_output, retry=headless.retry)
+        self._program = Program(cleanup, name, command, call, self._take_output, retry=headless.retry, spooled=True)
         self._program.child.send(headless.disarm(call.prompt).encode(), last=True)
 
     def finish(self) -> Failure | None:
@@ -83,7 +82,7 @@ class _Run:
         name, call = self._name, self._program.call
         if error := self.reply.error or self._error_on_stderr():
             return diagnose(call, exit_failure(name, status) or f"{name} reported an error", error)
-        notices = "" if self.reply.session or b'{"' in self.output else self.output.decode(errors="replace")[-1000:]
+        notices = self.output.partition(b"{")[0][-1000:].decode(errors="replace")  # an answer's words name no failure
         words = self.reply.retry or f"{self._program.last_words()}\n{notices}"
         if status:
             return diagnose(call, exit_failure(name, status), words)
@@ -95,7 +94,8 @@ class _Run:
         return next((reply.error for event in events[::-1] if (reply := self._headless.read(Reply(), event)).error), "")
 
     def _take_output(self, chunk: bytes) -> None:
-        self.output = (self.output + chunk)[-_KEPT_OUTPUT_BYTES:]
+        if not self.reply.session and len(self.output) < MAX_MESSAGE_BYTES:
+            self.output += chunk
         self._events.feed(chunk)
 
     def _take_event(self, event: Event) -> None:

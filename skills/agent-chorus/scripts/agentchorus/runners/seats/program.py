@@ -65,11 +65,14 @@ class Program:
         on_errors: Sink | None = None,
         variables: Mapping[str, str] | None = None,
         retry: str = "",
+        spooled: bool = False,
     ) -> None:
         self._name, self._on_output, self._on_errors, self._retry_sign = name, on_output, on_errors, retry
         self.begin(call)
         env = {**(variables or {}), **call.env}
-        self.child = Child(cleanup, command, cwd=call.cwd, env=env, on_output=self._output, on_errors=self._error)
+        self.child = Child(
+            cleanup, command, cwd=call.cwd, env=env, on_output=self._output, on_errors=self._error, spooled=spooled
+        )
 
     def begin(self, call: Call) -> None:
         self.call = call
@@ -85,8 +88,8 @@ class Program:
         if (status := self.child.pump(seconds)) is not None:
             return status
         self.call.check()
-        if self._bytes > _MAX_BYTES:
-            summary = f"{self._name} printed without end"
+        if self._bytes + self.child.unread > _MAX_BYTES:
+            summary = f"{self._name} printed without end, where an answer may have 1 MiB"
             raise Failed(Failure("no-answer", summary, self.last_words(), "too-large"))
         if time.monotonic() >= self._deadline:
             summary = f"{self._name} did not finish within {self.call.timeout:g} seconds"
