@@ -45,7 +45,14 @@ from support import PATIENCE, PROJECT, World, until
 PYTHON = "/usr/bin/python3"
 KEY = "made-up-key-for-the-scripted-model"
 NOBODY = 65534
-HEADLESS = {"claude": ["claude", "-p"], "codex": ["codex", "exec"], "gemini": ["gemini"]}
+HEADLESS = {
+    "claude": ["claude", "-p"],
+    "codex": ["codex", "exec"],
+    "gemini": ["gemini"],
+    "opencode": ["opencode", "run"],
+    "copilot": ["copilot"],
+    "qwen": ["qwen"],
+}
 
 
 class Rig(World):

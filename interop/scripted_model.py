@@ -48,7 +48,8 @@ def mcp_tool(harness, name, /, **arguments):
     """A call of one of our server's tools, under the name that the harness gives it."""
     if harness == "codex":
         return Tool(name, arguments, namespace="mcp__agent_chorus")
-    return Tool({"claude": "mcp__agent-chorus__", "gemini": "mcp_agent-chorus_"}[harness] + name, arguments)
+    prefixes = {"gemini": "mcp_agent-chorus_", "opencode": "agent-chorus_", "copilot": "agent-chorus-"}
+    return Tool(prefixes.get(harness, "mcp__agent-chorus__") + name, arguments)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""`install`, the hook and the plugins, in the real Claude Code, Codex and Gemini CLI. The model is scripted."""
+"""`install`, the hook and the plugins, in the real agent programs. The model is scripted."""
 
 import json
 import re
@@ -9,14 +9,19 @@ from pathlib import Path
 
 import pytest
 
+from programs import AGENTS
 from scripted_model import Shell, Tool
 from support import CLOSE, PROJECT, until
 
-SKILLS = {"claude": ".claude/skills", "codex": ".agents/skills", "gemini": ".agents/skills"}
+SKILLS = {**dict.fromkeys(AGENTS, ".agents/skills"), "claude": ".claude/skills"}
+WITH_HOOK = ["claude", "codex", "gemini", "copilot", "qwen"]
 FLAGS = {
     "claude": ["--allowedTools=Bash", "--permission-mode=default"],
     "codex": ["--dangerously-bypass-hook-trust"],  # stands for the user's answer; the sandbox stays on
     "gemini": ["--allowed-tools=run_shell_command"],
+    "opencode": [],
+    "copilot": ["--allow-all-tools", "--allow-all-paths"],
+    "qwen": ["--approval-mode=yolo"],
 }
 CLAUDE_SANDBOX = {"sandbox": {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}}
 
@@ -138,7 +143,7 @@ def test_an_idle_interactive_agent_wakes_for_each_of_its_turns_with_no_watch_arm
     until(lambda: "hook --wake" not in rig.execute(["ps", "-eww", "-o", "args"]).out, "the waiting hook to end")
 
 
-@pytest.mark.parametrize("harness", FLAGS)
+@pytest.mark.parametrize("harness", WITH_HOOK)
 def test_an_agent_that_stops_on_its_turn_is_sent_back_once(rig, harness):
     rig.run("install", "--harness", harness)
     check_sent_back_once(rig, harness)
@@ -209,7 +214,7 @@ def test_codex_started_from_claudes_shell_holds_its_own_seat(rig):
     assert "Codex said: Was I sent back?" in rig.headless("claude", "Ask Codex", *FLAGS["claude"]).out
 
 
-@pytest.mark.parametrize("harness", FLAGS)
+@pytest.mark.parametrize("harness", WITH_HOOK)
 def test_a_hook_whose_script_has_gone_lets_the_agent_stop(rig, harness):
     rig.run("install", "--harness", harness)
     shutil.rmtree(rig.home / SKILLS[harness])
@@ -227,7 +232,7 @@ def test_the_harness_accepts_the_mcp_server_that_install_registers(rig, harness,
     assert re.search(f"agent-chorus.*{expected}", listed.out + listed.err)
 
 
-@pytest.mark.parametrize("harness", FLAGS)
+@pytest.mark.parametrize("harness", ["claude", "codex", "gemini"])
 def test_the_tree_installs_as_a_plugin_with_its_skill_and_hook(rig, harness):
     tree = rig.folder / "product"
     for name in (".claude-plugin", "hooks"):

@@ -7,11 +7,20 @@ from pathlib import Path
 
 import pytest
 
+from programs import ACP_AGENTS
+from rig import HEADLESS
 from scripted_model import Shell, Tool, mcp_tool
 from support import until
 from test_harnesses import CLAUDE_SANDBOX, FLAGS, doorbell, helper, interactive, nudge
 
-SETTINGS = {"claude": ".claude/settings.json", "codex": ".codex/config.toml", "gemini": ".gemini/settings.json"}
+SETTINGS = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/config.toml",
+    "gemini": ".gemini/settings.json",
+    "opencode": ".config/opencode/opencode.json",
+    "copilot": ".copilot/settings.json",
+    "qwen": ".qwen/settings.json",
+}
 
 
 def configure(rig, harness, settings):
@@ -100,20 +109,24 @@ def test_a_denial_overrides_claudes_grant_as_doctor_says(rig, denial):
         ("codex", 'features.hooks = false\nskills.config = [{ name = "agent-chorus", enabled = false }]'),
         ("codex", "features.codex_hooks = false\nskills.include_instructions = false"),
         ("gemini", {"hooksConfig": {"enabled": False}, "skills": {"disabled": ["agent-chorus"]}}),
+        ("copilot", {"disabledSkills": ["agent-chorus"]}),
+        ("qwen", {"disableAllHooks": True, "skills": {"disabled": ["agent-chorus"]}}),
+        ("opencode", {"permission": {"skill": {"agent-chorus": "deny"}}}),
     ],
-    ids=["claude", "codex", "codex-other-keys", "gemini"],
+    ids=["claude", "codex", "codex-other-keys", "gemini", "copilot", "qwen", "opencode"],
 )
 def test_a_skill_and_a_hook_are_off_when_doctor_says_so(rig, harness, settings):
     rig.run("install", "--harness", harness)
     run_commands(rig, harness)
     assert is_skill_offered(rig.model.requests[-1])
     configure(rig, harness, settings)
-    assert {f"{harness} skill", f"{harness} hook"} <= set(faults(rig))
+    run_commands(rig, harness)
+    assert f"{harness} skill" in faults(rig) and not is_skill_offered(rig.model.requests[-1])
+    if harness in ("copilot", "opencode"):  # one ignores its own switch for hooks, and the other has no hook
+        return
     talk = rig.start()
-    rig.model.requests.clear()
     assert "take-turn" in run_commands(rig, harness, join_and_send(rig, harness, talk)[0])[0]
-    assert nudge(talk) not in rig.model.requests[-1].text
-    assert not is_skill_offered(rig.model.requests[0])
+    assert f"{harness} hook" in faults(rig) and nudge(talk) not in rig.model.requests[-1].text
 
 
 @pytest.mark.parametrize("settings", [{}, CLAUDE_SANDBOX], ids=["plain", "sandboxed"])
@@ -189,3 +202,28 @@ def test_headless_claude_works_in_a_lane_with_the_flags_that_the_launcher_names(
     write = Tool("Write", {"file_path": str(rig.folder / "project.lanes/core/a"), "content": "A."})
     run_commands(rig, "claude", claim, write, "git add a && git commit -qm Add", launcher=lane("claude", "-p", *flags))
     assert rig.git("show", "lane/core:a") == "A." and "a" in rig.run("team", "status").out.split()
+
+
+@pytest.mark.parametrize("harness", ACP_AGENTS)
+def test_with_no_install_an_agent_in_a_lane_has_the_tools_and_commits(rig, harness):
+    rig.commit()
+    steps = mcp_tool(harness, "team_reserve", keys=["a"]), "touch a && git add a && git commit -qm Add"
+    reserved, _ = run_commands(rig, harness, *steps, launcher=lane(*HEADLESS[harness], *FLAGS[harness]))
+    assert "Reserved a" in reserved and rig.git("log", "-1", "--format=%s", "lane/core") == "Add"
+
+
+@pytest.mark.parametrize("harness", ["copilot", "qwen"])
+def test_a_seat_taken_through_the_installed_server_is_bound_and_uninstall_ends_that(rig, harness):
+    rig.run("install", "--mcp", "--harness", harness)
+    talk = rig.start()
+
+    def agent(_request):
+        yield mcp_tool(harness, "join", id=talk.id, agent=2)
+        assert nudge(talk) in (yield "I forget my turn.").prompt
+        yield "I was sent back."
+
+    rig.model.play(harness, agent)
+    assert "I was sent back." in rig.headless(harness, "Take your seat", *FLAGS[harness]).out
+    rig.run("install", "--uninstall")
+    run_commands(rig, harness)
+    assert "agent-chorus" not in json.dumps(rig.model.requests[-1].body)

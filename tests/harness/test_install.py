@@ -194,6 +194,15 @@ def test_the_shared_skill_folder_stays_until_its_last_harness_leaves(home, quick
     assert {path.name for path in home.iterdir()} == {".config", ".local"}
 
 
+def test_a_harness_that_needs_only_the_skills_keeps_them_when_another_leaves(home, quick):
+    steps = quick.install("copilot", "opencode")
+    assert any(step.harness == "opencode" and "no stop hook" in step.detail for step in steps)
+    quick.uninstall("copilot")
+    assert (home / ".agents/skills/agent-chorus").exists() and not (home / ".copilot").exists()
+    quick.uninstall()
+    assert not (home / ".agents").exists()
+
+
 def test_health_names_each_fault_and_its_fix_and_changes_nothing(world, home, quick):
     def unwell():
         before, findings = snapshot(home), list(health.faults(world.env))

@@ -12,6 +12,7 @@ from support import snapshot
 from support.world import write
 
 CLAUDE, CODEX, GEMINI = ".claude/settings.json", ".codex/config.toml", ".gemini/settings.json"
+OPENCODE, COPILOT, QWEN = ".config/opencode/opencode.json", ".copilot/settings.json", ".qwen/settings.json"
 PROFILE = 'default_permissions = "mine"\n\n[permissions.mine]\nextends = ":workspace"\n'
 SANDBOX = {"enabled": True}
 
@@ -44,6 +45,14 @@ def trust(home, digest="x", more=""):
         (GEMINI, {"hooksConfig": {"enabled": False}}, "gemini hook"),
         (GEMINI, {"skills": {"disabled": ["agent-chorus"]}}, "gemini skill"),
         (GEMINI, {"tools": {"sandbox": "docker"}}, "gemini sandbox"),
+        (OPENCODE, {"permission": {"skill": "deny"}}, "opencode skill"),
+        (OPENCODE, {"permission": {"*": "deny", "skill": {"*": "deny", "agent-chorus": "allow"}}}, None),
+        (COPILOT, {"disableAllHooks": True}, "copilot hook"),
+        (COPILOT, {"sandbox": SANDBOX}, "copilot sandbox"),
+        (COPILOT, {"sandbox": {**SANDBOX, "userPolicy": {"filesystem": {"readwritePaths": ["~/.local"]}}}}, None),
+        (QWEN, {"skills": {"disabledLevels": ["user"]}}, "qwen skill"),
+        (QWEN, {"tools": {"executionSandbox": {"filesystem": "workspace-write"}}}, "qwen sandbox"),
+        (QWEN, {"skills": {"defaultDisabled": ["agent-chorus"], "enabled": ["agent-chorus"]}}, None),
         (CLAUDE, {"disableAllHooks": False, "skillOverrides": {"other": "off"}, "permissions": {"deny": 7}}, None),
         (CLAUDE, {"sandbox": {**SANDBOX, "filesystem": {"denyWrite": ["~/.loc", ".env", None]}}}, None),
         (CODEX, 'default_permissions = ":danger-full-access"\n[features]\nhooks = true\ncodex_hooks = false\n', None),

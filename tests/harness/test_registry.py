@@ -46,7 +46,7 @@ def test_install_and_doctor(world):
 
 def test_drive(world):
     talk = world.start()
-    assert "bare has no headless mode" in talk.refused("drive", "--agent", 2, "--harness", "bare")
+    assert "invalid choice: 'bare'" in talk.refused("drive", "--agent", 2, "--harness", "bare")
     talk.run("drive", "--agent", 2, "--harness", "quill", "--max-turns", 1, env={"QUILL_SESSION": "caller"})
     assert talk.turns()[-1]["body"] == "QUILL --QUIET"
 

@@ -82,5 +82,5 @@ class Config(Value):
         """An obstacle for each of these settings that is on. They start a sandbox to which no folder can be granted."""
         for name in names:
             file, value = self.find(*name.split("."))
-            if value.get("enabled") if isinstance(value, dict) else value:
+            if value.get("enabled", True) if isinstance(value, dict) else value:
                 yield Obstacle("sandbox", file, f"{name} starts a sandbox that cannot write the store; switch it off")

@@ -4,8 +4,18 @@ from __future__ import annotations
 
 import re
 
-from .harness import Harness
+from .config import SKILL, Obstacle
+from .harness import ConfigKey, Harness, Hook, LaneFlags, Marks, Mcp
 from .headless import Acp, Settings, option_words
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .config import Config, Installation
+    from .harness import LaneRun
+
+_FOLDER = "${COPILOT_HOME:-~/.copilot}"
 
 
 def _command(settings: Settings) -> list[str]:
@@ -16,11 +26,36 @@ def _is_error(chunk: str, is_alone: bool) -> bool:
     return bool(re.match(r"Error: ([45]\d\d |[^\n]*(?i:failed))" if is_alone else "Error: ", chunk))
 
 
+def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
+    yield from config.listing("skill", "disabledSkills", SKILL)
+    yield from config.switch("hook", "disableAllHooks", True)
+    file, is_sandboxed = config.find("sandbox", "enabled")
+    writable = ("sandbox", "userPolicy", "filesystem", "readwritePaths")
+    if is_sandboxed and not any(config.covers(folder, ours.store) for _, folder in config.items(*writable)):
+        yield Obstacle("sandbox", file, f"its sandbox cannot write the store; add {ours.store} to {'.'.join(writable)}")
+
+
+def _lane_command(run: LaneRun) -> list[str]:
+    options = [*(f"--add-dir={folder}" for folder in run.folders), f"--additional-mcp-config={run.server.as_json()}"]
+    return [run.given[0], *options, *run.given[1:]]
+
+
 COPILOT = Harness(
     name="copilot",
     title="Copilot CLI",
     lab="GitHub",
-    folder="${COPILOT_HOME:-~/.copilot}",
+    folder=_FOLDER,
+    skills="~/.agents/skills",
+    hook=Hook(ConfigKey(f"{_FOLDER}/hooks/{SKILL}.json", "json", ("hooks", "Stop"))),
+    mcp=Mcp(ConfigKey(f"{_FOLDER}/mcp-config.json", "jsonc", ("mcpServers",))),
+    marks=Marks("COPILOT_AGENT_SESSION_ID", others=("COPILOT_CLI",)),
+    lane=LaneFlags(_lane_command),
+    profile_variable="COPILOT_HOME",
+    config_files=(
+        *(".github/copilot/settings.local.json", ".github/copilot/settings.json"),
+        *(f"{_FOLDER}/settings.json", f"{_FOLDER}/config.json"),
+    ),
+    obstacles=_obstacles,
     acp=Acp(
         _command,
         flagged=("model", "effort"),

@@ -2,8 +2,20 @@
 
 from __future__ import annotations
 
-from .harness import Harness
+import json
+
+from .config import SKILL
+from .harness import Harness, LaneFlags, Marks
 from .headless import Acp, Settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .config import Config, Installation, Obstacle
+    from .harness import LaneRun
+
+_FOLDER = "${XDG_CONFIG_HOME:-~/.config}/opencode"
 
 
 def _variables(settings: Settings) -> dict[str, str]:
@@ -12,11 +24,35 @@ def _variables(settings: Settings) -> dict[str, str]:
     return {**variables, "OPENCODE_DISABLE_PROJECT_CONFIG": "1"} if settings.in_copy else variables
 
 
+def _obstacles(config: Config, _ours: Installation) -> Iterator[Obstacle]:
+    yield from config.switch("skill", "tools.skill", False)
+    # The most specific of these rules decides.
+    rules = (f"permission.skill.{SKILL}", "permission.skill.*", "permission.skill", "permission.*", "permission")
+    if rule := next((name for name in rules if isinstance(config.get(*name.split(".")), str)), None):
+        yield from config.switch("skill", rule, "deny")
+    yield from config.variable("skill", "OPENCODE_DISABLE_EXTERNAL_SKILLS")
+
+
+def _lane_command(run: LaneRun) -> list[str]:
+    """It has no sandbox to grant folders to. A variable carries the server, unless the user has set that variable."""
+    server = {"type": "local", "command": [run.server.command, *run.server.args], "environment": run.server.env}
+    settings = run.config.env.get("OPENCODE_CONFIG_CONTENT") or json.dumps({"mcp": {run.server.name: server}})
+    return ["env", f"OPENCODE_CONFIG_CONTENT={settings}", *run.given]
+
+
 OPENCODE = Harness(
     name="opencode",
     title="OpenCode",
     lab="OpenCode",
-    folder="${XDG_CONFIG_HOME:-~/.config}/opencode",
+    folder=_FOLDER,
+    skills="~/.agents/skills",
+    marks=Marks(
+        "OPENCODE_PID", is_id=False, others=("OPENCODE",), process=r"\.?opencode.*", pid_variable="OPENCODE_PID"
+    ),
+    lane=LaneFlags(_lane_command),
+    config_files=("opencode.jsonc", "opencode.json", f"{_FOLDER}/opencode.jsonc", f"{_FOLDER}/opencode.json"),
+    obstacles=_obstacles,
+    install_todo="it has no stop hook, so its agent hears a turn only while it runs `watch`",
     acp=Acp(
         lambda _settings: ["opencode", "acp", "--print-logs", "--log-level", "ERROR"],  # only its log shows a retry
         _variables,

@@ -2,14 +2,52 @@
 
 from __future__ import annotations
 
-from .harness import Harness
+from .config import SKILL
+from .harness import ConfigKey, Harness, Hook, LaneFlags, Marks, Mcp
 from .headless import Acp, option_words
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from .config import Config, Installation, Obstacle
+    from .harness import LaneRun
+
+_FOLDER = "${QWEN_HOME:-~/.qwen}"
+_SETTINGS = f"{_FOLDER}/settings.json"
+
+
+def _obstacles(config: Config, _ours: Installation) -> Iterator[Obstacle]:
+    yield from config.listing("skill", "skills.disabled", SKILL)
+    yield from config.listing("skill", "skills.disabledLevels", "user")
+    if SKILL not in [name for _, name in config.items("skills", "enabled")]:
+        yield from config.listing("skill", "skills.defaultDisabled", SKILL)
+    yield from config.switch("hook", "disableAllHooks", True)
+    yield from config.closed_sandbox("tools.sandbox", "tools.executionSandbox")
+    yield from config.variable("sandbox", "QWEN_SANDBOX")
+
+
+def _lane_command(run: LaneRun) -> list[str]:
+    options = [*(f"--include-directories={folder}" for folder in run.folders), f"--mcp-config={run.server.as_json()}"]
+    return [run.given[0], *options, *run.given[1:]]
+
 
 QWEN = Harness(
     name="qwen",
     title="Qwen Code",
     lab="Alibaba",
-    folder="${QWEN_HOME:-~/.qwen}",
+    folder=_FOLDER,
+    skills="~/.agents/skills",
+    hook=Hook(ConfigKey(_SETTINGS, "jsonc", ("hooks", "Stop"))),
+    mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
+    marks=Marks("QWEN_CODE_SESSION_ID", others=("QWEN_CODE", "QWEN_CODE_PROMPT_ID")),
+    lane=LaneFlags(_lane_command),
+    profile_variable="QWEN_HOME",
+    config_files=(
+        *("/etc/qwen-code/settings.json", "/Library/Application Support/QwenCode/settings.json"),
+        *(".qwen/settings.json", _SETTINGS),
+    ),
+    obstacles=_obstacles,
     acp=Acp(
         lambda settings: ["qwen", "--acp", *option_words({"--model": settings.model})],
         flagged=("model",),

@@ -78,6 +78,8 @@ class _Checks:
         if ok and layout.harness.hook and layout.harness.hook.trust:
             with suppress(Uncertain, Refusal):
                 yield from self._trust(layout.harness.hook.trust)
+        if unread := [self._config.locate(file) for file in self._config.files if self._config.read(file) is None]:
+            yield Finding(f"{layout.name} settings", True, f"not checked, as it cannot be parsed: {unread[0]}")
 
     def _skill(self) -> tuple[bool, str]:
         shelf = self._layout.skills

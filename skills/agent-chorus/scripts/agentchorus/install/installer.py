@@ -48,20 +48,25 @@ class Installer:
         available = skills.available()
         stores, step = self._settle_store(here)
         yield step
-        served: set[str] = set()
+        served: dict[str, list[Step]] = {}  # what was done in each skill folder; harnesses may share one
         for layout in chosen:
             if layout.skills not in (shelves := self._manifest.shelves.setdefault(layout.name, [])):
                 shelves.append(layout.skills)
-            steps = [] if layout.skills in served else [self._place(layout, skill) for skill in available]
-            served.add(layout.skills)
+            if layout.skills not in served:
+                served[layout.skills] = [self._place(layout, skill) for skill in available]
+                yield from served[layout.skills]
             wanted = [*(grant for store in stores for grant in layout.grant(store)), *layout.hook(self._python)]
             if mcp or any(it.harness == layout.name and it.setting.purpose == "mcp" for it in self._manifest.entries):
                 wanted += layout.mcp(self._python)
             self._note_earlier_hooks(layout)
-            steps += self._edit_files(layout, wanted)
+            steps = self._edit_files(layout, wanted)
+            if not self._dry_run:
+                self._manifest.save()  # it may have changed no file, and must still count as a user of its skill folder
             yield from steps
             yield from self._obstacles(layout, stores, steps)
-            yield from _left_to_the_user(layout, steps)
+            yield from _left_to_the_user(layout, [*served[layout.skills], *steps])
+            if mcp and not layout.harness.mcp:
+                yield Step(layout.name, "todo", "register the MCP server by hand, if you want it there")
 
     def uninstall(self, names: Sequence[str]) -> Iterator[Step]:
         leaving = self._layouts(names or [name for name, harness in registry.HARNESSES.items() if harness.skills])
