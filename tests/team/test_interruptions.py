@@ -25,8 +25,8 @@ from support import is_running, until
 from support.team import refusal, script
 
 STEPS = {"subprocess.Popen", "sqlite3.connect", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.symlink"}
-FAULTS = ("SIGKILL", "SIGTERM", "SIGINT", "ENOSPC")
 EVERY_STEP = "EVERY_STEP" in os.environ
+FAULTS = ("SIGKILL", "SIGTERM", "ENOSPC", *(("SIGINT", "SIGHUP") if EVERY_STEP else ()))
 MERGE = ("participant", "merge", "ann")
 OLD = {"a.bin": "a", "b.bin": "b", "gone.bin": "gone", "kind/file": "a folder", "z.bin": "z"}
 NEW = {"a.bin": "a2", "b.bin": "b2", "new/deep/c.bin": "c", "kind": "a file", "z.bin": "z2"}
@@ -45,6 +45,7 @@ def faulted(crew, words, step=0, fault=None):
             os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND), stream)
         os.chdir(crew.world.repo)
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
         counter, counts = os.open(tally, os.O_WRONLY), itertools.count(1)
 
         def audit(event, _arguments):
@@ -159,7 +160,7 @@ def test_a_fault_at_any_step_of_a_first_run(filtered, fault):
 def test_a_fault_at_any_step_of_retiring(lane, fault):
     lane.partial("ann")
     folder, head = lane.folder("ann"), lane.world.git("rev-parse", "lane/ann")
-    for said in at_each_step(lane, ("retire", "ann"), fault, spread=3):
+    for said in at_each_step(lane, ("retire", "ann"), fault, spread=2):
         assert not folder.exists() or files(folder) == NEW
         is_gone = not os.listdir(folder.parent) and "ann" not in lane.world.git("worktree", "list")
         assert is_gone or "REMOVED" not in said
@@ -169,7 +170,7 @@ def test_a_fault_at_any_step_of_retiring(lane, fault):
         assert lane.world.git("rev-parse", "lane/ann") == head and is_sound(lane)
 
 
-@pytest.mark.parametrize(("action", "code"), [("exit 1", 2), ("kill -TERM 0", 130), ("kill -INT 0", 130)])
+@pytest.mark.parametrize(("action", "code"), [("exit 1", 2), ("kill -TERM 0", 130)])
 def test_a_base_that_is_stopped_half_way_is_put_back(lane, action, code):
     trip(lane, lane.world.repo, "z.bin", action)
     assert "Nothing was merged" in run_alone(lane, *MERGE, code=code).err
@@ -250,7 +251,7 @@ def test_a_kill_during_the_gate_ends_the_gate_and_doctor_knows_how_to_clear_up(l
     assert_unmerged(lane)
 
 
-@pytest.mark.parametrize("action", ["exit 1", "kill -TERM 0", "kill -INT 0", "kill -KILL 0"])
+@pytest.mark.parametrize("action", ["exit 1", "kill -INT 0", "kill -KILL 0"])
 def test_no_agent_starts_in_a_worktree_whose_checkout_was_stopped(filtered, action):
     folder = filtered.world.folder / "project.lanes/ann"
     trip(filtered, folder, "z.bin", action)

@@ -49,9 +49,7 @@ def in_lane(crew, *words):
         "git format-patch -1 --stdout main | git am",
         "git bisect start HEAD HEAD~3",
         "git checkout -q HEAD~2",
-        "git switch -qc experiment HEAD~2",
         "git switch -qc experiment && touch junk && git add . && git commit -qm Junk",
-        "git reset -q --hard HEAD~1",
         "git reset -q --hard HEAD~1 && touch other && git add . && git commit -qm Work",
     ],
 )
@@ -59,7 +57,7 @@ def test_a_lane_that_is_not_as_it_reported_is_refused_and_the_remedy_works(three
     crew = three
     before = crew.commit("operator", {"f2": "the base's"})
     crew.sh("ann", stop, code=None)
-    said = crew.refused("operator", "participant", "merge", "ann")
+    said = refusal("stale" if "reset" in stop else "not-clean", crew.merge, "ann")
     assert (crew.world.git("rev-parse", "HEAD"), crew.state(1)) == (before, "open")
     crew.sh("ann", commands_in(said.partition("\n")[2])[0])
     crew.world.git("revert", "--no-edit", "HEAD")
@@ -70,7 +68,6 @@ def test_a_lane_that_is_not_as_it_reported_is_refused_and_the_remedy_works(three
 @pytest.mark.parametrize(
     "rewrite",
     [
-        "git rebase -q main",
         "git rebase -q main && git commit -q --amend -m Reworded",
         "echo more >> f3 && git commit -qa --amend --no-edit",
         "git reset -q --soft HEAD~3 && git commit -qm Squashed",

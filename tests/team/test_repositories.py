@@ -48,6 +48,13 @@ def test_hooks_find_their_ignored_helpers_and_the_gate_does_not(crew):
     assert message.count("Change files") == 1 and log.read_text() == f"{repo}\n" and (repo / "tools/lint").exists()
 
 
+def test_no_merge_option_drops_the_lanes_side(crew):
+    crew.commit("ann", {"README.md": "the lane's"})
+    crew.commit("operator", {"README.md": "the base's"})
+    crew.world.git("config", "branch.main.mergeOptions", "-X ours")
+    refusal("conflict", crew.merge, "ann")
+
+
 def test_a_hook_that_rejects_the_merge_is_obeyed(crew):
     crew.commit("ann", {"a": "a"})
     script(crew.world.repo / ".git/hooks/pre-merge-commit", "echo 'not on Fridays' >&2; exit 1")
@@ -120,6 +127,15 @@ def test_a_submodule_commit_that_only_a_lane_has_is_gated_named_and_kept(library
     assert crew.merge("bob")["unpublished"] == []
     crew.sh("operator", commands_in(notes[1])[0])
     assert (crew.world.repo / "lib/lib.txt").read_text() == "new\n" and not crew.world.git("status", "--porcelain")
+
+
+def test_a_nested_submodules_commit_is_named_until_it_is_pushed(library):
+    commit = "git commit -qa --allow-empty -m Bump"
+    library.sh(
+        "ann", f"git submodule -q update --init --recursive; cd lib/deep; {commit}; cd ..; {commit}; cd ..; {commit}"
+    )
+    library.sh("ann", "git -C lib push -q origin HEAD:refs/heads/bump")
+    assert [one["path"] for one in preview(library.operator, name="ann")["unpublished"]] == ["lib/deep"]
 
 
 def test_a_submodule_that_cannot_be_fetched_stops_the_gate_until_it_is_left_out(library):

@@ -37,7 +37,8 @@ def attempt(
             ["git", "-C", folder, *arguments], stdin=holding or pipe, stdout=pipe, stderr=pipe, env=env
         )
     except OSError as error:
-        raise Refusal("command-failed", f"cannot run git: {error.strerror}", "Install git, on PATH.") from None
+        remedy = "Install git, on PATH." if isinstance(error, FileNotFoundError) else "Fix that, then try again."
+        raise Refusal("command-failed", f"cannot run git: {error.strerror}", remedy) from None
     try:
         output = child.communicate(None if holding else to_bytes(stdin))
     except BaseException:
@@ -82,7 +83,8 @@ def reason(done: subprocess.CompletedProcess[str]) -> str:
     """Why git failed, on one line."""
     if done.returncode < 0:
         return f"git was ended by a signal ({signal.strsignal(-done.returncode)})"
-    return one_line(done.stderr or done.stdout)[:600] or f"exit {done.returncode}"
+    said = one_line(done.stderr or done.stdout)[:600] or f"exit {done.returncode}"
+    return said + " (is the disk full?)" * ("unable to write" in said)  # git does not say
 
 
 def failure(folder: str, done: subprocess.CompletedProcess[str]) -> Refusal:

@@ -63,13 +63,13 @@ def moving(team: Team, work: Candidate, commit: str) -> Iterator[None]:
             raise Interruption(f"{merged}.\nTo be sure, {repeat}.", merged=True, commit=commit) from None
         try:
             yield
+            remove(_journal(team))
         except KeyboardInterrupt:
             raise Interruption(f"{merged}.\nTo be sure, {repeat}.", merged=True, commit=commit) from None
         except (Refusal, OSError) as error:
             refusal = error if isinstance(error, Refusal) else io_refusal(error)
             cause = f"{merged}: {refusal.cause.partition('; nothing')[0]}"
             raise Refusal(refusal.kind, cause, f"Fix that, then {repeat}.", merged=True, commit=commit) from None
-        remove(_journal(team))
 
 
 def recover(team: Team) -> None:
@@ -103,7 +103,7 @@ def refuse_unless_fit(team: Team, work: Candidate) -> str:
         raise Refusal("not-clean", cause, f"Nothing was merged. Finish it or run `git {ending}`, then repeat.")
     if paths := dirt(team, folder):
         cause = f"the main checkout has {count(len(paths), 'uncommitted change')}: {one_line(', '.join(paths[:3]))}"
-        raise Refusal("not-clean", cause, "Nothing was merged. Commit there, or run `git stash -u`; then repeat.")
+        raise Refusal("not-clean", cause, "Nothing was changed. Commit there, or run `git stash -u`; then repeat.")
     if (worktrees.branch_at(folder), worktrees.base(team)) != (work.base_branch, work.base):
         raise Refusal(
             "stale", f"{work.base_branch} moved while the gate ran", "Nothing was merged. Repeat the command."
@@ -113,7 +113,10 @@ def refuse_unless_fit(team: Team, work: Candidate) -> str:
 
 def _advance(team: Team, folder: str, move: Move, lock: locks.Lock) -> None:
     done = git.attempt(folder, "merge", *_ONLY_FORWARD, move.commit, holding=lock.fileno())
-    if not _has_landed(team, move):
+    has_landed = done.returncode == 0
+    with suppress(Refusal):  # git can be killed after it has moved the branch
+        has_landed = _has_landed(team, move)
+    if not has_landed:
         cause = f"git cannot move {move.branch} to the merge of {move.lane}: {git.reason(done)}"
         _take_back(team, move, cause, was_killed=done.returncode < 0)
         raise Refusal("command-failed", cause, "Nothing was merged. Fix what git reports, then repeat the command.")

@@ -80,7 +80,7 @@ def refuse_failure(team: Team, work: Candidate, gate: results.GateRun | None) ->
     raise Refusal(
         "command-failed",
         f"the gate {failure} on the merge of {name}\n{last}".strip(),
-        f"Nothing was merged. {name} must fix it and commit; `team verify show` has more output."
+        f"Nothing was changed. {name} must fix it and commit; `team verify show` has more output."
         + tell(team, work, notice)
         + " To allow more time: `team verify set --timeout S`." * gate["timed_out"],
         gate=gate,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections.abc import Iterator
 
 from .. import git
 from ..errors import Refusal
@@ -24,20 +25,15 @@ def check_out(team: Team, work: Candidate, folder: str) -> None:
 
 def unpublished(team: Team, work: Candidate) -> list[results.UnpublishedCommit]:
     """The commits to which the lane moves submodules, and which are on no remote as far as its clones know."""
-    found: list[results.UnpublishedCommit] = []
-    before = {path: commit for _, path, commit in _listed(team.checkout, work.base)}
-    for _, path, commit in _listed(team.checkout, work.head):
-        holders = _holders(_clones(_worktrees(team, work), path), commit) if commit != before.get(path) else []
-        if holders and all(git.ask(clone, "rev-list", "-1", commit, "--not", "--remotes") for clone in holders):
-            found.append({"path": path, "commit": commit, "folder": holders[-1]})
-    return found
+    return list(_unpublished(team.checkout, work.base, work.head, _worktrees(team, work), ""))
 
 
 def keep(main: str, lane: str, commits: list[results.UnpublishedCommit]) -> None:
     """Copy them to the main checkout's clones, where they outlast the lane and `git submodule update` finds them."""
     for one in commits:
         for clone in _clones([main], one["path"]):
-            git.attempt(one["folder"], "push", "-q", "--no-verify", clone, f"+{one['commit']}:refs/lanes/{lane}")
+            reference = f"refs/lanes/{lane}-{one['commit'][:12]}"
+            git.attempt(one["folder"], "push", "-q", "--no-verify", clone, f"{one['commit']}:{reference}")
 
 
 def behind(main: str, commit: str) -> list[str]:
@@ -47,6 +43,17 @@ def behind(main: str, commit: str) -> list[str]:
         for _, path, wanted in _listed(main, commit)
         if any(git.ask(clone, "rev-parse", "HEAD") != wanted for clone in _clones([main], path))
     ]
+
+
+def _unpublished(
+    repository: str, base: str | None, head: str, peers: list[str], prefix: str
+) -> Iterator[results.UnpublishedCommit]:
+    before = {path: commit for _, path, commit in _listed(repository, base)} if base else {}
+    for _, path, commit in _listed(repository, head):
+        if holders := _holders(_clones(peers, path), commit) if commit != before.get(path) else []:
+            if all(git.ask(clone, "rev-list", "-1", commit, "--not", "--remotes") for clone in holders):
+                yield {"path": prefix + path, "commit": commit, "folder": holders[-1]}
+            yield from _unpublished(holders[-1], before.get(path), commit, _clones(peers, path), f"{prefix}{path}/")
 
 
 def _check_out(folder: str, peers: list[str]) -> None:

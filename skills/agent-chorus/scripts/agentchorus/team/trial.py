@@ -128,7 +128,8 @@ def _with_parents(path: str) -> Iterator[str]:
 
 def _options(team: Team, work: Candidate) -> list[str]:
     source = f"{work.head}\t\tbranch '{work.branch or work.lane.branch}' of .\n"
-    message = git.run(team.checkout, "fmt-merge-msg", stdin=source)
+    lines = git.run(team.checkout, "fmt-merge-msg", stdin=source).split("\n")
+    message = "\n".join(line for line in lines if not line.startswith("#"))  # comments meant for an editor
     if work.ready:
         message += f"\n\nReady in lane {work.lane.name}: {', '.join(f'#{number}' for number in work.ready)}"
     setting = f"branch.{work.base_branch}.mergeOptions"
@@ -136,6 +137,8 @@ def _options(team: Team, work: Candidate) -> list[str]:
         configured = shlex.split(git.ask(team.checkout, "config", setting) or "")
     except ValueError as error:
         raise Refusal("invalid", f"{setting} cannot be read: {error}", "Fix it with `git config`.") from None
+    if any(option.endswith("ours") for option in configured):  # which would drop the lane's side without a word
+        configured = []
     return [*configured, "--no-ff", "--commit", "--no-squash", "--no-edit", "--no-log", "-m", message]
 
 
