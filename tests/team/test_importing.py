@@ -89,7 +89,7 @@ def test_an_import_makes_one_issue_for_each_action_and_a_repeat_changes_nothing(
     crew.ready("ann")
     crew.run("operator", "participant", "merge", "ann")
     again = crew.run("operator", "issue", "import", "--discussion", f"#{talk.id}").out.splitlines()
-    assert again[:3] == [
+    assert [line for line in again if not line.startswith("SIGNATURES: ")][:3] == [
         f"Imported 0 issues from discussion #{talk.id}; 3 had been imported before",
         f'#{FIRST} merged: "Lock the cache"',
         f'#{FIRST + 1} unclaimed: "Test it well"',
@@ -142,3 +142,17 @@ def test_an_issue_shows_its_discussion_as_it_stands_or_else_as_it_was_recorded(c
     shown = crew.run("operator", "issue", "show", 1)
     assert shown.value("DISCUSSION").startswith(f"#{talk.id}") and "as it was recorded" in shown.err
     refusal("not-found", issues.add, crew.operator, title="Late", discussion=talk.id)
+
+
+def test_a_signed_decision_is_imported_without_its_signatures_and_one_that_no_longer_stands_with_a_warning(crew):
+    talk = crew.world.start()
+    talk.run("propose", "--agent", 2, "--message", CLOSE)
+    talk.run("sign", "--agent", 1, "--dissent", "--message", "- Too slow.")
+    first = import_actions(crew.operator, discussion=talk.id)
+    assert first["warnings"] == [] and first["issues"] and "slow" not in str(first["issues"][-1]["body"])
+    assert "dissent" in crew.run("operator", "issue", "show", FIRST).value("SIGNATURES")
+    talk.run("outcome", "--result", "not_implemented")
+    assert "not_implemented" in import_actions(crew.operator, discussion=talk.id)["warnings"][0]
+    later = crew.world.start("--supersedes", talk.id)
+    assert f"superseded by #{later.id}" in crew.run("operator", "issue", "import", "--discussion", talk.id).err
+    assert crew.run("operator", "issue", "show", FIRST).value("SUPERSEDED-BY") == later.id

@@ -42,15 +42,19 @@ def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool
 
 
 def find_discussion(team: Team, discussion_id: str) -> results.Discussion:
-    """What an offer keeps of the discussion behind it."""
-    transcript = transcripts.load(catalog.find(team.places, discussion_id))
-    consensus = decision_of(transcript)
-    decision = consensus.decision if consensus else None
+    """What an issue or an offer keeps of the discussion behind it."""
+    location = catalog.find(team.places, discussion_id)
+    transcript = transcripts.load(location)
+    header, entry = transcript.header, _from_discussion(Outcomes(), location, transcript)
     return {
-        "id": transcript.header.id,
-        "subject": transcript.header.subject,
-        "decision": decision and excerpt(decision, full=False),
-        "decision_bytes": size(decision),
+        "id": header.id,
+        "subject": header.subject,
+        "decision": entry and excerpt(entry["body"], full=False),
+        "decision_bytes": entry["body_bytes"] if entry else 0,
+        "signatures": entry["signatures"] if entry else {},
+        "protocol_outcome": entry and entry["protocol_outcome"],
+        "superseded_by": entry["superseded_by"] if entry else header.superseded_by,
+        "outcome": entry and entry["outcome"],
     }
 
 

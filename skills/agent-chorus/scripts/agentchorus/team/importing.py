@@ -45,9 +45,19 @@ def import_actions(team: Team, *, discussion: str) -> Change[results.Imported]:
             numbers.append(number)
         stopped = lanes.stopped(ledger)
         described = [issues.describe(ledger, issues.get(ledger, number), stopped) for number in numbers]
-        return {"discussion": source, "issues": described, "added": added}
+        return {"discussion": source, "issues": described, "added": added, "warnings": _doubts(source)}
 
     return change
+
+
+def _doubts(source: results.Discussion) -> list[str]:
+    """A decision that no longer stands is still imported, since its actions may, but never silently."""
+    name, outcome = f"discussion #{source['id']}", source["outcome"]
+    if source["superseded_by"]:
+        return [f"{name} is superseded by #{source['superseded_by']}, so check that these issues still stand"]
+    if outcome:
+        return [f"the outcome of {name} is recorded as {outcome['result']}, so check that these issues still stand"]
+    return []
 
 
 def _actions(team: Team, discussion: str) -> list[Action]:

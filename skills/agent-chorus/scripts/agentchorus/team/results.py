@@ -105,7 +105,16 @@ class IssueReport(TypedDict):
 Parties = TypedDict("Parties", {"offer_id": str, "from": str, "to": str})
 
 
-class Discussion(TypedDict):
+class Standing(TypedDict):
+    """Who signed a decision, and what has become of it."""
+
+    signatures: dict[str, str]
+    protocol_outcome: str | None
+    superseded_by: str | None
+    outcome: dict[str, str | None] | None  # `result` and `note`
+
+
+class Discussion(Standing):
     id: str
     subject: str
     decision: str | None
@@ -180,6 +189,7 @@ class IssueList(TypedDict):
 class Imported(IssueList):
     discussion: Discussion
     added: list[int]  # the other issues were imported before
+    warnings: list[str]
 
 
 class Moved(TypedDict):
@@ -313,7 +323,7 @@ class Marked(TypedDict):
     acknowledged: bool
 
 
-class Decision(TypedDict):
+class Decision(Standing):
     source: str
     id: int | str
     author: str
@@ -321,10 +331,6 @@ class Decision(TypedDict):
     ts: str
     body: str
     body_bytes: int
-    signatures: dict[str, str]
-    protocol_outcome: str | None
-    superseded_by: str | None
-    outcome: dict[str, str | None] | None  # `result` and `note`
 
 
 class Decisions(TypedDict):

@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
+    from ...team import results
+
 
 def inline(text: str) -> str:
     return '"' + one_line(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
@@ -30,3 +32,16 @@ def some(items: Iterable[object], most: int = 8) -> str:
 
 def numbers(issues: Iterable[int]) -> str:
     return some(f"#{number}" for number in issues)
+
+
+def standing(decision: results.Standing) -> Iterator[str]:
+    from ...discussion.signatures import describe  # not above: most commands show no decision
+
+    signatures, outcome = decision.get("signatures"), decision.get("outcome")
+    known = {
+        "SIGNATURES": signatures and describe(signatures),
+        "PROTOCOL-OUTCOME": decision.get("protocol_outcome"),
+        "SUPERSEDED-BY": decision.get("superseded_by"),
+        "OUTCOME": outcome and outcome["result"],
+    }
+    yield from (f"{label}: {one_line(str(value))}" for label, value in known.items() if value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...text import count, one_line, quote
-from . import inline, numbers, quoted, some
+from . import inline, numbers, quoted, some, standing
 from .reservations import freed
 
 TYPE_CHECKING = False
@@ -46,6 +46,7 @@ def imported(result: results.Imported) -> Iterator[str]:
         yield f"Nothing to import: {source} recommends no next action"
         return
     yield f"Imported {count(new, 'issue')} from {source}" + f"; {known - new} had been imported before" * (known > new)
+    yield from standing(result["discussion"])
     yield from map(_issue, result["issues"])
 
 
@@ -159,6 +160,7 @@ def _verdicts(report: results.IssueReport | None) -> str:
 def _discussion(discussion: results.Discussion | None) -> Iterator[str]:
     if discussion:
         yield f"DISCUSSION: #{discussion['id']} {inline(discussion['subject'])}"
+        yield from standing(discussion)
         if discussion["decision"]:
             yield quote(discussion["decision"])
         yield f"(for all of it: `read --id {discussion['id']}`)"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ...discussion.signatures import describe
 from ...text import one_line
-from . import inline, quoted, some
+from . import inline, quoted, some, standing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,13 +66,7 @@ def decisions(result: results.Decisions) -> Iterator[str]:
     for entry in result["decisions"]:
         about = f"by {entry['author']}" if entry["source"] == "mail" else f"on {inline(entry['subject'] or '')}"
         yield f"DECIDED: {entry['source']} {entry['id']}, {one_line(entry['ts'][:10])}, {about}"
-        known = {
-            "SIGNATURES": entry["signatures"] and describe(entry["signatures"]),
-            "PROTOCOL-OUTCOME": entry["protocol_outcome"],
-            "SUPERSEDED-BY": entry["superseded_by"],
-            "OUTCOME": entry["outcome"] and entry["outcome"]["result"],
-        }
-        yield from (f"{label}: {one_line(str(value))}" for label, value in known.items() if value)
+        yield from standing(entry)
         yield from quoted(entry["body"], entry["body_bytes"], "decision list")
     if not result["decisions"]:
         yield "No decisions found."
