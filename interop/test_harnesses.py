@@ -49,10 +49,11 @@ def seated(rig, harness, talk, script=None):
     return (yield "Idle now.")
 
 
-def interactive(rig, harness):
+def interactive(rig, harness, *launcher):
+    """The harness in a terminal, ready for a prompt. `launcher` is any words that go before its own."""
     if harness == "claude":
-        return rig.terminal("claude", *FLAGS["claude"]).wait_for("❯")
-    terminal = rig.terminal("codex").wait_for("Trust all and continue")
+        return rig.terminal(*launcher, "claude", *FLAGS["claude"]).wait_for("❯")
+    terminal = rig.terminal(*launcher, "codex").wait_for("Trust all and continue")
     # Codex drops keys that come just after it has drawn a question.
     terminal.wait_until(lambda: terminal.press("2") or "› 2. Trust all" in terminal.screen, "the choice")
     terminal.press("Enter")

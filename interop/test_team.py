@@ -6,6 +6,7 @@ import re
 import pytest
 
 from scripted_model import Shell, mcp_tool
+from test_harnesses import interactive
 
 HEADLESS = {
     "claude": ["claude", "-p", "--allowedTools=mcp__agent-chorus,Bash"],
@@ -82,3 +83,53 @@ def test_two_interactive_codex_lanes_each_act_as_themselves(rig):
         terminal = rig.terminal(*rig.command, "team", "run", name, "--provider", "codex").wait_for("Ask Codex")
         terminal.submit("Who are you?")
         terminal.wait_for(f"I am {[name, name]}.")
+
+
+def trust_folders(terminal):
+    """Interactive Claude Code asks before it adds a folder outside the project, such as the store."""
+
+    def answer():
+        screen = terminal.screen
+        if "Yes, add it" in screen:
+            terminal.press("Enter" if "❯ Yes, add it" in screen else "Down")
+            terminal.wait_until(lambda: terminal.screen != screen, "the key to be taken")
+        return "? for shortcuts" in screen
+
+    terminal.wait_until(answer, "the prompt")
+
+
+@pytest.mark.parametrize("harness", ["claude", "codex"])
+def test_an_idle_interactive_agent_in_a_lane_wakes_for_mail_and_then_for_an_offer(rig, harness):
+    rig.commit()
+    (rig.home / ".claude/settings.json").write_text(json.dumps({"permissions": {"allow": ["mcp__agent-chorus"]}}))
+    rig.run("install", "--harness", harness)
+    peer = rig.folder / "peer"
+    rig.git("worktree", "add", "-q", peer)
+    rig.run("team", "join", "peer", cwd=peer)
+    rig.run("team", "issue", "claim", 1, cwd=peer)
+
+    def agent(_request):
+        request = yield "Idle at first."
+        assert "your lane has 1 unread message" in request.prompt and "secret" not in request.prompt
+        request = yield mcp_tool(harness, "team_mail_inbox", unread=True)
+        assert "> A secret remark." in request.output
+        yield mcp_tool(harness, "team_mail_read", ids=[1])
+        request = yield "Idle after the mail."
+        assert "1 offer to accept or decline" in request.prompt
+        yield "I saw the offer."
+
+    def send_when_idle(screen, *command):
+        terminal.wait_for(screen)
+        terminal.wait_until(
+            lambda: rig.run("team", "status").value(f"core ({harness})").endswith("can be woken"), "the hook"
+        )
+        rig.run("team", *command, cwd=peer)
+
+    rig.model.play(harness, agent)
+    terminal = interactive(rig, harness, *rig.command, "team", "run", "core", "--")
+    if harness == "claude":
+        trust_folders(terminal)
+    terminal.submit("Wait for work")
+    send_when_idle("Idle at first.", "mail", "send", "core", "A secret remark.")
+    send_when_idle("Idle after the mail.", "issue", "offer", 1, "--to", "core", "--summary", "Yours.")
+    terminal.wait_for("I saw the offer.")
