@@ -1,7 +1,8 @@
-"""The two commands that a busy team runs most, with 32 lanes, 1,000 issues and 10,000 messages."""
+"""The commands that a busy team of 32 lanes runs most: first with much mail, then with many keys and issues too."""
 
 from __future__ import annotations
 
+import itertools
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ from agentchorus.team import claims, issues, mail, reports, reservations
 from agentchorus.team.place import locate
 
 LANES, ISSUES, MESSAGES = 32, 1_000, 10_000
+KEYS, QUEUED, MANY_ISSUES, COMMITS = 100, 15, 10_000, 300
 NAMES = [f"lane{number}" for number in range(LANES)]
 
 
@@ -35,16 +37,38 @@ def main() -> int:
         for name in trials:
             report.timing(name, samples[name], samples[FLOOR], None if name == FLOOR else 5)
         report.amount("our processes in an idle team, besides the launchers", our_processes(bench) - LANES, "", 0)
+        missed = report.finish()
+        return crowded(bench, worktrees) or missed
+
+
+def crowded(bench: Bench, worktrees: list[Path]) -> int:
+    """Each timed `reserve` is of a new path, by a lane that waits in the queue, in a repository with a history."""
+    crowd(bench, worktrees)
+    lane, fresh = locate(bench.env, str(worktrees[1])), itertools.count()
+
+    def reserve() -> float:
+        path = f"src/lane1/new{next(fresh)}.py"
+        seconds = bench.timed([*bench.command, "team", "reserve", path], worktrees[1])
+        reservations.unreserve(lane, keys=[path])
+        return seconds
+
+    samples = interleave(
+        {
+            FLOOR: bench.floor,
+            "team reserve": reserve,
+            "team issue next": lambda: bench.timed([*bench.command, "team", "issue", "next"], worktrees[1]),
+        }
+    )
+    report = Report(f"Teams: {LANES} lanes of {KEYS} keys, {QUEUED} of them queued, {MANY_ISSUES:,} issues")
+    for name, bound in ((FLOOR, None), ("team reserve", 6), ("team issue next", 20)):
+        report.timing(name, samples[name], samples[FLOOR], bound)
     return report.finish()
 
 
 @contextmanager
 def launched(bench: Bench) -> Iterator[list[Path]]:
     """Every lane is launched, with `cat` standing in for an idle harness. Closing its input ends it."""
-    author = ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
-    subprocess.run(
-        ["git", *author, "commit", "-qm", "Start", "--allow-empty"], cwd=bench.repo, env=bench.env, check=True
-    )
+    write_history(bench)
     launchers, worktrees = [], []
     try:
         for name in NAMES:
@@ -75,6 +99,41 @@ def fill(bench: Bench, worktrees: list[Path]) -> None:
         text = f"Message {number}. " + "A sentence of the usual length. " * 12
         mail.send(lanes[number % LANES], to=NAMES[(number + 1) % LANES], text=text, ack=number % 100 == 0)
     print(f"(filled in {time.monotonic() - began:.0f} s)", file=sys.stderr)
+
+
+def crowd(bench: Bench, worktrees: list[Path]) -> None:
+    """A tenth of the keys are globs. Each issue names a path, a fifth of them a held one; a third follow another."""
+    lanes = [locate(bench.env, str(worktree)) for worktree in worktrees]
+
+    def keys(lane: int) -> list[str]:
+        return [f"src/lane{lane}/file{number}{'.py' if number % 10 else '_*.py'}" for number in range(KEYS)]
+
+    for number, lane in enumerate(lanes):
+        reservations.unreserve(lane)
+        reservations.reserve(lane, keys=keys(number))
+    for number in range(1, QUEUED + 1):
+        assert reservations.reserve(lanes[number], keys=keys(QUEUED + number), queue=True)["queued"]
+    for number in range(ISSUES + 1, MANY_ISSUES + 1):
+        path = f"src/part{number}/" if number % 5 else keys(number % LANES)[number % KEYS + 1]
+        issues.add(
+            lanes[0],
+            number=number,
+            title=f"Issue {number}",
+            body="What to do. " * 40,
+            paths=[path],
+            after=[] if number % 3 else [number - 1],
+        )
+
+
+def write_history(bench: Bench) -> None:
+    """As many commits as `reserve` reads for its forecast, each of three files."""
+    commit = "commit refs/heads/main\ncommitter bench <bench@example.invalid> {} +0000\ndata 6\nChange\n"
+    change = "M 644 inline lib/part{}/file{}.py\ndata 4\n{:04}\n"
+    stream = "".join(
+        commit.format(1_700_000_000 + number) + "".join(change.format(number % 10, file, number) for file in range(3))
+        for number in range(COMMITS)
+    )
+    subprocess.run(["git", "fast-import", "--quiet"], input=stream.encode(), cwd=bench.repo, env=bench.env, check=True)
 
 
 def our_processes(bench: Bench) -> int:
