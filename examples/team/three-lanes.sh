@@ -1,9 +1,10 @@
 #!/bin/sh
-# Three lanes in real worktrees, from the first claim to retirement. No harness is needed: this script types
-# what each agent would. Everything happens in a new temporary folder, which goes at the end.
+# Three lanes in real worktrees take a discussion's decision through issues, claims and reviews to merged work. No
+# harness is needed: this script types what each agent would. All happens in a temporary folder, which goes at the end.
 set -eu
 
-script=$(cd "$(dirname "$0")/../.." && pwd)/skills/agent-chorus/scripts/agent_chorus.py
+project=$(cd "$(dirname "$0")/../.." && pwd)
+script=$project/skills/agent-chorus/scripts/agent_chorus.py
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 unset AGENT2AGENT_ROOT AGENT2AGENT_LANE
@@ -11,16 +12,17 @@ export AGENT2AGENT_HOME="$scratch/store" GIT_CONFIG_GLOBAL=/dev/null
 export GIT_AUTHOR_NAME=example GIT_AUTHOR_EMAIL=example@example.invalid
 export GIT_COMMITTER_NAME=example GIT_COMMITTER_EMAIL=example@example.invalid
 
-# `as WHO ARGUMENTS...` runs a team command in WHO's folder. The folder is all that says who is calling.
+# `as WHO ARGUMENTS...` runs a command in WHO's folder. The folder is all that says who is calling.
 as() {
     who=$1
     shift
-    printf '\n%s$ agent-chorus team %s\n' "$who" "$*"
-    (cd "$scratch/$who" && "${PYTHON:-python3}" "$script" team "$@") >"$scratch/said" 2>&1 && status=0 || status=$?
+    printf '\n%s$ agent-chorus %s\n' "$who" "$*"
+    (cd "$scratch/$who" && "${PYTHON:-python3}" "$script" "$@") >"$scratch/said" 2>&1 && status=0 || status=$?
     cat "$scratch/said"
     return $status
 }
 refused() { as "$@" && exit 1 || [ $? -eq 2 ]; }
+said() { sed -n "s/$1/\\1/p" "$scratch/said"; }  # what the last command printed for the pattern's one group
 commit() { echo "$3" >"$scratch/$1/$2" && git -C "$scratch/$1" add "$2" && git -C "$scratch/$1" commit -qm "Write $2"; }
 
 git init -q "$scratch/operator"
@@ -28,44 +30,78 @@ git -C "$scratch/operator" symbolic-ref HEAD refs/heads/main
 commit operator cache.txt "no lock"
 for lane in core api docs; do
     git -C "$scratch/operator" worktree add -q -b "lane/$lane" "$scratch/$lane"
-    as $lane join $lane
+    as $lane team join $lane
 done
 
-echo; echo "## The operator sets out the work, and the gate"
-as operator issue add 1 --title "Lock the cache" --path cache.txt
-as operator issue add 2 --title "Expose cache statistics" --after 1
-as operator verify set 'grep -q flock cache.txt'
+echo; echo "## Two agents reach a decision, and both sign it"
+cat >"$scratch/decision.md" <<'END'
+## Final Consensus & Recommendation
+### Decision
+Workers take an flock on a cache entry before they write it.
+### Key Invariants & Rationale
+The kernel releases an flock when the supervisor kills a worker.
+### Recorded Dissent / Falsifiers
+- A lock folder was proposed, and dropped because a killed worker would leave it behind.
+### Recommended Next Actions
+1. Lock the cache with flock.
+   - Do not use a lock folder.
+2. Describe the lock in the manual.
+3. Count how often a worker waits.
+END
+as core start --subject "Locking the cache" --packet-file "$project/examples/demo/packet.md" --id 482913
+as api propose --id 482913 --agent 2 --message-file "$scratch/decision.md"
+as core sign --id 482913 --agent 1
 
-echo; echo "## One owner an issue, one holder a path"
-as core issue match "cache locking"
-as core issue claim 1
-as core reserve cache.txt --issue 1 --reason "adding the lock"
-refused api issue claim 1
-as api issue claim 2
-refused api reserve '*.txt' --issue 2
-as api reserve '*.txt' --issue 2 --queue
+echo; echo "## Its next actions become issues. The operator sets the gate, and requires reviews"
+as operator team issue import --discussion 482913
+lock=$(said '^#\([0-9]*\) .*"Lock.*') manual=$(said '^#\([0-9]*\) .*"Describe.*') count=$(said '^#\([0-9]*\) .*"Count.*')
+as operator team verify set 'grep -q flock cache.txt'
+as operator team policy require-review on
 
-echo; echo "## core hands its issue to docs, and the reservation goes with it"
+echo; echo "## An issue has one owner, and a path has one holder"
+as core team issue match "cache locking"
+as core team issue claim "$lock"
+as core team issue show "$lock"
+as core team reserve cache.txt --issue "$lock" --reason "adding the lock"
+refused api team issue claim "$lock"
+as api team issue claim "$count"
+refused api team reserve '*.txt' --issue "$count"
+as api team reserve '*.txt' --issue "$count" --queue
+
+echo; echo "## core hands an issue to docs, and its reservation goes with it"
+as core team issue claim "$manual"
+as core team reserve manual.md --issue "$manual"
+as core team issue offer "$manual" --to docs --summary "Not begun." --remaining "Say which lock it is"
+offer=$(said '^OFFER-ID: \(.*\)')
+as docs team mail wait
+as docs team issue accept "$manual" --offer-id "$offer"
+
+echo; echo "## Reports and verdicts are claims. A failed gate or a failed review stops a merge"
 commit core cache.txt "a lock folder"
-as core issue offer 1 --to docs --summary "A first lock is in." --remaining "Use flock instead"
-offer=$(sed -n 's/^OFFER-ID: //p' "$scratch/said")
-as docs mail wait
-as docs issue accept 1 --offer-id "$offer"
-git -C "$scratch/docs" merge -q lane/core
-as operator status
+as core team report --state ready --summary "The cache is locked." --evidence "I read the file."
+as api team report review 1 --verdict pass --evidence "It looks right."
+commit docs manual.md "The cache has a lock."
+as docs team report --state ready --summary "The manual has a line." --evidence "I read it."
+as core team report review 2 --verdict fail --evidence "It does not say which lock."
+as operator team status
+refused operator team participant merge --ready
+as core team mail inbox --unread
 
-echo; echo "## A report is a claim. The gate decides"
-as docs report --state ready --summary "The cache is locked." --evidence "I read the file."
-refused operator participant merge docs
-commit docs cache.txt "flock"
-as docs report --state ready --summary "The cache uses flock." --evidence "grep flock cache.txt: one line"
-as api report review 2 --verdict pass --evidence "I ran the same grep on lane/docs."
-refused docs retire
-as operator participant merge docs
-as api mail inbox --unread
+echo; echo "## Both fix their work, docs on top of core's, and the operator merges all that is ready"
+commit core cache.txt "flock"
+git -C "$scratch/docs" merge -q --no-edit lane/core
+commit docs manual.md "The cache uses flock."
+as docs team report --state ready --summary "The manual names flock." --evidence "It matches cache.txt."
+as core team report review 3 --verdict pass --evidence "It matches my change."
+as core team report --state ready --summary "The cache uses flock." --evidence "grep flock cache.txt: one line"
+as api team report review 4 --verdict pass --evidence "I ran the same grep on that commit."
+refused core team retire
+as operator team participant merge --ready --preview
+as operator team participant merge --ready
 
 echo; echo "## Retiring loses nothing"
-echo "half an idea" >"$scratch/api/stats.txt"
-as api report --state partial --summary "Sketched." --remaining "Count the hits"
-for lane in core api docs; do as $lane retire; done
-as operator issue list --all
+echo "half an idea" >"$scratch/api/waits.txt"
+as api team report --state partial --summary "Sketched." --remaining "Count the waits"
+for lane in core api docs; do as $lane team retire; done
+as operator team mail inbox --limit 3
+as operator team issue list --all

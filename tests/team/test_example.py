@@ -8,25 +8,30 @@ from agentchorus.cli.team import MENU
 from support import PROJECT
 
 
-def test_the_example_takes_three_lanes_from_claim_to_retirement(world):
+def test_the_example_goes_from_a_decision_to_merged_work_with_no_issue_typed(world):
     said = world.execute(["sh", PROJECT / "examples/team/three-lanes.sh"], env={"PYTHON": sys.executable}).out
     story = [
-        "Claimed #1",
-        "issue 1 is owned by core",
-        "core holds cache.txt for #1 (its reason: 'adding the lock')",
+        "Imported 3 issues from discussion #482913",
+        "Claimed #9000000001",
+        ">    - Do not use a lock folder.\nDISCUSSION: #482913",
+        "issue 9000000001 is owned by core",
+        "core holds cache.txt for #9000000001 (its reason: 'adding the lock')",
         "QUEUED: place 1 for *.txt",
-        "Accepted #1 from core\nRESERVATIONS: cache.txt",
-        "docs: joined",
-        "the gate failed",
-        "REVIEW: api claims pass",
-        "lane docs holds ready work",
-        "Merged docs into main",
+        "Accepted #9000000002 from core\nRESERVATIONS: manual.md",
+        "NOT MERGED: core: the gate failed",
+        "NOT MERGED: docs: require-review is on, and core failed commit",
+        "lane core holds ready work",
+        "ORDER: core, docs",
+        "Merged core into main",
         "GRANTED: *.txt to api",
+        "Merged docs into main",
         "Retired core",
-        "1 uncommitted change (stats.txt)",
+        "1 uncommitted change (waits.txt)",
         "Retired docs",
-        '#1 merged: "Lock the cache"',
+        '#9000000001 merged: "Lock the cache with flock."\n#9000000002 merged',
+        "#9000000003 unclaimed",
     ]
+    assert "issue add" not in said
     assert re.search(".*".join(map(re.escape, story)), said, re.DOTALL), said
 
 
