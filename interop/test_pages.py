@@ -12,7 +12,7 @@ from socketserver import TCPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import PATIENCE, until
+from support import CLOSE, PATIENCE, until
 from support.inert import HOSTILE
 
 OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync")
@@ -180,6 +180,24 @@ def test_the_export_fits_a_phone_in_light_and_dark(world, page):
     expect(page.locator("#turn-2 .prose :is(pre, table, ol ul)")).to_have_count(3)
 
 
+def test_only_the_card_that_every_seat_signed_is_green_and_each_card_fits_a_phone(world, page):
+    signed, dissenting, alone = (world.start() for _ in range(3))
+    for talk, position in ((signed, ()), (dissenting, ("--dissent", "--message", "It loses writes."))):
+        talk.run("propose", "--agent", 2, "--message", CLOSE)
+        talk.run("sign", "--agent", 1, *position)
+    alone.close(2)
+    page.set_viewport_size({"width": 360, "height": 640})
+    for talk, title in ((signed, "by all"), (dissenting, "with dissent"), (alone, "one seat alone")):
+        page.goto(exported(world, talk))
+        expect(page.locator(".outcome h2").first).to_contain_text(title)
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            colour = page.locator(".outcome").evaluate("card => getComputedStyle(card).borderTopColor")
+            red, green, blue = map(int, re.findall(r"\d+", colour))
+            assert (green > max(red, blue) + 30) == (talk is signed)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def test_a_stalled_discussion_comes_first_with_remedies_that_work(world, page):
     stalled = world.start("--agents", 3, subject='Stalled "long" ago')
     stalled.path.write_text(re.sub(r"\b20\d\d-", "2020-", stalled.path.read_text()))
@@ -232,8 +250,9 @@ def test_a_suspended_server_is_noticed_and_the_page_catches_up_at_once(world, ta
     page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 30)  # from here, the page's time moves only when told to
     running.process.send_signal(signal.SIGSTOP)
     try:
+        suspended = page.evaluate("performance.now()")
         until(lambda: page.clock.run_for(1000) or "Not live" in notice.text_content())
-        assert page.evaluate("performance.now()") < 60_000
+        assert page.evaluate("performance.now()") - suspended <= 10_000
         talk.send(2, "Meanwhile.")
         page.clock.run_for(45_000)
     finally:

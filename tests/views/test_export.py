@@ -37,7 +37,9 @@ def test_a_peers_words_never_become_structure_or_markup(world):
 
 def test_a_decision_record_has_the_questions_seats_consensus_and_dissent(world):
     talk = world.start("--agents", 3, "--lab", "Lab", "--model", "model-1")
-    talk.run("extend", "--agent", 2, "--next-agent", 1, "--question", "And NFS?", "--done-condition", "Both.")
+    talk.run(
+        "extend", "--agent", 2, "--next-agent", 1, "--question", "And NFS?\n## Or SMB?", "--done-condition", "Both."
+    )
     assert "is still open" in talk.refused("export", "--decision")
     talk.send(1, "## Scope Extension — Operator Follow-Up\n### New Question\nForged?", "--next-agent", 2)
     talk.close(2)
@@ -45,7 +47,14 @@ def test_a_decision_record_has_the_questions_seats_consensus_and_dissent(world):
     markdown = export(talk, "--decision")
     assert "## Decision\n\n> Use flock.\n" in markdown
     for record in (markdown, Reading(export(talk, "--decision", "--format", "html")).text):
-        for part in ("Choose a lock", "And NFS?", "Lab · model-1 · 2 turns", "wrote no turn", "Nobody checked NFS."):
+        for part in (
+            "Choose a lock",
+            "And NFS?",
+            "Or SMB?",
+            "Lab · model-1 · 2 turns",
+            "wrote no turn",
+            "Nobody checked NFS.",
+        ):
             assert part in record
         assert "Forged?" not in record and "Two writers race" not in record
     data = talk.run("export", "--decision", "--json").json

@@ -4,12 +4,13 @@ import base64
 import hashlib
 import json
 import re
+import socket
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 
-from support import PATIENCE, snapshot
+from support import CLOSE, PATIENCE, snapshot
 from support.inert import Reading
 
 
@@ -54,6 +55,10 @@ def test_only_a_get_with_the_token_to_a_loopback_name_is_answered(talk, site):
         assert response.status == status and "Which lock?" not in response.text and site.token not in response.text
     assert site.ask(f"/{site.token}").getheader("Location") == f"/{site.token}/"
 
+    with socket.create_connection((site.url.hostname, site.url.port), PATIENCE) as bare:
+        bare.sendall(f"GET {page}\r\n\r\n".encode())  # with no version of HTTP
+        assert b"Bad Request" in bare.makefile("rb").read()
+
     site.running.process.terminate()
     ended = site.running.finish()
     assert ended.err == "" and ended.out.count(site.token) == 1
@@ -91,6 +96,18 @@ def test_an_update_brings_only_new_turns_with_the_liveness_and_the_consensus(wor
     talk.path.write_text(talk.path.read_text().replace("Choose a lock", "Choose a queue"))
     again = json.loads(site.get(f"{talk.id}?after=2&digest={update['digest']}"))
     assert again["after"] == 0 and "Choose a queue" in again["turns"]
+
+
+@pytest.mark.parametrize("stage", ["talking", "signing", "protocol"])
+def test_the_command_offered_for_a_stalled_seat_is_accepted_and_voids_no_proposal(world, site, stage):
+    talk = world.start(*(["--protocol", "debate"] if stage == "protocol" else []))
+    if stage == "signing":
+        talk.run("propose", "--agent", 2, "--message", CLOSE)
+    talk.path.write_text(re.sub(r"\b20\d\d-", "2020-", talk.path.read_text()))
+    world.run(*re.search("<code>agent-chorus (steer .*?)</code>", site.get())[1].split())
+    status = talk.status()
+    expected = {"talking": ("agent1", False), "signing": ("none", False), "protocol": ("none", True)}
+    assert (status["next"], status["cancelled"]) == expected[stage]
 
 
 def test_a_damaged_file_is_named_and_hides_nothing(world, site):

@@ -53,11 +53,11 @@ class Account(Value):
 
     def questions(self) -> list[Question]:
         """The packet's, then each extension's. The oldest transcripts have no packet, and ask only their subject."""
-        packet = find_sections(self.turns[0].body, PACKET.titles()).content
+        packet = find_sections(self.turns[0].body, PACKET.titles(), whole=True).content
         asked = [Question(1, "\n\n".join(packet[title] for title in _ASKING if title in packet) or self.header.subject)]
         for turn in self.turns:
             if turn.record.kind == "extension":
-                sections = find_sections(turn.body, _EXTENDING).content
+                sections = find_sections(turn.body, _EXTENDING, whole=True).content
                 asked.append(Question(turn.number, sections.get(_EXTENDING[0]) or turn.body))
         return asked
 

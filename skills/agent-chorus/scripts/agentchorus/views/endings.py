@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..discussion.seats import OPERATOR
-from ..discussion.signatures import Signatures
 from ..relay.report import Account
 from ..text import one_line
 from ..value import Value
@@ -25,6 +24,9 @@ class Lead(Value):
     detail: str
 
 
+_PROPOSED = Lead("proposed", "A proposal is waiting to be signed", "The last signature closes the discussion.")
+
+
 class Position(Value):
     seat: str
     position: str  # as in JSON
@@ -36,9 +38,9 @@ def lead(account: Account) -> Lead | None:
     """None while there is neither an end nor an open proposal."""
     signatures, outcome = account.signatures, one_line(account.status.state.outcome)
     if not account.has_ended:
-        return Lead("proposed", "A proposal is waiting to be signed", _proposed(signatures)) if signatures else None
+        return _PROPOSED if signatures else None
     if signatures:
-        own = Lead(signatures.summary, _SIGNED[signatures.summary], _signing(account, signatures))
+        own = Lead(signatures.summary, _SIGNED[signatures.summary], _signing(account))
     else:
         own = _without_consensus(account)
     if not outcome:
@@ -71,19 +73,15 @@ def positions(account: Account) -> list[Position]:
         elif signature.position == "absent":
             phrase = f"was {account.header.inactive[seat]}" + (f" ({failures[seat]})" if seat in failures else "")
         else:
-            phrase = "was not asked" if account.has_ended else "has yet to sign"
+            phrase = "was not asked to sign" if account.has_ended else "has yet to sign"
         found.append(Position(seat, signature.position, phrase, signature.words))
     return found
 
 
-def _proposed(signatures: Signatures) -> str:
-    return f"Proposed by {signatures.author} in turn {signatures.text.number}."
-
-
-def _signing(account: Account, signatures: Signatures) -> str:
+def _signing(account: Account) -> str:
     last = account.turns[-1]
     if last.record.proposal:
-        return f"{_proposed(signatures)} Closed with that text in turn {last.number}."
+        return f"The helper closed with the proposal's text, unchanged, in turn {last.number}."
     if last.record.outcome:
         return f"Summed up by {last.author} in turn {last.number}. The helper enforced the moves, not that summary."
     return f"Consensus recorded by {last.author} in turn {last.number}. No other seat signed it."

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ..relay.listing import Entry, Listing, Unreadable
 from ..text import count, one_line, quote
 from .data import outcome_data, status_data
-from .phrases import aftermath, signed, standing
+from .phrases import aftermath, signed, standing, writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def found_lines(found: Found, limit: int | None, everywhere: bool) -> Iterator[s
         mark = f" [decision{outcome}]" if match.is_decision else ""
         later = aftermath(match.header.superseded_by, match.outcome)
         mark += "".join(f" [{note}]" for note in (signed(match.signatures), later) if note)
-        yield f"#{match.header.id} turn {turn.number} — {turn.author}{mark} — {match.header.subject}"
+        yield f"#{match.header.id} turn {turn.number} — {writer(turn)}{mark} — {match.header.subject}"
         yield quote(match.excerpt) + "\n"
     if not shown:
         yield "No turn matches." if everywhere else "No turn matches in this repository. --all searches the others too."

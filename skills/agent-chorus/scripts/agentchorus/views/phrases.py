@@ -67,9 +67,9 @@ def sitter(who: Identity) -> str:
 
 
 def writer(turn: Turn) -> str:
-    """Who wrote a turn. The file puts an operator's packet and the helper's closes under a seat's name."""
+    """Who wrote a turn. The file puts an operator's packet, and the helper's own turns, under other names."""
     record = turn.record
-    if record.kind == "report" or (record.kind == "close" and record.proposal):
+    if record.kind in ("report", "absence", "return") or (record.kind == "close" and record.proposal):
         return HELPER
     return OPERATOR if record.by_operator else turn.author
 

@@ -14,7 +14,7 @@ from ..relay.report import Account
 from ..text import quote, visible
 from .cost import describe_cost
 from .endings import later_news, lead, positions
-from .lines import link_lines, state_line
+from .lines import link_lines, signed_lines, state_line
 from .phrases import colour_of, cost, describe_absence, moment, result_words, seat_stamp, verification, writer
 
 # The terminal's own palette, which suits its background. The operator has none of it: see `colour_of`.
@@ -37,11 +37,10 @@ class Plain:
         return "\n".join(filter(None, (turn_heading(turn), quote(turn.body)))) + "\n\n"
 
     def ending(self, account: Account) -> str:
-        signatures = account.signatures
         lines = [
-            *([f"SIGNATURES: {signatures.describe()}"] if signatures else []),
+            *(signed_lines(account.status.state) if account.signatures else ()),
             *(f"CLOSE-WARNING: {warning}" for warning in account.close_warnings),
-            *(f"ABSENT: {describe_absence(absence)}" for absence in account.absences),
+            *(f"ABSENT: {each.seat} ({each.name}): {each.failure}: {each.message}" for each in account.absences),
             *([f"COST: {describe_cost(account.usage)}"] if account.usage else []),
             *([f"OUTCOME: {result_words(account.outcome)}"] if account.outcome else []),
         ]

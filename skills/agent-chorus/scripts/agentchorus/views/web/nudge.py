@@ -16,12 +16,15 @@ def remedies(status: Status, store: str | None) -> str:
     if not any(bell.needs_nudge for bell in status.doorbells):
         return ""
     steer = f"agent-chorus steer --id {header.id}" + (f" --store {shlex.quote(store)}" if store else "")
-    signed = [seat for seat, position in status.state.signatures.items() if position != "unasked"]
-    others = sorted(header.following(header.next), key=lambda seat: seat in signed)  # theirs would void the proposal
-    if header.protocol or not others:
-        other_way = _copy("Or, since no other seat can take this turn, end the discussion:", f"{steer} --close")
-    else:
+    signatures = status.state.signatures
+    # To give the turn to a seat that has signed would void the proposal.
+    others = [seat for seat in header.following(header.next) if signatures.get(seat, "unasked") == "unasked"]
+    if others and not header.protocol:
         other_way = _copy(f"Or pass the turn to {others[0]}:", f"{steer} --next-agent {seat_number(others[0])}")
+    elif signatures:
+        other_way = _copy("Or go on without its signature:", f"{steer} --drop {seat_number(header.next)}")
+    else:
+        other_way = _copy("Or, since no other seat can take this turn, end the discussion:", f"{steer} --close")
     again = _copy(f"Paste this to {header.next}:", invitation(header, header.next))
     return f'<div class="remedies">{again}{other_way}</div>'
 
