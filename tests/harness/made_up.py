@@ -5,12 +5,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "skills/agent-chorus/scripts"))
 
-from agentchorus.harnesses.harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Marks, Mcp
+from agentchorus.harnesses.harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Mcp
 from agentchorus.harnesses.headless import Headless, Reply
+from agentchorus.harnesses.marks import MARKS, Marks
 from agentchorus.harnesses.registry import HARNESSES
 
 SETTINGS = "~/.quill/settings.json"
 HARNESSES["bare"] = Harness(name="bare", title="Bare", lab="Nobody", folder="~/.bare")
+MARKS["quill"] = Marks("QUILL_SESSION")
 HARNESSES["quill"] = Harness(
     name="quill",
     title="Quill",
@@ -20,8 +22,9 @@ HARNESSES["quill"] = Harness(
     grant=Grant(ConfigKey(SETTINGS, "json", ("writable",)), advice="writable in ~/.quill/settings.json"),
     hook=Hook(ConfigKey(SETTINGS, "json", ("hooks", "Done"))),
     mcp=Mcp(ConfigKey(SETTINGS, "json", ("servers",))),
-    marks=Marks("QUILL_SESSION"),
-    headless=Headless(lambda _settings, _session: ["quill", "--quiet"], lambda output: Reply(output.upper())),
+    headless=Headless(
+        lambda _settings, _session: ["quill", "--quiet"], lambda _reply, event: Reply(event["said"], is_finished=True)
+    ),
     lane=LaneFlags(lambda run: [*run.given, f"--open={run.folders[0]}", f"--serve={run.server.name}"]),
     profile_variable="QUILL_HOME",
 )

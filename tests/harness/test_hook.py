@@ -139,7 +139,14 @@ def test_an_agent_with_no_seat_writes_nothing_and_loads_no_operation(world, talk
     done = world.execute([sys.executable, "-X", "importtime", *world.command[1:], "hook", "--wake"], stdin=event(world))
     loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert "agentchorus.hook.stop" in loaded
-    assert not loaded & {"agentchorus.relay.local", "subprocess", "threading", "typing", "shutil"}
+    assert not loaded & {
+        "agentchorus.relay.local",
+        "agentchorus.harnesses.registry",
+        "subprocess",
+        "threading",
+        "typing",
+        "shutil",
+    }
     assert snapshot(world.folder) == before
 
 

@@ -18,7 +18,8 @@ def world(world):
     programs = world.folder / "bin"
     programs.mkdir()
     for name in ("quill", "bare"):
-        (programs / name).write_text(f'#!/bin/sh\necho {name} "$@" $QUILL_HOME $QUILL_SESSION $CODEX_THREAD_ID\n')
+        said = f"{name} $*${{QUILL_HOME:+ $QUILL_HOME}}$QUILL_SESSION$CODEX_THREAD_ID"
+        (programs / name).write_text(f"""#!/bin/sh\nprintf '{{"said": "%s"}}\\n' "{said}"\n""")
         (programs / name).chmod(0o755)
     (programs / "git").symlink_to(shutil.which("git"))
     world.env["PATH"] = str(programs)
@@ -48,17 +49,17 @@ def test_drive(world):
     talk = world.start()
     assert "invalid choice: 'bare'" in talk.refused("drive", "--agent", 2, "--harness", "bare")
     talk.run("drive", "--agent", 2, "--harness", "quill", "--max-turns", 1, env={"QUILL_SESSION": "caller"})
-    assert talk.turns()[-1]["body"] == "QUILL --QUIET"
+    assert talk.turns()[-1]["body"] == "quill --quiet"
 
 
 def test_team_run(world):
     world.commit()
     assert "bare has no flags for a lane" in world.refused("team", "run", "ann", "--provider", "bare")
     assert "bare has no variable" in world.refused("team", "run", "ann", "--credentials", "work", "--", "bare")
-    assert world.run("team", "run", "ann", "--", "bare").out == "bare\n"
+    assert world.run("team", "run", "ann", "--", "bare").json["said"] == "bare "
     caller = {"QUILL_SESSION": "caller", "CODEX_THREAD_ID": "caller"}
     ran = world.run("team", "run", "bob", "--provider", "quill", "--credentials", world.home / "second", env=caller)
-    assert ran.out == f"quill --open={world.store} --serve=agent-chorus {world.home}/second\n"
+    assert ran.json["said"] == f"quill --open={world.store} --serve=agent-chorus {world.home}/second"
 
 
 def test_no_other_module_tests_a_harnesses_name():
@@ -68,6 +69,6 @@ def test_no_other_module_tests_a_harnesses_name():
         for path in package.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if isinstance(node, ast.Constant) and node.value in HARNESSES
-        if path != package / f"harnesses/{node.value}.py"
+        if path not in (package / f"harnesses/{node.value}.py", package / "harnesses/marks.py")
     ]
     assert not named

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .config import SKILL, Obstacle
-from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Marks, Mcp, Wake
+from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Mcp, Wake
 from .headless import (
     NO_REASON,
     Headless,
@@ -148,14 +148,6 @@ CLAUDE = Harness(
         ),
     ),
     mcp=Mcp(ConfigKey("${CLAUDE_CONFIG_DIR:-~}/.claude.json", "json", ("mcpServers",)), {"type": "stdio"}),
-    marks=Marks(
-        "CLAUDE_CODE_SESSION_ID",
-        others=("CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_SESSION_ATTENDED", "CLAUDE_EFFORT"),
-        process="claude|bwrap",  # bwrap is its sandbox
-        pid_variable="CLAUDE_PID",
-        sandbox_variable="SANDBOX_RUNTIME",
-        call_key="claudecode/toolUseId",
-    ),
     headless=Headless(_headless_command, _read_event, mention=r"(?<![\w\\])@"),
     project_settings=(".claude", ".mcp.json"),
     lane=LaneFlags(_lane_command, _lane_warning),

@@ -6,7 +6,7 @@ import json
 import re
 
 from .config import SKILL, Obstacle
-from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Marks, Mcp, Trust, Wake
+from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Mcp, Trust, Wake
 from .headless import NO_REASON, UNREADABLE, Headless, Reply, Settings, option_words, string_at, tokens_in, value_at
 
 TYPE_CHECKING = False
@@ -48,6 +48,11 @@ def _read_event(reply: Reply, event: Any) -> Reply:
         totals = tokens_in([value_at(event, "usage")], ["input_tokens"], ["output_tokens"])
         return reply.replace(is_finished=True, totals=totals)
     return reply
+
+
+def is_adapter_failure(update: Any) -> bool:
+    """The ACP adapter for Codex gives a provider's error as the model's text, and marks it only in this way."""
+    return string_at(update, "_meta", "codex", "threadStatus", "type") == "systemError"
 
 
 def _wake_command(session: str, text: str) -> list[str]:
@@ -181,9 +186,6 @@ CODEX = Harness(
     ),
     # Without this option, `codex exec` cancels every call to a tool.
     mcp=Mcp(ConfigKey(_CONFIG, "toml", ("mcp_servers",)), {"default_tools_approval_mode": "approve"}),
-    marks=Marks(
-        "CODEX_THREAD_ID", process="codex.*", sandbox_variable="CODEX_SANDBOX", call_key="threadId", call_key_is_id=True
-    ),
     headless=Headless(_headless_command, _read_event),
     project_settings=(".codex",),
     offline_variable="CODEX_SANDBOX_NETWORK_DISABLED",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .config import SKILL, Obstacle
-from .harness import ConfigKey, Harness, Hook, LaneFlags, Marks, Mcp
+from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
 from .headless import Acp, Settings, option_words
 
 TYPE_CHECKING = False
@@ -48,7 +48,6 @@ COPILOT = Harness(
     skills="~/.agents/skills",
     hook=Hook(ConfigKey(f"{_FOLDER}/hooks/{SKILL}.json", "json", ("hooks", "Stop"))),
     mcp=Mcp(ConfigKey(f"{_FOLDER}/mcp-config.json", "jsonc", ("mcpServers",))),
-    marks=Marks("COPILOT_AGENT_SESSION_ID", others=("COPILOT_CLI",)),
     lane=LaneFlags(_lane_command),
     profile_variable="COPILOT_HOME",
     config_files=(

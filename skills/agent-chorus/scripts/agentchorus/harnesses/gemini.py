@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .config import SKILL
-from .harness import ConfigKey, Harness, Hook, LaneFlags, Marks, Mcp
+from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
 from .headless import (
     NO_REASON,
     Headless,
@@ -102,7 +102,6 @@ GEMINI = Harness(
     skills=f"{_HOME}/.agents/skills",
     hook=Hook(ConfigKey(_SETTINGS, "jsonc", ("hooks", "AfterAgent")), units_per_second=1000),
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
-    marks=Marks("GEMINI_CLI", is_id=False),  # it runs under Node, whose process name varies
     headless=Headless(
         _headless_command,
         _read_event,

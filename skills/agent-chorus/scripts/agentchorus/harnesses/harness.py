@@ -75,21 +75,6 @@ class Mcp(Value):
     options: Mapping[str, object] = {}  # added to the server's command and arguments
 
 
-class Marks(Value):
-    """How a command or an MCP server can tell which of the harness's sessions it serves."""
-
-    variable: str  # set in the agent's shell
-    # Whether that variable holds the `session_id` that the hook receives. If not, the harness's process stands for the
-    # session, and the hook can tell so only if no other harness has an event of the same name.
-    is_id: bool = True
-    others: tuple[str, ...] = ()  # further variables that describe the session
-    process: str = ""  # matches the name of the process that starts the shell; empty if the name varies
-    pid_variable: str = ""  # holds the ID of that process
-    sandbox_variable: str = ""  # set in its sandbox on macOS, where no command may ask about other processes
-    call_key: str = ""  # a key that only this harness puts in an MCP call's `_meta`
-    call_key_is_id: bool = False  # if not, the server reads `variable`
-
-
 class Server(Value):
     """The MCP server of one lane."""
 
@@ -133,7 +118,6 @@ class Harness(Value):
     grant: Grant | None = None
     hook: Hook | None = None
     mcp: Mcp | None = None
-    marks: Marks | None = None
     headless: Headless | None = None
     acp: Acp | None = None  # how it takes a seat if it has no `headless`
     project_settings: tuple[str, ...] = ()  # paths in a repository from which it would run hooks, servers or plugins

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from .config import SKILL
-from .harness import Harness, LaneFlags, Marks
+from .harness import Harness, LaneFlags
 from .headless import Acp, Settings
 
 TYPE_CHECKING = False
@@ -46,9 +46,6 @@ OPENCODE = Harness(
     lab="OpenCode",
     folder=_FOLDER,
     skills="~/.agents/skills",
-    marks=Marks(
-        "OPENCODE_PID", is_id=False, others=("OPENCODE",), process=r"\.?opencode.*", pid_variable="OPENCODE_PID"
-    ),
     lane=LaneFlags(_lane_command),
     config_files=("opencode.jsonc", "opencode.json", f"{_FOLDER}/opencode.jsonc", f"{_FOLDER}/opencode.json"),
     obstacles=_obstacles,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .config import SKILL
-from .harness import ConfigKey, Harness, Hook, LaneFlags, Marks, Mcp
+from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
 from .headless import Acp, option_words
 
 TYPE_CHECKING = False
@@ -40,7 +40,6 @@ QWEN = Harness(
     skills="~/.agents/skills",
     hook=Hook(ConfigKey(_SETTINGS, "jsonc", ("hooks", "Stop"))),
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
-    marks=Marks("QWEN_CODE_SESSION_ID", others=("QWEN_CODE", "QWEN_CODE_PROMPT_ID")),
     lane=LaneFlags(_lane_command),
     profile_variable="QWEN_HOME",
     config_files=(

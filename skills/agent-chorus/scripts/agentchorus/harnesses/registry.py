@@ -6,6 +6,7 @@ from .claude import CLAUDE
 from .codex import CODEX
 from .copilot import COPILOT
 from .gemini import GEMINI
+from .marks import MARKS
 from .opencode import OPENCODE
 from .qwen import QWEN
 
@@ -36,6 +37,5 @@ def child_environment(env: Mapping[str, str]) -> dict[str, str]:
     With those variables, the program would be taken for the agent that started it, and `join` would bind a seat to
     that agent.
     """
-    marks = [harness.marks for harness in HARNESSES.values() if harness.marks]
-    dropped = {variable for it in marks for variable in (it.variable, it.pid_variable, *it.others)}
+    dropped = {variable for it in MARKS.values() for variable in (it.variable, it.pid_variable, *it.others)}
     return {variable: value for variable, value in env.items() if variable not in dropped}

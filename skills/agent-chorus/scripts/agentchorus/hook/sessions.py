@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import re
 
-from ..harnesses.registry import HARNESSES
+from ..harnesses.marks import MARKS
 from ..relay.context import DRIVEN_VARIABLE
 from ..value import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-
-    from ..harnesses.harness import Marks
 
 
 class Session(Value):
@@ -31,14 +29,14 @@ class _Process(Value):
 
 def is_agents_shell(env: Mapping[str, str]) -> bool:
     """False in a person's shell, and in a turn command of `drive`."""
-    return any(env.get(marks.variable) for marks in _marks().values()) and not env.get(DRIVEN_VARIABLE)
+    return any(env.get(marks.variable) for marks in MARKS.values()) and not env.get(DRIVEN_VARIABLE)
 
 
 def calling_session(env: Mapping[str, str]) -> Session | None:
     """The agent whose shell runs this command, if that can be told."""
     if not is_agents_shell(env) or not (name := _innermost(env)):
         return None
-    marks = _marks()[name]
+    marks = MARKS[name]
     if marks.is_id:
         return _checked(name, env[marks.variable])
     starter = _process(os.getsid(0)).parent
@@ -50,7 +48,7 @@ def calling_process(env: Mapping[str, str]) -> int | None:
     # A sandbox on Linux has pids of its own, and ends its commands itself when the harness dies.
     if os.getsid(0) <= 1 or not (name := _innermost(env)):
         return None
-    marks = _marks()[name]
+    marks = MARKS[name]
     if (given := env.get(marks.pid_variable, "")).isdecimal() and len(given) < 10:
         pid = int(given)
     else:
@@ -74,11 +72,10 @@ def tool_session(meta: Mapping[str, object], env: Mapping[str, str]) -> Session 
     """The agent that made an MCP call. Its `_meta` comes first: a nested harness has the variables of both."""
     if env.get(DRIVEN_VARIABLE):
         return None
-    every = _marks()
-    by_call = [name for name, marks in every.items() if marks.call_key and marks.call_key in meta]
-    by_variable = [name for name, marks in every.items() if not marks.call_key and env.get(marks.variable)]
+    by_call = [name for name, marks in MARKS.items() if marks.call_key and marks.call_key in meta]
+    by_variable = [name for name, marks in MARKS.items() if not marks.call_key and env.get(marks.variable)]
     for name in by_call or by_variable:
-        marks = every[name]
+        marks = MARKS[name]
         if marks.call_key_is_id:
             return _checked(name, str(meta[marks.call_key]))
         return _checked(name, env.get(marks.variable, "") if marks.is_id else _process_id(name, os.getppid()))
@@ -87,20 +84,18 @@ def tool_session(meta: Mapping[str, object], env: Mapping[str, str]) -> Session 
 
 def hook_session_id(event: Mapping[str, str]) -> str:
     """The session that a stop event is about."""
-    for harness in HARNESSES.values():
-        marks, hook = harness.marks, harness.hook
-        if marks and hook and not marks.is_id and event.get("hook_event_name") == hook.at.keys[-1]:
-            return _process_id(harness.name, os.getppid())
+    for name, marks in MARKS.items():
+        if marks.event and marks.event == event.get("hook_event_name"):
+            return _process_id(name, os.getppid())
     return event["session_id"]
 
 
 def hook_harness(session: str, env: Mapping[str, str]) -> str | None:
     """The harness that runs this hook. An inherited variable does not mislead it: that holds another session's ID."""
-    every = _marks()
-    if named := next((name for name, marks in every.items() if env.get(marks.variable) == session), None):
+    if named := next((name for name, marks in MARKS.items() if env.get(marks.variable) == session), None):
         return named
     parent = _process(os.getppid()).name
-    return next((name for name, marks in every.items() if marks.process and re.fullmatch(marks.process, parent)), None)
+    return next((name for name, marks in MARKS.items() if marks.process and re.fullmatch(marks.process, parent)), None)
 
 
 def is_session_id(text: str) -> bool:
@@ -108,10 +103,6 @@ def is_session_id(text: str) -> bool:
     return (
         len(text) <= 100 and text.isascii() and text[:1].isalnum() and text.replace("-", "").replace("_", "").isalnum()
     )
-
-
-def _marks() -> dict[str, Marks]:
-    return {name: harness.marks for name, harness in HARNESSES.items() if harness.marks}
 
 
 def _checked(harness: str, session_id: str) -> Session | None:
@@ -125,19 +116,18 @@ def _process_id(harness: str, pid: int) -> str:
 
 def _innermost(env: Mapping[str, str]) -> str | None:
     """A harness started from another's shell has the marks of both. Each runs commands in a session of their own."""
-    every = _marks()
-    marked = [name for name, marks in every.items() if env.get(marks.variable)]
+    marked = [name for name, marks in MARKS.items() if env.get(marks.variable)]
     if len(marked) < 2:
         return next(iter(marked), None)
     leader = _process(os.getsid(0))
     starter = (_process(leader.parent) if leader.parent else leader).name  # in a Linux sandbox, the leader is process 1
     if not starter:  # a macOS sandbox refuses `ps`; it also refuses to start a second sandbox inside itself
-        candidates = [name for name, marks in every.items() if env.get(marks.sandbox_variable)]
+        candidates = [name for name, marks in MARKS.items() if env.get(marks.sandbox_variable)]
     else:
         candidates = (
-            [name for name, marks in every.items() if marks.process and re.fullmatch(marks.process, starter)]
-            or [name for name, marks in every.items() if env.get(marks.pid_variable) == str(leader.parent)]
-            or [name for name, marks in every.items() if not marks.process]
+            [name for name, marks in MARKS.items() if marks.process and re.fullmatch(marks.process, starter)]
+            or [name for name, marks in MARKS.items() if env.get(marks.pid_variable) == str(leader.parent)]
+            or [name for name, marks in MARKS.items() if not marks.process]
         )
     fitting = [name for name in candidates if name in marked]
     return fitting[0] if len(fitting) == 1 else None

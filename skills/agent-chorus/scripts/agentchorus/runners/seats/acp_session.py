@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ...harnesses.codex import is_adapter_failure
 from ...harnesses.headless import NO_REASON, Acp, Figures, count_at, price_at, string_at, value_at
 from ...text import MAX_INPUT_BYTES
 from .program import Failed
@@ -75,7 +76,7 @@ class OpenSession:
     def take_error(self, result: Any, tokens: Figures) -> str:
         """An error that the agent gave as the model's text, if there is one."""
         message = self.message
-        if message.has_failed or _is_adapter_failure(result):
+        if message.has_failed or is_adapter_failure(result):
             return message.text() or NO_REASON
         is_alone = bool(tokens.output_tokens) and len(message.chunks) == 1 and not message.has_used_tool
         return message.chunks.pop() if message.chunks and self._acp.is_error(message.chunks[-1], is_alone) else ""
@@ -87,7 +88,7 @@ class OpenSession:
         kind = string_at(update, "sessionUpdate")
         if acp.usage_path:
             self._streamed += _tokens(value_at(update, *acp.usage_path))
-        message.has_failed |= _is_adapter_failure(update)
+        message.has_failed |= is_adapter_failure(update)
         if method == "session/request_permission":
             message.start_again()
             message.refused_tool = string_at(params, "toolCall", "title") or "a tool"
@@ -127,8 +128,3 @@ def _tokens(usage: Any) -> Figures:
         inputs, beside = inputs + cached, beside - cached
     thoughts = count_at(usage, "thoughtTokens") or 0
     return Figures(inputs, outputs + thoughts if beside >= thoughts else outputs)
-
-
-def _is_adapter_failure(update: Any) -> bool:
-    """The ACP adapter for Codex gives a provider's error as the model's text, and marks it only in this way."""
-    return string_at(update, "_meta", "codex", "threadStatus", "type") == "systemError"
