@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from agentchorus.team import claims, issues
-from agentchorus.team.actions import split_actions
+from agentchorus.team import actions, claims, issues
 from agentchorus.team.importing import import_actions
 from support import CLOSE
 from support.team import refusal
@@ -15,9 +14,13 @@ FIRST = 9_000_000_001
 TWO = ["Lock the cache", "Test it"]
 
 
-def decided(crew, actions):
+def split_actions(section):
+    return list(actions.split_actions(section))
+
+
+def decided(crew, section):
     talk = crew.world.start(subject="Locking")
-    talk.run("close", "--agent", 2, "--message", f"{CLOSE.rpartition('Next Actions')[0]}Next Actions\n{actions}")
+    talk.run("close", "--agent", 2, "--message", f"{CLOSE.rpartition('Next Actions')[0]}Next Actions\n{section}")
     return talk
 
 
@@ -39,6 +42,8 @@ def decided(crew, actions):
         "1. Lock the cache\n\n```\n# no heading\n2. no item\n```\n\n2. Test it\n\n---\n\n* * *\nThat is all.",
         "#### 1. Lock the cache\nWith flock:\n- on the folder\n1. first\n\n#### Step 2: Test it",
         "Step 1 — Lock the cache\nStep 2 — Test it",
+        "1. Lock the cache\n2. Test it\n\n### Minority opinion\n- Do not lock it",
+        "### Now\n- Lock the cache\n### Later\n- Test it",
         "In this order:\n1. Lock the cache\n\n**Later**\n- Test it",
         "#### Now\n- Lock the cache\n#### Later\n- Test it\n#### Never\n- None.",
         "| # | Action | Who |\n|---|:--|--|\n| 1 | Lock the cache | ann |\n| 2 | Test it | bob |",
@@ -60,7 +65,20 @@ def test_text_around_the_list_goes_with_the_items_that_it_is_about():
 
 def test_no_line_is_lost_whatever_the_shape():
     chance = random.Random(15)
-    shapes = ["1. w{}", "- w{}", "  - w{}", "w{}", "w{}:", "#### w{}", "## 2. w{}", "```", "", "| w{} | x |", "|-|-|"]
+    shapes = [
+        "1. w{}",
+        "- w{}",
+        "  - w{}",
+        "w{}",
+        "w{}:",
+        "#### w{}",
+        "## 2. w{}",
+        "### w{}",
+        "```",
+        "",
+        "| w{} | x |",
+        "|-|-|",
+    ]
     for _ in range(500):
         lines = [chance.choice(shapes).format(f"{number}x") for number in range(chance.randint(1, 9))]
         texts = "\n".join(action.text for action in split_actions("\n".join(lines)))

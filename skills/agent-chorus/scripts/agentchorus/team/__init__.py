@@ -6,7 +6,7 @@ the caller is, `schema` is the stored format, and `ledger` opens a transaction o
 An operation takes a `Team` and keyword arguments, and returns the command's JSON object, whose keys `results`
 declares. `operations` makes one from a function over a transaction: it settles overdue `deadlines`, replays a
 repeated idempotency key, and commits. The keywords are also the MCP tools' argument names and are hashed into stored
-idempotency keys, so they cannot be renamed. Git and `gh` run before the write lock is taken.
+idempotency keys, so they cannot be renamed. Slow work, by Git or `gh`, is done before the write lock is taken.
 
 - Issues: `issues`, `claims`, `offers`, `planning`, `reports` and `reviews`.
 - Decisions: `decisions` finds them, `actions` splits one's next actions, and `importing` makes issues of those.

@@ -7,17 +7,19 @@ Text that introduces items, such as a plain heading, goes with each of them. A s
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from ..fences import find_fences
 from ..text import one_line
 from ..value import Value
 
 _TITLE_CHARS = 120
+_SHARED_CHARS = 2000  # of a lead-in, for each item after the first that it introduces
 # The kinds of marker. Even at the same indent, an item holds those of a later kind.
 _HEADING, _NUMBER, _BULLET, _ROW = range(4)
 _NUMBERED = re.compile(r"(#+\s+)?(\*\*|__)?(?:step\s+)?\(?[0-9]{1,9}(?:[.):](?![0-9])|\s+[-–—]\s)(.*)", re.IGNORECASE)
 _BULLETED = re.compile(r"[-*+•–—]\s(?![-*\s]+$)(.*)")  # but not a rule, such as `* * *`
-_TABLE_RULE = re.compile(r"[\s:]*\|?[\s:]*-[\s:-]*\|[\s|:-]*")
+_SECTION = re.compile(r"#{1,3}\s")  # a heading as high as that of the next actions
 _NOTHING = re.compile(r"\W*(none|nothing|n/a|no (further |next )?actions?)( (is |are )?(needed|required))?\W*", re.I)
 
 
@@ -38,15 +40,15 @@ class _Item(Value):
     lines: list[str]
 
 
-def split_actions(section: str) -> list[Action]:
+def split_actions(section: str) -> Iterator[Action]:
     """Every line is in some action's text, but for items that say that there is nothing to do."""
     lines = section.strip("\n").split("\n")
     items = _items(lines) or [_Item(_Marker(_BULLET, 0, lines[0].lstrip("# ")), "", lines)]
-    return [
+    return (
         Action(_title(item), "\n\n".join(filter(None, [item.lead_in, "\n".join(item.lines).rstrip()])))
         for item in items
         if not _NOTHING.fullmatch(one_line(" ".join([item.marker.rest, *item.lines[1:]])))
-    ]
+    )
 
 
 def _items(lines: list[str]) -> list[_Item]:
@@ -59,9 +61,12 @@ def _items(lines: list[str]) -> list[_Item]:
     for number, line in enumerate(lines):
         last = items[-1] if items else None
         marker = None if number in code else _row(line) if in_table and "|" in line else _marker(line)
-        in_table = "|" in line and number not in code and (in_table or bool(_TABLE_RULE.fullmatch(line)))
+        in_table = "|" in line and number not in code and (in_table or ("-" in line and not line.strip("|:- \t")))
+        if number and not marker and number not in code and _SECTION.match(line) and not _SECTION.match(lines[0]):
+            loose += lines[number:]  # another section, such as a minority's opinion, whose lists are no actions
+            break
         if marker and (last is None or _starts_item(marker, last.marker, loose)):
-            lead_in = "\n".join(loose).strip() or (last.lead_in if last else "")
+            lead_in = "\n".join(loose).strip() or (last.lead_in[-_SHARED_CHARS:] if last else "")
             items.append(_Item(marker, lead_in, [line]))
             loose = []
         elif last is None or loose:
@@ -109,7 +114,7 @@ def _indent(line: str) -> int:
 def _title(item: _Item) -> str:
     """The item's first paragraph without its emphasis, cut after a sentence or a word if it is long."""
     words = [item.marker.rest]
-    for line in item.lines[1:]:
+    for line in item.lines[1:_TITLE_CHARS]:
         is_prose = line.strip() and not _marker(line) and not line.lstrip().startswith(("```", "~~~", "|"))
         if words[0].strip() and (not is_prose or item.marker.kind in (_HEADING, _ROW)):
             break

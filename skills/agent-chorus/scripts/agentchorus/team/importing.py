@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from itertools import islice
 
 from ..discussion.forms import decision_of
 from ..errors import Refusal
@@ -70,8 +71,8 @@ def _actions(team: Team, discussion: str) -> list[Action]:
     if consensus is None:
         cause = f"{name} ended without a decision: it was cancelled, superseded or closed without the form"
         raise Refusal("invalid", cause, f"See `read --id {discussion}`, and record its work with {one_by_one}.")
-    actions = split_actions(consensus.next_actions)
+    actions = list(islice(split_actions(consensus.next_actions), MAX_ACTIONS + 1))
     if len(actions) > MAX_ACTIONS:
-        cause = f"{name} has {len(actions):,} next actions; the limit is {MAX_ACTIONS}"
+        cause = f"{name} has more than {MAX_ACTIONS} next actions, which is the limit"
         raise Refusal("too-large", cause, f"Record those that you need with {one_by_one}.")
     return actions
