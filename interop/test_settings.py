@@ -10,7 +10,7 @@ import pytest
 from programs import ACP_AGENTS
 from rig import HEADLESS
 from scripted_model import Shell, Tool, mcp_tool
-from support import until
+from support import PROJECT, until
 from test_harnesses import CLAUDE_SANDBOX, FLAGS, doorbell, helper, interactive, nudge
 
 SETTINGS = {
@@ -165,6 +165,7 @@ def test_a_file_that_a_codex_profile_denies_stays_denied_in_a_lane(rig):
 
 
 def test_a_sandboxed_codex_lane_merges_the_bases_new_commits_and_ends_clean(rig):
+    assert "git merge --no-edit" in (PROJECT / "skills/coordinate/SKILL.md").read_text()
     rig.commit()
     rig.run(*lane("sh", "-c", "echo Lane. >README.md && git commit -qam Lane"))
     base = rig.commit({"README.md": "Base.\n", "new.txt": "New.\n"})

@@ -41,6 +41,7 @@ def trust(home, digest="x", more=""):
         (CODEX, '[[skills.config]]\npath = "~/.agents/skills/agent-chorus/SKILL.md"\nenabled = false\n', "codex skill"),
         (CODEX, 'skills.config = [{ name = "agent-chorus", enabled = false }]\n', "codex skill"),
         (CODEX, 'sandbox_mode = "read-only"\n', "codex sandbox"),
+        (CODEX, 'default_permissions = "misspelt"\n', "codex sandbox"),
         (CODEX, 'default_permissions = ":workspace"\nsandbox_mode = "workspace-write"\n', "codex sandbox"),
         (GEMINI, {"hooksConfig": {"enabled": False}}, "gemini hook"),
         (GEMINI, {"skills": {"disabled": ["agent-chorus"]}}, "gemini skill"),

@@ -111,11 +111,6 @@ def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
                 )
 
 
-def _lane_command(run: LaneRun) -> list[str]:
-    options = [*(f"--add-dir={folder}" for folder in run.folders), f"--mcp-config={run.server.as_json()}"]
-    return [run.given[0], *options, *run.given[1:]]
-
-
 def _lane_warning(run: LaneRun) -> str:
     is_headless = {"-p", "--print"} & set(run.given)
     by_flag = run.has_option("--allowed", "--permission-", "--dangerously-skip", "--settings")
@@ -150,7 +145,7 @@ CLAUDE = Harness(
     mcp=Mcp(ConfigKey("${CLAUDE_CONFIG_DIR:-~}/.claude.json", "json", ("mcpServers",)), {"type": "stdio"}),
     headless=Headless(_headless_command, _read_event, mention=r"(?<![\w\\])@"),
     project_settings=(".claude", ".mcp.json"),
-    lane=LaneFlags(_lane_command, _lane_warning),
+    lane=LaneFlags(lambda run: run.with_options("--add-dir", "--mcp-config"), _lane_warning),
     profile_variable="CLAUDE_CONFIG_DIR",
     config_files=(*_MANAGED, ".claude/settings.local.json", ".claude/settings.json", _SETTINGS),
     obstacles=_obstacles,

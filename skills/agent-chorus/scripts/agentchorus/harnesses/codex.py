@@ -96,22 +96,18 @@ def _sandbox_obstacles(config: Config, store: str) -> Iterator[Obstacle]:
     rule = f'{json.dumps(store, ensure_ascii=False)} = "write"'
     if value in (None, "workspace-write", "danger-full-access", ":danger-full-access"):
         return
-    if not _profile_table(config):
+    if value in ("read-only", ":read-only", ":workspace"):
         base = ":workspace" if value == ":workspace" else ":read-only"
         problem = f'with {key} = "{value}", Codex cannot write the store'
         remedy = f'replace that line with default_permissions = "{SKILL}", and add these lines at the end'
-        lines: tuple[str, ...] = (
-            f"[permissions.{SKILL}]",
-            f'extends = "{base}"',
-            f"[permissions.{SKILL}.filesystem]",
-            rule,
-        )
-        yield Obstacle("sandbox", file, f"{problem}; {remedy}", lines)
+        profile = (f"[permissions.{SKILL}]", f'extends = "{base}"', f"[permissions.{SKILL}.filesystem]", rule)
+        yield Obstacle("sandbox", file, f"{problem}; {remedy}", profile)
+    elif not _profile_table(config):
+        yield Obstacle("sandbox", file, f"{key} names no known mode or profile; correct it")
     elif _profile_access(config, str(value), store) != "write":
-        lines = (f"[permissions.{json.dumps(value, ensure_ascii=False)}.filesystem]", rule)
-        yield Obstacle(
-            "sandbox", file, f"the profile {value} does not let Codex write the store; merge in these lines", lines
-        )
+        problem = f"the profile {value} does not let Codex write the store; merge in these lines"
+        header = f"[permissions.{json.dumps(value, ensure_ascii=False)}.filesystem]"
+        yield Obstacle("sandbox", file, problem, (header, rule))
 
 
 def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:

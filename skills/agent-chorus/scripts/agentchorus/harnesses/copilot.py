@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .config import Config, Installation
-    from .harness import LaneRun
 
 _FOLDER = "${COPILOT_HOME:-~/.copilot}"
 
@@ -35,11 +34,6 @@ def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
         yield Obstacle("sandbox", file, f"its sandbox cannot write the store; add {ours.store} to {'.'.join(writable)}")
 
 
-def _lane_command(run: LaneRun) -> list[str]:
-    options = [*(f"--add-dir={folder}" for folder in run.folders), f"--additional-mcp-config={run.server.as_json()}"]
-    return [run.given[0], *options, *run.given[1:]]
-
-
 COPILOT = Harness(
     name="copilot",
     title="Copilot CLI",
@@ -48,7 +42,7 @@ COPILOT = Harness(
     skills="~/.agents/skills",
     hook=Hook(ConfigKey(f"{_FOLDER}/hooks/{SKILL}.json", "json", ("hooks", "Stop"))),
     mcp=Mcp(ConfigKey(f"{_FOLDER}/mcp-config.json", "jsonc", ("mcpServers",))),
-    lane=LaneFlags(_lane_command),
+    lane=LaneFlags(lambda run: run.with_options("--add-dir", "--additional-mcp-config")),
     profile_variable="COPILOT_HOME",
     config_files=(
         *(".github/copilot/settings.local.json", ".github/copilot/settings.json"),

@@ -68,10 +68,6 @@ def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
     yield from config.variable("sandbox", "GEMINI_SANDBOX")
 
 
-def _lane_command(run: LaneRun) -> list[str]:
-    return [run.given[0], *(f"--include-directories={folder}" for folder in run.folders), *run.given[1:]]
-
-
 def _lane_warning(run: LaneRun) -> str:
     """A lane is beside the checkout, so trust in the checkout does not reach it."""
     config = run.config
@@ -110,7 +106,9 @@ GEMINI = Harness(
         takes_effort=False,
     ),
     project_settings=(".gemini", ".env"),
-    lane=LaneFlags(_lane_command, _lane_warning, settings_file=".gemini/settings.json"),
+    lane=LaneFlags(
+        lambda run: run.with_options("--include-directories"), _lane_warning, settings_file=".gemini/settings.json"
+    ),
     profile_variable="GEMINI_CLI_HOME",
     config_files=(
         *(f"${{GEMINI_CLI_SYSTEM_SETTINGS_PATH:-{folder}/settings.json}}" for folder in _SYSTEM),

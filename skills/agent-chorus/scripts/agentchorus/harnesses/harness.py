@@ -99,6 +99,11 @@ class LaneRun(Value):
     def has_option(self, *starts: str) -> bool:
         return any(word.startswith(starts) for word in self.given[1:])
 
+    def with_options(self, for_folder: str, for_server: str = "") -> list[str]:
+        """The user's command, with one option for each folder, and one for the server as JSON."""
+        server = [f"{for_server}={self.server.as_json()}"] if for_server else []
+        return [self.given[0], *(f"{for_folder}={folder}" for folder in self.folders), *server, *self.given[1:]]
+
 
 class LaneFlags(Value):
     """How it is told, for one run in a team's lane, which folders it may write and where the MCP server is."""

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from .config import Config, Installation, Obstacle
-    from .harness import LaneRun
 
 _FOLDER = "${QWEN_HOME:-~/.qwen}"
 _SETTINGS = f"{_FOLDER}/settings.json"
@@ -27,11 +26,6 @@ def _obstacles(config: Config, _ours: Installation) -> Iterator[Obstacle]:
     yield from config.variable("sandbox", "QWEN_SANDBOX")
 
 
-def _lane_command(run: LaneRun) -> list[str]:
-    options = [*(f"--include-directories={folder}" for folder in run.folders), f"--mcp-config={run.server.as_json()}"]
-    return [run.given[0], *options, *run.given[1:]]
-
-
 QWEN = Harness(
     name="qwen",
     title="Qwen Code",
@@ -40,7 +34,7 @@ QWEN = Harness(
     skills="~/.agents/skills",
     hook=Hook(ConfigKey(_SETTINGS, "jsonc", ("hooks", "Stop"))),
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
-    lane=LaneFlags(_lane_command),
+    lane=LaneFlags(lambda run: run.with_options("--include-directories", "--mcp-config")),
     profile_variable="QWEN_HOME",
     config_files=(
         *("/etc/qwen-code/settings.json", "/Library/Application Support/QwenCode/settings.json"),

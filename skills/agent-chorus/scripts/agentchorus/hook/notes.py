@@ -14,7 +14,6 @@ import json
 import os
 import re
 import time
-from contextlib import suppress
 
 from ..errors import Refusal
 from ..store import catalog, places
@@ -128,21 +127,25 @@ def bind(session: Session, discussion_id: str, seat: str, here: places.Places, e
     )
     # The hook sees no --store, but always looks in the configured one.
     for store in filter(None, (usual_store(here.config_file, env), here.store)):
-        with suppress(OSError):
+        try:
             notes = Notes(store, session.id)
             notes.write(binding.name, json.dumps(content).encode() + b"\n")
             notes.sweep()
             return [taken] if notes.take_over(binding.name) else []
+        except OSError:
+            continue
     return [f"no hook will wake you for your turn: cannot write to {here.store}"]
 
 
 def bindings_in(notes: Notes) -> Iterator[Binding]:
     for name in notes.names():
         if found := re.fullmatch(r"seat\.([0-9]{6})\.(agent[1-9][0-9]?)", name):
-            with suppress(ValueError, KeyError, TypeError):
+            try:
                 content = json.loads(notes.read(name))
                 if content["version"] == _BINDING_VERSION:
                     yield Binding(found[1], found[2], *(str(content[key]) for key in ("harness", "root", "store")))
+            except (ValueError, KeyError, TypeError):
+                continue
 
 
 def find_notes(session: str, env: Mapping[str, str], cwd: str) -> list[Notes]:
