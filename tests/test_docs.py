@@ -77,7 +77,12 @@ def test_the_demo_reaches_a_signed_decision_and_says_that_its_seats_are_scripts(
     assert len(re.findall(r"turn \d: \d+ ms", shown)) == 5
 
 
-@pytest.mark.parametrize("skill", ["agent-chorus", "coordinate"])
+def test_the_demo_review_blocks_and_says_that_its_seats_are_scripts(world):
+    shown = world.execute([sys.executable, PROJECT / "examples/review/run.py"]).out
+    assert "are scripts" in shown and "2 confirmed, 1 refuted" in shown and "not located" not in shown
+
+
+@pytest.mark.parametrize("skill", ["agent-chorus", "coordinate", "second-opinion"])
 def test_a_skill_fits_in_8_kb(skill):
     assert (PROJECT / "skills" / skill / "SKILL.md").stat().st_size <= 8000
 

@@ -46,7 +46,7 @@ def test_install_fits_every_harness_and_uninstall_leaves_only_the_store(world, h
     # What was placed stands alone, has its byte-code, and runs as the config says.
     shutil.rmtree(source)
     placed = home / ".agents/skills/agent-chorus/scripts"
-    assert (placed / f"agentchorus/relay/__pycache__/posting.{sys.implementation.cache_tag}.pyc").exists()
+    assert (placed / f"agentchorus/relay/__pycache__/writing.{sys.implementation.cache_tag}.pyc").exists()
     world.command = [sys.executable, "-S", placed / "agent_chorus.py"]
     talk = world.start()
     assert talk.path.is_relative_to(store)

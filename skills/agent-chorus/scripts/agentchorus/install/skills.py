@@ -24,7 +24,7 @@ _MODULES = (
     "agent_chorus_bridge.py",
     "agent_chorus_client.py",
 )  # a wheel has these beside the package
-_COMPANIONS = ("coordinate",)
+_COMPANIONS = ("coordinate", "second-opinion")
 _BYTE_CODE = "__pycache__"
 
 
