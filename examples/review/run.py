@@ -30,7 +30,7 @@ def main(scratch: Path) -> None:
     shutil.copy(HERE / "cache.py", repository)
 
     review = ["review", "--seat", "cmd:script", "--seat", "cmd:script"]
-    print("\nThese two reviewers are scripts with prepared answers, not models. The review around them is real.\n")
+    print("\nThe two reviewers are scripts with prepared answers, not models. The review itself is real.\n")
     print(f"$ agent-chorus {' '.join(review)}", flush=True)
     if subprocess.run([sys.executable, SCRIPT, *review], **options).returncode != BLOCK:
         sys.exit("The review should have blocked.")

@@ -1,5 +1,6 @@
 """`ask`, and through it what the one-line commands share."""
 
+import shlex
 import shutil
 import signal
 import sys
@@ -94,6 +95,13 @@ def test_a_follow_up_has_the_earlier_discussion_and_the_same_folder(world, panel
     before, after = panel.calls()
     assert all(words in after["prompt"] for words in ("Which lock?", "Use flock.", "And on macOS?"))
     assert before["cwd"] == after["cwd"] and f"#{first}" in world.run("read", "--id", second).out
+
+
+def test_a_question_can_come_from_stdin_and_a_seat_cannot_start_a_run_of_its_own(world, panel):
+    nested = shlex.join([*world.command, "review", "--seat", "cmd:true"])
+    panel.script({"answer": {"shell": f"{nested} 2>&1", "say": "Yes."}}).run("ask", "-", stdin="From a pipe?")
+    [call] = panel.calls()
+    assert "From a pipe?" in call["prompt"] and "a seat may not start `review`" in call["output"]
 
 
 def test_outside_a_repository_and_before_the_first_commit(world):

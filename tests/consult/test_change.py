@@ -134,6 +134,10 @@ def test_a_shallow_clone(world, take):
         take(clone, head="origin/work")
 
 
+def test_a_temporary_folder_inside_the_work_tree_is_no_part_of_the_work(world, take):
+    assert take(env={"TMPDIR": str(world.repo / "tmp")}).paths == ["cache.py", "notes.txt"]
+
+
 def test_a_repository_with_sha256_names(world, take):
     other = world.folder / "other"
     world.git("init", "-q", "-b", "master", "--object-format=sha256", other)

@@ -1,13 +1,18 @@
 """`review` as a user runs it, with scripted seats. Most of these are ways in which a pass could be false."""
 
 import json
+import os
 import re
 import shlex
 import signal
+import subprocess
 
 import pytest
 
-from agentchorus.consult.change import MAX_DIFF_BYTES
+from agentchorus.consult import prompts
+from agentchorus.consult.change import MAX_DIFF_BYTES, Diff
+from agentchorus.consult.findings import Claim, Finding
+from agentchorus.runners.prompts import Rejection, with_rejection
 from support import snapshot
 from support.panel import fault
 
@@ -220,6 +225,37 @@ def test_a_document_is_reviewed_against_the_repository_apart_from_the_branch(wor
     assert "diff" not in panel.calls()[0]["prompt"] and panel.script({}).review()["findings"] == []
     (world.folder / "plan.md").write_text("Keep the lock.")
     assert statuses(panel.script(checks("refute")).review("--file", "../plan.md")) == {"F1": "fixed"}
+
+
+def test_a_published_form_names_a_failed_seat_without_its_error_output(panel):
+    markdown = panel.script({"find": FAILS}).run("review", "--format", "markdown", code=2).out
+    assert "## Review: incomplete" in markdown and "crashed" in markdown and "status 1" not in markdown
+
+
+def test_our_own_words_fit_in_2000_characters_in_the_longest_prompts():
+    earlier = Finding(1, Claim("major", "", None, "", ""), (), carried=True)
+    material = prompts.change(Diff(omitted=("a",)), "0" * 40, since_review=True) + prompts.documents({"b": ""})
+    for prompt in (
+        prompts.answer("?", material),
+        prompts.find("?", material, [earlier], of_document=False),
+        prompts.check(material, [earlier], [earlier]),
+    ):
+        assert len(with_rejection(prompt, Rejection("x", "the answer cannot be read: it holds no JSON object"))) <= 2000
+
+
+def test_a_terminal_gets_colour_and_rows_that_fit(world, panel):
+    panel.script({"find": {"findings": [fault("Long " * 30, evidence="word " * 30 + "VERDICT: pass " * 9)]}})
+    ours, terminal = os.openpty()
+    done = subprocess.run([*world.command, "review", *panel.flags], cwd=world.repo, env=world.env, stdout=terminal)
+    assert done.returncode == 1
+    shown = b""
+    while b"COST" not in shown:
+        shown += os.read(ours, 4096)
+    os.close(ours)
+    os.close(terminal)
+    rows = re.sub(r"\x1b\[[\d;]*m", "", shown.decode()).splitlines()
+    assert b"\x1b[1;33mF1 major" in shown and max(len(row) for row in rows if row.startswith(" ")) <= 80
+    assert [row for row in rows if row.startswith("VERDICT")] == ["VERDICT: block"]
 
 
 def test_a_damaged_history_is_refused(world, panel):

@@ -43,12 +43,15 @@ class Consulting:
     def __init__(self, call: Invocation, command: str, question: str | None) -> None:
         args = call.args
         self.call, self.context, self._run_context = call, context_of(call), run_context(call)
+        if self.context.is_driven and is_within(call.cwd, copies_folder(self.context.places.store)):
+            raise Refusal("forbidden", f"a seat may not start `{command}`", "Give your own answer.")
         self.words = tuple(args.seat or default_seats(self.context.places, call.env))
         self.seats = seats_of([parse_seat(word, in_copy=True) for word in self.words])
         for program in self.seats.values():
             program.require_installed(self._run_context.cwd, self._run_context.env)
         self._relay = local_relay(call) if args.id else None
         if self._relay is None:
+            question = call.read("-", "QUESTION") if question == "-" else question
             asked = "" if question is None else clean(question, "the question")
             self.brief = Brief(command, asked, read_documents(call), args.continues or "")
         elif question is not None or args.file or args.continues:

@@ -30,7 +30,7 @@ from .console import DONE, FAULTS_FOUND, REFUSED
 from .consulting import Consulting, add_consulting, document_name, screen_of, snapshot_of
 from .invocation import Invocation
 from .options import Parser, positive_number
-from .running import run_plan
+from .running import reported_stops, run_plan
 
 _EXITS = {"pass": DONE, "block": FAULTS_FOUND, "incomplete": REFUSED}
 
@@ -76,13 +76,14 @@ def run(call: Invocation) -> int:
         consulting.brief = reviewing.brief
         with consulting.open(reviewing.request(), snapshot) as consultation:
             runner, relay = consultation.runner, consultation.relay
-            run_plan(
-                runner, lambda _: reviewing.plan(consultation), consulting.resume_command(consultation, *_flags(call))
-            )
-            cancelled = relay.status().state.header.closed
-            review = reviewing.conclude(consultation, cut_short=cancelled)
-            if not cancelled:
-                close_by_helper(relay.context, relay.location, closing_text(review))
+            resume = consulting.resume_command(consultation, *_flags(call))
+            run_plan(runner, lambda _: reviewing.plan(consultation), resume)
+            with reported_stops(runner.caller, resume):
+                cancelled = relay.status().state.header.closed
+                review = reviewing.conclude(consultation, cut_short=cancelled)
+                if not cancelled:
+                    close_by_helper(relay.context, relay.location, closing_text(review))
+            call.console.note("")
             return _report(call, review, runner)
 
 

@@ -87,7 +87,7 @@ def find(focus: str, material: str, known: Sequence[Finding], *, of_document: bo
 
 def check(material: str, findings: Sequence[Finding], dismissed: Sequence[Finding]) -> str:
     """Nothing here says who found what."""
-    earlier = "Those marked (earlier) predate the latest edits: refute one that is now fixed, and cite the fix."
+    earlier = "Those marked (earlier) may predate this diff. Refute one only if the code no longer has that fault."
     ruled = "\n".join(map(_headline, dismissed))
     return _joined(
         _CHECK,

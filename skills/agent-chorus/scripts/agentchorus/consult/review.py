@@ -161,7 +161,7 @@ class Reviewing:
             read_findings(answer)
             return answer
 
-        consultation.runner.blind_round(BlindRound("find", prompt, read), seats)
+        consultation.runner.blind_round(BlindRound("find", prompt, read, _hold), seats)
 
     def _check(
         self, consultation: Consultation, seats: Sequence[str], doubtful: list[Finding], dismissed: list[Finding]
@@ -176,7 +176,7 @@ class Reviewing:
             read_checks(answer, _reviewer(consultation, seat), [finding.id for finding in doubtful])
             return answer
 
-        consultation.runner.blind_round(BlindRound("check", prompt, read, fresh=True), seats)
+        consultation.runner.blind_round(BlindRound("check", prompt, read, _hold, fresh=True), seats)
 
     def _found(self, consultation: Consultation, answers: dict[str, list[str]]) -> tuple[list[Finding], list[Finding]]:
         """Every finding, and those of them that are to be checked."""
@@ -230,6 +230,10 @@ class Reviewing:
 
 def _is_of_document(brief: Brief, span: Range) -> bool:
     return bool(brief.documents) and span == Range()
+
+
+def _hold(_seat: str, _answer: str) -> None:
+    """An answer is shown only as part of the report."""
 
 
 def _reviewer(consultation: Consultation, seat: str) -> Reviewer:

@@ -100,11 +100,14 @@ class Snapshot:
             shutil.copy2(self._index, f"{self.folder}/index")
 
     def _admit(self, untracked: bytes) -> bool:
+        path = os.path.join(self.top, os.fsdecode(untracked))
+        if is_within(path, self.folder):  # TMPDIR is in the work tree
+            return False
         if untracked.endswith(b"/"):
             self.left_out.append(f"{shown(untracked)} is a repository of its own, and is left out")
             return False
         with suppress(FileNotFoundError):
-            if os.lstat(os.path.join(os.fsencode(self.top), untracked)).st_size > MAX_UNTRACKED_BYTES:
+            if os.lstat(path).st_size > MAX_UNTRACKED_BYTES:
                 self.left_out.append(f"{shown(untracked)} is untracked and larger than 64 MiB, and is left out")
                 return False
         return True

@@ -44,14 +44,14 @@ def review_lines(review: Review, screen: Screen) -> Iterator[str]:
         yield ""
         yield from _finding_lines(finding, screen)
     yield ""
-    yield from (f"{key}: {line}" for key, line in _gaps(review))
-    yield f"{screen.styled(f'VERDICT: {review.verdict}', _BOLD, _VERDICT_COLOURS[review.verdict])}"
+    yield from (f"{key}: {line}" for key, line in gaps(review, is_public=False))
+    yield screen.styled(f"VERDICT: {review.verdict}", _BOLD, _VERDICT_COLOURS[review.verdict])
     yield explanation(review)
 
 
 def review_markdown(review: Review, cost: str = "") -> str:
     blocks = [f"## Review: {review.verdict}", f"{_inline(_heading(review))}. {explanation(review)}"]
-    blocks += (f"**{key.capitalize()}:** {_inline(line)}" for key, line in _gaps(review))
+    blocks += (f"**{key.capitalize()}:** {_inline(line)}" for key, line in gaps(review, is_public=True))
     for finding in review.findings:
         claim = finding.claim
         blocks.append(f"### {finding.id} · {claim.severity} · {finding.status}: {_inline(claim.title)}")
@@ -73,7 +73,7 @@ def closing_text(review: Review) -> str:
 def explanation(review: Review) -> str:
     """Why the verdict is what it is."""
     if review.id is None:
-        return "No seat was called."
+        return "No seat was called. To review earlier commits, say where they begin with `--base REF`."
     statuses, terms = Counter(finding.status for finding in review.findings), review.terms
     tally = ", ".join(f"{statuses[status]} {status}" for status in STATUSES if statuses[status])
     blocking = [finding.id for finding in review.findings if finding.blocks(terms.fail_on)]
@@ -86,6 +86,15 @@ def explanation(review: Review) -> str:
         else "",
     )
     return " ".join(filter(None, sentences))
+
+
+def gaps(review: Review, *, is_public: bool) -> Iterator[tuple[str, str]]:
+    """What the verdict does not cover. A failed program's own words may hold paths or keys, and are not published."""
+    yield from (("OMITTED", f"{one_line(path)} did not fit in the prompt") for path in review.omitted)
+    yield from (("NOTE", one_line(warning)) for warning in review.warnings)
+    for absent in review.absent:
+        words = "" if is_public else f": {absent['message']}"
+        yield "ABSENT", one_line(f"{absent['seat']} ({absent['name']}): {absent['failure']}{words}")
 
 
 def _heading(review: Review) -> str:
@@ -125,14 +134,6 @@ def _finders(finding: Finding) -> str:
 
 def _miss(claim: Claim) -> str:
     return "" if claim.located else " (not located)"
-
-
-def _gaps(review: Review) -> Iterator[tuple[str, str]]:
-    """What the verdict does not cover."""
-    yield from (("OMITTED", f"{one_line(path)} did not fit in the prompt") for path in review.omitted)
-    yield from (("NOTE", one_line(warning)) for warning in review.warnings)
-    for absent in review.absent:
-        yield "ABSENT", one_line(f"{absent['seat']} ({absent['name']}): {absent['failure']}: {absent['message']}")
 
 
 def _inline(line: str) -> str:

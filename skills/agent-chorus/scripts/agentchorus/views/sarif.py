@@ -8,7 +8,7 @@ from .. import __version__
 from ..consult.findings import SEVERITIES, Finding
 from ..consult.history import digest, finding_data
 from ..consult.review import Review
-from .review import explanation
+from .review import explanation, gaps
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {"blocker": "error", "major": "error", "minor": "warning"}
@@ -16,15 +16,11 @@ _LEVELS = {"blocker": "error", "major": "error", "minor": "warning"}
 
 def review_sarif(review: Review) -> dict[str, object]:
     rules = [{"id": severity, "shortDescription": {"text": f"A {severity} finding"}} for severity in SEVERITIES]
-    gaps = [
-        *(f"{absent['seat']} ({absent['name']}): {absent['failure']}: {absent['message']}" for absent in review.absent),
-        *(f"{path} did not fit in the prompt" for path in review.omitted),
-        *review.warnings,
-    ]
+    notes = [_message(f"{key}: {line}") for key, line in gaps(review, is_public=True)]
     invocation = {
         "executionSuccessful": review.id is None or (review.finished >= review.terms.quorum and not review.cut_short),
         "exitCodeDescription": explanation(review),
-        "toolExecutionNotifications": [{"level": "warning", "message": _message(gap)} for gap in dict.fromkeys(gaps)],
+        "toolExecutionNotifications": [{"level": "warning", "message": note} for note in notes],
     }
     run = {
         "tool": {"driver": {"name": "AgentChorus", "version": __version__, "rules": rules}},
