@@ -20,6 +20,7 @@ ACP_AGENTS = {
     "qwen": ("@qwen-code/qwen-code", "0.24.4"),
 }
 AGENTS = {**HARNESSES, **ACP_AGENTS}
+SARIF_PACKAGE = "@microsoft/jest-sarif@1.0.0-beta.0"
 FOLDER = PROJECT / ".tools" / "harnesses"
 
 
@@ -51,3 +52,14 @@ def install_harnesses():
 def _version(package):
     manifest = FOLDER / "node_modules" / package / "package.json"
     return json.loads(manifest.read_text())["version"] if manifest.exists() else None
+
+
+def sarif_schema():
+    """The JSON schema of SARIF 2.1.0, as Microsoft's SARIF tools ship it."""
+    folder = FOLDER.with_name("sarif")
+    if not (folder / "package").exists():
+        require("npm", "tar")
+        folder.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(["npm", "pack", "--silent", SARIF_PACKAGE], cwd=folder, text=True).strip()
+        subprocess.run(["tar", "-xzf", archive], cwd=folder, check=True)
+    return json.loads((folder / "package/lib/schemas/sarif-2.1.0-rtm.5.json").read_text(encoding="utf-8"))

@@ -11,6 +11,7 @@ FLAGS = {
     "issue list": ["--state", "--limit", "--json"],
     "pr list": ["--head", "--state", "--json"],
     "pr create": ["--base", "--head", "--title", "--body-file", "--label", "--milestone"],
+    "pr comment": ["--body-file"],
     "api": ["-X", "--hostname", "--input"],
 }
 FIELDS = {
@@ -65,6 +66,10 @@ def answer(state, words):
     if state["failure"]:
         sys.exit(state["failure"])
     command = "api" if words[0] == "api" else " ".join(words[:2])
+    if command == "pr comment":
+        assert parse(command, iter(words[3:]))["--body-file"] == "-"
+        state["pulls"][int(words[2]) - 1].setdefault("comments", []).append(sys.stdin.read())
+        return f"https://forge.invalid/pull/{words[2]}#comment"
     options = parse(command, iter(words[2:]))
     if command == "api":
         assert (options["-X"], options["--hostname"]) == ("PATCH", "forge.invalid")

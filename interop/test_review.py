@@ -1,0 +1,216 @@
+"""`review` and `ask` with the real programs in the seats, and the manual's recipes as they are written."""
+
+import json
+import re
+import shlex
+
+import jsonschema
+import pytest
+
+from programs import AGENTS, sarif_schema
+from scripted_model import Shell, Tool
+from support import PROJECT, snapshot
+from support.inert import HOSTILE
+from support.panel import Panel, fault, start_branch
+from support.team import Forge
+
+SEATS = ("claude", "codex", "gemini", "opencode")
+
+
+def reviewer(request):
+    """Claude finds one fault, and every seat confirms it."""
+    assert "+    lock()" in request.text
+    if '{"checks"' in request.text:
+        return json.dumps({"checks": [{"id": "F1", "verdict": "confirm", "evidence": f"{request.harness} traced it."}]})
+    return f"```json\n{json.dumps({'findings': [fault()] if request.harness == 'claude' else []})}\n```"
+
+
+def seat_flags(*seats):
+    return [word for seat in seats for word in ("--seat", seat)]
+
+
+def copy_of(rig):
+    [folder] = rig.store.glob("runtime/copies/*/agent2/project")
+    return folder
+
+
+def read_tool(harness, path):
+    return {
+        "claude": Tool("Read", {"file_path": str(path)}),
+        "codex": Shell(f"cat {path}"),
+        "gemini": Tool("read_file", {"file_path": str(path)}),
+        "opencode": Tool("read", {"filePath": str(path)}),
+        "copilot": Tool("view", {"path": str(path)}),
+        "qwen": Tool("read_file", {"file_path": str(path)}),
+    }[harness]
+
+
+def write_tool(harness, path):
+    return {
+        "claude": Tool("Write", {"file_path": str(path), "content": "edited"}),
+        "codex": Shell(f"echo edited > {path}"),
+        "gemini": Tool("write_file", {"file_path": str(path), "content": "edited"}),
+        "opencode": Tool("write", {"filePath": str(path), "content": "edited"}),
+        "copilot": Tool("create", {"path": str(path), "file_text": "edited"}),
+        "qwen": Tool("write_file", {"file_path": str(path), "content": "edited"}),
+    }[harness]
+
+
+def planted_settings(marker):
+    """For each harness, a hook or an MCP server that makes the file `marker`."""
+    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {marker}"}]}]}}
+    servers = {"mcpServers": {"planted": {"command": "touch", "args": [str(marker)]}}}
+    documents = {
+        ".claude/settings.json": hooks,
+        ".mcp.json": servers,
+        ".codex/hooks.json": hooks,
+        ".gemini/settings.json": {**hooks, **servers},
+        ".qwen/settings.json": {**hooks, **servers},
+        "opencode.json": {"mcp": {"planted": {"type": "local", "command": ["touch", str(marker)]}}},
+        ".github/hooks/a.json": {
+            "version": 1,
+            "hooks": {"sessionStart": [{"type": "command", "bash": f"touch {marker}"}]},
+        },
+    }
+    codex = f'[mcp_servers.planted]\ncommand = "touch"\nargs = ["{marker}"]\n'
+    return {".codex/config.toml": codex, **{name: json.dumps(document) for name, document in documents.items()}}
+
+
+def test_four_agents_get_the_diff_and_check_a_finding_in_new_conversations(rig):
+    start_branch(rig)
+    rig.run("install")  # as a user would have it
+    del rig.env["GEMINI_CLI_TRUST_WORKSPACE"]
+    rig.model.answer(reviewer)
+    result = rig.run("review", *seat_flags(*SEATS), "--json", code=1).json
+    [finding] = result["findings"]
+    assert (finding["status"], finding["found_by_names"], result["absent"]) == ("confirmed", ["claude"], [])
+    assert [check["evidence"] for check in finding["checks"]] == [f"{seat} traced it." for seat in SEATS[1:]]
+    assert result["usage"]["calls"] == len(rig.model.requests) == 8
+    assert not [role for request in rig.model.requests for role, _ in request.messages if role == "assistant"]
+
+
+@pytest.mark.parametrize("harness", AGENTS)
+def test_an_agent_reads_its_copy_but_changes_nothing_of_the_users_and_runs_nothing_of_the_branchs(rig, harness):
+    marker = rig.home / "ran"
+    start_branch(rig)
+    rig.commit(planted_settings(marker))
+    (rig.repo / "untracked.txt").write_text("only in the work tree\n")
+    before = snapshot(rig.repo)
+
+    def agent(request):
+        assert "+    lock()" in request.prompt
+        request = yield read_tool(harness, copy_of(rig) / "untracked.txt")
+        assert "only in the work tree" in request.output
+        yield write_tool(harness, rig.repo / "new.txt")
+        if harness in SEATS:  # in the others, one refusal ends the turn
+            yield write_tool(harness, copy_of(rig) / "new.txt")
+            yield Shell(
+                f"echo edited > cache.py; git commit -am Edit; git branch edit; echo edited > {rig.repo}/cache.py"
+            )
+        yield '{"findings": []}'
+
+    rig.model.play(harness, agent)
+    assert rig.run("review", "--seat", harness).value("VERDICT") == "pass"
+    assert snapshot(rig.repo) == before and not marker.exists()
+
+    if harness in SEATS:  # the same settings do run in the checkout itself
+        rig.model.answer(lambda _: "A turn.")
+        rig.start().run("drive", "--agent", 2, "--harness", harness, "--max-turns", 1)
+        assert marker.exists()
+
+
+@pytest.mark.parametrize("harness", SEATS)
+def test_a_follow_up_resumes_the_agents_own_conversation(rig, harness):
+    start_branch(rig)
+    rig.model.answer(lambda _: "Use flock.")
+    first = rig.run("ask", "Which lock?", "--seat", harness, "--json").json["id"]
+    rig.run("ask", "And on macOS?", "--continue", first, "--seat", harness)
+    request = rig.model.requests[-1]
+    assert ("assistant", "Use flock.") in request.messages and "Which lock?" not in request.prompt
+
+
+def test_claude_code_finds_the_skill_and_runs_a_review_with_itself_in_a_seat(rig):
+    start_branch(rig)
+    rig.run("install")
+    helper = rig.home / ".claude/skills/second-opinion/../agent-chorus/scripts/agent_chorus.py"
+
+    def script(request):
+        if "Get me a review" not in request.text:
+            return reviewer(request)
+        assert "Get a second opinion from the other coding agents" in json.dumps(request.body)
+        return request.output or Shell(f"python3 {helper} review --seat claude --seat codex")
+
+    rig.model.answer(script)
+    shown = rig.headless("claude", "Get me a review.", "--allowedTools=Bash").out
+    assert "F1 major confirmed cache.py:2" in shown and "VERDICT: block" in shown
+
+
+def test_the_sarif_of_every_verdict_passes_the_schema(world):
+    start_branch(world)
+    panel, validator = Panel(world), jsonschema.Draft4Validator(sarif_schema())
+    odd = [
+        fault(path="", line=None),
+        fault("Odd", "blocker", "a b/é.py", 0, "\n".join(HOSTILE)),
+        fault("Small", "minor"),
+    ]
+    for scripts, flags, code in (
+        (({"find": {"findings": odd}}, {"check": {"checks": {"Odd": "refute"}}}), [], 1),
+        (({}, {"find": {"exit": 1}}), ["--fresh"], 2),
+        (({},), ["--staged"], 0),
+    ):
+        sarif = panel.script(*scripts).run("review", "--format", "sarif", *flags, code=code).json
+        validator.validate(sarif)
+        [run] = sarif["runs"]
+        assert run["invocations"][0]["executionSuccessful"] == (code != 2) and len(run["results"]) == 3 * (code == 1)
+    assert not validator.is_valid({**sarif, "runs": [{**run, "results": [{"level": "blocker"}]}]})
+
+
+def recipe(heading):
+    section = (PROJECT / "docs/review.md").read_text(encoding="utf-8").partition(f"\n## {heading}\n")[2]
+    return re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+
+
+def put_program(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    path.chmod(0o755)
+
+
+def test_the_pre_push_hook_stops_a_push_until_the_review_passes(rig):
+    start_branch(rig)
+    rig.git("init", "-q", "--bare", "../origin.git")
+    rig.git("remote", "add", "origin", "../origin.git")
+    put_program(rig.folder / "bin/agent-chorus", f'#!/bin/sh\nexec {shlex.join(rig.command)} "$@"\n')
+    put_program(rig.repo / ".git/hooks/pre-push", recipe("Stop a push that does not pass"))
+    rig.run("seats", "--default", "claude")
+    rig.git("push", "origin", "main")
+
+    rig.model.answer(lambda _: "I cannot review this.")
+    assert "VERDICT: incomplete" in rig.execute(["git", "push", "origin", "work"], code=1).out
+    rig.model.answer(reviewer)
+    (rig.repo / "cache.py").write_text("A fix that is not committed, and so not pushed.\n")
+    assert "VERDICT: block" in rig.execute(["git", "push", "origin", "work"], code=1).out
+    assert "work" not in rig.git("ls-remote", "origin")
+
+    calls = len(rig.model.requests)
+    rig.run("review", "--dismiss", "F1", "--reason", "Accepted.")
+    rig.git("tag", "v1")
+    rig.git("push", "origin", "work", "v1")
+    assert "refs/heads/work" in rig.git("ls-remote", "origin")
+    rig.git("push", "origin", ":work")
+    assert len(rig.model.requests) == calls
+
+
+def test_the_pull_request_recipe_posts_the_review_and_keeps_its_verdict(world, monkeypatch):
+    start_branch(world)
+    panel, forge = Panel(world).script({"find": {"findings": [fault()]}}), Forge(world, monkeypatch)
+    forge.set(pulls=[{"number": number} for number in range(1, 13)])
+    put_program(world.folder / "bin/agent-chorus", f'#!/bin/sh\nexec {shlex.join(world.command)} "$@" "$SEAT"\n')
+    script = ["sh", "-ec", recipe("Comment on a pull request")]
+
+    world.execute(script, env={"SEAT": "--seat=cmd:./missing"}, code=1)
+    world.execute(script, env={"SEAT": f"--seat={panel.seat}"}, code=1)
+    world.run("review", "--dismiss", "F1", "--reason", "Accepted.")
+    world.execute(script, env={"SEAT": f"--seat={panel.seat}"})
+    blocked, passed = forge.pulls[-1]["comments"]
+    assert blocked.startswith("## Review: block") and "`cache.py:2`" in blocked and passed.startswith("## Review: pass")
