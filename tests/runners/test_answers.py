@@ -43,6 +43,8 @@ def test_a_route_is_read_in_any_spelling_and_before_a_sign_off(line):
         ("So.\nNext: user testing", None, None),
         ("So.\nNEXT: 2 things remain", None, None),
         ("So.\nNEXT: tests", None, None),
+        ("So.\nNEXT: user accounts need a migration", None, None),
+        ("- First: admin\n- Next: user\na\nb\nc\nd\ne", None, None),
         ("You wrote:\n> NEXT: agent3", None, None),
         ("The header:\n```\nNEXT: agent3\n```", None, None),
         ("NEXT: agent3\na\nb\nc\nd\ne", None, None),
@@ -135,6 +137,9 @@ def test_a_move_is_read_with_words_and_fences_around_it(answer, label, payload, 
         ("SIGN: dissent\nNFS breaks it.", False, "NFS breaks it."),
         ("SIGN: dissent — NFS breaks it.\n\nSee man flock.", False, "NFS breaks it.\n\nSee man flock."),
         ("NFS breaks it.\nSIGN: dissent", False, "NFS breaks it."),
+        ("NFS breaks it. SIGN: dissent", False, "NFS breaks it."),
+        ("The race condition is gone. **SIGN: agree**", True, "The race condition is gone."),
+        ("SIGN: agree. No further objections or concerns.", True, "No further objections or concerns."),
         ("SIGN: dissent -1 is a valid `fd`", False, "-1 is a valid `fd`"),
     ],
 )
@@ -149,6 +154,14 @@ def test_a_signature_is_read_with_its_words(answer, agrees, words):
         *("SIGN: agree, but drop step 2", "SIGN: agree\nProvided that NFS is tested.", "SIGN: agree?"),
         *("SIGN: agree\nOn reflection:\nSIGN: dissent\nNo.", "SIGN: agree with reservations", "SIGN: agreement is off"),
         "`SIGN: agree` would be wrong here.",
+        *("I accept this only if NFS is tested.\n\nSIGN: agree", "SIGN: agree\n\nHowever, I never said that."),
+        *("I disagree with step 2.\nSIGN: agree", "SIGN: agree\n\nOne condition: fsync.", "SIGN: agree\nCaveat: NFS."),
+        *(
+            "SIGN: agree - with one change: fsync",
+            "SIGN: agree. Assuming that NFS is out.",
+            "I can’t accept it.\nSIGN: agree",
+        ),
+        *("SIGN: agree\n\n## Dissent\nI still prefer fcntl.", "No concerns, except NFS.\nSIGN: agree"),
     ],
 )
 def test_a_signature_that_could_mean_either_is_refused(answer):

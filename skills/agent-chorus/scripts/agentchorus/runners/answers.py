@@ -22,7 +22,6 @@ from ..value import Value
 
 _STYLE = " \t\xa0*_`"
 _MARKER = re.compile(r"(?:[-+•] |#{1,6} )?[*_` \xa0]{0,6}(next|label|sign)[*_` ]{0,4}[:：]", re.IGNORECASE)
-_TRAILING_ROUTE = re.compile(r"(?<=[.?!]) (?=[*_`]{0,3}NEXT[*_`]{0,3}:)")
 _TARGET = re.compile(r"(?:to |the )?[@<\[]?(?:(?:agent|seat)[ _-]?(?:number )?#?(\w{1,5})|([\w.-]{1,60}))[>\]]?")
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _NOT_SEATS = {"operator": OPERATOR, "human": OPERATOR, "user": OPERATOR, "none": NOBODY, "nobody": NOBODY}
@@ -37,7 +36,13 @@ _DISPUTE = re.compile(r"\b(?:not|cannot|never|wrong|reject|object|draft|thoughts
 _POSITION = re.compile(
     r"""["']?(?:I )?(agree|dissent)(?:d|s|ing)?(?![a-z|/]| or | [|/] )(?:[*_`"'.,;:!]*(?: *[—–]| -+ )? *)""", re.I
 )
-_CONDITION = re.compile(r"\W*(?:but|except|unless|provided|if|only|as long as|on condition|subject to)\b")
+_DOUBTS = "(?:caveat|concern|disagreement|objection|reservation)s?"
+_NO_DOUBTS = re.compile(rf"\b(?:no|without) (?:\w+ )?{_DOUBTS}(?: n?or {_DOUBTS})?")
+_OBJECTION = re.compile(
+    rf"^\W*only\b|\b(?:{_DOUBTS}|assuming|contingent|conditional(?:ly)?|subject to|so long as|wrong"
+    r"|(?:on|one|two|with|my) (?:condition|change)s?|i (?:still|object|dissent))\b"
+    r"|(?:not|never|n['’]t) (?:sign|accept|agree)"
+)
 
 
 class Routed(Value):
@@ -65,9 +70,7 @@ class _Marker(Value):
 
 def read_route(text: str, names: Mapping[str, str]) -> Routed:
     """Find whom the answer hands over to. `names` maps lowercase words, such as `claude`, to seats."""
-    lines = text.split("\n")
-    if not lines[-1].startswith(">"):  # a route may end the last sentence, and not stand on its own line
-        lines[-1:] = _TRAILING_ROUTE.split(lines[-1], maxsplit=1)
+    lines = _lines(text, "NEXT")
     written = [number for number, line in enumerate(lines) if line.strip()]
     tail = written[-_SIGN_OFF_LINES - 1 :][0] if written else 0
     for marker in reversed(list(_markers(lines, "next"))):
@@ -75,8 +78,8 @@ def read_route(text: str, names: Mapping[str, str]) -> Routed:
         is_bare = not re.search(r"[^\W_]", re.sub(r"^\W*\([\w .-]{1,30}\)|^ (?:code|cli)\b", "", rest))
         is_known = target in (*_NOT_SEATS.values(), *names.values()) or re.fullmatch(r"agent\d+", target or "")
         # "Next: agent2 writes the tests" is a sentence, and so is "NEXT: tests".
-        is_route = is_known and (is_bare or marker.is_exact) and (marker.line >= tail or target == OPERATOR)
-        if is_route:
+        is_meant = is_bare or (marker.is_exact and not re.match(r"(?i)(?:the )?(?:user|human) \w", marker.value))
+        if is_known and is_meant and (marker.line >= tail or (target == OPERATOR and marker.is_exact)):
             kept = trim_blank_lines("\n".join(lines[: marker.line] + lines[marker.end :])) if is_bare else text
             return Routed(kept, None if target == NOBODY else target)
     return Routed(text)
@@ -98,7 +101,7 @@ def only_quotes(text: str) -> bool:
 
 def read_signature(text: str) -> Signature | None:
     """Refuses a signature that could mean either thing."""
-    lines = _without_wrapper(text).split("\n")
+    lines = _lines(_without_wrapper(text), "SIGN")
     markers = [marker for marker in _markers(lines, "sign") if marker.is_exact or _POSITION.match(marker.value)]
     if not markers:
         return None
@@ -109,12 +112,9 @@ def read_signature(text: str) -> Signature | None:
     after = "\n".join([same_line, *lines[markers[0].end :]]).strip()
     words = trim_blank_lines("\n".join([*lines[: markers[0].line], after]))
     # Only a dissent records words, so an agreement must not depend on any.
-    if (
-        agrees
-        and (same_line.strip(_STYLE) or _CONDITION.match(after.lower()))
-        and not _is_courtesy(found[0][0], same_line)
-    ):
-        raise unclear_signature("`SIGN: agree` must stand alone on its line, and takes no condition")
+    runs_on = same_line.strip(_STYLE) and not re.search("[.!—–-]", found[0][0])  # unlike `SIGN: agree. Well put.`
+    if agrees and (runs_on or (_has_reservation(words) and not read_consensus(words))):
+        raise unclear_signature("`SIGN: agree` must stand alone, as no condition or reservation is recorded with it")
     if not agrees and not re.search(r"\w", words):
         raise unclear_signature("`SIGN: dissent` must be followed by your objection")
     return Signature(agrees, words)
@@ -145,6 +145,14 @@ def only_agrees(text: str) -> bool:
     return bool(_AGREEMENT.match(lowered)) and not _RESERVATION.search(lowered)
 
 
+def _lines(text: str, word: str) -> list[str]:
+    """The text's lines. A marker that follows the last sentence is given a line of its own."""
+    lines = text.split("\n")
+    if not lines[-1].startswith(">"):
+        lines[-1:] = re.split(rf"(?<=[.?!]) (?=[*_`]{{0,3}}{word}[*_`]{{0,3}}:)", lines[-1], maxsplit=1)
+    return lines
+
+
 def _markers(lines: Sequence[str], word: str) -> Iterator[_Marker]:
     code = fenced_lines(lines)
     for number, line in enumerate(lines):
@@ -169,9 +177,10 @@ def _target(value: str, names: Mapping[str, str]) -> tuple[str | None, str]:
     return _NOT_SEATS.get(word) or names.get(word), rest
 
 
-def _is_courtesy(position: str, remark: str) -> bool:
-    """Whether a remark is a sentence of its own with no reservation, as in `SIGN: agree. Well put.`"""
-    return bool(remark and re.search("[.!—–-]", position) and not _RESERVATION.search(remark.lower()))
+def _has_reservation(remark: str) -> bool:
+    """Errs towards yes: that costs one call, and a wrong no records an agreement that was not given."""
+    lowered = _NO_DOUBTS.sub("", remark.lower())
+    return bool(_RESERVATION.search(lowered) or _OBJECTION.search(lowered))
 
 
 def _played(move: Move, before: str, after: str) -> Played:
