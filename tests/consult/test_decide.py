@@ -77,3 +77,11 @@ def test_a_dry_run_and_bad_options_create_and_call_nothing(world, panel):
         assert cause in panel.run("decide", *words, code=2).err
     assert "at least two seats" in world.refused("decide", QUESTION, "--seat", panel.seat)
     assert not panel.calls() and not list(world.store.glob("repositories/*"))
+
+
+def test_a_stopped_run_keeps_its_packet_and_is_not_resumed_by_convene(world, panel):
+    panel.script(seat("a"), seat("b"))
+    id_ = panel.run("decide", "--packet-file", "-", "--max-calls", 1, "--json", stdin=PACKET, code=2).json["id"]
+    assert panel.run("decide", "--id", id_, "--dry-run", "--json").json["packet"] == PACKET.strip()
+    assert "`decide`" in world.refused("convene", "--id", id_, "--seat", panel.seat, "--seat", panel.seat)
+    assert len(panel.calls()) == 1

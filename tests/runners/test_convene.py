@@ -142,7 +142,7 @@ def test_independent_answers_are_composed_at_once_held_back_and_written_together
 
 
 def test_a_failure_in_the_independent_round_posts_nothing_and_loses_nothing(world, seats, convene):
-    seats.script(agent1=["Mine is mmap."], agent2=[{"say": "", "after": ["go"]}], agent3=[NEVER])
+    seats.script(agent1=["Mine is mmap."], agent2=[{"say": "", "after": ["go"]}, ""], agent3=[NEVER])
     running = world.spawn(*convene, *TWO, *TWO[:2], "--independent").wait_for("ANSWERED: agent1")
     slow = seats.running("agent3")
     seats.release()

@@ -349,3 +349,20 @@ def test_decide_goes_on_without_a_failed_signer_and_never_counts_it_as_agreeing(
     talk.run(*seats, plan=partial(decide, rounds=0), limits=SKIP)
     assert dict(talk.state.signatures) == {"agent2": "agree", "agent3": "agree", "agent4": "absent"}
     assert talk.state.header.closed and talk.recorded["agent4"].calls == 2
+
+
+def test_an_agreement_on_a_condition_is_asked_for_again_and_a_repeated_proposal_is_no_condition(table):
+    proposal = CLOSE.replace("Use flock.", "Use flock, but not if the disk is remote.")
+    doubter = Scripted("Only if NFS is tested.\n\nSIGN: agree", "SIGN: dissent\nNFS is untested.")
+    talk = table(3)
+    talk.run(doubter, Scripted(proposal), Scripted(f"SIGN: agree\n\n{proposal}"), plan=SIGNED)
+    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree", "agent3": "agree"}
+
+
+def test_decide_asks_again_for_an_empty_first_answer_and_says_who_debates_and_for_how_long(table):
+    talk, slow = table(2, caller=True), Scripted("", by_task())
+    talk.run(slow, Scripted(by_task()), plan=partial(decide, rounds=2), limits=SKIP)
+    assert slow.tasks == ["answer", "answer", "turn", "turn", "propose"]
+    first, last = (call.prompt for call in slow.calls[2:4])
+    assert "The seats are agent2, agent3." in first and "turn 1 of at most 2" in first and "turn 2 of at most 2" in last
+    assert "`join" not in first

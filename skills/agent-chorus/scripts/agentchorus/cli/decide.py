@@ -21,6 +21,7 @@ from ..runners.convene import decide, most_calls
 from ..runners.seats.kinds import seat_forms
 from ..text import clean
 from ..views.documents import decision_markdown
+from .connect import local_relay
 from .console import DONE
 from .consulting import Consulting, add_consulting
 from .convene import ending_data
@@ -64,6 +65,9 @@ def run(call: Invocation) -> int:
 
 
 def _request(call: Invocation, consulting: Consulting) -> StartRequest:
+    if call.args.id:
+        reading = local_relay(call).read()
+        return StartRequest(reading.state.header.subject, reading.turns[0].body)
     if call.args.packet_file is None:
         return request_for(consulting.context, consulting.brief)
     packet = clean(call.read(call.args.packet_file, "--packet-file"), "the packet")

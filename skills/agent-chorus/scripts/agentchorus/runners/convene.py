@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..discussion.independent import is_due, require_possible, unanswered
 from ..discussion.opening import StartRequest
-from ..discussion.seats import OPERATOR, seat_name
+from ..discussion.seats import CALLER, OPERATOR, seat_name
 from ..errors import Refusal
 from ..relay.context import Context
 from ..relay.local import LocalRelay
@@ -46,6 +46,9 @@ class Convening(Value):
     def require_resumable(self, relay: LocalRelay) -> None:
         reading = relay.read()
         header = reading.state.header
+        if CALLER in header.inactive.values():  # its seats count from agent2, and must not work in the checkout
+            remedy = "Resume it with the RESUME: command that it printed."
+            raise Refusal("usage", f"#{relay.id} was started by `ask`, `decide` or `review`, not by `convene`", remedy)
         header.require_seat(seat_name(len(self.seats)))
         if self.independent and is_due(header, reading.turns):
             require_possible(len(self.seats), header.turn_limit, bool(header.protocol))
@@ -84,6 +87,6 @@ def answer_independently(runner: Runner) -> None:
     if any(turn.author != OPERATOR and not turn.record.independent for turn in reading.turns[1:]):
         return
     seats = unanswered(reading.state.header, reading.turns)
-    for seat, answer in runner.blind_round(BlindRound("answer", prompt, read, retry=False), seats).items():
+    for seat, answer in runner.blind_round(BlindRound("answer", prompt, read), seats).items():
         if seat in asking:
             runner.ask_operator(seat, answer)

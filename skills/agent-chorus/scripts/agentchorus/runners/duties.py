@@ -50,12 +50,11 @@ class Reply(Value):
 def duty_of(reading: Reading, seat: str, rules: Rules) -> Duty:
     state, header = reading.state, reading.state.header
     is_signed = rules.signed or any(turn.record.kind == "proposal" for turn in reading.turns)
-    taken = sum(turn.author == seat and not turn.record.independent for turn in reading.turns[1:])
     reasons: dict[Reason, object] = {
         "end": state.protocol and not state.protocol.moves,
         "limit": header.turns_left == 0,
         "alone": not header.others(seat),
-        "rounds": rules.rounds is not None and taken >= rules.rounds,
+        "rounds": rules.rounds is not None and turns_taken(reading, seat) >= rules.rounds,
     }
     reason: Reason = next((why for why, holds in reasons.items() if holds), "")
     if state.proposal:
@@ -66,6 +65,11 @@ def duty_of(reading: Reading, seat: str, rules: Rules) -> Duty:
         # The first request can be declined with a new objection. Seats that only go on agreeing are stopped.
         return Duty("propose", "agreed", laps > 2 and rules.convened, is_signed)
     return Duty("turn", is_signed=is_signed)
+
+
+def turns_taken(reading: Reading, seat: str) -> int:
+    """Those that count against `Rules.rounds`."""
+    return sum(turn.author == seat and not turn.record.independent for turn in reading.turns[1:])
 
 
 def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules, warn: Callable[[str], None]) -> Reply:

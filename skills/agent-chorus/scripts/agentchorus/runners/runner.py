@@ -37,7 +37,6 @@ class BlindRound(Value):
     read: Callable[[str, str], str] | None = None
     on_answer: Callable[[str, str], None] | None = None  # takes that text, as each lands
     fresh: bool = False  # ask in new conversations, which are not kept
-    retry: bool = True  # whether `read` may ask again
 
 
 class _Cancelled(Exception):
@@ -117,7 +116,7 @@ class Runner:
 
         def question(seat: str) -> Question:
             prompt, seen = partial(round_.prompt, seat), None if round_.fresh else 1
-            return Question(round_.task, prompt, partial(hold, seat), seen, retry=round_.retry and bool(round_.read))
+            return Question(round_.task, prompt, partial(hold, seat), seen, retry=bool(round_.read))
 
         try:
             self.ask({seat: question(seat) for seat in seats})
