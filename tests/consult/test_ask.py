@@ -120,7 +120,7 @@ def test_a_dry_run_creates_and_calls_nothing(world, panel, command, calls):
     panel.script({}, {})
     before = snapshot(world.folder)
     shown = panel.run(*command, "--dry-run")
-    assert shown.value("MOST-CALLS").startswith(f"{calls},") and len(shown.values("SEAT")) == 2
+    assert shown.value("MOST-CALLS").partition(",")[0] == str(calls) and len(shown.values("SEAT")) == 2
     assert "> ## Goal" in shown.out and snapshot(world.folder) == before
 
 

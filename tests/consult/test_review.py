@@ -177,11 +177,11 @@ def test_a_dismissal_never_passes_to_another_finding_with_the_same_id(world, pan
 
 
 def test_a_cancelled_review_is_incomplete(world, panel):
-    running = panel.script({}, {"find": {"after": "never"}}).spawn("review", "--json", "--quorum", 1)
+    running = panel.script({}, {"find": {"after": "never"}}).spawn("review", "--quorum", 1)
     panel.wait_for_calls(2)
     [listed] = world.run("list", "--json").json["discussions"]
     world.run("steer", "--id", listed["id"], "--close", "--message", "Stop.")
-    assert running.finish(2).json["verdict"] == "incomplete"
+    assert "VERDICT: incomplete\nNo findings. The review was cut short." in running.finish(2).out
 
 
 def test_a_review_that_was_stopped_resumes_with_the_answers_that_it_had(world, panel):

@@ -64,13 +64,14 @@ class Consulting:
             sweep(copies_folder(self.context.places.store))
 
     def dry_run(self, request: StartRequest, most_calls: int) -> int:
-        """`most_calls` leaves out the repeats of malformed answers."""
+        """`most_calls` leaves out the repeats of malformed answers, which `ask` does not make."""
         bound = self.call.args.max_calls
         most = min(most_calls, bound) if bound else most_calls
+        is_exact = most in (0, bound) or self.brief.command == "ask"
         seats = [{"seat": seat, "name": program.name} for seat, program in self.seats.items()]
         lines = (
             *self._seat_lines(),
-            f"MOST-CALLS: {most}{'' if most == bound else ', and one more for each answer that cannot be read'}",
+            f"MOST-CALLS: {most}{'' if is_exact else ', and one more for each answer that cannot be read'}",
             "PACKET:",
             quote(request.packet),
         )
