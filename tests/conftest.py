@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -8,6 +9,13 @@ pytest.register_assert_rewrite("support")
 from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
 
 RELEASE = "6783a0d"  # the latest released commit
+
+
+def pytest_configure():
+    """Under `nohup` or `&` these signals are ignored, and the commands that tests interrupt would inherit that."""
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -4,12 +4,14 @@ import pytest
 
 from agentchorus.bridge.gate import Credentials
 from agentchorus.store import transcripts
-from support import PACKET, snapshot
+from support import CLOSE, PACKET, snapshot
 
 SEAT_ROUTES = [
     ("POST", "/sessions/ID/send", {"agent": 2, "message": "In."}),
     ("POST", "/sessions/ID/extend", {"agent": 2, "question": "In?", "done_condition": "In."}),
     ("POST", "/sessions/ID/close", {"agent": 2, "message": "In.", "trivial": True}),
+    ("POST", "/sessions/ID/propose", {"agent": 2, "message": CLOSE}),
+    ("POST", "/sessions/ID/sign", {"agent": 2}),
     ("POST", "/sessions/ID/heartbeat", {"agent": 2}),
     ("POST", "/sessions/ID/ping", {"agent": 2}),
     ("GET", "/sessions/ID/wait", {"agent": 2, "timeout": 0}),

@@ -77,7 +77,7 @@ def test_a_port_in_use_is_refused(world, bridge):
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
 def test_the_address_is_printed_and_the_child_ends_with_the_bridge(launch, cloudflared, ending):
     folder = cloudflared(ANNOUNCE, STAY)
-    bridge = launch("--tunnel", env=PAIR, preexec_fn=lambda: signal.signal(ending, signal.SIG_DFL))
+    bridge = launch("--tunnel", env=PAIR)
     assert f"Tunnel: https://{NAME}\nAuthentication: on" in bridge.running.out
     assert (folder / "arguments").read_text() == f"tunnel --url {bridge.url}\n"
     assert "a-secret" not in (folder / "variables").read_text()

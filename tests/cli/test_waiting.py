@@ -105,7 +105,7 @@ def test_a_heartbeat_goes_stale_but_a_live_watcher_and_an_owner_never_do(talk):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
 def test_a_watch_that_its_host_ends_leaves_no_marker_and_no_decision(talk, number):
-    watcher = talk.watch(1, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
+    watcher = talk.watch(1)
     watcher.process.send_signal(number)
     assert "DECISION" not in watcher.finish(130).out
     assert not (talk.runtime / "agent1.watch").exists() and not list((talk.runtime / "bells").iterdir())

@@ -98,9 +98,7 @@ def test_a_failed_seat_leaves_the_discussion_open_and_resuming_goes_on_in_the_sa
 
 def test_ctrl_c_ends_every_program_and_says_how_to_resume(world, seats, convene):
     seats.script(agent1=[NEVER, "One."], agent2=[NEVER, "Two.", CLOSE])
-    running = world.spawn(
-        *convene, *TWO, "--independent", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    running = world.spawn(*convene, *TWO, "--independent")
     programs = [seats.running("agent1"), seats.running("agent2")]
     running.process.send_signal(signal.SIGINT)
     stopped = running.finish(130)
