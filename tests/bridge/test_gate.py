@@ -75,6 +75,9 @@ def turned_away(world, talk, monkeypatch):
 
 def admitted(bridge, talk, route, token, headers=None):
     method, path, fields = route
+    if path.endswith("/sign"):  # which needs a proposal to sign
+        talk.send(2)
+        talk.run("propose", "--agent", 1, "--message", CLOSE)
     return bridge.call(method, path.replace("ID", talk.id), fields, token, headers)[0] in (200, 201)
 
 
