@@ -218,3 +218,10 @@ def test_the_model_and_the_effort_are_chosen_from_what_the_session_offers(agent)
 def test_a_model_that_is_not_offered_is_never_replaced_by_another(agent):
     answer = agent.ask(agent.seat("opencode:a/six", *opening(configOptions=[select("model", "a/one", "a/one")])))
     assert "does not offer the model a/six:\n> It offers a/one" in answer.failure.describe()
+
+
+@pytest.mark.parametrize(("word", "model"), [("acp:other", "Goose default"), ("opencode", "")])
+def test_an_unknown_agent_that_reports_no_model_is_recorded_by_the_name_that_it_gives(agent, word, model):
+    hello = reply(result(1, protocolVersion=1, agentInfo={"name": "Goose"}))
+    seat = agent.seat(word, *hello, *reply(result(2, sessionId="s-1")), *reply(chunk(ANSWER), end_turn(3)), "hang")
+    assert agent.ask(seat).model == model

@@ -39,9 +39,12 @@ def test_a_saved_default_lasts_until_it_is_reset_and_a_bad_one_changes_nothing(w
     saved = world.run("seats", "--default", *chosen, "--json")
     assert [it["name"] for it in saved.json["seats"] if it["default"]] == ["qwen", chosen[1]]
     assert "is not installed" in saved.err
+    (world.repo / "notes.txt").touch()
     for bad, cause in (
         ("hal", "not a seat"),
         ("cmd:./seat", "every repository"),
+        ("cmd:other ./seat.py", "every repository"),
+        ("acp:other notes.txt", "every repository"),
         ("cmd:a\ncmd:b", "cannot be printed"),
     ):
         assert cause in world.refused("seats", "--default", "codex", bad)

@@ -45,7 +45,7 @@ class Sender(CommandSeat):
         try:
             with ExitStack() as cleanup:
                 cleanup.callback(echo.finish)
-                program = Program(cleanup, name, [self.program, *self._arguments], call, echo.take, on_errors=pass_on)
+                program = Program(cleanup, name, [self.program, *self.arguments], call, echo.take, on_errors=pass_on)
                 program.child.send(call.prompt.encode(errors="surrogateescape"), last=True)  # it holds a path
                 while (status := program.step()) is None:
                     pass

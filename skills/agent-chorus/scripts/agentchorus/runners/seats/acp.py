@@ -26,7 +26,7 @@ class AcpSeat(Seat):
 
     def __init__(self, name: str, key: str, acp: Acp, settings: Settings, identity: Identity) -> None:
         self.name, self.conversation_key, self.identity = name, key, identity
-        self.program, *self._arguments = acp.command(settings)
+        self.program, *self.arguments = acp.command(settings)
         self._acp, self._settings = acp, settings
         self._cleanup = ExitStack()
         self._client: AcpClient | None = None
@@ -61,7 +61,7 @@ class AcpSeat(Seat):
             if client.catch_up():
                 return client
         self.close()
-        command = [self.program, *self._arguments]
+        command = [self.program, *self.arguments]
         if self.conversation_key == self.name:  # otherwise the user wrote the command
             call.on_command(command)
         variables, retry = self._acp.variables(self._settings), self._acp.retry
@@ -87,7 +87,10 @@ class AcpSeat(Seat):
             if not (id_ := string_at(offer, "sessionId")):
                 raise Failed(Failure("crashed", f"{self.name} gave its new session no ID"))
         self._configure(client, id_, offer)
-        self._open[id_] = OpenSession(id_, _current_model(offer), self._acp, client.program.retrying)
+        model = _current_model(offer)
+        if not model and not self.identity.is_known() and client.agent_name:  # a signature must say whose it is
+            model = model_name(f"{client.agent_name} default")
+        self._open[id_] = OpenSession(id_, model, self._acp, client.program.retrying)
         return self._open[id_]
 
     def _configure(self, client: AcpClient, session: str, offer: Any) -> None:

@@ -48,6 +48,7 @@ class AcpClient:
         self._notices = b""  # the end of its stdout, until it has spoken the protocol
         self.program = Program(cleanup, name, command, call, self._take, variables=variables, retry=retry)
         self.capabilities: Any = None
+        self.agent_name = ""  # what it calls itself
 
     def initialize(self) -> None:
         offer = {
@@ -60,6 +61,7 @@ class AcpClient:
         if (version := value_at(result, "protocolVersion")) != 1:
             raise Failed(Failure("crashed", f"{self._name} speaks version {version!r:.20} of ACP, not version 1"))
         self.capabilities = value_at(result, "agentCapabilities")
+        self.agent_name = string_at(result, "agentInfo", "name")
 
     def catch_up(self) -> bool:
         """Handle what it has sent since the last response. Return whether it is still running."""

@@ -17,7 +17,7 @@ _NAME = "the turn command"
 
 class CommandSeat(Seat):
     def __init__(self, command: Sequence[str], identity: Identity | None = None) -> None:
-        self.program, *self._arguments = command
+        self.program, *self.arguments = command
         self.name = os.path.basename(self.program)
         self.identity = identity or Identity()
 
@@ -33,7 +33,7 @@ class CommandSeat(Seat):
         try:
             with ExitStack() as cleanup:
                 program = Program(
-                    cleanup, _NAME, [self.program, *self._arguments], call, keep, on_errors=pass_on, spooled=True
+                    cleanup, _NAME, [self.program, *self.arguments], call, keep, on_errors=pass_on, spooled=True
                 )
                 program.child.send(call.prompt.encode(), last=True)
                 while (status := program.step()) is None:

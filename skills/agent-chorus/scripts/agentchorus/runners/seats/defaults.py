@@ -59,7 +59,7 @@ def saved_seats(places: Places, env: Mapping[str, str]) -> list[str]:
 
 def save_seats(places: Places, env: Mapping[str, str], words: Sequence[str]) -> None:
     """With no words, forget the saved seats."""
-    path, content = seats_file(places), "".join(f"{word}\n" for word in _checked(words))
+    path, content = seats_file(places), "".join(f"{word}\n" for word in _checked(words, places.root))
     try:
         if words:
             _require_own(path, places, env)
@@ -72,13 +72,18 @@ def save_seats(places: Places, env: Mapping[str, str], words: Sequence[str]) -> 
         raise write_refusal(error, os.path.dirname(path)) from None
 
 
-def _checked(words: Sequence[str]) -> list[str]:
+def _checked(words: Sequence[str], folder: str = "") -> list[str]:
+    """An argument that names a file in `folder`, as in `cmd:python3 seat.py`, counts as a path too."""
     for word in words:
         if not word.isprintable():
             raise Refusal("invalid", f"{word[:200]!r} holds a character that cannot be printed", "Take it out.")
-        program = parse_seat(word).program
-        if "/" in program and not os.path.isabs(program):
-            cause = f"{program[:200]!r} would be another program in every repository"
+        seat = parse_seat(word)
+        paths = [seat.program] if "/" in seat.program else []
+        paths += (
+            it for it in seat.arguments if it.startswith(("./", "../")) or (folder and os.path.isfile(f"{folder}/{it}"))
+        )
+        if relative := next((path for path in paths if not os.path.isabs(path)), None):
+            cause = f"{relative[:200]!r} would be another file in every repository"
             raise Refusal("invalid", cause, "Give its full path.")
     return list(words)
 

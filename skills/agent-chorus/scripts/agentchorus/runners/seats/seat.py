@@ -73,6 +73,7 @@ class Seat(ABC):
 
     name: str  # as it is shown: `codex` in `agent2 (codex)`
     program: str  # the executable
+    arguments: Sequence[str] = ()  # if they are the same for every call
     identity: Identity = Identity()
     # A conversation is resumed only by a seat with the same key. Empty if the seat keeps none.
     conversation_key: str = ""
