@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from agentchorus.discussion.opening import StartRequest
+from agentchorus.discussion.seats import Identity
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.usage import Usage, usage_by_seat
 from agentchorus.errors import Refusal
@@ -366,3 +367,15 @@ def test_decide_asks_again_for_an_empty_first_answer_and_says_who_debates_and_fo
     first, last = (call.prompt for call in slow.calls[2:4])
     assert "The seats are agent2, agent3." in first and "turn 1 of at most 2" in first and "turn 2 of at most 2" in last
     assert "`join" not in first
+
+
+def test_a_program_that_replaces_another_is_not_credited_to_it_but_keeps_an_identity_given_by_hand(table):
+    talk, failing = table(2), Scripted(LIMITED)
+    failing.identity, failing.conversation_key = Identity("Anthropic", "opus", "high"), "claude"
+    talk.stopped(Scripted("No."), failing)
+    talk.stopped(Scripted(LIMITED), Scripted("Use flock."))
+    talk.relay.join("agent2", Identity("Meta", "llama"))
+    talk.run(Scripted("No."), Scripted(CLOSE))
+    assert [turn.stamp for turn in talk.turns if turn.author == "agent2"] == [
+        *("agent2 · unknown lab · unknown model · effort default", "agent2 · Meta · llama · effort default")
+    ]

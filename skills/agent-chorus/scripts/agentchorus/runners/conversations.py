@@ -1,12 +1,13 @@
 """The program's own conversation for one seat, stored so that a later run can resume it.
 
-`conversation-agentN.json` is a stored format. It only saves tokens: without it, a seat is sent every turn again.
+`conversation-agentN.json` is a stored format. Without it, a seat is sent every turn again. Until the program has
+a conversation, the file only names the program.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..discussion.transcript import Turn
@@ -40,6 +41,16 @@ def recall(runtime: str, seat: str, key: str) -> Conversation | None:
     return None
 
 
+def take_over(runtime: str, seat: str, key: str) -> bool:
+    """Note which program has the seat, and return whether an agent other than it had the seat before."""
+    earlier = ""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        earlier = json.loads(read_bytes(_path(runtime, seat), 4096))["harness"]
+    if earlier != key:
+        _write(runtime, seat, {"version": _VERSION, "harness": key})
+    return earlier not in ("", key)
+
+
 def remember(runtime: str, seat: str, conversation: Conversation) -> None:
     fields = {
         "version": _VERSION,
@@ -49,6 +60,10 @@ def remember(runtime: str, seat: str, conversation: Conversation) -> None:
         "wrote": conversation.wrote,
         **{name: getattr(conversation.session.totals, name) for name in _TOTALS},
     }
+    _write(runtime, seat, fields)
+
+
+def _write(runtime: str, seat: str, fields: Mapping[str, object]) -> None:
     with suppress(OSError):
         replace_file(_path(runtime, seat), [json.dumps(fields).encode(), b"\n"], durable=False, locked=True)
 

@@ -16,7 +16,7 @@ from ..relay.results import State
 from ..store import locks
 from ..store.files import write_refusal
 from ..value import Value
-from .conversations import Conversation, recall, remember
+from .conversations import Conversation, recall, remember, take_over
 from .seats.seat import Answer, Seat
 
 
@@ -45,11 +45,14 @@ class Player:
         with self.relay.arm(self.seat) as watch, self._only_driver(), closing(self.program):
             who, state = self.program.identity, self.relay.status().state
             self.environment = self._environment(state)
-            if key := self.program.conversation_key:
-                self.conversation = recall(self.relay.runtime, self.seat, key)
-                # A field can be replaced but not cleared, and an earlier program's effort is not this one's.
-                if not who.effort and state.header.identity(self.seat).effort:
-                    who = who.replace(effort="default")
+            key, earlier = self.program.conversation_key, state.header.identity(self.seat)
+            self.conversation = recall(self.relay.runtime, self.seat, key) if key else None
+            # A field can be replaced but not cleared, and an earlier program's identity is not this one's.
+            if is_replacing := take_over(self.relay.runtime, self.seat, key):
+                lab, model = earlier.lab and "unknown lab", earlier.model and "unknown model"
+                who = who.replace(lab=who.lab or lab, model=who.model or model)
+            if (key or is_replacing) and earlier.effort:
+                who = who.replace(effort=who.effort or "default")
             if who.is_known():
                 self.relay.join(self.seat, who)
             yield watch
