@@ -101,7 +101,37 @@ def test_a_plain_close_is_one_seats_alone_whatever_it_claims_and_whoever_had_sig
     assert talk.positions == ["agree", "unasked", "unasked"]
     assert signatures_of(talk.now).describe() == "written by agent1 alone"
     assert Talk().play("close", "Never mind.", trivial=True).positions is None
-    assert "agent3 dissented in turn 3" in close_warnings(Talk().propose().sign("No.").play("close", CLOSE).now)[-1]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda talk: talk.play("close", CLOSE),
+        lambda talk: talk.play("message", "Just close it.", next="agent2").play("close", CLOSE),
+        lambda talk: (
+            talk.play("message", "Well?", next="agent3").play("message", "No.", next="agent2").play("close", CLOSE)
+        ),
+        lambda talk: talk.propose().sign().steer(drop="agent3"),
+        lambda talk: talk.absent("agent3").propose().sign(),
+    ],
+)
+def test_a_dissent_is_not_buried_by_a_decision_that_its_seat_did_not_sign(ending):
+    closed = ending(Talk().propose().sign("It loses data.")).now
+    assert closed.header.closed and "agent3 dissented in turn 3" in close_warnings(closed)[-1]
+
+
+def test_a_later_signature_or_proposal_replaces_a_seats_dissent():
+    assert close_warnings(Talk().propose().sign("No.").propose().sign().sign().now) == ()
+    agreed = Talk().propose().sign("No.").play("message", "Yours?", next="agent3").propose().play("close", CLOSE)
+    assert "dissented" not in str(close_warnings(agreed.now))
+
+
+@pytest.mark.parametrize("kind", ["close", "proposal"])
+def test_signatures_that_were_copied_from_an_earlier_decision_get_a_warning(kind):
+    copied = Talk(2).propose().sign().now.turn(4).body
+    talk = Talk(2).play(kind, copied)
+    assert "list of signatures" in close_warnings(talk.now)[-1]
+    assert kind == "close" or "list of signatures" in close_warnings(talk.sign().now)[-1]
 
 
 def test_a_proposal_is_checked_and_warned_about_as_a_close_is():
@@ -145,9 +175,18 @@ def test_a_protocol_is_signed_at_its_end_and_not_before():
     assert (last.record.outcome, talk.positions) == ("Ship", ["agree", "agree"]) and CLOSE in last.body
 
 
-def test_an_edited_text_is_not_shown_as_signed():
-    signed = stored(Talk(2).propose().sign().now)
-    assert signatures_of(parse(signed.replace(b"Use flock.", b"Use mkdir.", 1))).summary == "alone"
+@pytest.mark.parametrize(
+    "edit", [(b"Use flock.", b"Use mkdir."), (b"Only on Linux.\n\n", b""), (b"\n\nNot on NFS.", b"")]
+)
+def test_an_edited_text_is_damage_and_is_not_shown_as_signed(edit):
+    signed = stored(Talk(2).propose(f"Only on Linux.\n\n{CLOSE}\n\nNot on NFS.").sign().now)
+    edited = parse(signed.replace(*edit, 1))
+    assert signatures_of(edited).summary == "alone" and "was edited" in coherence.contradiction(edited)
+
+
+def test_dropping_the_last_signer_closes_nothing_if_the_operator_hands_the_turn_back():
+    talk = Talk(2).propose().steer(drop="agent1", next="agent2")
+    assert (talk.now.header.closed, talk.now.header.next, talk.positions) == (False, "agent2", None)
 
 
 def test_nothing_waits_for_a_dropped_seat():

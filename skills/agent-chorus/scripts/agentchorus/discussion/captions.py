@@ -24,7 +24,7 @@ def turn_remarks(turn: Turn) -> list[str]:
     remarks = (
         "" if record.kind in ("message", "signal") else "trivial close" if record.trivial else record.kind,
         "cancelled" if record.kind == "steer" and record.next == NOBODY else "",
-        _proposal_remark(turn),
+        proposal_remark(turn),
         record.dropped and f"{record.dropped} dropped",
         "independent" if record.independent else "",
         record.label and f"move {record.label}",
@@ -35,8 +35,10 @@ def turn_remarks(turn: Turn) -> list[str]:
     return [one_line(remark) for remark in remarks if remark]
 
 
-def _proposal_remark(turn: Turn) -> str:
+def proposal_remark(turn: Turn) -> str:
     record = turn.record
     if record.kind == "signature":
         return f"{'dissents from' if record.dissent else 'agrees to'} turn {record.proposal}"
-    return f"on the proposal in turn {record.proposal}" if record.kind == "close" and record.proposal else ""
+    if record.kind == "close" and record.proposal:
+        return f"the helper's copy of the proposal in turn {record.proposal}, with the signatures"
+    return ""

@@ -12,12 +12,11 @@ from .fields import Draft
 from .forms import CLOSE
 from .records import Record
 from .seats import CALLER, NOBODY, OPERATOR, administrative_stamp
-from .signatures import Signatures, signatures_of
+from .signatures import SIGNATURES_TITLE, Signatures, signatures_of
 from .transcript import OUTCOME_END, Transcript
 
 _MAX_QUOTED_CHARS = 6000  # harnesses keep 10,000 characters of a command that fails
 _PROPOSAL_REMEDY = "Fill in every section, in order; `propose --print-template` prints the form."
-_SIGNATURES_TITLE = "## Signatures — Recorded by the Helper"
 
 
 def close(transcript: Transcript, draft: Draft, now: str) -> Transcript:
@@ -100,7 +99,7 @@ def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:
 
 
 def _positions(signatures: Signatures) -> str:
-    blocks = [_SIGNATURES_TITLE, f"The text above is the proposal in turn {signatures.text.number}, unchanged."]
+    blocks = [SIGNATURES_TITLE, f"The text above is the proposal in turn {signatures.text.number}, unchanged."]
     for seat, signature in signatures.seats.items():
         where = f" ({'proposed' if seat == signatures.author else 'signed'} in turn {signature.turn})"
         blocks += [f"- {seat}: {signature.position}{where if signature.turn else ''}", quote(signature.words)]

@@ -8,7 +8,7 @@ from ..errors import Refusal
 from ..fences import fence_at
 from ..value import Value
 from .sections import Sections, find_sections, has_substance
-from .transcript import OUTCOME_END, Transcript
+from .transcript import Transcript
 
 CONSENSUS = "Final Consensus & Recommendation"
 DECISION = "Decision"
@@ -126,8 +126,7 @@ def decision_of(transcript: Transcript) -> Consensus | None:
         return None
     if last.record.proposal:  # the closing turn also lists the signatures
         return parse_consensus(transcript.turn(last.record.proposal).body)
-    # Under a protocol, the helper's account of its end stands above the closer's text.
-    return parse_consensus(last.body.split(f"\n\n{OUTCOME_END}\n\n", 1)[-1] if last.record.outcome else last.body)
+    return parse_consensus(last.closing_text)
 
 
 def _paragraphs(*texts: str) -> str:

@@ -72,7 +72,8 @@ def _require_turn(transcript: Transcript, draft: Draft) -> None:
     header.require_seat(draft.seat)
     header.require_open()
     if header.inactive.get(draft.seat) != ABSENT:
-        header.require_active(draft.seat, "Tell the operator, who can pass the turn on with `steer --next-agent N`.")
+        passing = ", who can pass the turn on with `steer --next-agent N`" if header.next == draft.seat else ""
+        header.require_active(draft.seat, f"Stop, and tell the operator{passing}.")
     if header.next != draft.seat:
         cause = f"out of turn: NEXT is {header.next}, not {draft.seat}"
         raise Refusal("out-of-turn", cause, _out_of_turn_advice(transcript.giving_turn(), draft))

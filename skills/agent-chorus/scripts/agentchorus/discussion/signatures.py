@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     Position = Literal["agree", "dissent", "absent", "unasked"]
     Summary = Literal["all", "dissent", "present", "alone"]
 
+SIGNATURES_TITLE = "## Signatures — Recorded by the Helper"
+
 
 class Signature(Value):
     position: Position
@@ -51,7 +53,7 @@ def signatures_of(transcript: Transcript) -> Signatures | None:
     if not (is_decided or transcript.open_proposal()):
         return None
     text, *later = _signing_turns(transcript, last) if last.record.proposal else [last]
-    if is_decided and text.body not in last.body:  # one of the two was edited, so nobody signed it
+    if is_decided and later and not repeats(last, text):  # one of the two was edited, so nobody signed it
         later = []
     signed = {text.author: Signature("agree", text.number)}
     for turn in later:
@@ -61,6 +63,11 @@ def signatures_of(transcript: Transcript) -> Signatures | None:
     seats = (seat for seat in header.agents if seat in signed or header.inactive.get(seat) != CALLER)
     unsigned = {seat: Signature("absent" if seat in header.inactive else "unasked") for seat in seats}
     return Signatures(text, {**unsigned, **signed})
+
+
+def repeats(close: Turn, proposal: Turn) -> bool:
+    """Whether a signed close has exactly the proposal's text above its signatures, as the helper wrote it."""
+    return close.closing_text.startswith(f"{proposal.body}\n\n{SIGNATURES_TITLE}\n")
 
 
 def summary_of(positions: Mapping[str, str]) -> Summary:

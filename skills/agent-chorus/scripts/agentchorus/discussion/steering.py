@@ -157,7 +157,7 @@ def _routed_turn(
     record = record.replace(
         next=next_seat,
         taken_from="" if next_seat == holder else holder,
-        proposal=0 if signers and next_seat not in signers else proposal,
+        proposal=0 if (signers or wanted) and next_seat not in signers else proposal,
     )
     return close_if_signed(_operator_turn(transcript, now, record, body), now)
 

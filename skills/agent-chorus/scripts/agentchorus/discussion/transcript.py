@@ -37,6 +37,11 @@ class Turn(Value):
     body: str
     record: Record  # inferred, for a turn that another program wrote without one
 
+    @property
+    def closing_text(self) -> str:
+        """The body, without the helper's account that stands above it at a protocol's end."""
+        return self.body.split(f"\n\n{OUTCOME_END}\n\n", 1)[-1] if self.record.outcome else self.body
+
 
 class Transcript(Value):
     head: str

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .forms import decision_of, parse_consensus
+from .signatures import SIGNATURES_TITLE
 from .transcript import Transcript, Turn
 
 
@@ -13,15 +14,15 @@ def close_warnings(transcript: Transcript, number: int | None = None) -> tuple[s
     if record.kind not in ("close", "proposal"):
         return ()
     if record.kind == "proposal":
-        silent = (
-            seat for seat in transcript.header.others(turn.author) if not transcript.last_turn_of(seat, turn.number)
-        )
+        silent = (seat for seat in transcript.header.others(turn.author) if not transcript.last_turn_of(seat))
         warnings = [f"{seat} has never written a turn, so this proposal cannot hold its view" for seat in silent]
     else:  # once it is signed, the signatures show who agrees
-        warnings = [] if record.proposal else _unheard(transcript, turn) + _passed_over(transcript, turn)
+        warnings = ([] if record.proposal else _unheard(transcript, turn)) + _passed_over(transcript, turn)
     consensus = parse_consensus(turn.body) if record.kind == "proposal" else decision_of(transcript)
     if consensus and consensus.denies_dissent():
         warnings.append('the dissent section begins "None"; assumptions that nobody checked belong there too')
+    if SIGNATURES_TITLE.lstrip("# ") in (transcript.turn(record.proposal) if record.proposal else turn).body:
+        warnings.append(f"the text has a list of signatures of its own, which {turn.author} wrote and not the helper")
     return tuple(warnings)
 
 
@@ -40,9 +41,14 @@ def _unheard(transcript: Transcript, close: Turn) -> list[str]:
 
 
 def _passed_over(transcript: Transcript, close: Turn) -> list[str]:
-    """A close by one seat voids the open proposal, and must not bury the dissent that was signed to it."""
-    proposal = transcript.turn(close.number - 1).record.proposal if close.number > 1 else 0
-    dissents = (turn for turn in transcript.turns(after=proposal or close.number) if turn.record.dissent)
+    """Voiding a proposal must not bury its dissent, which stands until that seat signs or proposes another text."""
+    latest = {
+        turn.author: turn
+        for turn in transcript.turns()
+        if turn.record.kind in ("signature", "proposal") or (turn.record.kind == "close" and not turn.record.proposal)
+    }
     return [
-        f"{turn.author} dissented in turn {turn.number}, from a proposal that this close voids" for turn in dissents
+        f"{turn.author} dissented in turn {turn.number}, from an earlier proposal, and has not signed this text"
+        for turn in latest.values()
+        if turn.record.dissent and turn.record.proposal != close.record.proposal
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from ..discussion.coherence import false_status
+from ..discussion.coherence import false_ending
 from ..discussion.header import Damage
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
@@ -80,7 +80,7 @@ def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING
     def entry(location: Location, transcript: Transcript) -> Entry | None:
         if not selection.takes(transcript.header.closed, transcript.header.updated):
             return None
-        if fault := false_status(transcript):
+        if fault := false_ending(transcript):
             raise Damage(fault, location.path)
         status = (status_of if in_full else _glance)(context, location, transcript)
         outcome = outcomes.of(location) if transcript.header.closed else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..discussion.coherence import false_status
+from ..discussion.coherence import false_ending
 from ..discussion.forms import PACKET, Consensus, decision_of, parse_consensus
 from ..discussion.header import Damage, Header
 from ..discussion.seats import CALLER
@@ -35,7 +35,7 @@ class Account(Value):
     turns: tuple[Turn, ...]
     usage: dict[str, Usage]  # of the headless calls, by seat
     absences: tuple[Absence, ...]
-    damage: Damage | None = None  # its header's status is false, so nothing below is known
+    damage: Damage | None = None  # its status or its signed text was edited, so nothing below is known
     consensus: Consensus | None = None
     proposed: Consensus | None = None  # in a proposal that is still open
     signatures: Signatures | None = None  # of either
@@ -91,7 +91,7 @@ def account_of(context: Context, location: Location, transcript: Transcript | No
         header, turns = transcript.header, tuple(transcript.turns())
         status = status_of(context, location, transcript)
         account = Account(status, turns, usage_by_seat(header, turns), tuple(absences(header, turns)))
-        if fault := false_status(transcript):
+        if fault := false_ending(transcript):
             return account.replace(damage=Damage(fault, location.path))
         return _with_ending(account, location, transcript) if header.closed else _with_proposal(account, transcript)
     except Damage as damage:
