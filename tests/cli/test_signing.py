@@ -31,6 +31,7 @@ def test_seats_reach_a_signed_decision_with_the_commands_that_are_printed(world)
     assert talk.status()["signatures"] == {"agent1": "unasked", "agent2": "agree", "agent3": "unasked"}
     dissenter = world.spawn(f"echo 'Not on NFS.' | {third.value('DISSENT-WITH')}", command=["sh", "-c"])
     dissenter.wait_for("STATE: ")
+    assert "agent3 has never written" not in dissenter.out
     last = world.execute(["sh", "-c", talk.run("join", "--agent", 1).value("SIGN-WITH")])
     assert f"Closed XYZ AgentChorus #{talk.id} at turn 5" in last.out
     summary = "agent1=agree, agent2=agree, agent3=dissent — signed with dissent from agent3"
@@ -42,6 +43,51 @@ def test_seats_reach_a_signed_decision_with_the_commands_that_are_printed(world)
             "agent2": "agree",
             "agent3": "dissent",
         }
+
+
+def test_the_output_points_to_propose_and_says_who_listens_and_what_was_signed(talk):
+    assert not talk.run("join", "--agent", 2).values("LISTENING")
+    watcher = talk.spawn("watch", "--agent", 1).wait_for("STATE: ")
+    joined = talk.run("join", "--agent", 2)
+    proposed = talk.world.execute(["sh", "-c", joined.value("PROPOSE-WITH").replace(" --wait", "")], stdin=CLOSE)
+    assert joined.value("LISTENING").startswith("agent1 ") and proposed.value("LISTENING").startswith("agent1 ")
+    watcher.finish()
+    signed = talk.run("sign", "--agent", 1, "--wait")
+    assert signed.value("RECEIPT") == "agent1 wrote turn 3 — agrees to turn 2 — closed"
+    assert "[close; the helper's copy of the proposal in turn 2, with the signatures]" in signed.out
+
+
+def test_no_command_is_offered_that_the_turn_limit_and_a_protocol_together_refuse(world):
+    talk = world.start("--protocol", "review", "--turn-limit", 1)
+    joined = talk.run("join", "--agent", talk.status()["next"])
+    assert "-WITH: " not in joined.out and "--turn-limit" in joined.value("PROTOCOL")
+
+
+def test_a_dropped_seat_is_told_to_stop_and_an_edited_decision_is_not_exported(world):
+    talk = world.start("--agents", 3)
+    talk.run("steer", "--drop", 2)
+    assert "Stop" in talk.refused("send", "--agent", 2, "--message", "Me too.")
+    talk.run("propose", "--agent", 3, "--message", CLOSE)
+    talk.run("sign", "--agent", 1)
+    talk.path.write_bytes(talk.path.read_bytes().replace(b"Use flock.", b"Use mkdir.", 1))
+    assert "was edited" in talk.refused("export", "--decision") and "DAMAGED: " in world.run("list").out
+
+
+def test_the_printed_proposal_does_not_pass_over_a_remark_that_was_not_shown(talk):
+    talk.run("steer", "--message", "Mind NFS.")
+
+    def propose(*flags):
+        printed = talk.run("join", "--agent", 2, *flags).value("PROPOSE-WITH").replace(" --wait", "")
+        return talk.world.execute(["sh", "-c", printed], stdin=CLOSE, code=None)
+
+    assert "Mind NFS." in propose().err and propose("--show").code == 0
+
+
+def test_a_released_bridge_is_named_as_the_reason_why_nothing_can_be_signed(talk, released):
+    bridge = talk.world.spawn("bridge", "--port", 0, command=released).wait_for("Serving: ")
+    url = bridge.out.splitlines()[0].rpartition(" ")[2]
+    said = talk.refused("propose", "--url", url, "--agent", 2, "--message", CLOSE)
+    assert "older version" in said and "`close`" in said
 
 
 def test_a_refusal_names_the_next_command_and_writes_nothing(talk):

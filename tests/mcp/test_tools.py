@@ -145,7 +145,8 @@ def test_a_seat_taken_through_a_tool_is_bound_to_the_calling_agent_for_its_hook(
 
 def test_a_proposal_is_signed_with_the_call_that_is_printed(client, talk):
     assert "`propose`" in client.refused("sign", id=talk.id, agent=2, message="", dissent=False)
-    client.call("propose", id=talk.id, agent=2, message=CLOSE)
+    tool, _, arguments = client.call("wait", id=talk.id, agent=2).value("PROPOSE-WITH").partition(" ")
+    client.call(tool, **{**json.loads(arguments), "message": CLOSE, "wait": False})
     tool, _, arguments = client.call("wait", id=talk.id, agent=1).value("SIGN-WITH").partition(" ")
     signed = client.call(tool, **json.loads(arguments))
     assert signed.value("DECISION") == "closed" and "signed by all seats" in signed.out

@@ -66,17 +66,17 @@ def reply_lines(call: Invocation, relay: Relay, verdict: Verdict, timeout: float
     if state.proposal:
         yield line("SIGN-WITH", "sign", *wait, *pinned, *max_chars_flag(call))
         yield line("DISSENT-WITH", "sign", "--dissent", *wait, *pinned, *max_chars_flag(call), *from_stdin)
-    others = header.others(verdict.seat)
-    if header.turns_left == 0 or (protocol and not protocol.moves) or not others:
-        if not (state.proposal and 0 < header.turn_limit < state.proposal.turn):
-            yield line("PROPOSE-WITH", "propose", *wait, *pinned, *max_chars_flag(call), *from_stdin)
-        if not state.proposal:
+    if verdict.can_send:
+        route = ["--next-agent", "N"] if len(header.others(verdict.seat)) > 1 else []
+        if protocol:
+            route = ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL", *pinned]
+        yield line("REPLY-WITH", "send", *wait, *route, *max_chars_flag(call), *from_stdin)
+    if verdict.can_propose:
+        # The pin vouches that the operator's remarks were read, which a `join` without --show cannot do.
+        has_read = getattr(call.args, "show", True) or verdict.is_asked_to_sign
+        yield line("PROPOSE-WITH", "propose", *wait, *(pinned if has_read else ()), *max_chars_flag(call), *from_stdin)
+        if not (verdict.can_send or state.proposal):
             yield line("CLOSE-WITH", "close", *from_stdin)
-        return
-    route = ["--next-agent", "N"] if len(others) > 1 else []
-    if protocol:
-        route = ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL", *pinned]
-    yield line("REPLY-WITH", "send", *wait, *route, *max_chars_flag(call), *from_stdin)
 
 
 def command_line(call: Invocation, relay: Relay, command: str, seat: str | None, *flags: str) -> str:

@@ -132,7 +132,7 @@ class Discussions:
             "packet": required(text(_form(map(PACKET.heading, PACKET.titles())))),
             "agents": whole_number("How many seats; 2 unless the user asks for more."),
             "protocol": text("Only if asked for: `review`, `debate`, `ratify`, or a protocol's whole text."),
-            "turn_limit": whole_number(f"From this turn seats may only close; default {DEFAULT_TURN_LIMIT}."),
+            "turn_limit": whole_number(f"From this turn seats may only finish; default {DEFAULT_TURN_LIMIT}."),
             **_IDENTITY,
         },
     )
@@ -359,10 +359,12 @@ def _verdict_lines(request: Request, verdict: Verdict) -> Iterator[str]:
     if verdict.decision != "timeout":
         yield from _turn_lines(request, discussion_id, verdict.seat, verdict.unread)
     yield from decision_lines(verdict)
+    pinned = {"expect_turn": verdict.state.header.turn, "wait": True}
     if verdict.is_asked_to_sign:
-        pinned = {"expect_turn": verdict.state.header.turn, "wait": True}
         yield f"SIGN-WITH: {_call('sign', discussion_id, verdict.seat, **pinned)}"
         yield f"DISSENT-WITH: {_call('sign', discussion_id, verdict.seat, **pinned, dissent=True, message='...')}"
+    if verdict.decision == "take-turn" and verdict.can_propose:
+        yield f"PROPOSE-WITH: {_call('propose', discussion_id, verdict.seat, **pinned, message='...')}"
     if verdict.decision in ("wait", "timeout"):
         yield f"WAIT-WITH: {_call('wait', discussion_id, verdict.seat)}"
 

@@ -67,6 +67,18 @@ class Verdict(Value):
         """Then the unread turns hold the proposal, and are shown whether or not the seat asked for them."""
         return self.decision == "take-turn" and self.state.proposal is not None
 
+    @property
+    def can_send(self) -> bool:
+        """Whether an ordinary turn is left, once the seat holds the turn."""
+        header, protocol = self.state.header, self.state.protocol
+        return header.turns_left != 0 and bool(header.others(self.seat)) and not (protocol and not protocol.moves)
+
+    @property
+    def can_propose(self) -> bool:
+        """Not before a protocol's end, and only once past the turn limit."""
+        proposal, protocol = self.state.proposal, self.state.protocol
+        return not (protocol and protocol.moves) and not (proposal and 0 < self.state.header.turn_limit < proposal.turn)
+
 
 class Joined(Value):
     verdict: Verdict

@@ -85,6 +85,8 @@ def move_lines(state: State) -> Iterator[str]:
         yield f"MOVE: {move.describe()} (--label {move.label} --expect-turn {state.header.turn})"
     if not state.protocol.moves and not state.proposal:
         yield f"PROTOCOL: {state.protocol.name} has reached its end; all that is left is to `close`"
+    elif state.protocol.moves and state.header.turns_left == 0:
+        yield f"PROTOCOL: {state.protocol.name} is unfinished; ask the operator for `steer --turn-limit N`"
 
 
 def proposal_lines(state: State) -> Iterator[str]:
@@ -96,6 +98,8 @@ def proposal_lines(state: State) -> Iterator[str]:
 
 
 def receipt_lines(receipt: Receipt) -> Iterator[str]:
+    from ..discussion.captions import proposal_remark
+
     turn, state = receipt.turn, receipt.state
     is_last = receipt.next == "none"
     if is_last:
@@ -103,10 +107,9 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
         yield f"Relay file: {state.path}"
     else:
         yield f"Recorded turn {turn.number}: {state.path}"
-    yield (
-        f"RECEIPT: {turn.author} wrote turn {turn.number} — {receipt.bytes} bytes, "
-        f"{count(receipt.citations, 'file:line citation')} — {'closed' if is_last else f'routed to {receipt.next}'}"
-    )
+    size = f"{receipt.bytes} bytes, {count(receipt.citations, 'file:line citation')}"
+    route = "closed" if is_last else f"routed to {receipt.next}"
+    yield f"RECEIPT: {turn.author} wrote turn {turn.number} — {proposal_remark(turn) or size} — {route}"
     if receipt.replayed:
         yield "REPLAYED: this key had already written that turn, so nothing was added"
     if turn.record.label:
@@ -192,4 +195,6 @@ def _title_lines(state: State) -> Iterator[str]:
 
 
 def _peer_doorbell_lines(doorbells: tuple[Doorbell, ...], state: State) -> Iterator[str]:
-    return (f"peer doorbell ({bell.seat}): {describe_doorbell(bell, state)}" for bell in doorbells)
+    yield from (f"peer doorbell ({bell.seat}): {describe_doorbell(bell, state)}" for bell in doorbells)
+    if listening := [bell.seat for bell in doorbells if bell.is_live]:
+        yield f"LISTENING: {', '.join(listening)} — a seat with a live watch needs no invitation"
