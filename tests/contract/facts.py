@@ -67,7 +67,7 @@ class Facts:
                 continue
             now = self.subjects[subject]
             for aspect, facts in aspects.items():
-                if aspect != "required" and (lost := facts - now[aspect]):
+                if aspect != "required" and (lost := _steady(aspect, facts) - _steady(aspect, now[aspect])):
                     gained = " ".join(sorted(now[aspect] - facts)) or "nothing"
                     found.append(f"[{subject}] {aspect} lost {' '.join(sorted(lost))}, and gained {gained}")
             if demanded := now["required"] - aspects.get("required", set()):
@@ -96,6 +96,11 @@ class Facts:
                 aspect, _, words = line.partition(" = ")
                 facts.add(heading[1:-1], aspect, *shlex.split(words))
         return facts
+
+
+def _steady(aspect, facts):
+    """Whether a seat is still listening can depend on timing, so of a doorbell only the keys are compared."""
+    return {re.split("[:=]", fact)[0] for fact in facts} if aspect.endswith("doorbells.agentN") else facts
 
 
 def _quoted(fact):
