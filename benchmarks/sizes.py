@@ -39,7 +39,7 @@ def thousand_discussions(bench: Bench) -> None:
 def ten_thousand_discussions(bench: Bench) -> None:
     """Ten turns each. One in a hundred is open, and one decision holds the rare word."""
     turn = "\n\n".join(path.read_text(encoding="utf-8") for path in sorted(TURNS.glob("*.md"))[:2])
-    close = (TURNS / "5-consensus.md").read_text(encoding="utf-8")
+    close = (TURNS / "5-close.md").read_text(encoding="utf-8")
     contents = []
     for number, last in ((100_000, "send"), (100_001, "close")):
         bench.start("--id", number)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PACKET, PROJECT, SKILL, Discussion
+from support import CLOSE, PACKET, PROJECT, SKILL, Discussion
 
 PAGES = sorted([*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md"), *PROJECT.glob("skills/**/*.md")])
 SKILL_TEXT = (SKILL / "SKILL.md").read_text(encoding="utf-8")
@@ -38,9 +38,10 @@ def shell(world):
 
 def test_the_readmes_discussion_by_hand(world, shell):
     (world.repo / "packet.md").write_text(PACKET)
+    (world.repo / "decision.md").write_text(CLOSE)
     readme = (PROJECT / "README.md").read_text(encoding="utf-8")
     ran = world.execute([*shell, first_block(section(readme, "Two seats by hand"))])
-    assert ran.values("DECISION") == ["take-turn", "take-turn"] and "Closed XYZ AgentChorus #123456" in ran.out
+    assert ran.values("DECISION") == ["take-turn", "take-turn"] and "Signed by all seats" in ran.out
 
 
 def test_the_skills_commands_make_a_whole_discussion(world, shell):

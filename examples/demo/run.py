@@ -11,7 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SCRIPT = HERE.parents[1] / "skills/agent-chorus/scripts/agent_chorus.py"
 SUBJECT = "How should cache writers exclude each other?"
-TURNS = {"one": ["3-objection.md", "5-consensus.md"], "two": ["2-suggestion.md", "4-revision.md"]}
+TURNS = {"one": ["3-objection.md", "5-close.md"], "two": ["2-suggestion.md", "4-revision.md"]}
 
 
 def main(scratch: Path) -> None:
