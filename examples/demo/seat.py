@@ -44,7 +44,7 @@ def main(invitation: str, *turn_files: str) -> None:
             command = ["sign", "--expect-turn", str(last)]
         else:
             file = next(files)
-            command = ["propose" if file.endswith("consensus.md") else "send", "--message-file", file]
+            command = ["propose" if file.endswith("close.md") else "send", "--message-file", file]
         note("sent", last + 1)
         state = chorus(*command, *seat, "--wait", "--timeout", "60")
         note("woken", last + 2)
