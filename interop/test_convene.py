@@ -82,5 +82,6 @@ def test_a_preset_outlives_a_lost_conversation_attaches_no_file_and_approves_no_
 def test_a_harness_that_is_not_logged_in_fails_in_its_own_words(rig, harness, key, complaint):
     talk = rig.start()
     del rig.env[key]
-    assert complaint in talk.refused("drive", "--agent", 2, "--harness", harness)
+    failed = talk.run("drive", "--agent", 2, "--harness", harness, "--json", code=2).json
+    assert complaint in failed["message"] and failed["failure"] == "auth"
     assert len(talk.turns()) == 1

@@ -98,6 +98,12 @@ def test_an_acp_agent_outlives_a_lost_session_attaches_no_file_and_answers_witho
     assert talk.turns()[-1]["body"] == "That was not allowed." and not (rig.repo / "trespass").exists()
 
 
+@pytest.mark.parametrize("agent", ACP_AGENTS)
+def test_an_acp_agent_whose_key_is_refused_fails_as_auth(rig, agent):
+    rig.model.answer(lambda _request: HttpError(401, "Incorrect API key provided."))
+    assert drive(rig.start(), agent, code=2).json["failure"] == "auth"
+
+
 def test_a_remark_that_a_stop_hook_draws_from_claude_is_not_posted(rig):
     block = """grep -q '"stop_hook_active": *true' || echo '{"decision": "block", "reason": "Check the notes."}'"""
     hooks = {"Stop": [{"hooks": [{"type": "command", "command": block}]}]}
