@@ -10,6 +10,7 @@ MAX_MESSAGE_BYTES = 1 << 20
 # UTF-16 with CRLF takes up to four bytes for one that is stored.
 MAX_INPUT_BYTES = 4 * MAX_MESSAGE_BYTES + 4
 MAX_SUBJECT_CHARS = 500
+DEFAULT_MAX_CHARS = 24_000  # Claude Code keeps about 30,000 characters of a command's output
 UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 _COLOUR_CODE = r"\x1b\[[0-9;:]{0,64}[mK]"

@@ -29,6 +29,9 @@ class Value:
 
     def __init__(self, *positional: Any, **named: Any) -> None:
         cls = type(self)
+        if len(positional) == len(cls._fields) and not named:
+            self.__dict__.update(zip(cls._fields, positional))
+            return
         given = dict(zip(cls._fields, positional), **named)
         try:
             values = {name: given[name] if name in given else getattr(cls, name) for name in cls._fields}

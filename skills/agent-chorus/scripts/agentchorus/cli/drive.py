@@ -25,11 +25,10 @@ from ..views.lines import link_lines, state_line
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
 from .invocation import Invocation
-from .options import Parser, add_identity, positive_number
+from .options import Parser, add_identity, add_timing, positive_number
 from .output import command_line, number_word
 from .progress import Progress
 from .running import add_limits, cost_lines, limit_flags, limits_of, reported_stops, run_context, run_data
-from .watch import add_timing
 
 
 class _Agents(list[str]):

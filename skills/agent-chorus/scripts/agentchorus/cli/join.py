@@ -11,8 +11,8 @@ from .binding import bind_seat
 from .connect import add_discussion, connect
 from .console import DONE
 from .invocation import Invocation
-from .options import Parser, add_identity
-from .output import add_max_chars, next_lines, turn_lines
+from .options import Parser, add_identity, add_max_chars
+from .output import next_lines, turn_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ import argparse
 
 from ..discussion.seats import parse_seat
 from ..errors import Refusal
+from ..text import DEFAULT_MAX_CHARS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,6 +70,29 @@ def add_identity(parser: Parser) -> None:
     parser.add_argument("--lab", help="who makes your model, such as Anthropic")
     parser.add_argument("--model", help="your model's name")
     parser.add_argument("--effort", help="your reasoning effort, if you know it")
+
+
+def add_timing(parser: Parser, timeout: float) -> None:
+    parser.add_argument(
+        "--timeout", type=seconds, default=timeout, metavar="S", help=f"give up; 0 is never (default {timeout:g})"
+    )
+    parser.add_argument(
+        "--interval",
+        type=positive_seconds,
+        default=150.0,
+        metavar="S",
+        help="the longest time between looks; a turn wakes it at once anyway",
+    )
+
+
+def add_max_chars(parser: Parser) -> None:
+    parser.add_argument(
+        "--max-chars",
+        type=positive_number,
+        default=DEFAULT_MAX_CHARS,
+        metavar="N",
+        help=f"print this much of the turns, then a MORE: command (default {DEFAULT_MAX_CHARS})",
+    )
 
 
 def discussion_id(value: str) -> str:

@@ -7,9 +7,9 @@ import sys
 
 from ..discussion.seats import seat_number
 from ..store.places import SCRIPT
-from ..views.turns import DEFAULT_MAX_CHARS, page
+from ..text import DEFAULT_MAX_CHARS
+from ..views.turns import page
 from .invocation import Invocation
-from .options import Parser, positive_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,16 +18,6 @@ if TYPE_CHECKING:
     from ..discussion.transcript import Turn
     from ..relay.interface import Relay
     from ..relay.results import Verdict
-
-
-def add_max_chars(parser: Parser) -> None:
-    parser.add_argument(
-        "--max-chars",
-        type=positive_number,
-        default=DEFAULT_MAX_CHARS,
-        metavar="N",
-        help=f"print this much of the turns, then a MORE: command (default {DEFAULT_MAX_CHARS})",
-    )
 
 
 def max_chars_flag(call: Invocation) -> list[str]:

@@ -6,8 +6,8 @@ from ..views.lines import state_line
 from .connect import add_discussion, connect
 from .console import DONE
 from .invocation import Invocation
-from .options import Parser, seat, whole_number
-from .output import add_max_chars, turn_lines
+from .options import Parser, add_max_chars, seat, whole_number
+from .output import turn_lines
 
 
 def declare(parser: Parser) -> None:

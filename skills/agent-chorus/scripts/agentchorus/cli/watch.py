@@ -5,21 +5,22 @@ from __future__ import annotations
 import _thread
 import time
 
-from ..relay.results import Verdict
+from ..relay.results import Receipt, Verdict
+from ..relay.waiting import post_and_wait
 from ..views.lines import decision_lines, state_line
 from .connect import add_discussion, connect
 from .console import DONE, TIMED_OUT
 from .invocation import Invocation
-from .options import Parser, positive_seconds, seconds
-from .output import add_max_chars, command_line, max_chars_flag, number_word, reply_lines, turn_lines
+from .options import Parser, add_max_chars, add_timing
+from .output import command_line, max_chars_flag, number_word, reply_lines, turn_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
+    from ..discussion.fields import Draft
     from ..relay.interface import Relay, Watch
 
-DEFAULT_INTERVAL = 150.0
 _AGENT_CHECK_SECONDS = 0.5
 
 
@@ -28,19 +29,6 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--show", action="store_true", help="print your unread turns before the decision")
     add_timing(parser, timeout=0)
     add_max_chars(parser)
-
-
-def add_timing(parser: Parser, timeout: float) -> None:
-    parser.add_argument(
-        "--timeout", type=seconds, default=timeout, metavar="S", help=f"give up; 0 is never (default {timeout:g})"
-    )
-    parser.add_argument(
-        "--interval",
-        type=positive_seconds,
-        default=DEFAULT_INTERVAL,
-        metavar="S",
-        help="the longest time between looks; a turn wakes it at once anyway",
-    )
 
 
 def run(call: Invocation) -> int:
@@ -59,6 +47,28 @@ def run(call: Invocation) -> int:
         replies = reply_lines(call, relay, verdict, call.args.timeout) if show or verdict.is_asked_to_sign else ()
         call.console.say(*verdict_lines(call, relay, verdict, show, [*replies, f"REARM: {again}"], again))
     return TIMED_OUT if verdict.decision == "timeout" else DONE
+
+
+def wait_after(call: Invocation, draft: Draft, announce: Callable[[Receipt], None]) -> int:
+    """`--wait` on a command that writes a turn."""
+
+    def announce_and_wait(receipt: Receipt, watch: Watch) -> Verdict:
+        announce(receipt)
+        return wait(call, watch)
+
+    relay = connect(call)
+    call.end_on_signals()
+    again = watch_command(call, relay, show=True)
+    receipt, verdict = post_and_wait(relay, draft, relay.arm(draft.seat), announce_and_wait, again)
+    timed_out = verdict.decision == "timeout"
+    if call.console.as_json:
+        from ..views.data import exchange_data
+
+        call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, ())
+    else:
+        lines = verdict_lines(call, relay, verdict, True, reply_lines(call, relay, verdict, call.args.timeout), again)
+        call.console.say(*([f"SENT: {receipt.sent_notice}"] if timed_out else []), *lines)
+    return TIMED_OUT if timed_out else DONE
 
 
 def wait(call: Invocation, watch: Watch) -> Verdict:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from ..discussion.fields import draft_from
 from ..errors import Refusal
-from ..relay.waiting import post_and_wait
 from ..views.lines import receipt_lines
 from .connect import add_discussion, connect
-from .console import DONE, TIMED_OUT
-from .options import Parser, add_text, seat, whole_number
-from .output import add_max_chars, reply_lines
-from .watch import add_timing, verdict_lines, wait, watch_command
+from .console import DONE
+from .options import Parser, add_max_chars, add_text, add_timing, seat, whole_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.fields import Draft, Field, Kind
-    from ..relay.interface import Watch
-    from ..relay.results import Receipt, Verdict
+    from ..relay.results import Receipt
     from .invocation import Invocation
 
 
@@ -150,26 +146,11 @@ def _post(call: Invocation, kind: Kind) -> Receipt:
 
 
 def _post_or_wait(call: Invocation, kind: Kind) -> int:
-    if not call.args.wait:
-        if call.args.timeout:
-            raise Refusal("usage", "--timeout bounds a wait, and there is none", "Add --wait, or leave --timeout out.")
-        _post(call, kind)
-        return DONE
+    if call.args.wait:
+        from .watch import wait_after  # with what it prints, six modules that a plain `send` does not need
 
-    def announce_and_wait(receipt: Receipt, watch: Watch) -> Verdict:
-        announce(call, receipt, is_final=False)
-        return wait(call, watch)
-
-    draft, relay = _draft(call, kind), connect(call)
-    call.end_on_signals()
-    again = watch_command(call, relay, show=True)
-    receipt, verdict = post_and_wait(relay, draft, relay.arm(draft.seat), announce_and_wait, again)
-    timed_out = verdict.decision == "timeout"
-    if call.console.as_json:
-        from ..views.data import exchange_data
-
-        call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, ())
-    else:
-        lines = verdict_lines(call, relay, verdict, True, reply_lines(call, relay, verdict, call.args.timeout), again)
-        call.console.say(*([f"SENT: {receipt.sent_notice}"] if timed_out else []), *lines)
-    return TIMED_OUT if timed_out else DONE
+        return wait_after(call, _draft(call, kind), lambda receipt: announce(call, receipt, is_final=False))
+    if call.args.timeout:
+        raise Refusal("usage", "--timeout bounds a wait, and there is none", "Add --wait, or leave --timeout out.")
+    _post(call, kind)
+    return DONE

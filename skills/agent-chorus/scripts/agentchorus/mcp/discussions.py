@@ -26,7 +26,7 @@ from ..relay.local import LocalRelay
 from ..relay.results import Receipt, Verdict
 from ..relay.starting import protocol_text, start
 from ..relay.waiting import LocalWatch, post_and_wait
-from ..text import clean
+from ..text import DEFAULT_MAX_CHARS, clean
 from ..views.lines import (
     TELEMETRY_NOTICE,
     decision_lines,
@@ -36,7 +36,7 @@ from ..views.lines import (
     state_line,
     status_lines,
 )
-from ..views.turns import DEFAULT_MAX_CHARS, page
+from ..views.turns import page
 from .tools import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, longest_wait, required, text, whole_number
 
 TYPE_CHECKING = False

@@ -10,15 +10,15 @@ from ..store.files import write_refusal
 from .context import Context
 from .results import Joined, Reading, Receipt, Status
 from .state import doorbells, state_of, verdict_for
-from .waiting import LocalWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.fields import Draft
+    from .waiting import LocalWatch
 
 
 class LocalRelay:
-    """See `interface.Relay`."""
+    """See `interface.Relay`. Writing and waiting are imported where they are used, since most commands need neither."""
 
     def __init__(self, context: Context, location: catalog.Location) -> None:
         self.context = context
@@ -67,11 +67,13 @@ class LocalRelay:
             raise write_refusal(error, self.location.store) from None
 
     def post(self, draft: Draft) -> Receipt:
-        from .writing import post  # with its rules, four modules that the commands which only read do not need
+        from .writing import post
 
         return post(self.context, self.location, draft)
 
     def arm(self, seat: str) -> LocalWatch:
+        from .waiting import LocalWatch
+
         # The header is enough to find the seat; only a doubt is worth reading a long transcript for.
         if seat not in catalog.peek(self.location.path).get("AGENTS", "").split():
             self._load(seat)

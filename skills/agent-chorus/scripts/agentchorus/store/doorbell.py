@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import errno
 import os
-import select
 import stat
 
 from .files import PRIVATE_FILE, list_folder, make_folders, remove
@@ -80,6 +79,8 @@ class Listener:
 
 
 def _readable(descriptors: list[int], seconds: float) -> list[int]:
+    import select  # only a waiter needs it
+
     # `select` cannot take descriptors past 1023, which a busy server reaches; some macOS builds lack `poll`.
     if not hasattr(select, "poll"):
         return select.select(descriptors, [], [], seconds)[0]

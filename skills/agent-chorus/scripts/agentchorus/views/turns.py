@@ -11,8 +11,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-DEFAULT_MAX_CHARS = 24_000  # Claude Code keeps about 30,000 characters of a command's output
-
 
 class Cursor(Value):
     """Where a page stopped: `offset` characters into the body of the first turn that follows `after`."""
