@@ -4,3 +4,8 @@
 `Invocation`. A command's module has `declare(parser)` and `run(call)`. It takes shared options from `options`, finds
 its discussion through `connect`, and prints through the `Console`, with lines and JSON made by `views`.
 """
+
+import gc
+
+# Imports make many objects and no garbage. Searching them for some takes a twentieth of a short command.
+gc.set_threshold(50_000)
