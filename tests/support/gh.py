@@ -15,7 +15,7 @@ FLAGS = {
     "api": ["-X", "--hostname", "--input"],
 }
 FIELDS = {
-    "issue list": ["number", "title", "state", "labels", "milestone", "body"],
+    "issue list": ["number", "title", "state", "labels", "milestone"],
     "pr list": ["number", "url", "isCrossRepository", "headRepositoryOwner"],
 }
 EMPTY = {"issues": [], "pulls": [], "labels": [], "milestones": [], "owner": "acme", "triage": True, "failure": None}

@@ -94,9 +94,15 @@ def trip(crew, folder, file, action):
     return trap
 
 
-def run_alone(crew, *words, code=None, **options):
+def run_alone(crew, *words, code=None, file_limit=None):
     """In a process group of its own, which `kill 0` then means."""
-    return crew.run("operator", *words, code=code, start_new_session=True, **options)
+
+    def prepare():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it as ignored
+        if file_limit:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
+
+    return crew.run("operator", *words, code=code, start_new_session=True, preexec_fn=prepare)
 
 
 @pytest.fixture
@@ -188,8 +194,7 @@ def test_a_file_that_does_not_fit_on_the_disk_is_taken_back(lane):
     """A limit on the size of files stands in for a full disk. Only in the main checkout does the file exceed it."""
     script(lane.world.folder / "trap", f'[ "$(pwd -P)/$1" != {lane.world.repo}/z.bin ] || ! grep -qx z2 || seq 300000')
     lane.world.git("config", "filter.f.smudge", f'c=$(cat); echo "$c" | {lane.world.folder}/trap %f; printf %s "$c"')
-    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))  # noqa: E731
-    assert "Nothing was merged" in run_alone(lane, *MERGE, code=2, preexec_fn=limit).err
+    assert "Nothing was merged" in run_alone(lane, *MERGE, code=2, file_limit=1 << 20).err
     assert_unmerged(lane)
     assert is_sound(lane)
 
@@ -222,13 +227,15 @@ def test_after_a_kill_half_way_the_next_merge_takes_back_only_what_git_wrote(lan
 def test_a_git_that_outlives_its_caller_finishes_and_the_repeat_waits_for_it(lane):
     go, trap = lane.world.folder / "go", lane.world.folder / "trap"
     trip(lane, lane.world.repo, "z.bin", f"until [ -e {go} ]; do sleep 0.01; done")
-    first = lane.spawn("operator", *MERGE)
-    until(lambda: not trap.exists())
-    first.process.kill()
-    first.process.wait()
-    assert health.faults(lane.operator) == []
-    repeat = lane.spawn("operator", *MERGE)
-    go.touch()
+    try:
+        first = lane.spawn("operator", *MERGE)
+        until(lambda: not trap.exists())
+        first.process.kill()
+        first.process.wait()
+        assert health.faults(lane.operator) == []
+        repeat = lane.spawn("operator", *MERGE)
+    finally:
+        go.touch()
     assert repeat.finish().value("DONE") == "#1"
     assert_a_repeat_merges(lane)
 
