@@ -30,5 +30,5 @@ def close(consultation: Consultation) -> None:
     relay, answered = consultation.relay, [seat for seat, posted in consultation.answers().items() if posted]
     if not relay.status().state.header.closed:
         labels = ", ".join(consultation.runner.players[seat].label for seat in answered)
-        text = f"Answered above, each unseen by the others: {labels}." if answered else "No seat answered."
+        text = f"Answered, each unseen by the others: {labels}." if answered else "No seat answered."
         close_by_helper(relay.context, relay.location, text)

@@ -90,7 +90,7 @@ def _signing(account: Account) -> str:
 def _without_consensus(account: Account) -> Lead:
     last = account.turns[-1]
     if last.record.kind == "report":
-        return Lead("report", "Independent answers", f"The helper closed with its report in turn {last.number}.")
+        return Lead("report", "Report", f"Written by the helper in turn {last.number}, from the answers as they came.")
     if last.record.kind == "supersede":
         how = f"Superseded in turn {last.number}, without a consensus."
     elif last.author == OPERATOR or last.record.trivial:
