@@ -65,6 +65,7 @@ def test_reading_leaves_format_1_and_the_first_write_migrates_it_with_every_key_
     assert [crew.run(name, *shlex.split(command)).out for name, command in keyed] == first
     assert version(crew) == schema.VERSION == 2 and reported(crew) == {1: 1, 21: 2}
     rows = [line for line in crew.dump() if line.startswith("INSERT") and '"issue_reports"' not in line]
+    rows = [row.replace(",NULL);", ");") if '"reports"' in row[:22] else row for row in rows]
     assert {row.replace(",NULL,NULL,NULL);", ");") if '"issues"' in row[:21] else row for row in rows} == {
         line for line in before if line.startswith("INSERT")
     }

@@ -175,4 +175,5 @@ def test_lanes_that_wait_for_each_other_are_merged_and_the_preview_shows_their_c
     finish(crew, "bob", 2, {"same": "bob's"}, after=[1])
     finish(crew, "ann", 3, after=[2])
     expected = [("bob", None), ("ann", "ann conflicts with main in same")]
-    assert outcomes(merge_queue.preview(crew.operator)) == merge_ready(crew) == expected
+    assert outcomes(merge_queue.preview(crew.operator))[1] == ("ann", "ann conflicts in same with the lanes before it")
+    assert merge_ready(crew) == expected

@@ -75,6 +75,27 @@ def test_a_pass_counts_for_every_lane_whose_report_of_the_commit_it_was_given_to
     check("bob")
 
 
+def test_a_pass_of_a_later_issue_does_not_end_one_whose_report_failed(crew, check):
+    for number, verdict in ((1, "fail"), (2, "pass")):
+        claim(crew["ann"], number=number)
+        crew.commit("ann", {f"{number}": "done"})
+        review(crew, "bob", crew.ready("ann", issue=number), verdict)
+    assert "bob failed commit" in refusal("forbidden", crew.merge, "ann")
+    policy.change(crew.operator, name="require-review", value="off")
+    assert "#1 is ready; bob claims fail" in crew.run("operator", "participant", "merge", "ann", "--preview").out
+    policy.change(crew.operator, name="require-review", value="on")
+    review(crew, "bob", crew.ready("ann", issue=1), "pass")
+    assert crew.merge("ann")["issues"] == [1, 2]
+
+
+def test_an_issue_with_nothing_to_merge_does_not_end_over_a_failure(crew, check):
+    claim(crew["ann"], number=1)
+    review(crew, "bob", crew.ready("ann"), "fail")
+    assert "bob failed commit" in refusal("forbidden", crew.merge, "ann")
+    policy.change(crew.operator, name="require-review", value="off")
+    assert "bob claims fail" in crew.run("operator", "participant", "merge", "ann").out
+
+
 def test_the_operator_and_the_peers_hear_of_a_ready_report_but_not_its_words(crew):
     claim(crew["ann"], number=1)
     crew.folder("bob")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from .. import git
@@ -29,7 +30,8 @@ class Candidate(Value):
     lane: Lane
     claims: list[Row]  # each issue that it owns
     ready: dict[int, str | None]  # those that it reported ready, and at which commit
-    report: results.Report | None
+    report: results.Report | None  # its newest
+    earlier_reports: list[results.Report]  # the others in which it called those issues ready
     gate: str | None
     gate_timeout: float | None
     refuses_credit: bool
@@ -38,6 +40,7 @@ class Candidate(Value):
     base: str = ""
     base_branch: str = ""
     commits: int = 0
+    paths: Sequence[str] = ()  # those that its commits change
 
 
 def examine(team: Team, name: str) -> Candidate:
@@ -48,16 +51,12 @@ def examine(team: Team, name: str) -> Candidate:
         raise Refusal("not-clean", "the main checkout is on no branch", "Check out the base branch there, and repeat.")
     base = worktrees.base(team)
     branch, head = _settled_tip(team, work, base)
+    paths = worktrees.changed_paths(team, f"{base}...{head}")
     commits = int(git.run(team.checkout, "rev-list", "--count", f"{base}..{head}"))
-    work = work.replace(branch=branch, head=head, base=base, base_branch=base_branch, commits=commits)
+    work = work.replace(branch=branch, head=head, base=base, base_branch=base_branch, commits=commits, paths=paths)
     for number, reported in work.ready.items():
-        if reported and not contains(team, work, reported):
-            raise Refusal(
-                "stale",
-                f"{work.lane.name} reported issue {number} ready at {reported[:12]}, and its branch lacks that work",
-                f"In its worktree, bring the work back (`git merge {reported[:12]}`). If the branch is right as it is,"
-                f" report again there: `team report --issue {number} --state ready --summary TEXT --evidence TEXT`.",
-            )
+        if reported:
+            _refuse_unless_present(team, work, number, reported)
     if work.refuses_credit:
         attribution.check_integration(team, base, head)
     refuse_unreviewed(team, work)
@@ -65,14 +64,25 @@ def examine(team: Team, name: str) -> Candidate:
 
 
 def refuse_unreviewed(team: Team, work: Candidate) -> None:
-    if work.commits:
-        read(team, lambda ledger: reviews.refuse_unreviewed(ledger, work.lane.name, work.head))
+    """A pass of the lane's commit may be of another issue's report, so it lifts no failure of an earlier one."""
+
+    def check(ledger: Transaction) -> None:
+        if work.commits:
+            reviews.refuse_unreviewed(ledger, work.lane.name, work.head)
+        for reported in filter(None, work.ready.values()):
+            reviews.refuse_failed(ledger, work.lane.name, reported)
+
+    read(team, check)
 
 
 def ready_at(ledger: Transaction, lane: str) -> dict[int, str | None]:
     """The issues that the lane reports as ready, each with the commit of that report."""
+    return {number: report["head"] for number, report in _ready_reports(ledger, lane).items()}
+
+
+def _ready_reports(ledger: Transaction, lane: str) -> dict[int, results.IssueReport]:
     numbers = ledger.column("SELECT number FROM issues WHERE owner = ? AND outcome = 'ready' ORDER BY number", lane)
-    return {number: report["head"] for number in numbers if (report := issues.latest_report(ledger, number))}
+    return {number: report for number in numbers if (report := issues.latest_report(ledger, number))}
 
 
 def is_ancestor(team: Team, commit: str, descendant: str) -> bool:
@@ -110,12 +120,15 @@ def tell(team: Team, work: Candidate, notice: str) -> str:
 
 def _recorded(ledger: Transaction, name: str) -> Candidate:
     lane = lanes.named(ledger, name, even_retired=True)
+    ready = _ready_reports(ledger, lane.name).values()
+    earlier = sorted({report["id"] for report in ready} - {lane.report or 0})
     return Candidate(
         caller=ledger.caller.member(),
         lane=lane,
         claims=ledger.rows("SELECT * FROM issues WHERE owner = ? ORDER BY number", lane.name),
         ready=ready_at(ledger, lane.name),
         report=reports.describe(ledger, lane.report) if lane.report else None,
+        earlier_reports=[reports.describe(ledger, report) for report in earlier],
         gate=ledger.setting("gate"),
         gate_timeout=gate_timeout(ledger),
         refuses_credit=ledger.policy("attribution") == "refuse",
@@ -124,6 +137,29 @@ def _recorded(ledger: Transaction, name: str) -> Candidate:
 
 def gate_timeout(ledger: Transaction) -> float | None:
     return float(ledger.setting("gate-timeout") or 0) or None
+
+
+def _refuse_unless_present(team: Team, work: Candidate, number: int, reported: str) -> None:
+    if not contains(team, work, reported):
+        fault, command = "its branch lacks that work", f"git merge {reported[:12]}"
+    elif not work.paths and (undone := _differing(team, work, reported)):
+        fault, command = f"has since undone its change to {one_line(undone[0])}", f"git diff HEAD {reported[:12]}"
+    else:
+        return
+    raise Refusal(
+        "stale",
+        f"{work.lane.name} reported issue {number} ready at {reported[:12]}, and {fault}",
+        f"In its worktree, bring the work back (`{command}`). If the branch is right as it is,"
+        f" report again there: `team report --issue {number} --state ready --summary TEXT --evidence TEXT`.",
+    )
+
+
+def _differing(team: Team, work: Candidate, commit: str) -> list[str]:
+    """The files that the work up to `commit` changed, and that the lane now has otherwise."""
+    if not is_ancestor(team, commit, work.head):
+        return []
+    changed = set(worktrees.changed_paths(team, f"{work.base}...{commit}"))
+    return [path for path in worktrees.changed_paths(team, commit, work.head) if path in changed]
 
 
 def _settled_tip(team: Team, work: Candidate, base: str) -> tuple[str | None, str]:

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from .ledger import Transaction
     from .place import Team
 
+# A lane cannot retire with ready work, so one that has finished stops with that and its reservations.
+_UNFINISHED = """SELECT 1 FROM issues WHERE owner = ?1 AND outcome IS NOT 'ready'
+    UNION SELECT 1 FROM reservations LEFT JOIN issues ON number = issue WHERE lane = ?1 AND outcome IS NOT 'ready'"""
+
 
 class Fault(Value):
     cause: str
@@ -43,13 +47,12 @@ def _faults(ledger: Transaction) -> list[Fault]:
     half_made = worktrees.half_made(team)
     found = list(_cut_short(ledger, half_made))
     for lane in lanes.active(ledger):
-        holds = "SELECT 1 FROM issues WHERE owner = ?1 UNION SELECT 1 FROM reservations WHERE lane = ?1"
         if lane.worktree in half_made:
             continue
         if not worktrees.exists(team, lane.worktree):
             cause = f"lane {lane.name} has lost its worktree, {lane.worktree}"
             found.append(Fault(cause, f"agent-chorus team participant restore {lane.name}"))
-        elif lane.presence(team) == "stopped" and ledger.value(holds, lane.name):
+        elif lane.presence(team) == "stopped" and ledger.value(_UNFINISHED, lane.name):
             cause = f"lane {lane.name} holds issues or reservations, and its process is gone"
             found.append(Fault(cause, f"agent-chorus team run {lane.name}"))
     if ledger.policy("attribution") == "refuse" and (fault := attribution.hook_fault(team)):

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 
 from ..errors import Interruption, Refusal
+from ..text import one_line
 from ..value import Value
 from . import candidate, fast_forward, issues, lanes, merging, trial, worktrees
 from .candidate import Candidate, is_ancestor
@@ -25,6 +26,7 @@ class _Entry(Value):
     issues: list[int]
     waits_for: dict[int, str | None]  # open issues that come before its own, and the lane that has each one ready
     reported: str | None  # the commit of its newest ready report
+    was_in_base: bool  # the base had that commit before the report
     has_moved_on: bool  # its newest report is not a ready one
     head: str | None = None
     contains: tuple[str, ...] = ()
@@ -44,8 +46,7 @@ def preview(team: Team) -> results.ReadyLanes:
         work = _examine(team, entry)
         turn["would_merge"] = merging.previewed(team, work)
         if not is_ancestor(team, work.head, base):
-            with trial.merged(team, work.replace(base=base)) as merged:
-                base = merged.commit
+            base = _merge_onto(team, work, base)
 
     return {"preview": True, "lanes": _in_order(team, attempt)}
 
@@ -72,6 +73,25 @@ def merge(team: Team, *, env: Mapping[str, str]) -> results.ReadyLanes:
     if team.key is None or any(turn["refusal"] for turn in result["lanes"]):
         return result
     return request.commit(lambda _: result)
+
+
+def _merge_onto(team: Team, work: Candidate, earlier_lanes: str) -> str:
+    """The commit that merging the lane into that one would make."""
+    try:
+        with trial.merged(team, work.replace(base=earlier_lanes)) as merged:
+            return merged.commit
+    except Refusal as refusal:
+        conflicts = refusal.details.get("conflicts")
+        if earlier_lanes == work.base or not isinstance(conflicts, list):
+            raise
+    with trial.merged(team, work):  # which refuses if the conflict is with the base itself
+        name = work.lane.name
+        raise Refusal(
+            "conflict",
+            f"{name} conflicts in {one_line(', '.join(conflicts[:10]))} with the lanes before it",
+            f"Once they are merged, {name} must run `git merge {work.base_branch}`, resolve it and commit.",
+            conflicts=conflicts,
+        )
 
 
 def _in_order(team: Team, attempt: Callable[[_Entry, results.ReadyLane], None]) -> list[results.ReadyLane]:
@@ -131,6 +151,12 @@ def _examine(team: Team, entry: _Entry) -> Candidate:
             "it has commits after its ready report, and has since reported work that is not ready",
             f"Wait for its next ready report, or merge all of it: `team participant merge {entry.lane.name}`.",
         )
+    if not work.paths and (work.commits or (entry.was_in_base and work.head == entry.reported)):
+        raise Refusal(
+            "conflict",
+            "what it reported as ready changes no file",
+            f"Ask it where the work is. If no change was needed: `team participant merge {entry.lane.name}`.",
+        )
     return work
 
 
@@ -170,5 +196,7 @@ def _reported(ledger: Transaction) -> list[_Entry]:
                 for issue in (issues.get(ledger, number) for number in sorted(before))
                 if issue["state"] == "open"
             }
-            entries[report["id"]] = _Entry(lane, ready, waits_for, report["head"], report["id"] != lane.report)
+            entries[report["id"]] = _Entry(
+                lane, ready, waits_for, report["head"], bool(report["in_base"]), report["id"] != lane.report
+            )
     return [entries[number] for number in sorted(entries)]

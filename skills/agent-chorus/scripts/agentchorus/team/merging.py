@@ -60,6 +60,7 @@ def _merge(team: Team, name: str, env: Mapping[str, str], until_recorded: ExitSt
         "commit": None,
         "granted": [],
         "submodules_behind": [],
+        "left_out": [],
     }
     if work.commits:
         folder = fast_forward.refuse_unless_fit(team, work)
@@ -67,6 +68,7 @@ def _merge(team: Team, name: str, env: Mapping[str, str], until_recorded: ExitSt
         refuse_failure(team, work, gate)
         submodules.keep(folder, work.lane.name, result["unpublished"])
         result.update({"gate": gate, "commit": commit, "submodules_behind": submodules.behind(folder, commit)})
+        result["left_out"] = _left_out(team, work, commit)
         until_recorded.enter_context(fast_forward.moving(team, work, commit))
     elif result["uncommitted"]:
         cause = f"{work.lane.name} has no commit to merge, but {count(result['uncommitted'], 'uncommitted change')}"
@@ -104,14 +106,21 @@ def _describe(team: Team, work: Candidate) -> results.LaneWork:
         "base": work.base,
         "head": work.head,
         "commits": work.commits,
-        "paths": worktrees.changed_paths(team, f"{work.base}...{work.head}"),
+        "paths": list(work.paths),
         "uncommitted": len(worktrees.changes(folder)) if folder and worktrees.exists(team, folder) else 0,
         "issues": list(work.ready),
         "handoffs_missing": _handoffs_missing(team, work),
         "unpublished": submodules.unpublished(team, work),
         "report": work.report,
+        "earlier_reports": work.earlier_reports,
         "gate_command": work.gate,
     }
+
+
+def _left_out(team: Team, work: Candidate, commit: str) -> list[str]:
+    """The files that the lane changed and the merge does not, as under a merge driver that keeps the base's side."""
+    differing, merged = (set(worktrees.changed_paths(team, work.base, tip)) for tip in (work.head, commit))
+    return [path for path in work.paths if path in differing and path not in merged]
 
 
 def _handoffs_missing(team: Team, work: Candidate) -> list[results.MissingHandoff]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from .. import git
 from ..errors import Refusal
 from ..text import fence_for, one_line
-from . import attribution, candidate, forge, holdings, issues, lanes, worktrees
+from . import attribution, candidate, forge, holdings, issues, lanes
 from .candidate import Candidate
 from .gate import refuse_failure, try_merge
 from .ledger import read
@@ -79,7 +79,7 @@ def _refuse_unless_fit(team: Team, work: Candidate) -> None:
     if work.gate is None:
         raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")
     reserved = read(team, holdings.Holdings)
-    for path in worktrees.changed_paths(team, f"{work.base}...{work.head}"):
+    for path in work.paths:
         if held := reserved.holder(path, besides=work.lane.name):
             cause = f"you changed {one_line(path)}, and {held.lane} holds {held.key}"
             raise Refusal("conflict", cause, f"Settle it first: `team mail send {held.lane} TEXT`.", owner=held.lane)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from .. import git
 from ..errors import Refusal
-from ..text import clean, clean_line
+from ..text import clean, clean_line, count
 from ..timestamps import format_time
-from . import issues, notices
+from . import issues, notices, worktrees
 from .delivery import excerpt, size
 from .operations import prepares, reads
 
@@ -33,17 +33,23 @@ def report(
     remaining: Sequence[str] = (),
     evidence: str | None = None,
     backlog: int = 0,
-) -> Change[results.Report]:
+) -> Change[results.Reported]:
     """On one issue, or else on all that the lane owns."""
     _check(state, remaining, evidence)
+    top = team.here.top if team.here else team.cwd
+    head = git.ask(top, "rev-parse", "--verify", "HEAD")
+    is_ready = state == "ready" and head is not None
+    in_base = is_ready and git.ask(team.checkout, "merge-base", "--is-ancestor", f"{head}", "HEAD") is not None
+    warnings = _warnings(worktrees.changes(top), in_base) if is_ready else []
     said = {
         "summary": clean(summary, "--summary"),
         "evidence": None if evidence is None else clean(evidence, "--evidence"),
         "remaining": [clean_line(item, "--remaining", 2000) for item in remaining],
-        "head": git.ask(team.here.top if team.here else team.cwd, "rev-parse", "--verify", "HEAD"),
+        "head": head,
+        "in_base": in_base,
     }
 
-    def change(ledger: Transaction) -> results.Report:
+    def change(ledger: Transaction) -> results.Reported:
         me = ledger.caller.as_lane("report").name
         mine = ledger.column("SELECT number FROM issues WHERE owner = ? ORDER BY number", me)
         numbers = mine if issue is None else [issues.owned(ledger, issue)["number"]]
@@ -56,7 +62,7 @@ def report(
         described = describe(ledger, made)
         if state == "ready":
             notices.reported_ready(ledger, described)
-        return described
+        return {**described, "warnings": warnings}
 
     return change
 
@@ -95,6 +101,13 @@ def describe(ledger: Transaction, report_id: int, full: bool = False) -> results
             for one in reviews
         ],
     }
+
+
+def _warnings(uncommitted: list[str], in_base: bool) -> list[str]:
+    faults = [f"your worktree has {count(len(uncommitted), 'uncommitted change')}"] * bool(uncommitted)
+    faults += ["the base already has your commit, so there is nothing to merge"] * in_base
+    advice = "Only commits are reviewed and merged: commit any work that belongs to this, and report again."
+    return [f"{', and '.join(faults)}. {advice}"] if faults else []
 
 
 def _check(state: str, remaining: Sequence[str], evidence: str | None) -> None:

@@ -83,6 +83,10 @@ class Report(TypedDict):
     reviews: list[Review]
 
 
+class Reported(Report):
+    warnings: list[str]
+
+
 class Reviewed(TypedDict):
     id: int
     lane: str
@@ -361,6 +365,7 @@ class ReportSummary(TypedDict):
     issues: list[int]
     backlog: int
     verdicts: dict[str, str]
+    merged: list[int]  # those of `issues` that are merged by now
 
 
 class LaneStatus(TypedDict):
@@ -491,7 +496,8 @@ class LaneWork(TypedDict):
     issues: list[int]
     handoffs_missing: list[MissingHandoff]
     unpublished: list[UnpublishedCommit]
-    report: Report | None
+    report: Report | None  # the lane's newest
+    earlier_reports: list[Report]  # the others that called one of `issues` ready
     gate_command: str | None
 
 
@@ -503,6 +509,7 @@ class Merged(LaneWork, Granted):
     gate: GateRun | None
     commit: str | None
     submodules_behind: list[str]
+    left_out: list[str]  # files that the lane changed, and of which the merge keeps the base's version
 
 
 class ReadyLane(TypedDict):

@@ -10,6 +10,8 @@ from .operations import writes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from sqlite3 import Row
+
     from . import results
     from .ledger import Transaction
 
@@ -34,28 +36,35 @@ def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> resu
 
 
 def refuse_unreviewed(ledger: Transaction, lane: str, head: str) -> None:
-    """Under `require-review`, refuse unless somebody passed the lane's report of this commit and nobody fails it.
-
-    Each reviewer's last verdict on the commit counts, whichever report it was given to. So neither reporting again
-    nor handing the commit to a peer removes a failure.
-    """
+    """Under `require-review`, refuse unless somebody passed the lane's report of this commit and nobody fails it."""
     if ledger.policy("require-review") != "on":
         return
-    verdicts = "SELECT * FROM reviews JOIN reports ON id = report WHERE head = ? ORDER BY reviews.rowid"
-    given = ledger.rows(verdicts, head)
-    last = {row["reviewer"]: row for row in given}.values()
-    work = f"commit {head[:12]} of {lane}"
-    if failed := next((row for row in last if row["verdict"] == "fail"), None):
-        reviewer, report = failed["reviewer"], failed["report"]
-        remedy = f"{lane} must fix what `team report show {report}` says and report again, or {reviewer} must pass it."
-        raise _unreviewed(f"{reviewer} failed {work}", remedy, "failed")
-    if any((row["lane"], row["verdict"]) == (lane, "pass") for row in given):
+    refuse_failed(ledger, lane, head)
+    if any((row["lane"], row["verdict"]) == (lane, "pass") for row in _verdicts(ledger, head)):
         return
+    work = f"commit {head[:12]} of {lane}"
     if report := ledger.value("SELECT max(id) FROM reports WHERE lane = ? AND head = ?", lane, head):
         remedy = f"A peer or the operator must run `team report review {report} --verdict pass --evidence TEXT`."
         raise _unreviewed(f"nobody has passed {work}", remedy, "missing")
     remedy = f"{lane} must run `team report` on that commit, and a peer or the operator must review the report."
     raise _unreviewed(f"no report covers {work}, so no review does", remedy, "missing")
+
+
+def refuse_failed(ledger: Transaction, lane: str, head: str) -> None:
+    """Under `require-review`, refuse if a reviewer's last verdict on this commit is a failure.
+
+    It counts whichever report it was given to, so neither reporting again nor handing the commit to a peer removes it.
+    """
+    last = {row["reviewer"]: row for row in _verdicts(ledger, head)}.values()
+    failed = next((row for row in last if row["verdict"] == "fail"), None)
+    if failed and ledger.policy("require-review") == "on":
+        reviewer, report = failed["reviewer"], failed["report"]
+        remedy = f"{lane} must fix what `team report show {report}` says and report again, or {reviewer} must pass it."
+        raise _unreviewed(f"{reviewer} failed commit {head[:12]} of {lane}", remedy, "failed")
+
+
+def _verdicts(ledger: Transaction, head: str) -> list[Row]:
+    return ledger.rows("SELECT * FROM reviews JOIN reports ON id = report WHERE head = ? ORDER BY reviews.rowid", head)
 
 
 def _unreviewed(cause: str, remedy: str, state: str) -> Refusal:

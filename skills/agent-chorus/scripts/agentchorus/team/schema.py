@@ -137,6 +137,7 @@ MIGRATIONS = (
     ALTER TABLE issues ADD COLUMN discussion TEXT;  -- the one behind it: its id, subject and decision
     ALTER TABLE issues ADD COLUMN action TEXT;      -- which of a decision's next actions it was imported from
     ALTER TABLE issues ADD COLUMN body TEXT;
+    ALTER TABLE reports ADD COLUMN in_base INTEGER; -- whether the base already had the commit of a ready report
     CREATE UNIQUE INDEX imported ON issues (action) WHERE action IS NOT NULL;
     CREATE TABLE issue_reports (
         issue INTEGER NOT NULL,

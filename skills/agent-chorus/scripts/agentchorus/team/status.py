@@ -126,4 +126,6 @@ def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> r
 def _reported(ledger: Transaction, report: int) -> results.ReportSummary:
     [(state, backlog, numbers)] = ledger.rows("SELECT state, backlog, issues FROM reports WHERE id = ?", report)
     verdicts = dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
-    return {"id": report, "state": state, "issues": json.loads(numbers), "backlog": backlog, "verdicts": verdicts}
+    issues = json.loads(numbers)
+    merged = [n for n in issues if ledger.value("SELECT state FROM issues WHERE number = ?", n) == "merged"]
+    return {"id": report, "state": state, "issues": issues, "backlog": backlog, "verdicts": verdicts, "merged": merged}

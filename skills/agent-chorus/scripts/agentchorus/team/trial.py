@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from .. import git
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # Not post-merge, which acts on a merge that has happened: it runs when the base moves.
 _HOOKS = ("post-checkout", "pre-merge-commit", "prepare-commit-msg", "commit-msg")
+# A resolution that rerere remembers would hide the conflict, and still not be committed.
+_SETTINGS = ("-c", "core.sparseCheckout=false", "-c", "rerere.enabled=false")
 _FOLDER, _LEFT = "trial-", "undeletable-"
 
 
@@ -42,12 +44,12 @@ def merged(team: Team, work: Candidate) -> Iterator[Trial]:
     with _hold(team, caller, timeout=10) as lock:
         _discard(team, caller)  # left by a run that was killed
         try:
-            settings = ("-c", "core.sparseCheckout=false", "-c", f"core.hooksPath={_hooks(team, caller, main)}")
+            settings = (*_SETTINGS, "-c", f"core.hooksPath={_hooks(team, caller, main)}")
             adding = ("worktree", "add", "-q", "--detach", folder, work.base)
             done = git.attempt(team.checkout, *settings, *adding, holding=lock.fileno())
             if done.returncode:
                 raise worktrees.checkout_failure(team, folder, done)
-            with _ignored_files(main, folder, worktrees.changed_paths(team, f"{work.base}...{work.head}")):
+            with _ignored_files(main, folder, work.paths):
                 done = git.attempt(folder, *settings, "merge", *_options(team, work), work.head, holding=lock.fileno())
             if done.returncode:
                 raise _refusal(folder, work, git.reason(done))
@@ -104,7 +106,7 @@ def _hooks(team: Team, caller: str, main: str) -> str:
 
 
 @contextmanager
-def _ignored_files(main: str, folder: str, changed: list[str]) -> Iterator[None]:
+def _ignored_files(main: str, folder: str, changed: Sequence[str]) -> Iterator[None]:
     """Link the main checkout's ignored files, such as node_modules, into the trial. The gate does not get them."""
     listed = git.ask(main, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or ""
     in_use = {parent for path in changed for parent in _with_parents(path)}

@@ -30,9 +30,13 @@ def merged(result: results.Merged) -> Iterator[str]:
     if result["commit"]:
         yield f"Merged {_what(result)}, as {result['commit'][:12]}"
         yield _verdict(result["gate"])
-        yield from _claims(result)
     else:
         yield _nothing_new(result)
+    if result["commit"] or result["issues"]:
+        yield from _claims(result)
+    if left_out := result.get("left_out"):
+        base = one_line(result["base_branch"])
+        yield f"NOTE: the merge keeps {base}'s version of {some(left_out)}, not {result['lane']}'s"
     if behind := result.get("submodules_behind"):
         yield f"NOTE: run `git submodule update` to bring the main checkout's {some(behind)} up to date"
     if result["issues"]:
@@ -93,7 +97,7 @@ def _verdict(run: results.GateRun | None) -> str:
 
 
 def _claims(result: results.LaneWork) -> Iterator[str]:
-    if report := result["report"]:
+    for report in filter(None, [result["report"], *result.get("earlier_reports", ())]):
         verdicts = "".join(f"; {review['reviewer']} claims {review['verdict']}" for review in report["reviews"])
         outdated = "; made before the last commit" * (report["head"] != result["head"])
         yield from (line + verdicts + outdated for line in reported(report))

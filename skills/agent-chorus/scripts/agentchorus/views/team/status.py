@@ -83,6 +83,7 @@ def _claims(lane: results.LaneStatus) -> str:
 def _outcome(report: results.ReportSummary) -> str:
     notes = [f"report {report['id']}", *(f"{reviewer}: {verdict}" for reviewer, verdict in report["verdicts"].items())]
     notes += [f"backlog {report['backlog']}"] * bool(report["backlog"])
+    notes += [f"{numbers(report['merged'])} merged"] * bool(report["merged"])
     return f"{numbers(report['issues'])} {report['state']} ({'; '.join(notes)})".lstrip()
 
 

@@ -1,0 +1,106 @@
+"""A report or a merge that has less in it than it seems to: work that was never committed, undone or left out."""
+
+import pytest
+
+from agentchorus.team import health, issues, merge_queue
+from agentchorus.team.claims import claim
+from support.team import refusal
+
+
+@pytest.fixture
+def ann(crew):
+    claim(crew["ann"], number=1)
+    return crew
+
+
+def held_back(crew):
+    [previewed] = merge_queue.preview(crew.operator)["lanes"]
+    [turn] = merge_queue.merge(crew.operator, env=crew.world.env)["lanes"]
+    assert previewed["refusal"] == turn["refusal"]
+    return turn["refusal"] and turn["refusal"]["message"]
+
+
+def test_a_ready_report_warns_of_work_that_its_commit_lacks(ann):
+    ann.sh("ann", "echo new > f")
+    said = ann.run("ann", "report", "--state", "ready", "--summary", "Done.", "--evidence", "Tested.").err
+    assert "1 uncommitted change" in said and "nothing to merge" in said
+    assert ann.partial("ann")["warnings"] == []
+    ann.sh("ann", "git add f; git commit -qm Work")
+    assert ann.ready("ann")["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    "mislay",
+    [
+        "echo new > README.md; git stash -q",
+        "git switch -qc side; echo new > README.md; git commit -qam Work; git switch -q -",
+        "echo new > README.md; git commit -qam Work; git revert --no-edit HEAD",
+    ],
+)
+def test_merging_all_that_is_ready_ends_no_issue_whose_lane_brings_nothing(ann, mislay):
+    ann.sh("ann", mislay)
+    ann.ready("ann")
+    assert "changes no file" in held_back(ann) and ann.state(1) == "open"
+    assert ann.merge("ann")["issues"] == [1]
+
+
+def test_a_merge_that_the_base_reverted_does_not_end_the_reopened_issue(ann):
+    ann.commit("ann", {"f": "new"})
+    ann.ready("ann")
+    ann.merge("ann")
+    ann.sh("operator", "git revert --no-edit -m 1 HEAD")
+    issues.add(ann.operator, number=1, title="Again")
+    claim(ann["ann"], number=1)
+    ann.ready("ann")
+    assert "changes no file" in held_back(ann)
+
+
+def test_work_that_the_operator_merged_by_hand_ends_its_issue(ann):
+    ann.commit("ann", {"f": "new"})
+    ann.ready("ann")
+    ann.sh("operator", "git merge -q lane/ann")
+    assert held_back(ann) is None and ann.state(1) == "merged"
+    assert "claims #1 ready (report 1; #1 merged)" in ann.run("ann", "status").out
+
+
+def test_work_that_was_undone_after_its_report_is_refused(ann):
+    ann.commit("ann", {"f": "new"})
+    ann.ready("ann")
+    ann.sh("ann", "git revert --no-edit HEAD")
+    assert "has since undone" in refusal("stale", ann.merge, "ann")
+
+
+def test_a_merge_names_the_files_in_which_a_driver_dropped_the_lanes_change(ann):
+    ann.commit("ann", {"README.md": "ann's", "same": "both", "f": "new"})
+    ann.commit("operator", {"README.md": "main's", "same": "both", ".gitattributes": "README.md merge=ours"})
+    ann.sh("operator", "git config merge.ours.driver true")
+    assert ann.run("operator", "participant", "merge", "ann").value("NOTE").endswith("version of README.md, not ann's")
+
+
+def test_a_conflict_that_git_remembers_resolving_is_still_a_conflict(ann):
+    ann.commit("ann", {"README.md": "ann's\n"})
+    ann.commit("operator", {"README.md": "main's\n"})
+    ann.sh("ann", "git config rerere.enabled true; git config rerere.autoUpdate true; git merge main || :")
+    ann.sh("ann", "echo both > README.md; git commit -qam Resolve; git reset -q --hard HEAD^")
+    assert "conflicts with main in README.md" in refusal("conflict", ann.merge, "ann")
+
+
+def test_a_preview_tells_a_conflict_between_lanes_from_one_with_the_base(crew):
+    for name, file in (("ann", "f"), ("bob", "f"), ("cy", "g")):
+        crew.commit(name, {file: name})
+        crew.ready(name)
+    crew.commit("operator", {"g": "main's"})
+    _, bob, cy = (turn["refusal"] for turn in merge_queue.preview(crew.operator)["lanes"])
+    assert bob["message"] == "bob conflicts in f with the lanes before it" and "Once they are merged" in bob["remedy"]
+    assert cy["message"] == "cy conflicts with main in g"
+
+
+def test_doctor_finds_no_fault_in_a_lane_that_stopped_with_only_ready_work(crew):
+    crew.run("operator", "run", "ann", "--", "true")
+    crew.folders["ann"] = crew.world.folder / "project.lanes" / "ann"
+    claim(crew["ann"], number=1)
+    crew.run("ann", "reserve", "f", "--issue", 1)
+    crew.commit("ann", {"f": "new"})
+    assert health.faults(crew.operator)
+    crew.ready("ann")
+    assert not health.faults(crew.operator)
