@@ -115,6 +115,7 @@ def test_a_submodule_and_a_repository_inside_the_repository(world, take):
 def test_a_linked_worktree_with_a_detached_head_and_a_sparse_checkout(world, take):
     head, linked = world.commit({"far/away.py": "far\n"}), world.folder / "linked"
     world.git("worktree", "add", "-q", "--detach", linked)
+    world.git("sparse-checkout", "init", "--cone", cwd=linked)
     world.git("sparse-checkout", "set", "near", cwd=linked)
     (linked / "cache.py").write_text("only in the linked worktree\n")
     taken = take(linked)
