@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import programs
-from support import PATIENCE, World, until
+from support import TIMEOUT, World, until
 
 SERVER_ADDRESS, LAPTOP_ADDRESS = "192.0.2.1", "192.0.2.2"
 
@@ -62,7 +62,7 @@ class Network:
     def close(self):
         self.laptop.close()
         self.server.close()
-        self._shell.communicate(timeout=PATIENCE)
+        self._shell.communicate(timeout=TIMEOUT)
 
     def _do(self, commands):
         """They must print one line."""

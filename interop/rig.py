@@ -40,7 +40,7 @@ import pytest
 
 import programs
 from scripted_model import ScriptedModel
-from support import PATIENCE, PROJECT, World, until
+from support import PROJECT, TIMEOUT, World, until
 
 PYTHON = "/usr/bin/python3"
 KEY = "made-up-key-for-the-scripted-model"
@@ -103,7 +103,7 @@ class Rig(World):
 
     def close(self):
         self._channel.close()
-        self._namespaces.wait(PATIENCE)
+        self._namespaces.wait(TIMEOUT)
         super().close()
         self.model.close()
         shutil.rmtree(self.folder)

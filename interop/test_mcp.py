@@ -7,7 +7,7 @@ import pytest
 
 from mcp import Client, StdioServerParameters
 from scripted_model import mcp_tool
-from support import CLOSE, PACKET, PATIENCE, until
+from support import CLOSE, PACKET, TIMEOUT, until
 
 TOOLS = ["start", "join", "read", "send", "wait", "extend", "close", "status"]
 
@@ -47,7 +47,7 @@ def test_two_clients_of_the_official_sdk_complete_a_discussion(world):
             assert "PROTOCOL-OUTCOME: Ship" in await call(one, "close", id=discussion, agent=1, message=CLOSE)
             assert (await reviewing).endswith("DECISION: closed")
 
-    asyncio.run(asyncio.wait_for(discuss(), PATIENCE))
+    asyncio.run(asyncio.wait_for(discuss(), TIMEOUT))
 
 
 HEADLESS = {

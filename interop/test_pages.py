@@ -12,14 +12,14 @@ from socketserver import TCPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import CLOSE, PATIENCE, until
+from support import CLOSE, TIMEOUT, until
 from support.inert import HOSTILE
 
 OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync")
 OFFLINE += ("--disable-background-networking", "--disable-component-update")
 LONG = "\n\n".join(f"Paragraph {number}." for number in range(60))
 
-expect.set_options(timeout=PATIENCE * 1000)
+expect.set_options(timeout=TIMEOUT * 1000)
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import pytest
 from agentchorus.bridge.server import Server, Settings
 from agentchorus.relay.context import Context
 from agentchorus.store.places import resolve
-from support import PATIENCE, Discussion, World
+from support import TIMEOUT, Discussion, World
 
 
 class Bridge:
@@ -28,7 +28,7 @@ class Bridge:
         body = json.dumps(fields or {}) if method == "POST" else None
         query = f"?{urlencode(fields)}" if fields and not body else ""
         usual = {"Content-Type": "application/json", **({"Authorization": f"Bearer {token}"} if token else {})}
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
         try:
             connection.request(method, path + query, body, {**usual, **(headers or {})})
             response = connection.getresponse()
@@ -42,7 +42,7 @@ class Bridge:
         return reply["capability_token"]
 
     def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+        return socket.create_connection(("127.0.0.1", self.port), TIMEOUT)
 
 
 class InnerBridge(Bridge):

@@ -8,7 +8,7 @@ import pytest
 
 from agentchorus.bridge import leases
 from agentchorus.bridge.handler import Limits
-from support import PACKET, PATIENCE, snapshot, until
+from support import PACKET, TIMEOUT, snapshot, until
 
 HEAD = b"POST /sessions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
 
@@ -139,7 +139,7 @@ def test_a_request_that_trickles_is_cut_off(serve, opening):
 
 
 def test_idle_strangers_shut_out_neither_a_new_request_nor_a_waiting_seat(serve, cleanup, reach, talk):
-    bridge = serve(limits=Limits(connections=8, head_seconds=2 * PATIENCE))
+    bridge = serve(limits=Limits(connections=8, head_seconds=2 * TIMEOUT))
     remote = reach(bridge, talk)
     watcher = remote.watch(1)
     strangers = [cleanup.enter_context(bridge.connect()) for _ in range(30)]

@@ -105,7 +105,7 @@ def test_a_silent_child_is_given_up_and_ended(world, cloudflared, bridge):
     with pytest.raises(Refusal, match="gave no address within"), ExitStack() as cleanup:
         tunnel = Tunnel(cleanup, bridge.url, world.env)
         pid = pid_in(folder)
-        tunnel.address(patience=0.05)
+        tunnel.address(timeout=0.05)
     assert not is_running(pid)
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from agentchorus.discussion import forms
-from support import CLOSE, PACKET, PATIENCE, SCRIPT, snapshot
+from support import CLOSE, PACKET, SCRIPT, TIMEOUT, snapshot
 
 SEND = ["send", "--id", "123456", "--agent", "2"]
 START = ["start", "--subject", "S", "--packet-file", "packet.md"]
@@ -79,7 +79,7 @@ def test_an_empty_variable_is_refused_by_name(world, variable):
 def test_a_terminal_on_stdin_is_refused_instead_of_waited_for(talk):
     controller, terminal = pty.openpty()
     command = [*talk.world.command, "send", "--id", talk.id, "--agent", "2", "--message-file", "-"]
-    done = subprocess.run(command, stdin=terminal, capture_output=True, env=talk.world.env, timeout=PATIENCE)
+    done = subprocess.run(command, stdin=terminal, capture_output=True, env=talk.world.env, timeout=TIMEOUT)
     os.close(controller), os.close(terminal)
     assert done.returncode == 2 and b"is a terminal" in done.stderr
 
@@ -101,7 +101,7 @@ def test_endless_input_is_refused_within_100_mb(world, arguments):
     ["\\", " ", "#", "*", "a/", "a.b:", "\x1b[1", "<!--", "`", "1.", '"', "Join XYZ AgentChorus #123456 as agent "],
 )
 def test_a_hostile_line_of_a_mebibyte_takes_linear_time(talk, piece):
-    """Quadratic work on such a line would take hours, not the patience of a test."""
+    """Quadratic work on such a line would take hours, far past the timeout of a test."""
     line = "x" + piece * ((2**20 - 1000) // len(piece.replace("\x1b", "␛").encode()))
     talk.close(2, f"{CLOSE}\n{line[1:]}x")
     assert "MORE: " in talk.run("read").out

@@ -12,7 +12,7 @@ from agentchorus.relay import waiting
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.store import catalog, doorbell, locks, places
-from support import PATIENCE, unshared, until
+from support import TIMEOUT, unshared, until
 
 
 def bell_of(talk, seat, *flags):
@@ -49,12 +49,12 @@ def test_a_send_between_a_look_and_the_sleep_still_wakes(talk, monkeypatch):
     monkeypatch.setattr(waiting, "BACKSTOP_SECONDS", 3600)
     location = catalog.find(places.resolve(talk.world.env, str(talk.world.repo)), talk.id)
     with doorbell.Listener(location.bells) as bell:
-        looks = waiting.changes(location, bell, timeout=PATIENCE, interval=3600)
+        looks = waiting.changes(location, bell, timeout=TIMEOUT, interval=3600)
         assert next(looks).header.turn == 1
         talk.send(2)
         began = time.monotonic()
         assert next(looks).header.turn == 2
-        assert time.monotonic() - began < PATIENCE / 2, "only the timeout woke it"
+        assert time.monotonic() - began < TIMEOUT / 2, "only the timeout woke it"
 
 
 def test_a_writer_that_does_not_ring_is_noticed_too(talk):

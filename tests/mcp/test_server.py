@@ -5,7 +5,7 @@ import json
 
 from agentchorus.mcp.server import MAX_CALLS, MAX_LINE_BYTES, Server
 from agentchorus.mcp.tools import Tool
-from support import PATIENCE, until
+from support import TIMEOUT, until
 from support.mcp_client import Client
 
 
@@ -97,7 +97,7 @@ def test_a_terminated_server_leaves_no_seat_armed_and_nothing_but_the_protocol_o
         client.begin("wait", id=talk.id, agent=1)
         until(lambda: is_armed(client, talk, "agent1"))
         client.process.terminate()
-        assert client.process.wait(PATIENCE) == 130
+        assert client.process.wait(TIMEOUT) == 130
         assert all("jsonrpc" in message for message in client.hang_up())
     assert not list(talk.runtime.glob("*.watch"))
 
@@ -109,7 +109,7 @@ def test_a_server_that_is_terminated_as_a_call_begins_still_cleans_up(world, tal
             client.begin("wait", id=talk.id, agent=1)
             until(lambda: any(marker.exists() for _ in range(10_000)))  # spinning, to strike at once
             client.process.terminate()
-            assert client.process.wait(PATIENCE) == 130 and not marker.exists()
+            assert client.process.wait(TIMEOUT) == 130 and not marker.exists()
 
 
 def test_a_fault_in_a_tool_is_answered():

@@ -7,7 +7,7 @@ import pytest
 from agentchorus.harnesses.registry import HARNESSES
 from agentchorus.runners.seats.kinds import harness_seat, parse_seat
 from agentchorus.runners.seats.seat import Call
-from support import PATIENCE, PROJECT, is_running
+from support import PROJECT, TIMEOUT, is_running
 
 
 class Agent:
@@ -27,7 +27,7 @@ class Agent:
 
     def ask(self, seat, session=None, **changes):
         env = {"PATH": str(self.folder), "HOME": str(self.folder)}
-        call = Call("Which lock?", "turn", str(self.folder), env, session, PATIENCE, int, len, self.retries.append)
+        call = Call("Which lock?", "turn", str(self.folder), env, session, TIMEOUT, int, len, self.retries.append)
         return seat.answer(call.replace(**changes))
 
     @property

@@ -53,8 +53,8 @@ def test_a_config_file_saved_on_windows_is_read_and_an_empty_one_can_be_mended(w
     assert world.start(env=env).path.parents[4] == world.folder / "chosen"
     config.write_text("\n")
     assert "is empty" in world.refused("status", "--id", "123456", env=env)
-    world.run("configure-store", "--path", world.folder / "mended", env=env)
-    assert world.start(env=env).path.parents[4] == world.folder / "mended"
+    world.run("configure-store", "--path", world.folder / "fixed", env=env)
+    assert world.start(env=env).path.parents[4] == world.folder / "fixed"
 
 
 def test_a_store_inside_the_repository_is_refused_through_a_link_too(world):

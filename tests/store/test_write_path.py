@@ -15,7 +15,7 @@ from agentchorus.discussion.transcript import parse
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.store import locks, places
-from support import PACKET, PATIENCE, PROJECT, unshared
+from support import PACKET, PROJECT, TIMEOUT, unshared
 
 
 def faulty(world, scope, number, fault, *arguments, **options):
@@ -128,7 +128,7 @@ def test_a_closed_stdout_is_no_failure(talk):
     reader, writer = os.pipe()
     os.close(reader)
     send = [*talk.world.command, "send", "--id", talk.id, "--agent", "2", "--message", "x"]
-    done = subprocess.run(send, stdout=writer, stderr=subprocess.PIPE, env=talk.world.env, timeout=PATIENCE)
+    done = subprocess.run(send, stdout=writer, stderr=subprocess.PIPE, env=talk.world.env, timeout=TIMEOUT)
     os.close(writer)
     assert (done.returncode, done.stderr, talk.status()["turn"]) == (0, b"", 2)
 

@@ -9,10 +9,10 @@ programs that tests start.
 from .world import (
     CLOSE,
     PACKET,
-    PATIENCE,
     PROJECT,
     SCRIPT,
     SKILL,
+    TIMEOUT,
     Discussion,
     Outcome,
     Running,
@@ -26,10 +26,10 @@ from .world import (
 __all__ = [
     "CLOSE",
     "PACKET",
-    "PATIENCE",
     "PROJECT",
     "SCRIPT",
     "SKILL",
+    "TIMEOUT",
     "Discussion",
     "Outcome",
     "Running",

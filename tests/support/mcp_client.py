@@ -6,7 +6,7 @@ import queue
 import subprocess
 import threading
 
-from .world import PATIENCE, Outcome
+from .world import TIMEOUT, Outcome
 
 
 class Client:
@@ -23,7 +23,7 @@ class Client:
         self.process.stdin.flush()
 
     def receive(self):
-        return json.loads(self._lines.get(timeout=PATIENCE))
+        return json.loads(self._lines.get(timeout=TIMEOUT))
 
     def ask(self, method, **params):
         request_id = next(self._ids)
@@ -57,7 +57,7 @@ class Client:
     def hang_up(self):
         """Close its stdin, and give the replies that were not yet received."""
         self.process.stdin.close()
-        self.process.wait(PATIENCE)
+        self.process.wait(TIMEOUT)
         self._reader.join()
         return [self.receive() for _ in range(self._lines.qsize())]
 

@@ -14,7 +14,7 @@ import pytest
 PROJECT = Path(__file__).resolve().parents[2]
 SKILL = PROJECT / "skills" / "agent-chorus"
 SCRIPT = SKILL / "scripts" / "agent_chorus.py"
-PATIENCE = 60  # only a failing test waits this long
+TIMEOUT = 60  # only a failing test waits this long
 
 PACKET = """\
 ## Goal
@@ -57,7 +57,7 @@ The kernel releases it.
 
 def until(condition, what="the condition"):
     """Wait until `condition()` is true, and give its value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)
@@ -140,7 +140,7 @@ class Running:
         return self
 
     def finish(self, code=0):
-        self.process.wait(PATIENCE)
+        self.process.wait(TIMEOUT)
         return Outcome(self.process.returncode, self._out.read_bytes(), self._err.read_bytes()).expect(code)
 
     def stop(self):
@@ -184,7 +184,7 @@ class World:
             capture_output=True,
             cwd=cwd or self.repo,
             env={**self.env, **(env or {})},
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             **options,
         )
         return Outcome(done.returncode, done.stdout, done.stderr).expect(code)

@@ -24,7 +24,7 @@ def fault(outcome):
     return found
 
 
-def mended(world, **options):
+def fixed(world, **options):
     """The one fault that there is. Its fix, run as printed, must leave none."""
     found = fault(world.run("doctor", "--json", code=1, **options))
     world.execute(["sh", "-c", f'{found["fix"]} && exec "$@"', "sh", *world.command, "doctor"], **options)
@@ -59,17 +59,17 @@ def test_a_harness_that_is_not_fitted_out_is_a_fault_until_its_fix_has_run(world
     assert "ok     claude skill: " in world.run("doctor").out
 
 
-def test_a_store_that_others_may_enter_is_mended(world, talk):
+def test_a_store_that_others_may_enter_is_fixed(world, talk):
     world.store.chmod(0o755)
-    assert mended(world)["subject"] == "store permissions"
+    assert fixed(world)["subject"] == "store permissions"
 
 
-def test_settings_that_stop_every_other_command_are_mended(world):
-    assert "inside the repository" in mended(world, env={"AGENT2AGENT_HOME": str(world.repo / "store")})["detail"]
-    assert mended(world, env={"AGENT2AGENT_STALE_AFTER": "soon"})["fix"] == "unset AGENT2AGENT_STALE_AFTER"
+def test_settings_that_stop_every_other_command_are_fixed(world):
+    assert "inside the repository" in fixed(world, env={"AGENT2AGENT_HOME": str(world.repo / "store")})["detail"]
+    assert fixed(world, env={"AGENT2AGENT_STALE_AFTER": "soon"})["fix"] == "unset AGENT2AGENT_STALE_AFTER"
     (world.home / ".config/xyz").mkdir(parents=True)
     (world.home / ".config/xyz/agent2agent-home").write_text("")
-    assert "is empty" in mended(world)["detail"]
+    assert "is empty" in fixed(world)["detail"]
 
 
 def test_a_store_that_a_sandbox_keeps_read_only_is_a_fault(world, talk):
@@ -105,13 +105,13 @@ def test_transcripts_that_contradict_themselves_are_each_set_aside_whole(world, 
     assert "1 discussion read" in world.run("doctor").out
 
 
-def test_a_turn_passed_on_by_editing_the_header_is_mended_by_recording_it(world, talk):
+def test_a_turn_passed_on_by_editing_the_header_is_fixed_by_recording_it(world, talk):
     talk.path.write_text(talk.path.read_text().replace("NEXT: agent2", "NEXT: agent1"))
-    assert "was routed to agent2" in mended(world)["detail"]
+    assert "was routed to agent2" in fixed(world)["detail"]
     assert talk.status()["next"] == "agent1"
 
 
-def test_a_teams_lost_worktree_and_its_damaged_database_are_mended_from_any_folder(world):
+def test_a_teams_lost_worktree_and_its_damaged_database_are_fixed_from_any_folder(world):
     assert "team:" not in world.run("doctor").out
     world.commit()
     for name in ("ann", "bob"):
@@ -119,13 +119,13 @@ def test_a_teams_lost_worktree_and_its_damaged_database_are_mended_from_any_fold
     assert "ok     team: " in world.run("doctor").out
     lanes = world.folder / "project.lanes"
     shutil.rmtree(lanes / "ann")
-    assert "lane ann has lost its worktree" in mended(world, cwd=lanes / "bob")["detail"]
+    assert "lane ann has lost its worktree" in fixed(world, cwd=lanes / "bob")["detail"]
     [database] = world.store.rglob("team.db")
     database.write_text("garbled" * 100)
-    assert f"{database} is damaged" in mended(world)["detail"]
+    assert f"{database} is damaged" in fixed(world)["detail"]
 
 
 def test_a_copy_that_makes_an_id_ambiguous_is_set_aside(world, talk):
     shutil.copytree(talk.path.parent, f"{talk.path.parent}-copy")
-    assert "has the same ID" in mended(world)["detail"]
+    assert "has the same ID" in fixed(world)["detail"]
     assert talk.status()["relay_file"] == str(talk.path)

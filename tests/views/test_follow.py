@@ -8,7 +8,7 @@ import pytest
 
 from agentchorus.store.doorbell import ring
 from agentchorus.views.terminal import wrap
-from support import PATIENCE
+from support import TIMEOUT
 
 
 def test_each_turn_is_printed_once_as_it_lands_until_the_close(talk):
@@ -38,7 +38,7 @@ def test_it_ends_when_its_pipe_closes_though_no_turn_comes(world, talk):
     try:
         with follower.stdout:
             assert any(line.startswith(b"STATE: ") for line in follower.stdout)
-        assert follower.wait(PATIENCE) == 0
+        assert follower.wait(TIMEOUT) == 0
     finally:
         follower.kill()
 

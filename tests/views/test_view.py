@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from support import CLOSE, PATIENCE, snapshot
+from support import CLOSE, TIMEOUT, snapshot
 from support.inert import Reading
 
 
@@ -21,7 +21,7 @@ class Site:
         self.token = self.url.path.split("/")[1]
 
     def ask(self, path, method="GET", **headers):
-        connection = HTTPConnection(self.url.netloc, timeout=PATIENCE)
+        connection = HTTPConnection(self.url.netloc, timeout=TIMEOUT)
         try:
             connection.request(method, path, headers=headers)
             response = connection.getresponse()
@@ -55,7 +55,7 @@ def test_only_a_get_with_the_token_to_a_loopback_name_is_answered(talk, site):
         assert response.status == status and "Which lock?" not in response.text and site.token not in response.text
     assert site.ask(f"/{site.token}").getheader("Location") == f"/{site.token}/"
 
-    with socket.create_connection((site.url.hostname, site.url.port), PATIENCE) as bare:
+    with socket.create_connection((site.url.hostname, site.url.port), TIMEOUT) as bare:
         bare.sendall(f"GET {page}\r\n\r\n".encode())  # with no version of HTTP
         assert b"Bad Request" in bare.makefile("rb").read()
 

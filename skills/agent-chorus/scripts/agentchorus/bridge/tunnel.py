@@ -14,7 +14,7 @@ from ..process import Group
 from ..text import quote
 from .gate import ID_VARIABLE, SECRET_VARIABLE
 
-PATIENCE_SECONDS = 30.0  # cloudflared itself gives up on its request for an address after 15
+ADDRESS_TIMEOUT = 30.0  # cloudflared itself gives up on its request for an address after 15
 
 # Its errors name api.trycloudflare.com, which is where it asks for an address.
 _ADDRESS = re.compile(rb'https://(?!api\.)[a-z0-9-]{1,63}\.trycloudflare\.com(?=[\s|"/])')
@@ -44,9 +44,9 @@ class Tunnel:
         self._reader = threading.Thread(target=self._drain, daemon=True)
         self._reader.start()
 
-    def address(self, patience: float = PATIENCE_SECONDS) -> str:
-        if not self._settled.wait(patience):
-            raise self._failure(f"gave no address within {patience:g} seconds")
+    def address(self, timeout: float = ADDRESS_TIMEOUT) -> str:
+        if not self._settled.wait(timeout):
+            raise self._failure(f"gave no address within {timeout:g} seconds")
         if not self._address:
             raise self._failure("ended without giving an address")
         self.check()
