@@ -106,6 +106,13 @@ def test_a_dismissal_covers_its_fault_and_no_other(new, is_absorbed):
     assert findings[-1].reason == "Accepted."
 
 
+@pytest.mark.parametrize("status", ["dismissed", "confirmed"])
+def test_the_same_title_elsewhere_in_the_file_is_not_dropped(status):
+    elsewhere = claim(line=90).replace(evidence="another call")
+    findings = settled({A: [elsewhere]}, {}, [Finding(1, claim(), (A,), status)])
+    assert findings[0].blocks("major") and elsewhere in (findings[0].claim, *findings[0].duplicates)
+
+
 @pytest.mark.parametrize("status", rules.STATUSES)
 def test_the_verdict(status):
     findings = [Finding(1, claim(), (A,), status)]
@@ -184,6 +191,8 @@ def test_odd_characters_in_a_finding_become_text():
         '{"findings": [], "error": "I could not read the files"}',
         json.dumps({"findings": [], "issues": [fault()]}),
         f'{{"findings": []}} {json.dumps(fault())}',
+        f"{ONE} One more: {json.dumps(fault('Worse', 'blocker'))}",
+        json.dumps({"findings": [fault()], "blockers": [fault("Worse", "blocker")]}),
         json.dumps({"findings": [fault(), fault(severity="spicy")]}),
         json.dumps({"findings": [fault(title=" ")]}),
         pytest.param('{"a":' * 50_000, id="nested"),
@@ -206,3 +215,5 @@ def test_a_check_that_is_missing_or_refutes_without_evidence_is_unsure():
     assert [(check.verdict, check.same_as) for [check] in checks.values()] == [("refute", "F2"), *[("unsure", "")] * 3]
     with pytest.raises(Refusal, match="verdict"):
         read_checks('{"checks": [{"id": "F1", "verdict": "maybe"}]}', A, ["F1"])
+    with pytest.raises(Refusal, match="outside"):
+        read_checks(json.dumps({"checks": given}) + ' But: {"id": "F1", "verdict": "confirm"}', A, ["F1"])

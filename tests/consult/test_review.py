@@ -98,7 +98,7 @@ def test_an_open_finding_blocks_until_a_seat_refutes_it_though_nobody_finds_it_a
         ({"find": {"after": "never"}}, "timeout", 1),
     ],
 )
-def test_a_failed_seat_is_never_a_pass_and_its_review_is_not_remembered(panel, script, failure, calls):
+def test_a_failed_seat_is_never_a_pass_and_its_result_is_not_printed_again(panel, script, failure, calls):
     result = panel.script(script).review(*(["--turn-timeout", "0.3"] if failure == "timeout" else []), code=2)
     assert (result["verdict"], result["absent"][0]["failure"]) == ("incomplete", failure)
     assert result["usage"]["calls"] == calls and not panel.script({}).review()["unchanged"]
@@ -233,7 +233,8 @@ def test_a_published_form_names_a_failed_seat_without_its_error_output(panel):
 
 
 def test_our_own_words_fit_in_2000_characters_in_the_longest_prompts():
-    earlier = Finding(1, Claim("major", "", None, "", ""), (), carried=True)
+    blank = Claim("major", "", None, "", "")
+    earlier = Finding(1, blank, (), duplicates=(blank,), carried=True)
     material = prompts.change(Diff(omitted=("a",)), "0" * 40, since_review=True) + prompts.documents({"b": ""})
     for prompt in (
         prompts.answer("?", material),
@@ -284,3 +285,45 @@ def test_a_seats_words_stay_text_in_every_form(panel):
     assert [result["level"] for result in run["results"]] == ["error", "warning"]
     assert "] (http" in run["results"][0]["message"]["text"] and "{{0}}" in run["results"][0]["message"]["text"]
     assert run["results"][1]["locations"] == [{"physicalLocation": {"artifactLocation": {"uri": "a%20%C3%A9.py"}}}]
+
+
+def test_what_an_incomplete_review_found_still_blocks_and_what_it_cleared_is_checked_again(world, panel):
+    panel.script(FINDS_LEAK, {"find": FAILS}).review(code=1)
+    assert statuses(panel.script({}, {}).review(code=1)) == {"F1": "unchecked"}
+    fix(world)
+    assert statuses(panel.script(checks("refute"), {"find": FAILS}).review(code=2)) == {"F1": "fixed"}
+    assert statuses(panel.script(checks("refute"), checks("confirm")).review(code=1)) == {"F1": "disputed"}
+
+
+def test_after_a_fresh_review_that_failed_the_seats_see_all_of_the_work(world, panel):
+    panel.script(FINDS_LEAK).review(code=1)
+    panel.script({"find": FAILS}).review("--fresh", code=2)
+    fix(world)
+    assert panel.script({}).review()["previous"] is None and "+New notes." in panel.calls()[0]["prompt"]
+
+
+def test_a_fix_that_was_not_committed_does_not_let_the_commit_pass(world, panel):
+    panel.script(FINDS_LEAK).review(code=1)
+    fix(world)
+    assert statuses(panel.script(checks("refute")).review()) == {"F1": "fixed"}
+    assert statuses(panel.script(checks("confirm")).review("--head", "HEAD", code=1)) == {"F1": "confirmed"}
+    panel.script(checks("refute")).review()
+    world.git("commit", "-qam", "Fix")
+    assert panel.review("--head", "HEAD")["unchanged"]
+
+
+def test_a_review_that_ends_later_keeps_the_findings_of_one_that_ran_beside_it(world, panel):
+    slow = panel.script({"find": {"findings": [fault("Small", "minor")], "after": "go"}}).spawn("review")
+    panel.wait_for_calls(1)
+    (answer := world.folder / "answer.json").write_text(json.dumps(FINDS_LEAK["find"]))
+    world.run("review", "--seat", f"cmd:cat {shlex.quote(str(answer))}", code=1)
+    panel.release("go")
+    slow.finish(0)
+    found = panel.script({}).review(code=1)["findings"]
+    assert [(finding["id"], finding["title"]) for finding in found] == [("F2", LEAK), ("F1", "Small")]
+
+
+def test_a_later_check_is_shown_every_report_that_was_merged_into_a_finding():
+    other = Claim("major", "b.py", 9, "Rows are lost", "Nothing commits.")
+    merged = Finding(1, Claim("major", "a.py", 1, LEAK, ""), (), duplicates=(other,), carried=True)
+    assert all(words in prompts.check("", [merged], []) for words in (other.place, other.title, other.evidence))

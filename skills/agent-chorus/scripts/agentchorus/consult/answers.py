@@ -23,7 +23,7 @@ _MAX_TRIES = 200  # each try at a brace may read to the end of the answer
 
 def read_findings(answer: str) -> list[Claim]:
     claims = []
-    for number, entry in enumerate(_entries(answer, "findings"), 1):
+    for number, entry in enumerate(_entries(answer, "findings", "severity"), 1):
         what = f"finding {number}"
         path, line = _text(entry.get("path") or entry.get("file")).strip("`"), _line(entry.get("line"))
         if suffix := re.search(r":(\d{1,9})(?:[-:]\d{1,9})?$", path):
@@ -38,7 +38,7 @@ def read_findings(answer: str) -> list[Claim]:
 def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[str]) -> dict[str, list[Check]]:
     """The checks of each ID in `asked`. One that is left out, or refuted with no evidence, is `unsure`."""
     checks: dict[str, list[Check]] = {finding_id: [] for finding_id in asked}
-    for number, entry in enumerate(_entries(answer, "checks"), 1):
+    for number, entry in enumerate(_entries(answer, "checks", "verdict"), 1):
         verdict, evidence = _word(entry, "verdict", _VERDICTS, f"check {number}"), _text(entry.get("evidence"))
         if not (finding_id := _finding_id(entry.get("id"))):
             raise _malformed(f'check {number} has no "id" such as "F1"')
@@ -49,8 +49,11 @@ def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[str]) -> dict[s
     return {finding_id: given or [Check(reviewer, "unsure")] for finding_id, given in checks.items()}
 
 
-def _entries(answer: str, key: str) -> list[dict[str, Any]]:
-    """The entries of every object that has the key: a draft and a final answer may each hold some."""
+def _entries(answer: str, key: str, field: str) -> list[dict[str, Any]]:
+    """The entries of every object that has the key: a draft and a final answer may each hold some.
+
+    Each entry has `field`, by which one that stands outside those lists is noticed.
+    """
     objects, between, position = [], [], 0
     for found, start, end in _objects(answer, key):
         objects.append(found)
@@ -66,10 +69,10 @@ def _entries(answer: str, key: str) -> list[dict[str, Any]]:
             raise _malformed(f'"{key}" is not a list of objects')
         if found.get("error") and not found[key]:
             raise _malformed(f"it reports an error: {one_line(_text(found['error']))[:200]}")
-    entries = [entry for found in objects for entry in found[key]]
-    if not entries and (re.search(r'"(?:severity|verdict)"\s*:', rest) or '"severity"' in json.dumps(objects)):
-        raise _malformed(f'"{key}" is empty, yet there are entries outside it')
-    return entries
+    beside = json.dumps([{**found, key: []} for found in objects])
+    if re.search(rf'"{field}"\s*:', rest + beside, re.IGNORECASE):
+        raise _malformed(f'there is a "{field}" outside the list "{key}"')
+    return [entry for found in objects for entry in found[key]]
 
 
 def _objects(answer: str, key: str) -> Iterator[tuple[dict[str, Any], int, int]]:

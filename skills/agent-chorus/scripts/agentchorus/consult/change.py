@@ -26,6 +26,10 @@ class Range(Value):
     head: str | None = None
     staged: bool = False
 
+    @property
+    def end(self) -> str:
+        return "commit" if self.head is not None else "index" if self.staged else "work-tree"
+
 
 class Diff(Value):
     text: str = ""

@@ -79,6 +79,14 @@ def carry(earlier: Iterable[Finding], *, work_changed: bool) -> list[Finding]:
     ]
 
 
+def reopened(findings: Iterable[Finding], statuses: Sequence[str]) -> tuple[Finding, ...]:
+    """The earlier findings that were closed with one of these statuses are open again, and will be checked again."""
+    return tuple(
+        finding.replace(status="unchecked", checks=()) if finding.carried and finding.status in statuses else finding
+        for finding in findings
+    )
+
+
 def gather(claims: Mapping[Reviewer, Sequence[Claim]], carried: Sequence[Finding], first_number: int) -> list[Finding]:
     """Number the new claims, the worst first, so that an ID does not tell who found it. Repeats are merged."""
     findings = list(carried)
@@ -87,10 +95,19 @@ def gather(claims: Mapping[Reviewer, Sequence[Claim]], carried: Sequence[Finding
     reports = [(claim, reviewer) for reviewer, reported in claims.items() for claim in reported]
     for claim, reviewer in sorted(reports, key=lambda report: _order(report[0])):
         index = earlier.get(_wording(claim))
-        if index is not None and _rank(claim) >= _rank(findings[index].claim):
-            if (known := findings[index]).is_open:
-                findings[index] = known.replace(checks=(*known.checks, Check(reviewer, "confirm", claim.evidence)))
-            continue
+        if index is not None and _rank(claim) >= _rank((known := findings[index]).claim):
+            # The same title on another line, with other evidence, may be a second instance of the fault.
+            is_repeat = any(
+                claim.line == other.line or claim.evidence == other.evidence
+                for other in (known.claim, *known.duplicates)
+            )
+            if known.is_open:
+                findings[index] = known.replace(
+                    checks=(*known.checks, Check(reviewer, "confirm", claim.evidence)),
+                    duplicates=known.duplicates if is_repeat else (*known.duplicates, claim),
+                )
+            if known.is_open or is_repeat:
+                continue
         index = places.setdefault((*_wording(claim), claim.line), len(findings))
         if index == len(findings):
             findings.append(Finding(first_number + len(places) - 1, claim, (reviewer,)))

@@ -37,12 +37,24 @@ class Reviewed(Value):
     next_number: int
     omitted: tuple[str, ...]
     absent: tuple[dict[str, str], ...]
+    end: str  # where the tree came from: `Range.end`
+
+    def with_findings(self, others: Iterable[Finding]) -> Reviewed:
+        """Add another review's findings under new IDs, but for those that are open here already."""
+        known = {(finding.claim.place, finding.claim.title) for finding in self.findings if finding.is_open}
+        new = [finding for finding in others if (finding.claim.place, finding.claim.title) not in known]
+        added = (finding.replace(number=number) for number, finding in enumerate(new, self.next_number))
+        return self.replace(findings=(*self.findings, *added), next_number=self.next_number + len(new))
 
 
 class History(Value):
-    complete: Reviewed | None = None
-    latest: Reviewed | None = None  # complete or not
+    complete: Reviewed | None = None  # the next review looks at what has changed since this one
+    latest: Reviewed | None = None  # complete or not; the next review starts with its findings
     rulings: tuple[Finding, ...] = ()  # the dismissed findings
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.latest.findings if self.latest else ()
 
     def ruled(self, findings: Iterable[Finding]) -> list[Finding]:
         """These findings, with the rulings in place of those that they dismiss, and every other ruling too."""
@@ -77,19 +89,26 @@ class HistoryFile:
             remedy = "Remove that file to start over. This branch's dismissals are lost with it."
             raise Refusal("damaged", f"the review history {self._path} cannot be read: {error}", remedy) from None
 
-    def record(self, review: Reviewed, objects: str | None) -> None:
-        """`objects` is the snapshot's folder of them, for a complete review; None for any other."""
+    def record(self, review: Reviewed, objects: str | None, before: History, *, fresh: bool) -> None:
+        """`objects` is the snapshot's folder of them, for a complete review; None for any other.
+
+        `before` is the history when the review began. What another review has found since then is kept.
+        """
+        seen = set(map(_identity, before.findings))
 
         def change(history: History) -> History:
             if objects:
                 shutil.copytree(objects, self.objects_of(review.id), dirs_exist_ok=True)
-            return history.replace(latest=review, complete=review if objects else history.complete)
+            shown = history.ruled(history.findings)
+            meanwhile = [finding for finding in shown if finding.is_open and _identity(finding) not in seen]
+            complete = review if objects else None if fresh else history.complete
+            return history.replace(latest=review.with_findings(meanwhile), complete=complete)
 
         self._update(change)
 
     def dismiss(self, finding_ids: Sequence[str], reason: str) -> list[Finding]:
         last = self.load()
-        shown = {finding.id: finding for finding in last.ruled(last.latest.findings if last.latest else ())}
+        shown = {finding.id: finding for finding in last.ruled(last.findings)}
         if unknown := [finding_id for finding_id in finding_ids if finding_id not in shown]:
             remedy = f"It has {', '.join(shown)}." if shown else "For a document's review, give the same --file."
             raise Refusal("not-found", f"the last review of this branch has no finding {unknown[0]}", remedy)
@@ -145,7 +164,7 @@ def _claim_data(claim: Claim) -> dict[str, object]:
 
 def _history_data(history: History) -> dict[str, object]:
     def data(review: Reviewed) -> dict[str, object]:
-        plain = ("id", "base", "tree", "work", "setup", "finished", "next_number", "omitted", "absent")
+        plain = ("id", "base", "tree", "work", "setup", "finished", "next_number", "omitted", "absent", "end")
         return {**{name: getattr(review, name) for name in plain}, "findings": list(map(finding_data, review.findings))}
 
     return {
@@ -167,6 +186,7 @@ def _reviewed(fields: dict[str, Any]) -> Reviewed:
         next_number=int(fields["next_number"]),
         omitted=tuple(fields["omitted"]),
         absent=tuple(fields["absent"]),
+        end=fields["end"],
     )
 
 

@@ -14,7 +14,7 @@ from ..discussion.forms import PACKET
 from ..discussion.transcript import Turn
 from ..text import fence_for, one_line, quote
 from .change import Diff
-from .findings import Finding
+from .findings import Claim, Finding
 
 _MAX_NAMES = 500
 _MAX_EARLIER_CHARS = 200_000
@@ -94,7 +94,7 @@ def check(material: str, findings: Sequence[Finding], dismissed: Sequence[Findin
         _GUARDRAIL,
         material,
         f"The findings to check. {earlier if any(finding.carried for finding in findings) else ''}".rstrip(),
-        *(f"{_headline(finding)}\n{quote(finding.claim.evidence)}".rstrip() for finding in findings),
+        *map(_reports, findings),
         ruled and f'These are settled. Use their IDs only in "same_as":\n{ruled}',
         _CHECK_FORM,
     )
@@ -147,9 +147,19 @@ def packet(command: str, question: str, material: str) -> str:
     return "\n\n".join(f"## {title}\n\n{text}" for title, text in zip(PACKET.prompts, sections))
 
 
+def _reports(finding: Finding) -> str:
+    """One seat's word merges two reports. If that was wrong, fixing the first must not clear the second."""
+    reports = [(_headline(finding), finding.claim)]
+    reports += ((f"Refute it only if this is untrue too: {_summary(claim)}", claim) for claim in finding.duplicates)
+    return "\n".join(f"{line}\n{quote(claim.evidence)}".rstrip() for line, claim in reports)
+
+
 def _headline(finding: Finding) -> str:
-    earlier = " (earlier)" if finding.carried and finding.is_open else ""
-    return f"{finding.id}: {finding.claim.title} [{finding.claim.severity}, {finding.claim.place}]{earlier}"
+    return f"{finding.id}: {_summary(finding.claim)}{' (earlier)' if finding.carried and finding.is_open else ''}"
+
+
+def _summary(claim: Claim) -> str:
+    return f"{claim.title} [{claim.severity}, {claim.place}]"
 
 
 def _fenced(text: str, language: str = "") -> str:

@@ -71,11 +71,15 @@ class Reviewing:
         self._setup = digest(sorted(terms.seats), brief.question, sorted(brief.documents.items()), brief.continues)
 
         self._file = history_of(context, snapshot, brief, span)
-        self._history = self._file.load()
-        last = self._last = None if terms.fresh else self._history.complete
-        self._work_changed = not last or last.work != self._work
-        self._carried = rules.carry(self._history.ruled(last.findings if last else ()), work_changed=self._work_changed)
-        self._first_number = max([last.next_number if last else 1, *(each.number + 1 for each in self._carried)])
+        self._history, self._end = self._file.load(), span.end
+        last, latest = (None, None) if terms.fresh else (self._history.complete, self._history.latest)
+        self._last = last
+        self._work_changed = any(review.work != self._work for review in (last, latest) if review)
+        earlier = latest.findings if latest else ()
+        if latest and latest.end != span.end and latest.tree != snapshot.tree:
+            earlier = rules.reopened(earlier, ["fixed"])  # a fix in the work tree may never have been committed
+        self._carried = rules.carry(self._history.ruled(earlier), work_changed=self._work_changed)
+        self._first_number = max([latest.next_number if latest else 1, *(each.number + 1 for each in self._carried)])
         self._since_last = self._diff_since_last()
 
         # A resumed run must number and check the same findings.
@@ -126,7 +130,8 @@ class Reviewing:
                 for finding_id, given in read_checks(posted[1], _reviewer(consultation, seat), list(checks)).items():
                     checks[finding_id] += given
         finished = sum(len(posted) >= (2 if doubtful else 1) for posted in answers.values())
-        self._history = self._file.load()  # the operator may have ruled meanwhile
+        before, self._history = self._history, self._file.load()  # the operator may have ruled meanwhile
+        is_complete = finished >= self._terms.quorum and not cut_short
         review = self._blank.replace(
             id=consultation.relay.id,
             omitted=(self._since_last or self._whole).omitted,
@@ -142,13 +147,14 @@ class Reviewing:
             self._work,
             self._setup,
             min(finished, self._last.finished) if self._last and self._since_last else finished,
-            review.findings,
+            # A seat that did not finish might have confirmed what the others refuted.
+            review.findings if is_complete else rules.reopened(review.findings, ["fixed", "refuted"]),
             max([self._first_number, *(finding.number + 1 for finding in findings)]),
             review.omitted,
             review.absent,
+            self._end,
         )
-        is_complete = finished >= self._terms.quorum and not cut_short
-        self._file.record(reviewed, self._snapshot.objects if is_complete else None)
+        self._file.record(reviewed, self._snapshot.objects if is_complete else None, before, fresh=self._terms.fresh)
         return review
 
     def _find(self, consultation: Consultation, seats: Sequence[str]) -> None:
@@ -204,7 +210,7 @@ class Reviewing:
 
     def _diff_since_last(self) -> Diff | None:
         last = self._last
-        if last and self._builds_on(last) and self._work_changed and not self._of_document:
+        if last and self._builds_on(last) and last.work != self._work and not self._of_document:
             with suppress(Refusal):  # git has pruned what the last review saw, so all of the work is shown
                 return diff_from(self._snapshot, last.tree, self._file.objects_of(last.id))
         return None
@@ -218,7 +224,7 @@ class Reviewing:
         if self._of_document:
             return ", ".join(self.brief.documents)
         branch = self._file.branch
-        name = branch[:7] if branch == self._snapshot.head else branch
+        name = branch[:7] if branch == self._snapshot.head else branch.removeprefix("refs/remotes/")
         what = f"what is staged on {name}" if span.staged else name
         return f"{what} against {self._base[:7]} ({count(self._whole.files, 'file')})"
 
