@@ -173,3 +173,11 @@ def test_a_repeated_review_is_announced_once(crew):
     for verdict in ("fail", "fail", "pass"):
         crew.run("bob", "report", "review", report, "--verdict", verdict, "--evidence", "I ran it.")
     assert len(crew.bodies("ann")) == 2
+
+
+def test_only_a_new_issue_needs_a_title(crew):
+    issues.add(crew.operator, number=2, title="Sweep")
+    assert crew.run("operator", "issue", "add", 2, "--after", 1).out == 'Updated #2 unclaimed; after #1: "Sweep"\n'
+    for number in (3, None):
+        assert "needs --title" in refusal("usage", issues.add, crew.operator, number=number, after=[4])
+    assert [issue["number"] for issue in issues.listing(crew.operator)["issues"]] == [1, 2]

@@ -183,7 +183,7 @@ def _issues(lane: Lane) -> Iterator[Tool]:
         issues.add,
         issue_lines.added,
         number=_ISSUE.replace(description="Leave it out for a new issue, unless the forge has numbered it."),
-        title=required(text("What it is about.")),
+        title=text("What it is about. A new issue needs one."),
         body=text("Its text."),
         discussion=_DISCUSSION,
         labels=list_of(text("Its labels.")),

@@ -32,7 +32,7 @@ _LOCAL_NUMBERS = range(9_000_000_001, 10_000_000_000)
 def add(
     team: Team,
     *,
-    title: str,
+    title: str | None = None,
     number: int | None = None,
     body: str | None = None,
     discussion: str | None = None,
@@ -46,7 +46,7 @@ def add(
     read(team, lambda ledger: ledger.caller.member())
     lanes.check_provider(provider)
     given = {
-        "title": clean_line(title, "--title"),
+        "title": None if title is None else clean_line(title, "--title"),
         "state": "open",
         "body": None if body is None else clean(body, "--body"),
         "discussion": discussion and json.dumps(find_discussion(team, discussion)),
@@ -64,6 +64,8 @@ def add(
         chosen = next_local_number(ledger) if number is None else number
         _refuse_circle(ledger, chosen, after)
         is_new, before = record(ledger, chosen), get(ledger, chosen)
+        if is_new and title is None:
+            raise Refusal("usage", "a new issue needs --title", "Add it, or give the number of a recorded issue.")
         _refuse_rewriting_a_peers(ledger, before, given)
         for column, value in given.items():
             if value:

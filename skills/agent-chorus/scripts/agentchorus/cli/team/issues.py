@@ -43,7 +43,7 @@ def run_show(call: Invocation) -> int:
 def declare_add(parser: Parser) -> None:
     add_optional(parser, "number", type=number, metavar="N", help="the issue (default: a new number that no forge has)")
     add_key(parser)
-    parser.add_argument("--title", required=True, help="what it is about")
+    parser.add_argument("--title", help="what it is about; a new issue needs one")
     add_text(parser, "body", "its text")
     _add_discussion(parser, "the discussion behind it")
     parser.add_argument("--label", action="append", default=[], help="a label; may be repeated")
