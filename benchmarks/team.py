@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +13,11 @@ from measure import FLOOR, SCRIPT, Bench, Report, interleave, scratch
 
 sys.path.insert(0, str(SCRIPT.parent))
 
-from agentchorus.team import claims, issues, mail, reports, reservations
-from agentchorus.team.place import locate
+from agentchorus.team import claims, reports, reservations
+from agentchorus.team.delivery import deliver
+from agentchorus.team.keys import parse_keys
+from agentchorus.team.ledger import Transaction, write
+from agentchorus.team.place import Team, locate
 
 LANES, ISSUES, MESSAGES = 32, 1_000, 10_000
 KEYS, QUEUED, MANY_ISSUES, COMMITS = 100, 15, 10_000, 300
@@ -85,24 +87,41 @@ def launched(bench: Bench) -> Iterator[list[Path]]:
 
 
 def fill(bench: Bench, worktrees: list[Path]) -> None:
-    """Through the operations themselves. All the mail is left unread, which is the most work for `status`."""
-    lanes, began = [locate(bench.env, str(worktree)) for worktree in worktrees], time.monotonic()
-    for number in range(1, ISSUES + 1):
-        lane = lanes[number % LANES]
-        issues.add(lane, number=number, title=f"Issue {number}", paths=[f"src/part{number}/"])
-        if number <= 4 * LANES:
-            claims.claim(lane, number=number)
-            reservations.reserve(lane, keys=[f"src/part{number}/"], issue=number, reason="working on it")
+    """All the mail is left unread, which is the most work for `status`."""
+    lanes = [locate(bench.env, str(worktree)) for worktree in worktrees]
+    add_issues(lanes[0], {number: f"src/part{number}/" for number in range(1, ISSUES + 1)})
+    for number in range(1, 4 * LANES + 1):
+        claims.claim(lanes[number % LANES], number=number)
+        reservations.reserve(lanes[number % LANES], keys=[f"src/part{number}/"], issue=number, reason="working on it")
     for lane in lanes:
         reports.report(lane, state="partial", summary="Under way.", remaining=["The rest."], backlog=3)
+    write(lanes[0], add_mail)
+
+
+def add_mail(ledger: Transaction) -> None:
+    """In one transaction, since one for each message would take longer than all the measuring."""
     for number in range(MESSAGES):
+        sender, to = NAMES[number % LANES], [NAMES[(number + 1) % LANES]]
         text = f"Message {number}. " + "A sentence of the usual length. " * 12
-        mail.send(lanes[number % LANES], to=NAMES[(number + 1) % LANES], text=text, ack=number % 100 == 0)
-    print(f"(filled in {time.monotonic() - began:.0f} s)", file=sys.stderr)
+        message = deliver(ledger, sender, to, text, ack_by=None if number % 100 else ledger.now + 900)
+        ledger.log("mail_sent", actor=sender, message=message, recipients=to)
+
+
+def add_issues(team: Team, paths: dict[int, str]) -> None:
+    """An issue for each path, in one transaction. A third of them follow another."""
+
+    def add(ledger: Transaction) -> None:
+        for number, path in paths.items():
+            text = {"title": f"Issue {number}", "body": "What to do. " * 40}
+            after = [] if number % 3 else [number - 1]
+            ledger.insert("issues", number=number, paths=parse_keys(team, [path]), after=after, **text)
+            ledger.log("issue_added", issue=number)
+
+    write(team, add)
 
 
 def crowd(bench: Bench, worktrees: list[Path]) -> None:
-    """A tenth of the keys are globs. Each issue names a path, a fifth of them a held one; a third follow another."""
+    """A tenth of the keys are globs. Each issue names a path, a fifth of them a held one."""
     lanes = [locate(bench.env, str(worktree)) for worktree in worktrees]
 
     def keys(lane: int) -> list[str]:
@@ -113,16 +132,8 @@ def crowd(bench: Bench, worktrees: list[Path]) -> None:
         reservations.reserve(lane, keys=keys(number))
     for number in range(1, QUEUED + 1):
         assert reservations.reserve(lanes[number], keys=keys(QUEUED + number), queue=True)["queued"]
-    for number in range(ISSUES + 1, MANY_ISSUES + 1):
-        path = f"src/part{number}/" if number % 5 else keys(number % LANES)[number % KEYS + 1]
-        issues.add(
-            lanes[0],
-            number=number,
-            title=f"Issue {number}",
-            body="What to do. " * 40,
-            paths=[path],
-            after=[] if number % 3 else [number - 1],
-        )
+    more = range(ISSUES + 1, MANY_ISSUES + 1)
+    add_issues(lanes[0], {n: f"src/part{n}/" if n % 5 else keys(n % LANES)[n % KEYS + 1] for n in more})
 
 
 def write_history(bench: Bench) -> None:
