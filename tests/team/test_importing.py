@@ -174,3 +174,15 @@ def test_a_signed_decision_is_imported_without_its_signatures_and_one_that_no_lo
     later = crew.world.start("--supersedes", talk.id)
     assert f"superseded by #{later.id}" in crew.run("operator", "issue", "import", "--discussion", talk.id).err
     assert crew.run("operator", "issue", "show", FIRST).value("SUPERSEDED-BY") == later.id
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "1. **agent1**\n   - Lock\n   - Test",
+        "- agent1:\n\n  1. Lock\n  2. Test",
+        "| Who | What |\n|---|---|\n| agent1 (claude-opus, the author) | agent1: Lock; Test |",
+    ],
+)
+def test_a_title_says_what_to_do_and_not_only_who_does_it(section):
+    assert [action.title for action in split_actions(section)] == ["agent1: Lock; Test"]

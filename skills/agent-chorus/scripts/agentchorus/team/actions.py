@@ -20,6 +20,7 @@ _HEADING, _NUMBER, _BULLET, _ROW = range(4)
 _NUMBERED = re.compile(r"(#+\s+)?(\*\*|__)?(?:step\s+)?\(?[0-9]{1,9}(?:[.):](?![0-9])|\s+[-–—]\s)(.*)", re.IGNORECASE)
 _BULLETED = re.compile(r"[-*+•–—]\s(?![-*\s]+$)(.*)")  # but not a rule, such as `* * *`
 _SECTION = re.compile(r"#{1,3}\s")  # a heading as high as that of the next actions
+_OWNER = re.compile(r"\W*(agent ?[0-9]+(?: \([^()]*\))?)\W*", re.IGNORECASE)  # and nothing of what it is to do
 _NOTHING = re.compile(r"\W*(none|nothing|n/a|no (further |next )?actions?)( (is |are )?(needed|required))?\W*", re.I)
 
 
@@ -90,7 +91,8 @@ def _marker(line: str) -> _Marker | None:
 
 def _row(line: str) -> _Marker:
     """Its longest cell says what to do; the others are usually a number and an owner."""
-    return _Marker(_ROW, _indent(line), max(line.split("|"), key=lambda cell: len(cell.strip())))
+    cells = [cell.strip() for cell in line.split("|")]
+    return _Marker(_ROW, _indent(line), max(cells, key=lambda cell: 0 if _OWNER.fullmatch(cell) else len(cell)))
 
 
 def _starts_item(marker: _Marker, last: _Marker, loose: list[str]) -> bool:
@@ -119,6 +121,9 @@ def _title(item: _Item) -> str:
         if words[0].strip() and (not is_prose or item.marker.kind in (_HEADING, _ROW)):
             break
         words = [*filter(str.strip, words), line]
+    nested = [marker.rest.strip() for marker in map(_marker, item.lines[1:_TITLE_CHARS]) if marker]
+    if nested and (owner := _OWNER.fullmatch(" ".join(words))):
+        words = [f"{owner[1]}:", "; ".join(nested)]
     plain = one_line(" ".join(words))[: 10 * _TITLE_CHARS]
     plain = re.sub(r"(`[^`]*`)|^\[[ xX]\] |(?<!\S)\*\*(?!/)([^*]*)\*\*", r"\1\2", plain).strip()
     if len(plain) <= _TITLE_CHARS:
