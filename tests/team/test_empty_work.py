@@ -104,3 +104,11 @@ def test_doctor_finds_no_fault_in_a_lane_that_stopped_with_only_ready_work(crew)
     assert health.faults(crew.operator)
     crew.ready("ann")
     assert not health.faults(crew.operator)
+
+
+def test_a_lane_is_not_merged_into_its_own_branch(ann):
+    ann.commit("ann", {"f": "new"})
+    ann.ready("ann")
+    ann.sh("ann", "git switch -q --detach")
+    ann.sh("operator", "git switch -q lane/ann")
+    assert "is on ann's own branch" in refusal("not-clean", ann.merge, "ann")

@@ -249,3 +249,13 @@ def test_an_option_that_git_lacks_is_blamed_on_its_version_only_if_that_is_too_o
     monkeypatch.setattr(git, "OLDEST", (99, 0))
     with pytest.raises(Refusal, match=r"too old\nInstall git 99\.0"):
         git.run(str(crew.world.repo), "status", "--no-such-option")
+
+
+def test_retiring_keeps_a_commit_that_was_made_on_a_detached_head_and_left_behind(crew):
+    crew.sh("bob", "for n in 1 2; do git commit -q --allow-empty -m $n; done; git commit -q --amend --allow-empty -m 3")
+    lost = crew.sh("ann", "git switch -q --detach lane/bob; git commit -q --allow-empty -m Mine; git rev-parse HEAD")
+    crew.sh("ann", "git switch -q -")
+    [reason] = retire(crew["ann"])["kept_because"]
+    crew.sh("operator", commands_in(reason)[0])
+    assert retire(crew.operator, name="ann")["worktree_removed"] and crew.world.git("rev-parse", "NAME") == lost
+    assert retire(crew["bob"])["worktree_removed"]

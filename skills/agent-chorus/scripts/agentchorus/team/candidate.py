@@ -49,6 +49,9 @@ def examine(team: Team, name: str) -> Candidate:
     base_branch = worktrees.branch_at(team.checkout)
     if base_branch is None:
         raise Refusal("not-clean", "the main checkout is on no branch", "Check out the base branch there, and repeat.")
+    if base_branch == work.lane.branch:
+        cause = f"the main checkout is on {work.lane.name}'s own branch, {one_line(base_branch)}"
+        raise Refusal("not-clean", cause, "Check out the base branch there, and repeat.")
     base = worktrees.base(team)
     branch, head = _settled_tip(team, work, base)
     paths = worktrees.changed_paths(team, f"{base}...{head}")

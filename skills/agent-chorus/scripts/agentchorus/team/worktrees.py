@@ -7,6 +7,7 @@ git has no index for it or marks it as initializing. One that is removed is firs
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import stat
@@ -37,6 +38,7 @@ _UNFINISHED = {
     "sequencer": "cherry-pick --quit",
     "BISECT_LOG": "bisect reset",
 }
+_SHARED_REFS = ("--branches", "--tags", "--remotes")
 _IN_SHARED_FOLDER = "GIT_DIR=$(git rev-parse --git-common-dir)"
 
 
@@ -342,8 +344,10 @@ def _held_by_git(registration: str | None, *, in_detail: bool = True) -> list[st
     if not registration or _is_half_made(registration):
         return []
     held = []
-    if commit := _unreferenced(registration, "HEAD", "--not", "--branches", "--tags", "--remotes"):
+    if commit := _unreferenced(registration, "HEAD", "--not", *_SHARED_REFS):
         held.append("commits that are on no branch" + f" (`git branch NAME {commit[:12]}` keeps them)" * in_detail)
+    elif commit := _unreferenced(registration, *_left_behind(registration), "--not", *_SHARED_REFS):
+        held.append(f"commits left on a detached HEAD (`git branch NAME {commit[:12]}` keeps them)")
     for folder, inner, files in os.walk(f"{registration}/modules"):
         if "HEAD" in files and "objects" in inner:
             inner[:] = {"modules"} & set(inner)
@@ -352,6 +356,13 @@ def _held_by_git(registration: str | None, *, in_detail: bool = True) -> list[st
     if os.path.exists(f"{registration}/locked"):
         held.append("a lock from `git worktree lock`")
     return held
+
+
+def _left_behind(registration: str) -> list[str]:
+    """Commits that were made on a detached HEAD and then switched away from. Only the worktree's reflog has them."""
+    log = git.ask(registration, "--git-dir=.", "log", "-g", "--no-show-signature", "--format=%H %gs") or ""
+    made = re.findall(r"^(\w+) commit", log, re.MULTILINE)
+    return [commit for commit in made if f"checkout: moving from {commit} " in log]
 
 
 def _unreferenced(git_folder: str, *revisions: str) -> str:
