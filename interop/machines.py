@@ -1,6 +1,6 @@
 """Two machines: network namespaces that are joined by one cable, and to nothing else.
 
-Both lie in a user namespace in which the caller is `nobody`, so nginx and sshd run without privileges whoever runs
+Both run in a user namespace in which the caller is `nobody`, so nginx and sshd run without privileges whoever runs
 the tests.
 """
 

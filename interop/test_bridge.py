@@ -142,7 +142,7 @@ def test_the_curl_recipe_works_through_it(network, carrier):
 
 
 def send_to_a_frozen_bridge(network, bridge, remote):
-    """Gives the sender, once its whole request lies unread at the bridge."""
+    """Returns the sender, once its whole request is waiting unread at the bridge."""
     remote.run("join", "--agent", 2)
     bridge.send_signal(signal.SIGSTOP)
     sender = remote.spawn("send", "--agent", 2, "--message", "Once. " * 300)

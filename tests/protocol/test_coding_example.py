@@ -41,7 +41,7 @@ def test_through_ship_after_exploring(world):
     (world.repo / "greet.py").write_text("print('helo')\n")
     planner = ["LABEL: List\n.", "LABEL: Looking", "LABEL: Read\ngreet.py", "LABEL: Looking", *PLANNING]
     coder = [write("greet.py", "print('hello')\n"), *FINISHING, "LABEL: Idle", "A greeting."]
-    turns = run_to_the_close(world, {1: ["Mend the greeting.", CLOSE], 2: planner, 4: coder, 5: ["LABEL: Ship"]})
+    turns = run_to_the_close(world, {1: ["Fix the greeting.", CLOSE], 2: planner, 4: coder, 5: ["LABEL: Ship"]})
     assert (world.repo / "greet.py").read_text() == "print('hello')\n"
     assert "greet.py" in json.loads(said(turns, "Listing")[0]) and "helo" in said(turns, "Source")[0]
     assert turns[-1]["outcome"] == "Delivered"

@@ -1,4 +1,4 @@
-"""Refusals as HTTP errors, in words that give away nothing about the bridge's machine."""
+"""Refusals as HTTP errors, in words that reveal nothing about the bridge's machine."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ STATUS_OF_KIND: dict[Kind, int] = {
     "command-failed": 503,
     "unreachable": 503,
 }
-# The codes that only a bridge gives, each with its status and the kind of refusal that it is to a command.
+# The codes that only a bridge returns, each with its status and the kind of refusal that it is to a command.
 OWN_CODES: dict[str, tuple[int, Kind]] = {
     "unauthorized": (401, "forbidden"),
     "token-required": (401, "forbidden"),

@@ -1,4 +1,4 @@
-"""A JSON object from the other end of the wire. Neither end trusts the other, so every field is checked as it is read.
+"""Read the JSON object of a request or a reply. Neither end trusts the other, so every field is checked as it is read.
 
 A fault names the field and never its value, which could be a secret or a message.
 """

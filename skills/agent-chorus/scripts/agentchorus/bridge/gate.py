@@ -1,4 +1,4 @@
-"""Who may speak to the bridge at all: the holders of one pair of credentials, or else anything but a web page."""
+"""Authenticate a request. With credentials set, it must carry them; without, it must not come from a web page."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The client's end of the wire: one request to a bridge, repeated until it is answered. No redirect is followed."""
+"""Send one HTTP request to a bridge, and repeat it until it is answered. No redirect is followed."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _REPLY_SECONDS = 30.0
 _GRACE_SECONDS = 3.0  # for the reply to a wait that has run its time
 _MAX_REPLY_BYTES = 80 << 20  # a turn that another program wrote can be as large as a transcript
 _CERTIFICATE_ERROR = "SSLCertVerificationError"  # by name, since a Python may be built without `ssl`
-# The bridge gives these only once it has looked for the key, so they show that no earlier try wrote the turn.
+# The bridge returns these only once it has looked for the key, so they show that no earlier try wrote the turn.
 _NOT_WRITTEN = ("invalid", "out-of-turn", "closed", "stale", "unread", "key-conflict", "turn-limit", "illegal-move")
 
 

@@ -1,6 +1,6 @@
 """What a client keeps of a discussion on a bridge: for each of its seats, a nonce and the latest token.
 
-They lie in the store, the one folder outside the repository that a sandboxed agent has been granted.
+They are kept in the store, the one folder outside the repository that a sandboxed agent has been granted.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Reading from a socket against the clock. A socket's own timeout starts afresh with every byte that trickles in."""
+"""Read from a socket with a deadline. A socket's own timeout starts afresh with every byte that trickles in."""
 
 from __future__ import annotations
 

@@ -148,8 +148,20 @@ def _parser() -> argparse.ArgumentParser:
     command("status", "who holds the turn", seated=False)
     command("turns", "a page of turns", seated=False).add_argument("--after", type=whole_number, metavar="TURN")
     poll = command("poll", "wait for your turn; with a token, it wakes at once")
-    poll.add_argument("--interval", type=positive_seconds, default=5, metavar="S", help="without a token (default 5)")
-    poll.add_argument("--timeout", type=seconds, default=300, metavar="S", help="0 is never (default 300)")
+    poll.add_argument(
+        "--interval",
+        type=positive_seconds,
+        default=5,
+        metavar="S",
+        help="seconds between polls, without a token (default 5)",
+    )
+    poll.add_argument(
+        "--timeout",
+        type=seconds,
+        default=300,
+        metavar="S",
+        help="stop waiting after S seconds; 0 is never (default 300)",
+    )
     send = command("send", "write your turn", writes=True)
     send.add_argument("--next-agent", type=seat, metavar="N")
     send.add_argument("--label", help="your move, under a declared protocol")

@@ -8,7 +8,7 @@ from ..value import Value
 class Command(Value):
     """`target` says where the command is, as a module under `cli`:
 
-    - "send": the module has `declare(parser)` and `run(call)`, and its docstring is the help; or it has a `MENU`
+    - "ping": the module has `declare(parser)` and `run(call)`, and its docstring is the help; or it has a `MENU`
     - "team.mail:send": the module has `declare_send` and `run_send`
     - a Menu of further commands
     """
@@ -32,7 +32,7 @@ class Menu(Value):
 
 MENU = Menu(
     "Coding agents take strict turns in one Markdown file, outside the repository, until they record a decision.\n"
-    "Ask one agent to start an AgentChorus discussion, then paste the invitation that it gives you into another.",
+    "Ask one agent to start an AgentChorus discussion, then paste the invitation that it shows you into another.",
     {
         "In one line, with the agents that are installed": (
             Command("ask", "ask", "have each agent answer a question, unseen by the others"),
@@ -54,7 +54,7 @@ MENU = Menu(
         "For the operator: running discussions": (
             Command("convene", "convene", "hold a whole discussion between headless agents"),
             Command("drive", "drive", "run a program on each of one seat's turns"),
-            Command("steer", "steer", "add a remark, pass over a seat, change the limit, or cancel"),
+            Command("steer", "steer", "add a remark, skip or drop a seat, change the limit, or cancel"),
             Command("invite", "invite", "add a seat"),
         ),
         "For the operator: seeing and keeping them": (
@@ -74,7 +74,7 @@ MENU = Menu(
         ),
         "Setting up": (
             Command("install", "install", "set up the skills, the store and the hook for each harness"),
-            Command("doctor", "doctor", "check the set-up, and name the command that mends each fault"),
+            Command("doctor", "doctor", "check the set-up, and name the command that fixes each fault"),
             Command("seats", "seats", "list the agents that can take a seat, and save your default ones"),
             Command("configure-store", "configure_store", "choose the folder that holds discussions"),
             Command("bridge", "bridge", "serve discussions to seats on other machines"),

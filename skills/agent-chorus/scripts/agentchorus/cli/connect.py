@@ -1,4 +1,4 @@
-"""From a command line to the discussion that it means."""
+"""Find the discussion that a command's options name, in a local store or on a bridge."""
 
 from __future__ import annotations
 

@@ -47,7 +47,9 @@ def declare(parser: Parser) -> None:
         help=f"run this agent, instead of a command: {agent_names()}, or acp:COMMAND",
     )
     parser.add_argument("--post-output", action="store_true", help="put the discussion in the prompt, and post stdout")
-    parser.add_argument("--max-turns", type=positive_number, default=6, metavar="N", help="stop after N (default 6)")
+    parser.add_argument(
+        "--max-turns", type=positive_number, default=6, metavar="N", help="stop after N turns (default 6)"
+    )
     add_timing(parser, timeout=3600)
     add_identity(parser)
     add_limits(parser)

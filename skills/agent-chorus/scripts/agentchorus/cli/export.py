@@ -26,7 +26,7 @@ _FORMATS_BY_ENDING = {".html": "html", ".htm": "html", ".json": "json"}
 def declare(parser: Parser) -> None:
     add_id(parser)
     parser.add_argument(
-        "--format", choices=("html", "markdown", "json"), help="default: by the ending of --output, else markdown"
+        "--format", choices=("html", "markdown", "json"), help="default: by the extension of --output, else markdown"
     )
     parser.add_argument("--decision", action="store_true", help="only the signatures, question, consensus and seats")
     parser.add_argument("--output", default="-", metavar="FILE", help="write this file instead of stdout")

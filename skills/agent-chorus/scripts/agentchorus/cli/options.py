@@ -32,7 +32,7 @@ class Parser(argparse.ArgumentParser):
         common.add_argument("--root", metavar="DIR", help="the repository (default: the one around this folder)")
         common.add_argument("--store", metavar="DIR", help="the folder that holds the discussions")
         common.add_argument(
-            "--stale-after", type=seconds, metavar="S", help="silence after which a seat is stale (default 1800)"
+            "--stale-after", type=seconds, metavar="S", help="seconds of silence before a seat is stale (default 1800)"
         )
 
     def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
@@ -77,14 +77,18 @@ def add_identity(parser: Parser) -> None:
 
 def add_timing(parser: Parser, timeout: float) -> None:
     parser.add_argument(
-        "--timeout", type=seconds, default=timeout, metavar="S", help=f"give up; 0 is never (default {timeout:g})"
+        "--timeout",
+        type=seconds,
+        default=timeout,
+        metavar="S",
+        help=f"stop waiting after S seconds; 0 is never (default {timeout:g})",
     )
     parser.add_argument(
         "--interval",
         type=positive_seconds,
         default=150.0,
         metavar="S",
-        help="the longest time between looks; a turn wakes it at once anyway",
+        help="the most seconds between checks; a new turn is noticed at once anyway",
     )
 
 

@@ -1,4 +1,4 @@
-"""`protocol check`, `show` and `list`."""
+"""The commands that check, show and list declared protocols."""
 
 from __future__ import annotations
 

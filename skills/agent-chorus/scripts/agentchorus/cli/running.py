@@ -70,7 +70,7 @@ def run_plan(runner: Runner, plan: Plan, resume: str) -> None:
 
 @contextmanager
 def reported_stops(caller: Caller, resume: str, *, show_cost: bool = True) -> Iterator[None]:
-    """Give a refusal or an interrupt the cost so far, and the command that resumes the run."""
+    """Add to a refusal or an interrupt the cost so far, and the command that resumes the run."""
     relay = _relay(caller)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Find the turns that hold all of the words, in any letter case: decisions first, then the latest."""
+"""Find the turns that contain all of the words, in any letter case: decisions first, then the latest."""
 
 from __future__ import annotations
 

@@ -45,7 +45,7 @@ def add_plan(parser: Parser) -> None:
         type=whole_number,
         default=DEFAULT_TURN_LIMIT,
         metavar="N",
-        help=f"from this turn on, seats may only close; 0 is no limit (default {DEFAULT_TURN_LIMIT})",
+        help=f"from this turn on, seats may only propose, sign or close; 0 is no limit (default {DEFAULT_TURN_LIMIT})",
     )
 
 

@@ -1,4 +1,4 @@
-"""Write one turn as the operator, whoever holds the turn: a remark, a way past a dead seat, a new limit, or the end."""
+"""As the operator, whoever holds the turn: add a remark, skip or drop a seat, set the limit, or cancel."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`telemetry status`, `aggregate`, `audit` and `purge`."""
+"""The commands that inspect, total, audit and purge telemetry."""
 
 from __future__ import annotations
 

@@ -61,7 +61,7 @@ class History(Value):
         merged = {_identity(finding): finding for finding in findings}
         for ruling in self.rulings:
             shown, numbers = merged.get(_identity(ruling), ruling), [finding.number for finding in merged.values()]
-            if shown is ruling and ruling.number in numbers:  # two reviews that were not linked both gave out this ID
+            if shown is ruling and ruling.number in numbers:  # two reviews that were not linked both used this ID
                 shown = ruling.replace(number=max(numbers) + 1)
             merged[_identity(ruling)] = shown.replace(status="dismissed", reason=ruling.reason)
         return in_order(merged.values())

@@ -1,4 +1,4 @@
-"""Whether a header says what its turns add up to. Parsing checks only what every command depends on."""
+"""Check that a transcript's header agrees with its turns. Parsing checks only what every command depends on."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A turn's fields, declared once: those that a seat gives in a `Draft`, and those that are shown from its `Record`.
+"""A turn's fields, declared once: those that a seat sets in a `Draft`, and those that are shown from its `Record`.
 
 The command line, MCP and the bridge all build a draft and show a turn from `FIELDS`, so that none can drop a field.
 """
@@ -40,7 +40,7 @@ class Field(Value):
     draft: str = ""  # its attribute in `Draft`
     record: str = ""  # its attribute in `Record`. With both, a draft's value is stored as it is
     required: bool = False
-    is_option: bool = True  # if not, only a runner gives it: in this process, or through the bridge
+    is_option: bool = True  # if not, only a runner sets it: in this process, or through the bridge
 
 
 FIELDS = (

@@ -1,4 +1,4 @@
-"""The one line that a person carries from agent to agent."""
+"""Write and parse an invitation: the one line that a person pastes into an agent to give it a seat."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where a declared protocol stands, as plain values that a discussion without one can name without loading it."""
+"""A declared protocol's state and legal moves as plain values, which can be imported without loading `protocol`."""
 
 from __future__ import annotations
 

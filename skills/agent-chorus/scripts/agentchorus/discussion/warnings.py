@@ -1,4 +1,4 @@
-"""What a close or a proposal does not show, though it may seem to."""
+"""Warnings for a close or a proposal that looks like more agreement than the turns show."""
 
 from __future__ import annotations
 

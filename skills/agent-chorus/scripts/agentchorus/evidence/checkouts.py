@@ -36,7 +36,7 @@ class Checkouts:
         return os.path.relpath(found, next(top for top in self.tops if is_within(found, top)))
 
     def line_count(self, found: str) -> int:
-        """Of something that `find` gave. A folder or a FIFO has none."""
+        """Of something that `find` returned. A folder or a FIFO has none."""
         if found not in self._line_counts:
             self._line_counts[found] = _count_lines(found) if os.path.isfile(found) else 0
         return self._line_counts[found]

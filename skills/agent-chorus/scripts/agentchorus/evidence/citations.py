@@ -124,7 +124,7 @@ def _commits(top: str, hashes: Iterable[str]) -> dict[str, str] | None:
     done = git.attempt(top, "cat-file", "--batch-check=%(objectname)", "--buffer", stdin=questions, extra_env=_OFFLINE)
     if done.returncode:
         cause = f"git cannot read {top}: {' '.join(done.stderr.split())[:600]}"
-        raise Refusal("command-failed", cause, "Mend what git reports, then try again.")
+        raise Refusal("command-failed", cause, "Fix what git reports, then try again.")
     answers = zip(asked, done.stdout.splitlines())
     # A branch may be named like a hash, and git prefers the branch.
     return {digits: answer for digits, answer in answers if " " not in answer and answer.startswith(digits.lower())}

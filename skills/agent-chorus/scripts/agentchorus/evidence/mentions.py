@@ -1,4 +1,4 @@
-"""Everything in a turn that may be a file or a commit, and how firmly its author says that it exists.
+"""Find the words in a turn that may name a file or a commit, and whether the author claims that each exists.
 
 Prose is full of look-alikes (`and/or`, `os.path`, `localhost:8080`), so shape alone accuses nobody: a doubtful mention
 counts only if it is found. Every pattern here is bounded or cannot start inside its own match, so any line takes

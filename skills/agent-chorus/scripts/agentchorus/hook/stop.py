@@ -31,7 +31,7 @@ class Stop(Value):
 
 
 def read_stop(event: bytes, cwd: str) -> Stop:
-    """From the JSON that a harness gives its hook."""
+    """From the JSON that a harness passes to its hook."""
     try:
         given = json.loads(event)
         session = hook_session_id(given)

@@ -68,7 +68,7 @@ class Server:
             self._finish()
 
     def _read(self, stream: BinaryIO) -> Exception | None:
-        """Gives what stopped it, if that was not the stream's end."""
+        """Returns what stopped it, if that was not the stream's end."""
         try:
             for line in _lines(stream):
                 self._receive(line)
@@ -144,7 +144,7 @@ class Server:
         return _error(request_id, METHOD_NOT_FOUND, f"there is no method {method[:80]!r}")
 
     def _begin(self, request_id: str | int, params: Message, respond: Respond) -> Message | None:
-        """Hand a tool call to a worker, or give the reply that turns it down."""
+        """Hand a tool call to a worker, or return the reply that refuses it."""
         name = str(params.get("name"))
         if name not in self._tools:
             return _error(request_id, INVALID_PARAMS, f"there is no tool {name[:80]!r}, only {', '.join(self._tools)}")

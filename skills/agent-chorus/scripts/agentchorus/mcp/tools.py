@@ -1,6 +1,6 @@
 """What a tool is: its description for the model, its arguments, and the function that answers it.
 
-A tool answers with the lines that the command line prints. It gives no structured content, which harnesses show
+A tool answers with the lines that the command line prints. It returns no structured content, which harnesses show
 the model in place of the text, and in which a peer's words would be neither quoted nor paged.
 """
 
@@ -14,7 +14,7 @@ from typing import Any, Literal
 from ..errors import Refusal
 from ..value import Value
 
-LONGEST_WAIT = 240  # Codex gives a silent call up after 300 seconds, and Gemini CLI after 600
+LONGEST_WAIT = 240  # Codex abandons a silent call after 300 seconds, and Gemini CLI after 600
 
 
 class Parameter(Value):

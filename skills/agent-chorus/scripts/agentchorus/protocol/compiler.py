@@ -59,7 +59,7 @@ def load_table(text: str) -> Table:
 
 def rejection(*problems: Problem) -> Refusal:
     cause = f"the protocol has {count(len(problems), 'problem')}"
-    return refusal(cause, problems, "Mend the text until `agent-chorus protocol check FILE` passes, then try again.")
+    return refusal(cause, problems, "Fix the text until `agent-chorus protocol check FILE` passes, then try again.")
 
 
 def _check_plainly(text: str) -> tuple[Flow | None, list[Problem], bool]:

@@ -22,7 +22,7 @@ def role_table(flow: Flow, role: str) -> Table:
     if problems:
         cause = f"{role} has no view of its own in {whole.name}"
         problems.sort(key=lambda problem: problem.line)
-        raise refusal(cause, problems, "Mend that, or leave out --role to see the whole protocol.")
+        raise refusal(cause, problems, "Fix that, or leave out --role to see the whole protocol.")
     steps = _Numbering(role).steps(views[role])
     labels = {label for step in steps.values() for label in step.branches}
     messages = {label: message for label, message in whole.messages.items() if label in labels}

@@ -1,4 +1,4 @@
-"""What an operation needs to know of its surroundings. The environment is read here, once."""
+"""The places, the clock and the settings that an operation uses. The environment is read here, once."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One discussion whole, for a person to read: what was asked, what was said and what was decided."""
+"""Gather one whole discussion for the exports and the page: what was asked, what was said and what was decided."""
 
 from __future__ import annotations
 

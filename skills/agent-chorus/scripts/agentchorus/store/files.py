@@ -20,7 +20,7 @@ DENIED = (errno.EROFS, errno.EPERM, errno.EACCES)
 
 
 def make_folders(path: str) -> None:
-    """Like `os.makedirs`, which would give the private mode to the last folder only."""
+    """Like `os.makedirs`, which would set the private mode on the last folder only."""
     if os.path.isdir(path):
         return
     make_folders(os.path.dirname(path))

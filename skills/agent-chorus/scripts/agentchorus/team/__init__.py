@@ -14,7 +14,7 @@ idempotency keys, so they cannot be renamed. Slow work, by Git or `gh`, is done 
 - Mail: `delivery` stores a message and rings its recipients, `mail` has the commands, and `waiting` blocks for one.
   `notices` tells the whole team of ready work and ended issues.
 - Lanes: `lanes`, `membership`, `retirement`, and `worktrees` for their folders and branches.
-- Integration: `candidate` checks a lane's work, `trial` makes the would-be merge, and `gate` tests it, with its
+- Integration: `candidate` checks a lane's work, `trial` makes the trial merge, and `gate` tests it, with its
   `submodules`. Then `merging` moves the base through `fast_forward`, or `pull_requests` goes to the `forge`.
   `merge_queue` merges every ready lane in turn.
 - Oversight: `status`, `events`, `policy`, `attribution`, and `health` for `doctor`.

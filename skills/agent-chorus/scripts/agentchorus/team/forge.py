@@ -1,4 +1,4 @@
-"""The forge, through `gh`. Only `issue sync` and `participant pr` come here."""
+"""Call the forge (GitHub) through `gh`. Only `issue sync` and `participant pr` do so."""
 
 from __future__ import annotations
 
@@ -174,7 +174,7 @@ def _update(ledger: Transaction, item: dict[str, Any], is_open: bool) -> None:
 
 
 def _close(ledger: Transaction, number: int) -> bool:
-    """Ready work has arrived where it was going. Any other claim stays its owner's to give up."""
+    """Ready work has arrived where it was going. Any other claim stays its owner's to release."""
     issue = ledger.row("SELECT * FROM issues WHERE number = ?", number)
     if issue and issue["outcome"] == "ready":
         claims.disown(ledger, issue, "closed")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _KEPT_OUTPUT_BYTES = 16 << 10
 _NOT_FOR_THE_GATE = (TOKEN_VARIABLE, *git.REDIRECTING)
-_TIMED_OUT = 124  # the status that `timeout` gives
+_TIMED_OUT = 124  # the status that `timeout` exits with
 
 
 @writes("verify set")

@@ -200,7 +200,7 @@ def move(ledger: Transaction, issue: int, source: str, target: str) -> list[str]
 
 
 def drop(ledger: Transaction, lane: str, issue: int | None = None) -> results.Freed:
-    """Give up what a lane holds and waits for: all of it, or what is for one issue."""
+    """Release what a lane holds and waits for: all of it, or what is for one issue."""
     which = "WHERE lane = ?1 AND (?2 IS NULL OR issue = ?2)"
     released = ledger.column(f"SELECT key FROM reservations {which} ORDER BY key", lane, issue)
     ledger.execute(f"DELETE FROM reservations {which}", lane, issue)

@@ -1,4 +1,4 @@
-"""The team's database, and the two ways into it: `read` and `write`, each one transaction.
+"""Open the team's database. `read` and `write` each run one transaction on it.
 
 It keeps a rollback journal, because a reader of a write-ahead log needs to write beside it, which a sandbox forbids.
 """

@@ -140,7 +140,7 @@ def _refuse_out_of_order(entry: _Entry, failed: set[str]) -> None:
         if owner is None or owner in failed
     ]
     if causes:
-        raise Refusal("conflict", causes[0], f"See to that first, or merge it anyway: `team participant merge {name}`.")
+        raise Refusal("conflict", causes[0], f"Fix that first, or merge it anyway: `team participant merge {name}`.")
 
 
 def _examine(team: Team, entry: _Entry) -> Candidate:

@@ -1,4 +1,4 @@
-"""Where a clone's team is kept, and where the caller stands. No process is started, and nothing is created."""
+"""Find a clone's team database, and the caller's worktree. No process is started, and nothing is created."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reserve paths and names, queue for them, and give them up. Reservations are advice: nothing stops an edit."""
+"""Reserve paths and names, queue for them, and release them. Reservations are advice: nothing stops an edit."""
 
 from __future__ import annotations
 

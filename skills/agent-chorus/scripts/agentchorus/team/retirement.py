@@ -1,4 +1,4 @@
-"""End a lane. One transaction gives up all that it holds; only then may its worktree go."""
+"""End a lane. One transaction releases all that it holds; only then is its worktree removed."""
 
 from __future__ import annotations
 

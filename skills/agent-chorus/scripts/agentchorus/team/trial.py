@@ -1,4 +1,4 @@
-"""The would-be merge of a lane, made in a worktree of its own so that trying it changes nobody's files.
+"""The trial merge of a lane, made in a worktree of its own so that trying it changes nobody's files.
 
 It should succeed wherever `git merge` in the main checkout would. So it gets that checkout's hooks, the ignored files
 that hooks and merge drivers need, the base branch's merge options, and git's own subject.

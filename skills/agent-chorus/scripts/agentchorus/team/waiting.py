@@ -1,4 +1,4 @@
-"""Wait for mail, and say cheaply what is waiting."""
+"""Wait for mail, and count what is unread without loading it."""
 
 from __future__ import annotations
 

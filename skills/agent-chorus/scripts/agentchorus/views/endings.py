@@ -1,4 +1,4 @@
-"""How a discussion ended and who stands behind that, in the words that the exports, the page and `follow` lead with."""
+"""How a discussion ended and who signed, in the words that the exports, the page and `follow` lead with."""
 
 from __future__ import annotations
 

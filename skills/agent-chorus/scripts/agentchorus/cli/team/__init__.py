@@ -10,7 +10,7 @@ def _menu(introduction: str, *commands: Command) -> Menu:
 
 
 _ISSUE = _menu(
-    "One lane owns an issue. Match before you open one, and claim before you work.",
+    "An issue has one owner. Run `match` before you add an issue, and `claim` before you work on one.",
     Command("list", "team.issues:list", "the open issues and their owners"),
     Command("show", "team.issues:show", "one issue, with its text, source, reviews and offer or hand-off"),
     Command("match", "team.issues:match", "open issues and reservations that resemble a goal"),
@@ -19,7 +19,7 @@ _ISSUE = _menu(
     Command("import", "team.issues:import", "record an issue for each next action of a discussion's decision"),
     Command("sync", "team.issues:sync", "record the forge's issues, through gh"),
     Command("claim", "team.issues:claim", "become an issue's one owner"),
-    Command("release", "team.issues:release", "give an issue up, after reporting what remains"),
+    Command("release", "team.issues:release", "stop owning an issue, after reporting what remains"),
     Command("offer", "team.issues:offer", "propose that a peer take your issue over"),
     Command("accept", "team.issues:accept", "take an offered issue, with its reservations"),
     Command("decline", "team.issues:decline", "turn an offer down"),
@@ -33,18 +33,18 @@ _MAIL = _menu(
     Command("read", "team.mail:read", "mark messages as read"),
     Command("ack", "team.mail:ack", "acknowledge messages"),
     Command("thread", "team.mail:thread", "your messages in one thread"),
-    Command("search", "team.mail:search", "your messages that hold every word"),
+    Command("search", "team.mail:search", "your messages that contain every word"),
     Command("wait", "team.mail:wait", "wait until you have unread mail"),
 )
 _PARTICIPANT = _menu(
-    "The lanes, and bringing their work in.",
+    "List, merge, publish and restore lanes.",
     Command("list", "team.status:participants", "every lane, with its branch and worktree"),
     Command("merge", "team.merging:merge", "merge a lane if the gate passes (the operator's)"),
     Command("pr", "team.merging:pr", "publish a lane as a pull request, through gh"),
     Command("restore", "team.lanes:restore", "bring back a retired lane, or a lost worktree (the operator's)"),
 )
 _VERIFY = _menu(
-    "The gate: a shell command that must pass on a would-be merge.",
+    "The gate: a shell command that must pass on a trial merge.",
     Command("set", "team.merging:gate", "set the gate (the operator's)"),
     Command("show", "team.merging:show_gate", "the gate, and its last run"),
 )
@@ -67,7 +67,7 @@ MENU = Menu(
             Command("mail", _MAIL, "send, read and wait for mail"),
             Command("decision", _DECISION, "search what has been decided"),
             Command("report", "team.reports", "say how your work stands; show or review a report"),
-            Command("retire", "team.lanes:retire", "give up what the lane holds, and end it"),
+            Command("retire", "team.lanes:retire", "end the lane, and release its issues and reservations"),
         ),
         "For the operator": (
             Command("run", "team.lanes:launch", "start a harness in a lane of its own"),

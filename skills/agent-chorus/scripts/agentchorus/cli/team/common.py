@@ -31,11 +31,11 @@ def answer(call: Invocation, result: R, lines: Callable[[R], Iterable[str]]) -> 
 
 
 def add_key(parser: Parser) -> None:
-    parser.add_argument("--idempotency-key", metavar="K", help="a repeat with this key gives the first result")
+    parser.add_argument("--idempotency-key", metavar="K", help="a repeat with this key returns the first result")
 
 
 def add_full(parser: Parser) -> None:
-    parser.add_argument("--full", action="store_true", help="long texts whole, not their first 4 KiB")
+    parser.add_argument("--full", action="store_true", help="print long texts whole, not their first 4 KiB")
 
 
 def add_provider(parser: Parser, meaning: str) -> None:
@@ -45,7 +45,9 @@ def add_provider(parser: Parser, meaning: str) -> None:
 
 
 def add_limit(parser: Parser) -> None:
-    parser.add_argument("--limit", type=positive_number, metavar="N", help=f"at most so many ({_PAGE}; all for --json)")
+    parser.add_argument(
+        "--limit", type=positive_number, metavar="N", help=f"show at most this many ({_PAGE}; all for --json)"
+    )
 
 
 def limit_of(call: Invocation) -> int | None:

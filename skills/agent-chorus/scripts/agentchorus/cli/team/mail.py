@@ -20,7 +20,9 @@ def declare_send(parser: Parser) -> None:
     add_text(parser, "message", "the same as TEXT")
     parser.add_argument("--reply-to", type=number, metavar="ID", help="answer this message, in its thread")
     parser.add_argument("--thread", help="a thread's name, or the id of a message in it")
-    parser.add_argument("--ack", action="store_true", help="ask for an acknowledgement; without one, it comes back")
+    parser.add_argument(
+        "--ack", action="store_true", help="ask for an acknowledgement; you are told if none comes in time"
+    )
     parser.add_argument("--ack-within", type=positive_seconds, metavar="S", help="--ack, with its own deadline")
     parser.add_argument("--decision", action="store_true", help="also put it in the log that every lane can search")
     add_key(parser)
@@ -116,7 +118,9 @@ def run_search(call: Invocation) -> int:
 def declare_wait(parser: Parser) -> None:
     parser.add_argument("--thread", help="only mail in this thread: its name, or the id of a message in it")
     parser.add_argument("--after", type=whole_number, metavar="ID", help="only later messages")
-    parser.add_argument("--timeout", type=seconds, default=0, metavar="S", help="give up; 0 is never (default 0)")
+    parser.add_argument(
+        "--timeout", type=seconds, default=0, metavar="S", help="stop waiting after S seconds; 0 is never (default 0)"
+    )
     add_limit(parser)
 
 
@@ -133,7 +137,7 @@ def run_wait(call: Invocation) -> int:
 
 
 def declare_decisions(parser: Parser) -> None:
-    add_optional(parser, "query", nargs="+", metavar="Q", help="only those that hold every word")
+    add_optional(parser, "query", nargs="+", metavar="Q", help="only those that contain every word")
     add_limit(parser)
     add_full(parser)
 

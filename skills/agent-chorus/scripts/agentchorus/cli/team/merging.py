@@ -1,4 +1,4 @@
-"""Bringing a lane's work in, by a merge or a pull request."""
+"""The commands that merge a lane or publish it as a pull request, and those of the gate."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def run_pr(call: Invocation) -> int:
 def declare_merge(parser: Parser) -> None:
     add_optional(parser, "name", help="the lane")
     parser.add_argument("--ready", action="store_true", help="every ready lane, in dependency order")
-    parser.add_argument("--preview", action="store_true", help="show what it would bring; the gate does not run")
+    parser.add_argument("--preview", action="store_true", help="show what it would merge; the gate does not run")
     add_key(parser)
 
 

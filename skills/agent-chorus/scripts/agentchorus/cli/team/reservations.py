@@ -13,7 +13,9 @@ def declare_reserve(parser: Parser) -> None:
     parser.add_argument("keys", nargs="+", metavar="KEY", help="a path, a folder, a quoted glob, or such as port:5432")
     parser.add_argument("--issue", type=number, metavar="N", help="the issue that they go with, in a hand-off too")
     parser.add_argument("--reason", metavar="TEXT", help="shown to a peer who asks for the same")
-    parser.add_argument("--queue", action="store_true", help="on a conflict, wait in line; mail tells you of the grant")
+    parser.add_argument(
+        "--queue", action="store_true", help="on a conflict, wait in line; you get mail once it is yours"
+    )
     add_key(parser)
 
 

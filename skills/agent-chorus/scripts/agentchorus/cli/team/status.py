@@ -63,7 +63,7 @@ def run_top(call: Invocation) -> int:
 
 def declare_events(parser: Parser) -> None:
     parser.add_argument("--since", metavar="SPAN", help="only the last 90m, 12h, 7d, ...")
-    parser.add_argument("--output", metavar="FILE", help="write them there instead of to stdout")
+    parser.add_argument("--output", metavar="FILE", help="write this file instead of stdout")
 
 
 def run_events(call: Invocation) -> int:

@@ -1,4 +1,4 @@
-"""TOML, read with the position of everything in it. `tomllib` gives none, and Python 3.9 lacks it."""
+"""Parse TOML, keeping the position of every value. `tomllib` keeps none, and Python 3.9 lacks it."""
 
 from __future__ import annotations
 

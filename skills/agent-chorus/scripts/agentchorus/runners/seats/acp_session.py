@@ -1,4 +1,4 @@
-"""What the updates of one ACP session amount to: the model's message, and the usage."""
+"""Collect the model's message and the usage from the updates of one ACP session."""
 
 from __future__ import annotations
 

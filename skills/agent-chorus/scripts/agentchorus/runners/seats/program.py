@@ -1,4 +1,4 @@
-"""A seat's program while it runs: the bounds on its time and output, its last words, and the name of its failure."""
+"""A seat's running program: bound its time and output, keep the end of its stderr, and name its failure."""
 
 from __future__ import annotations
 

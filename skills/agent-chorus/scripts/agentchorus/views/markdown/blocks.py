@@ -1,4 +1,4 @@
-"""Lines into blocks. Each level of nesting passes over its lines once, and the levels are limited."""
+"""Parse lines into blocks. Each level of nesting passes over its lines once, and the levels are limited."""
 
 from __future__ import annotations
 

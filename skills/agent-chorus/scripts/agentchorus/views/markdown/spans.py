@@ -1,4 +1,4 @@
-"""A block's text into a flat, well-nested run of spans, in one pass that never looks back."""
+"""Parse a block's text into a flat, well-nested run of spans, in one pass that never looks back."""
 
 from __future__ import annotations
 

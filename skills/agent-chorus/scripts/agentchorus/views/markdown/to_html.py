@@ -1,4 +1,4 @@
-"""Markdown as HTML in which every tag and attribute is ours."""
+"""Render Markdown as HTML. No tag or attribute comes from the input."""
 
 from __future__ import annotations
 

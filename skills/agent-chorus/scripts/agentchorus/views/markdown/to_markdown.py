@@ -1,4 +1,4 @@
-"""Markdown written anew, so plainly that any other renderer finds in it only what ours did.
+"""Render parsed Markdown as Markdown, escaped so that another renderer finds no markup that ours did not.
 
 Escaping the original in place would not do: where two parsers differ on what is code, HTML gets through.
 """

@@ -1,4 +1,4 @@
-"""Who spoke when: a lane for each seat, with a bar for each of its turns."""
+"""Who spoke when: a row for each seat, with a bar for each of its turns."""
 
 from __future__ import annotations
 
