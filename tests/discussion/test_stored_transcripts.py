@@ -1,12 +1,14 @@
 """Files that another helper wrote, or that an editor saved."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from agentchorus.discussion.header import Damage
+from agentchorus.discussion.records import STORED_KEYS, Record
 from agentchorus.discussion.transcript import parse
 from support import PROJECT, Discussion, until
 
@@ -162,3 +164,10 @@ def test_the_original_helpers_own_transcripts(world, discussion_id, turns):
         talk.send(2)
         assert turns_of(talk.path.read_bytes()).startswith(turns_of(source.read_bytes()))
         assert talk.status()["turn"] == 2
+
+
+def test_the_manual_lists_each_stored_key_of_a_record():
+    page = (PROJECT / "docs/store.md").read_text(encoding="utf-8")
+    table = page.partition("### The record line")[2].partition("\n#")[0]
+    listed = {key for row in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE) for key in re.findall(r"\w+", row)}
+    assert listed == set(STORED_KEYS) == set(Record._fields)

@@ -38,12 +38,35 @@ class Record(Value):
     usage: dict[str, object] | None = None  # of the calls that made this turn
 
 
-_TYPES = {name: type(default) for name, default in vars(Record("", git={}, absence={}, usage={})).items()}
+# Each key of the line with its JSON type, in the order in which they are written.
+STORED_KEYS = {
+    "kind": str,
+    "next": str,
+    "seen": int,
+    "lines": int,
+    "tail": int,
+    "key": str,
+    "digest": str,
+    "trivial": bool,
+    "independent": bool,
+    "label": str,
+    "outcome": str,
+    "taken_from": str,
+    "limit": int,
+    "git": dict,
+    "proposal": int,
+    "dissent": bool,
+    "by_operator": bool,
+    "dropped": str,
+    "absence": dict,
+    "usage": dict,
+}
 
 
 def format_record(record: Record) -> str:
-    unset = vars(Record(""))
-    return OPENING + encode({name: value for name, value in vars(record).items() if value != unset[name]}) + CLOSING
+    unset = Record("")
+    stored = {key: value for key in STORED_KEYS if (value := getattr(record, key)) != getattr(unset, key)}
+    return OPENING + encode(stored) + CLOSING
 
 
 def encode(value: object) -> str:
@@ -60,8 +83,8 @@ def parse_record(line: str) -> Record | None:
         return None
     if not isinstance(fields, dict) or "kind" not in fields:
         return None
-    known = {name: value for name, value in fields.items() if name in _TYPES}
-    return Record(**known) if all(type(value) is _TYPES[name] for name, value in known.items()) else None
+    known = {name: value for name, value in fields.items() if name in STORED_KEYS}
+    return Record(**known) if all(type(value) is STORED_KEYS[name] for name, value in known.items()) else None
 
 
 def describe_git(verified: dict[str, str]) -> str:

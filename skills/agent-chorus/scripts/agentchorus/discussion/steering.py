@@ -36,6 +36,10 @@ class Absence(Value):
     def as_json(self) -> dict[str, str]:
         return {"seat": self.seat, "name": self.name, "failure": self.failure, "message": self.message}
 
+    @staticmethod
+    def from_json(stored: dict[str, str]) -> Absence:
+        return Absence(*(one_line(str(stored.get(key, ""))) for key in ("seat", "name", "failure", "message")))
+
 
 def steer(transcript: Transcript, steering: Steering, now: str) -> Transcript:
     header = transcript.header
@@ -89,7 +93,7 @@ def absences(header: Header, turns: Iterable[Turn]) -> list[Absence]:
     """The seats that are absent now, each with its latest failure."""
     stored = {str(absence.get("seat")): absence for turn in turns if (absence := turn.record.absence)}
     absent = (seat for seat in header.agents if header.inactive.get(seat) == ABSENT and seat in stored)
-    return [Absence(*(one_line(str(stored[seat].get(name, ""))) for name in Absence._fields)) for seat in absent]
+    return [Absence.from_json(stored[seat]) for seat in absent]
 
 
 def invite(transcript: Transcript, seat: str | None, reason: str | None, now: str) -> Transcript:
