@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from ..discussion.header import Header
+from ..discussion.seats import ABSENT
 from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..relay.results import State, Verdict
@@ -46,9 +47,7 @@ class Sender(CommandSeat):
             with ExitStack() as cleanup:
                 cleanup.callback(echo.finish)
                 program = Program(cleanup, name, [self.program, *self.arguments], call, echo.take, on_errors=pass_on)
-                program.child.send(call.prompt.encode(errors="surrogateescape"), last=True)  # it holds a path
-                while (status := program.step()) is None:
-                    pass
+                status = program.finish(call.prompt.encode(errors="surrogateescape"))  # it holds a path
         except Failed as failed:
             return Answer(failure=failed.failure)
         return Answer(failure=diagnose(call, exit_failure(name, status), program.last_words()) if status else None)
@@ -57,7 +56,7 @@ class Sender(CommandSeat):
 def drive(caller: Caller, player: Player, options: DriveOptions) -> Ending:
     completed, relay = 0, player.relay
     with caller.seated(player) as watch:
-        if isinstance(relay, LocalRelay) and relay.status().state.header.inactive.get(player.seat) == "absent":
+        if isinstance(relay, LocalRelay) and relay.status().state.header.inactive.get(player.seat) == ABSENT:
             mark_present(relay.context, relay.location, player.seat)
         while completed < options.max_turns:
             _require_in_ring(player)

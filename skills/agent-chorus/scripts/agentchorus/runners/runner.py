@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from ..discussion.seats import NOBODY, OPERATOR
+from ..discussion.seats import ABSENT, NOBODY, OPERATOR
 from ..discussion.steering import Absence, absences
 from ..discussion.transcript import Turn
 from ..errors import Refusal
@@ -79,7 +79,7 @@ class Runner:
             for player in self.players.values():
                 seats.enter_context(self.caller.seated(player))
             for seat in self.players:
-                if self.header.inactive.get(seat) == "absent":  # a resumed run gives it another try
+                if self.header.inactive.get(seat) == ABSENT:  # a resumed run gives it another try
                     mark_present(self.relay.context, self.relay.location, seat)
             self._catch_up()
             plan(self)

@@ -35,9 +35,7 @@ class CommandSeat(Seat):
                 program = Program(
                     cleanup, _NAME, [self.program, *self.arguments], call, keep, on_errors=pass_on, spooled=True
                 )
-                program.child.send(call.prompt.encode(), last=True)
-                while (status := program.step()) is None:
-                    pass
+                status = program.finish(call.prompt.encode())
         except Failed as failed:
             return Answer(_text(output) if failed.failure.kind == "timeout" else "", failed.failure)
         failure = diagnose(call, exit_failure(_NAME, status), program.last_words()) if status else None

@@ -96,6 +96,13 @@ class Program:
             raise Failed(Failure("timeout", summary, self._retry or self.last_words()))
         return None
 
+    def finish(self, prompt: bytes) -> int:
+        """Send its whole input, and return its exit status. Raises `Failed` at a bound."""
+        self.child.send(prompt, last=True)
+        while (status := self.step()) is None:
+            pass
+        return status
+
     def retrying(self, words: str) -> None:
         self._retry = one_line(words[:300])
         self.call.on_retry(self._retry)
