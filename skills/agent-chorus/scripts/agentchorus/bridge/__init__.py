@@ -1,6 +1,6 @@
 """Seats on other machines: a store served over HTTP, and the `Relay` that reaches one.
 
-The server: `server` accepts connections, `handler` reads one request within bounds (`timed`), `gate` checks who sent
+The server: `server` accepts connections, `handler` reads one request within bounds, `gate` checks who sent
 it, and `routes` calls the operations of `relay`. `leases` says which client holds a seat, and `arming` keeps a seat
 armed between its requests. `tunnel` gets a public address.
 

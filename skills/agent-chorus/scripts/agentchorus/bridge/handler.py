@@ -9,12 +9,14 @@ import io
 import re
 import socket
 import socketserver
+import time
 import traceback
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
 from ..errors import Refusal
@@ -22,7 +24,9 @@ from ..value import Value
 from .denials import Denial, denial_for, is_private
 from .fields import MAX_REQUEST_BYTES, Fields, Malformed, encode
 from .routes import Reply, Request, Routes
-from .timed import TimedReader
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
 
 _MAX_HEAD_BYTES = 32 << 10
 _DRAIN_SECONDS = 2.0
@@ -44,6 +48,32 @@ class Host(socketserver.ThreadingTCPServer):
     @abstractmethod
     def admit(self, connection: socket.socket, method: str, headers: Message) -> None:
         """Raise a refusal unless the request may pass the gate."""
+
+
+class TimedReader(io.RawIOBase):
+    """Reads with a deadline. A socket's own timeout starts afresh with every byte that trickles in."""
+
+    def __init__(self, connection: socket.socket, seconds: float, size: int) -> None:
+        self._connection = connection
+        self.allow(seconds, size)
+
+    def allow(self, seconds: float, size: int) -> None:
+        """From now on, reading fails once this much time has passed or this many bytes have come."""
+        self._deadline, self._room = time.monotonic() + seconds, size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Buffer) -> int:
+        remaining = self._deadline - time.monotonic()
+        if remaining <= 0:
+            raise socket.timeout("timed out")
+        if self._room <= 0:
+            raise ConnectionAbortedError("too much was sent")
+        self._connection.settimeout(remaining)
+        received = self._connection.recv_into(memoryview(buffer)[: self._room])
+        self._room -= received
+        return received
 
 
 class Handler(BaseHTTPRequestHandler):
