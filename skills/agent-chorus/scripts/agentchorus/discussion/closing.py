@@ -120,7 +120,7 @@ def _require_consensus(transcript: Transcript, draft: Draft) -> None:
 
 
 def _require_no_unread_steering(transcript: Transcript, draft: Draft) -> None:
-    since = transcript.turns(after=transcript.giving_turn().number)
+    since = transcript.turns(after=transcript.last_hand_off().number)
     remarks = [turn for turn in since if turn.author == OPERATOR and turn.record.kind == "steer"]
     if remarks:
         shown = "\n".join(f"Turn {turn.number} — operator\n{quote(turn.body)}" for turn in remarks)

@@ -128,7 +128,7 @@ class Draft(Value):
         record = Record(
             self.kind,
             next_seat,
-            seen=transcript.giving_turn().number if self.expect_turn is None else self.expect_turn,
+            seen=transcript.last_hand_off().number if self.expect_turn is None else self.expect_turn,
             key=self.key or "",
             digest=self.digest() if self.key else "",
         ).replace(**{**{name: value for name, value in given.items() if value is not None}, **recorded})

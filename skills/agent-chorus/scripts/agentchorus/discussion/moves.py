@@ -76,7 +76,7 @@ def _require_turn(transcript: Transcript, draft: Draft) -> None:
         header.require_active(draft.seat, f"Stop, and tell the operator{passing}.")
     if header.next != draft.seat:
         cause = f"out of turn: NEXT is {header.next}, not {draft.seat}"
-        raise Refusal("out-of-turn", cause, _out_of_turn_advice(transcript.giving_turn(), draft))
+        raise Refusal("out-of-turn", cause, _out_of_turn_advice(transcript.last_hand_off(), draft))
     if draft.expect_turn not in (None, header.turn):
         raise Refusal(
             "stale",
@@ -85,12 +85,12 @@ def _require_turn(transcript: Transcript, draft: Draft) -> None:
         )
 
 
-def _out_of_turn_advice(giving: Turn, draft: Draft) -> str:
-    if giving.author == draft.seat:
-        is_repeat = giving.record.kind == draft.kind and (draft.text or "") in giving.body
+def _out_of_turn_advice(hand_off: Turn, draft: Draft) -> str:
+    if hand_off.author == draft.seat:
+        is_repeat = hand_off.record.kind == draft.kind and (draft.text or "") in hand_off.body
         if is_repeat:
-            return f"Do not send again: turn {giving.number} is already yours. Wait for the answer with `watch`."
-        unanswered = f"turn {giving.number} is already yours, and awaits its answer"
+            return f"Do not send again: turn {hand_off.number} is already yours. Wait for the answer with `watch`."
+        unanswered = f"turn {hand_off.number} is already yours, and awaits its answer"
         return f"This text was not written: {unanswered}. Repeat the command when `watch` gives you the turn."
     return "Nothing was written. Wait for your turn with `watch`."
 

@@ -75,8 +75,8 @@ class Transcript(Value):
         """Its turn, or 0. Every turn that keeps a proposal open names it, so a turn of any other writer voids it."""
         return 0 if self.header.closed else self.turn(self.header.turn).record.proposal
 
-    def giving_turn(self) -> Turn:
-        """The turn that gave `NEXT:` to its holder. The operator's remarks and invites since then do not count."""
+    def last_hand_off(self) -> Turn:
+        """The turn that passed `NEXT:` to its holder. The operator's remarks and invites since then do not count."""
         turn = self.turn(self.header.turn)
         while turn.author == OPERATOR and not turn.record.taken_from and turn.number > 1:
             turn = self.turn(turn.number - 1)

@@ -41,7 +41,7 @@ def _turn_state(context: Context, location: Location, transcript: Transcript) ->
         successor = transcript.header.superseded_by or transcripts.successor_of(location)
         header = transcript.header.replace(superseded_by=successor)
         return State(header, location.path, 0, _standing(transcript), cancelled, last.outcome)
-    given = parse_time(transcript.giving_turn().timestamp) or parse_time(transcript.header.updated)
+    given = parse_time(transcript.last_hand_off().timestamp) or parse_time(transcript.header.updated)
     held_for = 0 if given is None else max(0, int(context.clock() - given))
     return State(transcript.header, location.path, held_for, _standing(transcript))
 
