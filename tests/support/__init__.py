@@ -1,9 +1,8 @@
 """What the tests share.
 
 `world` is a scratch home, repository and store, in which the real script runs as a real process; its names are offered
-here. `team`, `mcp_client`, `telemetry_files` and `inert` help with one subject each, as does `agent_output`.
-`standin_seat`, `standin_agent` and `faulty` are
-programs that tests start.
+here. `team`, `panel`, `mcp_client`, `agent_output`, `telemetry_files` and `inert` help with one subject each.
+`standin_seat`, `standin_agent`, `scripted_reviewer`, `gh` and `faulty` are programs that tests start.
 """
 
 from .world import (

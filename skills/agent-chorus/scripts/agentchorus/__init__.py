@@ -1,4 +1,7 @@
-"""AgentChorus. This package is internal: rely on the commands, routes, tools and stored formats instead."""
+"""AgentChorus. This package is internal: rely on the commands, routes, tools and stored formats instead.
+
+docs/development.md, in the repository, has the map of its parts.
+"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Runs of other programs: headless seats in a discussion, and a harness in a team's lane (`launcher`).
+"""Run other programs: headless seats in a discussion, and a harness in a team's lane (`launcher`, `lane_flags`).
 
 A headless run has four levels. Each uses only those listed before it.
 
@@ -12,5 +12,5 @@ A headless run has four levels. Each uses only those listed before it.
 
 `drive` plays a single seat, perhaps over a bridge, so it has a `Caller` but no `Runner`. Three pure modules decide a
 turn: `duties` says what it must be, `prompts` puts that into words, and `answers` reads what comes back. Nothing here
-prints: a front passes in a `Reporter`.
+prints: a front passes in a `Reporter` (`reporter`).
 """

@@ -7,5 +7,6 @@ For people, `terminal` is `follow`, `documents` is `export`, and `web` is the pa
 `phrases`, `endings` and `cost`. A peer's text never passes through as markup: it is quoted, or parsed and written anew
 by `markdown`.
 
-`team` renders the results of the team's commands.
+`review` and `sarif` render a review, and `screen` colours and wraps the one-line commands' results for a terminal.
+`team` renders the results of the team's commands, in a file for each subject.
 """
