@@ -197,3 +197,27 @@ def test_a_sweep_takes_only_scratch_folders_whose_owner_has_gone(tmp_path):
         sweep(str(tmp_path))
         assert set(map(str, tmp_path.iterdir())) == {first, second, f"{first}-link", str(tmp_path / "theirs")}
     assert not os.path.exists(first) and (tmp_path / "theirs/file").exists()
+
+
+def test_unpushed_commits_on_main_are_reviewed_whatever_the_remote_is_called(world, take):
+    world.git("update-ref", "refs/remotes/github/main", "main")
+    world.git("checkout", "-qB", "main", "work")
+    assert take(head="HEAD").paths == ["cache.py", "notes.txt"]
+
+
+def test_no_global_setting_makes_text_binary(world, take):
+    (attributes := world.home / "attributes").write_text("*.py binary\n")
+    (world.home / ".gitconfig").write_text(f"[core]\nattributesFile={attributes}\nbigFileThreshold=5\n")
+    assert take().diff.binary == ()
+
+
+def test_a_partial_clone_is_copied_without_the_files_that_it_never_fetched(world, take):
+    world.commit({"far/away.py": "far\n"})
+    world.git("config", "uploadpack.allowFilter", "true")
+    clone = world.folder / "clone"
+    world.git("clone", "-q", "--sparse", "--filter=blob:none", f"file://{world.repo}", clone)
+    (clone / "cache.py").write_text("changed\n")
+    before, taken = files_in(clone), take(clone)
+    taken.copies.fill()
+    assert taken.paths == world.git("diff", "--name-only", "HEAD", cwd=taken.copy).split() == ["cache.py"]
+    assert (taken.copy / "notes.txt").exists() and not (taken.copy / "far").exists() and files_in(clone) == before

@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from .. import git
 from ..errors import Refusal
@@ -153,11 +154,10 @@ def _merge_base(top: str, name: str, head: str) -> str:
 
 def _default_branch(top: str) -> str:
     """The remote's comes first, so that commits on a local `main` that are not yet pushed are reviewed."""
-    local = [f"refs/heads/{name}" for name in _USUAL_BRANCHES]
-    wanted = [*(f"refs/remotes/origin/{name}" for name in ("HEAD", *_USUAL_BRANCHES)), *local]
-    present = git.run(top, "for-each-ref", "--format=%(refname)", *wanted, "refs/remotes/*/HEAD").splitlines()
-    others = [name for name in present if name.endswith("/HEAD")]
-    if name := next((name for name in (*wanted[: -len(local)], *others, *local) if name in present), None):
+    patterns = [f"refs/remotes/{remote}/{name}" for remote in ("origin", "*") for name in ("HEAD", *_USUAL_BRANCHES)]
+    patterns += (f"refs/heads/{name}" for name in _USUAL_BRANCHES)
+    present = git.run(top, "for-each-ref", "--format=%(refname)", *patterns).splitlines()
+    if name := next((name for pattern in patterns for name in present if fnmatchcase(name, pattern)), None):
         return name
     cause = f"{os.path.basename(top)} has no default branch to compare with: no origin/HEAD, main, master or trunk"
     raise Refusal("not-found", cause, "Name the branch with --base REF. `--base HEAD` reviews the uncommitted work.")

@@ -38,8 +38,9 @@ class Copies:
             for folder in self.folders.values():
                 os.makedirs(folder, exist_ok=True)
             return
+        unfetched = snapshot.unfetched()
         with ThreadPoolExecutor() as workers:
-            checkouts = [workers.submit(_check_out, snapshot, *copy) for copy in self.folders.items()]
+            checkouts = [workers.submit(_check_out, snapshot, *copy, unfetched) for copy in self.folders.items()]
             refs = snapshot.read("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
             links = [os.fsdecode(path) for path, (mode, _) in snapshot.entries.items() if mode == _SYMLINK]
             for checkout, folder in zip(checkouts, self.folders.values()):
@@ -60,7 +61,7 @@ def copies_folder(store: str) -> str:
     return f"{store}/runtime/copies"
 
 
-def _check_out(snapshot: Snapshot, seat: str, folder: str) -> str:
+def _check_out(snapshot: Snapshot, seat: str, folder: str, unfetched: Sequence[bytes]) -> str:
     """Return the index. Neither it nor the Git directory that is used here is one that the seat could have changed."""
     index = f"{snapshot.folder}/index-{seat}"
     env = {**_NO_CONFIG, "GIT_DIR": snapshot.folder, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": index}
@@ -70,6 +71,10 @@ def _check_out(snapshot: Snapshot, seat: str, folder: str) -> str:
     if os.path.exists(index):
         remove_tree(f"{folder}/.git")
         git.run_bytes(folder, "clean", "-ffdxq", extra_env=env)
+    if unfetched:
+        git.run_bytes(folder, "read-tree", snapshot.tree, extra_env=env)
+        paths = b"\0".join(unfetched)
+        git.run_bytes(folder, "update-index", "--skip-worktree", "-z", "--stdin", stdin=paths, extra_env=env)
     git.run_bytes(folder, "read-tree", "--reset", "-u", snapshot.tree, extra_env=env)
     return index
 

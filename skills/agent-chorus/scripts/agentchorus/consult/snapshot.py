@@ -16,12 +16,15 @@ from functools import cached_property
 
 from .. import git
 from ..errors import Refusal
+from ..store.files import list_folder
 from ..store.places import is_within
 from .scratch import scratch_folder
 
 MAX_UNTRACKED_BYTES = 64 << 20
 # Writing an index runs a hook, which `core.hooksPath` may take from the branch under review.
 _QUIET = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false")
+# Either setting can have git call a text file binary, and leave it out of a diff.
+_AS_TEXT = ("-c", "core.attributesFile=/dev/null", "-c", "core.bigFileThreshold=512m")
 
 
 class Snapshot:
@@ -67,6 +70,14 @@ class Snapshot:
         listed = (line.split(b"\t", 1) for line in self.read("ls-tree", "-r", "-z", self.tree).split(b"\0")[:-1])
         return {path: (fields[:6], fields.rpartition(b" ")[2]) for fields, path in listed}
 
+    def unfetched(self) -> list[bytes]:
+        """The paths whose content a partial clone does not hold. Fetching all of them could take hours."""
+        if not any(name.endswith(".promisor") for name in list_folder(f"{self.common_folder}/objects/pack")):
+            return []
+        listed = self.read("rev-list", "--objects", "--missing=print", "--no-object-names", self.tree).split()
+        missing = {line[1:] for line in listed if line.startswith(b"?")}
+        return [path for path, (_, oid) in self.entries.items() if oid in missing]
+
     def read(self, *arguments: str, stdin: bytes = b"", more_objects: str = "") -> bytes:
         """Run git away from the work tree and the index, where a branch's `.gitattributes` could hide a file's diff."""
         env = {
@@ -76,7 +87,7 @@ class Snapshot:
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": more_objects and json.dumps(more_objects, ensure_ascii=False),
             "GIT_DIFF_OPTS": "",
         }
-        return self._git(self.folder, arguments, stdin, env)
+        return self._git(self.folder, (*_AS_TEXT, *arguments), stdin, env)
 
     def write_git_folder(self, folder: str, borrowed_objects: str) -> None:
         """The least that git takes for a repository. `git init` would add the user's templates, hooks included."""
