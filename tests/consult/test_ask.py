@@ -159,3 +159,9 @@ def test_the_default_seats_are_the_installed_agents_and_a_follow_up_resumes_thei
     world.run("ask", "And on macOS?", "--continue", asked["id"])
     call = (world.folder / "call").read_text()
     assert "'--resume', 'session-1'" in call and "And on macOS?" in call and "Which lock?" not in call
+
+
+def test_a_follow_up_keeps_the_earlier_question_when_its_material_is_cut(world, panel):
+    first = panel.script({}).run("ask", "Why so slow?", "--file", "-", "--json", stdin="a log line\n" * 20_000).json
+    packet = panel.run("ask", "And now?", "--continue", first["id"], "--dry-run", "--json").json["packet"]
+    assert "Why so slow?" in packet and "[cut]" in packet

@@ -217,3 +217,9 @@ def test_a_check_that_is_missing_or_refutes_without_evidence_is_unsure():
         read_checks('{"checks": [{"id": "F1", "verdict": "maybe"}]}', A, ["F1"])
     with pytest.raises(Refusal, match="outside"):
         read_checks(json.dumps({"checks": given}) + ' But: {"id": "F1", "verdict": "confirm"}', A, ["F1"])
+
+
+def test_refuting_a_worse_fault_as_a_duplicate_of_a_dismissed_one_does_not_clear_it():
+    ruling = Finding(1, claim(severity="minor"), (A,), "dismissed", reason="Accepted.")
+    findings = settled({A: [claim("loses data", "blocker")]}, {"F2": votes("b-", same_as="F1")}, [ruling])
+    assert [finding.status for finding in findings] == ["unchecked", "dismissed"]

@@ -52,5 +52,5 @@ def run(call: Invocation) -> int:
         {"id": runner.relay.id, "answers": listed, **run_data(runner.caller)}, cost_lines(runner.caller)
     )
     if not answers:
-        call.console.note(f"agent-chorus: no seat answered in #{runner.relay.id}\nSee to the failures, and ask again.")
+        call.console.note(f"agent-chorus: no seat answered in #{runner.relay.id}\nFix the failures, and ask again.")
     return DONE if answers else REFUSED

@@ -5,7 +5,7 @@ No model takes part in this, so no model can drop a finding. Where seats disagre
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from ..text import one_line
 from ..value import Value
@@ -124,7 +124,8 @@ def to_check(findings: Iterable[Finding], seats: int, fail_on: str) -> list[Find
 def settle(findings: Sequence[Finding], checks: Mapping[str, Sequence[Check]], *, work_changed: bool) -> list[Finding]:
     """Merge the duplicates and give each finding its status. `checks` has the new ones for each finding's ID."""
     checked = [finding.replace(checks=(*finding.checks, *checks.get(finding.id, ()))) for finding in findings]
-    return in_order(_settled(group, work_changed) for group in _groups(checked))
+    dismissed = {finding.id for finding in findings if not finding.is_open}
+    return in_order(_settled(group, dismissed, work_changed) for group in _groups(checked))
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
@@ -161,17 +162,18 @@ def _may_merge(group: Sequence[Finding]) -> bool:
     )
 
 
-def _settled(group: Sequence[Finding], work_changed: bool) -> Finding:
+def _settled(group: Sequence[Finding], dismissed: Container[str], work_changed: bool) -> Finding:
     merged = _joined(group)
-    if dismissed := [finding for finding in group if not finding.is_open]:
-        return dismissed[0].replace(duplicates=merged.duplicates)
+    if ruled := [finding for finding in group if not finding.is_open]:
+        return ruled[0].replace(duplicates=merged.duplicates)
     checks = [check for finding in group for check in finding.checks]
     if merged.carried:  # every seat's verdict counts, and to find the fault again confirms it
         again = [finding for finding in group if not finding.carried]
         checks += (Check(who, "confirm", new.claim.evidence) for new in again for who in new.found_by)
     else:
         checks = [check for check in checks if check.reviewer not in merged.found_by]
-    refutations = {check for check in checks if check.verdict == "refute"}
+    # "Refuted, as it is the dismissed F1" would stretch that ruling to a finding that `_may_merge` kept apart.
+    refutations = {check for check in checks if check.verdict == "refute" and check.same_as not in dismissed}
     is_confirmed = any(check.verdict == "confirm" for check in checks)
     found_twice, may_be_fixed = len(merged.found_by) > 1, merged.carried and work_changed
     if not refutations:

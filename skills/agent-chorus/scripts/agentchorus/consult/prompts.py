@@ -116,11 +116,9 @@ def documents(texts: Mapping[str, str]) -> str:
 
 
 def earlier_turns(discussion_id: str, turns: Sequence[Turn]) -> str:
-    share = _MAX_EARLIER_CHARS // len(turns) if sum(len(turn.body) for turn in turns) > _MAX_EARLIER_CHARS else None
-    shown = (
-        f"{turn_heading(turn)}\n{turn.body[:share]}{' [cut]' if share and len(turn.body) > share else ''}"
-        for turn in turns
-    )
+    is_long = sum(len(turn.body) for turn in turns) > _MAX_EARLIER_CHARS
+    share = _MAX_EARLIER_CHARS // len(turns) if is_long else _MAX_EARLIER_CHARS
+    shown = (f"{turn_heading(turn)}\n{_shortened(turn.body, share)}" for turn in turns)
     return f"This follows on from discussion #{discussion_id}.\n{quote(_joined(*shown))}".rstrip()
 
 
@@ -160,6 +158,11 @@ def _headline(finding: Finding) -> str:
 
 def _summary(claim: Claim) -> str:
     return f"{claim.title} [{claim.severity}, {claim.place}]"
+
+
+def _shortened(text: str, chars: int) -> str:
+    """The middle goes, since a packet's question comes after its material."""
+    return text if len(text) <= chars else f"{text[: chars // 2]}\n[cut]\n{text[-chars // 2 :]}"
 
 
 def _fenced(text: str, language: str = "") -> str:
