@@ -1,5 +1,6 @@
 """`ask`, and through it what the one-line commands share."""
 
+import os
 import shlex
 import shutil
 import signal
@@ -165,3 +166,14 @@ def test_a_follow_up_keeps_the_earlier_question_when_its_material_is_cut(world, 
     first = panel.script({}).run("ask", "Why so slow?", "--file", "-", "--json", stdin="a log line\n" * 20_000).json
     packet = panel.run("ask", "And now?", "--continue", first["id"], "--dry-run", "--json").json["packet"]
     assert "Why so slow?" in packet and "[cut]" in packet
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_lost_output_is_recovered_without_asking_again(world, panel):
+    panel.script({"answer": "No."}, {"answer": "Yes."})
+    command, world.command = world.command, ["sh", "-c", 'exec "$@" >/dev/full', "sh", *world.command]
+    advice = panel.run("ask", "Well?", code=2).err.splitlines()[-1]
+    assert "what the command did is stored" in world.run("seats", "--reset").err
+    world.command = command
+    assert "Yes." in world.execute(["sh", "-c", advice.partition("no further calls: ")[2]]).out
+    assert len(panel.calls()) == 2

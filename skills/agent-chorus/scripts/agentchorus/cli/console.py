@@ -18,6 +18,7 @@ class Console:
         self.as_json = as_json
         self.lost: OSError | None = None  # why stdout no longer takes output
         self.committed = False  # a change has been made, so lost output is no failure
+        self.recovery = "Run it again with another one."  # how to get the output, if it is lost
 
     def result(self, data: Mapping[str, object], lines: Iterable[str]) -> None:
         """A command's answer: one JSON object, or lines. A generator of lines is not run for JSON."""

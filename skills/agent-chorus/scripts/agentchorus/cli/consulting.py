@@ -86,6 +86,8 @@ class Consulting:
             relay, verb = self._relay, "Resuming"
             if relay is None:
                 (relay, self.brief), verb = begin(self.context, self.brief, request, self.seats), "Created"
+            export = command_line(call, relay, "export", None)
+            call.console.recovery = f"The run is stored. To print it, with no further calls: {export}"
             notice = [TELEMETRY_NOTICE] if self.context.telemetry else []
             progress.say(f"{verb} XYZ AgentChorus #{relay.id}", *self._seat_lines(), *notice)
             limits = limits_of(call.args)

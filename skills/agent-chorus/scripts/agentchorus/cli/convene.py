@@ -97,6 +97,7 @@ def _reopen(call: Invocation, convening: Convening) -> LocalRelay:
     relay = local_relay(call)
     convening.require_resumable(relay)
     _require_skippable(call, relay.status().state.header.protocol)
+    call.console.committed = True
     return relay
 
 

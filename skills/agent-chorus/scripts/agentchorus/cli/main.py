@@ -38,10 +38,14 @@ def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
         details = interruption.details if isinstance(interruption, Interruption) else {}
         console.result({"error": "interrupted", "message": message, **details}, ())
         return INTERRUPTED
-    if console.lost and not console.committed and not isinstance(console.lost, BrokenPipeError):
-        console.note(f"agent-chorus: cannot write the output: {console.lost.strerror}\nRun it again with another one.")
-        return REFUSED
-    return status
+    if not console.lost or isinstance(console.lost, BrokenPipeError):
+        return status
+    cause = f"cannot write the output: {console.lost.strerror}"
+    if console.committed:
+        console.warn(f"{cause}; what the command did is stored")
+        return status
+    console.note(f"agent-chorus: {cause}\n{console.recovery}")
+    return REFUSED
 
 
 def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: Mapping[str, str]) -> int:
