@@ -118,7 +118,8 @@ def test_list_selects_by_status_and_by_the_last_change(world):
     assert listed("--since", "7d") == listed("--since", "2022-01-01") == {fresh.id, closed.id}
     assert listed("--open", "--since", "2020-12-31") == {old.id, fresh.id}
     assert "No discussion matches" in world.run("list", "--since", "2999-01-01").out
-    assert "is not a date" in world.refused("list", "--since", "2026-13-01")
+    for unclear in ("2026-13-01", "20220101", "yesterday"):
+        assert "2026-09-09" in world.refused("list", "--since", unclear)
     assert "not allowed with" in world.refused("list", "--open", "--closed")
 
 

@@ -40,11 +40,12 @@ def parse_span(text: str) -> float:
 
 def parse_since(text: str, now: float) -> float:
     """A date or a time such as `2026-09-09`, or a length of time before now."""
-    if "-" not in text:
+    # A bare number is refused: 20260909 or 2026 would be taken for seconds.
+    if re.fullmatch(r"[0-9.]+ ?[smhdw]", text.strip().lower()):
         return now - parse_span(text)
-    if (moment := parse_time(text.strip())) is None:
+    if "-" not in text or (moment := parse_time(text.strip())) is None:
         raise Refusal(
-            "invalid", f"{text[:40]!r} is not a date", "Give such as 2026-09-09, or a length of time: 2h, 7d."
+            "invalid", f"{text[:40]!r} is not a date or a length of time", "Write it as 2026-09-09, 2h or 7d."
         )
     return moment
 
