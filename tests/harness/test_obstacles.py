@@ -200,3 +200,63 @@ def test_doctor_finds_a_missing_companion_skill_and_a_missing_waking_hook(home, 
     assert set(quick.faults()) == {"claude skill", "claude hook"} and snapshot(home) == before
     quick.install()
     assert not quick.faults()
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "subject", "detail"),
+    [
+        ("opencode.jsonc", '{"permission": {"skill": "deny",},}', "opencode skill", "permission.skill"),
+        (".opencode/opencode.json", '{"tools": {}, "tools": {"skill": false}}', "opencode skill", "tools.skill"),
+        (CLAUDE, '{\n"disableAllHooks": true', "claude settings", "line 2"),
+        (CLAUDE, '{"permissions": {"deny": ["Bash(python3:*)"]}}', "claude skill", "Bash(python3:*)"),
+        (GEMINI, '{"tools": {"exclude": ["run_shell_command"]}}', "gemini skill", "run_shell_command"),
+        (CODEX, "sandbox_mode = read-only", "codex settings", "line 1"),
+        (CODEX, 'sandbox_workspace_write.writable_roots = ["/srv/x"]', "codex sandbox", "replaces yours"),
+    ],
+)
+def test_a_projects_file_is_a_fault_however_it_is_written(quick, world, home, file, text, subject, detail):
+    name = subject.split()[0]
+    (home / (".config/opencode" if name == "opencode" else f".{name}")).mkdir(parents=True)
+    quick.install(name)
+    assert subject not in quick.faults()
+    write(world.repo, {file: text})
+    found = quick.faults()[subject]
+    assert detail in found.detail and file in found.fix
+
+
+def test_the_server_needs_no_shell_but_needs_its_program(quick, home):
+    write(home, {CLAUDE: '{"permissions": {"deny": ["Bash"]}}'})
+    assert failures(quick.install("claude")) and not failures(quick.install("claude", mcp=True))
+    assert not quick.faults()
+    write(home, {".claude.json": '{"mcpServers": {"agent-chorus": {"command": "/gone/python", "args": ["mcp"]}}}'})
+    found = quick.faults()["claude MCP server"]
+    assert "/gone/python" in found.detail and ".claude.json" in found.fix
+
+
+def test_the_waking_hook_alone_is_a_fault(quick, home):
+    quick.install("claude")
+    settings = json.loads((home / CLAUDE).read_text())
+    del settings["hooks"]["Stop"][0]["hooks"][0]
+    write(home, {CLAUDE: json.dumps(settings)})
+    assert "sends an agent back" in quick.faults()["claude hook"].detail
+    quick.install("claude")
+    assert not quick.faults() and (home / CLAUDE).read_text().count("--wake") == 1
+    write(home, {CLAUDE: json.dumps(settings)})
+    quick.uninstall()
+    assert not (home / CLAUDE).exists() or "agent_chorus.py" not in (home / CLAUDE).read_text()
+
+
+def test_a_damaged_record_is_a_fault_and_hides_no_other(quick, home):
+    quick.install("codex")
+    write(home, {".config/xyz/agent-chorus-install.json": "{"})
+    assert set(quick.faults()) == {"install", "codex hook trust"}
+
+
+def test_a_hook_from_another_machine_is_updated_and_not_doubled(quick, home):
+    quick.install("claude")
+    (home / ".config/xyz/agent-chorus-install.json").unlink()
+    here = (home / CLAUDE).read_text()
+    write(home, {CLAUDE: here.replace(lasting_python(), "/bin/sh")})
+    steps = quick.install("claude")
+    assert json.loads((home / CLAUDE).read_text()) == json.loads(here)
+    assert "update the hook" in [step.detail for step in steps]

@@ -1,9 +1,11 @@
 import os
 import shutil
+import sys
 
 import pytest
 
 from support import snapshot, unshared
+from support.world import write
 
 
 @pytest.fixture
@@ -14,6 +16,7 @@ def world(world):
     for name in ("git", "sh", "mv", "chmod", "unshare", "mount"):
         if found := shutil.which(name):
             (tools / name).symlink_to(found)
+    (tools / "python3").symlink_to(sys.executable)
     world.env["PATH"] = str(tools)
     return world
 
@@ -129,3 +132,25 @@ def test_a_copy_that_makes_an_id_ambiguous_is_set_aside(world, talk):
     shutil.copytree(talk.path.parent, f"{talk.path.parent}-copy")
     assert "has the same ID" in fixed(world)["detail"]
     assert talk.status()["relay_file"] == str(talk.path)
+
+
+def test_the_python_that_agents_run_is_checked(world):
+    (world.home / ".claude").mkdir()
+    world.run("install")
+    (stub := world.folder / "bin/python3").unlink()
+    stub.write_text("#!/bin/sh\nexit 1\n")
+    stub.chmod(0o755)
+    assert str(stub) in mended(world)["detail"]
+
+
+def test_a_folder_in_the_store_that_cannot_be_written_is_a_fault(world, talk):
+    shutil.rmtree(world.store / "runtime")
+    (world.store / "runtime").touch()
+    assert "runtime" in fault(world.run("doctor", "--json", code=1))["detail"]
+
+
+@pytest.mark.parametrize("saved", ["cluade\n", "codex\n"])
+def test_default_seats_that_cannot_be_used_are_mended(world, saved):
+    write(world.home, {".config/xyz/agent-chorus-seats": saved})
+    found = mended(world)
+    assert found["subject"] == "default seats" and saved.strip() in found["detail"]

@@ -91,7 +91,12 @@ def _read_result(reply: Reply, result: Any) -> Reply:
 
 def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
     yield from config.switch("skill", f"skillOverrides.{SKILL}", "off", "user-invocable-only")
-    yield from config.listing("skill", "permissions.deny", "Skill", f"Skill({SKILL})", f"Skill({SKILL} *)")
+    yield from config.listing(
+        "skill", "permissions.deny", "Skill", *(f"Skill({SKILL}{end})" for end in ("", " *", ":*"))
+    )
+    if not ours.has_server:
+        rules = (f"Bash({start}*)" for start in ("", "python", "python3", "python3 ", "python3:"))
+        yield from config.listing("skill", "permissions.deny", "Bash", *rules)
     yield from config.switch("hook", "disableAllHooks", True)
     yield from config.variable("hook", "CLAUDE_CODE_SIMPLE")
     managed = config.replace(files=_MANAGED)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _FOLDER = "${CODEX_HOME:-~/.codex}"
 _CONFIG = f"{_FOLDER}/config.toml"
 _MANAGED = ("/etc/codex/requirements.toml", "/etc/codex/managed_config.toml")
+_ROOTS = ("sandbox_workspace_write", "writable_roots")
 _SANDBOX_KEYS = ("default_permissions", "sandbox_mode", "allowed_permission_profiles", "allowed_sandbox_modes")
 _SANDBOX_FLAGS = ("-s", "--sandbox", "--approve-for-me", "--full-auto", "--yolo", "--dangerously-bypass-approvals")
 
@@ -94,9 +95,17 @@ def _profile_access(config: Config, name: str, store: str) -> object:
 def _sandbox_obstacles(config: Config, store: str) -> Iterator[Obstacle]:
     file, key, value = _sandbox(config)
     rule = f'{json.dumps(store, ensure_ascii=False)} = "write"'
-    if value in (None, "workspace-write", "danger-full-access", ":danger-full-access"):
+    if value in ("danger-full-access", ":danger-full-access"):
         return
-    if value in ("read-only", ":read-only", ":workspace"):
+    if value in (None, "workspace-write"):
+        file, roots = config.replace(files=config.files[: config.files.index(_CONFIG)]).find(*_ROOTS)
+        if (
+            isinstance(roots, list)
+            and file != config.locate(_CONFIG)
+            and not any(config.covers(it, store) for it in roots)
+        ):
+            yield Obstacle("sandbox", file, f"its writable_roots replaces yours; add {store} to that list")
+    elif value in ("read-only", ":read-only", ":workspace"):
         base = ":workspace" if value == ":workspace" else ":read-only"
         problem = f'with {key} = "{value}", Codex cannot write the store'
         remedy = f'replace that line with default_permissions = "{SKILL}", and add these lines at the end'
@@ -165,7 +174,7 @@ CODEX = Harness(
     folder=_FOLDER,
     skills="~/.agents/skills",
     grant=Grant(
-        ConfigKey(_CONFIG, "toml", ("sandbox_workspace_write", "writable_roots")),
+        ConfigKey(_CONFIG, "toml", _ROOTS),
         advice="writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml, or --add-dir",
         table=_profile_table,
     ),

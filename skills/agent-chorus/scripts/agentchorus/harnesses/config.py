@@ -28,6 +28,7 @@ class Installation(Value):
     store: str
     skill: str  # its folder
     hook_commands: Sequence[str]
+    has_server: bool  # with the MCP server, the skill needs no shell
 
 
 class Config(Value):
@@ -70,7 +71,7 @@ class Config(Value):
         """An obstacle for each file in which the list with this dotted name has one of the items `off`."""
         for file, item in self.items(*name.split(".")):
             if item in off:
-                yield Obstacle(part, file, f"an entry in {name} switches the {part} off; remove that entry")
+                yield Obstacle(part, file, f"the entry {item} in {name} switches the {part} off; remove that entry")
 
     def variable(self, part: Part, name: str) -> Iterator[Obstacle]:
         """An obstacle if this environment variable is on."""

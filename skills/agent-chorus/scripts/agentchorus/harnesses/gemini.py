@@ -62,6 +62,8 @@ def _error(result: Any) -> str:
 def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
     yield from config.switch("skill", "skills.enabled", False)
     yield from config.listing("skill", "skills.disabled", SKILL)
+    if not ours.has_server:
+        yield from config.listing("skill", "tools.exclude", "run_shell_command", "run_shell_command(python3)")
     yield from config.switch("hook", "hooksConfig.enabled", False)
     yield from config.listing("hook", "hooksConfig.disabled", *ours.hook_commands)
     yield from config.closed_sandbox("tools.sandbox", "security.toolSandboxing")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .harness import LaneRun
 
 _FOLDER = "${XDG_CONFIG_HOME:-~/.config}/opencode"
+_CONFIG_FOLDERS = ("/etc/opencode/", "/Library/Application Support/opencode/", ".opencode/", "", f"{_FOLDER}/")
 
 
 def _variables(settings: Settings) -> dict[str, str]:
@@ -47,7 +48,10 @@ OPENCODE = Harness(
     folder=_FOLDER,
     skills="~/.agents/skills",
     lane=LaneFlags(_lane_command),
-    config_files=("opencode.jsonc", "opencode.json", f"{_FOLDER}/opencode.jsonc", f"{_FOLDER}/opencode.json"),
+    config_files=(
+        *(f"{folder}opencode.{ending}" for folder in _CONFIG_FOLDERS for ending in ("jsonc", "json")),
+        f"{_FOLDER}/config.json",
+    ),
     obstacles=_obstacles,
     install_todo="it has no stop hook, so its agent hears a turn only while it runs `watch`",
     acp=Acp(

@@ -11,8 +11,10 @@ import platform
 import shlex
 import shutil
 import stat
+import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import count as numbers
 
 from .. import git
@@ -23,13 +25,23 @@ from ..errors import Refusal
 from ..relay.context import context_for
 from ..relay.listing import Unreadable, gather, locations, status_of
 from ..store.catalog import Location
-from ..store.places import DEFAULT_STORE_NAME, SCRIPT, Places, absolute, default_store, find_work_tree, resolve
+from ..store.places import (
+    DEFAULT_STORE_NAME,
+    SCRIPT,
+    Places,
+    absolute,
+    default_store,
+    find_work_tree,
+    is_within,
+    resolve,
+)
 from ..team import health as team_health
 from ..team.place import locate
 from ..text import count
 from ..value import Value
 from . import health
 from .health import Finding
+from .layouts import found_harnesses, lasting_python
 
 _INSTALLERS = {
     "xcode-select": "xcode-select --install",
@@ -50,18 +62,37 @@ class Setup(Value):
     refusal: Refusal | None = None  # why they do not
 
 
-def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None) -> list[Finding]:
+Check = Callable[[Setup], Iterable[Finding]]
+
+
+def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None, *more: Check) -> list[Finding]:
+    """`more` are the checks of packages that this one may not import."""
     try:
         setup = Setup(env, cwd, context_for(resolve(env, cwd, root, store), env).places)
     except Refusal as refusal:
         if root is not None or store is not None:  # as likely a slip in this command as a fault of the set-up
             raise
         setup = Setup(env, cwd, None, refusal)
-    return [finding for check in CHECKS for finding in check(setup)]
+    return [finding for check in (*CHECKS, *more) for finding in check(setup)]
 
 
 def _python(setup: Setup) -> Iterator[Finding]:
     yield Finding("python", True, f"{platform.python_version()} at {sys.executable}")
+
+
+def _skill_python(setup: Setup) -> Iterator[Finding]:
+    """The skills have an agent run `python3`, which is not the Python that pipx or uv chose for this program."""
+    if not found_harnesses(setup.env):
+        return
+    # An agent's login shell has the system's folders, even if this PATH lacks them.
+    python = shutil.which("python3", path=os.pathsep.join([setup.env.get("PATH", ""), os.defpath]))
+    with suppress(OSError, subprocess.SubprocessError):
+        trial = [python or "python3", "-ISBc", "import sys; sys.exit(sys.version_info < (3, 9))"]
+        subprocess.run(trial, env=setup.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True)
+        return
+    problem = f"{python} is not a working Python 3.9 or later" if python else "there is none on PATH"
+    fix = f'export PATH={shlex.quote(os.path.dirname(lasting_python()))}:"$PATH"'
+    yield Finding("python3", False, f"agents run `python3`, and {problem}; put the fix in your shell's profile", fix)
 
 
 def _git(setup: Setup) -> Iterator[Finding]:
@@ -96,10 +127,14 @@ def _store_privacy(setup: Setup) -> Iterator[Finding]:
 def _store_writing(setup: Setup) -> Iterator[Finding]:
     if not setup.places:
         return
-    folder = store = setup.places.store
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    if not (obstacle := _obstacle_to_writing(folder)):
+    top = store = setup.places.store
+    while not os.path.exists(top):
+        top = os.path.dirname(top)
+    inside = filter(os.path.exists, (f"{store}/runtime", f"{store}/repositories"))
+    for folder in (top, *inside):
+        if obstacle := _obstacle_to_writing(folder):
+            break
+    else:
         yield Finding("store writable", True, "yes, from here")
         return
     status, detail = os.stat(folder), f"cannot write to {folder}: {os.strerror(obstacle)}"
@@ -107,9 +142,11 @@ def _store_writing(setup: Setup) -> Iterator[Finding]:
     if obstacle in (errno.ENOSPC, errno.EDQUOT):
         detail, fix = f"{detail}; free some space on the disk that the fix shows", shlex.join(["df", "-h", folder])
     elif is_own and status.st_mode & 0o700 == 0o700:  # the permissions allow it, so something else does not
-        detail, fix = f"{detail}; if this is a sandbox, run the fix outside it", _own_command("install")
-    elif is_own and folder == store:
-        fix = shlex.join(["chmod", "u+rwx", store])
+        detail, fix = f"{detail}; if this is a sandbox, run the fix outside it", own_command("install")
+    elif is_own and is_within(folder, store):
+        fix = shlex.join(["chmod", "u+rwx", folder])
+    elif folder != top and os.path.isdir(folder):  # as a command that was run with sudo leaves it
+        fix = shlex.join(["sudo", "chown", "-R", str(os.geteuid()), folder])
     else:
         fix = _move_store(setup, absolute(f"~/{DEFAULT_STORE_NAME}", setup.env, setup.cwd))
     yield Finding("store writable", False, detail, fix)
@@ -135,7 +172,7 @@ def _transcripts(setup: Setup) -> Iterator[Finding]:
         if not route:
             return None
         where = ("--root", context.places.root, "--store", location.store)
-        fix = _own_command(*where, "steer", "--id", header.id, "--next-agent", header.next)
+        fix = own_command(*where, "steer", "--id", header.id, "--next-agent", header.next)
         return Finding(
             f"transcript #{header.id}", False, f"{location.path}: {route}; the fix gives {header.next} the turn", fix
         )
@@ -169,14 +206,15 @@ def _team(setup: Setup) -> Iterator[Finding]:
         fix = fault.command
         if name == "agent-chorus":  # as the operator, who is known by the folder
             store = ("--store", places.store) if places.store_is_pinned else ()
-            fix = f"(cd {shlex.quote(team.checkout)} && {_own_command(*store, *words)})"
+            fix = f"(cd {shlex.quote(team.checkout)} && {own_command(*store, *words)})"
         yield Finding("team", False, fault.cause, fix)
     if not faults:
         yield Finding("team", True, "its database and its lanes are sound")
 
 
-CHECKS: tuple[Callable[[Setup], Iterable[Finding]], ...] = (
+CHECKS: tuple[Check, ...] = (
     _python,
+    _skill_python,
     _git,
     _store_place,
     _store_privacy,
@@ -220,7 +258,7 @@ def _setting_aside(path: str, ending: str) -> str:
 def _move_store(setup: Setup, folder: str) -> str:
     if "AGENT2AGENT_HOME" in setup.env:
         return "unset AGENT2AGENT_HOME"
-    return _own_command("configure-store", "--path", folder)
+    return own_command("configure-store", "--path", folder)
 
 
 def _install_command(package: str, setup: Setup) -> str:
@@ -228,5 +266,5 @@ def _install_command(package: str, setup: Setup) -> str:
     return next(present, _INSTALLERS["xcode-select" if sys.platform == "darwin" else "apt-get"]).format(package)
 
 
-def _own_command(*words: str) -> str:
+def own_command(*words: str) -> str:
     return shlex.join([sys.executable, SCRIPT, *words])

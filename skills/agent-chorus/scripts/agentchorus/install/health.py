@@ -18,8 +18,9 @@ from ..value import Value
 from . import skills
 from .config import files, settings
 from .config.brackets import Uncertain
+from .config.layers import read_whole
 from .layouts import Layout, found_harnesses, missing_program
-from .manifest import Manifest
+from .manifest import Manifest, manifest_path
 
 
 class Finding(Value):
@@ -32,27 +33,31 @@ class Finding(Value):
 
 def faults(env: Mapping[str, str], project: str | None = None) -> Iterator[Finding]:
     """The skills, the store's grant and the hook of each harness that is found, whether in order or not."""
+    try:
+        manifest = Manifest(places.config_file(env, os.curdir))
+    except Refusal as refusal:  # which stops `install` too
+        manifest, path = None, manifest_path(places.config_file(env, os.curdir))
+        yield Finding("install", False, refusal.cause, shlex.join(["mv", path, f"{path}.damaged"]))
     for harness in found_harnesses(env):
         if harness.skills:
-            yield from _Checks(Layout(harness, env), env, project).findings()
+            yield from _Checks(Layout(harness, env), env, project, manifest).findings()
         else:
             yield Finding(harness.name, True, "it has no skill folder, so there is nothing to install")
 
 
 def obstacles(layout: Layout, config: Config, store: str) -> list[Obstacle]:
     """The harness's settings that keep the skill, the grant or the hook from working."""
-    commands = []
+    commands, server = [], []
     with suppress(Uncertain):
-        commands = list(layout.our_hooks().values())
-    ours = Installation(store, os.path.realpath(f"{layout.skills}/{SKILL}"), commands)
+        commands, server = list(layout.our_hooks().values()), layout.our_server()
+    ours = Installation(store, os.path.realpath(f"{layout.skills}/{SKILL}"), commands, bool(server))
     return list(layout.harness.obstacles(config, ours)) if layout.harness.obstacles else []
 
 
 class _Checks:
-    def __init__(self, layout: Layout, env: Mapping[str, str], project: str | None) -> None:
-        self._layout, self._env, self._config = layout, env, layout.config(project)
-        self._config_file = places.config_file(env, os.curdir)
-        store = env.get("AGENT2AGENT_HOME") or usual_store(self._config_file, env)
+    def __init__(self, layout: Layout, env: Mapping[str, str], project: str | None, manifest: Manifest | None) -> None:
+        self._layout, self._env, self._config, self._manifest = layout, env, layout.config(project), manifest
+        store = env.get("AGENT2AGENT_HOME") or usual_store(places.config_file(env, os.curdir), env)
         self._store = places.absolute(store, env, os.curdir) if store else ""
         self._obstacles = obstacles(layout, self._config, self._store)
 
@@ -60,6 +65,7 @@ class _Checks:
         """What `install` can fix comes first. A part is ok only if no setting is in its way either."""
         layout = self._layout
         install = shlex.join([sys.executable, places.SCRIPT, "install", "--harness", layout.name])
+        yield from self._unreadable_files()
         for part, check in (("skill", self._skill), ("sandbox", self._grant), ("hook", self._hook)):
             subject, in_the_way = f"{layout.name} {part}", [it for it in self._obstacles if it.part == part]
             try:
@@ -76,10 +82,27 @@ class _Checks:
             elif detail:
                 yield Finding(subject, True, detail)
         if ok and layout.harness.hook and layout.harness.hook.trust:
-            with suppress(Uncertain, Refusal):
+            with suppress(Uncertain):  # reported as an unreadable file
                 yield from self._trust(layout.harness.hook.trust)
-        if unread := [self._config.locate(file) for file in self._config.files if self._config.read(file) is None]:
-            yield Finding(f"{layout.name} settings", True, f"not checked, as it cannot be parsed: {unread[0]}")
+        with suppress(Uncertain):
+            yield from self._server(install)
+
+    def _unreadable_files(self) -> Iterator[Finding]:
+        """The harness may refuse to start with one, and any setting in it may be in the way."""
+        for file in self._config.files:
+            path = self._config.locate(file)
+            try:
+                read_whole(path, is_toml=file.endswith(".toml"))
+            except Uncertain as why:
+                yield Finding(f"{self._layout.name} settings", False, f"{path}: {why}", _way_to_change(path))
+
+    def _server(self, install: str) -> Iterator[Finding]:
+        layout = self._layout
+        if layout.harness.mcp and (gone := missing_program(shlex.join(layout.our_server()))):
+            file, entries = layout.path(layout.harness.mcp.at.file), self._manifest.entries if self._manifest else ()
+            recorded = (it.setting for it in entries if it.setting.purpose == "mcp" and it.setting.file == file)
+            fix = install if any(settings.is_present(files.load(file), it) for it in recorded) else _way_to_change(file)
+            yield Finding(f"{layout.name} MCP server", False, f"it runs {gone}, which is missing", fix)
 
     def _skill(self) -> tuple[bool, str]:
         shelf = self._layout.skills
@@ -117,13 +140,15 @@ class _Checks:
             return False, f"{file} does not have it"
         if gone := next(filter(None, map(missing_program, commands)), None):
             return False, f"it runs {gone}, which is missing"
+        if all(command.endswith("--wake") for command in commands):
+            return False, f"{file} lacks the hook that sends an agent back to its turn"
         if hook.wake and not any(command.endswith("--wake") for command in commands):
             return False, f"{file} lacks the hook that wakes an idle agent"
         return True, f"{file} has it"
 
     def _trust(self, trust: Trust) -> Iterator[Finding]:
         """Only the harness can compute a hook's digest, but `install` notes those of the hooks that it replaces."""
-        layout, earlier = self._layout, Manifest(self._config_file).trusted
+        layout, earlier = self._layout, self._manifest.trusted if self._manifest else {}
         records, subject, title = layout.trust_records(), f"{layout.name} hook trust", layout.harness.title
         digests = {command: string_at(record, trust.digest_key) for command, record in records.items()}
         if not all(digest and earlier.get(digest, command) == command for command, digest in digests.items()):

@@ -56,7 +56,7 @@ class Installer:
                 served[layout.skills] = [self._place(layout, skill) for skill in available]
                 yield from served[layout.skills]
             wanted = [*(grant for store in stores for grant in layout.grant(store)), *layout.hook(self._python)]
-            if mcp or any(it.harness == layout.name and it.setting.purpose == "mcp" for it in self._manifest.entries):
+            if mcp or self._manifest.has(layout.name, "mcp"):
                 wanted += layout.mcp(self._python)
             self._note_earlier_hooks(layout)
             steps = self._edit_files(layout, wanted)
@@ -146,13 +146,13 @@ class Installer:
         if not (hook := layout.harness.hook):
             return
         with suppress(Uncertain):  # editing the file will report it
-            commands = list(layout.our_hooks().values())
-            broken = [{"command": command} for command in commands if missing_program(command)]
-            recorded = [
-                it for it in self._manifest.entries if it.harness == layout.name and it.setting.purpose == "hook"
+            earlier = [
+                {"command": command}
+                for command in layout.our_hooks().values()
+                if missing_program(command) or layout.is_for_another_python(command, self._python)
             ]
-            if broken and not recorded:  # as when the settings came from another machine
-                setting = layout.hook(self._python)[0].replace(value={"hooks": broken})
+            if earlier and not self._manifest.has(layout.name, "hook"):  # the settings came from another machine
+                setting = layout.hook(self._python)[0].replace(value={"hooks": earlier})
                 self._manifest.entries.append(Entry(layout.name, setting, len(setting.keys)))
             for command, record in layout.trust_records().items():
                 if hook.trust and (digest := string_at(record, hook.trust.digest_key)):
@@ -192,17 +192,27 @@ class Installer:
         before = text = files.load(file)
         removed, entries = [], []
         for entry in reversed(dropping):
-            if settings.is_present(text, entry.setting):
+            while settings.is_present(text, entry.setting, in_part=True):
                 text = settings.removed(text, entry.setting, entry.keys_found)
                 removed.append(entry.setting)
+                if entry.setting.purpose != "hook":  # a folder that is listed twice was once listed by the user
+                    break
         for setting in adding:
             if not (settings.is_present(text, setting) or _is_registered_by_hand(text, setting)):
+                while settings.is_present(text, setting, in_part=True):
+                    text = settings.removed(text, setting, len(setting.keys))
                 text, keys_found = settings.added(text, setting)
                 entries.append(Entry(harness, setting, keys_found))
         if text != before:
             files.require_writable(file)
         backup = None if self._dry_run else self._commit(file, before, text, entries, dropping)
-        changes = (("remove", removed), ("add", [entry.setting for entry in entries]))
+        added = [entry.setting for entry in entries]
+        renewed = {it.purpose for it in removed} & {it.purpose for it in added}
+        changes = (
+            ("remove", [it for it in removed if it.purpose not in renewed]),
+            ("update", [it for it in added if it.purpose in renewed]),
+            ("add", [it for it in added if it.purpose not in renewed]),
+        )
         if detail := "; ".join(f"{verb} {_named(changed)}" for verb, changed in changes if changed):
             return Step(harness, "changed", detail, file, backup)
         return Step(harness, "unchanged", _named(adding) or "nothing of ours is left", file)

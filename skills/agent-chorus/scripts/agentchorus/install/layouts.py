@@ -14,6 +14,7 @@ from typing import Any
 
 from ..harnesses.config import SKILL, Config
 from ..harnesses.harness import ConfigKey, Harness, expand
+from ..harnesses.headless import list_at, string_at
 from ..harnesses.registry import HARNESSES
 from ..store.files import read_bytes
 from .config import files, settings
@@ -62,6 +63,18 @@ class Layout:
         except (AttributeError, TypeError):
             raise Uncertain(f"{self.path(hook.at.file)}: {'.'.join(hook.at.keys)} is not a list of hooks") from None
 
+    def our_server(self) -> list[str]:
+        """The words of the MCP server's command, or none if it is not registered."""
+        mcp = self.harness.mcp
+        server = mcp and self.read(mcp.at.replace(keys=(*mcp.at.keys, SKILL)))
+        return [string_at(server, "command"), *map(str, list_at(server, "args"))] if server else []
+
+    def is_for_another_python(self, command: str, python: str) -> bool:
+        """Whether `install` wrote this hook command when it was run with another Python."""
+        start, end = map(re.escape, self._hook_command("@PYTHON@").split("@PYTHON@"))
+        written = re.fullmatch(rf"{start}(/\S+|'/[^']+'){end}( --wake)?", command)
+        return bool(written and written[1] != shlex.quote(python))
+
     def trust_records(self) -> dict[str, object]:
         """The harness's record for each command in `our_hooks`, or None. Empty if it keeps no such records."""
         if not (trust := self.harness.hook and self.harness.hook.trust):
@@ -91,9 +104,7 @@ class Layout:
     def hook(self, python: str) -> list[Setting]:
         if not (hook := self.harness.hook):
             return []
-        # Python exits 2 when its script has gone, which a harness takes for "block". With `exec`, the hook is the
-        # harness's own child.
-        command = f"test ! -r {shlex.quote(self.script)} || exec {shlex.join([python, '-S', self.script, 'hook'])}"
+        command = self._hook_command(python)
         hooks = [{"type": "command", "command": command, "timeout": _SEND_BACK_SECONDS * hook.units_per_second}]
         if hook.wake:
             timeout = _WAKE_SECONDS * hook.units_per_second
@@ -105,6 +116,11 @@ class Layout:
             return []
         server = {"command": python, "args": [self.script, "mcp"], **mcp.options}
         return [self._setting("mcp", mcp.at.replace(keys=(*mcp.at.keys, SKILL)), server, is_item=False)]
+
+    def _hook_command(self, python: str) -> str:
+        # Python exits 2 when its script has gone, which a harness takes for "block". With `exec`, the hook is the
+        # harness's own child.
+        return f"test ! -r {shlex.quote(self.script)} || exec {shlex.join([python, '-S', self.script, 'hook'])}"
 
     def _setting(self, purpose: str, at: ConfigKey, value: object, *, is_item: bool) -> Setting:
         return Setting(purpose, self.path(at.file), at.syntax, at.keys, value, is_item)

@@ -19,9 +19,13 @@ class Entry(Value):
     keys_found: int  # how many of the setting's keys the file already had
 
 
+def manifest_path(config_file: str) -> str:
+    return os.path.join(os.path.dirname(config_file), "agent-chorus-install.json")
+
+
 class Manifest:
     def __init__(self, config_file: str) -> None:
-        self.path = os.path.join(os.path.dirname(config_file), "agent-chorus-install.json")
+        self.path = manifest_path(config_file)
         self.shelves: dict[str, list[str]] = {}  # each installed harness's skill folders
         self.entries: list[Entry] = []
         self.created: list[str] = []  # files and folders, to remove once they are empty again
@@ -34,6 +38,9 @@ class Manifest:
             cause = f"the record of what was installed, {self.path}, is damaged or from a later version"
             remedy = "Use that version, or move the file away; `--uninstall` will then leave earlier settings in place."
             raise Refusal("damaged", cause, remedy) from None
+
+    def has(self, harness: str, purpose: str) -> bool:
+        return any(it.harness == harness and it.setting.purpose == purpose for it in self.entries)
 
     def note_missing(self, path: str) -> None:
         """Call this before making `path`."""

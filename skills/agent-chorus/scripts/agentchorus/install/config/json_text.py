@@ -14,9 +14,10 @@ _SCALAR = _STRING + r"|true|false|null|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+
 
 
 class JsonText:
-    def __init__(self, text: str, *, comments: bool) -> None:
+    def __init__(self, text: str, *, comments: bool, loose: bool = False) -> None:
+        """A `loose` text may have trailing commas and repeated keys, and is only for reading."""
         self._text = text if text.strip("\ufeff \t\r\n") else "{}\n"
-        self._root = _Parser(self._text, _SPACE_OR_COMMENT if comments else _SPACE).document()
+        self._root = _Parser(self._text, _SPACE_OR_COMMENT if comments else _SPACE, loose).document()
         self.data = self._root.value
 
     def with_value(self, keys: Keys, value: object) -> str:
@@ -40,9 +41,9 @@ class JsonText:
 
 
 class _Parser(Scanner):
-    def __init__(self, text: str, gap: str) -> None:
+    def __init__(self, text: str, gap: str, loose: bool) -> None:
         super().__init__(text)
-        self._gap = gap
+        self._gap, self._loose = gap, loose
 
     def document(self) -> Node:
         self.take(self._gap)
@@ -54,12 +55,12 @@ class _Parser(Scanner):
     def _value(self) -> Node:
         start = self.position
         if self.take(r"\["):
-            items = self.entries(self._value, self._gap, "]", trailing_comma=False)
+            items = self.entries(self._value, self._gap, "]", trailing_comma=self._loose)
             return Node([item.value for item in items], start, self.position, items)
         if self.take(r"\{"):
-            members = self.entries(self._member, self._gap, "}", trailing_comma=False)
+            members = self.entries(self._member, self._gap, "}", trailing_comma=self._loose)
             table = {member.keys[0]: member.value for member in members}
-            if len(table) < len(members):
+            if len(table) < len(members) and not self._loose:
                 raise self.fault("this object has the same key twice")
             return Node(table, start, self.position, members)
         return Node(json.loads(self.expect(_SCALAR, "a value")), start, self.position)

@@ -22,9 +22,14 @@ def load_config(harness: Harness, env: Mapping[str, str], project: str | None) -
     @functools.cache
     def read(file: str) -> Any:
         try:
-            return settings.read(files.load(locate(file)), "toml" if file.endswith(".toml") else "jsonc", ())
+            return read_whole(locate(file), is_toml=file.endswith(".toml"))
         except Uncertain:
             return None
 
     applying = [file for file in harness.config_files if project or file.startswith(("/", "~", "$"))]
     return Config(applying, locate, read, env)
+
+
+def read_whole(path: str, *, is_toml: bool) -> Any:
+    """JSON is read as the most tolerant harness reads it, so that a trailing comma hides no setting."""
+    return settings.read(files.load(path), "toml" if is_toml else "loose", ())

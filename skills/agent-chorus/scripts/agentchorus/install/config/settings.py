@@ -29,9 +29,12 @@ def read(text: str, syntax: str, keys: Keys) -> Any:
     return None if missing else value
 
 
-def is_present(text: str, setting: Setting) -> bool:
+def is_present(text: str, setting: Setting, *, in_part: bool = False) -> bool:
+    """With `in_part`, a group counts if it has any of the setting's hooks."""
     found = read(text, setting.syntax, setting.keys)
-    return _index(found, setting) is not None if setting.is_item else _essence(found) == _essence(setting.value)
+    if setting.is_item:
+        return _index(found, setting, in_part) is not None
+    return bool(_essence(found) == _essence(setting.value))
 
 
 def added(text: str, setting: Setting) -> tuple[str, int]:
@@ -57,7 +60,7 @@ def removed(text: str, setting: Setting, keys_to_keep: int) -> str:
         document = _parsed(text, setting.syntax)
         expected = copy.deepcopy(document.data)
         items = _follow(expected, setting.keys)[0]
-        index = _index(items, setting) or 0
+        index = _index(items, setting, in_part=True) or 0
         item = items.pop(index)
         text = _checked(document.without_item(setting.keys, index), setting.syntax, expected)
         if others := [hook for hook in _hooks(item) if _essence(hook) not in _essence(_hooks(setting.value))]:
@@ -89,7 +92,9 @@ def _comment_marks(text: str) -> int:
 
 def _parsed(text: str, syntax: str) -> JsonText | TomlText:
     try:
-        return TomlText(text) if syntax == "toml" else JsonText(text, comments=syntax == "jsonc")
+        if syntax == "toml":
+            return TomlText(text)
+        return JsonText(text, comments=syntax != "json", loose=syntax == "loose")
     except (RecursionError, ValueError):
         raise Uncertain("it is nested too deeply, or holds too long a number") from None
 
@@ -111,11 +116,11 @@ def _follow(data: Any, keys: Keys) -> tuple[Any, Keys]:
     return data, ()
 
 
-def _index(items: object, setting: Setting) -> int | None:
+def _index(items: object, setting: Setting, in_part: bool) -> int | None:
     """A group of hooks is still ours after its owner has put another hook in it."""
     ours = _essence(_hooks(setting.value))
     for index, item in enumerate(items if isinstance(items, list) else []):
-        has_ours = ours and all(hook in _essence(_hooks(item)) for hook in ours)
+        has_ours = ours and (any if in_part else all)(hook in _essence(_hooks(item)) for hook in ours)
         if has_ours or _essence(item) == _essence(setting.value):
             return index
     return None
