@@ -140,7 +140,7 @@ def test_the_python_that_agents_run_is_checked(world):
     (stub := world.folder / "bin/python3").unlink()
     stub.write_text("#!/bin/sh\nexit 1\n")
     stub.chmod(0o755)
-    assert str(stub) in mended(world)["detail"]
+    assert str(stub) in fixed(world)["detail"]
 
 
 def test_a_folder_in_the_store_that_cannot_be_written_is_a_fault(world, talk):
@@ -150,7 +150,7 @@ def test_a_folder_in_the_store_that_cannot_be_written_is_a_fault(world, talk):
 
 
 @pytest.mark.parametrize("saved", ["cluade\n", "codex\n"])
-def test_default_seats_that_cannot_be_used_are_mended(world, saved):
+def test_default_seats_that_cannot_be_used_are_fixed(world, saved):
     write(world.home, {".config/xyz/agent-chorus-seats": saved})
-    found = mended(world)
+    found = fixed(world)
     assert found["subject"] == "default seats" and saved.strip() in found["detail"]
