@@ -89,6 +89,14 @@ def test_every_field_that_a_seat_gives_reaches_the_store(talk, context, serve, a
         assert {field.name: getattr(draft, field.draft) for field in fields} == {f.name: sample(f) for f in fields}
 
 
+def test_every_text_that_a_seat_sets_is_cleaned():
+    for kind in COMMANDS:
+        texts = {field.draft: sample(field) for field in given_fields(kind) if field.type in ("text", "line")}
+        for name in texts:
+            with pytest.raises(Refusal, match="NUL"):
+                Draft(kind, "agent2", **{**texts, name: "a\0b"}).cleaned()
+
+
 def test_every_stored_field_is_shown_here_and_through_the_bridge(talk, context, remote):
     stored = [field for field in FIELDS if field.record]
     record = Record(**{field.record: sample(field) for field in stored}).replace(next="agent1")

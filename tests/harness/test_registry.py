@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agentchorus.harnesses.marks import MARKS
 from agentchorus.harnesses.registry import HARNESSES
 from support import SKILL
 
@@ -60,6 +61,10 @@ def test_team_run(world):
     caller = {"QUILL_SESSION": "caller", "CODEX_THREAD_ID": "caller"}
     ran = world.run("team", "run", "bob", "--provider", "quill", "--credentials", world.home / "second", env=caller)
     assert ran.json["said"] == f"quill --open={world.store} --serve=agent-chorus {world.home}/second"
+
+
+def test_every_harness_has_its_session_marks():
+    assert set(MARKS) == set(HARNESSES)
 
 
 def test_no_other_module_tests_a_harnesses_name():
