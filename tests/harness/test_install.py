@@ -257,3 +257,10 @@ def test_a_server_registered_by_hand_is_kept(home, quick):
     assert "writable_roots" in (home / ".codex/config.toml").read_text()
     quick.uninstall()
     assert (home / ".codex/config.toml").read_text() == mine
+
+
+def test_installs_at_the_same_time_are_all_recorded(world, home):
+    for running in [world.spawn("install", "--harness", name) for name in ("gemini", "qwen", "copilot")]:
+        running.finish()
+    world.run("install", "--uninstall")
+    assert not list(home.glob(".*/**/*.json"))

@@ -6,8 +6,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..errors import Refusal
+from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, names
 from ..install.installer import Installer, Step
+from ..store import locks
 from .console import DONE, FAULTS_FOUND
 from .invocation import Invocation
 from .options import Parser
@@ -31,16 +33,17 @@ def run(call: Invocation) -> int:
     args = call.args
     if args.uninstall and args.mcp:
         raise Refusal("usage", "--uninstall cannot remove the MCP server alone", "Leave --mcp out to remove all of it.")
-    installer = Installer(call.env, call.cwd, dry_run=args.dry_run)
-    if args.uninstall:
-        work = installer.uninstall(args.harness)
-    else:
-        work = installer.install(args.harness, call.places(), mcp=args.mcp)
-    call.console.committed = not args.dry_run
-    steps = []
-    for step in work:  # printed as they happen, so that an interrupted run has said what it changed
-        steps.append(step)
-        call.console.say(*_step_lines(step, args.dry_run))
+    with locks.on_folder(expand("~", call.env)):  # two runs at once would each overwrite the record of the other
+        installer = Installer(call.env, call.cwd, dry_run=args.dry_run)
+        if args.uninstall:
+            work = installer.uninstall(args.harness)
+        else:
+            work = installer.install(args.harness, call.places(), mcp=args.mcp)
+        call.console.committed = not args.dry_run
+        steps = []
+        for step in work:  # printed as they happen, so that an interrupted run has said what it changed
+            steps.append(step)
+            call.console.say(*_step_lines(step, args.dry_run))
     outcomes = {step.outcome for step in steps}
     data = {"dry_run": args.dry_run, "changed": "changed" in outcomes, "steps": list(map(_step_data, steps))}
     call.console.result(data, [_summary(outcomes, dry_run=args.dry_run, uninstall=args.uninstall)])

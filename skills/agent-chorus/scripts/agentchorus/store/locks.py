@@ -67,6 +67,17 @@ def exclusive(path: str, *, timeout: float, busy: str, remedy: str) -> Lock:
     return Lock(descriptor)
 
 
+def on_folder(path: str) -> Lock:
+    """Wait for a lock that leaves no file behind. Where the folder cannot be locked, as on NFS, go on without it."""
+    descriptor = -1
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    except OSError:
+        pass
+    return Lock(descriptor)
+
+
 def is_held(path: str) -> bool:
     """Whether a living process holds `exclusive(path)`."""
     try:
