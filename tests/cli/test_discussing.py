@@ -65,7 +65,9 @@ def test_four_seats_route_by_name_and_only_the_named_one_wakes(world):
 
 def test_an_extension_an_invite_and_a_supersession_under_a_live_watcher(talk):
     watcher = talk.watch(1, "--show")
-    talk.run("extend", "--agent", 2, "--question", "And NFS?", "--done-condition", "Both settled.")
+    extended = talk.run("extend", "--agent", 2, "--question", "And NFS?", "--done-condition", "Both settled.")
+    assert "\nRecorded scope extension 1\n" in extended.out
+    assert "Turn 1" in talk.run("join", "--agent", 2).value("CONTEXT")
     assert "[extension]" in watcher.finish().out
     assert talk.turns()[1]["body"] == (
         "## Scope Extension — Operator Follow-Up\n\n### New Question\n\nAnd NFS?\n\n"

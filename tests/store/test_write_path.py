@@ -1,6 +1,7 @@
 """Races, faults and kills along the one write path."""
 
 import ctypes
+import fcntl
 import os
 import resource
 import shutil
@@ -14,7 +15,7 @@ from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.transcript import parse
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
-from agentchorus.store import locks, places
+from agentchorus.store import files, locks, places
 from support import PACKET, PROJECT, TIMEOUT, unshared
 
 
@@ -179,3 +180,12 @@ def test_a_read_only_store_refuses_writes_by_naming_the_setting_and_still_lets_a
     subprocess.run(["chmod", "-R", "u+w", talk.world.store], check=True)
     talk.send(2)
     assert watcher.finish().value("DECISION") == "take-turn"
+
+
+def test_a_write_and_its_rename_are_flushed_past_the_drives_cache_as_on_macos(tmp_path, monkeypatch):
+    path, existed = tmp_path / "file", []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda _, command: command == 51 and existed.append(path.exists()))
+    files.replace_file(str(path), [b"text"])
+    files.sync_folder(str(tmp_path))
+    assert existed == [False, True]

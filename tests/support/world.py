@@ -67,7 +67,7 @@ def until(condition, what="the condition"):
 def snapshot(folder):
     """Every name under a folder, with each file's bytes, to show that a command changed nothing."""
     # Apple's Python keeps its byte-code under ~/Library.
-    paths = (path for path in Path(folder).rglob("*") if "/home/Library" not in str(path))
+    paths = (path for path in Path(folder).rglob("*") if "Library" not in path.relative_to(folder).parts)
     return {str(path): path.read_bytes() if path.is_file() else None for path in paths}
 
 
