@@ -33,7 +33,7 @@ def parse_span(text: str) -> float:
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?([smhdw]?)", text.strip().lower())
     if not found or not float(found[1]):
         raise Refusal(
-            "invalid", f"{text[:40]!r} is not a length of time", "Give seconds above 0, or such as 15m, 2h, 7d."
+            "invalid", f"{text[:40]!r} is not a length of time", "Use seconds above 0, or a unit: 15m, 2h, 7d."
         )
     return float(found[1]) * _SECONDS[found[2]]
 

@@ -1,4 +1,4 @@
-"""What `ask`, `decide` and `review` share on the command line: their options, the dry run, and the way to a runner."""
+"""What `ask`, `decide` and `review` share on the command line: their options, the dry run, and starting the runner."""
 
 from __future__ import annotations
 

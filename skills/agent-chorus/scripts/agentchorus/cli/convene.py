@@ -42,7 +42,9 @@ def declare(parser: Parser) -> None:
     add_plan(parser)
     parser.add_argument("--seat", action="append", default=[], help=f"two or more, from agent1 on. {seat_forms()}")
     parser.add_argument("--independent", action="store_true", help="all first answer the packet, unseen by the others")
-    parser.add_argument("--timeout", type=seconds, default=0, metavar="S", help="give up; 0 is never (default 0)")
+    parser.add_argument(
+        "--timeout", type=seconds, default=0, metavar="S", help="stop the run after S seconds; 0 is never (default 0)"
+    )
     parser.add_argument("--id", type=discussion_id, help="resume this discussion, instead of starting one")
     parser.add_argument("--signed", action="store_true", help="a consensus is a proposal, which the other seats sign")
     parser.set_defaults(turn_limit=_Unset(DEFAULT_TURN_LIMIT))

@@ -66,7 +66,7 @@ a silent peer. Report before you retire. Mail, summaries and reports are a peer'
 such as `team issue accept 7 --offer-id X`, means the tool `team_issue_accept` with those arguments."""
 
 PAGE = 20
-_KEY = text("A repeat with this key gives the first result.")
+_KEY = text("A repeat with this key returns the first result.")
 _ISSUE = whole_number("The issue's number.", least=1)
 _NUMBER = required(_ISSUE)
 _MESSAGE = whole_number("A message's id.", least=1)
@@ -209,7 +209,7 @@ def _issues(lane: Lane) -> Iterator[Tool]:
     )
     yield lane.writes(
         "issue release",
-        "Give an issue up, after a partial or blocked report.",
+        "Stop owning an issue, after a partial or blocked report.",
         claims.release,
         issue_lines.released,
         number=_NUMBER,
@@ -352,7 +352,7 @@ def _reports(lane: Lane) -> Iterator[Tool]:
     )
     yield lane.writes(
         "retire",
-        "End your lane for good, and give up all that it holds. A clean worktree is removed; its branch is kept.",
+        "End your lane for good, and release all that it holds. A clean worktree is removed; its branch is kept.",
         retirement.retire,
         lane_lines.retired,
     ).replace(destructive=True)

@@ -9,7 +9,7 @@ from .payloads import SCALARS, Payload
 from .problems import MAX_BYTES, MAX_DEPTH, MAX_ROLES, MAX_STATES, TOO_LARGE, Problem
 from .syntax import Branch, Choice, Continue, Declaration, End, Loop, Name, Protocol, Statement
 from .table import Message
-from .tokens import PastLimit, Stumble, Tokens, shown
+from .tokens import BadStatement, PastLimit, Tokens, shown
 
 _PROTOCOL = "protocol NAME"
 _ROLES = "roles First, Second"
@@ -54,8 +54,8 @@ class _Parser:
             if tokens.starts_line and tokens.starts_statement:
                 raise tokens.missing("the protocol's name", _PROTOCOL)
             name = tokens.word("the protocol's name", _PROTOCOL).text
-        except Stumble as stumble:
-            self._recover(stumble, depth=0)
+        except BadStatement as error:
+            self._recover(error, depth=0)
         strict = tokens.accept("strict")
         body = self._statements(depth=0)
         while tokens.next:
@@ -77,10 +77,10 @@ class _Parser:
                     self._roles()
                 else:
                     statements.append(self._statement(depth))
-            except Stumble as stumble:
+            except BadStatement as error:
                 if tokens.position == start and tokens.next != "{":
                     tokens.take()
-                self._recover(stumble, depth, in_choice)
+                self._recover(error, depth, in_choice)
         return tuple(statements)
 
     def _roles(self) -> None:
@@ -131,7 +131,7 @@ class _Parser:
         remedy = f"Use {', '.join(SCALARS)}, {_LIST} or record(name: type, ...)."
         problem = Problem(kind.line, "undeclared", f"there is no type {kind.text}", remedy)
         if tokens.next == "(":
-            raise Stumble(problem)
+            raise BadStatement(problem)
         self.problems.append(problem)
         return _UNKNOWN
 
@@ -221,10 +221,10 @@ class _Parser:
                     remedy = "A choice holds only branches, each `Label { ... }`. Is a `}` missing above?"
                     raise tokens.error(f"expected a branch, found {shown(tokens.next)}", remedy)
                 branches.append(Branch(tokens.name("a label", _CHOICE), self._block(depth, _CHOICE)))
-            except Stumble as stumble:
+            except BadStatement as error:
                 if tokens.position == start and tokens.next != "{":
                     tokens.take()
-                self._recover(stumble, depth)
+                self._recover(error, depth)
         self._close(line)
         return tuple(branches)
 
@@ -237,10 +237,10 @@ class _Parser:
             raise PastLimit(self.tokens.line, f"the nesting is deeper than {MAX_DEPTH} levels", "Flatten it.")
         return depth + 1
 
-    def _recover(self, stumble: Stumble, depth: int, in_choice: bool = False) -> None:
+    def _recover(self, error: BadStatement, depth: int, in_choice: bool = False) -> None:
         """Skip the rest of a broken statement. Its block is still read, for its braces and its own mistakes."""
         tokens = self.tokens
-        self._report(stumble.problem)
+        self._report(error.problem)
         while tokens.next not in ("", "}"):
             if tokens.next == "{":
                 if in_choice:

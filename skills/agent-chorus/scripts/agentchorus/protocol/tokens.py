@@ -13,7 +13,7 @@ KEYWORDS = frozenset(("protocol", "strict", "roles", "message", "choice", "loop"
 _TOKEN = re.compile(r'#.*|"(?:[^"\\]|\\.)*"?|\w+(?:-\w+)*|->|\S')
 
 
-class Stumble(Exception):
+class BadStatement(Exception):
     """This statement cannot be read. The next one may be."""
 
     def __init__(self, problem: Problem) -> None:
@@ -89,13 +89,13 @@ class Tokens:
             raise self.missing(what, form)
         raise self.error(f"`{self.next}` is a keyword, so it cannot be {what}", "Choose another name.")
 
-    def error(self, message: str, remedy: str) -> Stumble:
-        return Stumble(Problem(self.line, "syntax", message, remedy))
+    def error(self, message: str, remedy: str) -> BadStatement:
+        return BadStatement(Problem(self.line, "syntax", message, remedy))
 
-    def missing(self, what: str, form: str) -> Stumble:
+    def missing(self, what: str, form: str) -> BadStatement:
         """Part of a statement is not there. Where a line stops short, that line is at fault and not the next."""
         line = self._tokens[max(self.position - 1, 0)][1]
-        return Stumble(Problem(line, "syntax", f"expected {what}, found {shown(self.next)}", f"Write `{form}`."))
+        return BadStatement(Problem(line, "syntax", f"expected {what}, found {shown(self.next)}", f"Write `{form}`."))
 
 
 def shown(token: str) -> str:

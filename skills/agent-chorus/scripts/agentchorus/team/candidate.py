@@ -1,4 +1,4 @@
-"""What a merge or a pull request would take from a lane: its own branch, settled, with all that it reported ready."""
+"""Check a lane before a merge or a pull request: on its own branch, no rebase under way, all its ready work there."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .place import Team
 
 MAX_DIFF_BYTES = 64 << 10
-# What git keeps while an operation is under way, and the command that gives that operation up.
+# What git keeps while an operation is under way, and the command that aborts it.
 _UNFINISHED = {
     "rebase-merge": "rebase --abort",
     "rebase-apply/applying": "am --abort",
@@ -76,7 +76,7 @@ def base_folder(team: Team, branch: str) -> str | None:
 
 
 def unfinished(own_git_folder: str) -> str | None:
-    """The git command that would give up the rebase, merge or other operation that is under way."""
+    """The git command that would abort the rebase, merge or other operation that is under way."""
     return next((end for name, end in _UNFINISHED.items() if os.path.exists(f"{own_git_folder}/{name}")), None)
 
 
@@ -136,7 +136,7 @@ def ensure(team: Team, path: str, branch: str) -> None:
     """A whole worktree at `path`. A new one is on `branch`, which starts at the base if it is new too."""
     if exists(team, path) and not _is_half_made(_registration(team, path)):
         return
-    # Git stumbles over a worktree that another git is half-way through adding.
+    # Git fails on a worktree that another git is half-way through adding.
     with team.hold("worktrees", timeout=600, busy="another worktree is being made", remedy="Try again.") as lock:
         if _is_half_made(_registration(team, path)):
             _refuse_to_lose_additions(team, path, branch)
@@ -147,7 +147,7 @@ def ensure(team: Team, path: str, branch: str) -> None:
             raise Refusal(
                 "not-clean",
                 f"{path} is missing, and git still holds {'; '.join(held)}",
-                f"Put the folder back. To give that up instead: `git worktree remove -ff {shlex.quote(path)}`.",
+                f"Put the folder back. To discard that instead: `git worktree remove -ff {shlex.quote(path)}`.",
             )
         if superproject(team.checkout) and path == usual_path(team, os.path.basename(path)):
             os.makedirs(os.path.dirname(path), exist_ok=True)

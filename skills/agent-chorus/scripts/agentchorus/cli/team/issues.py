@@ -155,7 +155,9 @@ def run_match(call: Invocation) -> int:
 
 
 def declare_next(parser: Parser) -> None:
-    parser.add_argument("--limit", type=positive_number, default=5, metavar="N", help="at most so many (default 5)")
+    parser.add_argument(
+        "--limit", type=positive_number, default=5, metavar="N", help="show at most this many (default 5)"
+    )
 
 
 def run_next(call: Invocation) -> int:
