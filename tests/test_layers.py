@@ -74,6 +74,11 @@ def test_every_import_follows_an_allowed_edge(sources):
     assert not [name for name, tree in sources.items() if "agentchorus" in " ".join(outside_imports(tree))]
 
 
+def test_the_table_allows_no_edge_that_is_not_used(sources):
+    used = {(name[0], imported[0]) for name in sources for imported in own_imports(name, sources)}
+    assert not {(part, other) for part, others in EDGES.items() if part != "cli" for other in others} - used
+
+
 def test_the_allowed_edges_are_layers_and_only_the_command_line_imports_a_front():
     graphlib.TopologicalSorter(EDGES).prepare()
     assert [part for part, imported in EDGES.items() if imported & FRONTS] == ["cli"]
