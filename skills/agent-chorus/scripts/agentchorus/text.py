@@ -110,6 +110,14 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def parse_seconds(text: str) -> float | None:
+    """None unless it is a number, 0 or more, that a timeout can hold."""
+    try:
+        return float(text) if 0 <= float(text) < 1e9 else None
+    except ValueError:
+        return None
+
+
 def duration(seconds: float) -> str:
     whole = max(0, int(seconds))
     if whole < 7200:

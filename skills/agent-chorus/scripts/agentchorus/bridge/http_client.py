@@ -14,7 +14,7 @@ from urllib.parse import SplitResult, unquote, urlencode, urlsplit
 
 from .. import __version__
 from ..errors import Interruption, Refusal
-from ..text import one_line, visible
+from ..text import one_line, parse_seconds, visible
 from .denials import Denial
 from .fields import Fields, Malformed
 from .gate import ID_VARIABLE, SECRET_VARIABLE, Credentials, is_loopback
@@ -249,9 +249,9 @@ def _split(url: str) -> SplitResult | None:
 
 def _retry_seconds(env: Mapping[str, str]) -> float:
     given = env.get(RETRY_VARIABLE) or "60"
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", given):
+    if (seconds := parse_seconds(given)) is None:
         raise Refusal("invalid", f"{RETRY_VARIABLE} is {given!r}", "Set it to a number of seconds, or unset it.")
-    return float(given)
+    return seconds
 
 
 def _proxy(host: str, env: Mapping[str, str]) -> SplitResult | None:

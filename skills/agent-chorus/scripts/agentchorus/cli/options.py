@@ -6,7 +6,7 @@ import argparse
 
 from ..discussion.seats import parse_seat
 from ..errors import Refusal
-from ..text import DEFAULT_MAX_CHARS
+from ..text import DEFAULT_MAX_CHARS, parse_seconds
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -135,11 +135,8 @@ def port(value: str) -> int:
 
 
 def seconds(value: str) -> float:
-    try:
-        if 0 <= float(value) < 1e9:
-            return float(value)
-    except ValueError:
-        pass
+    if (number := parse_seconds(value)) is not None:
+        return number
     raise argparse.ArgumentTypeError(f"{value!r} is not a number of seconds, 0 or more")
 
 

@@ -6,6 +6,7 @@ import time
 
 from ..errors import Refusal
 from ..store.places import Places
+from ..text import parse_seconds
 from ..timestamps import format_time
 from ..value import Value
 
@@ -51,9 +52,6 @@ def context_for(places: Places, env: Mapping[str, str], stale_after: float | Non
 
 
 def _stale_after(value: str) -> float:
-    try:
-        if 0 <= float(value) < 1e9:
-            return float(value)
-    except ValueError:
-        pass
+    if (number := parse_seconds(value)) is not None:
+        return number
     raise Refusal("invalid", f"AGENT2AGENT_STALE_AFTER is {value!r}", "Set it to a number of seconds, or unset it.")
