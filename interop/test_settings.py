@@ -87,6 +87,14 @@ def test_where_codex_ignores_the_grant_the_lines_that_doctor_prints_make_it_work
     assert "Recorded turn 2" in run_commands(rig, "codex", send)[0]
 
 
+def test_a_projects_own_writable_roots_replace_codexs_grant_as_doctor_says(rig):
+    rig.run("install", "--harness", "codex")
+    (rig.repo / ".codex").mkdir()
+    (rig.repo / ".codex/config.toml").write_text("sandbox_workspace_write.writable_roots = []")
+    assert "codex sandbox" in faults(rig)
+    assert "nothing was sent" in run_commands(rig, "codex", join_and_send(rig, "codex", rig.start())[1])[0]
+
+
 @pytest.mark.parametrize(
     "denial",
     [
