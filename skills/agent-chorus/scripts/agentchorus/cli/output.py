@@ -56,17 +56,17 @@ def reply_lines(call: Invocation, relay: Relay, verdict: Verdict, timeout: float
     if state.proposal:
         yield line("SIGN-WITH", "sign", *wait, *pinned, *max_chars_flag(call))
         yield line("DISSENT-WITH", "sign", "--dissent", *wait, *pinned, *max_chars_flag(call), *from_stdin)
-    if verdict.can_send:
-        route = ["--next-agent", "N"] if len(header.others(verdict.seat)) > 1 else []
-        if protocol:
-            route = ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL", *pinned]
-        yield line("REPLY-WITH", "send", *wait, *route, *max_chars_flag(call), *from_stdin)
     if verdict.can_propose:
         # The pin vouches that the operator's remarks were read, which a `join` without --show cannot do.
         has_read = getattr(call.args, "show", True) or verdict.is_asked_to_sign
         yield line("PROPOSE-WITH", "propose", *wait, *(pinned if has_read else ()), *max_chars_flag(call), *from_stdin)
         if not (verdict.can_send or state.proposal):
             yield line("CLOSE-WITH", "close", *from_stdin)
+    if verdict.can_send:  # last, since scripts take the last line of `send --wait`
+        route = ["--next-agent", "N"] if len(header.others(verdict.seat)) > 1 else []
+        if protocol:
+            route = ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL", *pinned]
+        yield line("REPLY-WITH", "send", *wait, *route, *max_chars_flag(call), *from_stdin)
 
 
 def command_line(call: Invocation, relay: Relay, command: str, seat: str | None, *flags: str) -> str:

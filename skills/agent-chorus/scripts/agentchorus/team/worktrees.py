@@ -137,7 +137,7 @@ def ensure(team: Team, path: str, branch: str) -> None:
     if exists(team, path) and not _is_half_made(_registration(team, path)):
         return
     # Git fails on a worktree that another git is half-way through adding.
-    with team.hold("worktrees", timeout=600, busy="another worktree is being made", remedy="Try again.") as lock:
+    with team.hold("worktrees", timeout=600, busy="another lane's worktree is being made", remedy="Try again.") as lock:
         if _is_half_made(_registration(team, path)):
             _refuse_to_lose_additions(team, path, branch)
             _undo_making(team, path, branch)

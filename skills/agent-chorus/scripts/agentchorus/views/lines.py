@@ -105,6 +105,7 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
     if is_last:
         yield f"Closed XYZ AgentChorus #{state.header.id} at turn {state.header.turn}"
         yield f"Relay file: {state.path}"
+        yield from signed_lines(state)  # before the receipt, which is the last line of a plain close
     else:
         yield f"Recorded turn {turn.number}: {state.path}"
     size = f"{receipt.bytes} bytes, {count(receipt.citations, 'file:line citation')}"
@@ -123,7 +124,6 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
     if turn.record.dropped:
         yield f"DROPPED: {turn.record.dropped}"
     if is_last:
-        yield from signed_lines(state)
         yield from (f"CLOSE-WARNING: {warning}" for warning in receipt.close_warnings)
     else:
         yield from proposal_lines(state)
