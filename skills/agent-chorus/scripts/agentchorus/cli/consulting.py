@@ -42,9 +42,7 @@ class Consulting:
 
     def __init__(self, call: Invocation, command: str, question: str | None) -> None:
         args = call.args
-        self.call, self.context, self._run_context = call, context_of(call), run_context(call)
-        if self.context.is_driven and is_within(call.cwd, copies_folder(self.context.places.store)):
-            raise Refusal("forbidden", f"a seat may not start `{command}`", "Give your own answer.")
+        self.call, self.context, self._run_context = call, context_of(call), run_context(call, command)
         self.words = tuple(args.seat or default_seats(self.context.places, call.env))
         self.seats = seats_of([parse_seat(word, in_copy=True) for word in self.words])
         for program in self.seats.values():

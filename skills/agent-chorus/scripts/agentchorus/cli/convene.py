@@ -52,7 +52,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(call: Invocation) -> int:
-    args, context, progress = call.args, run_context(call), Progress(call)
+    args, context, progress = call.args, run_context(call, "convene"), Progress(call)
     convening = Convening.of(args.seat, context, independent=args.independent, signed=args.signed)
     call.end_on_signals()
     relay = _reopen(call, convening) if args.id else _start(call, convening)

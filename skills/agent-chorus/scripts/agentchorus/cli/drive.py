@@ -78,7 +78,7 @@ def run(call: Invocation) -> int:
         console.say(f"DRIVE: completed turn {turn} ({len(completed)}/{args.max_turns})")
 
     options = DriveOptions(args.interval, args.max_turns, lambda header: console.say(state_line(header)), on_turn)
-    player = Player(relay, args.agent, program, run_context(call))
+    player = Player(relay, args.agent, program, run_context(call, "drive"))
     caller = Caller({args.agent: player}, limits_of(args), progress)
     with reported_stops(caller, _resume_command(call, relay, command), show_cost=progress.show_calls):
         ending = drive(caller, player, options)

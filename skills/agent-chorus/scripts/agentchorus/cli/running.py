@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..consult.copies import copies_folder
 from ..discussion.steering import absences
 from ..discussion.usage import Usage, usage_by_seat
 from ..errors import Interruption, Refusal, io_refusal
@@ -15,9 +16,10 @@ from ..relay.results import Reading
 from ..runners.calls import Caller, Limits
 from ..runners.players import RunContext
 from ..runners.runner import Plan, Runner
+from ..store.places import is_within
 from ..text import one_line
 from ..views.cost import describe_cost, usage_data
-from .connect import URL_VARIABLE
+from .connect import URL_VARIABLE, context_of
 from .invocation import Invocation
 from .options import Parser, positive_number, seconds
 from .output import number_word
@@ -57,7 +59,10 @@ def limit_flags(args: argparse.Namespace) -> list[str]:
     return flags
 
 
-def run_context(call: Invocation) -> RunContext:
+def run_context(call: Invocation, command: str) -> RunContext:
+    """Refuses a seat in a throwaway copy, since the bounds of its own run would not cover the new one."""
+    if context_of(call).is_driven and is_within(call.cwd, copies_folder(call.places().store)):
+        raise Refusal("forbidden", f"a seat may not start `{command}`", "Give your own answer.")
     env = {name: value for name, value in call.env.items() if name != URL_VARIABLE}  # a remote relay sets its own
     return RunContext(call.places().root, env)
 
