@@ -188,7 +188,7 @@ def test_nginx_lets_in_nobody_by_mistake(network, remote):
     nothing = dict.fromkeys(PAIR, "")
     bridge = start_bridge(network)
     assert "credentials are missing" in remote.refused("status", env=nothing)
-    assert "is not trusted" in remote.refused("status", env={"SSL_CERT_FILE": "/dev/null"})
+    assert "is not trusted" in remote.refused("status", env={"SSL_CERT_FILE": ""})
     kill(bridge)
     start_bridge(network, env=nothing)
     assert "does not answer to that Host" in remote.refused("status", env=nothing)

@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 from scripted_model import mcp_tool
 from support import CLOSE, PACKET, TIMEOUT, until
 
-TOOLS = ["start", "join", "read", "send", "wait", "extend", "close", "status"]
+TOOLS = ["start", "join", "read", "send", "wait", "extend", "propose", "sign", "close", "status"]
 
 
 async def call(client, tool, **arguments):
