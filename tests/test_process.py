@@ -9,17 +9,18 @@ from contextlib import ExitStack
 import pytest
 
 from agentchorus import descendants, process
-from support import SKILL, is_running, until
+from support import SKILL, TIMEOUT, is_running, until
 
-# It starts three sleepers that a signal to its process group would miss or that ignore it, and prints four pids.
+# It starts three sleepers that a signal to its process group would miss, and prints four pids. Each can be found
+# in one way: by its mark, its parent or its session.
 ESCAPING = """
 import os, signal, subprocess, sys, time
 sleeper = ["/bin/sleep", "600"]
-options = {"stdout": subprocess.DEVNULL}
+options = {"stdout": subprocess.DEVNULL, "env": {}, "preexec_fn": lambda: signal.signal(15, signal.SIG_IGN)}
 orphan = subprocess.check_output(["/bin/sh", "-c", "sleep 600 >/dev/null & echo $!"], start_new_session=True)
-unmarked = subprocess.Popen(sleeper, env={}, start_new_session=sys.argv[1] == "stay", **options)
-deaf = subprocess.Popen(sleeper, preexec_fn=lambda: (os.setpgid(0, 0), signal.signal(15, signal.SIG_IGN)), **options)
-print(os.getpid(), int(orphan), unmarked.pid, deaf.pid, flush=True)
+unmarked = subprocess.Popen(sleeper, start_new_session=sys.argv[1] == "stay", **options)
+job = subprocess.check_output(["/bin/sh", "-c", "/bin/sleep 600 >/dev/null & echo $!"], env={}, preexec_fn=os.setpgrp)
+print(os.getpid(), int(orphan), unmarked.pid, int(job), flush=True)
 time.sleep(600 if sys.argv[1] == "stay" else 0)
 """
 
@@ -56,6 +57,27 @@ def test_the_lifeline_ends_them_when_the_runner_is_killed(world):
     running = world.spawn(command=command, cwd=SKILL / "scripts", start_new_session=True).wait_for("\n")
     os.killpg(running.process.pid, signal.SIGKILL)
     assert_all_end(running.out)
+
+
+def test_a_program_gets_one_sigterm_and_time_to_clean_up(monkeypatch, tmp_path):
+    monkeypatch.setattr(descendants, "_GRACE_SECONDS", TIMEOUT)
+    signalled = []
+    monkeypatch.setattr(os, "kill", lambda *order, real=os.kill: (signalled.append(order), real(*order)))
+    script = "trap 'sleep 0.1; touch cleaned; exit' TERM; touch ready; while :; do sleep 0.01; done"
+    with ExitStack() as cleanup:
+        group = process.Group(cleanup, ["/bin/sh", "-c", script], os.environ, cwd=tmp_path)
+        until((tmp_path / "ready").exists)
+    assert (tmp_path / "cleaned").exists() and (group.process.pid, signal.SIGTERM) not in signalled
+
+
+def test_the_group_is_killed_even_where_no_process_can_be_listed(monkeypatch, tmp_path):
+    monkeypatch.setattr(descendants, "_find", lambda *_: set())
+    monkeypatch.setattr(descendants, "_GRACE_SECONDS", 0)
+    with ExitStack() as cleanup:
+        deaf = ["/bin/sh", "-c", "trap '' TERM; touch ready; exec sleep 600"]
+        group = process.Group(cleanup, deaf, os.environ, cwd=tmp_path)
+        until((tmp_path / "ready").exists)
+    assert group.poll() == -signal.SIGKILL
 
 
 def test_a_program_that_floods_and_never_reads_is_ended_on_time():
