@@ -115,6 +115,21 @@ def test_a_remark_that_a_stop_hook_draws_from_claude_is_not_posted(rig):
     assert tokens(usage) == reported(rig.model.requests)
 
 
+def test_claude_answers_after_a_call_that_left_a_background_command(rig):
+    rig.model.answer(lambda it: "Use flock." if it.output else Shell("sleep 100", {"run_in_background": True}))
+    talk = rig.start()
+    drive(talk, "claude")
+    talk.send(1)
+    rig.model.requests.clear()
+    rig.model.answer(lambda _request: "Still flock.")
+    usage = drive(talk, "claude").json["usage"]
+    assert (talk.turns()[-1]["body"], usage["calls"], tokens(usage)) == (
+        "Still flock.",
+        1,
+        reported(rig.model.requests),
+    )
+
+
 def test_inside_the_sandbox_of_codex_a_run_is_refused_with_the_command_to_run_outside(rig):
     (rig.repo / "packet.md").write_text(PACKET)
     convene = [*rig.command, "convene", *PLAN[:-1], "packet.md", "--seat", "claude", "--seat", "qwen"]

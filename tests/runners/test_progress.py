@@ -55,6 +55,10 @@ def test_an_option_that_a_resumed_run_cannot_use_is_refused(talk, flags):
     assert "--id resumes" in talk.refused("convene", *TWO, *flags)
 
 
+def test_a_command_that_cannot_start_is_refused_with_the_next_step(talk):
+    assert "give its full path" in talk.run("drive", "--agent", 2, "--", "no-such-program", code=2).err
+
+
 def test_drive_has_the_same_bounds_and_says_that_it_stopped_a_command(talk):
     overrun = talk.run("drive", "--agent", 2, "--turn-timeout", 0.05, "sh", "-c", "sleep 600", "--json", code=2)
     assert "was stopped" in overrun.err and overrun.value("COST").startswith("1 call, ")  # --json was the child's

@@ -1,7 +1,11 @@
 """The runner's bounds, failures, cost and signing, in process, with scripted seats and a real store."""
 
+import json
+import shlex
+import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -19,10 +23,12 @@ from agentchorus.runners.calls import Limits
 from agentchorus.runners.convene import answer_independently, decide, most_calls
 from agentchorus.runners.players import RunContext
 from agentchorus.runners.runner import Runner
+from agentchorus.runners.seats.kinds import parse_seat
 from agentchorus.runners.seats.seat import Answer, Failure, Seat, Session
 from agentchorus.store.places import resolve
 from agentchorus.views.cost import describe_cost
-from support import CLOSE, PACKET, until
+from support import CLOSE, PACKET, PROJECT, until
+from support.agent_output import opening, permission_request, reply, result, update
 
 PRICE = Usage(input_tokens=100, output_tokens=10, cost_usd=0.1)
 LIMITED = Answer(failure=Failure("rate-limit", "it gave up", "429 Too Many Requests"), usage=PRICE)
@@ -204,6 +210,39 @@ def test_an_interrupt_posts_the_finished_blind_answers_and_counts_the_stopped_ca
     with pytest.raises(KeyboardInterrupt):
         talk.run(Scripted("Done."), Scripted(hang), plan=blind_then_turns, limits=SKIP, held=interrupt)
     assert [turn.body for turn in talk.turns] == ["Done."] and talk.recorded["agent2"].unpriced_calls == 1
+
+
+def test_an_answer_that_comes_too_late_is_not_paid_for_again_by_the_next_run(table):
+    def late(call):
+        talk.steer(next="agent1", message="Not now.")
+        with suppress(Exception):
+            hang(call)
+        return Answer("Late.", usage=PRICE, session=Session("s-1", PRICE + PRICE))
+
+    talk, two = table(2), Scripted(Answer("flock.", usage=PRICE, session=Session("s-1", PRICE)), late, CLOSE)
+    two.conversation_key = "scripted"
+    talk.stopped(Scripted("Why?", LIMITED), two)
+    talk.run(Scripted("Go on."), two)
+    assert two.calls[-1].session.totals.cost_usd == 0.2
+
+
+def test_what_an_acp_agent_reported_before_it_was_stopped_is_counted(table, tmp_path):
+    price = update("usage_update", cost={"amount": 0.25, "currency": "USD"})
+    cancelled = result(3, stopReason="cancelled", usage={"inputTokens": 9, "outputTokens": 1})
+    steps = [*opening(), *reply(price, permission_request()), "read", *reply(cancelled)]
+    (tmp_path / "script.json").write_text(json.dumps(steps))
+    seat = parse_seat(
+        "acp:" + shlex.join([sys.executable, str(PROJECT / "tests/support/standin_agent.py"), str(tmp_path)])
+    )
+
+    def interrupt():
+        if (tmp_path / "log").exists() and "outcome" in (tmp_path / "log").read_text():
+            raise KeyboardInterrupt
+
+    talk = table(2)
+    with pytest.raises(KeyboardInterrupt):
+        talk.run(Scripted(hang), seat, tick=interrupt)
+    assert talk.recorded["agent2"].cost_usd == 0.25 and talk.log.of("ended")[0][1] == "stopped"
 
 
 def test_a_seat_that_is_dropped_in_a_blind_round_is_stopped_and_not_waited_for(table):

@@ -207,6 +207,15 @@ def test_usage_is_that_of_the_call(agent, name, first, second, price):
     assert (answer.text, usage.input_tokens, usage.output_tokens, usage.cost_usd) == (ANSWER, 100, 10, price)
 
 
+def test_a_price_that_comes_after_the_result_is_counted_with_the_next_call(agent):
+    seat = agent.seat(
+        "acp:other", *opening(), *reply(*opencode_turn(3, 0.1)[::-1]), *reply(end_turn(4)), *reply(end_turn(5))
+    )
+    first = agent.ask(seat)
+    second = agent.ask(seat, first.session)
+    assert [it.usage.cost_usd for it in (first, second, agent.ask(seat, second.session))] == [None, 0.1, None]
+
+
 def test_the_model_and_the_effort_are_chosen_from_what_the_session_offers(agent):
     offer = opening(configOptions=[select("model", "a/one", "a/one", "a/two")])
     changed = reply(result(3, configOptions=[select("thought_level", "low", "low", "high")]))

@@ -65,8 +65,13 @@ def test_nothing_after_the_result_loses_the_answer(agent, monkeypatch, name, end
 
 
 def test_a_program_that_exits_without_waiting_for_a_pipe_to_drain_loses_nothing(agent):
-    hasty = "import os; os.set_blocking(1, False); os.write(1, b'x' * 900_000)"
+    hasty = "import os; os.read(0, 99); os.set_blocking(1, False); os.write(1, b'x' * 900_000)"
     assert len(agent.ask(agent.seat("cmd:" + shlex.join([sys.executable, "-Sc", hasty]))).text) == 900_000
+
+
+def test_a_command_may_open_its_stdout_by_name(agent):
+    seat = agent.seat("cmd:/bin/sh -c 'echo One.; echo And two. > /dev/stdout; echo Three.'")
+    assert agent.ask(seat).text.splitlines() == ["One.", "And two.", "Three."]
 
 
 def test_the_words_of_an_answer_that_was_cut_off_do_not_name_the_failure(agent):
@@ -101,11 +106,32 @@ def test_a_late_remark_or_error_does_not_replace_claudes_answer(agent, after):
     assert (answer.text, answer.failure) == (ANSWER, None)
 
 
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        [claude_result("", spent=(0, 0), num_turns=0)],
+        [claude_says("assistant", "It ended."), HOOK, claude_result("Yes.", origin={"kind": "task-notification"})],
+    ],
+)
+@pytest.mark.parametrize("ending", [[claude_result()], [HOOK, claude_result("Done.")]])
+def test_what_a_resumed_claude_says_about_an_old_background_command_is_not_its_answer(agent, earlier, ending):
+    start = {"type": "system", "subtype": "init"}
+    answer = agent.ask(agent.seat("claude", out(start, *earlier, start, claude_says("assistant", ANSWER), *ending)))
+    assert (answer.text, answer.failure) == (ANSWER, None)
+
+
 @pytest.mark.parametrize("name", ["claude", "codex"])
 @pytest.mark.parametrize(("ending", "kind"), [(0, "no-answer"), (1, "crashed")])
 def test_a_run_that_never_finished_is_no_answer(agent, name, ending, kind):
     answer = agent.ask(agent.seat(name, out(*FINISHED[name][:-1]), {"err": "Goodbye."}, ending))
     assert (answer.failure.kind, answer.failure.words, answer.text) == (kind, "Goodbye.", ANSWER)
+
+
+def test_a_remark_after_codexs_answer_does_not_replace_it(agent):
+    start, *_, end = codex_events()
+    long, tool = ANSWER * 30, {"type": "item.completed", "item": {"type": "command_execution"}}
+    said = [codex_says("Looking. " * 30), tool, codex_says(long), codex_says("Done.")]
+    assert agent.ask(agent.seat("codex", out(start, *said, end))).text == f"{long}\n\nDone."
 
 
 def test_an_oversized_event_is_skipped_and_commentary_does_not_stand_in_for_it(agent, monkeypatch):
@@ -139,6 +165,8 @@ def gemini_error(code):
         ("codex", failed_turn("Your session has expired. Please sign in again."), "auth", "expired"),
         ("codex", failed_turn("no route to http://127.0.0.1:429/v1 for 1a-401-b2"), "crashed", "no route"),
         ("codex", [{"err": "Error: no rollout found for thread id s-1"}, 1], "lost-session", "no rollout"),
+        ("codex", [{"err": "MCP: 401 Unauthorized\nError: no rollout found for s-1"}, 1], "lost-session", "rollout"),
+        ("gemini", [{"err": "Using GOOGLE_API_KEY.\nError resuming session: Invalid"}, 42], "lost-session", "Invalid"),
         ("gemini", gemini_error(429), "rate-limit", "No. (HTTP 429)"),
         ("gemini", gemini_error(400), "crashed", "No. (HTTP 400)"),
         ("gemini", [{"out": '{"a": \udcff\x00' * 99}], "no-answer", ""),
@@ -204,6 +232,13 @@ def test_a_flood_is_stopped_in_bounded_memory(agent, monkeypatch, word, flood):
 )
 def test_usage_is_that_of_the_call_and_never_a_guess(agent, name, printed, session, expected):
     assert figures(agent.ask(agent.seat(name, out(*printed)), session)) == expected
+
+
+def test_a_price_that_the_first_call_did_not_report_is_counted_with_the_next(agent):
+    second = claude_result(totals=(200, 20), price=0.5)
+    seat = agent.seat("claude", out(claude_says("assistant", ANSWER), HOOK), 1, out(second))
+    first = agent.ask(seat)
+    assert [figures(first), figures(agent.ask(seat, first.session))] == [(None, None, None), (200, 20, 0.5)]
 
 
 def test_a_command_is_the_file_that_was_checked_in_whichever_folder_it_runs(agent, tmp_path):

@@ -6,6 +6,7 @@ the same: a shell in a session of its own, which waits for the end of a pipe tha
 
 from __future__ import annotations
 
+import fcntl
 import os
 import selectors
 import signal
@@ -25,6 +26,8 @@ Sink = Callable[[bytes], None]
 
 _WAIT_SECONDS = 0.05
 _CHUNK = 1 << 16
+_PIPE_BYTES = 1 << 20  # the most that Linux allows by default
+_SET_PIPE_SIZE = 1031  # `fcntl.F_SETPIPE_SZ`, which Python 3.9 lacks
 _LAST_CHUNKS = 32  # more than a pipe holds; a bound, as a writer that could not be ended might never stop
 _LIFELINE = 'read leader; read _; exec "$@" "${leader:-0}"'
 
@@ -68,7 +71,7 @@ class Child:
     """A `Group` whose streams one thread serves, by calling `pump`. Without `on_errors`, it shares our stderr.
 
     If `spooled`, its stdout is a file without a name. A Node program that exits right after a long write, as Gemini CLI
-    does, loses all that did not fit into a pipe.
+    does, loses all that did not fit into a pipe. For the same reason, a pipe is enlarged where that is possible.
     """
 
     def __init__(
@@ -96,6 +99,9 @@ class Child:
         assert process.stdin
         self._input = cleanup.enter_context(process.stdin)
         os.set_blocking(self._input.fileno(), False)
+        if process.stdout and sys.platform == "linux":
+            with suppress(OSError):
+                fcntl.fcntl(process.stdout, _SET_PIPE_SIZE, _PIPE_BYTES)
         for pipe, sink in ((process.stdout, on_output), (process.stderr, on_errors)):
             if pipe:
                 self._pipes.register(closing.enter_context(pipe), selectors.EVENT_READ, sink)

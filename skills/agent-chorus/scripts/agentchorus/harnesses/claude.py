@@ -63,7 +63,8 @@ def _read_event(reply: Reply, event: Any) -> Reply:
         return reply.replace(answer=f"{reply.answer}\n\n{text}".strip("\n"))
     if kind == "user" and value_at(event, "isSynthetic") and text.startswith("Stop hook"):
         return reply.replace(is_settled=bool(reply.answer), session=string_at(event, "session_id"))
-    return reply.replace(answer="") if kind == "user" else reply  # words before a tool's result were commentary
+    is_restarted = kind == "user" or string_at(event, "subtype") == "init"
+    return reply.replace(answer="") if is_restarted else reply  # words before a tool's result were commentary
 
 
 def _read_result(reply: Reply, result: Any) -> Reply:
@@ -80,11 +81,16 @@ def _read_result(reply: Reply, result: Any) -> Reply:
     reply = reply.replace(spent=reply.spent + spent, session=string_at(result, "session_id") or reply.session)
     if reply.is_finished:
         return reply
-    reply = reply.replace(is_finished=True, model=busiest_model(models, "outputTokens"))
     text, subtype = string_at(result, "result"), string_at(result, "subtype")
+    is_error = value_at(result, "is_error") or subtype.startswith("error")
+    is_idle = count_at(result, "num_turns") == 0 and not text
+    if not is_error and (is_idle or string_at(result, "origin", "kind") == "task-notification"):
+        # A resumed session first reports the background commands that its last call left. The prompt comes next.
+        return reply.replace(is_settled=False)
+    reply = reply.replace(is_finished=True, model=busiest_model(models, "outputTokens"))
     if reply.is_settled:
         return reply
-    if value_at(result, "is_error") or subtype.startswith("error"):
+    if is_error:
         return reply.replace(error=text or "\n".join(map(str, list_at(result, "errors"))) or subtype or NO_REASON)
     return reply.replace(answer=text)
 

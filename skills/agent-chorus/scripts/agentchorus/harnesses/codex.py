@@ -21,6 +21,7 @@ _FOLDER = "${CODEX_HOME:-~/.codex}"
 _CONFIG = f"{_FOLDER}/config.toml"
 _MANAGED = ("/etc/codex/requirements.toml", "/etc/codex/managed_config.toml")
 _ROOTS = ("sandbox_workspace_write", "writable_roots")
+_MAX_COMMENTARY_CHARS = 200
 _SANDBOX_KEYS = ("default_permissions", "sandbox_mode", "allowed_permission_profiles", "allowed_sandbox_modes")
 _SANDBOX_FLAGS = ("-s", "--sandbox", "--approve-for-me", "--full-auto", "--yolo", "--dangerously-bypass-approvals")
 
@@ -32,13 +33,18 @@ def _headless_command(settings: Settings, session: str) -> list[str]:
 
 
 def _read_event(reply: Reply, event: Any) -> Reply:
-    kind = string_at(event, "type")
+    kind, item = string_at(event, "type"), string_at(event, "item", "type")
     if reply.is_finished:
         return reply
     if kind == "thread.started":
         return reply.replace(session=string_at(event, "thread_id"))
-    if kind == "item.completed" and string_at(event, "item", "type") == "agent_message":
-        return reply.replace(answer=string_at(event, "item", "text"))  # messages before the last are commentary
+    if kind == "item.completed" and item == "agent_message":
+        # Messages before the last are commentary. But nothing marks the remark that a Stop hook draws after the answer,
+        # so a long message that led to no tool is kept too.
+        earlier = "" if reply.has_used_tool or len(reply.answer) <= _MAX_COMMENTARY_CHARS else f"{reply.answer}\n\n"
+        return reply.replace(answer=earlier + string_at(event, "item", "text"), has_used_tool=False)
+    if item not in ("", "agent_message", "reasoning", "error"):
+        return reply.replace(has_used_tool=True)
     if "agent_message" in string_at(event, UNREADABLE):
         return reply.replace(answer="")
     if kind == "error":  # a connection that it goes on to retry, or else `turn.failed` follows

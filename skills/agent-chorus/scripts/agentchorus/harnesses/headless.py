@@ -44,6 +44,7 @@ class Reply(Value):
     answer: str = ""
     error: str = ""
     is_settled: bool = False  # the model has finished its answer, and what it says now is a late remark
+    has_used_tool: bool = False  # since it last said something
     is_finished: bool = False  # the program has said that the call is over, with `answer` or `error`
     session: str = ""  # the ID that resumes this conversation
     model: str = ""  # the model that answered, if the harness reports it

@@ -23,7 +23,7 @@ from .conversations import Conversation
 from .players import Player
 from .prompts import Rejection, with_rejection
 from .reporter import Reporter
-from .seats.seat import Answer, Call, Failure, Task
+from .seats.seat import Answer, Call, Failure, Stopped, Task
 
 _CHECK_SECONDS = 0.05
 _FIXABLE = ("invalid", "illegal-move", "turn-limit")  # the refusals that a better answer would not meet
@@ -72,10 +72,6 @@ class Deadline:
             raise TimeoutError
 
 
-class _Stopped(Exception):
-    """Raised inside a seat whose answer is no longer wanted."""
-
-
 class _Attempt:
     """One call, in its own thread."""
 
@@ -91,10 +87,15 @@ class _Attempt:
 
     def check(self) -> None:
         if self.is_stopped:
-            raise _Stopped
+            raise Stopped
+
+    def reported(self) -> Answer:
+        """What holds its usage and its session, however it ended."""
+        outcome = self.outcome.so_far if isinstance(self.outcome, Stopped) else self.outcome
+        return outcome if isinstance(outcome, Answer) else Answer()
 
     def usage(self) -> Usage:
-        usage = self.outcome.usage if isinstance(self.outcome, Answer) else Usage()
+        usage = self.reported().usage
         return usage.replace(calls=1, seconds=round(self.seconds, 3), unpriced_calls=int(usage.cost_usd is None))
 
     def how(self) -> str:
@@ -112,7 +113,7 @@ class _Attempt:
         try:
             outcome = self.player.program.answer(call)
         except Refusal as refusal:
-            outcome = Answer(failure=Failure("crashed", refusal.cause, error=refusal.kind))
+            outcome = Answer(failure=Failure("crashed", refusal.cause, error=refusal.kind, advice=refusal.remedy))
         except BaseException as error:  # raised again on the main thread
             outcome = error
         self.seconds, self.outcome = time.monotonic() - began, outcome
@@ -138,7 +139,6 @@ class Caller:
             try:
                 yield watch
             finally:
-                player.remember()
                 self._record_unposted(player)
 
     def ask(self, questions: Mapping[Player, Question], check: Callable[[], None] = lambda: None) -> None:
@@ -211,7 +211,7 @@ class Caller:
     def _settle(self, attempt: _Attempt, check: Callable[[], None]) -> None:
         player, is_kept = attempt.player, attempt.question.seen is not None
         answer = self._finish(attempt)
-        if isinstance(answer, _Stopped):
+        if isinstance(answer, Stopped):
             return
         if not isinstance(answer, Answer):
             raise answer
@@ -224,9 +224,7 @@ class Caller:
             self._start(_Attempt(player, attempt.question, attempt.rejection))
             return
         else:
-            if is_kept:
-                player.failed(answer)
-            advice = _ADVICE.get(failure.kind, "").format(name=player.program.name)
+            advice = failure.advice or _ADVICE.get(failure.kind, "").format(name=player.program.name)
             failed = SeatFailed(player, failure, f"It wrote no turn{attempt.save(answer.text)}. {advice}".strip())
         if failed:
             check()  # a seat that the operator has passed over meanwhile is not absent
@@ -274,7 +272,8 @@ class Caller:
         with interrupts_deferred():
             attempt.thread.join()
             self._running.remove(attempt)
-            player.count(usage := attempt.usage())
+            session = None if attempt.question.seen is None else attempt.reported().session
+            player.count(usage := attempt.usage(), session)
         while not self._events.empty():
             self._events.get()()
         self.reporter.ended(player, attempt.how(), usage)
@@ -304,6 +303,7 @@ class Caller:
                     self.reporter.warn(f"the answer of {attempt.player.seat} came too late to be posted{saved}")
 
     def _record_unposted(self, player: Player) -> None:
+        player.remember()  # or a later run would count the growth of its totals again
         relay = player.relay
         if player.unrecorded.calls and isinstance(relay, LocalRelay):
             try:

@@ -17,7 +17,7 @@ from ..store import locks
 from ..store.files import write_refusal
 from ..value import Value
 from .conversations import Conversation, recall, remember, take_over
-from .seats.seat import Answer, Seat
+from .seats.seat import Answer, Seat, Session
 
 
 class RunContext(Value):
@@ -70,7 +70,10 @@ class Player:
             DRIVEN_VARIABLE: "1",
         }
 
-    def count(self, usage: Usage) -> None:
+    def count(self, usage: Usage, session: Session | None) -> None:
+        """Add a call's usage. `session` has the totals that include it, from which the next call is measured."""
+        if self.conversation and session:
+            self.conversation = self.conversation.replace(session=session)
         self.usage += usage
         self.unrecorded += usage
 
@@ -85,10 +88,6 @@ class Player:
         self.conversation = Conversation(key, answer.session, seen) if answer.session else None
         if answer.model:
             self.relay.join(self.seat, identity(None, answer.model, None))
-
-    def failed(self, answer: Answer) -> None:
-        if self.conversation and answer.session:  # its totals have moved
-            self.conversation = self.conversation.replace(session=answer.session)
 
     def wrote(self, turn: int) -> None:
         if self.conversation:

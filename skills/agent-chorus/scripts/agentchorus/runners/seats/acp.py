@@ -14,7 +14,7 @@ from .acp_session import OpenSession
 from .events import Event
 from .metering import meter
 from .program import Failed, diagnose
-from .seat import Answer, Call, Failure, Seat, Session, model_name
+from .seat import Answer, Call, Failure, Seat, Session, Stopped, model_name
 
 # Some agents end the turn when they are refused a tool, before the model has had its say.
 _REMINDER = "Nobody is here to give that permission. Without that tool, give your whole answer now."
@@ -42,12 +42,18 @@ class AcpSeat(Seat):
             failure = failed.failure
             if not isinstance(failed, Refused) or not session or failure.kind == "lost-session":
                 self.close()  # its state is unknown; the next call starts it again, and restores the session
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, Stopped):
+                error.so_far = self._outcome(call, session, None)
             raise
+        return self._outcome(call, session, failure)
+
+    def _outcome(self, call: Call, session: OpenSession | None, failure: Failure | None) -> Answer:
         if session is None:
             return Answer(failure=failure, session=call.session)
         usage, totals = meter(session.spent, Figures(cost_usd=session.cost), call.session)
+        session.spent, session.cost = Figures(), None
         kept = Session(session.id, totals) if call.session or not failure else None
         return Answer(session.message.text(), failure, usage, kept, "" if self._settings.model else session.model)
 
@@ -117,7 +123,6 @@ class AcpSeat(Seat):
                 raise Failed(Failure("crashed", f"{self.name} does not offer the {setting} {wish}", offered))
 
     def _converse(self, client: AcpClient, session: OpenSession, call: Call) -> None:
-        session.spent, session.cost = Figures(), None
         for reminders in range(_MAX_REMINDERS + 1):
             if reminders:
                 client.program.retrying("it was refused a permission, and is asked to answer without it")

@@ -46,14 +46,14 @@ class Message:
 
 
 class OpenSession:
-    """Follows the updates of one session. Outside a prompt they are a replay or a late remark, and are ignored."""
+    """Follows the updates of one session. Outside a prompt, only a price counts: the rest is a late remark."""
 
     def __init__(self, id_: str, model: str, acp: Acp, on_retry: Callable[[str], None]) -> None:
         self.id, self.model, self._acp, self._on_retry = id_, model, acp, on_retry
         self.message = Message()
         self.is_prompted = False
         self.spent = Figures()  # in this call
-        self.cost: float | None = None  # of the whole session
+        self.cost: float | None = None  # of the whole session, if it was reported since the last call
         self._streamed = Figures()  # the tokens in this prompt's updates
         self._counted = Figures(0, 0)  # by an agent that counts up
 
@@ -82,10 +82,12 @@ class OpenSession:
         return message.chunks.pop() if message.chunks and self._acp.is_error(message.chunks[-1], is_alone) else ""
 
     def take(self, method: str, params: Any) -> None:
-        if not self.is_prompted:
-            return
         update, message, acp = value_at(params, "update"), self.message, self._acp
         kind = string_at(update, "sessionUpdate")
+        if kind == "usage_update" and string_at(update, "cost", "currency") == "USD":
+            self.cost = price_at(update, "cost", "amount")
+        if not self.is_prompted:
+            return
         if acp.usage_path:
             self._streamed += _tokens(value_at(update, *acp.usage_path))
         message.has_failed |= is_adapter_failure(update)
@@ -97,8 +99,6 @@ class OpenSession:
         elif kind == "tool_call":
             message.start_again()
             message.has_used_tool = True
-        elif kind == "usage_update" and string_at(update, "cost", "currency") == "USD":
-            self.cost = price_at(update, "cost", "amount")
         elif kind == "agent_message_chunk" and (chunk := string_at(update, "content", "text")):
             self._take_chunk(chunk, string_at(update, "messageId"))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
@@ -13,6 +14,7 @@ from .program import Failed, Program, diagnose, exit_failure
 from .seat import Answer, Call, Failure, Seat
 
 _NAME = "the turn command"
+_IS_SPOOLED = sys.platform != "linux"  # there, `> /dev/stdout` would open the spool anew and erase what is in it
 
 
 class CommandSeat(Seat):
@@ -32,9 +34,8 @@ class CommandSeat(Seat):
 
         try:
             with ExitStack() as cleanup:
-                program = Program(
-                    cleanup, _NAME, [self.program, *self.arguments], call, keep, on_errors=pass_on, spooled=True
-                )
+                command = [self.program, *self.arguments]
+                program = Program(cleanup, _NAME, command, call, keep, on_errors=pass_on, spooled=_IS_SPOOLED)
                 status = program.finish(call.prompt.encode())
         except Failed as failed:
             return Answer(_text(output) if failed.failure.kind == "timeout" else "", failed.failure)

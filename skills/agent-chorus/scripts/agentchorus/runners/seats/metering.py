@@ -18,12 +18,14 @@ def meter(spent: Figures, totals: Figures, session: Session | None) -> tuple[Usa
     """
     before = session.totals if session else Usage()
     if not session or _has_restarted(spent, totals, before):
-        before = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0) if totals != Figures() else before
+        before = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0)
     used: dict[str, Any] = {}
     kept: dict[str, Any] = {}
     for name in (*_TOKENS, "cost_usd"):
         now, earlier = getattr(totals, name), getattr(before, name)
         used[name] = getattr(spent, name) if now is None or earlier is None else round(now - earlier, 9)
+        if used[name] and not earlier:  # counted without a total, so a later total does not grow from zero
+            earlier = None
         kept[name] = earlier if now is None else now
     return Usage(**used), Usage(**kept)
 

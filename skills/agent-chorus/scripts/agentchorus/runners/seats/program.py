@@ -19,18 +19,20 @@ _SHOWN_CHARS = 1500
 
 _STATUS = r"(?<![\w./-])(?<![\d.]:)(?<!js:)(?<!line ){}(?![\w/-]|\.\d)"  # not a part of an address, ID or stack frame
 _SESSION = "(session|conversation|thread|rollout)"
-# In order: a provider that refuses a call may also mention the session.
-_SIGNS: dict[FailureKind, str] = {
-    "rate-limit": _STATUS.format("(429|529)")
-    + r"|rate.?limit|too many requests|resource.?exhausted|quota|overloaded|(usage|session|weekly|hour) limit"
-    r"|hit your limit|credit balance|out of credit",
-    "auth": _STATUS.format("40[13]")
-    + r"|unauthori[sz]ed|unauthenticated|authenticat(e|ion)|\blog ?in\b|logged (in|out)|\bsign in|api.?key"
-    r"|auth method|missing environment variable",
-    "lost-session": rf"\bno (previous |such )?{_SESSION}s?\b|(invalid|unknown) {_SESSION}|error resuming"
-    rf"|{_SESSION}.{{0,80}}(not found|does not exist|expired)"
-    r"|prompt is too long|context.(window|length)",  # a conversation that is full cannot go on either
-}
+# In order. The harnesses' own words for a lost session come first, as a notice about a key may stand beside them.
+# Looser ones come last, as a provider that refuses a call may also mention the session.
+_SIGNS: tuple[tuple[FailureKind, str], ...] = (
+    ("lost-session", "no conversation found|no rollout found|error resuming session"),
+    ("rate-limit", _STATUS.format("(429|529)")),
+    ("rate-limit", r"rate.?limit|too many requests|resource.?exhausted|quota|overloaded"),
+    ("rate-limit", "(usage|session|weekly|hour|hit your) limit|credit balance|out of credit"),
+    ("auth", _STATUS.format("40[13]")),
+    ("auth", r"unauthori[sz]ed|authenticat(e|ion)|\blog ?in\b|logged (in|out)|\bsign in"),
+    ("auth", r"api.?key|auth method|missing environment variable"),
+    ("lost-session", rf"\bno (previous |such )?{_SESSION}s?\b|(invalid|unknown) {_SESSION}|error resuming"),
+    ("lost-session", rf"{_SESSION}.{{0,80}}(not found|does not exist|expired)"),
+    ("lost-session", r"prompt is too long|context.(window|length)"),  # a full conversation cannot go on either
+)
 
 
 class Failed(Exception):
@@ -41,7 +43,7 @@ class Failed(Exception):
 def diagnose(call: Call, summary: str, words: str, otherwise: FailureKind = "crashed") -> Failure:
     """Name a failure by the program's own words."""
     words = words.strip()
-    kinds = (kind for kind, signs in _SIGNS.items() if re.search(signs, words[:_SHOWN_CHARS], re.IGNORECASE))
+    kinds = (kind for kind, signs in _SIGNS if re.search(signs, words[:_SHOWN_CHARS], re.IGNORECASE))
     return Failure(next((kind for kind in kinds if kind != "lost-session" or call.session), otherwise), summary, words)
 
 

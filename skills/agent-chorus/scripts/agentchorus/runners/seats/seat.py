@@ -44,7 +44,7 @@ class Call(Value):
     env: Mapping[str, str]  # the program's whole environment
     session: Session | None  # the conversation to continue, from an earlier answer; None starts a new one
     timeout: float | None  # seconds after which the call fails as `timeout`
-    check: Callable[[], None]  # raises once the answer is no longer wanted; call it at least every 0.1 s
+    check: Callable[[], None]  # raises `Stopped` once the answer is no longer wanted; call it every 0.1 s
     on_command: Callable[[Sequence[str]], None]  # a command that the user did not write is about to start
     on_retry: Callable[[str], None]  # the program says, in these words, that it is trying again
 
@@ -54,6 +54,7 @@ class Failure(Value):
     summary: str  # in our words, such as "codex exited with status 1"
     words: str = ""  # in the program's own
     error: Kind = "command-failed"  # the kind of the refusal, if this failure stops the run
+    advice: str = ""  # the next step, if its kind does not tell that
 
     def describe(self) -> str:
         words = self.words.strip()[:_MAX_SHOWN_CHARS]
@@ -66,6 +67,12 @@ class Answer(Value):
     usage: Usage = Usage()  # this call's tokens and price; the runner fills in the rest
     session: Session | None = None  # continues this conversation
     model: str = ""  # the model that answered, if the program says and the user named none
+
+
+class Stopped(Exception):
+    """Raised inside a seat whose answer is no longer wanted."""
+
+    so_far = Answer()  # the usage and the session, from a seat whose program has reported them
 
 
 class Seat(ABC):
