@@ -167,6 +167,12 @@ def gemini_error(code):
         ("codex", [{"err": "Error: no rollout found for thread id s-1"}, 1], "lost-session", "no rollout"),
         ("codex", [{"err": "MCP: 401 Unauthorized\nError: no rollout found for s-1"}, 1], "lost-session", "rollout"),
         ("gemini", [{"err": "Using GOOGLE_API_KEY.\nError resuming session: Invalid"}, 42], "lost-session", "Invalid"),
+        (
+            "codex",
+            [out({"type": "error", "message": "429"}, codex_says("Hm")), {"err": "Panic"}, 1],
+            "crashed",
+            "Panic",
+        ),
         ("gemini", gemini_error(429), "rate-limit", "No. (HTTP 429)"),
         ("gemini", gemini_error(400), "crashed", "No. (HTTP 400)"),
         ("gemini", [{"out": '{"a": \udcff\x00' * 99}], "no-answer", ""),

@@ -102,5 +102,7 @@ class _Run:
         before, self.reply = self.reply, self._headless.read(self.reply, event)
         if self.reply.retry != before.retry:
             self._program.retrying(self.reply.retry)
+        elif self.reply.answer != before.answer:  # the retry has succeeded, so it explains no later crash
+            self.reply = self.reply.replace(retry="")
         if len(self.reply.answer) > MAX_INPUT_BYTES and not self.reply.is_finished:
             raise Failed(Failure("no-answer", f"{self._name} said far more than the limit of 1 MiB", error="too-large"))
