@@ -171,6 +171,8 @@ def test_a_read_only_store_refuses_writes_by_naming_the_setting_and_still_lets_a
     refusal = run("send", "--agent", 2, "--message", "x", code=2)
     assert not refusal.out and "nothing was sent" in refusal.err and str(talk.world.store) in refusal.err
     assert "writable_roots" in refusal.err and "additionalDirectories" in refusal.err
+    unpinged = run("ping", "--agent", 2, code=2).err
+    assert "cannot write" in unpinged and "sent" not in unpinged.partition("\n")[0].rpartition(":")[2]
     joined = run("join", "--agent", 2, "--model", "m")
     assert joined.value("DECISION") == "take-turn" and "identity was not recorded" in joined.err
     assert "> Which lock?" in run("read").out

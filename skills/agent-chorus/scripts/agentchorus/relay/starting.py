@@ -119,7 +119,7 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
             }
             written = _write_first_turn(location, opening.transcript(discussion_id, now), origin)
     except OSError as error:
-        raise write_refusal(error, places.store) from None
+        raise write_refusal(error, places.store, is_turn=True) from None
     catalog.remember_store(places)
     if recorder := context.recorder(location):
         recorder.started(written.transcript)

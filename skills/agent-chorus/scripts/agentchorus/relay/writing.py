@@ -78,7 +78,7 @@ def invite(context: Context, location: Location, seat: str | None, reason: str |
         try:
             presence.add_seats(location, widened.header.agents)
         except OSError as error:
-            raise write_refusal(error, location.store) from None
+            raise write_refusal(error, location.store, is_turn=True) from None
         return widened
 
     return _operate(context, location, "invite", widen)

@@ -113,12 +113,13 @@ def remove(path: str) -> bool:
     return True
 
 
-def write_refusal(error: OSError, folder: str) -> Refusal:
+def write_refusal(error: OSError, folder: str, *, is_turn: bool = False) -> Refusal:
     """Explain a failed write under `folder`, which is what a sandbox would have to be granted."""
+    reason = f"{error.strerror}; nothing was sent" if is_turn else error.strerror
     if error.errno not in DENIED:
         return Refusal(
             "io",
-            f"cannot write {error.filename or folder}: {error.strerror}; nothing was sent",
+            f"cannot write {error.filename or folder}: {reason}",
             "Check the folder and the free space on its disk, then repeat the command.",
         )
     from ..harnesses.registry import HARNESSES
@@ -126,7 +127,7 @@ def write_refusal(error: OSError, folder: str) -> Refusal:
     grants = "".join(f"  {harness.title}: {harness.grant.advice}\n" for harness in HARNESSES.values() if harness.grant)
     return Refusal(
         "unwritable",
-        f"cannot write to {folder}: {error.strerror}; nothing was sent",
+        f"cannot write to {folder}: {reason}",
         "If this is a sandbox, ask the operator to run `agent-chorus install` outside it, or to grant that folder:\n"
         f"{grants}"
         "If that was done, another setting overrides it: `agent-chorus doctor`, run outside the sandbox, names it.\n"

@@ -105,7 +105,9 @@ def _commit(location: Location, transcript: Transcript, repository: Mapping[str,
 
 
 def _unwritten(location: Location, error: OSError) -> Refusal:
-    return write_refusal(error, os.path.dirname(location.path) if location.in_repository else location.store)
+    return write_refusal(
+        error, os.path.dirname(location.path) if location.in_repository else location.store, is_turn=True
+    )
 
 
 def read_metadata(location: Location) -> dict[str, object]:
