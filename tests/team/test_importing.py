@@ -186,3 +186,7 @@ def test_a_signed_decision_is_imported_without_its_signatures_and_one_that_no_lo
 )
 def test_a_title_says_what_to_do_and_not_only_who_does_it(section):
     assert [action.title for action in split_actions(section)] == ["agent1: Lock; Test"]
+
+
+def test_inline_code_at_the_start_of_a_line_is_no_fence_and_stays_in_the_title():
+    assert [action.title for action in split_actions("1. Run\n   ```make``` twice")] == ["Run ```make``` twice"]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..fences import find_fences
+from ..fences import fenced_lines, find_fences
 from ..text import one_line
 from ..value import Value
 
@@ -116,8 +116,9 @@ def _indent(line: str) -> int:
 def _title(item: _Item) -> str:
     """The item's first paragraph without its emphasis, cut after a sentence or a word if it is long."""
     words = [item.marker.rest]
-    for line in item.lines[1:_TITLE_CHARS]:
-        is_prose = line.strip() and not _marker(line) and not line.lstrip().startswith(("```", "~~~", "|"))
+    code = fenced_lines(item.lines[:_TITLE_CHARS])
+    for number, line in enumerate(item.lines[1:_TITLE_CHARS], 1):
+        is_prose = line.strip() and number not in code and not _marker(line) and not line.lstrip().startswith("|")
         if words[0].strip() and (not is_prose or item.marker.kind in (_HEADING, _ROW)):
             break
         words = [*filter(str.strip, words), line]
