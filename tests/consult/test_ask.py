@@ -177,3 +177,9 @@ def test_lost_output_is_recovered_without_asking_again(world, panel):
     world.command = command
     assert "Yes." in world.execute(["sh", "-c", advice.partition("no further calls: ")[2]]).out
     assert len(panel.calls()) == 2
+
+
+def test_a_stopped_run_has_its_answers_so_far_in_json(panel):
+    panel.script({"answer": "First."}, {"answer": "Second."})
+    stopped = panel.run("ask", "Well?", "--max-calls", 1, "--json", code=2).json
+    assert [answer["text"] for answer in stopped["answers"]] == ["First."] and stopped["resume"]

@@ -190,7 +190,9 @@ def test_a_review_that_was_stopped_resumes_with_the_answers_that_it_had(world, p
     running = world.spawn("-c", f"exec {bounded['resume']}", command=["sh"])
     panel.wait_for_calls(2, "check")
     running.process.send_signal(signal.SIGINT)
-    resume = running.finish(130).json["resume"]
+    interrupted = running.finish(130).json
+    resume = interrupted["resume"]
+    assert statuses(bounded) == statuses(interrupted) == {"F1": "unchecked"}
 
     (world.repo / "later.py").write_text("not in the review\n")
     assert world.execute(["sh", "-c", resume], code=2).json["error"] == "stale"
@@ -327,3 +329,13 @@ def test_a_later_check_is_shown_every_report_that_was_merged_into_a_finding():
     other = Claim("major", "b.py", 9, "Rows are lost", "Nothing commits.")
     merged = Finding(1, Claim("major", "a.py", 1, LEAK, ""), (), duplicates=(other,), carried=True)
     assert all(words in prompts.check("", [merged], []) for words in (other.place, other.title, other.evidence))
+
+
+def test_a_stopped_review_shows_its_findings_so_far_and_never_passes(world, panel):
+    panel.script(FINDS_LEAK, {})
+    stopped = panel.run("review", "--max-calls", 2, code=2)
+    assert "The lock leaks" in stopped.out and stopped.value("VERDICT") == "incomplete" and "RESUME: " in stopped.err
+    assert "The lock leaks" in panel.run("review", "--max-calls", 2, "--format", "markdown", code=2).out
+    panel.script({}, {})
+    bounded = panel.review("--max-calls", 1, "--quorum", 1, code=2)
+    assert (bounded["error"], bounded["verdict"], bounded["findings"]) == ("bound", "incomplete", [])

@@ -41,16 +41,17 @@ def run(call: Invocation) -> int:
             answers[seat], colour = text, COLOURS[colour_of(seat)]
             call.console.say(screen.styled(runner.players[seat].label, "1", colour), *screen.quoted(text, colour), "")
 
-        run_plan(runner, lambda _: collect_answers(consultation, show), consulting.resume_command(consultation))
+        def listed() -> dict[str, object]:
+            players = [player for seat, player in runner.players.items() if seat in answers]
+            return {
+                "answers": [
+                    {"seat": each.seat, "name": each.program.name, "text": answers[each.seat]} for each in players
+                ]
+            }
+
+        run_plan(runner, lambda _: collect_answers(consultation, show), consulting.resume_command(consultation), listed)
         close(consultation)
-    listed = [
-        {"seat": seat, "name": player.program.name, "text": answers[seat]}
-        for seat, player in runner.players.items()
-        if seat in answers
-    ]
-    call.console.result(
-        {"id": runner.relay.id, "answers": listed, **run_data(runner.caller)}, cost_lines(runner.caller)
-    )
+    call.console.result({"id": runner.relay.id, **listed(), **run_data(runner.caller)}, cost_lines(runner.caller))
     if not answers:
         call.console.note(f"agent-chorus: no seat answered in #{runner.relay.id}\nFix the failures, and ask again.")
     return DONE if answers else REFUSED

@@ -77,7 +77,12 @@ def run(call: Invocation) -> int:
         with consulting.open(reviewing.request(), snapshot) as consultation:
             runner, relay = consultation.runner, consultation.relay
             resume = consulting.resume_command(consultation, *_flags(call))
-            run_plan(runner, lambda _: reviewing.plan(consultation), resume)
+            run_plan(
+                runner,
+                lambda _: reviewing.plan(consultation),
+                resume,
+                lambda: _so_far(call, reviewing.so_far(consultation)),
+            )
             with reported_stops(runner.caller, resume):
                 cancelled = relay.status().state.header.closed
                 review = reviewing.conclude(consultation, cut_short=cancelled)
@@ -85,6 +90,21 @@ def run(call: Invocation) -> int:
                     close_by_helper(relay.context, relay.location, closing_text(review))
             call.console.note("")
             return _report(call, review, runner)
+
+
+def _so_far(call: Invocation, review: Review | None) -> dict[str, object]:
+    if review is None:
+        return {}
+    if call.args.format == "text":
+        call.console.say(*review_lines(review, screen_of(call)))
+    else:
+        call.console.write(_document(call, review, ""))
+    return review_data(review)
+
+
+def _document(call: Invocation, review: Review, cost: str) -> str:
+    is_sarif = call.args.format == "sarif"
+    return json.dumps(review_sarif(review), indent=2) + "\n" if is_sarif else review_markdown(review, cost)
 
 
 def _report(call: Invocation, review: Review, runner: Runner | None) -> int:
@@ -95,8 +115,7 @@ def _report(call: Invocation, review: Review, runner: Runner | None) -> int:
         lines = (*review_lines(review, screen_of(call)), f"COST: {cost}")
         console.result({**review_data(review), "usage": usage_data(usage)}, lines)
     else:
-        is_sarif = call.args.format == "sarif"
-        console.write(json.dumps(review_sarif(review), indent=2) + "\n" if is_sarif else review_markdown(review, cost))
+        console.write(_document(call, review, cost))
         console.note(f"VERDICT: {review.verdict}\nCOST: {cost}")
     return _EXITS[review.verdict]
 

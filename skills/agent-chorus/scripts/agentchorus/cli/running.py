@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from ..consult.copies import copies_folder
@@ -23,6 +23,9 @@ from .connect import URL_VARIABLE, context_of
 from .invocation import Invocation
 from .options import Parser, positive_number, seconds
 from .output import number_word
+
+# Prints what a stopped run has to show, and returns the same as JSON keys.
+SoFar = Callable[[], Mapping[str, object]]
 
 
 def add_limits(parser: Parser, *, turn_timeout: float = 0, on_failure: str = "stop") -> None:
@@ -67,25 +70,28 @@ def run_context(call: Invocation, command: str) -> RunContext:
     return RunContext(call.places().root, env)
 
 
-def run_plan(runner: Runner, plan: Plan, resume: str) -> None:
+def run_plan(runner: Runner, plan: Plan, resume: str, so_far: SoFar = dict) -> None:
     """Run the plan. Whatever stops it early is reported with its cost, but for the run's timeout, which returns."""
-    with reported_stops(runner.caller, resume), suppress(TimeoutError):
+    with reported_stops(runner.caller, resume, so_far=so_far), suppress(TimeoutError):
         runner.run(plan)
 
 
 @contextmanager
-def reported_stops(caller: Caller, resume: str, *, show_cost: bool = True) -> Iterator[None]:
+def reported_stops(caller: Caller, resume: str, *, show_cost: bool = True, so_far: SoFar = dict) -> Iterator[None]:
     """Add to a refusal or an interrupt the cost so far, and the command that resumes the run."""
     relay = _relay(caller)
     try:
         yield
     except (Refusal, OSError, KeyboardInterrupt) as stop:
+        results: Mapping[str, object] = {}
+        with suppress(Refusal, OSError):  # the stop is what the user must see
+            results = so_far()
         if show_cost:
             caller.reporter.say(*cost_lines(caller))
         reading = _reading(caller)
         is_closed = reading is not None and reading.state.header.closed
         advice = "" if is_closed else way_back(relay, resume) if reading else f"To carry on:\nRESUME: {resume}"
-        details = {"id": relay.id, "resume": None if is_closed else resume, **run_data(caller)}
+        details = {**results, "id": relay.id, "resume": None if is_closed else resume, **run_data(caller)}
         if isinstance(stop, KeyboardInterrupt):
             said = {**stop.details, **details} if isinstance(stop, Interruption) else details
             raise Interruption(f"{stop} {advice}".strip(), **said) from None

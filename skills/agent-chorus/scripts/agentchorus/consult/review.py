@@ -122,24 +122,10 @@ class Reviewing:
 
     def conclude(self, consultation: Consultation, *, cut_short: bool) -> Review:
         """Judge the answers that the transcript holds, and keep the result for the branch's next review."""
-        answers = consultation.answers()
-        findings, doubtful = self._found(consultation, answers)
-        checks: dict[str, list[Check]] = {finding.id: [] for finding in doubtful}
-        for seat, posted in answers.items():
-            if len(posted) > 1:
-                for finding_id, given in read_checks(posted[1], _reviewer(consultation, seat), list(checks)).items():
-                    checks[finding_id] += given
-        finished = sum(len(posted) >= (2 if doubtful else 1) for posted in answers.values())
         before, self._history = self._history, self._file.load()  # the operator may have ruled meanwhile
+        review, findings = self._weighed(consultation, cut_short=cut_short)
+        finished = review.finished
         is_complete = finished >= self._terms.quorum and not cut_short
-        review = self._blank.replace(
-            id=consultation.relay.id,
-            omitted=(self._since_last or self._whole).omitted,
-            absent=tuple(absence.as_json() for absence in consultation.runner.absent),
-            cut_short=cut_short,
-            previous=self._last and self._last.id,
-        )
-        review = self._judged(review, rules.settle(findings, checks, work_changed=self._work_changed), finished)
         reviewed = Reviewed(
             consultation.relay.id,
             self._base,
@@ -156,6 +142,32 @@ class Reviewing:
         )
         self._file.record(reviewed, self._snapshot.objects if is_complete else None, before, fresh=self._terms.fresh)
         return review
+
+    def so_far(self, consultation: Consultation) -> Review | None:
+        """What a stopped run has found, if any seat has answered. Nothing is kept, so that it can be resumed."""
+        if not any(consultation.answers().values()):
+            return None
+        return self._weighed(consultation, cut_short=True)[0].replace(verdict="incomplete")
+
+    def _weighed(self, consultation: Consultation, *, cut_short: bool) -> tuple[Review, list[Finding]]:
+        """The result, and the findings as they were before any were merged."""
+        answers = consultation.answers()
+        findings, doubtful = self._found(consultation, answers)
+        checks: dict[str, list[Check]] = {finding.id: [] for finding in doubtful}
+        for seat, posted in answers.items():
+            if len(posted) > 1:
+                for finding_id, given in read_checks(posted[1], _reviewer(consultation, seat), list(checks)).items():
+                    checks[finding_id] += given
+        finished = sum(len(posted) >= (2 if doubtful else 1) for posted in answers.values())
+        review = self._blank.replace(
+            id=consultation.relay.id,
+            omitted=(self._since_last or self._whole).omitted,
+            absent=tuple(absence.as_json() for absence in consultation.runner.absent),
+            cut_short=cut_short,
+            previous=self._last and self._last.id,
+        )
+        review = self._judged(review, rules.settle(findings, checks, work_changed=self._work_changed), finished)
+        return review, findings
 
     def _find(self, consultation: Consultation, seats: Sequence[str]) -> None:
         def prompt(seat: str, conversation: Conversation | None) -> str:
