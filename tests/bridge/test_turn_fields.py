@@ -19,7 +19,7 @@ from agentchorus.store import transcripts
 from agentchorus.store.places import resolve
 from support import PACKET
 
-PRIVATE_TO_THE_FILE = {"lines", "tail", "key", "digest"}
+PRIVATE_TO_THE_FILE = {"lines", "tail", "fence", "key", "digest"}
 
 
 def sample(field):

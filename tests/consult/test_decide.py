@@ -4,8 +4,10 @@ import re
 import signal
 
 from support import CLOSE, PACKET, until
+from support.panel import fault
 
 QUESTION = "Which lock?"
+COMMANDS = ("decide", "ask", "review")
 
 
 def seat(name, **steps):
@@ -85,3 +87,33 @@ def test_a_stopped_run_keeps_its_packet_and_is_not_resumed_by_convene(world, pan
     assert panel.run("decide", "--id", id_, "--dry-run", "--json").json["packet"] == PACKET.strip()
     assert "`decide`" in world.refused("convene", "--id", id_, "--seat", panel.seat, "--seat", panel.seat)
     assert len(panel.calls()) == 1
+
+
+def records(world, id_):
+    return [world.run("export", "--id", id_, "--decision", "--format", form).out for form in ("markdown", "html")]
+
+
+def test_words_beside_an_agreement_are_that_seats_remark(world, panel):
+    remark = "Solo en disco local."
+    panel.script(seat("a"), seat("b", sign=f"SIGN: agree\n\n{remark}"), seat("c"))
+    decided = panel.run("decide", QUESTION, "--rounds", 0, "--json")
+    id_, turns = decided.json["id"], decided.json["turns"]
+    assert [turn["body"] for turn in turns if turn["remark"]] == [remark] and f"> {remark}" in turns[-1]["body"]
+    assert "saved in" not in decided.err
+    for view in (*records(world, id_), world.run("export", "--id", id_, "--format", "html").out):
+        assert view.index("Use flock.") < view.index("Remark of agent3") < view.index(remark)
+        assert "with a remark" in view and "Remark of agent4" not in view and "Dissent of" not in view
+    data = world.run("export", "--id", id_, "--json").json
+    assert (data["dissents"], data["remarks"]) == ([], [{"seat": "agent3", "turn": 6, "text": remark}])
+
+
+def test_each_commands_record_reads_as_what_it_is(world, panel):
+    panel.script(*(seat(name, find={"findings": [fault(severity="minor")]}) for name in "ab"))
+    question = "Which lock?\n\n## Scope\n> Or none?"
+    decided, asked, reviewed = (panel.run(command, question, "--json").json["id"] for command in COMMANDS)
+    for id_ in (decided, asked):
+        assert world.run("export", "--id", id_, "--decision", "--json").json["questions"][0]["text"] == question
+    assert all("Answer of agent2" in record and "First answer" not in record for record in records(world, asked))
+    for record in records(world, reviewed):
+        assert "findings and checks" in record and "It is never released." in record and "Or none?" in record
+        assert "severity" not in record and "closing turn" not in record

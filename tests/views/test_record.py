@@ -10,6 +10,7 @@ from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.seats import Identity
 from agentchorus.discussion.steering import Absence, Steering
 from agentchorus.discussion.usage import Usage
+from agentchorus.fences import fenced_lines
 from agentchorus.protocol.builtin import BUILTIN
 from agentchorus.relay import starting, writing
 from agentchorus.relay.context import context_for
@@ -143,6 +144,9 @@ def test_a_protocols_outcome_leads_and_a_withdrawal_does_not_look_like_a_ratific
         )
         assert held.data()["consensus"]["preface"] == ""
     assert moods == ["protocol", "failed"]
+    world.commit()
+    for command in (["follow", "--id", held.id], ["status", "--id", held.id], ["team", "decision", "list"]):
+        assert "PROTOCOL-OUTCOME: Withdraw\nSIGNATURES: " in world.run(*command).out
 
 
 def test_what_became_of_a_decision_is_shown_wherever_the_decision_is(world):
@@ -182,3 +186,24 @@ def test_an_edited_status_is_never_shown_as_a_close(world, talk):
     whole = talk.run("export").out
     assert fault in whole and "Use flock." in whole and "Closed by" not in whole
     assert fault in json.loads(talk.run("export", "--json").out)["damage"]
+
+
+@pytest.mark.parametrize("opening", ["```py", "~~~~", " ```", "   ```", "2. ```"])
+def test_a_fence_that_was_left_open_ends_with_its_text(world, opening):
+    proposal, words = f"{CLOSE}\n{opening}\n   lock()", f"It breaks:\n{opening}\n   here()"
+    held = Held(world).post("proposal", proposal).post("signature", words, dissent=True).post("signature")
+    account = account_of(*held.at)
+    assert [turn.body for turn in account.turns[1:3]] == [proposal, words] and held.mood() == "dissent"
+    with open(held.relay.location.path, encoding="utf-8") as file:
+        stored = file.read()
+    for text in (stored, account.turns[-1].body):
+        lines = text.split("\n")
+        assert not any(re.match("### Turn|## Signatures|- agent", lines[number]) for number in fenced_lines(lines))
+    assert "> **Signatures — Recorded by the Helper**" in documents.discussion_markdown(account)
+
+
+def test_piped_views_say_that_the_operator_wrote_a_convened_packet(world):
+    held = Held(world, agents=2, by_operator=True, identity=Identity("Lab", "idle")).post("close", CLOSE)
+    for command in ("read", "follow"):
+        heading = re.search(r"(?m)^Turn 1 — .*", world.run(command, "--id", held.id).out)[0]
+        assert heading.endswith("[packet; written by the operator, not by agent1]")

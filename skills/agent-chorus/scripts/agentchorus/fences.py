@@ -45,6 +45,19 @@ def fenced_lines(lines: Sequence[str]) -> set[int]:
     return {number for fence in find_fences(lines) for number in range(fence.start, fence.end)}
 
 
+def closing_line(text: str) -> str:
+    """The line that closes a fence which would run on past the end of the text; empty if there is none."""
+    lines = text.split("\n")
+    left_open = next((fence for fence in find_fences(lines) if fence.end == len(lines) and not fence.is_closed), None)
+    opening = _opening(lines[left_open.start]) if left_open else None
+    # One that opens behind a list marker or a `>` ends with what holds it.
+    return opening[1] + opening[2] if opening and not opening[1].strip() else ""
+
+
+def with_fence_closed(text: str) -> str:
+    return "\n".join(filter(None, (text, closing_line(text))))
+
+
 def fence_at(lines: Sequence[str], start: int) -> Fence | None:
     """The block that this line opens, if it opens one. The line may begin with list markers and `>` marks."""
     if not (opening := _opening(lines[start])):

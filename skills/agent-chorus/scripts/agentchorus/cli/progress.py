@@ -110,7 +110,8 @@ class Progress:
         elif not self._show_turns and turn.record.kind == "proposal":
             self.say(f"PROPOSED: {turn.author}, in turn {turn.number}")
         elif not self._show_turns and turn.record.kind == "signature":
-            self.say(f"SIGNED: {turn.author}{', with dissent' if turn.record.dissent else ''}")
+            beside = ", with dissent" if turn.record.dissent else ", with a remark" if turn.record.remark else ""
+            self.say(f"SIGNED: {turn.author}{beside}")
 
     def waiting(self, header: Header) -> None:
         waiting = f"WAITING: {header.next} holds the turn and has no --seat. Give an agent this, or `steer` past it:"

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..discussion.captions import turn_heading
-from ..discussion.forms import PACKET
+from ..discussion.forms import CALLER_GOALS, OPERATOR_ASKS, PACKET
 from ..discussion.transcript import Turn
 from ..text import fence_for, one_line, quote
 from .change import Diff
@@ -128,18 +128,18 @@ def remarks(turns: Iterable[Turn]) -> str:
 
 def packet(command: str, question: str, material: str) -> str:
     """The seven sections that open every discussion."""
-    goal, outcome = {
-        "ask": ("Answer the operator's question.", "One answer from each seat."),
-        "decide": ("Settle the operator's question.", "A decision, with its reasons and any dissent."),
-        "review": ("Find the faults in this work.", "Findings with evidence, checked by the other seats."),
+    outcome = {
+        "ask": "One answer from each seat.",
+        "decide": "A decision, with its reasons and any dissent.",
+        "review": "Findings with evidence, checked by the other seats.",
     }[command]
     sections = (
-        goal,
+        CALLER_GOALS[command],
         "Only that.",
         "Each seat works in a throwaway copy of the project.",
         material or "The project's files.",
         "Edit nothing.",
-        f"The operator asks:\n\n{quote(question)}" if question else "What is wrong with it?",
+        OPERATOR_ASKS + quote(question) if question else "What is wrong with it?",
         outcome,
     )
     return "\n\n".join(f"## {title}\n\n{text}" for title, text in zip(PACKET.prompts, sections))

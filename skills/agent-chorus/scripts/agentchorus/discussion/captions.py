@@ -9,7 +9,8 @@ from .transcript import Turn
 
 
 def turn_heading(turn: Turn, continued: bool = False) -> str:
-    remarks = [*turn_remarks(turn), *(["continued"] if continued else [])]
+    writer = [f"written by the operator, not by {turn.author}"] if turn.record.by_operator else []
+    remarks = [*turn_remarks(turn), *writer, *(["continued"] if continued else [])]
     lines = [f"Turn {turn.number} — {turn.author} — {turn.timestamp}" + (f" [{'; '.join(remarks)}]" if remarks else "")]
     if turn.stamp:
         lines.append(STAMP + turn.stamp)
@@ -38,7 +39,8 @@ def turn_remarks(turn: Turn) -> list[str]:
 def proposal_remark(turn: Turn) -> str:
     record = turn.record
     if record.kind == "signature":
-        return f"{'dissents from' if record.dissent else 'agrees to'} turn {record.proposal}"
+        beside = ", with a remark" if record.remark and not record.dissent else ""
+        return f"{'dissents from' if record.dissent else 'agrees to'} turn {record.proposal}{beside}"
     if record.kind == "close" and record.proposal:
         return f"the helper's copy of the proposal in turn {record.proposal}, with the signatures"
     return ""

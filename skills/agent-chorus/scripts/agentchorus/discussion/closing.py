@@ -7,6 +7,7 @@ and any other turn voids it. When no seat is awaited any more, the same write cl
 from __future__ import annotations
 
 from ..errors import Refusal
+from ..fences import with_fence_closed
 from ..text import quote
 from .fields import Draft
 from .forms import CLOSE
@@ -48,7 +49,7 @@ def sign(transcript: Transcript, draft: Draft, now: str) -> Transcript:
         raise Refusal(
             "invalid", "a dissent needs your objection", "Give it in your own words: --message or --message-file."
         )
-    if draft.text is not None and not draft.dissent:
+    if draft.text is not None and not (draft.dissent or draft.remark):
         remedy = "To agree, leave the message out. To object, add --dissent. To ask for a change, use `send`."
         raise Refusal("invalid", "a signature agrees to the proposal as it stands, so it takes no message", remedy)
     if draft.expect_turn is None:
@@ -71,7 +72,7 @@ def close_if_signed(transcript: Transcript, now: str) -> Transcript:
     if signatures is None or "unasked" in signatures.positions.values():
         return transcript
     proposal = signatures.text
-    title, body, outcome = conclusion(transcript, f"{proposal.body}\n\n{_positions(signatures)}")
+    title, body, outcome = conclusion(transcript, f"{with_fence_closed(proposal.body)}\n\n{_positions(signatures)}")
     record = Record("close", NOBODY, proposal.record.seen, outcome=outcome, proposal=proposal.number)
     note = f"**Signatures:** the proposal in turn {proposal.number}, {signatures.describe()}"
     closing = transcript.with_fields({"STATUS": "Closed"})
@@ -102,6 +103,7 @@ def _positions(signatures: Signatures) -> str:
     blocks = [SIGNATURES_TITLE, f"The text above is the proposal in turn {signatures.text.number}, unchanged."]
     for seat, signature in signatures.seats.items():
         where = f" ({'proposed' if seat == signatures.author else 'signed'} in turn {signature.turn})"
+        where += ", with this remark" if signature.words and signature.position == "agree" else ""
         blocks += [f"- {seat}: {signature.position}{where if signature.turn else ''}", quote(signature.words)]
     return "\n\n".join(filter(None, blocks))
 

@@ -52,6 +52,7 @@ FIELDS = (
     Field("label", "line", ("message",), draft="label", record="label"),
     Field("trivial", "flag", ("close",), draft="trivial", record="trivial"),
     Field("dissent", "flag", ("signature",), draft="dissent", record="dissent"),
+    Field("remark", "flag", ("signature",), draft="remark", record="remark", is_option=False),
     Field("expect_turn", "count", _ALL, draft="expect_turn"),
     Field("idempotency_key", "line", _ALL, draft="key"),
     Field("check_clean", "flag", _ALL, draft="check_clean"),
@@ -87,6 +88,7 @@ class Draft(Value):
     git: dict[str, str] | None = None  # what that check found
     dissent: bool = False
     usage: dict[str, object] | None = None  # `Usage.as_json()`
+    remark: bool = False  # the text stands beside an agreement. A live seat is told to choose; a program cannot be
 
     def cleaned(self) -> Draft:
         extending = self.kind == "extension"
@@ -98,6 +100,7 @@ class Draft(Value):
             done_condition=clean(self.done_condition, "the done condition") if extending else "",
             label=None if self.label is None else clean_line(self.label, "the label"),
             key=None if self.key is None else clean_line(self.key, "the idempotency key", _MAX_KEY_CHARS),
+            remark=self.remark and text is not None,
             usage=_cleaned_usage(self.usage) if self.usage else None,
         )
 

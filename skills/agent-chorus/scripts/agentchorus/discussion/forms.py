@@ -78,6 +78,14 @@ PACKET = Form(
     "Fill in every section, in order, and try again. `start --print-template` prints the form.",
 )
 
+# The words of a packet that the helper writes for a caller. They are stored, and the record is read by them.
+CALLER_GOALS = {
+    "ask": "Answer the operator's question.",
+    "decide": "Settle the operator's question.",
+    "review": "Find the faults in this work.",
+}
+OPERATOR_ASKS = "The operator asks:\n\n"
+
 CLOSE = Form(
     "close",
     CONSENSUS,

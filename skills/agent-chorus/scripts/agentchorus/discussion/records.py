@@ -32,6 +32,8 @@ class Record(Value):
     git: dict[str, str] | None = None  # `head` and `upstream`, as verified; `repository` if not the discussion's
     proposal: int = 0  # the turn of the proposal that this one makes, signs, leaves open or closes with
     dissent: bool = False  # a signature whose body is an objection
+    remark: bool = False  # a signature that agrees, and whose body is what the seat said beside that
+    fence: str = ""  # the line that the helper put under the body, to close a code fence that it left open
     by_operator: bool = False  # a packet that stands under agent1's name, though that seat did not write it
     dropped: str = ""  # the seat that the operator took out of the ring
     absence: dict[str, str] | None = None  # `seat`, `name`, `failure` and `message`
@@ -56,6 +58,8 @@ STORED_KEYS = {
     "git": dict,
     "proposal": int,
     "dissent": bool,
+    "remark": bool,
+    "fence": str,
     "by_operator": bool,
     "dropped": str,
     "absence": dict,

@@ -22,7 +22,7 @@ SIGNATURES_TITLE = "## Signatures — Recorded by the Helper"
 class Signature(Value):
     position: Position
     turn: int = 0  # in which the seat signed, or wrote the text
-    words: str = ""  # its objection
+    words: str = ""  # its objection, or its remark beside an agreement
 
 
 class Signatures(Value):
@@ -59,7 +59,8 @@ def signatures_of(transcript: Transcript) -> Signatures | None:
     for turn in later:
         if turn.record.kind == "signature":
             position: Position = "dissent" if turn.record.dissent else "agree"
-            signed[turn.author] = Signature(position, turn.number, turn.body if turn.record.dissent else "")
+            words = turn.body if turn.record.dissent or turn.record.remark else ""
+            signed[turn.author] = Signature(position, turn.number, words)
     seats = (seat for seat in header.agents if seat in signed or header.inactive.get(seat) != CALLER)
     unsigned = {seat: Signature("absent" if seat in header.inactive else "unasked") for seat in seats}
     return Signatures(text, {**unsigned, **signed})
@@ -67,7 +68,10 @@ def signatures_of(transcript: Transcript) -> Signatures | None:
 
 def repeats(close: Turn, proposal: Turn) -> bool:
     """Whether a signed close has exactly the proposal's text above its signatures, as the helper wrote it."""
-    return close.closing_text.startswith(f"{proposal.body}\n\n{SIGNATURES_TITLE}\n")
+    text = close.closing_text
+    between, title, _ = text[len(proposal.body) :].partition(f"\n\n{SIGNATURES_TITLE}\n")
+    is_closing_fence = between.startswith("\n") and not between[1:].strip(" \t`~")
+    return text.startswith(proposal.body) and bool(title) and (not between or is_closing_fence)
 
 
 def summary_of(positions: Mapping[str, str]) -> Summary:

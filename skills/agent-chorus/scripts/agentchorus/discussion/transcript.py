@@ -54,6 +54,8 @@ class Transcript(Value):
     def turn(self, number: int) -> Turn:
         heading, stamp, record, body = _split_turn(self._section(number), number)
         author = self.authors[number - 1]
+        if record and record.fence:
+            body = body.removesuffix(f"\n{record.fence}")
         return Turn(
             number,
             author,
@@ -122,6 +124,11 @@ class Transcript(Value):
         """Append a turn and route to `record.next`. `title` and `notes` are the helper's words; `body` is anyone's."""
         number = len(self.authors) + 1
         text = "\n\n".join(filter(None, (title, escape(body))))
+        if "```" in text or "~~~" in text:  # left open, a fence would take in every later turn where this is rendered
+            from ..fences import closing_line
+
+            record = record.replace(fence=closing_line(text))
+            text = "\n".join(filter(None, (text, record.fence)))
         record_line = records.format_record(record.replace(lines=_line_count(text), tail=_tail_length(text)))
         lines = [f"### Turn {number} — {author} — {now}", "", STAMP + stamp, record_line, *notes, "", text]
         gap = "\n" if self.appended or self.stored.endswith(b"\n") else "\n\n"

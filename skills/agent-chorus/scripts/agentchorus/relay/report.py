@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..discussion.coherence import false_ending
-from ..discussion.forms import PACKET, Consensus, decision_of, parse_consensus
+from ..discussion.forms import CALLER_GOALS, OPERATOR_ASKS, PACKET, Consensus, decision_of, parse_consensus
 from ..discussion.header import Damage, Header
 from ..discussion.seats import CALLER
 from ..discussion.sections import find_sections
@@ -51,10 +51,21 @@ class Account(Value):
     def has_ended(self) -> bool:
         return self.header.closed and not self.damage
 
+    @property
+    def command(self) -> str:
+        """`ask`, `decide` or `review`, if that command wrote the packet; otherwise empty."""
+        goal = self._packet().get("Goal") if CALLER in self.header.inactive.values() else None
+        return next((command for command, words in CALLER_GOALS.items() if words == goal), "")
+
     def questions(self) -> list[Question]:
         """The packet's, then each extension's. The oldest transcripts have no packet, and ask only their subject."""
-        packet = find_sections(self.turns[0].body, PACKET.titles(), whole=True).content
-        asked = [Question(1, "\n\n".join(packet[title] for title in _ASKING if title in packet) or self.header.subject)]
+        packet = self._packet()
+        parts = [packet[title] for title in _ASKING if title in packet]
+        if command := self.command:  # the operator's own words, without the form that the helper put around them
+            lines = parts[-1].partition(OPERATOR_ASKS)[2].split("\n")
+            own = "\n".join(line[2:] for line in lines)
+            parts = [parts[0], own and f"Focus: {own}"] if command == "review" else [own]
+        asked = [Question(1, "\n\n".join(filter(None, parts)) or self.header.subject)]
         for turn in self.turns:
             if turn.record.kind == "extension":
                 sections = find_sections(turn.body, _EXTENDING, whole=True).content
@@ -76,6 +87,9 @@ class Account(Value):
             if turn.record.independent:
                 answers.setdefault(turn.author, turn)
         return list(answers.values())
+
+    def _packet(self) -> dict[str, str]:
+        return find_sections(self.turns[0].body, PACKET.titles(), whole=True).content
 
     def require_closed(self) -> None:
         if self.damage:

@@ -111,10 +111,10 @@ def read_signature(text: str) -> Signature | None:
     agrees, same_line = found[0][1].lower() == "agree", markers[0].value[found[0].end() :]
     after = "\n".join([same_line, *lines[markers[0].end :]]).strip()
     words = trim_blank_lines("\n".join([*lines[: markers[0].line], after]))
-    # Only a dissent records words, so an agreement must not depend on any.
+    # Words beside an agreement are recorded as a remark, which binds nobody, so it must not depend on them.
     runs_on = same_line.strip(_STYLE) and not re.search("[.!—–-]", found[0][0])  # unlike `SIGN: agree. Well put.`
     if agrees and (runs_on or (_has_reservation(words) and not read_consensus(words))):
-        raise unclear_signature("`SIGN: agree` must stand alone, as no condition or reservation is recorded with it")
+        raise unclear_signature("`SIGN: agree` must stand alone, as a condition or a reservation is a dissent")
     if not agrees and not re.search(r"\w", words):
         raise unclear_signature("`SIGN: dissent` must be followed by your objection")
     return Signature(agrees, words)

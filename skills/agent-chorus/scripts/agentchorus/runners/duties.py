@@ -133,7 +133,7 @@ def _signature(text: str, proposed: str, seat: str, duty: Duty) -> Reply | None:
     if signature and read_consensus(text):
         cause = "it signs the proposal and also rewrites it"
     elif signature:
-        return Reply(Draft("signature", seat), leaves_out=bool(signature.words))
+        return Reply(Draft("signature", seat, signature.words or None, remark=bool(signature.words)))
     elif duty.is_binding or only_agrees(text):
         cause = "it has no line `SIGN: agree` or `SIGN: dissent`"
     else:

@@ -14,7 +14,7 @@ from ..relay.report import Account
 from ..text import one_line
 from .cost import usage_data
 from .data import consensus_data, outcome_data, state_data, turn_data
-from .endings import later_news, lead, positions
+from .endings import later_news, lead, positions, titled_answers
 from .markdown.to_markdown import plain, quoted
 from .phrases import (
     DOCTOR_ADVICE,
@@ -51,15 +51,16 @@ def decision_markdown(account: Account) -> str:
     for move in account.last_moves():
         blocks += [f"{plain(describe_move(move))}:" if move.body else plain(describe_move(move)), quoted(move.body)]
     if account.consensus is None:
-        blocks += ["The closing turn:", quoted(account.turns[-1].body)]
+        last = account.turns[-1]
+        blocks += ["" if last.record.kind == "report" else "The closing turn:", quoted(last.body)]
     blocks.append("## Question")
     for question in account.questions():
         blocks += [f"Extended in turn {question.turn}:" if question.turn > 1 else "", quoted(question.text)]
     for name, title, text in sections(account.consensus) if account.consensus else ():
         blocks += [f"## {title}", quoted(text), *(_objections(account) if name == "decision" else ())]
     blocks += _seats(account)
-    for answer in account.first_answers():
-        blocks += [f"## First answer of {answer.author}", quoted(answer.body)]
+    for title, text in titled_answers(account):
+        blocks += [f"## {title}", quoted(text)]
     return _joined(blocks)
 
 
@@ -80,16 +81,21 @@ def decision_data(account: Account) -> dict[str, object]:
 def _common_data(account: Account) -> dict[str, object]:
     lasting = {key: value for key, value in state_data(account.status.state).items() if key not in _OF_THE_MOMENT}
     signatures = account.signatures.seats if account.signatures else {}
+
+    def words_of(position: str) -> list[dict[str, object]]:
+        return [
+            {"seat": seat, "turn": signature.turn, "text": signature.words}
+            for seat, signature in signatures.items()
+            if signature.words and signature.position == position
+        ]
+
     return {
         "schema": EXPORT_SCHEMA,
         **lasting,
         "signatures": {seat: signature.position for seat, signature in signatures.items()},
         "consensus": account.consensus and consensus_data(account.consensus),
-        "dissents": [
-            {"seat": seat, "turn": signature.turn, "text": signature.words}
-            for seat, signature in signatures.items()
-            if signature.words
-        ],
+        "dissents": words_of("dissent"),
+        "remarks": words_of("agree"),
         "close_warnings": list(account.close_warnings),
         "outcome": outcome_data(account.outcome),
         "usage": usage_data(account.usage) if account.usage else None,
@@ -121,7 +127,7 @@ def _outcome(account: Account) -> Iterator[str]:
 
 def _objections(account: Account) -> Iterator[str]:
     for position in positions(account):
-        yield from (f"## Dissent of {position.seat}", quoted(position.words)) if position.words else ()
+        yield from (f"## {position.heading}", quoted(position.words)) if position.words else ()
 
 
 def _seats(account: Account) -> Iterator[str]:

@@ -31,7 +31,11 @@ class Position(Value):
     seat: str
     position: str  # as in JSON
     phrase: str
-    words: str  # the seat's own, if it dissents
+    words: str  # the seat's own: its dissent, or its remark beside an agreement
+
+    @property
+    def heading(self) -> str:
+        return f"{'Dissent' if self.position == 'dissent' else 'Remark'} of {self.seat}"
 
 
 def lead(account: Account) -> Lead | None:
@@ -70,12 +74,21 @@ def positions(account: Account) -> list[Position]:
             phrase = f"{'proposed' if signatures.text.record.proposal else 'wrote'} it in turn {signature.turn}"
         elif signature.turn:
             phrase = f"{'dissented' if signature.position == 'dissent' else 'agreed'} in turn {signature.turn}"
+            phrase += ", with a remark" if signature.words and signature.position == "agree" else ""
         elif signature.position == "absent":
             phrase = f"was {account.header.inactive[seat]}" + (f" ({failures[seat]})" if seat in failures else "")
         else:
             phrase = "was not asked to sign" if account.has_ended else "has yet to sign"
         found.append(Position(seat, signature.position, phrase, signature.words))
     return found
+
+
+def titled_answers(account: Account) -> list[tuple[str, str]]:
+    """The first answers, for a reader. Those of a review are JSON, which its report has put into words."""
+    if account.command == "review" and account.turns[-1].record.kind == "report":
+        return []
+    title = "Answer" if account.command == "ask" else "First answer"
+    return [(f"{title} of {answer.author}", answer.body) for answer in account.first_answers()]
 
 
 def _signing(account: Account) -> str:
@@ -89,6 +102,8 @@ def _signing(account: Account) -> str:
 
 def _without_consensus(account: Account) -> Lead:
     last = account.turns[-1]
+    if last.record.kind == "report" and account.command == "review":
+        return Lead("report", "Review", f"Written by the helper in turn {last.number}, from the findings and checks.")
     if last.record.kind == "report":
         return Lead("report", "Report", f"Written by the helper in turn {last.number}, from the answers as they came.")
     if last.record.kind == "supersede":

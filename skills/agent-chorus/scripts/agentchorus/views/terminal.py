@@ -11,7 +11,7 @@ from ..discussion.header import Header
 from ..discussion.transcript import Turn
 from ..fences import find_fences
 from ..relay.report import Account
-from ..text import quote, visible
+from ..text import one_line, quote, visible
 from .cost import describe_cost
 from .endings import later_news, lead, positions
 from .lines import link_lines, signed_lines, state_line
@@ -37,7 +37,9 @@ class Plain:
         return "\n".join(filter(None, (turn_heading(turn), quote(turn.body)))) + "\n\n"
 
     def ending(self, account: Account) -> str:
+        outcome = one_line(account.status.state.outcome)
         lines = [
+            *([f"PROTOCOL-OUTCOME: {outcome}"] if outcome else []),
             *(signed_lines(account.status.state) if account.signatures else ()),
             *(f"CLOSE-WARNING: {warning}" for warning in account.close_warnings),
             *(f"ABSENT: {each.seat} ({each.name}): {each.failure}: {each.message}" for each in account.absences),

@@ -39,8 +39,8 @@ def standing(decision: results.Standing) -> Iterator[str]:
 
     signatures, outcome = decision.get("signatures"), decision.get("outcome")
     known = {
-        "SIGNATURES": signatures and describe(signatures),
         "PROTOCOL-OUTCOME": decision.get("protocol_outcome"),
+        "SIGNATURES": signatures and describe(signatures),
         "SUPERSEDED-BY": decision.get("superseded_by"),
         "OUTCOME": outcome and outcome["result"],
     }

@@ -61,9 +61,10 @@ def _body(account: Account, is_whole: bool) -> str:
         parts.append(part(name, title if account.has_ended or name != "decision" else "Proposal", text))
         parts += map(_objection, positions(account)) if name == "decision" else ()
     if not consensus and (is_whole or last.record.kind == "report"):
-        parts.append(part("wide", "The closing turn", last.body))
+        parts.append(part("wide", "Report" if last.record.kind == "report" else "The closing turn", last.body))
     return f'<div class="parts">{"".join(parts)}</div>' if parts else ""
 
 
 def _objection(position: Position) -> str:
-    return position.words and part("objection", f"Dissent of {position.seat}", position.words)
+    kind = "objection" if position.position == "dissent" else "wide"
+    return position.words and part(kind, position.heading, position.words)

@@ -13,6 +13,7 @@ from ...discussion.transcript import Turn
 from ...errors import Refusal
 from ...relay.report import Account
 from ...text import one_line, visible
+from ..endings import titled_answers
 from ..phrases import (
     DOCTOR_ADVICE,
     describe_seat,
@@ -63,7 +64,7 @@ def decision_page(account: Account) -> Page:
         f'<li class="{seat_class(seat)}"><b class="seat">{seat}</b> {escape(describe_seat(account, seat))}</li>'
         for seat in seats_of(header)
     )
-    answers = (part("card", f"First answer of {answer.author}", answer.body) for answer in account.first_answers())
+    answers = (part("card", title, text) for title, text in titled_answers(account))
     regions = {
         "head": _head(account, live=False),
         "outcome": outcome_card(account, live=False, is_whole=True),
