@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+from itertools import groupby
 
 import pytest
 
@@ -9,6 +10,15 @@ pytest.register_assert_rewrite("support")
 from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
 
 RELEASE = "6783a0d"  # the latest released commit
+
+
+def pytest_addoption(parser):
+    parser.addoption("--half", type=int, choices=(1, 2), help="run every other test of each file, from this one on")
+
+
+def pytest_collection_modifyitems(config, items):
+    if half := config.getoption("half"):
+        items[:] = [item for _, tests in groupby(items, lambda item: item.path) for item in list(tests)[half - 1 :: 2]]
 
 
 def pytest_configure():

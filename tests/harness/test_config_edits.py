@@ -2,6 +2,8 @@
 
 import json
 import random
+import sys
+from importlib import import_module
 
 import pytest
 
@@ -71,7 +73,7 @@ def test_adding_only_inserts_and_removing_gives_back_the_same_bytes(text, settin
     "text", [*TOML, "[sandbox_workspace_write.later]\nx = 1\n", 'model = "no final newline" # nor here']
 )
 def test_pythons_own_toml_parser_reads_the_edit(text):
-    tomllib = pytest.importorskip("tomllib")
+    tomllib = import_module("tomllib" if sys.version_info >= (3, 11) else "tomli")  # pytest brings the latter
     expected = tomllib.loads(text)
     expected.setdefault("sandbox_workspace_write", {}).setdefault("writable_roots", []).append(STORE)
     expected.setdefault("mcp_servers", {})["agent-chorus"] = SERVER.value
