@@ -212,6 +212,17 @@ def test_with_nothing_to_review_nobody_is_called_and_a_commit_hook_sees_its_own_
     assert "VERDICT: block" in world.execute(["git", "commit", "-am", "Fix"], code=1).err
 
 
+def test_a_branch_that_is_given_as_the_focus_is_refused_and_does_not_pass_unseen(world, panel):
+    panel.script(FINDS_LEAK)
+    world.git("checkout", "-q", "main")
+    for name in ("work", "main..work", "main...work", "work~1", "HEAD"):
+        assert "--head REF" in panel.run("review", name, code=2).err
+    assert not panel.calls()
+    world.git("checkout", "-q", "work")
+    for focus in ("work", "locking", "cache.py", "the main path", "@{upstream}"):
+        assert panel.review(focus, code=1)["verdict"] == "block"
+
+
 def test_a_file_that_does_not_fit_is_named_and_is_in_the_copy(world, panel):
     (world.repo / "huge.txt").write_text("x\n" * MAX_DIFF_BYTES)
     assert panel.script({"find": {"shell": "wc -l huge.txt"}}).review()["omitted"] == ["huge.txt"]

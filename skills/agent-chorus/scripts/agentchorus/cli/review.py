@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import json
 
-from ..consult.change import Range
+from ..consult.change import Range, check_focus
 from ..consult.consultation import Brief
 from ..consult.findings import SEVERITIES
 from ..consult.history import finding_data
@@ -64,6 +64,7 @@ def run(call: Invocation) -> int:
         cause = f"--quorum {terms.quorum} is more than the number of seats, {len(terms.seats)}"
         raise Refusal("usage", cause, "Lower it, or add a --seat.")
     with snapshot_of(call) as snapshot:
+        check_focus(snapshot, span, args.focus or "")
         reviewing = Reviewing(consulting.context, snapshot, consulting.brief, span, terms)
         if args.id and reviewing.brief.digest != consulting.brief.digest:
             cause = f"the work, or its last review, has changed since #{args.id} began"

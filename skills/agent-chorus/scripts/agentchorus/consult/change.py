@@ -73,6 +73,15 @@ def branch_of(snapshot: Snapshot, given: Range) -> str:
     return name.removeprefix("refs/heads/") if name.startswith("refs/") else head
 
 
+def check_focus(snapshot: Snapshot, given: Range, focus: str) -> None:
+    """Whoever types `review other-branch` means that branch, and must not get a pass for different work."""
+    if not re.fullmatch(r"[^-\s:][^\s:]*", focus):
+        return
+    if git.ask(snapshot.top, "rev-parse", "--revs-only", focus, "--") and focus != branch_of(snapshot, given):
+        remedy = "Choose the work with --head REF and --base REF. If it is a focus, say it in more than one word."
+        raise Refusal("usage", f"{focus!r} names commits in this repository, but the argument is a focus", remedy)
+
+
 def diff_from(snapshot: Snapshot, start: str, more_objects: str = "") -> Diff:
     """From a commit or a tree to the snapshot. Plumbing, so the user's settings for `git diff` do not apply."""
     options = ("-r", "-z", "--raw", "--patch", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
