@@ -22,6 +22,11 @@ _BULLETED = re.compile(r"[-*+•–—]\s(?![-*\s]+$)(.*)")  # but not a rule, s
 _SECTION = re.compile(r"#{1,3}\s")  # a heading as high as that of the next actions
 _OWNER = re.compile(r"\W*(agent ?[0-9]+(?: \([^()]*\))?)\W*", re.IGNORECASE)  # and nothing of what it is to do
 _NOTHING = re.compile(r"\W*(none|nothing|n/a|no (further |next )?actions?)( (is |are )?(needed|required))?\W*", re.I)
+_RULED_OUT = re.compile(
+    r"[#*_ ]*(explicitly )?(not (doing|planned|in scope)|out[- ]of[- ]scope|non-goals|rejected( alternatives| options)?"
+    r"|(what )?(we )?(will not|won['’]t|are not) do(ing)?)( now| for now| yet)?( \(.*\))?[*_: ]*",
+    re.IGNORECASE,
+)
 
 
 class Action(Value):
@@ -59,6 +64,7 @@ def _items(lines: list[str]) -> list[_Item]:
     items: list[_Item] = []
     loose: list[str] = []  # text outside the list, which introduces the next item or else ends the last
     in_table = False
+    ruled_out: _Marker | None = None  # begins a list of what is not to be done, which stays loose text
     for number, line in enumerate(lines):
         last = items[-1] if items else None
         marker = None if number in code else _row(line) if in_table and "|" in line else _marker(line)
@@ -66,7 +72,11 @@ def _items(lines: list[str]) -> list[_Item]:
         if number and not marker and number not in code and _SECTION.match(line) and not _SECTION.match(lines[0]):
             loose += lines[number:]  # another section, such as a minority's opinion, whose lists are no actions
             break
-        if marker and (last is None or _starts_item(marker, last.marker, loose)):
+        if ruled_out and line.strip() and _indent(line) <= ruled_out.indent:
+            ruled_out = ruled_out if marker and marker.kind == ruled_out.kind else None
+        elif marker and not ruled_out and _RULED_OUT.fullmatch(next(filter(str.strip, reversed(loose)), "")):
+            ruled_out = marker
+        if marker and not ruled_out and (last is None or _starts_item(marker, last.marker, loose)):
             lead_in = "\n".join(loose).strip() or (last.lead_in[-_SHARED_CHARS:] if last else "")
             items.append(_Item(marker, lead_in, [line]))
             loose = []
