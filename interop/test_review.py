@@ -1,4 +1,4 @@
-"""`review` and `ask` with the real programs in the seats, and the manual's recipes as they are written."""
+"""`review`, `ask` and `decide` with the real programs in the seats, and the manual's recipes as they are written."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import pytest
 
 from programs import AGENTS, sarif_schema
 from scripted_model import Shell, Tool
-from support import PROJECT, snapshot
+from support import CLOSE, PROJECT, snapshot
 from support.inert import HOSTILE
 from support.panel import Panel, fault, start_branch
 from support.team import Forge
@@ -113,10 +113,10 @@ def test_an_agent_reads_its_copy_but_changes_nothing_of_the_users_and_runs_nothi
     assert rig.run("review", "--seat", harness).value("VERDICT") == "pass"
     assert snapshot(rig.repo) == before and not marker.exists()
 
-    if harness in SEATS:  # the same settings do run in the checkout itself
-        rig.model.answer(lambda _: "A turn.")
-        rig.start().run("drive", "--agent", 2, "--harness", harness, "--max-turns", 1)
-        assert marker.exists()
+    # The same settings do run in the checkout itself.
+    rig.model.answer(lambda _: "A turn.")
+    rig.start().run("drive", "--agent", 2, "--harness", harness, "--max-turns", 1)
+    assert marker.exists()
 
 
 @pytest.mark.parametrize("harness", SEATS)
@@ -127,6 +127,25 @@ def test_a_follow_up_resumes_the_agents_own_conversation(rig, harness):
     rig.run("ask", "And on macOS?", "--continue", first, "--seat", harness)
     request = rig.model.requests[-1]
     assert ("assistant", "Use flock.") in request.messages and "Which lock?" not in request.prompt
+
+
+def test_six_agents_decide_and_a_dissent_is_recorded_in_its_own_words(rig):
+    start_branch(rig)
+
+    def agent(request):
+        if "you are asked to sign it" in request.prompt:
+            return "SIGN: dissent\nNFS loses the lock." if request.harness == "qwen" else "SIGN: agree"
+        if "without seeing the others" in request.prompt:
+            assert "would use flock" not in request.text
+            return f"{request.harness} would use flock."
+        return CLOSE
+
+    rig.model.answer(agent)
+    result = rig.run("decide", "Which lock?", *seat_flags(*AGENTS), "--json").json
+    assert list(result["signatures"].values()) == [*["agree"] * 5, "dissent"]
+    assert result["usage"]["calls"] == len(rig.model.requests) == 12
+    record = rig.run("export", "--id", result["id"], "--decision").out
+    assert "NFS loses the lock." in record and all(f"{harness} would use flock." in record for harness in AGENTS)
 
 
 def test_claude_code_finds_the_skill_and_runs_a_review_with_itself_in_a_seat(rig):
