@@ -1,11 +1,13 @@
 import json
 import shlex
 import sys
+from functools import partial
 
 import pytest
 
 from agentchorus.harnesses.registry import HARNESSES
 from support import PROJECT, until
+from support.table import Table
 
 
 class Seats:
@@ -43,3 +45,9 @@ class Seats:
 @pytest.fixture(autouse=True)
 def seats(world):
     return Seats(world)
+
+
+@pytest.fixture
+def table(world, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(world.folder))
+    return partial(Table, world)

@@ -1,136 +1,31 @@
-"""The runner's bounds, failures, cost and signing, in process, with scripted seats and a real store."""
+"""The runner's turns, bounds, failures and cost, with scripted seats."""
 
 import json
 import shlex
 import sys
-import threading
 import time
 from contextlib import suppress
-from functools import partial
 
 import pytest
 
-from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.seats import Identity
-from agentchorus.discussion.steering import Steering
-from agentchorus.discussion.usage import Usage, usage_by_seat
-from agentchorus.errors import Refusal
-from agentchorus.relay.context import context_for
-from agentchorus.relay.local import LocalRelay
-from agentchorus.relay.starting import start
-from agentchorus.relay.writing import steer
+from agentchorus.discussion.usage import Usage
 from agentchorus.runners.calls import Limits
-from agentchorus.runners.convene import answer_independently, decide, most_calls
-from agentchorus.runners.players import RunContext
-from agentchorus.runners.runner import Runner
+from agentchorus.runners.convene import answer_independently
 from agentchorus.runners.seats.kinds import parse_seat
-from agentchorus.runners.seats.seat import Answer, Failure, Seat, Session
-from agentchorus.store.places import resolve
+from agentchorus.runners.seats.seat import Answer, Failure, Session
 from agentchorus.views.cost import describe_cost
-from support import CLOSE, PACKET, PROJECT, until
+from support import CLOSE, PROJECT, until
 from support.agent_output import opening, permission_request, reply, result, update
+from support.table import LIMITED, PRICE, SKIP, Scripted, by_task
 
-PRICE = Usage(input_tokens=100, output_tokens=10, cost_usd=0.1)
-LIMITED = Answer(failure=Failure("rate-limit", "it gave up", "429 Too Many Requests"), usage=PRICE)
 MALFORMED = CLOSE.replace("### Decision", "### Verdict")
-SKIP = Limits(skip_failed=True)
-
-
-class Scripted(Seat):
-    """Each step is a text, an answer, or a function of the call. The last is repeated."""
-
-    program = "scripted"
-
-    def __init__(self, *steps, name="scripted", usage=PRICE):
-        self.steps, self.name, self.usage, self.calls, self.closed = steps, name, usage, [], 0
-
-    def answer(self, call):
-        self.calls.append(call)
-        step = self.steps[min(len(self.calls), len(self.steps)) - 1]
-        step = step(call) if callable(step) else step
-        return Answer(step, usage=self.usage) if isinstance(step, str) else step
-
-    def close(self):
-        self.closed += 1
-
-    @property
-    def tasks(self):
-        return [call.env["AGENTCHORUS_TASK"] for call in self.calls]
 
 
 def hang(call):
     while True:
         call.check()
         time.sleep(0.002)
-
-
-def by_task(**answers):
-    return lambda call: {"answer": "flock.", "turn": "I doubt it.", "propose": CLOSE, "sign": "SIGN: agree", **answers}[
-        call.task
-    ]
-
-
-class Log:
-    """A reporter that keeps every event. `on` holds what to do at an event."""
-
-    def __init__(self, **on):
-        self.events, self.on = [], on
-
-    def __getattr__(self, name):
-        def event(*arguments):
-            assert threading.current_thread() is threading.main_thread()
-            self.events.append((name, *arguments))
-            return self.on.get(name, lambda *_: "")(*arguments)
-
-        return event
-
-    def of(self, name):
-        return [event[1:] for event in self.events if event[0] == name]
-
-
-class Table:
-    def __init__(self, world, seats, caller=False, **request):
-        context = context_for(resolve(world.env, str(world.repo), None, None), world.env)
-        request = StartRequest("Which lock?", PACKET, seats + caller, caller=caller, by_operator=True, **request)
-        self.relay, self.first = LocalRelay.find(context, start(context, request).state.header.id), 1 + caller
-        self.context = RunContext(str(world.repo), world.env)
-
-    def run(self, *programs, plan=Runner.take_turns, limits=None, **on):
-        self.log = Log(**on)
-        seats = {f"agent{number}": program for number, program in enumerate(programs, self.first)}
-        self.runner = Runner(self.relay, seats, self.context, limits or Limits(), self.log)
-        self.runner.run(plan)
-
-    def stopped(self, *programs, **options):
-        with pytest.raises(Refusal) as refusal:
-            self.run(*programs, **options)
-        assert not self.state.header.closed
-        return refusal.value
-
-    def steer(self, **wanted):
-        steer(self.relay.context, self.relay.location, Steering(**wanted))
-
-    @property
-    def state(self):
-        return self.relay.status().state
-
-    @property
-    def turns(self):
-        return self.relay.read().turns[1:]
-
-    @property
-    def kinds(self):
-        return [f"{turn.author} {turn.record.kind}" for turn in self.turns]
-
-    @property
-    def recorded(self):
-        return usage_by_seat(self.state.header, self.turns)
-
-
-@pytest.fixture
-def table(world, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(world.folder))
-    return partial(Table, world)
 
 
 def blind_then_turns(runner):
@@ -326,86 +221,6 @@ def test_a_reply_from_another_terminal_ends_the_wait_for_one(table):
     talk, other = table(2), Scripted(CLOSE)
     talk.run(other, Scripted("Which region?\nNEXT: operator"), reply=wait)
     assert "> Europe." in other.calls[0].prompt and "nobody is there" not in other.calls[0].prompt
-
-
-SIGNED = partial(Runner.take_turns, signed=True)
-
-
-def test_a_signed_run_closes_only_when_each_seat_has_signed_the_last_proposal(table):
-    revised = CLOSE.replace("Use flock.", "Use fcntl.")
-    talk, one = table(3), Scripted("Step 1 is wrong.", "I agree.", "**SIGN: dissent**\nNFS.")
-    talk.run(one, Scripted(CLOSE, f"```\n{revised}\n```"), Scripted("SIGN: agree", revised), plan=SIGNED)
-    assert talk.kinds == [
-        *("agent2 proposal", "agent3 signature", "agent1 message"),
-        *("agent2 proposal", "agent3 signature", "agent1 signature", "agent2 close"),
-    ]
-    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree", "agent3": "agree"}
-    assert "Use fcntl." in talk.turns[-1].body and one.tasks == ["sign"] * 3
-
-
-@pytest.mark.parametrize("answer", ["SIGN: agree, if NFS is tested", f"SIGN: agree\n{CLOSE}\n2. And more.", "Fine."])
-def test_an_unclear_answer_is_never_counted_as_a_signature(table, answer):
-    talk = table(2, turn_limit=1)
-    assert talk.stopped(Scripted(answer), Scripted(CLOSE), plan=SIGNED).details["failure"] == "no-answer"
-    assert talk.kinds == ["agent2 proposal"]
-
-
-def test_a_signature_composed_while_the_operator_spoke_is_not_posted(table):
-    def sign_late(_call):
-        talk.steer(message="Mind NFS.")
-        return "SIGN: agree"
-
-    talk, one = table(2), Scripted(sign_late, "SIGN: agree", CLOSE)
-    talk.run(one, Scripted(CLOSE, "SIGN: agree"), plan=SIGNED)
-    assert talk.kinds == ["agent2 proposal", "operator steer", "agent1 proposal", "agent2 signature", "agent1 close"]
-    assert "no proposal is open" in one.calls[2].prompt
-
-
-@pytest.mark.parametrize("rounds", [0, 2])
-@pytest.mark.parametrize(
-    "answers",
-    [{}, {"turn": "Wrong.\nNEXT: agent2"}, {"turn": CLOSE, "sign": None}],
-    ids=["debating", "routing to one seat", "proposing against each other"],
-)
-def test_decide_makes_no_more_calls_than_it_says_and_its_own_words_are_few(table, rounds, answers):
-    def step(call):
-        if call.task == "sign" and answers.get("sign", "") is None:
-            may_amend = "voids this one" in call.prompt
-            return CLOSE.replace("flock", call.env["AGENT2AGENT_MEMBER"]) if may_amend else "SIGN: dissent\nNo."
-        return by_task(**answers)(call)
-
-    talk, seats = table(3, caller=True, turn_limit=0), [Scripted(step) for _ in range(3)]
-    talk.run(*seats, plan=partial(decide, rounds=rounds))
-    assert max(len(seat.calls) for seat in seats) == most_calls(1, rounds)
-    assert set(talk.state.signatures) == {"agent2", "agent3", "agent4"} and talk.state.header.closed
-    for call in (call for seat in seats for call in seat.calls):
-        ours = [line for line in call.prompt.split("\n") if not line.startswith((">", "Turn ", "**Seat:**"))]
-        assert len("\n".join(ours)) <= 2000 and "use the agent-chorus skill" not in call.prompt
-
-
-def test_decide_goes_on_without_a_failed_signer_and_never_counts_it_as_agreeing(table):
-    talk = table(3, caller=True)
-    seats = [Scripted(by_task()), Scripted(by_task()), Scripted(by_task(sign=LIMITED))]
-    talk.run(*seats, plan=partial(decide, rounds=0), limits=SKIP)
-    assert dict(talk.state.signatures) == {"agent2": "agree", "agent3": "agree", "agent4": "absent"}
-    assert talk.state.header.closed and talk.recorded["agent4"].calls == 2
-
-
-def test_an_agreement_on_a_condition_is_asked_for_again_and_a_repeated_proposal_is_no_condition(table):
-    proposal = CLOSE.replace("Use flock.", "Use flock, but not if the disk is remote.")
-    doubter = Scripted("Only if NFS is tested.\n\nSIGN: agree", "SIGN: dissent\nNFS is untested.")
-    talk = table(3)
-    talk.run(doubter, Scripted(proposal), Scripted(f"SIGN: agree\n\n{proposal}"), plan=SIGNED)
-    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree", "agent3": "agree"}
-
-
-def test_decide_asks_again_for_an_empty_first_answer_and_says_who_debates_and_for_how_long(table):
-    talk, slow = table(2, caller=True), Scripted("", by_task())
-    talk.run(slow, Scripted(by_task()), plan=partial(decide, rounds=2), limits=SKIP)
-    assert slow.tasks == ["answer", "answer", "turn", "turn", "propose"]
-    first, last = (call.prompt for call in slow.calls[2:4])
-    assert "The seats are agent2, agent3." in first and "turn 1 of at most 2" in first and "turn 2 of at most 2" in last
-    assert "`join" not in first
 
 
 def test_a_program_that_replaces_another_is_not_credited_to_it_but_keeps_an_identity_given_by_hand(table):
