@@ -1,6 +1,7 @@
 """What a run shows of its calls, its cost and its early endings, piped and in a terminal."""
 
 import fcntl
+import json
 import os
 import pty
 import re
@@ -12,6 +13,7 @@ import termios
 import pytest
 
 from support import CLOSE, PACKET, until
+from support.agent_output import claude_result
 
 TWO = ("--seat", "cmd:seat", "--seat", "codex")
 NEVER = {"after": ["never"]}
@@ -37,6 +39,14 @@ def test_a_bound_stops_with_the_cost_and_a_command_that_carries_on(world, seats,
     ended = resume(world, stopped.err)
     assert (ended.value("COST")[:7], ended.value("ALL-RUNS")[:7]) == ("2 calls", "4 calls")
     assert ended.out.endswith("DECISION: closed\n") and "agent1=agree" in ended.value("SIGNATURES")
+
+
+def test_max_cost_stops_at_the_price_that_a_program_reports(world, seats, convene):
+    seats.script(agent2=[{"raw": json.dumps(claude_result(price=0.25))}], agent1=[CLOSE])
+    stopped = world.run(*convene, *TWO[:2], "--seat", "claude", "--max-cost", 0.25, code=2)
+    assert "$0.25" in stopped.value("COST") and not seats.calls("agent1")
+    assert stopped.err.endswith("--max-cost 0.25\n")
+    assert resume(world, stopped.err).out.endswith("DECISION: closed\n")
 
 
 def test_a_call_that_overruns_is_absent_in_lines_and_in_json(world, seats, convene):
