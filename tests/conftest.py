@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("support")
 
 from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
 
-RELEASE = "6783a0d"  # the latest released commit
+RELEASE = "6783a0d"  # 0.1.0, whose `team.db` and installation need a migration
 
 
 def pytest_addoption(parser):
@@ -43,7 +43,7 @@ def talk(world):
 
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
-    """The command of the latest release, unpacked from this checkout's history."""
+    """The command of that release, unpacked from this checkout's history."""
     folder = tmp_path_factory.mktemp("released")
     archive = subprocess.run(["git", "-C", PROJECT, "archive", RELEASE, "skills"], capture_output=True)
     if archive.returncode:

@@ -5,7 +5,7 @@ A scenario asserts nothing: a step that goes differently changes the facts, and 
 
 import sys
 
-from contract import commands, servers
+from contract import commands, one_line, servers
 from contract.facts import Facts
 from contract.release import HERE, Session
 from contract.team_commands import team
@@ -44,6 +44,7 @@ SCENARIOS = {
     "arguments": arguments,
     "tools": servers.tools,
     "tool-calls": servers.tool_calls,
+    "tool-calls-signing": one_line.signing_tools,
     "routes": servers.routes,
     "client": servers.client,
     **{
@@ -55,6 +56,8 @@ SCENARIOS = {
             commands.operating,
             commands.remote,
             team,
+            one_line.signing,
+            one_line.consulting,
         )
         for form in ("text", "json")
     },

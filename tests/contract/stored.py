@@ -1,10 +1,12 @@
 """What a release left on a user's machine, kept as two text files.
 
 `stored-files.txt` holds the home folder, with the store, and the Git hook. Each file follows a `-- path --` line, and
-a database is an SQL dump. The code that `install` copied is left out, and `{{...}}` stands for whatever depends on the
-machine. `stored-answers.jsonl` lists the retries and reads to run against those files, with the release's answers.
+a database is an SQL dump and a Git object is Base64. The code that `install` copied is left out, and `{{...}}`
+stands for whatever depends on the machine. `stored-answers.jsonl` lists the retries and reads to run against those
+files, with the release's answers.
 """
 
+import base64
 import hashlib
 import json
 import os
@@ -16,6 +18,7 @@ from contextlib import closing
 
 from contract.commands import TELEMETRY, start, stop_event
 from contract.facts import Facts
+from contract.one_line import make_shop, store_runs
 from contract.release import Session
 from contract.team_commands import team
 from support import CLOSE
@@ -37,8 +40,10 @@ READS = (
     *(f"team {command}" for command in ("issue list --all", "participant list", "policy", "verify show")),
     *(f"team {command}" for command in ("report show 3", "mail inbox", "decision list", "events export")),
 )
-# These depend on the clock, on who is listening, or on wording. They are not stored.
+RUNS = ("100011", "100012", "100014", "100015")
+# These depend on the clock, on who is listening, on the length of a path or on wording. They are not compared.
 PASSING_KEYS = {
+    "body_bytes",
     "held_for",
     "doorbells",
     "stalled",
@@ -59,6 +64,7 @@ def record(product, release):
     run("install", "--harness claude --harness codex --harness gemini --mcp").expect(0)
     team(run)
     _discussions(run)
+    store_runs(run)
     python = re.search(r"exec (\S+) -S", (world.home / ".claude/settings.json").read_text())[1]
     names = [*_placeholders(product, python).items(), ("{{python}}", sys.executable)]
 
@@ -71,9 +77,11 @@ def record(product, release):
     files = "".join(f"-- {path.relative_to(world.folder)} --\n{_text_of(path)}\n" for path in paths)
     (release / "stored-files.txt").write_text(neutral(files), encoding="utf-8")
 
+    reads = [(world.repo, [*read.split(), "--json"]) for read in READS]
+    reads += ((world.folder / "shop", ["read", "--id", number, "--json"]) for number in RUNS)
     lines = [
         json.dumps(answer(world, str(folder.relative_to(world.folder)), shlex.join(words)))
-        for folder, words in (*run.keyed, *((world.repo, [*read.split(), "--json"]) for read in READS))
+        for folder, words in (*run.keyed, *reads)
     ]
     (release / "stored-answers.jsonl").write_text(neutral("\n".join(lines) + "\n"), encoding="utf-8")
 
@@ -123,6 +131,7 @@ def restore(product, release):
     product.add_origin()
     for name in WORKTREES:
         product.worktree(name)
+    world.git("branch", "other", cwd=make_shop(world))
 
     def local(name):
         text = (release / name).read_text(encoding="utf-8")
@@ -133,7 +142,7 @@ def restore(product, release):
     pieces = re.split(r"^-- (.+) --\n", local("stored-files.txt"), flags=re.MULTILINE)
     for name, text in zip(pieces[1::2], pieces[2::2]):
         _write(world.folder / name, text[:-1])
-    return [json.loads(line) for line in local("stored-answers.jsonl").splitlines()]
+    return [json.loads(line, object_hook=_lasting) for line in local("stored-answers.jsonl").splitlines()]
 
 
 def _placeholders(product, python):
@@ -142,7 +151,12 @@ def _placeholders(product, python):
     def digest(name, length):
         return hashlib.sha256(os.fsencode(folder / name)).hexdigest()[:length]
 
+    def history_key(branch):
+        return hashlib.sha256(json.dumps([str(folder / "shop/.git"), branch, []]).encode()).hexdigest()[:12]
+
     return {
+        "{{digest of shop}}": digest("shop", 12),
+        "{{key of work}}": history_key("work"),
         "{{world}}": str(folder),
         "{{skill}}": str(product.skill),
         "{{python}}": python,
@@ -158,7 +172,13 @@ def _is_kept(path):
     return path.is_file() and not is_copied_code
 
 
+def _is_object(path):
+    return path.parent.parent.name.startswith("objects-") and len(path.parent.name) == 2
+
+
 def _text_of(path):
+    if _is_object(path):
+        return base64.b64encode(path.read_bytes()).decode()
     if path.suffix != ".db":
         return path.read_text(encoding="utf-8")
     with closing(sqlite3.connect(path)) as database:
@@ -171,6 +191,8 @@ def _write(path, text):
     if path.suffix == ".db":
         with closing(sqlite3.connect(path)) as database:
             database.executescript(text)
+    elif _is_object(path):
+        path.write_bytes(base64.b64decode(text))
     else:
         path.write_text(text, encoding="utf-8")
     path.chmod(0o700 if text.startswith("#!") else 0o600)

@@ -29,7 +29,7 @@ def test_the_scenarios_leave_out_no_released_command_or_tool(release):
     commands = subjects(release, "arguments.txt") - {"client", "mcp"}
     for form in ("text", "json"):
         assert not commands - subjects(release, f"*-{form}.txt") - subjects(release, "client.txt")
-    assert not subjects(release, "tools.txt") - subjects(release, "tool-calls.txt")
+    assert not subjects(release, "tools.txt") - subjects(release, "tool-calls*.txt")
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)

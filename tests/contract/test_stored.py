@@ -7,6 +7,7 @@ import pytest
 
 from contract import stored
 from contract.commands import stop_event
+from contract.one_line import SEATS
 from contract.release import RELEASES, Product
 from support import CLOSE
 
@@ -21,6 +22,19 @@ def product(world):
 @pytest.fixture(params=RELEASES, ids=lambda release: release.name, autouse=True)
 def answers(product, request):
     return stored.restore(product, request.param)
+
+
+@pytest.fixture
+def with_reviews(answers):
+    if not any(answer["in"] == "shop" for answer in answers):
+        pytest.skip("this release had no `ask` or `review`")
+
+
+since_reviews = pytest.mark.usefixtures("with_reviews")
+
+
+def in_shop(world, *words, **options):
+    return world.run(*words, *SEATS.split(), "--json", cwd=world.folder / "shop", **options).json
 
 
 def without_additions(now, released):
@@ -112,3 +126,35 @@ def test_an_upgrade_doubles_no_hook_and_still_uninstalls(world):
     world.run("install", "--harness", "claude")
     assert len(hook_commands(world, ".claude/settings.json")) == len(before)
     assert_uninstalls(world)
+
+
+@since_reviews
+def test_a_stored_review_still_blocks_with_no_call_and_keeps_its_dismissal(world):
+    review = in_shop(world, "review", code=1)
+    assert [(it["id"], it["status"], it["reason"]) for it in review["findings"]] == [
+        ("F2", "confirmed", None),
+        ("F1", "dismissed", "One writer."),
+    ]
+    assert (review["id"], review["unchanged"], review["usage"]["calls"]) == ("100011", True, 0)
+
+
+@since_reviews
+def test_a_stored_finding_is_checked_after_a_fix(world):
+    (world.folder / "shop/cache.py").write_text("def get():\n    lock()\n    return 1\n")
+    refuted = json.dumps({"checks": [{"id": "F2", "verdict": "refute", "evidence": "Line 3 returns 1."}]})
+    review = in_shop(world, "review", env={"ANSWER_check": refuted})
+    assert {it["id"]: it["status"] for it in review["findings"]} == {"F1": "dismissed", "F2": "fixed"}
+    assert review["previous"] == "100011"
+
+
+@since_reviews
+def test_a_stopped_review_goes_on_from_its_stored_answers(world):
+    review = in_shop(world, "review", "--id", "100014", "--head", "other", code=1)
+    assert ("It hangs", "confirmed") in [(it["title"], it["status"]) for it in review["findings"]]
+    assert review["usage"]["calls"] <= 2
+
+
+@since_reviews
+def test_a_stopped_question_is_put_only_to_the_seat_that_missed_it(world):
+    asked = in_shop(world, "ask", "--id", "100012")
+    assert (len(asked["answers"]), asked["usage"]["calls"]) == (2, 1)
