@@ -39,8 +39,8 @@ for request in map(json.loads, sys.stdin):
 MAKE_COPIES = """\
 import os, sys, time
 sys.path.insert(0, sys.argv[1])
-from agentchorus.consult.copies import make_copies
-from agentchorus.consult.snapshot import open_snapshot
+from agentchorus.workspace.copies import make_copies
+from agentchorus.workspace.snapshot import open_snapshot
 began = time.perf_counter()
 with open_snapshot(os.getcwd(), os.environ) as snapshot:
     snapshot.take_work_tree()

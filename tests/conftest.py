@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
+from support.panel import Panel, start_branch  # noqa: E402
 
 RELEASE = "6783a0d"  # 0.1.0, whose `team.db` and installation need a migration
 
@@ -39,6 +41,19 @@ def world(tmp_path):
 def talk(world):
     """An open discussion of two seats, with the turn at agent2."""
     return world.start()
+
+
+@pytest.fixture
+def panel(world):
+    start_branch(world)
+    return Panel(world)
+
+
+@pytest.fixture
+def in_process(world, monkeypatch):
+    """For code that runs git from the test's own process."""
+    monkeypatch.setattr(os, "environ", dict(world.env))
+    return world
 
 
 @pytest.fixture(scope="session")

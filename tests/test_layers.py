@@ -131,4 +131,4 @@ def test_the_usual_commands_load_nothing_heavy_and_need_no_git(talk, command):
         "_colorize",
     }
     ours = {name.split(".")[1] for name in loaded if name.startswith("agentchorus.")}
-    assert not ours & {"protocol", "team", "bridge", "mcp", "telemetry", "runners"}
+    assert not ours & {"protocol", "team", "bridge", "mcp", "telemetry", "runs", "agents"}

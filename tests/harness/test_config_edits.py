@@ -7,8 +7,8 @@ from importlib import import_module
 
 import pytest
 
-from agentchorus.install.config.brackets import Uncertain
-from agentchorus.install.config.settings import Setting, added, is_present, read, removed
+from agentchorus.config.brackets import Uncertain
+from agentchorus.config.settings import Setting, added, is_present, read, removed
 
 STORE = '/home/a "b"\\c/儲存 🎵'
 ROOTS = Setting("grant", "", "toml", ("sandbox_workspace_write", "writable_roots"), STORE, is_item=True)

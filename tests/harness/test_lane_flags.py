@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
+from agentchorus.config.layers import load_config
 from agentchorus.harnesses.harness import LaneRun
 from agentchorus.harnesses.registry import HARNESSES
-from agentchorus.install.config.layers import load_config
-from agentchorus.runners.lane_flags import lane_server
+from agentchorus.team.lane_flags import lane_server
 from support.world import write
 
 CODEX, TRUSTED = "home/.codex/config.toml", "home/.gemini/trustedFolders.json"

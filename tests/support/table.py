@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from agentchorus.agents.agent import Answer, Failure, Seat
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.usage import Usage, usage_by_seat
@@ -12,10 +13,9 @@ from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.relay.writing import steer
-from agentchorus.runners.calls import Limits
-from agentchorus.runners.players import RunContext
-from agentchorus.runners.runner import Runner
-from agentchorus.runners.seats.seat import Answer, Failure, Seat
+from agentchorus.runs.calls import Limits
+from agentchorus.runs.players import RunContext
+from agentchorus.runs.runner import Runner
 from agentchorus.store.places import resolve
 from support import CLOSE, PACKET
 

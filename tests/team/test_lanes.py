@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from agentchorus.runners.launcher import launch
 from agentchorus.team import health, issues, mail, membership, merging, policy, status
 from agentchorus.team.claims import claim
 from agentchorus.team.gate import set_gate
+from agentchorus.team.launcher import launch
 from agentchorus.team.membership import join, restore
 from agentchorus.team.offers import accept, offer
 from agentchorus.team.reservations import reserve

@@ -9,9 +9,9 @@ Exit 0 if any seat answered, and otherwise 2.
 
 from __future__ import annotations
 
-from ..consult.ask import close, collect_answers
-from ..consult.consultation import request_for
 from ..errors import Refusal
+from ..runs.ask import close, collect_answers
+from ..runs.consultation import request_for
 from ..views.phrases import colour_of
 from ..views.terminal import COLOURS
 from .console import DONE, REFUSED

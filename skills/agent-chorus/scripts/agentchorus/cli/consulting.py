@@ -6,18 +6,18 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from ..consult.consultation import Brief, Consultation, begin, convened, reopen, seats_of
-from ..consult.copies import copies_folder
-from ..consult.scratch import sweep
-from ..consult.snapshot import Snapshot, open_snapshot
+from ..agents.defaults import default_seats
+from ..agents.kinds import parse_seat, seat_forms
 from ..discussion.opening import StartRequest
 from ..errors import Refusal
-from ..runners.seats.defaults import default_seats
-from ..runners.seats.kinds import parse_seat, seat_forms
+from ..runs.consultation import Brief, Consultation, begin, convened, reopen, seats_of
 from ..store.places import is_within
 from ..text import clean, one_line, quote, visible
 from ..views.lines import TELEMETRY_NOTICE
 from ..views.screen import Screen
+from ..workspace.copies import copies_folder
+from ..workspace.scratch import sweep
+from ..workspace.snapshot import Snapshot, open_snapshot
 from .connect import context_of, local_relay
 from .console import DONE
 from .invocation import Invocation

@@ -11,15 +11,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..agents.kinds import seat_forms
 from ..discussion.forms import decision_of
 from ..discussion.opening import DEFAULT_TURN_LIMIT
 from ..discussion.warnings import close_warnings
 from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..relay.results import Reading
-from ..runners.convene import Convening
-from ..runners.runner import Runner
-from ..runners.seats.kinds import seat_forms
+from ..runs.convene import Convening
+from ..runs.runner import Runner
 from ..store import transcripts
 from ..text import one_line
 from ..views.data import consensus_data, reading_data

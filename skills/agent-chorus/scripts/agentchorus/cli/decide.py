@@ -11,14 +11,14 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..consult.consultation import material_of, request_for
+from ..agents.kinds import seat_forms
 from ..discussion.forms import PACKET
 from ..discussion.opening import StartRequest
 from ..discussion.sections import find_sections
 from ..errors import Refusal
 from ..relay.report import account_of
-from ..runners.convene import decide, most_calls
-from ..runners.seats.kinds import seat_forms
+from ..runs.consultation import material_of, request_for
+from ..runs.convene import decide, most_calls
 from ..text import clean
 from ..views.documents import decision_markdown
 from .connect import local_relay

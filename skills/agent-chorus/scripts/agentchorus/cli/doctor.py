@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..agents.defaults import is_installed, saved_seats
 from ..errors import Refusal
 from ..install.doctor import Setup, examine, own_command
 from ..install.health import Finding
-from ..runners.seats.defaults import is_installed, saved_seats
 from ..text import count, one_line
 from .console import DONE, FAULTS_FOUND
 from .invocation import Invocation

@@ -9,16 +9,16 @@ a shell. It writes its turn with `send` or `close`; with --post-output it only p
 
 from __future__ import annotations
 
+from ..agents.agent import Seat
+from ..agents.command import CommandSeat
+from ..agents.kinds import agent_names, harness_seat, known_agents
 from ..discussion.seats import identity
 from ..errors import Refusal
 from ..relay.interface import Relay
 from ..relay.local import LocalRelay
-from ..runners.calls import Caller
-from ..runners.drive import DriveOptions, Sender, drive
-from ..runners.players import Player
-from ..runners.seats.command import CommandSeat
-from ..runners.seats.kinds import agent_names, harness_seat, known_agents
-from ..runners.seats.seat import Seat
+from ..runs.calls import Caller
+from ..runs.drive import DriveOptions, Sender, drive
+from ..runs.players import Player
 from ..text import quote
 from ..views.data import state_data
 from ..views.lines import link_lines, state_line

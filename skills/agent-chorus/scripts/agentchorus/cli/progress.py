@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from ..agents.agent import Task
 from ..discussion.captions import turn_heading
 from ..discussion.header import Header
 from ..discussion.invitations import invitation
@@ -22,8 +23,7 @@ from ..discussion.steering import Absence
 from ..discussion.transcript import Turn
 from ..discussion.usage import Usage
 from ..harnesses.registry import child_environment
-from ..runners.players import Player
-from ..runners.seats.seat import Task
+from ..runs.players import Player
 from ..text import one_line, quote
 from ..value import Value
 from ..views.cost import clock, describe_spending

@@ -13,14 +13,14 @@ from __future__ import annotations
 
 import json
 
-from ..consult.change import Range, check_focus
-from ..consult.consultation import Brief
-from ..consult.findings import SEVERITIES
-from ..consult.history import finding_data
-from ..consult.review import Review, Reviewing, Terms, history_of
 from ..errors import Refusal
 from ..relay.writing import close_by_helper
-from ..runners.runner import Runner
+from ..review.change import Range, check_focus
+from ..review.findings import SEVERITIES
+from ..review.history import finding_data
+from ..review.review import Review, Reviewing, Terms, history_of
+from ..runs.consultation import Brief
+from ..runs.runner import Runner
 from ..text import clean
 from ..views.cost import describe_cost, usage_data
 from ..views.review import closing_text, review_data, review_lines, review_markdown

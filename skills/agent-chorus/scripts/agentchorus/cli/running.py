@@ -6,19 +6,19 @@ import argparse
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from ..consult.copies import copies_folder
 from ..discussion.steering import absences
 from ..discussion.usage import Usage, usage_by_seat
 from ..errors import Interruption, Refusal, io_refusal
 from ..relay.interface import Relay
 from ..relay.local import LocalRelay
 from ..relay.results import Reading
-from ..runners.calls import Caller, Limits
-from ..runners.players import RunContext
-from ..runners.runner import Plan, Runner
+from ..runs.calls import Caller, Limits
+from ..runs.players import RunContext
+from ..runs.runner import Plan, Runner
 from ..store.places import is_within
 from ..text import one_line
 from ..views.cost import describe_cost, usage_data
+from ..workspace.copies import copies_folder
 from .connect import URL_VARIABLE, context_of
 from .invocation import Invocation
 from .options import Parser, positive_number, seconds

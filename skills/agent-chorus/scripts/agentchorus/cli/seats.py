@@ -12,8 +12,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from ..runners.seats import defaults
-from ..runners.seats.kinds import known_agents, seat_forms
+from ..agents import defaults
+from ..agents.kinds import known_agents, seat_forms
 from .console import DONE
 from .invocation import Invocation
 from .options import Parser

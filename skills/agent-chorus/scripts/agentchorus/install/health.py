@@ -8,6 +8,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from ..config import files, settings
+from ..config.brackets import Uncertain
+from ..config.layers import read_whole
 from ..errors import Refusal
 from ..harnesses.config import SKILL, Config, Installation, Obstacle
 from ..harnesses.harness import Trust
@@ -16,9 +19,6 @@ from ..hook.notes import usual_store
 from ..store import places
 from ..value import Value
 from . import skills
-from .config import files, settings
-from .config.brackets import Uncertain
-from .config.layers import read_whole
 from .layouts import Layout, found_harnesses, missing_program
 from .manifest import Manifest, manifest_path
 

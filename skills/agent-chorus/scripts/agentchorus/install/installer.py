@@ -7,6 +7,9 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from ..config import files, settings
+from ..config.brackets import Uncertain
+from ..config.settings import Setting
 from ..errors import Refusal
 from ..harnesses import registry
 from ..harnesses.config import SKILL
@@ -15,9 +18,6 @@ from ..store import catalog, places
 from ..store.files import make_folders
 from ..value import Value
 from . import health, skills
-from .config import files, settings
-from .config.brackets import Uncertain
-from .config.settings import Setting
 from .layouts import Layout, found_harnesses, lasting_python, missing_program
 from .manifest import Entry, Manifest
 

@@ -12,15 +12,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from ..config import files, settings
+from ..config.brackets import Uncertain
+from ..config.layers import load_config
+from ..config.settings import Setting
 from ..harnesses.config import SKILL, Config
 from ..harnesses.harness import ConfigKey, Harness, expand
 from ..harnesses.headless import list_at, string_at
 from ..harnesses.registry import HARNESSES
 from ..store.files import read_bytes
-from .config import files, settings
-from .config.brackets import Uncertain
-from .config.layers import load_config
-from .config.settings import Setting
 
 _SEND_BACK_SECONDS = 10
 _WAKE_SECONDS = 7 * 24 * 3600  # a hook that waits expires in silence

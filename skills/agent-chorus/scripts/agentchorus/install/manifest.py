@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 
+from ..config.settings import Setting
 from ..errors import Refusal
 from ..store.files import make_folders, read_bytes, remove, replace_file
 from ..value import Value
-from .config.settings import Setting
 
 _VERSION = 1
 

@@ -7,9 +7,9 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator
 
-from ..consult.findings import STATUSES, Claim, Finding
-from ..consult.history import finding_data
-from ..consult.review import Review
+from ..review.findings import STATUSES, Claim, Finding
+from ..review.history import finding_data
+from ..review.review import Review
 from ..text import MAX_MESSAGE_BYTES, count, fence_for, one_line
 from .markdown.to_markdown import plain
 from .screen import Screen

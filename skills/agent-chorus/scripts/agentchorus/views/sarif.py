@@ -5,9 +5,9 @@ from __future__ import annotations
 from urllib.parse import quote
 
 from .. import __version__
-from ..consult.findings import SEVERITIES, Finding
-from ..consult.history import digest, finding_data
-from ..consult.review import Review
+from ..review.findings import SEVERITIES, Finding
+from ..review.history import digest, finding_data
+from ..review.review import Review
 from .review import explanation, gaps
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ...harnesses.registry import DEFAULT, HARNESSES
-from ...runners import launcher
-from ...team import membership, retirement
+from ...team import launcher, membership, retirement
 from ...views.team import lanes as lines
 from ..invocation import Invocation
 from ..options import Parser

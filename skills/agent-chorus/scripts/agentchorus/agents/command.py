@@ -1,0 +1,55 @@
+"""`cmd:COMMAND`: any program that reads a prompt on stdin and prints its answer."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+from ..discussion.seats import Identity
+from ..errors import Refusal
+from ..text import MAX_INPUT_BYTES, decode
+from .agent import Answer, Call, Failure, Seat
+from .program import Failed, Program, diagnose, exit_failure
+
+_NAME = "the turn command"
+_IS_SPOOLED = sys.platform != "linux"  # there, `> /dev/stdout` would open the spool anew and erase what is in it
+
+
+class CommandSeat(Seat):
+    def __init__(self, command: Sequence[str], identity: Identity | None = None) -> None:
+        self.program, *self.arguments = command
+        self.name = os.path.basename(self.program)
+        self.identity = identity or Identity()
+
+    def answer(self, call: Call) -> Answer:
+        output = bytearray()
+
+        def keep(chunk: bytes) -> None:
+            output.extend(chunk)
+            if len(output) > MAX_INPUT_BYTES:
+                summary = f"{_NAME} printed far more than the limit of 1 MiB"
+                raise Failed(Failure("no-answer", summary, error="too-large"))
+
+        try:
+            with ExitStack() as cleanup:
+                command = [self.program, *self.arguments]
+                program = Program(cleanup, _NAME, command, call, keep, on_errors=pass_on, spooled=_IS_SPOOLED)
+                status = program.finish(call.prompt.encode())
+        except Failed as failed:
+            return Answer(_text(output) if failed.failure.kind == "timeout" else "", failed.failure)
+        failure = diagnose(call, exit_failure(_NAME, status), program.last_words()) if status else None
+        return Answer(_text(output), failure)
+
+
+def _text(output: bytearray) -> str:
+    try:
+        return decode(bytes(output), "the answer")
+    except Refusal:  # it is refused when it is posted, and saved byte for byte
+        return output.decode(errors="surrogateescape")
+
+
+def pass_on(errors: bytes) -> None:
+    with suppress(OSError):
+        os.write(2, errors)

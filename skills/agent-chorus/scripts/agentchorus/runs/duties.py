@@ -1,0 +1,171 @@
+"""What a seat's next turn must be, and the draft that its answer then makes. These rules are pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from itertools import takewhile
+from typing import Literal
+
+from ..agents.agent import Task
+from ..discussion.fields import Draft
+from ..discussion.forms import CLOSE
+from ..discussion.header import Header
+from ..discussion.seats import OPERATOR
+from ..discussion.sections import opens_with
+from ..errors import Refusal
+from ..harnesses.registry import HARNESSES
+from ..relay.results import Reading
+from ..value import Value
+from .answers import only_agrees, only_quotes, read_consensus, read_move, read_route, read_signature, unclear_signature
+
+# Why a consensus is asked for. The protocol's `end` and the turn `limit` leave no other move; the seat is `alone`; a
+# plan's `rounds` are used up; or every seat has `agreed`.
+Reason = Literal["end", "limit", "alone", "rounds", "agreed", ""]
+
+
+class Rules(Value):
+    """How a run holds its turns."""
+
+    convened: bool = True  # the run plays every seat; under `drive` it plays one
+    signed: bool = False  # a consensus is a proposal, which the other seats sign
+    rounds: int | None = None  # each seat's free turns, in ring order. After them it must propose or sign
+    retry: bool = True  # the program can fix an answer when it is told the fault
+    names: Mapping[str, str] = {}  # of the programs, by seat
+
+
+class Duty(Value):
+    task: Task  # turn, propose or sign
+    reason: Reason = ""
+    is_binding: bool = False  # no other kind of answer is posted
+    is_signed: bool = False
+
+
+class Reply(Value):
+    draft: Draft
+    asks_operator: bool = False
+    leaves_out: bool = False  # the answer has words that the turn has no place for
+
+
+def duty_of(reading: Reading, seat: str, rules: Rules) -> Duty:
+    state, header = reading.state, reading.state.header
+    is_signed = rules.signed or any(turn.record.kind == "proposal" for turn in reading.turns)
+    reasons: dict[Reason, object] = {
+        "end": state.protocol and not state.protocol.moves,
+        "limit": header.turns_left == 0,
+        "alone": not header.others(seat),
+        "rounds": rules.rounds is not None and turns_taken(reading, seat) >= rules.rounds,
+    }
+    reason: Reason = next((why for why, holds in reasons.items() if holds), "")
+    if state.proposal:
+        return Duty("sign", reason, bool(reason), True)
+    if reason:
+        return Duty("propose", reason, True, is_signed)
+    if not state.protocol and (laps := _laps_of_agreement(reading, seat)):
+        # The first request can be declined with a new objection. Seats that only go on agreeing are stopped.
+        return Duty("propose", "agreed", laps > 2 and rules.convened, is_signed)
+    return Duty("turn", is_signed=is_signed)
+
+
+def turns_taken(reading: Reading, seat: str) -> int:
+    """Those that count against `Rules.rounds`."""
+    return sum(turn.author == seat and not turn.record.independent for turn in reading.turns[1:])
+
+
+def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules, warn: Callable[[str], None]) -> Reply:
+    """Raises an `invalid` refusal for an answer that should be asked for again."""
+    state, header = reading.state, reading.state.header
+    routed = read_route(text, _names(reading, seat, rules))
+    text, target = routed.text, routed.target
+    consensus = read_consensus(text)
+    if consensus != text and not duty.is_binding and only_quotes(text):
+        consensus = None
+    is_valid = consensus is not None and not CLOSE.faults(consensus)
+    if state.protocol and state.protocol.moves:
+        if duty.reason == "limit":  # the only close before the protocol's end, recorded as an abort
+            if not is_valid:
+                raise _no_close(reading, consensus or text)
+            return Reply(Draft("close", seat, consensus, trivial=True))
+        played = read_move(text, state.protocol.moves)
+        return Reply(Draft("message", seat, played.payload, label=played.label), target == OPERATOR, played.left_out)
+    if state.proposal:
+        proposed = next(turn.body for turn in reading.turns if turn.number == state.proposal.turn)
+        if reply := _signature(text, proposed, seat, duty):
+            return reply
+    elif rules.retry and not consensus and read_signature(text):
+        raise Refusal("invalid", "it signs, but no proposal is open", "Answer with a turn or a consensus.")
+    # A close is final, so a consensus that is introduced and then handed to someone is a draft to comment on.
+    is_handed_on = target in header.agents and target != seat
+    is_draft = target == OPERATOR or (is_handed_on and not opens_with(consensus or "", CLOSE.title))
+    if duty.is_binding or (consensus and not is_draft and (is_valid or rules.retry)):
+        if duty.reason == "limit" and not is_valid:
+            raise _no_close(reading, consensus or text)
+        CLOSE.check(consensus or text)
+        return Reply(Draft("proposal" if duty.is_signed else "close", seat, consensus or text))
+    if consensus and not is_draft:
+        warn(f"the answer of {seat} is posted as a turn, as it is no valid close: {'; '.join(CLOSE.faults(consensus))}")
+    wanted = target if rules.rounds is None and target != OPERATOR else None
+    return Reply(Draft("message", seat, text, _next_seat(header, seat, wanted, warn)), target == OPERATOR)
+
+
+def _next_seat(header: Header, seat: str, wanted: str | None, warn: Callable[[str], None]) -> str:
+    following = header.following(seat)
+    if wanted and wanted not in following:
+        whom = "itself" if wanted == seat else f"{wanted}, which takes no turns here"
+        warn(f"{seat} routed its answer to {whom}, so {following[0]} follows")
+    return wanted if wanted in following else following[0]
+
+
+def _no_close(reading: Reading, text: str) -> Refusal:
+    header, faults = reading.state.header, "; ".join(CLOSE.faults(text))
+    cause = f"#{header.id} has reached its turn limit of {header.turn_limit}, and this is no valid close: {faults}"
+    return Refusal("turn-limit", cause, "`close` it now, or raise the limit with `steer --turn-limit N`.")
+
+
+def _signature(text: str, proposed: str, seat: str, duty: Duty) -> Reply | None:
+    """The answer to an open proposal, unless it is a turn or a new proposal."""
+    signature = read_signature(text)
+    if signature and not signature.agrees:
+        return Reply(Draft("signature", seat, signature.words, dissent=True))
+    # A seat that repeats the proposal word for word agrees to it.
+    if (read_consensus(signature.words if signature else text) or "").split() == proposed.split():
+        return Reply(Draft("signature", seat))
+    if signature and read_consensus(text):
+        cause = "it signs the proposal and also rewrites it"
+    elif signature:
+        return Reply(Draft("signature", seat, signature.words or None, remark=bool(signature.words)))
+    elif duty.is_binding or only_agrees(text):
+        cause = "it has no line `SIGN: agree` or `SIGN: dissent`"
+    else:
+        return None
+    raise unclear_signature(cause)
+
+
+def _laps_of_agreement(reading: Reading, seat: str) -> int:
+    """How many times running all the other seats have only agreed, once this one has been heard."""
+    turns, others = reading.turns[1:], set(reading.state.header.others(seat))
+    spoken = [turn for turn in turns if turn.record.kind not in ("absence", "return")]
+    agreeing = list(
+        takewhile(
+            lambda turn: turn.record.kind == "message" and not turn.record.independent and only_agrees(turn.body),
+            reversed(spoken),
+        )
+    )
+    is_heard = any(turn.author == seat for turn in turns)
+    return min(sum(turn.author == other for turn in agreeing) for other in others) if is_heard else 0
+
+
+def _names(reading: Reading, seat: str, rules: Rules) -> dict[str, str]:
+    """The words by which an answer may name a seat: its program, its lab and its model."""
+    header = reading.state.header
+    seats_by_word: dict[str, list[str]] = {}
+    for other in header.agents:
+        who = header.identity(other)
+        programs = [name for name, harness in HARNESSES.items() if who.lab and harness.lab == who.lab]
+        described = " ".join(
+            [*([rules.names[other]] if other in rules.names else programs), who.lab, who.model]
+        ).lower()
+        for word in {*described.split(), *re.findall("[a-z]{3,}", described)} - {"default"}:
+            seats_by_word.setdefault(word, []).append(other)
+    peers = {word: [other for other in seats if other != seat] or seats for word, seats in seats_by_word.items()}
+    return {word: seats[0] for word, seats in peers.items() if len(seats) == 1}

@@ -1,0 +1,89 @@
+"""How a run comes to a signed decision, in `convene --signed` and `decide`, with scripted seats."""
+
+from functools import partial
+
+import pytest
+
+from agentchorus.runs.convene import decide, most_calls
+from agentchorus.runs.runner import Runner
+from support import CLOSE
+from support.table import LIMITED, SKIP, Scripted, by_task
+
+SIGNED = partial(Runner.take_turns, signed=True)
+
+
+def test_a_signed_run_closes_only_when_each_seat_has_signed_the_last_proposal(table):
+    revised = CLOSE.replace("Use flock.", "Use fcntl.")
+    talk, one = table(3), Scripted("Step 1 is wrong.", "I agree.", "**SIGN: dissent**\nNFS.")
+    talk.run(one, Scripted(CLOSE, f"```\n{revised}\n```"), Scripted("SIGN: agree", revised), plan=SIGNED)
+    assert talk.kinds == [
+        *("agent2 proposal", "agent3 signature", "agent1 message"),
+        *("agent2 proposal", "agent3 signature", "agent1 signature", "agent2 close"),
+    ]
+    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree", "agent3": "agree"}
+    assert "Use fcntl." in talk.turns[-1].body and one.tasks == ["sign"] * 3
+
+
+@pytest.mark.parametrize("answer", ["SIGN: agree, if NFS is tested", f"SIGN: agree\n{CLOSE}\n2. And more.", "Fine."])
+def test_an_unclear_answer_is_never_counted_as_a_signature(table, answer):
+    talk = table(2, turn_limit=1)
+    assert talk.stopped(Scripted(answer), Scripted(CLOSE), plan=SIGNED).details["failure"] == "no-answer"
+    assert talk.kinds == ["agent2 proposal"]
+
+
+def test_a_signature_composed_while_the_operator_spoke_is_not_posted(table):
+    def sign_late(_call):
+        talk.steer(message="Mind NFS.")
+        return "SIGN: agree"
+
+    talk, one = table(2), Scripted(sign_late, "SIGN: agree", CLOSE)
+    talk.run(one, Scripted(CLOSE, "SIGN: agree"), plan=SIGNED)
+    assert talk.kinds == ["agent2 proposal", "operator steer", "agent1 proposal", "agent2 signature", "agent1 close"]
+    assert "no proposal is open" in one.calls[2].prompt
+
+
+@pytest.mark.parametrize("rounds", [0, 2])
+@pytest.mark.parametrize(
+    "answers",
+    [{}, {"turn": "Wrong.\nNEXT: agent2"}, {"turn": CLOSE, "sign": None}],
+    ids=["debating", "routing to one seat", "proposing against each other"],
+)
+def test_decide_makes_no_more_calls_than_it_says_and_its_own_words_are_few(table, rounds, answers):
+    def step(call):
+        if call.task == "sign" and answers.get("sign", "") is None:
+            may_amend = "voids this one" in call.prompt
+            return CLOSE.replace("flock", call.env["AGENT2AGENT_MEMBER"]) if may_amend else "SIGN: dissent\nNo."
+        return by_task(**answers)(call)
+
+    talk, seats = table(3, caller=True, turn_limit=0), [Scripted(step) for _ in range(3)]
+    talk.run(*seats, plan=partial(decide, rounds=rounds))
+    assert max(len(seat.calls) for seat in seats) == most_calls(1, rounds)
+    assert set(talk.state.signatures) == {"agent2", "agent3", "agent4"} and talk.state.header.closed
+    for call in (call for seat in seats for call in seat.calls):
+        ours = [line for line in call.prompt.split("\n") if not line.startswith((">", "Turn ", "**Seat:**"))]
+        assert len("\n".join(ours)) <= 2000 and "use the agent-chorus skill" not in call.prompt
+
+
+def test_decide_goes_on_without_a_failed_signer_and_never_counts_it_as_agreeing(table):
+    talk = table(3, caller=True)
+    seats = [Scripted(by_task()), Scripted(by_task()), Scripted(by_task(sign=LIMITED))]
+    talk.run(*seats, plan=partial(decide, rounds=0), limits=SKIP)
+    assert dict(talk.state.signatures) == {"agent2": "agree", "agent3": "agree", "agent4": "absent"}
+    assert talk.state.header.closed and talk.recorded["agent4"].calls == 2
+
+
+def test_an_agreement_on_a_condition_is_asked_for_again_and_a_repeated_proposal_is_no_condition(table):
+    proposal = CLOSE.replace("Use flock.", "Use flock, but not if the disk is remote.")
+    doubter = Scripted("Only if NFS is tested.\n\nSIGN: agree", "SIGN: dissent\nNFS is untested.")
+    talk = table(3)
+    talk.run(doubter, Scripted(proposal), Scripted(f"SIGN: agree\n\n{proposal}"), plan=SIGNED)
+    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree", "agent3": "agree"}
+
+
+def test_decide_asks_again_for_an_empty_first_answer_and_says_who_debates_and_for_how_long(table):
+    talk, slow = table(2, caller=True), Scripted("", by_task())
+    talk.run(slow, Scripted(by_task()), plan=partial(decide, rounds=2), limits=SKIP)
+    assert slow.tasks == ["answer", "answer", "turn", "turn", "propose"]
+    first, last = (call.prompt for call in slow.calls[2:4])
+    assert "The seats are agent2, agent3." in first and "turn 1 of at most 2" in first and "turn 2 of at most 2" in last
+    assert "`join" not in first
