@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from agentchorus.agents.agent import Call
-from agentchorus.agents.kinds import harness_seat, parse_seat
+from agentchorus.agents.kinds import harness_agent, parse_agent
 from agentchorus.harnesses.registry import HARNESSES
 from support import PROJECT, TIMEOUT, is_running
 
@@ -22,7 +22,7 @@ class Agent:
 
     def seat(self, word, *steps, effort=None, **options):
         (self.folder / "script.json").write_text(json.dumps(steps))
-        self._seats.append(harness_seat(word, None, None, effort) if effort else parse_seat(word, **options))
+        self._seats.append(harness_agent(word, None, None, effort) if effort else parse_agent(word, **options))
         return self._seats[-1]
 
     def ask(self, seat, session=None, **changes):

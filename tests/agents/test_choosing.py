@@ -5,7 +5,7 @@ import os
 import pytest
 
 from agentchorus.agents.defaults import default_seats
-from agentchorus.agents.kinds import parse_seat
+from agentchorus.agents.kinds import parse_agent
 from agentchorus.errors import Refusal
 from agentchorus.store.places import resolve
 from support import PACKET
@@ -96,7 +96,7 @@ def test_in_a_sandbox_nothing_is_created_and_the_printed_command_runs_outside(wo
 def test_a_folder_that_cannot_be_written_is_a_sandbox_only_in_an_agents_shell(world, monkeypatch):
     (world.home / ".codex").mkdir()
     monkeypatch.setattr(os, "access", lambda _path, mode: mode != os.W_OK)
-    parse_seat("codex").require_installed("/", world.env)
-    parse_seat("cmd:other").require_installed("/", {**world.env, "CODEX_SANDBOX_NETWORK_DISABLED": "1"})
+    parse_agent("codex").require_installed("/", world.env)
+    parse_agent("cmd:other").require_installed("/", {**world.env, "CODEX_SANDBOX_NETWORK_DISABLED": "1"})
     with pytest.raises(Refusal, match=r"does not let it write .*\.codex"):
-        parse_seat("codex").require_installed("/", {**world.env, "CLAUDECODE": "1"})
+        parse_agent("codex").require_installed("/", {**world.env, "CLAUDECODE": "1"})

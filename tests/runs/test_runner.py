@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from agentchorus.agents.agent import Answer, Failure, Session
-from agentchorus.agents.kinds import parse_seat
+from agentchorus.agents.kinds import parse_agent
 from agentchorus.discussion.seats import Identity
 from agentchorus.discussion.usage import Usage
 from agentchorus.runs.calls import Limits
@@ -126,7 +126,7 @@ def test_what_an_acp_agent_reported_before_it_was_stopped_is_counted(table, tmp_
     cancelled = result(3, stopReason="cancelled", usage={"inputTokens": 9, "outputTokens": 1})
     steps = [*opening(), *reply(price, permission_request()), "read", *reply(cancelled)]
     (tmp_path / "script.json").write_text(json.dumps(steps))
-    seat = parse_seat(
+    seat = parse_agent(
         "acp:" + shlex.join([sys.executable, str(PROJECT / "tests/support/standin_agent.py"), str(tmp_path)])
     )
 

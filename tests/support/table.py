@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from agentchorus.agents.agent import Answer, Failure, Seat
+from agentchorus.agents.agent import Agent, Answer, Failure
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.usage import Usage, usage_by_seat
@@ -24,7 +24,7 @@ LIMITED = Answer(failure=Failure("rate-limit", "it gave up", "429 Too Many Reque
 SKIP = Limits(skip_failed=True)
 
 
-class Scripted(Seat):
+class Scripted(Agent):
     """Each step is a text, an answer, or a function of the call. The last is repeated."""
 
     program = "scripted"

@@ -11,7 +11,7 @@ from ..harnesses.headless import UNREADABLE, Acp, Figures, Settings, list_at, st
 from ..text import one_line
 from .acp_client import AcpClient, Refused
 from .acp_session import OpenSession
-from .agent import Answer, Call, Failure, Seat, Session, Stopped, model_name
+from .agent import Agent, Answer, Call, Failure, Session, Stopped, model_name
 from .events import Event
 from .metering import meter
 from .program import Failed, diagnose
@@ -21,7 +21,7 @@ _REMINDER = "Nobody is here to give that permission. Without that tool, give you
 _MAX_REMINDERS = 2
 
 
-class AcpSeat(Seat):
+class AcpAgent(Agent):
     calls_a_model = True
 
     def __init__(self, name: str, key: str, acp: Acp, settings: Settings, identity: Identity) -> None:

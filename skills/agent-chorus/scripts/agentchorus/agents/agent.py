@@ -75,7 +75,7 @@ class Stopped(Exception):
     so_far = Answer()  # the usage and the session, from a seat whose program has reported them
 
 
-class Seat(ABC):
+class Agent(ABC):
     """A program that answers prompts. Creating one starts nothing."""
 
     name: str  # as it is shown: `codex` in `agent2 (codex)`

@@ -10,14 +10,14 @@ from contextlib import ExitStack, suppress
 from ..discussion.seats import Identity
 from ..errors import Refusal
 from ..text import MAX_INPUT_BYTES, decode
-from .agent import Answer, Call, Failure, Seat
+from .agent import Agent, Answer, Call, Failure
 from .program import Failed, Program, diagnose, exit_failure
 
 _NAME = "the turn command"
 _IS_SPOOLED = sys.platform != "linux"  # there, `> /dev/stdout` would open the spool anew and erase what is in it
 
 
-class CommandSeat(Seat):
+class CommandAgent(Agent):
     def __init__(self, command: Sequence[str], identity: Identity | None = None) -> None:
         self.program, *self.arguments = command
         self.name = os.path.basename(self.program)

@@ -15,14 +15,14 @@ from ..errors import Refusal
 from ..store.files import make_folders, read_bytes, replace_file, write_refusal
 from ..store.places import Places, absolute, is_within
 from ..text import decode
-from .kinds import agent_names, known_agents, parse_seat
+from .kinds import agent_names, known_agents, parse_agent
 
 _MOST_FOUND = 3
 _MAX_FILE_BYTES = 1 << 16
 
 
 def is_installed(word: str, env: Mapping[str, str]) -> bool:
-    return bool(shutil.which(parse_seat(word).program, path=env.get("PATH", os.defpath)))
+    return bool(shutil.which(parse_agent(word).program, path=env.get("PATH", os.defpath)))
 
 
 def found_seats(env: Mapping[str, str]) -> list[str]:
@@ -77,7 +77,7 @@ def _checked(words: Sequence[str], folder: str = "") -> list[str]:
     for word in words:
         if not word.isprintable():
             raise Refusal("invalid", f"{word[:200]!r} holds a character that cannot be printed", "Take it out.")
-        seat = parse_seat(word)
+        seat = parse_agent(word)
         paths = [seat.program] if "/" in seat.program else []
         paths += (
             it for it in seat.arguments if it.startswith(("./", "../")) or (folder and os.path.isfile(f"{folder}/{it}"))

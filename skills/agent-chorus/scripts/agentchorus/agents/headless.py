@@ -9,7 +9,7 @@ from ..discussion.seats import Identity
 from ..harnesses.headless import Headless, Reply, Settings, is_session
 from ..store.places import find_work_tree
 from ..text import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
-from .agent import Answer, Call, Failure, Seat, Session, model_name
+from .agent import Agent, Answer, Call, Failure, Session, model_name
 from .events import Event, EventReader
 from .metering import meter
 from .program import Failed, Program, diagnose, exit_failure
@@ -17,7 +17,7 @@ from .program import Failed, Program, diagnose, exit_failure
 GRACE_SECONDS = 3.0  # to store its conversation and exit, once it has given its result
 
 
-class HeadlessSeat(Seat):
+class HeadlessAgent(Agent):
     calls_a_model = True
 
     def __init__(self, name: str, headless: Headless, settings: Settings, identity: Identity) -> None:

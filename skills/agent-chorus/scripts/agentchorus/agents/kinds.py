@@ -10,10 +10,10 @@ from ..discussion.seats import identity
 from ..errors import Refusal
 from ..harnesses.headless import Acp, Settings
 from ..harnesses.registry import HARNESSES, names
-from .acp import AcpSeat
-from .agent import Seat
-from .command import CommandSeat
-from .headless import HeadlessSeat
+from .acp import AcpAgent
+from .agent import Agent
+from .command import CommandAgent
+from .headless import HeadlessAgent
 
 
 def known_agents() -> list[str]:
@@ -28,14 +28,14 @@ def seat_forms() -> str:
     return f"A seat is {agent_names()}, one of those with :MODEL, acp:COMMAND or cmd:COMMAND."
 
 
-def parse_seat(word: str, *, in_copy: bool = False) -> Seat:
+def parse_agent(word: str, *, in_copy: bool = False) -> Agent:
     """`in_copy` is for a seat that will work in a throwaway copy of the repository."""
     if word.startswith("cmd:"):
-        return CommandSeat(_command(word))
-    return harness_seat(word, None, None, None, in_copy=in_copy)
+        return CommandAgent(_command(word))
+    return harness_agent(word, None, None, None, in_copy=in_copy)
 
 
-def harness_seat(word: str, lab: str | None, model: str | None, effort: str | None, *, in_copy: bool = False) -> Seat:
+def harness_agent(word: str, lab: str | None, model: str | None, effort: str | None, *, in_copy: bool = False) -> Agent:
     """A harness's name, perhaps with :MODEL, or acp:COMMAND."""
     name, colon, rest = word.partition(":")
     if name == "acp":
@@ -44,7 +44,7 @@ def harness_seat(word: str, lab: str | None, model: str | None, effort: str | No
         known = HARNESSES[name].acp if name in HARNESSES else None  # its quirks hold however it is started
         acp = (known or Acp(lambda _: [])).replace(command=lambda _: command, flagged=())
         key = f"acp:{zlib.crc32(os.fsencode(rest)):08x}"
-        return AcpSeat(
+        return AcpAgent(
             name, key, acp, Settings(model or "", effort or "", in_copy=in_copy), identity(lab, model, effort)
         )
     if name not in HARNESSES or (colon and not rest):
@@ -55,9 +55,9 @@ def harness_seat(word: str, lab: str | None, model: str | None, effort: str | No
     harness.require_settings(settings)
     who = identity(lab or harness.lab, settings.model or f"{name} default", effort)
     if harness.headless:
-        return HeadlessSeat(name, harness.headless, settings, who)
+        return HeadlessAgent(name, harness.headless, settings, who)
     assert harness.acp
-    return AcpSeat(name, name, harness.acp, settings, who)
+    return AcpAgent(name, name, harness.acp, settings, who)
 
 
 def _command(word: str) -> list[str]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 
-from ..discussion.seats import parse_seat
+from ..discussion.seats import parse_agent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Fields:
 
     def seat(self, name: str) -> str:
         try:
-            return parse_seat(self.data.get(name))
+            return parse_agent(self.data.get(name))
         except ValueError as expected:
             raise Malformed(f"`{name}` must be {expected}") from None
 

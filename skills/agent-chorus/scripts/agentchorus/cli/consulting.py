@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from ..agents.defaults import default_seats
-from ..agents.kinds import parse_seat, seat_forms
+from ..agents.kinds import parse_agent, seat_forms
 from ..discussion.opening import StartRequest
 from ..errors import Refusal
 from ..runs.consultation import Brief, Consultation, begin, convened, reopen, seats_of
@@ -44,7 +44,7 @@ class Consulting:
         args = call.args
         self.call, self.context, self._run_context = call, context_of(call), run_context(call, command)
         self.words = tuple(args.seat or default_seats(self.context.places, call.env))
-        self.seats = seats_of([parse_seat(word, in_copy=True) for word in self.words])
+        self.seats = seats_of([parse_agent(word, in_copy=True) for word in self.words])
         for program in self.seats.values():
             program.require_installed(self._run_context.cwd, self._run_context.env)
         self._relay = local_relay(call) if args.id else None

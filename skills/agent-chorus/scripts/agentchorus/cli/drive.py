@@ -9,9 +9,9 @@ a shell. It writes its turn with `send` or `close`; with --post-output it only p
 
 from __future__ import annotations
 
-from ..agents.agent import Seat
-from ..agents.command import CommandSeat
-from ..agents.kinds import agent_names, harness_seat, known_agents
+from ..agents.agent import Agent
+from ..agents.command import CommandAgent
+from ..agents.kinds import agent_names, harness_agent, known_agents
 from ..discussion.seats import identity
 from ..errors import Refusal
 from ..relay.interface import Relay
@@ -97,15 +97,15 @@ def _resume_command(call: Invocation, relay: Relay, command: list[str]) -> str:
     return command_line(call, relay, "drive", args.agent, *flags, *(["--", *command] if command else []))
 
 
-def _program(call: Invocation, command: list[str]) -> Seat:
+def _program(call: Invocation, command: list[str]) -> Agent:
     args = call.args
     if args.harness and command:
         raise Refusal("usage", "--harness and a turn command exclude each other", "Give one of them.")
     if args.harness:
-        program = harness_seat(args.harness, args.lab, args.model, args.effort)
+        program = harness_agent(args.harness, args.lab, args.model, args.effort)
         program.require_installed(call.places().root, call.env)  # now, not after an hour's wait for the turn
         return program
     if not command:
         remedy = "Put it last, after two dashes: drive ... -- COMMAND. Or name a harness with --harness."
         raise Refusal("usage", "drive needs a turn command", remedy)
-    return (CommandSeat if args.post_output else Sender)(command, identity(args.lab, args.model, args.effort))
+    return (CommandAgent if args.post_output else Sender)(command, identity(args.lab, args.model, args.effort))

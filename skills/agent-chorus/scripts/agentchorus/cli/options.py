@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..discussion.seats import parse_seat
+from ..discussion.seats import parse_agent
 from ..errors import Refusal
 from ..text import DEFAULT_MAX_CHARS, parse_seconds
 
@@ -111,7 +111,7 @@ def discussion_id(value: str) -> str:
 
 def seat(value: str) -> str:
     try:
-        return parse_seat(value)
+        return parse_agent(value)
     except ValueError as expected:
         raise argparse.ArgumentTypeError(f"{value!r} is not {expected}") from None
 

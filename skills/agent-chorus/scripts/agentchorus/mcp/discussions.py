@@ -15,7 +15,7 @@ from ..discussion.fields import Draft, draft_from
 from ..discussion.forms import CLOSE, PACKET
 from ..discussion.invitations import invitations, parse_address, parse_invitation
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
-from ..discussion.seats import Identity, identity, parse_seat, seat_number
+from ..discussion.seats import Identity, identity, parse_agent, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..hook.notes import bind
@@ -70,10 +70,10 @@ _TOOL_WORDS = {
     "--id": "`id`",
 }
 
-_AGENT = Parameter("integer", "Your seat's number.", parse_seat)
+_AGENT = Parameter("integer", "Your seat's number.", parse_agent)
 _SEAT = {"id": required(DISCUSSION_ID), "agent": required(_AGENT)}
 _ROUTE = {
-    "next_agent": Parameter("integer", "Who answers. Not needed with two seats, or under a protocol.", parse_seat)
+    "next_agent": Parameter("integer", "Who answers. Not needed with two seats, or under a protocol.", parse_agent)
 }
 _WAIT = {"wait": flag("Then wait for your next turn. You nearly always want this."), **TIMEOUT}
 _IDENTITY = {

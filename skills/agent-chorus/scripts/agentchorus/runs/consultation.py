@@ -11,7 +11,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from ..agents.agent import Seat
+from ..agents.agent import Agent
 from ..discussion.opening import StartRequest
 from ..discussion.seats import OPERATOR, seat_name
 from ..discussion.transcript import Turn
@@ -69,7 +69,7 @@ class Consultation:
         return "\n\n".join(filter(None, parts))
 
 
-def seats_of(programs: Sequence[Seat]) -> dict[str, Seat]:
+def seats_of(programs: Sequence[Agent]) -> dict[str, Agent]:
     """The caller is agent1."""
     return {seat_name(number): program for number, program in enumerate(programs, 2)}
 
@@ -93,7 +93,9 @@ def request_for(context: Context, brief: Brief, subject: str = "", work: str = "
     return StartRequest(subject, packet, is_generated=True)
 
 
-def begin(context: Context, brief: Brief, request: StartRequest, seats: Mapping[str, Seat]) -> tuple[LocalRelay, Brief]:
+def begin(
+    context: Context, brief: Brief, request: StartRequest, seats: Mapping[str, Agent]
+) -> tuple[LocalRelay, Brief]:
     started = start(context, request.replace(agents=len(seats) + 1, caller=True))
     relay = LocalRelay.find(context, started.state.header.id)
     brief = brief.replace(origin=relay.id)
@@ -116,7 +118,7 @@ def begin(context: Context, brief: Brief, request: StartRequest, seats: Mapping[
     return relay, brief
 
 
-def reopen(relay: LocalRelay, command: str, seats: Mapping[str, Seat]) -> Brief:
+def reopen(relay: LocalRelay, command: str, seats: Mapping[str, Agent]) -> Brief:
     brief, header = _stored_brief(relay), relay.status().state.header
     if brief is None or brief.command != command:
         remedy = f"Resume it with `{brief.command if brief else 'convene'} --id`, or follow it with --continue."
@@ -133,7 +135,7 @@ def reopen(relay: LocalRelay, command: str, seats: Mapping[str, Seat]) -> Brief:
 def convened(
     relay: LocalRelay,
     brief: Brief,
-    seats: Mapping[str, Seat],
+    seats: Mapping[str, Agent],
     snapshot: Snapshot | None,
     context: RunContext,
     limits: Limits,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..agents.agent import Seat
-from ..agents.kinds import parse_seat, seat_forms
+from ..agents.agent import Agent
+from ..agents.kinds import parse_agent, seat_forms
 from ..discussion.independent import is_due, require_possible, unanswered
 from ..discussion.opening import StartRequest
 from ..discussion.seats import CALLER, OPERATOR, seat_name
@@ -23,7 +23,7 @@ from .runner import BlindRound, Runner
 
 
 class Convening(Value):
-    seats: dict[str, Seat]
+    seats: dict[str, Agent]
     independent: bool
     signed: bool
 
@@ -32,7 +32,7 @@ class Convening(Value):
         """`words` name the programs, from agent1 on. Each must be installed."""
         if len(words) < 2:
             raise Refusal("usage", "convene needs at least two seats", f"Give --seat for each. {seat_forms()}")
-        seats = {seat_name(number): parse_seat(word) for number, word in enumerate(words, 1)}
+        seats = {seat_name(number): parse_agent(word) for number, word in enumerate(words, 1)}
         for program in seats.values():
             program.require_installed(context.cwd, context.env)
         return cls(seats, independent, signed)

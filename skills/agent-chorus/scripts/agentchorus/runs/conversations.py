@@ -22,7 +22,7 @@ _TOTALS = ("input_tokens", "output_tokens", "cost_usd")
 
 
 class Conversation(Value):
-    key: str  # `Seat.conversation_key`
+    key: str  # `Agent.conversation_key`
     session: Session
     seen: int  # the last turn that it was sent
     wrote: int = 0  # the turn that its last answer became

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from ..agents.agent import Answer, Call, Failure
-from ..agents.command import CommandSeat, pass_on
+from ..agents.command import CommandAgent, pass_on
 from ..agents.program import Failed, Program, diagnose, exit_failure
 from ..discussion.header import Header
 from ..discussion.seats import ABSENT
@@ -36,7 +36,7 @@ class Ending(Value):
     verdict: Verdict
 
 
-class Sender(CommandSeat):
+class Sender(CommandAgent):
     """A command that writes its own turn through the helper. Its answer is empty, and its stdout is passed on."""
 
     on_output: Callable[[str], None]  # takes whole lines, in the call's thread
@@ -86,7 +86,7 @@ def _require_in_ring(player: Player) -> None:
 def _turn(caller: Caller, player: Player, state: State) -> Taken:
     if not isinstance(player.program, Sender):
         # A model can fix its answer when told the fault. A command under `drive` may be a script, which cannot.
-        return take_turn(caller, player, Rules(convened=False, retry=not isinstance(player.program, CommandSeat)))
+        return take_turn(caller, player, Rules(convened=False, retry=not isinstance(player.program, CommandAgent)))
 
     prompt = sending_prompt(state, player.seat)
     question = Question("sign" if state.proposal else "turn", lambda _: prompt, lambda _: None)

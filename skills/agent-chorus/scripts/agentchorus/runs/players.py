@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
-from ..agents.agent import Answer, Seat, Session
+from ..agents.agent import Agent, Answer, Session
 from ..discussion.seats import identity, seat_number
 from ..discussion.usage import Usage
 from ..harnesses.registry import child_environment
@@ -29,7 +29,7 @@ class RunContext(Value):
 
 
 class Player:
-    def __init__(self, relay: Relay, seat: str, program: Seat, context: RunContext) -> None:
+    def __init__(self, relay: Relay, seat: str, program: Agent, context: RunContext) -> None:
         self.relay, self.seat, self.program = relay, seat, program
         self.label = f"{seat} ({program.name})"
         self.cwd = context.folders.get(seat, context.cwd)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
-from ..agents.agent import Seat, Task
+from ..agents.agent import Agent, Task
 from ..discussion.seats import ABSENT, NOBODY, OPERATOR
 from ..discussion.steering import Absence, absences
 from ..discussion.transcript import Turn
@@ -49,7 +49,7 @@ class _Overruled(Exception):
 
 class Runner:
     def __init__(
-        self, relay: LocalRelay, seats: Mapping[str, Seat], context: RunContext, limits: Limits, reporter: Reporter
+        self, relay: LocalRelay, seats: Mapping[str, Agent], context: RunContext, limits: Limits, reporter: Reporter
     ) -> None:
         self.relay, self.reporter = relay, reporter
         self.players = {seat: Player(relay, seat, program, context) for seat, program in seats.items()}
