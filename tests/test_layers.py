@@ -14,7 +14,7 @@ from support import PROJECT, SCRIPT, SKILL
 
 PACKAGE = SKILL / "scripts" / "agentchorus"
 # Small modules at the package's top, which any part may use.
-BASICS = {"__init__", "errors", "value", "text", "timestamps", "fences"}
+BASICS = {"__init__", "errors", "value", "text", "timestamps", "fences", "usage"}
 CORE = BASICS | {"protocol", "discussion"}
 FRONTS = {"cli", "mcp", "bridge", "web"}
 _TABLE = re.findall(

@@ -9,7 +9,7 @@ import pytest
 
 from agentchorus.agents import events, headless, program
 from agentchorus.agents.agent import Session
-from agentchorus.discussion.usage import Usage
+from agentchorus.usage import Usage
 from support.agent_output import (
     ANSWER,
     FINISHED,

@@ -9,7 +9,6 @@ from agentchorus.bridge.remote import RemoteRelay
 from agentchorus.cli.main import main
 from agentchorus.discussion.fields import COMMANDS, FIELDS, Draft, given_fields
 from agentchorus.discussion.records import Record
-from agentchorus.discussion.usage import Usage
 from agentchorus.errors import Refusal
 from agentchorus.mcp.discussions import Discussions
 from agentchorus.mcp.tools import Request
@@ -17,6 +16,7 @@ from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.store import transcripts
 from agentchorus.store.places import resolve
+from agentchorus.usage import Usage
 from support import PACKET
 
 PRIVATE_TO_THE_FILE = {"lines", "tail", "fence", "key", "digest"}

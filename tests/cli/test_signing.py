@@ -7,12 +7,12 @@ from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Absence
 from agentchorus.discussion.transcript import parse
-from agentchorus.discussion.usage import Usage
 from agentchorus.relay import writing
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.store.places import resolve
+from agentchorus.usage import Usage
 from support import CLOSE, PACKET, PROJECT
 
 

@@ -15,10 +15,11 @@ from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.discussion.signatures import signatures_of
 from agentchorus.discussion.steering import Absence, Steering
 from agentchorus.discussion.transcript import parse
-from agentchorus.discussion.usage import Usage, add_unposted, usage_by_seat
+from agentchorus.discussion.usage import add_unposted, usage_by_seat
 from agentchorus.discussion.warnings import close_warnings
 from agentchorus.errors import Refusal
 from agentchorus.protocol.builtin import BUILTIN
+from agentchorus.usage import Usage
 from support import CLOSE, PACKET
 
 NOW = "2026-01-01T00:00:00+00:00"

@@ -11,9 +11,9 @@ import pytest
 from agentchorus.agents.agent import Answer, Failure, Session
 from agentchorus.agents.kinds import parse_agent
 from agentchorus.discussion.seats import Identity
-from agentchorus.discussion.usage import Usage
 from agentchorus.runs.calls import Limits
 from agentchorus.runs.convene import answer_independently
+from agentchorus.usage import Usage
 from agentchorus.views.cost import describe_cost
 from support import CLOSE, PROJECT, until
 from support.agent_output import opening, permission_request, reply, result, update

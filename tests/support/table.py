@@ -7,7 +7,7 @@ import pytest
 from agentchorus.agents.agent import Agent, Answer, Failure
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Steering
-from agentchorus.discussion.usage import Usage, usage_by_seat
+from agentchorus.discussion.usage import usage_by_seat
 from agentchorus.errors import Refusal
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
@@ -17,6 +17,7 @@ from agentchorus.runs.calls import Limits
 from agentchorus.runs.players import RunContext
 from agentchorus.runs.runner import Runner
 from agentchorus.store.places import resolve
+from agentchorus.usage import Usage
 from support import CLOSE, PACKET
 
 PRICE = Usage(input_tokens=100, output_tokens=10, cost_usd=0.1)

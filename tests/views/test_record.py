@@ -9,7 +9,6 @@ from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.seats import Identity
 from agentchorus.discussion.steering import Absence, Steering
-from agentchorus.discussion.usage import Usage
 from agentchorus.fences import fenced_lines
 from agentchorus.protocol.builtin import BUILTIN
 from agentchorus.relay import starting, writing
@@ -17,6 +16,7 @@ from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.report import account_of
 from agentchorus.store import places
+from agentchorus.usage import Usage
 from agentchorus.views import documents
 from agentchorus.views.terminal import Coloured
 from agentchorus.views.web.frame import Frame

@@ -12,12 +12,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from ..discussion.seats import Identity
-from ..discussion.usage import Usage
 from ..errors import Refusal
 from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, child_environment
 from ..process import cannot_run
 from ..text import quote
+from ..usage import Usage
 from ..value import Value
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..discussion.usage import Usage
 from ..harnesses.headless import Figures
+from ..usage import Usage
 from .agent import Session
 
 _TOKENS = ("input_tokens", "output_tokens")

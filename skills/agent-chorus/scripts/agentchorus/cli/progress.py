@@ -21,10 +21,10 @@ from ..discussion.invitations import invitation
 from ..discussion.seats import NOBODY
 from ..discussion.steering import Absence
 from ..discussion.transcript import Turn
-from ..discussion.usage import Usage
 from ..harnesses.registry import child_environment
 from ..runs.players import Player
 from ..text import one_line, quote
+from ..usage import Usage
 from ..value import Value
 from ..views.cost import clock, describe_spending
 from ..views.terminal import wrap

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from ..discussion.steering import absences
-from ..discussion.usage import Usage, usage_by_seat
+from ..discussion.usage import usage_by_seat
 from ..errors import Interruption, Refusal, io_refusal
 from ..relay.interface import Relay
 from ..relay.local import LocalRelay
@@ -17,6 +17,7 @@ from ..runs.players import RunContext
 from ..runs.runner import Plan, Runner
 from ..store.places import is_within
 from ..text import one_line
+from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
 from ..workspace.copies import copies_folder
 from .connect import URL_VARIABLE, context_of

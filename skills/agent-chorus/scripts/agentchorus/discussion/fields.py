@@ -168,6 +168,6 @@ def record_from(read: Callable[[Field], Any]) -> Record:
 
 
 def _cleaned_usage(given: dict[str, object]) -> dict[str, object]:
-    from .usage import Usage
+    from ..usage import Usage
 
     return Usage.from_json(given).as_json()

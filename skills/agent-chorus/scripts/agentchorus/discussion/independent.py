@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..errors import Refusal
+from ..usage import Usage
 from .header import Header
 from .records import Record
 from .seats import ABSENT, OPERATOR, stamp
 from .transcript import MAX_TRANSCRIPT_BYTES, Transcript, Turn
-from .usage import Usage
 
 
 def require_possible(seats: int, turn_limit: int, has_protocol: bool) -> None:

@@ -10,11 +10,12 @@ from ..discussion.sections import find_sections
 from ..discussion.signatures import Signatures, signatures_of
 from ..discussion.steering import Absence, absences
 from ..discussion.transcript import Transcript, Turn
-from ..discussion.usage import Usage, usage_by_seat
+from ..discussion.usage import usage_by_seat
 from ..discussion.warnings import close_warnings
 from ..errors import Refusal
 from ..store import transcripts
 from ..store.catalog import Location
+from ..usage import Usage
 from ..value import Value
 from .context import Context
 from .listing import status_of

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from ..discussion.fields import Draft
     from ..discussion.steering import Absence, Steering
     from ..discussion.transcript import Transcript, Turn
-    from ..discussion.usage import Usage
     from ..store.catalog import Location
     from ..store.presence import Sighting
+    from ..usage import Usage
     from .context import Context
 
 

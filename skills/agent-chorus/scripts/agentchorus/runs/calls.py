@@ -12,13 +12,13 @@ from queue import Empty, SimpleQueue
 from ..agents.agent import Answer, Call, Failure, Stopped, Task
 from ..discussion.seats import DROPPED
 from ..discussion.steering import Absence
-from ..discussion.usage import Usage
 from ..errors import Refusal
 from ..process import interrupts_deferred
 from ..relay.interface import Watch
 from ..relay.local import LocalRelay
 from ..relay.writing import mark_absent, record_unposted
 from ..text import count, one_line
+from ..usage import Usage
 from ..value import Value
 from .conversations import Conversation
 from .players import Player

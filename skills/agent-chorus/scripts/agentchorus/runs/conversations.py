@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from ..agents.agent import Session
 from ..discussion.transcript import Turn
-from ..discussion.usage import Usage
 from ..harnesses.headless import is_session
 from ..store.files import read_bytes, replace_file
+from ..usage import Usage
 from ..value import Value
 
 _VERSION = 1

@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager, suppress
 
 from ..agents.agent import Agent, Answer, Session
 from ..discussion.seats import identity, seat_number
-from ..discussion.usage import Usage
 from ..harnesses.registry import child_environment
 from ..relay.context import DRIVEN_VARIABLE
 from ..relay.interface import Relay, Watch
 from ..relay.results import State
 from ..store import locks
 from ..store.files import write_refusal
+from ..usage import Usage
 from ..value import Value
 from .conversations import Conversation, recall, remember, take_over
 

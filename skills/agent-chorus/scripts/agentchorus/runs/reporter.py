@@ -9,7 +9,7 @@ from ..agents.agent import Task
 from ..discussion.header import Header
 from ..discussion.steering import Absence
 from ..discussion.transcript import Turn
-from ..discussion.usage import Usage
+from ..usage import Usage
 from .players import Player
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..discussion.usage import Usage
 from ..text import count
+from ..usage import Usage
 
 
 def usage_data(by_seat: Mapping[str, Usage]) -> dict[str, object]:

@@ -9,10 +9,10 @@ from ..discussion.records import describe_git
 from ..discussion.seats import CALLER, OPERATOR, Identity, seat_number
 from ..discussion.signatures import describe, summary_of
 from ..discussion.transcript import Turn
-from ..discussion.usage import Usage
 from ..relay.results import Doorbell, State
 from ..text import count, one_line
 from ..timestamps import parse_time
+from ..usage import Usage
 from .cost import describe_cost, describe_spending, describe_usage
 from .data import consensus_data
 

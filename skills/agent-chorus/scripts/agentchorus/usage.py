@@ -1,0 +1,56 @@
+"""What calls to a model cost. A figure that no program reported is None: nothing here is an estimate."""
+
+from __future__ import annotations
+
+from .value import Value
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    Number = TypeVar("Number", int, float)
+
+
+class Usage(Value):
+    calls: int = 0
+    seconds: float = 0.0
+    input_tokens: int | None = None  # cached ones included
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    unpriced_calls: int = 0  # those of `calls` that `cost_usd` leaves out
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.calls + other.calls,
+            round(self.seconds + other.seconds, 3),
+            _sum(self.input_tokens, other.input_tokens),
+            _sum(self.output_tokens, other.output_tokens),
+            _sum(self.cost_usd, other.cost_usd),
+            self.unpriced_calls + other.unpriced_calls,
+        )
+
+    def as_json(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in _FIGURES}
+
+    @classmethod
+    def from_json(cls, data: object) -> Usage:
+        """A figure that is no amount counts as not reported: a wrong one must not cost a seat its turn."""
+        given: dict[str, Any] = data if isinstance(data, dict) else {}
+        typed = (name for name, types in _FIGURES.items() if type(given.get(name)) in types)
+        return cls(**{name: given[name] for name in typed if 0 <= given[name] < 1e15})
+
+
+# The keys are stored.
+_FIGURES: dict[str, tuple[type, ...]] = {
+    "calls": (int,),
+    "seconds": (int, float),
+    "input_tokens": (int,),
+    "output_tokens": (int,),
+    "cost_usd": (int, float),
+    "unpriced_calls": (int,),
+}
+
+
+def _sum(one: Number | None, other: Number | None) -> Number | None:
+    # Rounded, so that 0.1 and 0.2 dollars make 0.3.
+    return other if one is None else one if other is None else round(one + other, 9)
