@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ..errors import Kind
 
 # The words of both are part of the interface: AGENTCHORUS_TASK holds a task, and `failure` in JSON a kind.
-Task = Literal["turn", "answer", "propose", "sign", "find", "check"]
+Task = Literal["turn", "answer", "propose", "sign", "find", "check", "write", "fix"]
 FailureKind = Literal["auth", "rate-limit", "timeout", "lost-session", "crashed", "no-answer"]
 
 _MAX_SHOWN_CHARS = 1500
@@ -47,6 +47,10 @@ class Call(Value):
     check: Callable[[], None]  # raises `Stopped` once the answer is no longer wanted; call it every 0.1 s
     on_command: Callable[[Sequence[str]], None]  # a command that the user did not write is about to start
     on_retry: Callable[[str], None]  # the program says, in these words, that it is trying again
+    # A JSON schema for the answer. An agent that can enforce one does, but any agent may still answer in plain text.
+    schema: Mapping[str, object] | None = None
+    run_tool: Sequence[str] = ()  # the command of a stdio MCP server whose one tool, `run`, the agent may use unasked
+    may_edit: bool = False  # whether the agent may edit the files in `cwd`
 
 
 class Failure(Value):
@@ -85,6 +89,7 @@ class Agent(ABC):
     # A conversation is resumed only by a seat with the same key. Empty if the seat keeps none.
     conversation_key: str = ""
     calls_a_model = False  # if so, it needs the network
+    can_run = True  # whether it can be given `Call.run_tool` and nothing more; if not, it goes without
 
     @abstractmethod
     def answer(self, call: Call) -> Answer:
