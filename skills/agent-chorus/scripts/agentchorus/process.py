@@ -24,6 +24,8 @@ from .errors import Refusal
 
 Sink = Callable[[bytes], None]
 
+TIMED_OUT = 124  # the status that `timeout` exits with
+NOT_STARTED = 127
 _WAIT_SECONDS = 0.05
 _CHUNK = 1 << 16
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
@@ -180,6 +182,25 @@ def run_in_group(
             if (status := child.pump()) is not None:
                 return status
     return None
+
+
+def capture(
+    command: Sequence[str],
+    *,
+    timeout: float,
+    stdin: str = "",
+    cwd: str | None = None,
+    env: Mapping[str, str] | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Run a short command. One that cannot start or finish has the status that a shell gives it, and says why."""
+    try:
+        done = subprocess.run(command, input=stdin.encode(), capture_output=True, timeout=timeout, cwd=cwd, env=env)
+    except OSError as error:
+        return subprocess.CompletedProcess(command, NOT_STARTED, "", f"cannot run {command[0]}: {error.strerror}")
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, TIMED_OUT, "", f"{command[0]} took more than {timeout:g} s")
+    stdout, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+    return subprocess.CompletedProcess(command, done.returncode, stdout, stderr)
 
 
 def cannot_run(program: str, reason: str) -> Refusal:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .. import git, process
 from ..errors import Refusal
 from ..text import clean, quote
 from ..timestamps import format_time, parse_span
+from ..workspace.checks import run_check
 from . import submodules, trial
 from .candidate import Candidate, gate_timeout, tell
 from .ledger import write
@@ -18,10 +18,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import results
     from .ledger import Transaction
-
-_KEPT_OUTPUT_BYTES = 16 << 10
-_NOT_FOR_THE_GATE = (TOKEN_VARIABLE, *git.REDIRECTING)
-_TIMED_OUT = 124  # the status that `timeout` exits with
 
 
 @writes("verify set")
@@ -88,17 +84,9 @@ def refuse_failure(team: Team, work: Candidate, gate: results.GateRun | None) ->
 
 
 def _run(team: Team, work: Candidate, command: str, folder: str, env: Mapping[str, str]) -> results.GateRun:
-    tail = bytearray()
-
-    def keep(chunk: bytes) -> None:
-        tail[:] = (tail + chunk)[-_KEPT_OUTPUT_BYTES:]
-
-    env = {**{name: value for name, value in env.items() if name not in _NOT_FOR_THE_GATE}, "PWD": folder}
-    shell = ["/bin/sh", "-c", f"exec 2>&1\n{command}"]
-    ending = process.run_in_group(shell, cwd=folder, env=env, stdin=b"", on_output=keep, timeout=work.gate_timeout)
-    if ending is None:
-        keep(f"\n[ended by the timeout of {work.gate_timeout:g} s]\n".encode())
-    status, output = _TIMED_OUT if ending is None else ending, tail.decode(errors="replace")
+    env = {name: value for name, value in env.items() if name != TOKEN_VARIABLE}
+    check = run_check(command, folder, env, timeout=work.gate_timeout, pipefail=True)
+    status, output = check.status, check.output
 
     def record(ledger: Transaction) -> None:
         run = {"lane": work.lane.name, "head": work.head, "base": work.base, "status": status}
@@ -111,7 +99,7 @@ def _run(team: Team, work: Candidate, command: str, folder: str, env: Mapping[st
         "head": work.head,
         "base": work.base,
         "status": status,
-        "passed": status == 0,
-        "timed_out": ending is None,
+        "passed": check.passed,
+        "timed_out": check.timed_out,
         "output": output,
     }

@@ -1,0 +1,47 @@
+import os
+import subprocess
+import threading
+
+import pytest
+
+from agentchorus import process
+from agentchorus.errors import Interruption, Refusal
+from agentchorus.workspace.checks import KEPT_OUTPUT_BYTES, run_check
+
+
+def check(script, folder, **options):
+    return run_check(script, str(folder), os.environ, **{"timeout": 60, **options})
+
+
+@pytest.mark.parametrize("gate", ["false | tail", "true | false | cat", "(false | cat) && true", "x=$(false | cat)"])
+def test_a_failure_anywhere_in_a_gates_pipeline_fails_it(tmp_path, gate):
+    assert not check(gate, tmp_path, pipefail=True).passed
+
+
+def test_a_proof_has_the_pipelines_of_plain_sh(tmp_path):
+    assert check("false | cat", tmp_path).passed
+
+
+def test_without_a_shell_that_has_pipefail_only_a_pipeline_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "capture", lambda command, **_: subprocess.CompletedProcess(command, 2, "", ""))
+    assert check("false || true", tmp_path, pipefail=True).passed
+    with pytest.raises(Refusal):
+        check("false | cat", tmp_path, pipefail=True)
+
+
+def test_the_end_of_both_streams_is_kept(tmp_path):
+    run = check("seq 20000; echo why >&2; exit 3", tmp_path)
+    assert (run.status, len(run.output)) == (3, KEPT_OUTPUT_BYTES)
+    assert run.output.endswith("20000\nwhy\n")
+
+
+def test_a_check_that_takes_too_long_fails(tmp_path):
+    run = check("sleep 60", tmp_path, timeout=0.1)
+    assert (run.passed, run.timed_out) == (False, True)
+
+
+def test_a_stopped_check_has_no_result(tmp_path):
+    stop = threading.Event()
+    stop.set()
+    with pytest.raises(Interruption):
+        check("sleep 60", tmp_path, stop=stop)
