@@ -10,8 +10,8 @@ import pytest
 
 from agentchorus.agents.agent import Answer, Failure, Session
 from agentchorus.agents.kinds import parse_agent
+from agentchorus.agents.pool import Limits
 from agentchorus.discussion.seats import Identity
-from agentchorus.runs.calls import Limits
 from agentchorus.runs.convene import answer_independently
 from agentchorus.usage import Usage
 from agentchorus.views.cost import describe_cost

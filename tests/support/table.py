@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from agentchorus.agents.agent import Agent, Answer, Failure
+from agentchorus.agents.pool import Limits
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.usage import usage_by_seat
@@ -13,7 +14,6 @@ from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.relay.writing import steer
-from agentchorus.runs.calls import Limits
 from agentchorus.runs.players import RunContext
 from agentchorus.runs.runner import Runner
 from agentchorus.store.places import resolve

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -56,6 +57,11 @@ class AcpAgent(Agent):
         session.spent, session.cost = Figures(), None
         kept = Session(session.id, totals) if call.session or not failure else None
         return Answer(session.message.text(), failure, usage, kept, "" if self._settings.model else session.model)
+
+    def twin(self) -> AcpAgent:
+        twin = copy.copy(self)
+        twin._cleanup, twin._client, twin._open = ExitStack(), None, {}
+        return twin
 
     def close(self) -> None:
         self._client, self._open = None, {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 import shlex
@@ -94,6 +95,10 @@ class Agent(ABC):
     @abstractmethod
     def answer(self, call: Call) -> Answer:
         """Runs in a worker thread, one call at a time. It raises only what `call.check` raises."""
+
+    def twin(self) -> Agent:
+        """One that can take a call while this one is busy with another."""
+        return copy.copy(self)
 
     def close(self) -> None:  # noqa: B027
         """End a program that stays running between calls. A run calls this once, however it ends."""

@@ -28,11 +28,11 @@ def seat_forms() -> str:
     return f"A seat is {agent_names()}, one of those with :MODEL, acp:COMMAND or cmd:COMMAND."
 
 
-def parse_agent(word: str, *, in_copy: bool = False) -> Agent:
-    """`in_copy` is for a seat that will work in a throwaway copy of the repository."""
+def parse_agent(word: str, *, in_copy: bool = False, effort: str = "") -> Agent:
+    """`in_copy` is for a seat that will work in a throwaway copy. A `cmd:` seat takes no `effort`."""
     if word.startswith("cmd:"):
         return CommandAgent(_command(word))
-    return harness_agent(word, None, None, None, in_copy=in_copy)
+    return harness_agent(word, None, None, effort or None, in_copy=in_copy)
 
 
 def harness_agent(word: str, lab: str | None, model: str | None, effort: str | None, *, in_copy: bool = False) -> Agent:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from ..agents.agent import Task
+from ..agents.pool import Request
 from ..discussion.captions import turn_heading
 from ..discussion.header import Header
 from ..discussion.invitations import invitation
@@ -70,15 +71,15 @@ class Progress:
         self._draw("")
         self._console.warn(text)
 
-    def started(self, player: Player, task: Task) -> None:
+    def started(self, player: Player | Request, task: Task) -> None:
         self._running[player.label] = _Running(_DOING[task], time.monotonic())
         if self.show_calls and not self.is_live:
             self.say(f"CALL: {one_line(player.label)} is {_DOING[task]}")
 
-    def command(self, player: Player, words: Sequence[str]) -> None:
+    def command(self, player: Player | Request, words: Sequence[str]) -> None:
         self.say(f"RUNNING: {player.seat}: {shlex.join(words)}")
 
-    def retrying(self, player: Player, words: str) -> None:
+    def retrying(self, player: Player | Request, words: str) -> None:
         running, retry = self._running[player.label], one_line(words)[:_MAX_RETRY_CHARS]
         self._running[player.label] = running.replace(retry=retry)
         if self.show_calls and not self.is_live and retry != running.retry:
@@ -91,7 +92,7 @@ class Progress:
             # The cursor goes back to a blank line above them, where a program's own stderr can land unharmed.
             self._draw("".join(f"\n{line}" for line in lines) + f"\r\x1b[{len(lines)}A")
 
-    def ended(self, player: Player, how: str, usage: Usage) -> None:
+    def ended(self, player: Player | Request, how: str, usage: Usage) -> None:
         self._draw("")
         del self._running[player.label]
         word, why = {"answered": ("DONE", ""), "stopped": ("STOPPED", "")}.get(how, ("FAILED", f"{how}, "))

@@ -6,13 +6,14 @@ import argparse
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from ..agents.pool import Limits
 from ..discussion.steering import absences
 from ..discussion.usage import usage_by_seat
 from ..errors import Interruption, Refusal, io_refusal
 from ..relay.interface import Relay
 from ..relay.local import LocalRelay
 from ..relay.results import Reading
-from ..runs.calls import Caller, Limits
+from ..runs.calls import Caller
 from ..runs.players import RunContext
 from ..runs.runner import Plan, Runner
 from ..store.places import is_within

@@ -43,10 +43,12 @@ def append_round(
     usage: Mapping[str, Usage] | None = None,
     *,
     again: bool = False,
+    round_: str = "",
+    part: int = 0,
 ) -> Transcript:
     """The answers go round the ring from the holder of the turn, who then has it again.
 
-    They may come in several parts, until a seat writes an ordinary turn. With `again`, a seat may answer once more.
+    They may come in several parts, until a seat writes an ordinary turn. In a named round, a seat may answer again.
     The turn limit is not checked again: a remark of the operator's meanwhile must not cost every seat its answer.
     """
     transcript.header.require_open()
@@ -56,13 +58,13 @@ def append_round(
         transcript.header.require_active(seat, "Leave its answer out.")
     header, turns = transcript.header, list(transcript.turns())
     is_over = not is_due(header, turns) and not all(turn.record.independent for turn in _spoken(turns))
-    if is_over or not (again or set(answers) <= set(unanswered(header, turns))):
+    if is_over or not (again or round_ or set(answers) <= set(unanswered(header, turns))):
         raise Refusal("conflict", f"#{header.id} has had its independent round", "Carry on without another.")
     ring = [seat for seat in (header.next, *header.following(header.next)) if seat not in header.inactive]
     seats = [seat for seat in ring if seat in answers]
     for seat, following in zip(seats, [*seats[1:], *ring[:1]]):
         spent = usage[seat].as_json() if usage and seat in usage else None
-        record = Record("message", following, seen=1, independent=True, usage=spent)
+        record = Record("message", following, seen=1, independent=True, usage=spent, round=round_, part=part)
         transcript = transcript.with_turn(seat, now, stamp(seat, header.identity(seat)), record, answers[seat])
     if transcript.size() > MAX_TRANSCRIPT_BYTES:
         cause = "these answers would take the transcript past its limit of 64 MiB"

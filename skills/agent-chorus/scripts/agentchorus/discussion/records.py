@@ -38,6 +38,8 @@ class Record(Value):
     dropped: str = ""  # the seat that the operator took out of the ring
     absence: dict[str, str] | None = None  # `seat`, `name`, `failure` and `message`
     usage: dict[str, object] | None = None  # of the calls that made this turn
+    round: str = ""  # the task that an independent answer is for, such as `find` or `check`
+    part: int = 0  # the part of the work that it is about, if the round has several
 
 
 # Each key of the line with its JSON type, in the order in which they are written.
@@ -64,6 +66,8 @@ STORED_KEYS = {
     "dropped": str,
     "absence": dict,
     "usage": dict,
+    "round": str,
+    "part": int,
 }
 
 

@@ -46,12 +46,16 @@ def post_round(
     usage: Mapping[str, Usage] | None = None,
     *,
     again: bool = False,
+    round_: str = "",
+    part: int = 0,
 ) -> list[Receipt]:
     """Independent answers, in one write: no reader ever sees some without the others."""
     from ..discussion.independent import append_round
 
     cleaned = {seat: clean(answer, f"the answer of {seat}") for seat, answer in answers.items()}
-    written = transcripts.update(location, lambda old: append_round(old, cleaned, context.now(), usage, again=again))
+    written = transcripts.update(
+        location, lambda old: append_round(old, cleaned, context.now(), usage, again=again, round_=round_, part=part)
+    )
     last = written.transcript.header.turn
     numbers = range(last - len(cleaned) + 1, last + 1)
     if recorder := context.recorder(location):

@@ -10,6 +10,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from ..agents.agent import Answer, Call, Failure, Stopped, Task
+from ..agents.pool import Limits
 from ..discussion.seats import DROPPED
 from ..discussion.steering import Absence
 from ..errors import Refusal
@@ -33,16 +34,6 @@ _ADVICE = {
     "rate-limit": "Wait until {name} has capacity again, or use another program.",
     "timeout": "It was stopped. To give it longer, raise --turn-timeout.",
 }
-
-
-class Limits(Value):
-    """The bounds of one run. None is no bound."""
-
-    timeout: float | None = None
-    turn_timeout: float | None = None  # of one call
-    max_calls: int | None = None
-    max_cost: float | None = None
-    skip_failed: bool = False  # record a failed seat as absent and go on, instead of stopping
 
 
 class Question(Value):

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..agents.agent import Agent
+from ..agents.pool import Limits
 from ..discussion.opening import StartRequest
 from ..discussion.seats import OPERATOR, seat_name
 from ..discussion.transcript import Turn
@@ -26,7 +27,6 @@ from ..value import Value
 from ..workspace.copies import Copies, make_copies
 from ..workspace.snapshot import Snapshot
 from . import material as prompts
-from .calls import Limits
 from .conversations import Conversation, recall, remember
 from .players import RunContext
 from .reporter import Reporter

@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 
 from ..agents.agent import Agent, Task
+from ..agents.pool import Limits
 from ..discussion.seats import ABSENT, NOBODY, OPERATOR
 from ..discussion.steering import Absence, absences
 from ..discussion.transcript import Turn
@@ -18,7 +19,7 @@ from ..relay.writing import mark_present, post_round
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..text import clean
 from ..value import Value
-from .calls import Caller, Limits, Question, SeatFailed
+from .calls import Caller, Question, SeatFailed
 from .conversations import Conversation
 from .duties import Rules
 from .players import Player, RunContext
