@@ -10,9 +10,9 @@ import os
 import re
 from contextlib import suppress
 
-from ..store import catalog, locks
+from ..store import locks
 from ..store.files import list_folder, read_bytes, replace_file, write_refusal
-from ..store.places import Places
+from ..store.places import Places, remember_store
 from .fields import SECRET_PATTERN
 
 
@@ -21,7 +21,7 @@ class Keyring:
         url = re.sub(r"//localhost(?=[:/]|$)", "//127.0.0.1", url.lower())
         name = f"runtime/bridges/{hashlib.sha256(url.encode()).hexdigest()[:12]}/{discussion_id}"
         # A seat that was taken in one repository is still held in any other folder.
-        stores = [places.store, *([] if places.store_is_pinned else catalog.other_stores(places))]
+        stores = places.stores()
         self.store = next((store for store in stores if os.path.isdir(f"{store}/{name}")), places.store)
         self.folder = f"{self.store}/{name}"
         self._places = places.replace(store=self.store)
@@ -47,7 +47,7 @@ class Keyring:
                 replace_file(f"{self.folder}/{name}", [f"{nonce}\n".encode()], durable=False, locked=True)
         except OSError as error:
             raise write_refusal(error, self.store) from None
-        catalog.remember_store(self._places)
+        remember_store(self._places.config_file, self._places.store)
         return nonce
 
     def _read(self, name: str) -> str | None:

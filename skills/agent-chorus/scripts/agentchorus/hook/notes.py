@@ -16,7 +16,7 @@ import re
 import time
 
 from ..errors import Refusal
-from ..store import catalog, places
+from ..store import places
 from ..store.files import list_folder, make_folders, open_private, read_bytes, remove, replace_file
 from ..value import Value
 
@@ -154,7 +154,7 @@ def find_notes(session: str, env: Mapping[str, str], cwd: str) -> list[Notes]:
     here = places.Places(cwd, tree, cwd, "", store_is_pinned=False, config_file=config)
     pinned = env.get("AGENT2AGENT_HOME")
     stores = [usual_store(config, env), pinned and places.absolute(pinned, env, cwd)]
-    candidates = (Notes(store, session) for store in dict.fromkeys([*stores, *catalog.other_stores(here)]) if store)
+    candidates = (Notes(store, session) for store in dict.fromkeys([*stores, *here.other_stores()]) if store)
     return [notes for notes in candidates if set(notes.names()) - {WAKER}]
 
 

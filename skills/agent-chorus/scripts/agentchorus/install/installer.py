@@ -14,7 +14,7 @@ from ..errors import Refusal
 from ..harnesses import registry
 from ..harnesses.config import SKILL
 from ..harnesses.headless import string_at
-from ..store import catalog, places
+from ..store import places
 from ..store.files import make_folders
 from ..value import Value
 from . import health, skills
@@ -114,7 +114,7 @@ class Installer:
             for folder in stores:
                 make_folders(folder)  # a sandbox grants only a folder that exists
             if os.path.isdir(earlier := places.default_store(here.checkout)):
-                catalog.remember_store(here.replace(store=earlier))
+                places.remember_store(here.config_file, earlier)
         if not configured:
             return stores, Step(None, "changed", "create and save the store", store)
         if missing:

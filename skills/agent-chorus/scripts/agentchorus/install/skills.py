@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from ..errors import Refusal
 from ..harnesses.config import SKILL
-from ..store.files import make_folders, read_bytes, replace_file
+from ..store.files import make_folders, read_bytes, read_json, replace_file
 from ..store.places import SCRIPT
 from ..value import Value
 
@@ -143,11 +143,7 @@ def _digest(files: Mapping[str, str]) -> str:
 
 
 def _mark(folder: str) -> dict[str, object]:
-    try:
-        mark = None if os.path.islink(folder) else json.loads(read_bytes(f"{folder}/{MARK}"))
-    except (OSError, ValueError):
-        return {}
-    return mark if isinstance(mark, dict) else {}
+    return {} if os.path.islink(folder) else read_json(f"{folder}/{MARK}")
 
 
 def _mentions_us(path: str) -> bool:

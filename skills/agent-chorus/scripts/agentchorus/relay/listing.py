@@ -163,14 +163,10 @@ def _glance(context: Context, location: Location, transcript: Transcript) -> Sta
     return Status(state, doorbells(context, location, state, [] if header.closed else [header.next]))
 
 
-def _stores(places: Places) -> list[str]:
-    return [places.store, *([] if places.store_is_pinned else catalog.other_stores(places))]
-
-
 def _repository_folders(places: Places, everywhere: bool) -> list[tuple[str, str]]:
     return [
         (store, folder)
-        for store in _stores(places)
+        for store in places.stores()
         for folder in (catalog.repository_folders(store) if everywhere else own_folders(places, store))
     ]
 
@@ -179,6 +175,6 @@ def _forbidden_folders(places: Places, repositories: list[str]) -> list[str]:
     """The catalog takes these for empty, which would pass for having no discussions."""
     days = [f"{folder}/{name}" for folder in repositories for name in list_folder(folder)]
     discussions = [f"{folder}/{name}" for folder in days for name in list_folder(folder)]
-    tops = [folder for store in _stores(places) for folder in (store, f"{store}/repositories")]
+    tops = [folder for store in places.stores() for folder in (store, f"{store}/repositories")]
     folders = (*tops, *repositories, *days, *discussions)
     return [folder for folder in folders if not os.access(folder, os.R_OK | os.X_OK) and os.path.isdir(folder)]

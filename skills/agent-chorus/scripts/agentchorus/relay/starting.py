@@ -14,6 +14,7 @@ from ..errors import Refusal
 from ..store import catalog, locks, presence, repositories, transcripts
 from ..store.catalog import Location
 from ..store.files import sync_folder, write_refusal
+from ..store.places import remember_store
 from ..store.transcripts import Written
 from ..text import clean
 from .context import Context
@@ -120,7 +121,7 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
             written = _write_first_turn(location, opening.transcript(discussion_id, now), origin)
     except OSError as error:
         raise write_refusal(error, places.store, is_turn=True) from None
-    catalog.remember_store(places)
+    remember_store(places.config_file, places.store)
     if recorder := context.recorder(location):
         recorder.started(written.transcript)
     return location, written
@@ -160,7 +161,7 @@ def _free_id(context: Context, plan: StartRequest, requested: list[str]) -> str:
             cause = f"discussion #{candidate} already exists, at {taken[0].path}"
             raise Refusal("conflict", cause, "Choose another --id, or leave it out.")
     # An invitation is looked for in the user's other stores too, so a drawn ID should be new in those as well.
-    elsewhere = catalog.other_stores(places)
+    elsewhere = places.other_stores()
     for candidate in _random_ids():
         if not catalog.matches(places, candidate) and not any(any(catalog.in_store(s, candidate)) for s in elsewhere):
             return candidate

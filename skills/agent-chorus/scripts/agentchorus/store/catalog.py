@@ -8,8 +8,8 @@ from ..discussion.header import read_fields
 from ..discussion.transcript import DISCUSSION, normalised
 from ..errors import Refusal
 from ..value import Value
-from .files import list_folder, make_folders, open_private, read_bytes
-from .places import SCRIPT, Places, default_store, find_work_tree
+from .files import list_folder, read_bytes
+from .places import Places
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ class Location(Value):
 def find(places: Places, discussion_id: str) -> Location:
     searched = [places.store, os.path.join(places.root, "relay-system")]
     found = matches(places, discussion_id)
-    if not found and not places.store_is_pinned:
-        elsewhere = other_stores(places)
+    if not found:
+        elsewhere = places.stores()[1:]
         searched += elsewhere
         found = [location for store in elsewhere for location in in_store(store, discussion_id)]
     if len(found) > 1:
@@ -110,39 +110,6 @@ def peek(path: str) -> dict[str, str]:
     except OSError:
         return {}
     return read_fields(start.partition(f"\n{DISCUSSION}".encode())[0].decode("utf-8", "replace"))
-
-
-def other_stores(places: Places) -> list[str]:
-    """Where else a pasted invitation may point."""
-    script_tree = find_work_tree(os.path.dirname(os.path.realpath(SCRIPT)))
-    stores = [default_store(places.checkout), *([default_store(script_tree.checkout)] if script_tree else [])]
-    if places.repository and os.path.isdir(beside_git := default_store(places.repository.git_folder)):
-        stores.append(beside_git)  # where version 0.1.0 put it for the linked worktrees of a submodule
-    return [store for store in dict.fromkeys([*stores, *_remembered_stores(places)]) if store != places.store]
-
-
-def remember_store(places: Places) -> None:
-    """Best effort: a sandbox rarely lets the config folder be written."""
-    if places.store in _remembered_stores(places):
-        return
-    try:
-        make_folders(os.path.dirname(places.config_file))
-        with open(_store_list(places), "ab", opener=open_private) as file:
-            file.write(os.fsencode(places.store) + b"\n")
-    except OSError:
-        return
-
-
-def _remembered_stores(places: Places) -> list[str]:
-    try:
-        lines = os.fsdecode(read_bytes(_store_list(places))).split("\n")
-    except OSError:
-        return []
-    return [os.path.realpath(line) for line in lines if line.startswith("/") and os.path.isdir(line)]
-
-
-def _store_list(places: Places) -> str:
-    return os.path.join(os.path.dirname(places.config_file), "agent-chorus-stores")
 
 
 def _located(store: str, day: str, names: list[str]) -> Iterator[Location]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import json
 import os
 import stat
 
@@ -12,6 +13,7 @@ from ..errors import Refusal
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from typing import Any
 
 PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
@@ -50,6 +52,15 @@ def read_bytes(path: str, limit: int = -1) -> bytes:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)
         return file.read(limit)
+
+
+def read_json(path: str, limit: int = -1) -> dict[str, Any]:
+    """The object in a state file that can be done without. It is empty if the file is missing or holds no object."""
+    try:
+        fields = json.loads(read_bytes(path, limit))
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
 
 
 def replace_file(path: str, parts: Iterable[bytes | memoryview], *, durable: bool = True, locked: bool = False) -> None:

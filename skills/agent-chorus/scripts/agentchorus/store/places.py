@@ -7,7 +7,7 @@ import os
 from ..errors import Refusal
 from ..text import decode
 from ..value import Value
-from .files import list_folder, make_folders, read_bytes, replace_file, write_refusal
+from .files import list_folder, make_folders, open_private, read_bytes, replace_file, write_refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +35,19 @@ class Places(Value):
     @property
     def checkout(self) -> str:
         return self.repository.checkout if self.repository else self.root
+
+    def stores(self) -> list[str]:
+        """Where to look for what was stored: the store in use, then, unless it is pinned, the others."""
+        return [self.store, *([] if self.store_is_pinned else self.other_stores())]
+
+    def other_stores(self) -> list[str]:
+        """Those that were used before this one, and those to which a pasted invitation may point."""
+        script_tree = find_work_tree(os.path.dirname(os.path.realpath(SCRIPT)))
+        stores = [default_store(self.checkout), *([default_store(script_tree.checkout)] if script_tree else [])]
+        if self.repository and os.path.isdir(beside_git := default_store(self.repository.git_folder)):
+            stores.append(beside_git)  # where version 0.1.0 put it for the linked worktrees of a submodule
+        stores += _remembered_stores(self.config_file)
+        return [store for store in dict.fromkeys(stores) if store != self.store]
 
 
 def resolve(env: Mapping[str, str], cwd: str, root: str | None = None, store: str | None = None) -> Places:
@@ -154,6 +167,11 @@ def configure_store(path: str, env: Mapping[str, str], cwd: str, root: str | Non
         raise Refusal("invalid", "the store's path is empty or has a line break", "Give a folder: --path FOLDER.")
     store, config = absolute(path, env, cwd), config_file(env, cwd)
     check_store(store, _root(env, cwd, root, find_work_tree(cwd))[1])
+    try:
+        if earlier := configured_store(config, env):
+            remember_store(config, earlier)
+    except Refusal:
+        pass  # a broken config file names no store
     folder = store
     try:
         make_folders(folder)
@@ -163,6 +181,30 @@ def configure_store(path: str, env: Mapping[str, str], cwd: str, root: str | Non
     except OSError as error:
         raise write_refusal(error, folder) from None
     return store, config
+
+
+def remember_store(config: str, store: str) -> None:
+    """Note a store for `Places.stores`. This is best effort: a sandbox rarely lets the config folder be written."""
+    if store in _remembered_stores(config):
+        return
+    try:
+        make_folders(os.path.dirname(config))
+        with open(_store_list(config), "ab", opener=open_private) as file:
+            file.write(os.fsencode(store) + b"\n")
+    except OSError:
+        return
+
+
+def _remembered_stores(config: str) -> list[str]:
+    try:
+        lines = os.fsdecode(read_bytes(_store_list(config))).split("\n")
+    except OSError:
+        return []
+    return [os.path.realpath(line) for line in lines if line.startswith("/") and os.path.isdir(line)]
+
+
+def _store_list(config: str) -> str:
+    return os.path.join(os.path.dirname(config), "agent-chorus-stores")
 
 
 def _root(env: Mapping[str, str], cwd: str, flag: str | None, here: WorkTree | None) -> tuple[str, WorkTree | None]:

@@ -11,7 +11,7 @@ from ..errors import Refusal
 from ..value import Value
 from . import doorbell, locks
 from .catalog import Location
-from .files import make_folders, read_bytes, replace_file, sync_folder, write_refusal
+from .files import make_folders, read_bytes, read_json, replace_file, sync_folder, write_refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -112,11 +112,7 @@ def _unwritten(location: Location, error: OSError) -> Refusal:
 
 def read_metadata(location: Location) -> dict[str, object]:
     """`metadata.json` is a summary for other programs. It may lag behind the transcript, and decides nothing."""
-    try:
-        fields = {} if location.in_repository else json.loads(read_bytes(_metadata_path(location), 1 << 20))
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return fields if isinstance(fields, dict) else {}
+    return {} if location.in_repository else read_json(_metadata_path(location), 1 << 20)
 
 
 def _refresh_metadata(location: Location, header: Header, repository: Mapping[str, str | None]) -> None:

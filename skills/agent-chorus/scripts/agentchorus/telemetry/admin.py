@@ -10,7 +10,7 @@ from statistics import median
 
 from ..errors import Refusal
 from ..store import transcripts
-from ..store.catalog import Location, other_stores
+from ..store.catalog import Location
 from ..store.places import Places
 from ..text import clean_line, one_line
 from ..value import Value
@@ -67,7 +67,7 @@ def holdings(store: str) -> Holdings:
 
 
 def other_stores_with_telemetry(places: Places) -> list[str]:
-    return [] if places.store_is_pinned else [store for store in other_stores(places) if any(_files(store))]
+    return [store for store in places.stores()[1:] if any(_files(store))]
 
 
 def aggregate(store: str) -> Totals:
