@@ -4,7 +4,7 @@ import pytest
 
 from agentchorus import text
 from agentchorus.errors import Refusal
-from agentchorus.timestamps import format_time, parse_time
+from agentchorus.timestamps import format_time, parse_since, parse_time
 from agentchorus.value import Value
 
 
@@ -75,3 +75,9 @@ def test_values_are_immutable_and_take_only_their_fields():
     for wrong in (Point, lambda: Point(1, 2, 3), lambda: Point(1, z=1), lambda: Point(1, x=1)):
         with pytest.raises(TypeError):
             wrong()
+
+
+@pytest.mark.parametrize("stamp", ["2026-13-45", "2026-13-45T00:00:00+00:00", "2026-02-30T25:61:00+00:00"])
+def test_an_impossible_date_is_refused(stamp):
+    with pytest.raises(Refusal):
+        parse_since(stamp, now=0)

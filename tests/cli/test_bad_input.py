@@ -123,3 +123,14 @@ def test_an_unsupported_system_gets_one_line_that_names_what_is_needed(world, sc
     code = f"import sys; sys.path.insert(0, {str(script.parent)!r}); sys.{pretence}; import {script.stem}"
     [line] = world.execute([sys.executable, "-S", "-c", code], code=1).err.splitlines()
     assert need in line
+
+
+def test_no_command_prints_a_character_that_reorders_a_line_and_json_keeps_it(world):
+    reordering = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+    talk = world.start("--model", f"m{reordering}", subject=f"s{reordering}")
+    talk.send(2, f"body{reordering}")
+    talk.close(1, "Done.", "--trivial")
+    by_id = [talk.run(command) for command in ("status", "read", "follow", "export")]
+    for printed in (talk.started, *by_id, world.run("list"), world.run("search", "body")):
+        assert "\\u202e" in printed.out and not set(printed.out) & set(reordering)
+    assert talk.turns()[1]["body"] == f"body{reordering}"

@@ -126,3 +126,12 @@ def test_folders_that_differ_only_in_letter_case_stay_apart(world):
     if (world.folder / "PROJECT").exists():
         pytest.skip("this file system ignores letter case")
     assert places.resolve(world.env, str(world.repo), store="../PROJECT").store == str(world.folder / "PROJECT")
+
+
+def test_a_store_that_was_replaced_is_still_searched(world):
+    first, second = (str(world.folder / name) for name in ("first", "second"))
+    for store in (first, second):
+        places.configure_store(store, world.env, str(world.repo))
+    stores = places.resolve(world.env, str(world.repo)).stores()
+    assert stores[0] == second and {first, str(world.store)} <= set(stores)
+    assert places.resolve(world.env, str(world.repo), store=second).stores() == [second]

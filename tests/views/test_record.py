@@ -207,3 +207,19 @@ def test_piped_views_say_that_the_operator_wrote_a_convened_packet(world):
     for command in ("read", "follow"):
         heading = re.search(r"(?m)^Turn 1 — .*", world.run(command, "--id", held.id).out)[0]
         assert heading.endswith("[packet; written by the operator, not by agent1]")
+
+
+@pytest.mark.parametrize("form", ["html", "markdown", "json"])
+@pytest.mark.parametrize("part", [(), ("--decision",)], ids=["whole", "decision"])
+def test_an_export_has_the_kind_of_a_failure_and_not_the_programs_error(world, form, part):
+    held = Held(world)
+    writing.mark_absent(*held.at, Absence("agent3", "codex", "rate-limit", "bad key SECRETKEY"))
+    held.post("close", CLOSE)
+    exported = world.run("export", "--id", held.id, "--format", form, *part).out
+    assert "rate-limit" in exported and "SECRETKEY" not in exported
+
+
+def test_the_operator_still_sees_the_programs_error(world):
+    held = Held(world)
+    writing.mark_absent(*held.at, Absence("agent3", "codex", "rate-limit", "Slow down"))
+    assert "Slow down" in Reading(Frame(live=True).document(discussion_page(account_of(*held.at), live=True))).text

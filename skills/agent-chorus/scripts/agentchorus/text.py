@@ -15,6 +15,8 @@ UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 _COLOUR_CODE = r"\x1b\[[0-9;:]{0,64}[mK]"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+# These embed, override or isolate a direction, and so can make a line show another order than it has.
+_REORDERING = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
 _VISIBLE = {
     **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\t\n"},
     0x7F: "\u2421",
@@ -53,7 +55,7 @@ def clean(text: str, what: str) -> str:
     except (UnicodeEncodeError, UnicodeDecodeError) as error:
         cause = f"{what} is not UTF-8: a stray byte or half a surrogate pair at offset {error.start}"
         raise Refusal("invalid", cause, "Pass it as UTF-8 and try again.") from None
-    text = trim_blank_lines(visible(text.replace("\r\n", "\n").replace("\r", "\n")))
+    text = trim_blank_lines(normal_lines(text))
     size = len(text.encode())
     if not size:
         raise Refusal("invalid", f"{what} is empty", "Write some text and try again.")
@@ -81,8 +83,25 @@ def trim_blank_lines(text: str) -> str:
     return text[start:] if end < 0 else text[start:end]
 
 
+def normal_lines(text: str) -> str:
+    """A file's text with LF for its line ends, and no control characters. Right-to-left text stays as it is."""
+    return _without_controls(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
 def visible(text: str) -> str:
-    """Drop colour codes, and show what else could steer a terminal."""
+    """Drop colour codes, and show what else could steer a terminal or reorder a line."""
+    return in_order(_without_controls(text))
+
+
+def in_order(text: str) -> str:
+    """Spell out U+202E and its kin."""
+    if not text.isascii():
+        for code in _REORDERING:
+            text = text.replace(chr(code), f"\\u{code:04x}")
+    return text
+
+
+def _without_controls(text: str) -> str:
     if text.replace("\n", "").isprintable() or not re.search(_CONTROL, text):
         return text
     return re.sub(_COLOUR_CODE, "", text).translate(_VISIBLE)

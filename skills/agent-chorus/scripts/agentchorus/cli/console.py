@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from ..errors import Refusal
+from ..text import in_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Console:
 
 
 def _write(descriptor: int, text: str) -> OSError | None:
+    text = in_order(text)  # here, so that no subject, title or name that a peer chose can slip past
     try:
         unsent = memoryview(text.encode("utf-8", "surrogateescape"))  # a path's bytes go out as they came
     except UnicodeEncodeError:

@@ -34,7 +34,7 @@ def declare(parser: Parser) -> None:
 
 def run(call: Invocation) -> int:
     args, relay = call.args, local_relay(call)
-    account = account_of(relay.context, relay.location)
+    account = account_of(relay.context, relay.location).for_sharing()
     if args.decision:
         account.require_closed()
     call.console.warn(*account.warnings, *([account.damage.cause] if account.damage else []))

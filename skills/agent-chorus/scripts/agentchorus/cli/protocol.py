@@ -116,7 +116,7 @@ def _read(call: Invocation, name_or_file: str) -> str:
     given = call.read(name_or_file, "protocol")
     if given.strip():  # an empty file is the parser's to report
         text.clean(given, "the protocol")  # for its refusals only, since it also trims blank lines
-    return text.visible(given.replace("\r\n", "\n").replace("\r", "\n"))
+    return text.normal_lines(given)
 
 
 def _findings(report: Report) -> Iterator[str]:

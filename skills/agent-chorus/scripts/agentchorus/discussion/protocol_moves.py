@@ -6,7 +6,7 @@ from ..errors import Refusal
 from ..protocol import payloads
 from ..protocol.compiler import check, load_table
 from ..protocol.table import Step, Table
-from ..text import one_line, quote, visible
+from ..text import normal_lines, one_line, quote
 from ..value import Value
 from .fields import Draft
 from .header import Damage
@@ -56,7 +56,7 @@ class Declaration(Value):
 
 
 def declare(text: str, seats: int | None) -> Declaration:
-    text = visible(text.replace("\r\n", "\n").replace("\r", "\n")).replace("\u2028", " ").replace("\u2029", " ")
+    text = normal_lines(text).replace("\u2028", " ").replace("\u2029", " ")
     report = check(text)
     table = report.accepted().table()
     if seats not in (None, len(table.roles)):

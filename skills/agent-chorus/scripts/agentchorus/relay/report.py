@@ -89,6 +89,11 @@ class Account(Value):
                 answers.setdefault(turn.author, turn)
         return list(answers.values())
 
+    def for_sharing(self) -> Account:
+        """With only the kind of each failure. A program's own error may hold a key, or a path of this machine."""
+        absences = tuple(absence.replace(message="") for absence in self.absences)
+        return self.replace(turns=tuple(map(_without_error, self.turns)), absences=absences)
+
     def _packet(self) -> dict[str, str]:
         return find_sections(self.turns[0].body, PACKET.titles(), whole=True).content
 
@@ -111,6 +116,12 @@ def account_of(context: Context, location: Location, transcript: Transcript | No
         return _with_ending(account, location, transcript) if header.closed else _with_proposal(account, transcript)
     except Damage as damage:
         raise Damage(damage.fault, location.path) from None
+
+
+def _without_error(turn: Turn) -> Turn:
+    if not turn.record.absence:
+        return turn
+    return turn.replace(record=turn.record.replace(absence={**turn.record.absence, "message": ""}))
 
 
 def _with_ending(account: Account, location: Location, transcript: Transcript) -> Account:

@@ -133,8 +133,7 @@ def _objections(account: Account) -> Iterator[str]:
 def _seats(account: Account) -> Iterator[str]:
     yield "## Seats"
     yield "\n".join(f"- **{seat}**: {plain(describe_seat(account, seat))}" for seat in seats_of(account.header))
-    for absence in account.absences:
-        yield from (plain(describe_absence(absence)), quoted(absence.message))
+    yield from (plain(describe_absence(absence)) for absence in account.absences)
     yield plain(cost(account))
 
 

@@ -39,8 +39,11 @@ def timeline(account: Account, live: bool) -> str:
 
 
 def run_notes(account: Account) -> str:
-    """Which programs failed, in their own words, and what the calls cost."""
-    notes = [f"{escape(describe_absence(each))} <q>{escape(each.message)}</q>" for each in account.absences]
+    """Which programs failed, and what the calls cost. Only a live page has the programs' own words."""
+    notes = [
+        escape(describe_absence(each)) + (each.message and f" <q>{escape(each.message)}</q>")
+        for each in account.absences
+    ]
     return "".join(f'<p class="note run">{note}</p>' for note in (*notes, escape(cost(account))) if note)
 
 
