@@ -59,6 +59,8 @@ FIELDS = (
     Field("usage", "object", _ALL, draft="usage", record="usage", is_option=False),
     Field("git", "object", draft="git", record="git"),
     Field("kind", "line", record="kind"),
+    Field("round", "line", record="round"),
+    Field("part", "count", record="part"),
     Field("next", "line", record="next"),
     Field("seen", "count", record="seen"),
     Field("outcome", "line", record="outcome"),
