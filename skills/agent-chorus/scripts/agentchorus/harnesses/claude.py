@@ -156,6 +156,8 @@ CLAUDE = Harness(
     mcp=Mcp(ConfigKey("${CLAUDE_CONFIG_DIR:-~}/.claude.json", "json", ("mcpServers",)), {"type": "stdio"}),
     headless=Headless(_headless_command, _read_event, mention=r"(?<![\w\\])@"),
     project_settings=(".claude", ".mcp.json"),
+    project_skills=(".claude/skills", ".claude/commands", ".claude/agents"),
+    instructions=("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/rules"),
     lane=LaneFlags(lambda run: run.with_options("--add-dir", "--mcp-config"), _lane_warning),
     profile_variable="CLAUDE_CONFIG_DIR",
     config_files=(*_MANAGED, ".claude/settings.local.json", ".claude/settings.json", _SETTINGS),

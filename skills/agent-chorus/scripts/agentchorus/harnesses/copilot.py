@@ -60,5 +60,8 @@ COPILOT = Harness(
     project_settings=(
         *(".github/hooks", ".github/copilot", ".github/extensions", ".github/mcp.json", ".github/lsp.json"),
         *(".mcp.json", ".vscode/mcp.json"),
+        ".github/agents",  # a profile may name servers, which start unasked
     ),
+    project_skills=(".agents", ".github/skills", ".github/agents", ".claude/skills", ".claude/agents"),
+    instructions=("AGENTS.md", "CLAUDE.md", "GEMINI.md", ".github/copilot-instructions.md", ".github/instructions"),
 )

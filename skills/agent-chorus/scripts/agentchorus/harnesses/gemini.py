@@ -108,6 +108,8 @@ GEMINI = Harness(
         takes_effort=False,
     ),
     project_settings=(".gemini", ".env"),
+    project_skills=(".agents", ".gemini/skills", ".gemini/commands", ".gemini/agents"),
+    instructions=("GEMINI.md",),
     lane=LaneFlags(
         lambda run: run.with_options("--include-directories"), _lane_warning, settings_file=".gemini/settings.json"
     ),

@@ -125,7 +125,10 @@ class Harness(Value):
     mcp: Mcp | None = None
     headless: Headless | None = None
     acp: Acp | None = None  # how it takes a seat if it has no `headless`
-    project_settings: tuple[str, ...] = ()  # paths in a repository from which it would run hooks, servers or plugins
+    # What it loads from a repository by itself. Each path is a file or a folder, and counts at any depth.
+    project_settings: tuple[str, ...] = ()  # from these it would run hooks, servers or plugins
+    project_skills: tuple[str, ...] = ()  # skills, commands and agent profiles
+    instructions: tuple[str, ...] = ()  # their text goes into its prompt
     offline_variable: str = ""  # set in its agent's shell while its sandbox blocks the network
     lane: LaneFlags | None = None
     profile_variable: str | None = None  # moves its settings and login to another folder

@@ -60,4 +60,6 @@ OPENCODE = Harness(
         retry=r'message="stream error" .* small=false .* error\.error="(.*)"',
     ),
     project_settings=(".opencode", "opencode.json", "opencode.jsonc"),
+    project_skills=(".agents", ".claude/skills"),
+    instructions=("AGENTS.md", "CLAUDE.md", "CONTEXT.md"),
 )

@@ -49,4 +49,6 @@ QWEN = Harness(
         subagent_path=("_meta", "parentToolCallId"),
     ),
     project_settings=(".qwen", ".mcp.json", ".env"),
+    project_skills=(".agents", ".qwen/skills", ".qwen/commands", ".qwen/agents"),
+    instructions=("QWEN.md", "AGENTS.md", "QWEN.local.md", ".qwen/rules"),
 )

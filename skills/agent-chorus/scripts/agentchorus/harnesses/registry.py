@@ -31,6 +31,16 @@ def project_settings() -> list[str]:
     return sorted({path for harness in HARNESSES.values() for path in harness.project_settings})
 
 
+def project_skills() -> list[str]:
+    """The paths in a repository from which any harness would load a skill, a command or an agent profile."""
+    return sorted({path for harness in HARNESSES.values() for path in harness.project_skills})
+
+
+def instruction_paths() -> list[str]:
+    """The paths in a repository whose text any harness would put into its prompt."""
+    return sorted({path for harness in HARNESSES.values() for path in harness.instructions})
+
+
 def child_environment(env: Mapping[str, str]) -> dict[str, str]:
     """`env` without the variables of an agent's session. Start every seat's and every lane's program with this.
 
