@@ -323,6 +323,8 @@ def play_at_random(rng, old, signed):
             signers[seat] = ("dissent", draft.text) if draft.dissent else ("agree", "")
         elif command not in ("pass", "drop", "absent", "present", "limit") or (command == "pass" and other in signers):
             text, signers = None, {}
+        if command == "absent" and len(signers) == 1 and set(talk.now.header.ring) <= set(signers):
+            text, signers = None, {}
 
         found, header = signatures_of(talk.now), talk.now.header
         shown = {seat: (each.position, each.words) for seat, each in found.seats.items() if each.turn} if found else {}

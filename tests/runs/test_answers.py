@@ -8,7 +8,7 @@ from agentchorus.discussion.forms import CLOSE as FORM
 from agentchorus.discussion.forms import parse_consensus
 from agentchorus.discussion.protocol_state import Move
 from agentchorus.errors import Refusal
-from agentchorus.runs.answers import only_agrees, read_consensus, read_move, read_route, read_signature
+from agentchorus.runs.answers import is_quoted, read_consensus, read_move, read_route, read_signature
 from support import CLOSE
 
 NAMES = {"claude": "agent1", "codex": "agent3"}
@@ -62,7 +62,7 @@ WITH_CODE = CLOSE.replace("Use flock.", "Use flock:\n```python\nflock(fd)\n```\n
     "form", ["```\n{}\n```", "```markdown\n{}\n```", "````md\n{}\n````", "~~~\n{}\n~~~", "```\n{}"]
 )
 def test_a_consensus_in_a_fence_is_the_same_consensus(close, form):
-    assert read_consensus(form.format(close)) == close
+    assert read_consensus(form.format(close)) == close and not is_quoted(form.format(close))
     assert read_consensus(f"Here it is:\n\n{form.format(close)}") == f"Here it is:\n\n{close}"
 
 
@@ -140,28 +140,22 @@ def test_a_move_is_read_with_words_and_fences_around_it(answer, label, payload, 
         ("NFS breaks it. SIGN: dissent", False, "NFS breaks it."),
         ("The race condition is gone. **SIGN: agree**", True, "The race condition is gone."),
         ("SIGN: agree. No further objections or concerns.", True, "No further objections or concerns."),
+        ("I found nothing wrong, but who knows?\nSIGN: agree", True, "I found nothing wrong, but who knows?"),
+        ("SIGN: agree\nCaveat: NFS.", True, "Caveat: NFS."),
         ("SIGN: dissent -1 is a valid `fd`", False, "-1 is a valid `fd`"),
     ],
 )
 def test_a_signature_is_read_with_its_words(answer, agrees, words):
-    assert vars(read_signature(answer)) == {"agrees": agrees, "words": words}
+    assert vars(read_signature(answer)) == {"position": "agree" if agrees else "dissent", "words": words}
 
 
 @pytest.mark.parametrize(
     "answer",
     [
         *("SIGN: disagree", "SIGN: do not agree", "SIGN: agree|dissent", "SIGN: agree or dissent", "SIGN: dissent"),
-        *("SIGN: agree, but drop step 2", "SIGN: agree\nProvided that NFS is tested.", "SIGN: agree?"),
+        *("SIGN: agree, but drop step 2", "SIGN: I agree with none of this", "SIGN: agree?"),
         *("SIGN: agree\nOn reflection:\nSIGN: dissent\nNo.", "SIGN: agree with reservations", "SIGN: agreement is off"),
         "`SIGN: agree` would be wrong here.",
-        *("I accept this only if NFS is tested.\n\nSIGN: agree", "SIGN: agree\n\nHowever, I never said that."),
-        *("I disagree with step 2.\nSIGN: agree", "SIGN: agree\n\nOne condition: fsync.", "SIGN: agree\nCaveat: NFS."),
-        *(
-            "SIGN: agree - with one change: fsync",
-            "SIGN: agree. Assuming that NFS is out.",
-            "I can’t accept it.\nSIGN: agree",
-        ),
-        *("SIGN: agree\n\n## Dissent\nI still prefer fcntl.", "No concerns, except NFS.\nSIGN: agree"),
     ],
 )
 def test_a_signature_that_could_mean_either_is_refused(answer):
@@ -176,11 +170,9 @@ def test_a_mention_is_no_signature(answer):
     assert read_signature(answer) is None
 
 
-def test_agreement_with_a_reservation_is_not_mere_agreement():
-    assert all(map(only_agrees, ["I agree.", "**Agreed**: flock.", "Yes, I fully agree with agent2.", "LGTM"]))
-    assert not any(
-        map(only_agrees, ["I agree, but NFS.", "I don't agree.", "I cannot agree.", "Agreed?", "Use flock."])
-    )
+@pytest.mark.parametrize("form", ["No:\n```\n{}\n```", "```\n{}\n```\nNein.", "Look:\n~~~\n{}"])
+def test_a_fenced_consensus_among_other_words_may_be_a_quotation(form):
+    assert is_quoted(form.format(CLOSE)) and is_quoted(form.format(WITH_CODE))
 
 
 def test_a_line_of_many_routes_is_read_once():

@@ -1,11 +1,15 @@
 """`convene`, with stand-ins in the seats."""
 
+import argparse
 import re
 import signal
 from pathlib import Path
 
 import pytest
 
+from agentchorus.cli import convene as convene_command
+from agentchorus.cli import drive as drive_command
+from agentchorus.cli.running import limits_of
 from agentchorus.discussion.independent import append_round
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
@@ -52,12 +56,18 @@ def test_every_seat_is_driven_to_a_close_and_turns_show_as_they_land(world, seat
     ]
 
 
-def test_json_gives_the_consensus_and_warns_of_a_seat_that_never_spoke(world, seats, convene):
-    seats.script(agent2=[CLOSE])
+def test_json_gives_the_consensus(world, seats, convene):
+    seats.script(agent2=["flock."], agent1=[CLOSE])
     result = world.run(*convene, "--seat", "claude", "--seat", "gemini", "--json").json
-    assert (result["decision"], result["consensus"]["decision"], len(result["turns"])) == ("closed", "Use flock.", 2)
-    [warning] = result["close_warnings"]
-    assert warning.startswith("agent1 has written nothing but the packet")
+    assert (result["decision"], result["consensus"]["decision"], len(result["turns"])) == ("closed", "Use flock.", 3)
+
+
+@pytest.mark.parametrize("command", [convene_command, drive_command])
+def test_a_call_has_a_time_limit_unless_that_is_turned_off(command):
+    command.declare(parser := argparse.ArgumentParser())
+    assert parser.get_default("turn_timeout") == 1200
+    seat = ["--id", "123456", "--agent", "2"] if command is drive_command else []
+    assert limits_of(parser.parse_args([*seat, "--turn-timeout", "0"])).turn_timeout is None
 
 
 def test_bad_options_are_refused_before_a_discussion_is_started(world, convene):

@@ -117,3 +117,12 @@ def test_each_commands_record_reads_as_what_it_is(world, panel):
     for record in records(world, reviewed):
         assert "findings and checks" in record and "It is never released." in record and "Or none?" in record
         assert "severity" not in record and "closing turn" not in record
+
+
+def test_a_proposal_whose_other_signer_is_dropped_is_no_decision(world, panel):
+    running = panel.script(seat("a"), seat("b", sign={"after": "never"})).spawn(
+        "decide", QUESTION, "--rounds", 0, "--json"
+    )
+    panel.wait_for_calls(1, "sign")
+    world.run("steer", "--id", re.search(r"#(\d{6})", running.err)[1], "--drop", 3)
+    assert running.finish(2).json["error"] == "closed"

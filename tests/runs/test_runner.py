@@ -17,7 +17,7 @@ from agentchorus.usage import Usage
 from agentchorus.views.cost import describe_cost
 from support import CLOSE, PROJECT, until
 from support.agent_output import opening, permission_request, reply, result, update
-from support.table import LIMITED, PRICE, SKIP, Scripted, by_task
+from support.table import LIMITED, PRICE, SKIP, Scripted
 
 MALFORMED = CLOSE.replace("### Decision", "### Verdict")
 
@@ -59,14 +59,14 @@ def test_a_skipped_seat_is_absent_and_the_rest_go_on(table):
     talk, failing = table(3), Scripted(LIMITED)
     talk.run(Scripted("Two.\nNEXT: agent3", name="a"), Scripted("One.", CLOSE), failing, limits=SKIP)
     assert talk.kinds == ["agent2 message", "operator absence", "agent1 message", "agent2 close"]
-    assert [vars(absence) for absence in talk.runner.absent] == [
+    assert [absence.as_json() for absence in talk.runner.absent] == [
         {"seat": "agent3", "name": "scripted", "failure": "rate-limit", "message": "it gave up: 429 Too Many Requests"}
     ]
     assert len(failing.calls) == talk.recorded["agent3"].calls == 1
 
 
 def test_the_last_seat_must_close_and_with_none_left_the_run_stops_and_can_be_resumed(table):
-    talk, one, two = table(2), Scripted(LIMITED, CLOSE), Scripted(LIMITED, "Back.")
+    talk, one, two = table(2), Scripted(LIMITED, CLOSE), Scripted(LIMITED, "SIGN: agree")
     assert "every seat has failed" in talk.stopped(one, two, limits=SKIP).cause
     assert one.tasks == ["propose"] and "No other seat is left" in one.calls[0].prompt
     talk.run(one, two, limits=SKIP)
@@ -169,27 +169,11 @@ def test_a_malformed_consensus_is_asked_for_again_with_its_faults_and_never_post
     assert len(seat.calls) == 2 and "`### Decision` is missing" in seat.calls[1].prompt
 
 
-@pytest.mark.parametrize(
-    ("form", "kind"),
-    [
-        ("I can't accept this:\n```\n{}\n```\nStep 1 loses data.", "message"),
-        ("```\n{}\n```\nWould you sign that?", "message"),
-        ("We all agree. Here it is:\n```\n{}\n```\nThanks!", "close"),
-    ],
-)
-def test_a_consensus_that_is_only_quoted_in_a_fence_closes_nothing(table, form, kind):
-    talk = table(2)
-    talk.run(Scripted(CLOSE), Scripted(form.format(CLOSE)))
-    assert talk.kinds[0] == f"agent2 {kind}"
-
-
-def test_agreeing_seats_are_asked_to_close_and_stopped_if_they_never_do(table):
-    talk, seats = table(3), [Scripted(by_task(turn="I agree. Use flock.")) for _ in range(3)]
-    talk.run(*seats)
-    assert sum(len(seat.calls) for seat in seats) == 4
-    talk, seats = table(3), [Scripted("I agree.") for _ in range(3)]
-    assert talk.stopped(*seats).details["failure"] == "no-answer"
-    assert sum(len(seat.calls) for seat in seats) <= 10
+@pytest.mark.parametrize(("again", "kind"), [("No:\n```\n{}\n```", "message"), ("{}", "close")])
+def test_a_consensus_in_a_fence_among_other_words_is_asked_for_once_more(table, again, kind):
+    talk, seat = table(2), Scripted(f"No:\n```\n{CLOSE}\n```", again.format(CLOSE))
+    talk.run(seat, Scripted("flock.", CLOSE))
+    assert talk.kinds[1] == f"agent1 {kind}" and len(seat.calls) == 2
 
 
 def test_a_seat_is_routed_to_by_the_name_of_its_program_unless_two_have_it(table):

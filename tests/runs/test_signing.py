@@ -4,8 +4,10 @@ from functools import partial
 
 import pytest
 
+from agentchorus.relay.report import account_of
 from agentchorus.runs.convene import decide, most_calls
 from agentchorus.runs.runner import Runner
+from agentchorus.views.documents import decision_data, decision_markdown
 from support import CLOSE
 from support.table import LIMITED, SKIP, Scripted, by_task
 
@@ -14,7 +16,7 @@ SIGNED = partial(Runner.take_turns, signed=True)
 
 def test_a_signed_run_closes_only_when_each_seat_has_signed_the_last_proposal(table):
     revised = CLOSE.replace("Use flock.", "Use fcntl.")
-    talk, one = table(3), Scripted("Step 1 is wrong.", "I agree.", "**SIGN: dissent**\nNFS.")
+    talk, one = table(3), Scripted("SIGN: revise\nStep 1 is wrong.", "I agree.", "**SIGN: dissent**\nNFS.")
     talk.run(one, Scripted(CLOSE, f"```\n{revised}\n```"), Scripted("SIGN: agree", revised), plan=SIGNED)
     assert talk.kinds == [
         *("agent2 proposal", "agent3 signature", "agent1 message"),
@@ -72,12 +74,55 @@ def test_decide_goes_on_without_a_failed_signer_and_never_counts_it_as_agreeing(
     assert talk.state.header.closed and talk.recorded["agent4"].calls == 2
 
 
-def test_an_agreement_on_a_condition_is_asked_for_again_and_a_repeated_proposal_is_no_condition(table):
-    proposal = CLOSE.replace("Use flock.", "Use flock, but not if the disk is remote.")
-    doubter = Scripted("Only if NFS is tested.\n\nSIGN: agree", "SIGN: dissent\nNFS is untested.")
-    talk = table(3)
-    talk.run(doubter, Scripted(proposal), Scripted(f"SIGN: agree\n\n{proposal}"), plan=SIGNED)
-    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree", "agent3": "agree"}
+@pytest.mark.parametrize("words", ["I agree with none of this.", "I agree.", "LGTM"])
+def test_an_answer_without_a_marker_is_asked_for_once_more_and_is_then_a_turn(table, words):
+    talk, seat = table(2), Scripted(words, words, "SIGN: agree")
+    talk.run(seat, Scripted(CLOSE), plan=SIGNED)
+    assert talk.kinds[:2] == ["agent2 proposal", "agent1 message"] and len(seat.calls) == 3
+
+
+def test_words_beside_an_agreement_are_recorded_and_not_judged(table):
+    talk, seat = table(2), Scripted("I found nothing wrong.\nSIGN: agree")
+    talk.run(seat, Scripted(CLOSE), plan=SIGNED)
+    assert talk.turns[1].body == "I found nothing wrong." and talk.turns[1].record.remark and len(seat.calls) == 1
+
+
+@pytest.mark.parametrize("task", ["answer", "turn", "sign"])
+def test_one_signer_makes_no_decision_and_the_run_can_be_resumed(table, task):
+    talk, first, plan = table(2, caller=True), Scripted(by_task()), partial(decide, rounds=1)
+    assert talk.stopped(first, Scripted(by_task(**{task: LIMITED})), plan=plan, limits=SKIP).kind == "command-failed"
+    talk.run(first, Scripted(by_task()), plan=plan, limits=SKIP)
+    assert dict(talk.state.signatures) == {"agent2": "agree", "agent3": "agree"} and first.tasks.count("answer") == 1
+
+
+OBJECTION = "It skips rows."
+
+
+@pytest.mark.parametrize(
+    ("rounds", "steps"),
+    [
+        (0, [OBJECTION]),
+        (0, [OBJECTION, "As I said."]),
+        (0, [OBJECTION, LIMITED]),
+        (1, [f"SIGN: dissent\n{OBJECTION}", LIMITED]),
+        (1, [f"SIGN: revise\n{OBJECTION}", LIMITED]),
+    ],
+    ids=["in plain words", "once", "before a failure", "in a dissent", "in a turn"],
+)
+def test_the_objection_of_a_seat_that_is_then_absent_is_in_the_record(table, rounds, steps):
+    talk, others = table(3, caller=True), ["SIGN: revise\nAnd the index?"] * rounds
+    seats = [Scripted("A.", CLOSE), Scripted("B.", *steps), Scripted("C.", *others, "SIGN: agree")]
+    talk.run(*seats, plan=partial(decide, rounds=rounds), limits=SKIP)
+    account = account_of(talk.relay.context, talk.relay.location)
+    [unsigned] = decision_data(account)["unsigned"]
+    assert unsigned["seat"] == "agent3" and OBJECTION in unsigned["text"]
+    assert OBJECTION in decision_markdown(account) and OBJECTION in talk.turns[-1].body
+
+
+def test_a_consensus_that_is_written_before_the_others_have_spoken_must_be_signed(table):
+    talk = table(2)
+    talk.run(Scripted("SIGN: dissent\nNFS."), Scripted(CLOSE))
+    assert dict(talk.state.signatures) == {"agent1": "dissent", "agent2": "agree"}
 
 
 def test_decide_asks_again_for_an_empty_first_answer_and_says_who_debates_and_for_how_long(table):

@@ -4,7 +4,7 @@
   agent-chorus decide 'Is this plan sound?' --file plan.md --seat claude --seat codex --rounds 1
 
 It prints the decision record, with each seat's signature or dissent and its first answer. The seats work in throwaway
-copies of this project. Exit 0 once there is a decision, and otherwise 2.
+copies of this project. Exit 0 once two seats or more have signed a decision, and otherwise 2.
 """
 
 from __future__ import annotations
@@ -56,9 +56,9 @@ def run(call: Invocation) -> int:
         runner, resume = consultation.runner, consulting.resume_command(consultation, "--rounds", str(args.rounds))
         run_plan(runner, partial(decide, rounds=args.rounds), resume)
     account, data = account_of(runner.relay.context, runner.relay.location), ending_data(runner, resume)
-    if account.consensus is None:
+    if account.signatures is None or account.signatures.summary == "alone":
         runner.reporter.say(*cost_lines(runner.caller))
-        cause = f"#{runner.relay.id} was closed without a decision"
+        cause = f"#{runner.relay.id} was closed without a decision that two seats signed"
         raise Refusal("closed", cause, "`read` shows how far the seats had come.", **data)
     call.console.result(data, [decision_markdown(account), *cost_lines(runner.caller)])
     return DONE

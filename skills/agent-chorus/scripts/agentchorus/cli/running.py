@@ -30,7 +30,7 @@ from .output import number_word
 SoFar = Callable[[], Mapping[str, object]]
 
 
-def add_limits(parser: Parser, *, turn_timeout: float = 0, on_failure: str = "stop") -> None:
+def add_limits(parser: Parser, *, turn_timeout: float = 1200, on_failure: str = "stop") -> None:
     bounds = parser.add_argument_group("bounds")
     bounds.add_argument(
         "--turn-timeout",

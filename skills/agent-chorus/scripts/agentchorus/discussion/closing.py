@@ -13,7 +13,7 @@ from .fields import Draft
 from .forms import CLOSE
 from .records import Record
 from .seats import CALLER, NOBODY, OPERATOR, administrative_stamp
-from .signatures import SIGNATURES_TITLE, Signatures, signatures_of
+from .signatures import SIGNATURES_TITLE, Signatures, last_words, signatures_of
 from .transcript import OUTCOME_END, Transcript
 
 _MAX_QUOTED_CHARS = 6000  # harnesses keep 10,000 characters of a command that fails
@@ -72,7 +72,8 @@ def close_if_signed(transcript: Transcript, now: str) -> Transcript:
     if signatures is None or "unasked" in signatures.positions.values():
         return transcript
     proposal = signatures.text
-    title, body, outcome = conclusion(transcript, f"{with_fence_closed(proposal.body)}\n\n{_positions(signatures)}")
+    positions = _positions(transcript, signatures)
+    title, body, outcome = conclusion(transcript, f"{with_fence_closed(proposal.body)}\n\n{positions}")
     record = Record("close", NOBODY, proposal.record.seen, outcome=outcome, proposal=proposal.number)
     note = f"**Signatures:** the proposal in turn {proposal.number}, {signatures.describe()}"
     closing = transcript.with_fields({"STATUS": "Closed"})
@@ -99,12 +100,17 @@ def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:
     return protocol_moves.OUTCOME_TITLE, f"{account}\n\n{OUTCOME_END}\n\n{body}", outcome
 
 
-def _positions(signatures: Signatures) -> str:
+def _positions(transcript: Transcript, signatures: Signatures) -> str:
     blocks = [SIGNATURES_TITLE, f"The text above is the proposal in turn {signatures.text.number}, unchanged."]
     for seat, signature in signatures.seats.items():
-        where = f" ({'proposed' if seat == signatures.author else 'signed'} in turn {signature.turn})"
-        where += ", with this remark" if signature.words and signature.position == "agree" else ""
-        blocks += [f"- {seat}: {signature.position}{where if signature.turn else ''}", quote(signature.words)]
+        if signature.turn:
+            words = signature.words
+            how = f" ({'proposed' if seat == signatures.author else 'signed'} in turn {signature.turn})"
+            how += ", with this remark" if words and signature.position == "agree" else ""
+        else:
+            words = last_words(transcript.turns(), seat, signature.position)
+            how = ", after these words" if words else ""
+        blocks += [f"- {seat}: {signature.position}{how}", quote(words)]
     return "\n\n".join(filter(None, blocks))
 
 

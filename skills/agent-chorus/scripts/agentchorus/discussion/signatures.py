@@ -8,7 +8,7 @@ from .seats import CALLER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable, Mapping
     from typing import Literal
 
     from .transcript import Transcript, Turn
@@ -64,6 +64,24 @@ def signatures_of(transcript: Transcript) -> Signatures | None:
     seats = (seat for seat in header.agents if seat in signed or header.inactive.get(seat) != CALLER)
     unsigned = {seat: Signature("absent" if seat in header.inactive else "unasked") for seat in seats}
     return Signatures(text, {**unsigned, **signed})
+
+
+def last_words(turns: Iterable[Turn], seat: str, position: str) -> str:
+    """What a seat that has not signed the decision last said, so that no failure or later proposal buries an objection.
+
+    That is its standing dissent. For an absent seat, it is also its last turn of debate and what could not be posted.
+    """
+    dissent, argument, unposted = "", "", []
+    for turn in turns:
+        record = turn.record
+        if record.absence and record.absence.get("seat") == seat:
+            unposted.append(str(record.absence.get("said", "")))
+        elif turn.author == seat and record.kind in ("signature", "proposal"):
+            dissent, argument, unposted = turn.body if record.dissent else "", "", []
+        elif turn.author == seat and record.kind == "message" and not record.independent:
+            argument = turn.body
+    words = [dissent, argument, *unposted] if position == "absent" else [dissent]
+    return "\n\n".join(dict.fromkeys(filter(None, words)))
 
 
 def repeats(close: Turn, proposal: Turn) -> bool:

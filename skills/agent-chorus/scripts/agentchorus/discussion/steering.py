@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..errors import Refusal
-from ..text import one_line
+from ..text import one_line, visible
 from ..value import Value
 from .closing import awaited, close_if_signed, conclusion
 from .header import Header
 from .moves import require_unchanged_route
 from .records import Record
 from .seats import ABSENT, DROPPED, MAX_SEATS, NOBODY, OPERATOR, administrative_stamp, seat_name
+from .signatures import signatures_of
 from .transcript import INVITE_TITLE, Transcript, Turn
 
 _MAX_FAILURE_CHARS = 2000
+_MAX_SAID_CHARS = 100_000
 
 
 class Steering(Value):
@@ -32,6 +34,7 @@ class Absence(Value):
     name: str
     failure: str
     message: str  # the program's own words
+    said: str = ""  # the seat's answers that could not be posted, such as a refusal to sign that has no marker
 
     def as_json(self) -> dict[str, str]:
         return {"seat": self.seat, "name": self.name, "failure": self.failure, "message": self.message}
@@ -68,7 +71,7 @@ def steer(transcript: Transcript, steering: Steering, now: str) -> Transcript:
         remedy = "Give a message, --next-agent, --drop, --turn-limit or --close."
         raise Refusal("invalid", "there is nothing to say or do", remedy)
     body = steering.message or " ".join(effects)
-    return _routed_turn(transcript, now, record, body, steering.next, is_remark=bool(steering.message))
+    return _routed_turn(transcript, now, record, body, steering.next, voids=bool(steering.message))
 
 
 def mark_absent(transcript: Transcript, absence: Absence, now: str) -> Transcript:
@@ -77,8 +80,13 @@ def mark_absent(transcript: Transcript, absence: Absence, now: str) -> Transcrip
         transcript.header.require_active(absence.seat, "Only a seat that takes turns can be absent.")
     stored = {name: one_line(value)[:_MAX_FAILURE_CHARS] for name, value in absence.as_json().items()}
     body = f"{absence.seat} is absent ({stored['failure']}). The discussion goes on without it."
-    record = Record("absence", absence=stored)
-    return _routed_turn(_with_free_turn(_take_out(transcript, absence.seat, ABSENT)), now, record, body)
+    if absence.said:
+        stored["said"] = visible(absence.said[:_MAX_SAID_CHARS].encode(errors="replace").decode())
+    without = _with_free_turn(_take_out(transcript, absence.seat, ABSENT))
+    # A failure must not turn one seat's proposal into the decision.
+    signatures = signatures_of(without)
+    is_left_alone = signatures is not None and signatures.summary == "alone" and not awaited(without, absence.seat)
+    return _routed_turn(without, now, Record("absence", absence=stored), body, voids=is_left_alone)
 
 
 def mark_present(transcript: Transcript, seat: str, now: str) -> Transcript:
@@ -147,15 +155,15 @@ def _with_free_turn(transcript: Transcript) -> Transcript:
 
 
 def _routed_turn(
-    transcript: Transcript, now: str, record: Record, body: str, wanted: str | None = None, *, is_remark: bool = False
+    transcript: Transcript, now: str, record: Record, body: str, wanted: str | None = None, *, voids: bool = False
 ) -> Transcript:
     """An operator's turn, after which an active seat holds the turn if there is one.
 
-    An open proposal stays open unless this is a remark, or the turn is given to a seat that has signed.
+    An open proposal stays open unless this `voids` it, or the turn is given to a seat that has signed.
     """
     header, holder = transcript.header, transcript.header.next
     stays = [] if holder in header.inactive else [holder]
-    proposal = 0 if is_remark else transcript.open_proposal()
+    proposal = 0 if voids else transcript.open_proposal()
     signers = [*stays, *awaited(transcript, after=holder)] if proposal else []
     next_seat = wanted or [*signers, *stays, *header.following(holder), holder][0]
     record = record.replace(

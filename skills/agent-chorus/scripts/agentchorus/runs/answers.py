@@ -1,7 +1,8 @@
 """Read an answer as models write one: in a code fence, with words around it, or with its marker lines in bold.
 
 A marker line is `NEXT:`, `LABEL:` or `SIGN:`. One inside a quotation or a code block is text, unless the block wraps
-the answer. These functions are pure, and take cleaned text.
+the answer. Only a marker says what an answer means: the words beside it are kept, and never judged. These functions are
+pure, and take cleaned text.
 """
 
 from __future__ import annotations
@@ -27,21 +28,9 @@ _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nin
 _NOT_SEATS = {"operator": OPERATOR, "human": OPERATOR, "user": OPERATOR, "none": NOBODY, "nobody": NOBODY}
 _SIGN_OFF_LINES = 4
 _MAX_LEAD_CHARS = 200
-_AGREEMENT = re.compile(
-    r"\W*(?:yes\W+)?(?:(?:i|we)(?: (?:also|fully|completely|still|all|both|do))? )?"
-    r"(?:agreed?|concur|lgtm|no (?:further )?objections?|nothing (?:\w+ )?to add)\b"
-)
-_RESERVATION = re.compile(r"\b(?:but|however|except|unless|provided|although|though|if|disagree|as long as)\b|\?")
-_DISPUTE = re.compile(r"\b(?:not|cannot|never|wrong|reject|object|draft|thoughts)\b|n['’]t\b")
 _POSITION = re.compile(
-    r"""["']?(?:I )?(agree|dissent)(?:d|s|ing)?(?![a-z|/]| or | [|/] )(?:[*_`"'.,;:!]*(?: *[—–]| -+ )? *)""", re.I
-)
-_DOUBTS = "(?:caveat|concern|disagreement|objection|reservation)s?"
-_NO_DOUBTS = re.compile(rf"\b(?:no|without) (?:\w+ )?{_DOUBTS}(?: n?or {_DOUBTS})?")
-_OBJECTION = re.compile(
-    rf"^\W*only\b|\b(?:{_DOUBTS}|assuming|contingent|conditional(?:ly)?|subject to|so long as|wrong"
-    r"|(?:on|one|two|with|my) (?:condition|change)s?|i (?:still|object|dissent))\b"
-    r"|(?:not|never|n['’]t) (?:sign|accept|agree)"
+    r"""["']?(?:I )?(agree|dissent|revise)(?:d|s|ing)?(?![a-z|/]| or | [|/] )(?:[*_`"'.,;:!]*(?: *[—–]| -+ )? *)""",
+    re.IGNORECASE,
 )
 
 
@@ -51,7 +40,7 @@ class Routed(Value):
 
 
 class Signature(Value):
-    agrees: bool
+    position: str  # agree, dissent or revise
     words: str
 
 
@@ -91,12 +80,15 @@ def read_consensus(text: str) -> str | None:
     return next((form for form in attempts if not CLOSE.faults(form)), attempts[0] if attempts else None)
 
 
-def only_quotes(text: str) -> bool:
-    """Whether the words around the answer's code fences question or dispute what those hold."""
-    lines = text.lower().split("\n")
-    code = fenced_lines(lines)
-    around = "\n".join(lines[: min(code)] + lines[max(code) + 1 :]) if code else ""
-    return bool(_RESERVATION.search(around) or _DISPUTE.search(around))
+def is_quoted(text: str) -> bool:
+    """Whether the answer's consensus stands in a code fence among other words, which may well dispute it."""
+    lines = text.split("\n")
+    if not any(any(map(_is_close_heading, fence.code)) for fence in find_fences(lines)) or not CLOSE.faults(text):
+        return False
+    opens = lines[0].lstrip().startswith(("```", "~~~"))
+    consensus = read_consensus(text) or ""
+    has_closer = len(consensus.split("\n")) < len(lines) - 1
+    return not opens or (has_closer and bool(lines[-1].strip("`~ ")))
 
 
 def read_signature(text: str) -> Signature | None:
@@ -105,19 +97,19 @@ def read_signature(text: str) -> Signature | None:
     markers = [marker for marker in _markers(lines, "sign") if marker.is_exact or _POSITION.match(marker.value)]
     if not markers:
         return None
-    found = [position for marker in markers if (position := _POSITION.match(marker.value))]
-    if len(found) < len(markers) or len({position[1].lower() for position in found}) > 1:
-        raise unclear_signature("its `SIGN:` does not say just one of `agree` and `dissent`")
-    agrees, same_line = found[0][1].lower() == "agree", markers[0].value[found[0].end() :]
+    found = [match for marker in markers if (match := _POSITION.match(marker.value))]
+    if len(found) < len(markers) or len({match[1].lower() for match in found}) > 1:
+        raise unclear_signature("its `SIGN:` does not name just one position")
+    position, same_line = found[0][1].lower(), markers[0].value[found[0].end() :]
     after = "\n".join([same_line, *lines[markers[0].end :]]).strip()
     words = trim_blank_lines("\n".join([*lines[: markers[0].line], after]))
-    # Words beside an agreement are recorded as a remark, which binds nobody, so it must not depend on them.
-    runs_on = same_line.strip(_STYLE) and not re.search("[.!—–-]", found[0][0])  # unlike `SIGN: agree. Well put.`
-    if agrees and (runs_on or (_has_reservation(words) and not read_consensus(words))):
-        raise unclear_signature("`SIGN: agree` must stand alone, as a condition or a reservation is a dissent")
-    if not agrees and not re.search(r"\w", words):
-        raise unclear_signature("`SIGN: dissent` must be followed by your objection")
-    return Signature(agrees, words)
+    # In `SIGN: agree with none of this` the marker is part of a sentence, unlike in `SIGN: agree. Well put.`
+    runs_on = same_line.strip(_STYLE) and not re.search("[.!—–-]", found[0][0])
+    if position == "agree" and runs_on:
+        raise unclear_signature("`SIGN: agree` must stand alone on its line")
+    if position != "agree" and not re.search(r"\w", words):
+        raise unclear_signature(f"`SIGN: {position}` must be followed by your objection")
+    return Signature(position, words)
 
 
 def unclear_signature(cause: str) -> Refusal:
@@ -137,12 +129,6 @@ def read_move(text: str, moves: Sequence[Move]) -> Played:
         after = trim_blank_lines("\n".join([named[2], *lines[marker.end :]]))
         return _played(move, before, after) if move else Played(named[1], after)
     return _played(moves[0], "", text).replace(label=None) if len(moves) == 1 else Played(None, text)
-
-
-def only_agrees(text: str) -> bool:
-    """Whether a turn opens by agreeing, and has no reservation or question."""
-    lowered = text.lower()
-    return bool(_AGREEMENT.match(lowered)) and not _RESERVATION.search(lowered)
 
 
 def _lines(text: str, word: str) -> list[str]:
@@ -175,12 +161,6 @@ def _target(value: str, names: Mapping[str, str]) -> tuple[str | None, str]:
     if re.fullmatch("[0-9]{1,4}", word) and (found[1] or not re.match(r" \w", rest)):
         return seat_name(int(word)), rest
     return _NOT_SEATS.get(word) or names.get(word), rest
-
-
-def _has_reservation(remark: str) -> bool:
-    """Errs towards yes: that costs one call, and a wrong no records an agreement that was not given."""
-    lowered = _NO_DOUBTS.sub("", remark.lower())
-    return bool(_RESERVATION.search(lowered) or _OBJECTION.search(lowered))
 
 
 def _played(move: Move, before: str, after: str) -> Played:

@@ -49,6 +49,7 @@ class SeatFailed(Refusal):
     def __init__(self, player: Player, failure: Failure, remedy: str, **details: object) -> None:
         super().__init__(failure.error, failure.describe(), remedy, seat=player.seat, failure=failure.kind, **details)
         self.player, self.failure = player, failure
+        self.said = ""  # its answers in this turn that could not be posted
 
 
 class Deadline:
@@ -218,6 +219,8 @@ class Caller:
             advice = failure.advice or _ADVICE.get(failure.kind, "").format(name=player.program.name)
             failed = SeatFailed(player, failure, f"It wrote no turn{attempt.save(answer.text)}. {advice}".strip())
         if failed:
+            answers = [attempt.rejection.answer if attempt.rejection else "", "" if answer.failure else answer.text]
+            failed.said = "\n\n".join(dict.fromkeys(filter(None, map(str.strip, answers))))
             check()  # a seat that the operator has passed over meanwhile is not absent
             self.fail(failed)
 
@@ -253,7 +256,7 @@ class Caller:
             raise failed
         failure = failed.failure
         message = one_line(f"{failure.summary}: {failure.words[:1500]}" if failure.words.strip() else failure.summary)
-        absence = Absence(player.seat, player.program.name, failure.kind, message)
+        absence = Absence(player.seat, player.program.name, failure.kind, message, failed.said)
         mark_absent(relay.context, relay.location, absence)
         self._record_unposted(player)
         self.reporter.absent(absence)

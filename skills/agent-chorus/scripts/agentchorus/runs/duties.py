@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import takewhile
 from typing import Literal
 
 from ..agents.agent import Task
@@ -17,11 +16,11 @@ from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..relay.results import Reading
 from ..value import Value
-from .answers import only_agrees, only_quotes, read_consensus, read_move, read_route, read_signature, unclear_signature
+from .answers import Signature, is_quoted, read_consensus, read_move, read_route, read_signature, unclear_signature
 
-# Why a consensus is asked for. The protocol's `end` and the turn `limit` leave no other move; the seat is `alone`; a
-# plan's `rounds` are used up; or every seat has `agreed`.
-Reason = Literal["end", "limit", "alone", "rounds", "agreed", ""]
+# Why a consensus is asked for. The protocol's `end` and the turn `limit` leave no other move; the seat is `alone`;
+# or its `rounds` are used up.
+Reason = Literal["end", "limit", "alone", "rounds", ""]
 
 
 class Rules(Value):
@@ -31,14 +30,19 @@ class Rules(Value):
     signed: bool = False  # a consensus is a proposal, which the other seats sign
     rounds: int | None = None  # each seat's free turns, in ring order. After them it must propose or sign
     retry: bool = True  # the program can fix an answer when it is told the fault
+    is_repeat: bool = False  # it has been told once
     names: Mapping[str, str] = {}  # of the programs, by seat
 
 
 class Duty(Value):
     task: Task  # turn, propose or sign
     reason: Reason = ""
-    is_binding: bool = False  # no other kind of answer is posted
     is_signed: bool = False
+
+    @property
+    def is_binding(self) -> bool:
+        """Whether no other kind of answer is posted."""
+        return bool(self.reason)
 
 
 class Reply(Value):
@@ -50,6 +54,8 @@ class Reply(Value):
 def duty_of(reading: Reading, seat: str, rules: Rules) -> Duty:
     state, header = reading.state, reading.state.header
     is_signed = rules.signed or any(turn.record.kind == "proposal" for turn in reading.turns)
+    if rules.convened and not state.protocol and unheard(reading, seat, rules):
+        is_signed = True  # What one seat writes before the others have spoken is no consensus until they sign it.
     reasons: dict[Reason, object] = {
         "end": state.protocol and not state.protocol.moves,
         "limit": header.turns_left == 0,
@@ -58,13 +64,14 @@ def duty_of(reading: Reading, seat: str, rules: Rules) -> Duty:
     }
     reason: Reason = next((why for why, holds in reasons.items() if holds), "")
     if state.proposal:
-        return Duty("sign", reason, bool(reason), True)
-    if reason:
-        return Duty("propose", reason, True, is_signed)
-    if not state.protocol and (laps := _laps_of_agreement(reading, seat)):
-        # The first request can be declined with a new objection. Seats that only go on agreeing are stopped.
-        return Duty("propose", "agreed", laps > 2 and rules.convened, is_signed)
-    return Duty("turn", is_signed=is_signed)
+        return Duty("sign", reason, True)
+    return Duty("propose" if reason else "turn", reason, is_signed)
+
+
+def unheard(reading: Reading, seat: str, rules: Rules) -> list[str]:
+    """The other seats that have written nothing. In a convened run, the packet is not agent1's own."""
+    heard = {turn.author for turn in reading.turns if turn.number > 1 or not rules.convened}
+    return [other for other in reading.state.header.others(seat) if other not in heard]
 
 
 def turns_taken(reading: Reading, seat: str) -> int:
@@ -73,12 +80,19 @@ def turns_taken(reading: Reading, seat: str) -> int:
 
 
 def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules, warn: Callable[[str], None]) -> Reply:
-    """Raises an `invalid` refusal for an answer that should be asked for again."""
+    """Raises an `invalid` refusal for an answer that should be asked for again.
+
+    An answer that has no marker, where one is needed, is an ordinary turn the second time.
+    """
     state, header = reading.state, reading.state.header
     routed = read_route(text, _names(reading, seat, rules))
     text, target = routed.text, routed.target
     consensus = read_consensus(text)
-    if consensus != text and not duty.is_binding and only_quotes(text):
+    may_ask_again = rules.retry and not rules.is_repeat and not target  # A `NEXT:` line marks a turn.
+    if consensus and not duty.is_binding and is_quoted(text):
+        if may_ask_again:
+            cause = "it has a consensus in a code fence among other words, so it may offer that or only quote it"
+            raise Refusal("invalid", cause, "Give the consensus alone, or end a turn with a `NEXT:` line.")
         consensus = None
     is_valid = consensus is not None and not CLOSE.faults(consensus)
     if state.protocol and state.protocol.moves:
@@ -90,9 +104,14 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
         return Reply(Draft("message", seat, played.payload, label=played.label), target == OPERATOR, played.left_out)
     if state.proposal:
         proposed = next(turn.body for turn in reading.turns if turn.number == state.proposal.turn)
-        if reply := _signature(text, proposed, seat, duty):
-            return reply
-    elif rules.retry and not consensus and read_signature(text):
+        signature = read_signature(text)
+        if signature and signature.position == "revise" and not duty.is_binding:
+            text, consensus = signature.words, consensus and read_consensus(signature.words)
+        elif draft := _signing(text, signature, proposed, seat):
+            return Reply(draft)
+        elif duty.is_binding or (may_ask_again and not consensus):
+            raise unclear_signature("it has no line `SIGN: agree` or `SIGN: dissent`")
+    elif rules.retry and not consensus and (signature := read_signature(text)) and signature.position != "revise":
         raise Refusal("invalid", "it signs, but no proposal is open", "Answer with a turn or a consensus.")
     # A close is final, so a consensus that is introduced and then handed to someone is a draft to comment on.
     is_handed_on = target in header.agents and target != seat
@@ -122,37 +141,17 @@ def _no_close(reading: Reading, text: str) -> Refusal:
     return Refusal("turn-limit", cause, "`close` it now, or raise the limit with `steer --turn-limit N`.")
 
 
-def _signature(text: str, proposed: str, seat: str, duty: Duty) -> Reply | None:
-    """The answer to an open proposal, unless it is a turn or a new proposal."""
-    signature = read_signature(text)
-    if signature and not signature.agrees:
-        return Reply(Draft("signature", seat, signature.words, dissent=True))
-    # A seat that repeats the proposal word for word agrees to it.
-    if (read_consensus(signature.words if signature else text) or "").split() == proposed.split():
-        return Reply(Draft("signature", seat))
-    if signature and read_consensus(text):
-        cause = "it signs the proposal and also rewrites it"
-    elif signature:
-        return Reply(Draft("signature", seat, signature.words or None, remark=bool(signature.words)))
-    elif duty.is_binding or only_agrees(text):
-        cause = "it has no line `SIGN: agree` or `SIGN: dissent`"
-    else:
+def _signing(text: str, signature: Signature | None, proposed: str, seat: str) -> Draft | None:
+    if signature and signature.position == "dissent":
+        return Draft("signature", seat, signature.words, dissent=True)
+    if signature and signature.position == "revise":
         return None
-    raise unclear_signature(cause)
-
-
-def _laps_of_agreement(reading: Reading, seat: str) -> int:
-    """How many times running all the other seats have only agreed, once this one has been heard."""
-    turns, others = reading.turns[1:], set(reading.state.header.others(seat))
-    spoken = [turn for turn in turns if turn.record.kind not in ("absence", "return")]
-    agreeing = list(
-        takewhile(
-            lambda turn: turn.record.kind == "message" and not turn.record.independent and only_agrees(turn.body),
-            reversed(spoken),
-        )
-    )
-    is_heard = any(turn.author == seat for turn in turns)
-    return min(sum(turn.author == other for turn in agreeing) for other in others) if is_heard else 0
+    consensus = read_consensus(signature.words if signature else text)
+    if consensus and consensus.split() == proposed.split():  # To repeat the proposal word for word is to agree.
+        return Draft("signature", seat)
+    if signature and consensus:
+        raise unclear_signature("it signs the proposal and also rewrites it")
+    return signature and Draft("signature", seat, signature.words or None, remark=bool(signature.words))
 
 
 def _names(reading: Reading, seat: str, rules: Rules) -> dict[str, str]:

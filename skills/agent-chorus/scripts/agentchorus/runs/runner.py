@@ -145,6 +145,9 @@ class Runner:
                 return
             if not self.header.ring:
                 raise Refusal("command-failed", "every seat has failed or been dropped", "Fix one, or change a --seat.")
+            if signed and len({*self.header.ring, *self._signers()}) < 2:
+                cause = f"only {self.header.ring[0]} is left, and a decision needs two seats to sign it"
+                raise Refusal("command-failed", cause, "Fix a seat that failed, or change its --seat.")
             if self.header.next in self.players:
                 self._give_turn(self.players[self.header.next], rules)
             else:
@@ -160,6 +163,9 @@ class Runner:
         self._catch_up()
         with suppress(_Overruled):
             ask_operator(self.caller, self.players[seat], question, check)
+
+    def _signers(self) -> list[str]:
+        return [seat for seat, position in self._reading.state.signatures.items() if position in ("agree", "dissent")]
 
     def _post_round(self, held: Mapping[str, str], round_: BlindRound) -> dict[str, str]:
         with interrupts_deferred():

@@ -95,7 +95,8 @@ class _Turn:
         if written or not (is_held or answer):
             self.taken = Taken(written)
             return
-        reply = reply_from(clean(answer, "the answer"), self._reading, seat, self.duty, self._rules, self._warn)
+        rules, self._rules = self._rules, self._rules.replace(is_repeat=True)
+        reply = reply_from(clean(answer, "the answer"), self._reading, seat, self.duty, rules, self._warn)
         receipt = self._post(reply.draft.replace(usage=player.unrecorded.as_json()))
         if receipt is None:
             self.overtaken = Rejection(answer, "the operator spoke while it was being composed, and a close is final")

@@ -96,6 +96,11 @@ def _common_data(account: Account) -> dict[str, object]:
         "consensus": account.consensus and consensus_data(account.consensus),
         "dissents": words_of("dissent"),
         "remarks": words_of("agree"),
+        "unsigned": [
+            {"seat": each.seat, "text": each.words}
+            for each in positions(account)
+            if each.words and not signatures[each.seat].turn
+        ],
         "close_warnings": list(account.close_warnings),
         "outcome": outcome_data(account.outcome),
         "usage": usage_data(account.usage) if account.usage else None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..discussion.seats import OPERATOR
+from ..discussion.signatures import last_words
 from ..relay.report import Account
 from ..text import one_line
 from ..value import Value
@@ -31,11 +32,12 @@ class Position(Value):
     seat: str
     position: str  # as in JSON
     phrase: str
-    words: str  # the seat's own: its dissent, or its remark beside an agreement
+    words: str  # the seat's own: its dissent, its remark beside an agreement, or the last that it said unsigned
 
     @property
     def heading(self) -> str:
-        return f"{'Dissent' if self.position == 'dissent' else 'Remark'} of {self.seat}"
+        title = {"agree": "Remark", "dissent": "Dissent"}.get(self.position, "Last words")
+        return f"{title} of {self.seat}"
 
 
 def lead(account: Account) -> Lead | None:
@@ -79,7 +81,10 @@ def positions(account: Account) -> list[Position]:
             phrase = f"was {account.header.inactive[seat]}" + (f" ({failures[seat]})" if seat in failures else "")
         else:
             phrase = "was not asked to sign" if account.has_ended else "has yet to sign"
-        found.append(Position(seat, signature.position, phrase, signature.words))
+        words = signature.words
+        if not signature.turn and (words := last_words(account.turns, seat, signature.position)):
+            phrase += "; its last words are below"
+        found.append(Position(seat, signature.position, phrase, words))
     return found
 
 

@@ -66,5 +66,5 @@ def _body(account: Account, is_whole: bool) -> str:
 
 
 def _objection(position: Position) -> str:
-    kind = "objection" if position.position == "dissent" else "wide"
+    kind = "wide" if position.position == "agree" else "objection"
     return position.words and part(kind, position.heading, position.words)
