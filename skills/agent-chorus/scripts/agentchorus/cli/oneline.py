@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from ..agents.defaults import default_seats, saved_seats
 from ..agents.kinds import parse_agent, seat_forms
 from ..agents.pool import Budget, CallPool
 from ..discussion.opening import StartRequest
@@ -34,6 +35,12 @@ def add_options(parser: Parser) -> None:
     add("--continue", dest="continues", type=discussion_id, metavar="ID", help="follow up on that discussion")
     add("--id", type=discussion_id, help="resume this run, instead of starting one")
     add_limits(parser, turn_timeout=1200, on_failure="skip")
+
+
+def seat_words(call: Invocation, project_seats: Sequence[str] = ()) -> list[str]:
+    """The seats that a flag names, or else the user's saved ones, the project's, or the installed agents."""
+    places = call.places()
+    return list(call.args.seat or saved_seats(places, call.env) or project_seats or default_seats(places, call.env))
 
 
 def open_pool(call: Invocation, command: str, words: Sequence[str], effort: str = "") -> CallPool:
