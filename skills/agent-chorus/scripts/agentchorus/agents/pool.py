@@ -16,7 +16,7 @@ from typing import Protocol
 
 from ..errors import Refusal
 from ..process import interrupts_deferred
-from ..text import count, quote
+from ..text import count, one_line, quote
 from ..usage import Usage
 from ..value import Value
 from .agent import Agent, Answer, Call, Failure, Session, Stopped, Task
@@ -112,6 +112,9 @@ class Reporter(Protocol):
 
     def warn(self, text: str) -> None: ...
 
+    def status(self, text: str) -> None:
+        """Where the run as a whole stands, until the next status."""
+
     def started(self, request: Request, task: Task) -> None: ...
 
     def command(self, request: Request, words: Sequence[str]) -> None:
@@ -152,7 +155,15 @@ class CallPool:
             self._stop_all()
 
     def label(self, seat: str) -> str:
-        return f"{seat} ({self.agents[seat].name})"
+        """The seat as people read it: its agent's name, with no more than it takes to tell it from the others."""
+        agent = self.agents[seat]
+        namesakes = [other for other in self.agents.values() if other.name == agent.name]
+        if len(namesakes) == 1:
+            return one_line(agent.name)
+        model = agent.identity.model
+        if model and sum(other.identity.model == model for other in namesakes) == 1:
+            return one_line(f"{agent.name} ({model.removeprefix(agent.name + ' ')})")
+        return one_line(f"{agent.name} ({seat})")
 
     def submit(self, request: Request) -> None:
         self._waiting.append(request)

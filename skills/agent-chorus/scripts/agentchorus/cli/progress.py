@@ -38,6 +38,8 @@ _DOING = {
     "sign": "reading the proposal",
     "find": "reviewing",
     "check": "checking the findings",
+    "write": "writing the change",
+    "fix": "fixing the change",
 }
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _ERASE_BELOW = "\r\x1b[J"
@@ -61,6 +63,7 @@ class Progress:
         # An agent's shell and a CI job can have a terminal with no person behind it.
         self._may_ask = child_environment(call.env) == dict(call.env) and not call.env.get("CI")
         self._running: dict[str, _Running] = {}  # by the seat's label
+        self._status = ""
         self._drawn = ""
 
     def say(self, *lines: str) -> None:
@@ -70,6 +73,14 @@ class Progress:
     def warn(self, text: str) -> None:
         self._draw("")
         self._console.warn(text)
+
+    def status(self, text: str) -> None:
+        """A terminal keeps it above the running calls. Anything else gets a line when it changes."""
+        text = one_line(text)
+        if text and text != self._status and not self.is_live:
+            self.say(f"STATUS: {text}")
+        self._status = text
+        self.tick()
 
     def started(self, player: Player | Request, task: Task) -> None:
         self._running[player.label] = _Running(_DOING[task], time.monotonic())
@@ -86,7 +97,9 @@ class Progress:
             self.say(f"RETRY: {one_line(player.label)}: {retry}")
 
     def tick(self) -> None:
-        if self.is_live and _is_foreground(self._stream):
+        if self.is_live and not (self._running or self._status):
+            self._draw("")
+        elif self.is_live and _is_foreground(self._stream):
             columns, rows = os.get_terminal_size(self._stream)
             lines = self._live_lines((columns or 80) - 1)[: max(1, (rows or 24) - 2)]
             # The cursor goes back to a blank line above them, where a program's own stderr can land unharmed.
@@ -154,7 +167,7 @@ class Progress:
         return self._may_ask and os.isatty(2) and _is_foreground(0)
 
     def _live_lines(self, columns: int) -> list[str]:
-        now, width = time.monotonic(), max(map(len, self._running))
+        now, width = time.monotonic(), max(map(len, self._running), default=0)
         spinner = _SPINNER[int(now * 8) % len(_SPINNER)]
         lines = (
             f"{spinner} {one_line(label):{width}}  {clock(now - call.began):>5}  {call.retry and 'retry: '}"
@@ -162,7 +175,8 @@ class Progress:
             for label, call in self._running.items()
         )
         # Cut at the edge, and not at the last space before it.
-        return [next(wrap(line.replace(" ", "\xa0"), columns)).replace("\xa0", " ") for line in lines]
+        shown = filter(None, (self._status, *lines))
+        return [next(wrap(line.replace(" ", "\xa0"), columns)).replace("\xa0", " ") for line in shown]
 
     def _draw(self, live: str) -> None:
         if live != self._drawn:

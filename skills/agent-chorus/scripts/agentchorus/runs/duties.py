@@ -149,9 +149,11 @@ def _signing(text: str, signature: Signature | None, proposed: str, seat: str) -
     consensus = read_consensus(signature.words if signature else text)
     if consensus and consensus.split() == proposed.split():  # To repeat the proposal word for word is to agree.
         return Draft("signature", seat)
-    if signature and consensus:
+    if signature is None:
+        return None
+    if consensus:
         raise unclear_signature("it signs the proposal and also rewrites it")
-    return signature and Draft("signature", seat, signature.words or None, remark=bool(signature.words))
+    return Draft("signature", seat, signature.words or None, remark=bool(signature.words))
 
 
 def _names(reading: Reading, seat: str, rules: Rules) -> dict[str, str]:
