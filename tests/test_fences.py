@@ -3,7 +3,7 @@ import pytest
 from agentchorus.discussion import forms
 from agentchorus.evidence.mentions import mentions
 from agentchorus.fences import fenced_lines, find_fences
-from agentchorus.views.markdown.to_html import to_html
+from agentchorus.views.inert import to_html
 from support import CLOSE
 
 # In each, CODE is inside a fence and nothing after the text is.

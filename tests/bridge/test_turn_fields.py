@@ -8,7 +8,7 @@ from agentchorus.bridge.http_client import Link
 from agentchorus.bridge.remote import RemoteRelay
 from agentchorus.cli.main import main
 from agentchorus.discussion.fields import COMMANDS, FIELDS, Draft, given_fields
-from agentchorus.discussion.records import Record
+from agentchorus.discussion.transcript import Record
 from agentchorus.errors import Refusal
 from agentchorus.mcp.discussions import Discussions
 from agentchorus.mcp.tools import Request

@@ -2,8 +2,7 @@ import textwrap
 
 import pytest
 
-from agentchorus.discussion.invitations import invitation, parse_address, parse_invitation
-from agentchorus.discussion.opening import StartRequest, prepare
+from agentchorus.discussion.opening import StartRequest, invitation, parse_address, parse_invitation, prepare
 from agentchorus.errors import Refusal
 from support import PACKET
 

@@ -9,14 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentchorus.discussion import closing, coherence, independent, moves, steering
+from agentchorus.discussion import moves, signatures, steering
 from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest, prepare
-from agentchorus.discussion.signatures import signatures_of
-from agentchorus.discussion.steering import Absence, Steering
+from agentchorus.discussion.signatures import close_warnings, signatures_of
+from agentchorus.discussion.steering import Absence, Steering, add_unposted, usage_by_seat
 from agentchorus.discussion.transcript import parse
-from agentchorus.discussion.usage import add_unposted, usage_by_seat
-from agentchorus.discussion.warnings import close_warnings
 from agentchorus.errors import Refusal
 from agentchorus.protocol.builtin import BUILTIN
 from agentchorus.usage import Usage
@@ -182,7 +180,7 @@ def test_a_protocol_is_signed_at_its_end_and_not_before():
 def test_an_edited_text_is_damage_and_is_not_shown_as_signed(edit):
     signed = stored(Talk(2).propose(f"Only on Linux.\n\n{CLOSE}\n\nNot on NFS.").sign().now)
     edited = parse(signed.replace(*edit, 1))
-    assert signatures_of(edited).summary == "alone" and "was edited" in coherence.contradiction(edited)
+    assert signatures_of(edited).summary == "alone" and "was edited" in signatures.contradiction(edited)
 
 
 def test_dropping_the_last_signer_closes_nothing_if_the_operator_hands_the_turn_back():
@@ -224,11 +222,11 @@ def test_a_caller_never_gets_the_turn_and_signs_nothing():
 
 
 def test_blind_answers_come_in_parts_and_the_helpers_report_is_no_decision():
-    talk = Talk(caller=True).absent("agent2").do(independent.append_round, {"agent3": "B."}, usage={"agent3": Usage(2)})
-    assert "has had its independent round" in refusal(talk.do, independent.append_round, {"agent3": "B."})
-    talk.do(independent.append_round, {"agent2": "A."}).do(independent.append_round, {"agent3": "C."}, again=True)
-    talk.absent("agent2").absent("agent3").do(closing.report, CLOSE)
-    assert talk.now.header.closed and talk.positions is None and coherence.contradiction(talk.now) is None
+    talk = Talk(caller=True).absent("agent2").do(steering.append_round, {"agent3": "B."}, usage={"agent3": Usage(2)})
+    assert "has had its independent round" in refusal(talk.do, steering.append_round, {"agent3": "B."})
+    talk.do(steering.append_round, {"agent2": "A."}).do(steering.append_round, {"agent3": "C."}, again=True)
+    talk.absent("agent2").absent("agent3").do(moves.report, CLOSE)
+    assert talk.now.header.closed and talk.positions is None and signatures.contradiction(talk.now) is None
     after = parse(
         stored(add_unposted(add_unposted(talk.now, {"agent3": Usage(1, 0.5)}), {"agent3": Usage(1, cost_usd=0.1)}))
     )
@@ -331,7 +329,7 @@ def play_at_random(rng, old, signed):
         assert (found and found.text.body, shown) == (text, signers), (command, stored(talk.now).decode())
         is_complete = bool(text) and set(header.ring) <= set(signers)
         assert header.closed == (is_complete or command.endswith("close"))
-        assert (coherence.contradiction(talk.now), coherence.misrouting(talk.now)) == (None, None)
+        assert (signatures.contradiction(talk.now), signatures.misrouting(talk.now)) == (None, None)
         if old:
             as_read = old.transcript.parse(stored(talk.now))
             assert (old.coherence.contradiction(as_read), old.coherence.misrouting(as_read)) == (None, None)

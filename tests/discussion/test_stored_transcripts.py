@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from agentchorus.discussion.header import Damage
-from agentchorus.discussion.records import STORED_KEYS, Record
-from agentchorus.discussion.transcript import parse
+from agentchorus.discussion.transcript import STORED_KEYS, Record, parse
 from support import PROJECT, Discussion, until
 
 OLDEST = (Path(__file__).parent / "stored/oldest.md").read_text(encoding="utf-8")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agentchorus.discussion.citations import line_citations
 from agentchorus.evidence.mentions import mentions
+from agentchorus.text import line_citations
 
 
 def firm(text):

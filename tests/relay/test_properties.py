@@ -9,8 +9,7 @@ import pytest
 from agentchorus import text
 from agentchorus.discussion import forms, moves, steering
 from agentchorus.discussion.fields import Draft
-from agentchorus.discussion.invitations import invitation, parse_invitation
-from agentchorus.discussion.opening import StartRequest, prepare
+from agentchorus.discussion.opening import StartRequest, invitation, parse_invitation, prepare
 from agentchorus.discussion.seats import identity
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.transcript import parse
@@ -21,7 +20,7 @@ from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.store import places
-from agentchorus.views.turns import page
+from agentchorus.views.lines import page
 from support import CLOSE, PACKET
 
 NOW = "2026-01-01T00:00:00+00:00"

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from agentchorus.discussion.fields import Move
 from agentchorus.discussion.forms import CLOSE as FORM
 from agentchorus.discussion.forms import parse_consensus
-from agentchorus.discussion.protocol_state import Move
 from agentchorus.errors import Refusal
 from agentchorus.runs.answers import is_quoted, read_consensus, read_move, read_route, read_signature
 from support import CLOSE

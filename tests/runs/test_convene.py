@@ -10,7 +10,7 @@ import pytest
 from agentchorus.cli import convene as convene_command
 from agentchorus.cli import drive as drive_command
 from agentchorus.cli.running import limits_of
-from agentchorus.discussion.independent import append_round
+from agentchorus.discussion.steering import append_round
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
 from support import CLOSE, PACKET, Discussion, is_running, snapshot, until

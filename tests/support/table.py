@@ -7,8 +7,7 @@ import pytest
 from agentchorus.agents.agent import Agent, Answer, Failure
 from agentchorus.agents.pool import Limits
 from agentchorus.discussion.opening import StartRequest
-from agentchorus.discussion.steering import Steering
-from agentchorus.discussion.usage import usage_by_seat
+from agentchorus.discussion.steering import Steering, usage_by_seat
 from agentchorus.errors import Refusal
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay

@@ -2,7 +2,7 @@ import re
 import shlex
 import sys
 
-from agentchorus.cli.commands import Menu
+from agentchorus.cli.main import Menu
 from agentchorus.cli.options import Parser
 from agentchorus.cli.team import MENU
 from support import PROJECT

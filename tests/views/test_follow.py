@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from agentchorus.store.doorbell import ring
-from agentchorus.views.terminal import wrap
+from agentchorus.views.screen import wrap
 from support import TIMEOUT
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from agentchorus.relay.searching import Query
+from agentchorus.relay.listing import Query
 from support import CLOSE, snapshot, unshared
 
 

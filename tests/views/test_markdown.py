@@ -3,8 +3,7 @@ import re
 
 import pytest
 
-from agentchorus.views.markdown.to_html import to_html
-from agentchorus.views.markdown.to_markdown import plain, quoted
+from agentchorus.views.inert import plain, quoted, to_html
 from support.inert import HOSTILE, Reading, check_prose
 
 LONG = "This line is long enough to have been ended by the right margin of an editor"

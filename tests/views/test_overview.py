@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from agentchorus.cli.commands import MENU
-from agentchorus.cli.console import Console
-from agentchorus.cli.overview import explain
+from agentchorus.cli.invocation import Console
+from agentchorus.cli.main import MENU, explain
 from agentchorus.errors import Refusal
 
 

@@ -23,6 +23,9 @@ _VISIBLE = {
     **{code: f"\\x{code:02x}" for code in range(0x80, 0xA0)},
 }
 
+# The look-behind lets a match begin only where a word does, which keeps the search linear on any line.
+_LINE_CITATION = r"(?<![\w./:@~-])([\w./~-]{1,300}):\d{1,9}"
+
 
 def decode(data: bytes, what: str) -> str:
     """UTF-8 with or without a byte order mark, or UTF-16 with one."""
@@ -150,3 +153,18 @@ def _too_large(what: str) -> Refusal:
         f"{what} is larger than the limit of 1 MiB",
         "Shorten it, or keep the bulk in a file and cite that file's path.",
     )
+
+
+def line_citations(text: str) -> list[str]:
+    """Each cited `file:line`, repeats included."""
+    if ":" not in text:
+        return []
+    return [match[0] for match in re.finditer(_LINE_CITATION, text) if _is_file(match[1])]
+
+
+def _is_file(word: str) -> bool:
+    name = word.rpartition("/")[2]
+    stem, dot, extension = name.rpartition(".")
+    if dot:
+        return extension[:1].isalpha() and (bool(stem) or len(extension) > 1)
+    return name.endswith("file") or ("/" in word and name[:1].isalpha())

@@ -7,8 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..relay.local import LocalRelay
-from ..relay.waiting import LocalWatch
+from ..relay.local import LocalRelay, LocalWatch
 
 GRACE_SECONDS = 5.0
 

@@ -9,9 +9,8 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Mapping
 
-from ..discussion.fields import Draft, Field, draft_from, given_fields, record_data, record_from
+from ..discussion.fields import Draft, Field, Move, Standing, draft_from, given_fields, record_data, record_from
 from ..discussion.header import Header
-from ..discussion.protocol_state import Move, Standing
 from ..discussion.seats import MAX_SEATS, Identity, seat_name
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Proposal, Receipt, State

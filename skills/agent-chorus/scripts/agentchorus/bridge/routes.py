@@ -10,16 +10,13 @@ from functools import partial
 
 from .. import __version__
 from ..discussion.fields import COMMANDS
-from ..discussion.invitations import invitations
-from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
+from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations
 from ..discussion.seats import Identity, identity, seat_number
 from ..errors import Refusal
 from ..relay.context import Context
-from ..relay.local import LocalRelay
-from ..relay.results import Receipt, Verdict
+from ..relay.local import LocalRelay, post_and_wait
+from ..relay.results import Receipt, Verdict, decision_for, state_of
 from ..relay.starting import protocol_text, start
-from ..relay.state import decision_for, state_of
-from ..relay.waiting import post_and_wait
 from ..store import transcripts
 from ..timestamps import format_time
 from ..value import Value

@@ -12,11 +12,9 @@ from __future__ import annotations
 from ..errors import Refusal
 from ..runs.ask import close, collect_answers
 from ..runs.consultation import request_for
-from ..views.phrases import colour_of
-from ..views.terminal import COLOURS
-from .console import DONE, REFUSED
+from ..views.screen import COLOURS, colour_of
 from .consulting import Consulting, add_consulting, screen_of
-from .invocation import Invocation
+from .invocation import DONE, REFUSED, Invocation
 from .options import Parser
 from .running import cost_lines, run_data, run_plan
 

@@ -12,8 +12,7 @@ from ..bridge.gate import credentials_from
 from ..bridge.server import Server, Settings
 from ..bridge.tunnel import Tunnel
 from .connect import context_of
-from .console import DONE
-from .invocation import Invocation
+from .invocation import DONE, Invocation
 from .options import Parser, discussion_id, port, positive_seconds
 
 

@@ -20,8 +20,7 @@ from ..bridge.http_client import Link
 from ..errors import Refusal
 from ..text import clean
 from .connect import URL_VARIABLE
-from .console import DONE, INTERRUPTED, Console
-from .invocation import Invocation
+from .invocation import DONE, INTERRUPTED, Console, Invocation
 from .options import discussion_id, positive_seconds, seat, seconds, whole_number
 
 FAILED = 1

@@ -18,11 +18,9 @@ from ..views.screen import Screen
 from ..workspace.copies import copies_folder
 from ..workspace.scratch import sweep
 from ..workspace.snapshot import Snapshot, open_snapshot
-from .connect import context_of, local_relay
-from .console import DONE
-from .invocation import Invocation
+from .connect import command_line, context_of, local_relay
+from .invocation import DONE, Invocation
 from .options import Parser, discussion_id
-from .output import command_line
 from .progress import Progress
 from .running import add_limits, limit_flags, limits_of, run_context
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from ..agents.kinds import seat_forms
 from ..discussion.forms import decision_of
 from ..discussion.opening import DEFAULT_TURN_LIMIT
-from ..discussion.warnings import close_warnings
+from ..discussion.signatures import close_warnings
 from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..relay.results import Reading
@@ -24,11 +24,9 @@ from ..store import transcripts
 from ..text import one_line
 from ..views.data import consensus_data, reading_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, signed_lines, state_line
-from .connect import context_of, local_relay
-from .console import DONE, TIMED_OUT
-from .invocation import Invocation
+from .connect import command_line, context_of, local_relay, number_word
+from .invocation import DONE, TIMED_OUT, Invocation
 from .options import Parser, discussion_id, seconds
-from .output import command_line, number_word
 from .progress import Progress, quoted_turn
 from .running import add_limits, cost_lines, limit_flags, limits_of, run_context, run_data, run_plan, way_back
 from .start import add_plan, read_plan

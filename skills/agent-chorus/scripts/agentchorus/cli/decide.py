@@ -12,9 +12,8 @@ from __future__ import annotations
 from functools import partial
 
 from ..agents.kinds import seat_forms
-from ..discussion.forms import PACKET
+from ..discussion.forms import PACKET, find_sections
 from ..discussion.opening import StartRequest
-from ..discussion.sections import find_sections
 from ..errors import Refusal
 from ..relay.report import account_of
 from ..runs.consultation import material_of, request_for
@@ -22,10 +21,9 @@ from ..runs.convene import decide, most_calls
 from ..text import clean
 from ..views.documents import decision_markdown
 from .connect import local_relay
-from .console import DONE
 from .consulting import Consulting, add_consulting
 from .convene import ending_data
-from .invocation import Invocation
+from .invocation import DONE, Invocation
 from .options import Parser, whole_number
 from .running import cost_lines, run_plan
 

@@ -22,11 +22,9 @@ from ..runs.players import Player
 from ..text import quote
 from ..views.data import state_data
 from ..views.lines import link_lines, state_line
-from .connect import add_discussion, connect
-from .console import DONE, TIMED_OUT
-from .invocation import Invocation
+from .connect import add_discussion, command_line, connect, number_word
+from .invocation import DONE, TIMED_OUT, Invocation
 from .options import Parser, add_identity, add_timing, positive_number
-from .output import command_line, number_word
 from .progress import Progress
 from .running import add_limits, cost_lines, limit_flags, limits_of, reported_stops, run_context, run_data
 

@@ -11,8 +11,7 @@ from ..errors import Refusal
 from ..hook.lanes import find_mailbox
 from ..hook.stop import read_stop, seats_for, send_back
 from ..text import one_line
-from .console import DONE, Console
-from .invocation import Invocation
+from .invocation import DONE, Console, Invocation
 from .options import Parser
 
 TYPE_CHECKING = False

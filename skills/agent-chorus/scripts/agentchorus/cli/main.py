@@ -1,4 +1,4 @@
-"""Find the command, load only its module, run it, and turn its result or refusal into an exit code."""
+"""The table of commands. Find the one that is called, load only its module, run it, and return its exit code."""
 
 from __future__ import annotations
 
@@ -7,15 +7,114 @@ import sys
 
 from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
-from .commands import MENU, Menu
-from .console import DONE, INTERRUPTED, REFUSED, Console
-from .invocation import Invocation
+from ..value import Value
+from .invocation import DONE, INTERRUPTED, REFUSED, Console, Invocation
 from .options import LEADING_OPTIONS, Parser
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterator, Mapping, Sequence
     from typing import NoReturn
+
+
+# What other tools have taught people and models to type.
+_OTHER_WORDS = {
+    "start": ("new", "create", "open"),
+    "send": ("reply", "post", "say", "write"),
+    "watch": ("wait", "poll"),
+    "read": ("show", "cat", "log"),
+    "close": ("end", "finish", "done"),
+    "steer": ("cancel", "abort", "skip"),
+    "list": ("ls", "ps"),
+    "follow": ("tail",),
+    "search": ("grep", "find"),
+    "view": ("web", "ui", "dashboard"),
+    "install": ("setup", "init"),
+    "doctor": ("health", "diagnose"),
+}
+
+
+class Command(Value):
+    """`target` says where the command is, as a module under `cli`:
+
+    - "view": the module has `declare(parser)` and `run(call)`, and its docstring is the help; or it has a `MENU`
+    - "team.mail:send": the module has `declare_send` and `run_send`, and the first one's docstring is the help
+    - a Menu of further commands
+    """
+
+    name: str
+    target: str | Menu
+    summary: str
+
+
+class Menu(Value):
+    introduction: str
+    groups: dict[str, tuple[Command, ...]]  # by who uses them
+    footer: str = ""
+
+    def commands(self) -> list[Command]:
+        return [command for group in self.groups.values() for command in group]
+
+    def find(self, name: str) -> Command | None:
+        return next((command for command in self.commands() if command.name == name), None)
+
+
+MENU = Menu(
+    "Coding agents take strict turns in one Markdown file, outside the repository, until they record a decision.\n"
+    "Ask one agent to start an AgentChorus discussion, then paste the invitation that it shows you into another.",
+    {
+        "In one line, with the agents that are installed": (
+            Command("ask", "ask", "have each agent answer a question, unseen by the others"),
+            Command("decide", "decide", "have them answer, debate briefly, and sign one decision"),
+            Command("review", "review", "have them review this branch, and check each other's findings"),
+        ),
+        "For an agent in a discussion": (
+            Command("start", "start", "open a discussion from a packet, and print the invitations"),
+            Command("join", "discussing:join", "take a seat, and learn whose turn it is"),
+            Command("send", "discussing:send", "write your turn; with --wait, also wait for the answer"),
+            Command("watch", "discussing:watch", "wait until it is your turn"),
+            Command("read", "discussing:read", "print the turns"),
+            Command("extend", "discussing:extend", "record the operator's follow-up question as your turn"),
+            Command("propose", "discussing:propose", "write the consensus, for the other seats to sign"),
+            Command("sign", "discussing:sign", "sign the open proposal; the last signature ends the discussion"),
+            Command("close", "discussing:close", "end the discussion alone, with its consensus or a cancellation"),
+            Command("ping", "discussing:ping", "show that you are still at work"),
+        ),
+        "For the operator: running discussions": (
+            Command("convene", "convene", "hold a whole discussion between headless agents"),
+            Command("drive", "drive", "run a program on each of one seat's turns"),
+            Command("steer", "discussing:steer", "add a remark, skip or drop a seat, change the limit, or cancel"),
+            Command("invite", "discussing:invite", "add a seat"),
+        ),
+        "For the operator: seeing and keeping them": (
+            Command("list", "listing:list", "this repository's discussions, open ones first"),
+            Command("status", "discussing:status", "who holds the turn, and who is listening"),
+            Command("follow", "reading:follow", "watch a discussion live in the terminal"),
+            Command("view", "view", "watch discussions live in a browser"),
+            Command("search", "listing:search", "find words in turns and decisions"),
+            Command("export", "reading:export", "a discussion, or its decision, as one file"),
+            Command("verify-citations", "reading:verify_citations", "check the files and commits that the turns cite"),
+            Command("outcome", "outcome", "record what came of a closed discussion"),
+            Command("telemetry", "telemetry", "inspect, audit or purge the local, opt-in metrics"),
+        ),
+        "For code and protocols": (
+            Command("protocol", "protocol", "check, show and list declared protocols"),
+            Command("team", "team", "work side by side in worktrees, with claims, reservations and mail"),
+        ),
+        "Setting up": (
+            Command("install", "setup:install", "set up the skills, the store and the hook for each harness"),
+            Command("doctor", "setup:doctor", "check the set-up, and name the command that fixes each fault"),
+            Command("seats", "setup:seats", "list the agents that can take a seat, and save your default ones"),
+            Command("configure-store", "setup:configure_store", "choose the folder that holds discussions"),
+            Command("bridge", "bridge", "serve discussions to seats on other machines"),
+        ),
+        "Run by a harness": (
+            Command("hook", "hook", "send an agent back to its turn, or wake it for one"),
+            Command("mcp", "mcp", "serve the same operations as MCP tools, over stdio"),
+        ),
+    },
+    "Exit codes: 0 done, 1 a check found faults, 2 refused, 3 timed out, 130 interrupted.",
+)
 
 
 def run() -> NoReturn:
@@ -58,8 +157,6 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
         return _dispatch(menu, program, [*argv, "--help"], console, env)
     command = menu.find(name)
     if command is None:
-        from .overview import explain
-
         return explain(menu, program, name, console)
 
     program = f"{program} {name}"
@@ -70,8 +167,10 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
     if hasattr(module, "MENU") and not suffix:
         return _dispatch(module.MENU, program, argv, console, env)
     suffix = suffix and f"_{suffix}"
-    parser = Parser(program, command.summary if suffix else module.__doc__ or command.summary)
-    getattr(module, f"declare{suffix}")(parser)
+    declare = getattr(module, f"declare{suffix}")
+    description = declare.__doc__ if suffix else module.__doc__
+    parser = Parser(program, (description or command.summary).replace("\n    ", "\n"))
+    declare(parser)
     try:
         args = parser.parse_args(argv)
     except SystemExit:  # argparse has printed the help
@@ -98,3 +197,36 @@ def _current_folder() -> str:
         return os.getcwd()
     except FileNotFoundError:  # a worktree removed under the shell that stood in it
         return "/"
+
+
+def explain(menu: Menu, program: str, word: str, console: Console) -> int:
+    if word in ("-h", "--help", "help"):
+        summaries = {command.name: command.summary for command in menu.commands()}
+        console.result({"commands": summaries}, _overview(menu, program))
+        return DONE
+    remedy = f"Run `{program} --help` for the commands."
+    if word.startswith("-"):
+        raise Refusal("usage", f"a command must come before {word!r}", remedy)
+    if guess := _guess(word.lower(), [command.name for command in menu.commands()]):
+        remedy = f"Did you mean `{program} {guess}`? {remedy}"
+    raise Refusal("usage", f"there is no command {word!r}", remedy)
+
+
+def _guess(word: str, names: list[str]) -> str | None:
+    """By meaning, then as an abbreviation, then as a typing mistake."""
+    import difflib
+
+    meant = [name for name in names if word in _OTHER_WORDS.get(name, ())]
+    begun = [name for name in names if len(word) > 2 and name.startswith(word)]
+    return next(iter(meant or begun or difflib.get_close_matches(word, names, n=1)), None)
+
+
+def _overview(menu: Menu, program: str) -> Iterator[str]:
+    yield f"usage: {program} COMMAND [options]\n\n{menu.introduction}"
+    width = max(len(command.name) for command in menu.commands())
+    for title, commands in menu.groups.items():
+        yield f"\n{title}:"
+        yield from (f"  {command.name:<{width}}  {command.summary}" for command in commands)
+    if menu.footer:
+        yield f"\n{menu.footer}"
+    yield f"\n`{program} COMMAND --help` explains a command."

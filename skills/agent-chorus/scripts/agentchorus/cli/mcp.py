@@ -13,8 +13,7 @@ from ..hook.lanes import find_lane
 from ..mcp.discussions import INSTRUCTIONS, Discussions
 from ..mcp.server import Server
 from .connect import context_of
-from .console import DONE
-from .invocation import Invocation
+from .invocation import DONE, Invocation
 from .options import Parser
 
 

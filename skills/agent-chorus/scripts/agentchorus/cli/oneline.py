@@ -10,7 +10,7 @@ from ..agents.defaults import default_seats, saved_seats
 from ..agents.kinds import parse_agent, seat_forms
 from ..agents.pool import Budget, CallPool
 from ..discussion.opening import StartRequest
-from ..discussion.usage import usage_by_seat
+from ..discussion.steering import usage_by_seat
 from ..errors import Interruption, Refusal
 from ..relay.local import LocalRelay
 from ..runs.run import by_seat
@@ -19,8 +19,7 @@ from ..text import clean, one_line, quote, visible
 from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
 from ..views.screen import Screen
-from .console import DONE
-from .invocation import Invocation
+from .invocation import DONE, Invocation
 from .options import Parser, discussion_id
 from .progress import Progress
 from .running import add_limits, limit_flags, limits_of, run_context

@@ -8,8 +8,7 @@ from ..errors import Refusal
 from ..telemetry.admin import MAX_NOTE_CHARS, Outcome, record_outcome, recorded_outcome
 from ..telemetry.events import RESULTS
 from .connect import local_relay
-from .console import DONE
-from .invocation import Invocation
+from .invocation import DONE, Invocation
 from .options import Parser, add_id, seat
 
 

@@ -16,9 +16,9 @@ from contextlib import suppress
 
 from ..agents.agent import Task
 from ..agents.pool import Request
-from ..discussion.captions import turn_heading
+from ..discussion.fields import turn_heading
 from ..discussion.header import Header
-from ..discussion.invitations import invitation
+from ..discussion.opening import invitation
 from ..discussion.seats import NOBODY
 from ..discussion.steering import Absence
 from ..discussion.transcript import Turn
@@ -28,7 +28,7 @@ from ..text import one_line, quote
 from ..usage import Usage
 from ..value import Value
 from ..views.cost import clock, describe_spending
-from ..views.terminal import wrap
+from ..views.screen import wrap
 from .invocation import Invocation
 
 _DOING = {

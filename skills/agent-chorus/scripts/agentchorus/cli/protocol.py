@@ -9,8 +9,8 @@ from ..errors import Refusal
 from ..protocol.builtin import BUILTIN
 from ..protocol.compiler import Report, check, load_table, rejection
 from ..protocol.problems import TOO_LARGE, listing
-from .commands import Command, Menu
-from .console import DONE, FAULTS_FOUND
+from .invocation import DONE, FAULTS_FOUND
+from .main import Command, Menu
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

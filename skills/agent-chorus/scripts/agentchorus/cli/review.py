@@ -26,9 +26,8 @@ from ..views.cost import describe_cost, usage_data
 from ..views.review import closing_text, review_data, review_lines, review_markdown
 from ..views.sarif import review_sarif
 from .connect import context_of
-from .console import DONE, FAULTS_FOUND, REFUSED
 from .consulting import Consulting, add_consulting, document_name, screen_of, snapshot_of
-from .invocation import Invocation
+from .invocation import DONE, FAULTS_FOUND, REFUSED, Invocation
 from .options import Parser, positive_number
 from .running import reported_stops, run_plan
 

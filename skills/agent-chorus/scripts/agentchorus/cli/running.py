@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from ..agents.pool import Limits
-from ..discussion.steering import absences
-from ..discussion.usage import usage_by_seat
+from ..discussion.steering import absences, usage_by_seat
 from ..errors import Interruption, Refusal, io_refusal
 from ..relay.interface import Relay
 from ..relay.local import LocalRelay
@@ -21,10 +20,9 @@ from ..text import one_line
 from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
 from ..workspace.copies import copies_folder
-from .connect import URL_VARIABLE, context_of
+from .connect import URL_VARIABLE, context_of, number_word
 from .invocation import Invocation
 from .options import Parser, positive_number, seconds
-from .output import number_word
 
 # Prints what a stopped run has to show, and returns the same as JSON keys.
 SoFar = Callable[[], Mapping[str, object]]

@@ -6,22 +6,17 @@ import os
 from collections.abc import Iterator
 
 from ..discussion.forms import PACKET
-from ..discussion.invitations import invitations
-from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
+from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations
 from ..discussion.seats import identity
 from ..relay.local import LocalRelay
-from ..relay.results import Started, Verdict
+from ..relay.results import Started, Verdict, decision_for
 from ..relay.starting import start
-from ..relay.state import decision_for
 from ..store.catalog import location_in
 from ..views.data import state_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, move_lines
-from .binding import bind_seat
-from .connect import context_of
-from .console import DONE
-from .invocation import Invocation
+from .connect import bind_seat, context_of, next_lines
+from .invocation import DONE, Invocation
 from .options import Parser, add_identity, discussion_id, whole_number
-from .output import next_lines
 
 
 def declare(parser: Parser) -> None:

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from ..telemetry import admin
 from ..telemetry.index import path_in
 from ..text import count, one_line
-from .commands import Command, Menu
 from .connect import context_of, local_relay
-from .console import DONE, FAULTS_FOUND
-from .invocation import Invocation
+from .invocation import DONE, FAULTS_FOUND, Invocation
+from .main import Command, Menu
 from .options import Parser, add_id
 
 MENU = Menu(

@@ -9,8 +9,7 @@ import contextlib
 
 from ..web.server import Viewer
 from .connect import context_of, local_relay
-from .console import DONE
-from .invocation import Invocation
+from .invocation import DONE, Invocation
 from .options import Parser, add_id, port
 
 

@@ -1,15 +1,16 @@
 """A turn's fields, declared once: those that a seat sets in a `Draft`, and those that are shown from its `Record`.
 
 The command line, MCP and the bridge all build a draft and show a turn from `FIELDS`, so that none can drop a field.
+`Move` and `Standing` say which labels a draft may have. They are here so that using them does not load `protocol`.
 """
 
 from __future__ import annotations
 
 from ..errors import Refusal
-from ..text import clean, clean_line
+from ..text import clean, clean_line, one_line
 from ..value import Value
-from .records import Record, describe_git, encode
-from .seats import stamp
+from .seats import NOBODY, STAMP, stamp
+from .transcript import Record, Turn, describe_git, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -173,3 +174,60 @@ def _cleaned_usage(given: dict[str, object]) -> dict[str, object]:
     from ..usage import Usage
 
     return Usage.from_json(given).as_json()
+
+
+class Move(Value):
+    label: str
+    to: tuple[str, ...]  # roles
+    payload: str  # its type, as declared
+    intent: str
+
+    def describe(self) -> str:
+        return f"{self.label} to {', '.join(self.to)}; payload: {self.payload}" + (self.intent and f" — {self.intent}")
+
+    def as_json(self) -> dict[str, object]:
+        return {"label": self.label, "to": list(self.to), "payload": self.payload, "intent": self.intent}
+
+
+class Standing(Value):
+    name: str
+    roles: dict[str, str]  # by seat
+    moves: tuple[Move, ...]  # open to the holder of the turn; none at the end, where only a close is left
+
+
+def turn_heading(turn: Turn, continued: bool = False) -> str:
+    writer = [f"written by the operator, not by {turn.author}"] if turn.record.by_operator else []
+    remarks = [*turn_remarks(turn), *writer, *(["continued"] if continued else [])]
+    lines = [f"Turn {turn.number} — {turn.author} — {turn.timestamp}" + (f" [{'; '.join(remarks)}]" if remarks else "")]
+    if turn.stamp:
+        lines.append(STAMP + turn.stamp)
+    if turn.record.git:
+        lines.append(one_line(f"VERIFIED-GIT: {describe_git(turn.record.git)}"))
+    return "\n".join(lines)
+
+
+def turn_remarks(turn: Turn) -> list[str]:
+    """What the helper vouches for, which no body can claim."""
+    record = turn.record
+    remarks = (
+        "" if record.kind in ("message", "signal") else "trivial close" if record.trivial else record.kind,
+        "cancelled" if record.kind == "steer" and record.next == NOBODY else "",
+        proposal_remark(turn),
+        record.dropped and f"{record.dropped} dropped",
+        "independent" if record.independent else "",
+        record.label and f"move {record.label}",
+        record.outcome and f"protocol outcome: {record.outcome}",
+        record.taken_from and f"turn passed from {record.taken_from} to {record.next}",
+        f"turn limit {record.limit or 'none'}" if record.limit >= 0 else "",
+    )
+    return [one_line(remark) for remark in remarks if remark]
+
+
+def proposal_remark(turn: Turn) -> str:
+    record = turn.record
+    if record.kind == "signature":
+        beside = ", with a remark" if record.remark and not record.dissent else ""
+        return f"{'dissents from' if record.dissent else 'agrees to'} turn {record.proposal}{beside}"
+    if record.kind == "close" and record.proposal:
+        return f"the helper's copy of the proposal in turn {record.proposal}, with the signatures"
+    return ""

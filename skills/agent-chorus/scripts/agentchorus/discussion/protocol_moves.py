@@ -8,12 +8,10 @@ from ..protocol.compiler import check, load_table
 from ..protocol.table import Step, Table
 from ..text import normal_lines, one_line, quote
 from ..value import Value
-from .fields import Draft
+from .fields import Draft, Move, Standing
 from .header import Damage
-from .protocol_state import Move, Standing
-from .records import Record
 from .seats import administrative_stamp, seat_name
-from .transcript import Transcript, Turn
+from .transcript import Record, Transcript, Turn
 
 OUTCOME_TITLE = "## Protocol Outcome — Recorded by the Helper"
 ABORTED = "aborted"

@@ -1,17 +1,20 @@
-"""Who has signed what. It is read from the records of the turns, so that no text can make a signature."""
+"""Who has signed what, and whether the turns bear out what a close or the header claims.
+
+All of it is read from the turns' records, so that no text can make a signature.
+"""
 
 from __future__ import annotations
 
+from ..text import one_line
 from ..value import Value
 from .header import Damage
-from .seats import CALLER
+from .seats import CALLER, NOBODY, OPERATOR
+from .transcript import Transcript, Turn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Literal
-
-    from .transcript import Transcript, Turn
 
     Position = Literal["agree", "dissent", "absent", "unasked"]
     Summary = Literal["all", "dissent", "present", "alone"]
@@ -122,3 +125,90 @@ def _signing_turns(transcript: Transcript, last: Turn) -> list[Turn]:
     if not turns or turns[0].record.kind != "proposal" or any(turn.record.proposal != number for turn in turns):
         raise Damage(f"turn {last.number} names a proposal in turn {number}, but the turns between do not")
     return turns
+
+
+def close_warnings(transcript: Transcript, number: int | None = None) -> tuple[str, ...]:
+    """Where a close or a proposal, by default the last turn, looks like more agreement than the turns show."""
+    turn = transcript.turn(number or transcript.header.turn)
+    record = turn.record
+    if record.kind not in ("close", "proposal"):
+        return ()
+    from .forms import decision_of, parse_consensus
+
+    if record.kind == "proposal":
+        silent = (seat for seat in transcript.header.others(turn.author) if not transcript.last_turn_of(seat))
+        warnings = [f"{seat} has never written a turn, so this proposal cannot hold its view" for seat in silent]
+    else:  # once it is signed, the signatures show who agrees
+        warnings = ([] if record.proposal else _unheard(transcript, turn)) + _passed_over(transcript, turn)
+    consensus = parse_consensus(turn.body) if record.kind == "proposal" else decision_of(transcript)
+    if consensus and consensus.denies_dissent():
+        warnings.append('the dissent section begins "None"; assumptions that nobody checked belong there too')
+    if SIGNATURES_TITLE.lstrip("# ") in (transcript.turn(record.proposal) if record.proposal else turn).body:
+        warnings.append(f"the text has a list of signatures of its own, which {turn.author} wrote and not the helper")
+    return tuple(warnings)
+
+
+def _unheard(transcript: Transcript, close: Turn) -> list[str]:
+    previous = transcript.last_turn_of(close.author, before=close.number)
+    warnings = []
+    for seat in transcript.header.others(close.author):
+        last = transcript.last_turn_of(seat, before=close.number)
+        if not last:
+            warnings.append(f"{seat} has never written a turn, so this close does not show that it agrees")
+        elif last < previous:
+            warnings.append(f"{seat} has been silent since turn {last}, before {close.author}'s turn {previous}")
+        elif last == 1 and transcript.turn(1).record.by_operator:
+            warnings.append(f"{seat} has written nothing but the packet, so this close does not show that it agrees")
+    return warnings
+
+
+def _passed_over(transcript: Transcript, close: Turn) -> list[str]:
+    """Voiding a proposal must not bury its dissent, which stands until that seat signs or proposes another text."""
+    latest = {
+        turn.author: turn
+        for turn in transcript.turns()
+        if turn.record.kind in ("signature", "proposal") or (turn.record.kind == "close" and not turn.record.proposal)
+    }
+    return [
+        f"{turn.author} dissented in turn {turn.number}, from an earlier proposal, and has not signed this text"
+        for turn in latest.values()
+        if turn.record.dissent and turn.record.proposal != close.record.proposal
+    ]
+
+
+def contradiction(transcript: Transcript) -> str | None:
+    """The first way, apart from `misrouting`, in which the header disagrees with the turns. A damaged record raises."""
+    header, turns = transcript.header, list(transcript.turns())
+    for turn in turns:
+        if turn.author not in (*header.agents, OPERATOR):
+            return f"turn {turn.number} is by {turn.author}, who is not among its AGENTS:"
+    if fault := false_ending(transcript):
+        return fault
+    # A turn without a record may only look like an extension.
+    extensions = sum(turn.record.kind == "extension" for turn in turns)
+    if extensions != header.extensions and all(turn.record.next for turn in turns):
+        return f"its header says EXTENSIONS: {header.extensions}, but its turns have {extensions}"
+    return None
+
+
+def false_ending(transcript: Transcript) -> str | None:
+    """As when somebody has edited `STATUS:`, or a signed text. It reads only the last turn and its proposal."""
+    header = transcript.header
+    last = transcript.turn(header.turn)
+    routed, signed = last.record.next, last.record.proposal
+    if routed == NOBODY and not header.closed:
+        return f"its header says STATUS: Open, but turn {header.turn} closed it"
+    if routed not in ("", NOBODY) and header.closed:
+        return f"its header says STATUS: Closed, but turn {header.turn} did not close it"
+    if header.closed and 0 < signed < last.number and not repeats(last, transcript.turn(signed)):
+        return f"the proposal in turn {signed}, or its signed copy in turn {last.number}, was edited"
+    return None
+
+
+def misrouting(transcript: Transcript) -> str | None:
+    """As when somebody has edited `NEXT:` to get past a seat."""
+    header = transcript.header
+    routed = transcript.turn(header.turn).record.next
+    if header.closed or routed in ("", header.next):
+        return None
+    return f"its header says NEXT: {header.next}, but turn {header.turn} was routed to {one_line(routed)}"

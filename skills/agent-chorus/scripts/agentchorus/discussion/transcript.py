@@ -6,17 +6,20 @@ more than a short one, and a rewrite carries them over untouched.
 
 from __future__ import annotations
 
+import json
+import re
+
 from ..text import UTF16_MARKS, one_line, trim_blank_lines
 from ..value import Value
-from . import records
-from .escaping import escape, unescape
 from .header import Damage, Header, parse_header, with_fields
-from .records import Record
 from .seats import OPERATOR, STAMP, Identity, format_seats
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+
+
+OPENING, CLOSING = "<!-- chorus ", " -->"
 
 MAX_TRANSCRIPT_BYTES = 64 << 20
 DISCUSSION = "## Discussion"
@@ -27,6 +30,117 @@ OUTCOME_END = "The helper's account ends here."  # or the closer's first lines c
 _HEADING = b"\n### Turn "
 _STAMPED = (f"\n\n{STAMP}".encode(), f"\n\r\n{STAMP}".encode())
 _DASHES = ("—".encode(), "–".encode(), b"-", b"--")
+
+_TITLES = ("Scope Extension", "Roster Widened", "Protocol Outcome")
+_NOTES = ("**Seat:**", "**Move:**", "**Git:**")
+# Other programs look for a header field anywhere in the file.
+_FIELDS = (
+    *("AGENT2AGENT-ID:", "SUBJECT:", "AGENTS:", "SEATS:", "NEXT:", "STATUS:", "SUPERSEDES:", "SUPERSEDED-BY:", "TURN:"),
+    *("TURN-LIMIT:", "TIMED-WATCH:", "EXTENSIONS:", "PROTOCOL:", "CREATED:", "UPDATED:"),
+)
+_LOOK_ALIKE = (
+    r"\\*[ \t]{0,3}(?:"
+    rf"#{{1,6}}[ \t]{{0,8}}(?:Turn[ \t]{{1,8}}\d|Discussion\b|{'|'.join(_TITLES)})"
+    r"|<!--[ \t]{0,8}chorus"
+    f"|{'|'.join(map(re.escape, (*_NOTES, *_FIELDS)))})"
+)
+# Other programs also begin a line after these two separators.
+_LINE_START = "(?<![^\n\u2028\u2029])"
+# Every look-alike has one of these. Most turns have none, and are spared the time that the pattern takes to compile.
+_CLUES = ("Turn", "Discussion", "<!--", *_TITLES, *_NOTES, *_FIELDS)
+
+
+class Record(Value):
+    """The line under a turn's stamp, which holds what only the helper may say about that turn.
+
+    This is a stored format. Fields may be added, never renamed or given another type, and a reader ignores those
+    that it does not know.
+    """
+
+    # A seat's: packet, message, signal, extension, proposal, signature, close. The helper's last turn: report.
+    # The operator's: invite, steer, supersede, absence, return.
+    kind: str
+    next: str = ""
+    seen: int = -1  # the last turn that its author had been shown
+    lines: int = 0  # of the body, so that a file cut short is noticed
+    tail: int = 0  # the length of its last line, for the same reason
+    key: str = ""
+    digest: str = ""  # of the arguments that came with the key
+    trivial: bool = False
+    independent: bool = False  # composed without sight of any turn but the packet
+    label: str = ""
+    outcome: str = ""  # how a declared protocol ended: "aborted", or the label of its last step
+    taken_from: str = ""  # the seat that the operator took the turn from
+    limit: int = -1  # the turn limit that the operator set
+    git: dict[str, str] | None = None  # `head` and `upstream`, as verified; `repository` if not the discussion's
+    proposal: int = 0  # the turn of the proposal that this one makes, signs, leaves open or closes with
+    dissent: bool = False  # a signature whose body is an objection
+    remark: bool = False  # a signature that agrees, and whose body is what the seat said beside that
+    fence: str = ""  # the line that the helper put under the body, to close a code fence that it left open
+    by_operator: bool = False  # a packet that stands under agent1's name, though that seat did not write it
+    dropped: str = ""  # the seat that the operator took out of the ring
+    absence: dict[str, str] | None = None  # `seat`, `name`, `failure` and `message`
+    usage: dict[str, object] | None = None  # of the calls that made this turn
+    round: str = ""  # the task that an independent answer is for, such as `find` or `check`
+    part: int = 0  # the part of the work that it is about, if the round has several
+
+
+# Each key of the line with its JSON type, in the order in which they are written.
+STORED_KEYS = {
+    "kind": str,
+    "next": str,
+    "seen": int,
+    "lines": int,
+    "tail": int,
+    "key": str,
+    "digest": str,
+    "trivial": bool,
+    "independent": bool,
+    "label": str,
+    "outcome": str,
+    "taken_from": str,
+    "limit": int,
+    "git": dict,
+    "proposal": int,
+    "dissent": bool,
+    "remark": bool,
+    "fence": str,
+    "by_operator": bool,
+    "dropped": str,
+    "absence": dict,
+    "usage": dict,
+    "round": str,
+    "part": int,
+}
+
+
+def format_record(record: Record) -> str:
+    unset = Record("")
+    stored = {key: value for key in STORED_KEYS if (value := getattr(record, key)) != getattr(unset, key)}
+    return OPENING + encode(stored) + CLOSING
+
+
+def encode(value: object) -> str:
+    """JSON on one ASCII line in which nothing can end an HTML comment."""
+    line = json.dumps(value, separators=(",", ":"))
+    return line.replace("<", "\\u003c").replace(">", "\\u003e").replace("--", "-\\u002d")
+
+
+def parse_record(line: str) -> Record | None:
+    """None if the line is damaged."""
+    try:
+        fields = json.loads(line[len(OPENING) : -len(CLOSING)]) if line.endswith(CLOSING) else None
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(fields, dict) or "kind" not in fields:
+        return None
+    known = {name: value for name, value in fields.items() if name in STORED_KEYS}
+    return Record(**known) if all(type(value) is STORED_KEYS[name] for name, value in known.items()) else None
+
+
+def describe_git(verified: dict[str, str]) -> str:
+    where = f" in repository {verified['repository']}" if verified.get("repository") else ""
+    return f"clean; HEAD {verified.get('head')} matches {verified.get('upstream')}{where}"
 
 
 class Turn(Value):
@@ -129,7 +243,7 @@ class Transcript(Value):
 
             record = record.replace(fence=closing_line(text))
             text = "\n".join(filter(None, (text, record.fence)))
-        record_line = records.format_record(record.replace(lines=_line_count(text), tail=_tail_length(text)))
+        record_line = format_record(record.replace(lines=_line_count(text), tail=_tail_length(text)))
         lines = [f"### Turn {number} — {author} — {now}", "", STAMP + stamp, record_line, *notes, "", text]
         gap = "\n" if self.appended or self.stored.endswith(b"\n") else "\n\n"
         section = (gap + "\n".join(lines).rstrip("\n") + "\n").encode()
@@ -253,9 +367,9 @@ def _split_turn(section: bytes, number: int) -> tuple[str, str, Record | None, s
     if not rest.startswith(STAMP):
         return heading, "", None, rest
     stamp, _, rest = rest.removeprefix(STAMP).partition("\n")
-    if not rest.startswith(records.OPENING):
+    if not rest.startswith(OPENING):
         return heading, stamp, None, trim_blank_lines(rest)
-    record = records.parse_record(rest.partition("\n")[0].rstrip())
+    record = parse_record(rest.partition("\n")[0].rstrip())
     if record is None:
         raise Damage(f"the record line of turn {number} cannot be read")
     # The lines between the record and the first blank one are the helper's notes for a reader of the file.
@@ -286,3 +400,21 @@ def _tail_length(body: str) -> int:
 
 def _not_utf8(error: UnicodeDecodeError) -> Damage:
     return Damage(f"it is not UTF-8: byte 0x{error.object[error.start]:02x} at offset {error.start}")
+
+
+def escape(body: str) -> str:
+    """Keep a body from passing for the transcript's own structure.
+
+    As in mboxrd, a line that looks like structure gains one leading backslash however many it has, and loses one
+    when it is read. The look-alikes are part of the stored format: with one more, an older turn could lose a
+    backslash that its author wrote.
+    """
+    return re.sub(f"{_LINE_START}(?={_LOOK_ALIKE})", r"\\", body) if _has_clue(body) else body
+
+
+def unescape(body: str) -> str:
+    return re.sub(rf"{_LINE_START}\\(?={_LOOK_ALIKE})", "", body) if "\\" in body and _has_clue(body) else body
+
+
+def _has_clue(body: str) -> bool:
+    return any(clue in body for clue in _CLUES)

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from ..discussion.header import Header
 from ..discussion.seats import seat_number
 from ..relay.context import Context
-from ..relay.local import LocalRelay
-from ..relay.waiting import changes
+from ..relay.local import LocalRelay, changes
 from ..store import transcripts
 from ..store.doorbell import Listener
 from ..store.places import Places

@@ -18,12 +18,13 @@ from contextlib import suppress
 from itertools import count as numbers
 
 from .. import git
-from ..discussion.coherence import contradiction, misrouting
 from ..discussion.header import Damage
+from ..discussion.signatures import contradiction, misrouting
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..relay.context import context_for
-from ..relay.listing import Unreadable, gather, locations, status_of
+from ..relay.listing import Unreadable, gather, locations
+from ..relay.results import status_of
 from ..store.catalog import Location
 from ..store.places import (
     DEFAULT_STORE_NAME,

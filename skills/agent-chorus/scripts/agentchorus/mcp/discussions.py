@@ -13,8 +13,7 @@ from functools import partial
 
 from ..discussion.fields import Draft, draft_from
 from ..discussion.forms import CLOSE, PACKET
-from ..discussion.invitations import invitations, parse_address, parse_invitation
-from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest
+from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations, parse_address, parse_invitation
 from ..discussion.seats import Identity, identity, parse_agent, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
@@ -22,21 +21,20 @@ from ..hook.notes import bind
 from ..hook.sessions import tool_session
 from ..relay import writing  # noqa: F401 (loaded now, not during the first hand-off)
 from ..relay.context import Context
-from ..relay.local import LocalRelay
+from ..relay.local import LocalRelay, LocalWatch, post_and_wait
 from ..relay.results import Receipt, Verdict
 from ..relay.starting import protocol_text, start
-from ..relay.waiting import LocalWatch, post_and_wait
 from ..text import DEFAULT_MAX_CHARS, clean
 from ..views.lines import (
     TELEMETRY_NOTICE,
     decision_lines,
     join_lines,
     move_lines,
+    page,
     receipt_lines,
     state_line,
     status_lines,
 )
-from ..views.turns import page
 from .tools import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, longest_wait, required, text, whole_number
 
 TYPE_CHECKING = False

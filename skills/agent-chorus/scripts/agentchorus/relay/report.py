@@ -2,28 +2,68 @@
 
 from __future__ import annotations
 
-from ..discussion.coherence import false_ending
-from ..discussion.forms import CALLER_GOALS, OPERATOR_ASKS, PACKET, Consensus, decision_of, parse_consensus
+import os
+
+from ..discussion.forms import (
+    CALLER_GOALS,
+    OPERATOR_ASKS,
+    PACKET,
+    Consensus,
+    decision_of,
+    find_sections,
+    parse_consensus,
+)
 from ..discussion.header import Damage, Header
 from ..discussion.seats import CALLER
-from ..discussion.sections import find_sections
-from ..discussion.signatures import Signatures, signatures_of
-from ..discussion.steering import Absence, absences
+from ..discussion.signatures import Signatures, close_warnings, false_ending, signatures_of
+from ..discussion.steering import Absence, absences, usage_by_seat
 from ..discussion.transcript import Transcript, Turn
-from ..discussion.usage import usage_by_seat
-from ..discussion.warnings import close_warnings
 from ..errors import Refusal
 from ..store import transcripts
-from ..store.catalog import Location
+from ..store.catalog import INDEX_NAME, Location
+from ..text import one_line
 from ..usage import Usage
 from ..value import Value
 from .context import Context
-from .listing import status_of
-from .outcomes import Outcome, Outcomes
-from .results import Status
+from .results import Status, status_of
 
 _ASKING = ("Goal", "Questions for participants")
 _EXTENDING = ("New Question", "Updated Done Condition")
+
+
+class Outcome(Value):
+    result: str  # implemented, partial, not_implemented or superseded
+    note: str | None
+
+
+class Outcomes:
+    """Reads each store's index once. An index that cannot be read is named in `unreadable`, and hides nothing else."""
+
+    def __init__(self) -> None:
+        self._by_store: dict[str, dict[str, Outcome]] = {}
+        self.unreadable: dict[str, Refusal] = {}  # by the index's path
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"recorded outcomes are not shown: {refusal.cause}" for refusal in self.unreadable.values()]
+
+    def of(self, location: Location) -> Outcome | None:
+        if location.store not in self._by_store:
+            self._by_store[location.store] = self._read(location.store)
+        return self._by_store[location.store].get(location.id)
+
+    def _read(self, store: str) -> dict[str, Outcome]:
+        path = os.path.join(store, INDEX_NAME)
+        if not os.path.lexists(path):  # most stores have none, and need not load SQLite
+            return {}
+        from ..telemetry import index
+
+        try:
+            rows = index.outcomes(store)
+        except Refusal as refusal:
+            self.unreadable[path] = refusal
+            return {}
+        return {key: Outcome(one_line(result), one_line(note) or None) for key, (result, note) in rows.items()}
 
 
 class Question(Value):

@@ -11,15 +11,14 @@ from ..discussion.header import Header
 from ..discussion.opening import Opening, StartRequest, prepare
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
-from ..store import catalog, locks, presence, repositories, transcripts
+from ..store import catalog, doorbell, locks, transcripts
 from ..store.catalog import Location
 from ..store.files import sync_folder, write_refusal
-from ..store.places import remember_store
+from ..store.places import identify, remember_store, slug
 from ..store.transcripts import Written
 from ..text import clean
 from .context import Context
-from .results import Started
-from .state import state_of
+from .results import Started, state_of
 
 _RANDOM_TRIES = 1000
 
@@ -102,7 +101,7 @@ def _unfinished_successor(context: Context, opening: Opening, old: Location) -> 
 def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
     places = context.places
     candidates = _requested_ids(context, opening.plan)
-    repository = repositories.identify(places)
+    repository = identify(places)
     try:
         with locks.exclusive(
             f"{places.store}/runtime/allocation.lock",
@@ -111,7 +110,7 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
             remedy="Try again in a moment.",
         ):
             discussion_id, now = _free_id(context, opening.plan, candidates), context.now()
-            folder = f"{repository.folder}/{now[:10]}/{discussion_id}--{repositories.slug(opening.plan.subject)}"
+            folder = f"{repository.folder}/{now[:10]}/{discussion_id}--{slug(opening.plan.subject)}"
             location = catalog.location_in(places.store, folder)
             origin = {
                 "repository_identity": repository.identity,
@@ -130,7 +129,7 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
 def _write_first_turn(location: Location, transcript: Transcript, origin: dict[str, str | None]) -> Written:
     folder = os.path.dirname(location.path)
     try:
-        presence.add_seats(location, transcript.header.agents)
+        doorbell.add_seats(location, transcript.header.agents)
         # A new folder is only as durable as its name in the folder above.
         parent = folder
         while parent != location.store:

@@ -8,15 +8,13 @@ from __future__ import annotations
 
 import os
 
-from ..discussion.citations import line_citations
 from ..discussion.moves import play, replayed_turn
 from ..errors import Refusal
-from ..store import presence, transcripts
+from ..store import doorbell, transcripts
 from ..store.files import write_refusal
 from ..store.places import is_within
-from ..text import clean
-from .results import Receipt
-from .state import doorbells_as_seen, sightings, state_of
+from ..text import clean, line_citations
+from .results import Receipt, doorbells_as_seen, sightings, state_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
     from ..discussion.steering import Absence, Steering
     from ..discussion.transcript import Transcript, Turn
     from ..store.catalog import Location
-    from ..store.presence import Sighting
+    from ..store.doorbell import Sighting
     from ..usage import Usage
     from .context import Context
 
@@ -50,7 +48,7 @@ def post_round(
     part: int = 0,
 ) -> list[Receipt]:
     """Independent answers, in one write: no reader ever sees some without the others."""
-    from ..discussion.independent import append_round
+    from ..discussion.steering import append_round
 
     cleaned = {seat: clean(answer, f"the answer of {seat}") for seat, answer in answers.items()}
     written = transcripts.update(
@@ -80,7 +78,7 @@ def invite(context: Context, location: Location, seat: str | None, reason: str |
     def widen(transcript: Transcript) -> Transcript:
         widened = steering.invite(transcript, seat, reason, context.now())
         try:
-            presence.add_seats(location, widened.header.agents)
+            doorbell.add_seats(location, widened.header.agents)
         except OSError as error:
             raise write_refusal(error, location.store, is_turn=True) from None
         return widened
@@ -101,7 +99,7 @@ def mark_present(context: Context, location: Location, seat: str) -> None:
 
 
 def close_by_helper(context: Context, location: Location, text: str) -> Receipt:
-    from ..discussion.closing import report
+    from ..discussion.moves import report
 
     cleaned = clean(text, "the report")
     return _write(context, location, lambda transcript: report(transcript, cleaned, context.now()))
@@ -109,7 +107,7 @@ def close_by_helper(context: Context, location: Location, text: str) -> Receipt:
 
 def record_unposted(location: Location, usage: Mapping[str, Usage]) -> None:
     """Count calls that made no turn. It adds no turn, and works after the close too."""
-    from ..discussion.usage import add_unposted
+    from ..discussion.steering import add_unposted
 
     transcripts.update(location, lambda transcript: add_unposted(transcript, usage))
 
@@ -147,7 +145,7 @@ def receipt_for(
 def _close_warnings(transcript: Transcript, turn: Turn) -> tuple[str, ...]:
     if turn.record.kind not in ("close", "proposal"):
         return ()
-    from ..discussion.warnings import close_warnings
+    from ..discussion.signatures import close_warnings
 
     return close_warnings(transcript, turn.number)
 
@@ -187,7 +185,8 @@ def _write(
 def _verified_git(context: Context, location: Location) -> dict[str, str]:
     """A seat may work in another repository than the discussion's, and then the record says in which."""
     from ..git import verify_pushed
-    from ..store.repositories import identify, own_folders
+    from ..store.catalog import own_folders
+    from ..store.places import identify
 
     places = context.places
     verified = verify_pushed(places.own_tree)

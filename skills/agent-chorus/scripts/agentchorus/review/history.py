@@ -16,7 +16,7 @@ from typing import Any
 from ..errors import Refusal
 from ..store import locks
 from ..store.files import list_folder, read_bytes, replace_file, write_refusal
-from ..store.repositories import slug
+from ..store.places import slug
 from ..value import Value
 from ..workspace.scratch import remove_tree
 from .findings import SEVERITIES, STATUSES, Check, Claim, Finding, Reviewer, in_order

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from ..agents.agent import Agent
 from ..agents.kinds import parse_agent, seat_forms
-from ..discussion.independent import is_due, require_possible, unanswered
 from ..discussion.opening import StartRequest
 from ..discussion.seats import CALLER, OPERATOR, seat_name
+from ..discussion.steering import is_due, require_possible, unanswered
 from ..errors import Refusal
 from ..relay.context import Context
 from ..relay.local import LocalRelay

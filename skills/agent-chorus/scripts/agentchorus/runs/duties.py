@@ -8,10 +8,9 @@ from typing import Literal
 
 from ..agents.agent import Task
 from ..discussion.fields import Draft
-from ..discussion.forms import CLOSE
+from ..discussion.forms import CLOSE, opens_with
 from ..discussion.header import Header
 from ..discussion.seats import OPERATOR
-from ..discussion.sections import opens_with
 from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..relay.results import Reading

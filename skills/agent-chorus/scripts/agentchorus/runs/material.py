@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..discussion.captions import turn_heading
+from ..discussion.fields import turn_heading
 from ..discussion.forms import CALLER_GOALS, OPERATOR_ASKS, PACKET
 from ..discussion.transcript import Turn
 from ..text import fence_for, quote

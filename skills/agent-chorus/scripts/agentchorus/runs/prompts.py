@@ -5,9 +5,9 @@ Our own words in a prompt are at most 2,000 characters.
 
 from __future__ import annotations
 
-from ..discussion.captions import turn_heading
+from ..discussion.fields import turn_heading
 from ..discussion.forms import CLOSE
-from ..discussion.invitations import invitation
+from ..discussion.opening import invitation
 from ..discussion.seats import Identity, stamp
 from ..discussion.transcript import Turn
 from ..relay.results import Reading, State

@@ -26,9 +26,8 @@ from ..git import REDIRECTING
 from ..harnesses.registry import child_environment
 from ..process import interrupts_deferred
 from ..relay.context import DRIVEN_VARIABLE, Context
-from ..relay.local import LocalRelay
+from ..relay.local import LocalRelay, fingerprint
 from ..relay.starting import start
-from ..relay.waiting import fingerprint
 from ..relay.writing import close_by_helper, mark_absent, mark_present, post_round, record_unposted
 from ..store import locks
 from ..store.files import read_bytes, replace_file, write_refusal

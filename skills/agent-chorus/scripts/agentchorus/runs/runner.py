@@ -13,8 +13,7 @@ from ..discussion.steering import Absence, absences
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..process import interrupts_deferred
-from ..relay.local import LocalRelay
-from ..relay.waiting import fingerprint
+from ..relay.local import LocalRelay, fingerprint
 from ..relay.writing import mark_present, post_round
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..text import clean

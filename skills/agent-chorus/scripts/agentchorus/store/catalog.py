@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 
 from ..discussion.header import read_fields
 from ..discussion.transcript import DISCUSSION, normalised
 from ..errors import Refusal
 from ..value import Value
-from .files import list_folder, read_bytes
-from .places import Places
+from .files import list_folder, read_bytes, read_json
+from .places import Places, find_work_tree, identify
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+
 
 TRANSCRIPT_NAME = "conversation.md"
 INDEX_NAME = "telemetry_index.db"  # at the top of a store
@@ -120,3 +122,47 @@ def _located(store: str, day: str, names: list[str]) -> Iterator[Location]:
 
 def _why_unreadable(folder: str) -> str:
     return " (no permission to read it)" if os.path.isdir(folder) and not os.access(folder, os.R_OK | os.X_OK) else ""
+
+
+def read_metadata(location: Location) -> dict[str, object]:
+    """`metadata.json` is a summary for other programs. It may lag behind the transcript, and decides nothing."""
+    return {} if location.in_repository else read_json(metadata_path(location), 1 << 20)
+
+
+def metadata_path(location: Location) -> str:
+    return os.path.join(os.path.dirname(location.path), "metadata.json")
+
+
+def own_folders(places: Places, store: str) -> list[str]:
+    """Every folder of the store that holds this repository's discussions, also from before `origin` changed."""
+    today = identify(places)
+    without_origin = identify(places.replace(root=places.checkout, repository=None))
+    names = {os.path.basename(known.folder) for known in (today, without_origin)}
+    address = today.remote and _address(today.remote)
+
+    def is_own(folder: str) -> bool:
+        roots = set()
+        for location in in_repository_folder(store, folder):
+            metadata = read_metadata(location)
+            if address and _address(str(metadata.get("repository_remote"))) == address:
+                return True
+            if (root := str(metadata.get("repository_root"))) not in roots and _is_checkout(root, places):
+                return True
+            roots.add(root)
+        return False
+
+    return [folder for folder in repository_folders(store) if os.path.basename(folder) in names or is_own(folder)]
+
+
+def _address(url: str) -> str:
+    """`host/path`, which is the same for the https, ssh and scp-like spellings of one remote."""
+    spelled = re.match(r"[\w+.-]+://(?:[^/]*@)?([^/]*?)(?::\d*)?/(.*)|(?:[^/@]*@)?([^/:]+):(.*)", url)
+    host, path = (spelled[1] or spelled[3] or "", spelled[2] or spelled[4] or "") if spelled else ("", url)
+    address = f"{host}/{path.strip('/').removesuffix('.git')}"
+    return address.lower() if host else address
+
+
+def _is_checkout(root: str, places: Places) -> bool:
+    """Whether `root` is, today, one of this repository's work trees or a folder in one."""
+    tree = find_work_tree(root) if os.path.isabs(root) and os.path.isdir(root) else None
+    return bool(tree and places.repository and tree.git_folder == places.repository.git_folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from ..errors import Refusal
 from ..text import decode
@@ -12,6 +13,7 @@ from .files import list_folder, make_folders, open_private, read_bytes, replace_
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
+
 
 DEFAULT_STORE_NAME = "Agent2Agent-Transcripts"
 # The entry script stands beside the package, in the skill folder and in an installed wheel alike.
@@ -280,3 +282,52 @@ def first_line(path: str) -> str:
         return os.fsdecode(read_bytes(path, 8192).split(b"\n")[0].split(b"\0")[0].rstrip(b"\r"))
     except OSError:
         return ""
+
+
+class Repository(Value):
+    identity: str  # without credentials, so fit to be written down
+    remote: str | None
+    folder: str
+
+
+def identify(places: Places) -> Repository:
+    """The repository's folder in the store, which is named after `origin` and so is the same from every clone."""
+    import hashlib
+
+    remote = _origin_url(places)
+    identity = remote.rstrip("/").removesuffix(".git") if remote else places.checkout
+    name = f"{slug(identity.rsplit('/', 1)[-1])}--{hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]}"
+    return Repository(
+        _without_credentials(identity),
+        remote and _without_credentials(remote),
+        os.path.join(places.store, "repositories", name),
+    )
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:56].rstrip("-") or "discussion"
+
+
+def _origin_url(places: Places) -> str | None:
+    """Read a plainly written config here, which saves a process, and leave every other one to git."""
+    if places.repository is None:
+        return None
+    try:
+        config = os.fsdecode(read_bytes(os.path.join(places.repository.git_folder, "config")))
+    except OSError:
+        return None
+    lowered = config.lower()
+    if "[include" not in lowered:
+        if not re.search(r'\[remote(\s+"origin"|\.origin)', lowered):
+            return None
+        plain = re.search(r'^\[remote "origin"\]\n\turl = ([^\s"\\#;]+)$', config, re.MULTILINE)
+        if plain:
+            return plain[1]
+    from .. import git
+
+    urls = git.ask(places.repository.top, "config", "--get-all", "remote.origin.url")
+    return urls.splitlines()[0] if urls else None
+
+
+def _without_credentials(url: str) -> str:
+    return re.sub(r"^([A-Za-z][A-Za-z0-9+.-]*://)(?:[^/]*@)?([^?#]*).*", r"\1\2", url)

@@ -10,8 +10,8 @@ from ..discussion.transcript import MAX_TRANSCRIPT_BYTES, Transcript, parse
 from ..errors import Refusal
 from ..value import Value
 from . import doorbell, locks
-from .catalog import Location
-from .files import make_folders, read_bytes, read_json, replace_file, sync_folder, write_refusal
+from .catalog import Location, metadata_path, read_metadata
+from .files import make_folders, read_bytes, replace_file, sync_folder, write_refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -110,11 +110,6 @@ def _unwritten(location: Location, error: OSError) -> Refusal:
     )
 
 
-def read_metadata(location: Location) -> dict[str, object]:
-    """`metadata.json` is a summary for other programs. It may lag behind the transcript, and decides nothing."""
-    return {} if location.in_repository else read_json(_metadata_path(location), 1 << 20)
-
-
 def _refresh_metadata(location: Location, header: Header, repository: Mapping[str, str | None]) -> None:
     """Call it under the writers' lock. Keys that the header does not supply are kept."""
     if location.in_repository:
@@ -133,11 +128,7 @@ def _refresh_metadata(location: Location, header: Header, repository: Mapping[st
         "updated": header.updated,
         **{key: value for key, value in links.items() if value},
     }
-    replace_file(_metadata_path(location), [json.dumps(fields, indent=2).encode(), b"\n"], durable=False, locked=True)
-
-
-def _metadata_path(location: Location) -> str:
-    return os.path.join(os.path.dirname(location.path), "metadata.json")
+    replace_file(metadata_path(location), [json.dumps(fields, indent=2).encode(), b"\n"], durable=False, locked=True)
 
 
 def record_successor(location: Location, successor_id: str) -> None:

@@ -6,9 +6,8 @@ from functools import partial
 
 from ..discussion.forms import decision_of
 from ..discussion.signatures import signatures_of
-from ..relay.listing import gather
-from ..relay.outcomes import Outcomes
-from ..relay.searching import Query
+from ..relay.listing import Query, gather
+from ..relay.report import Outcomes
 from ..store import catalog, transcripts
 from ..timestamps import format_time
 from .delivery import excerpt, size

@@ -7,9 +7,18 @@ import os
 import time
 
 from ..errors import Refusal
-from ..store import locks, repositories
+from ..store import locks
 from ..store.files import list_folder, make_folders, write_refusal
-from ..store.places import Places, WorkTree, absolute, find_work_tree, lane_marker, resolve, superproject
+from ..store.places import (
+    Places,
+    WorkTree,
+    absolute,
+    find_work_tree,
+    identify,
+    lane_marker,
+    resolve,
+    superproject,
+)
 from ..value import Value
 
 TYPE_CHECKING = False
@@ -98,7 +107,7 @@ def new_token(team: Team) -> str:
 def _folder(places: Places, git_folder: str) -> str:
     # Clones of one origin share the repository's folder, but not worktrees, branches or an operator.
     clone = os.path.join("team", hashlib.sha256(os.fsencode(git_folder)).hexdigest()[:12])
-    usual = os.path.join(repositories.identify(places).folder, clone)
+    usual = os.path.join(identify(places).folder, clone)
     if os.path.isdir(usual):
         return usual
     # Adding or changing `origin` gives the repository another folder, and must not disband its team.

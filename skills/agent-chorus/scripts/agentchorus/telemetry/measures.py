@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from ..discussion.citations import line_citations
 from ..discussion.header import Header
 from ..discussion.transcript import Transcript, Turn
+from ..text import line_citations
 from .events import digest, event
 
 TYPE_CHECKING = False

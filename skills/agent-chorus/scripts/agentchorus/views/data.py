@@ -11,7 +11,7 @@ from .lines import describe_doorbell
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.forms import Consensus
-    from ..relay.outcomes import Outcome
+    from ..relay.report import Outcome
 
 
 def state_data(state: State) -> dict[str, object]:

@@ -7,15 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..discussion.captions import turn_remarks
-from ..discussion.records import describe_git
-from ..discussion.transcript import Turn
+from ..discussion.fields import turn_remarks
+from ..discussion.transcript import Turn, describe_git
 from ..relay.report import Account
 from ..text import one_line
 from .cost import usage_data
 from .data import consensus_data, outcome_data, state_data, turn_data
-from .endings import later_news, lead, positions, titled_answers
-from .markdown.to_markdown import plain, quoted
+from .inert import plain, quoted
 from .phrases import (
     DOCTOR_ADVICE,
     cost,
@@ -24,11 +22,15 @@ from .phrases import (
     describe_seat,
     facts,
     labelled_dates,
+    later_news,
+    lead,
     moment,
+    positions,
     seat_stamp,
     seats_of,
     sections,
     spending,
+    titled_answers,
     writer,
 )
 

@@ -11,7 +11,7 @@ from .phrases import aftermath, signed, standing, writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..relay.searching import Found
+    from ..relay.listing import Found
 
 NUDGE_ADVICE = "paste the silent seat's invitation again, or pass its turn on with `steer --id ID --next-agent N`"
 

@@ -11,7 +11,7 @@ from ..review.findings import STATUSES, Claim, Finding
 from ..review.history import finding_data
 from ..review.review import Review
 from ..text import MAX_MESSAGE_BYTES, count, fence_for, one_line
-from .markdown.to_markdown import plain
+from .inert import plain
 from .screen import Screen
 
 _SEVERITY_COLOURS = {"blocker": "31", "major": "33", "minor": "36"}

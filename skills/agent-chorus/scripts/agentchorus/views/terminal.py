@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
-from ..discussion.captions import turn_heading, turn_remarks
+from ..discussion.fields import turn_heading, turn_remarks
 from ..discussion.header import Header
 from ..discussion.transcript import Turn
 from ..fences import find_fences
 from ..relay.report import Account
 from ..text import one_line, quote, visible
 from .cost import describe_cost
-from .endings import later_news, lead, positions
 from .lines import link_lines, signed_lines, state_line
-from .phrases import colour_of, cost, describe_absence, moment, result_words, seat_stamp, verification, writer
+from .phrases import (
+    cost,
+    describe_absence,
+    later_news,
+    lead,
+    moment,
+    positions,
+    result_words,
+    seat_stamp,
+    verification,
+    writer,
+)
+from .screen import COLOURS, colour_of, styled, wrap
 
-# The terminal's own palette, which suits its background. The operator has none of it: see `colour_of`.
-COLOURS = ("39", "36", "33", "35", "32", "34", "31")
 _MOODS = {"all": "32", "dissent": "33", "present": "33", "failed": "31"}
 _BOLD, _DIM, _REVERSED = "1", "2", "7"
 _REWOUND = "the file was replaced; what is shown above from turn {} on is no longer in it"
-_LEAD = re.compile(r" *(?:(?:[-*+>]|\d{1,3}[.)]) +)?")
 
 
 class Plain:
@@ -101,31 +108,3 @@ class Coloured:
             styles[fence.start : fence.end] = [_DIM, *[""] * len(fence.code), *[_DIM] * fence.is_closed]
         for line, style in zip(lines, styles):
             yield from (styled(row, style) if style else row for row in wrap(line, self._columns - 2))
-
-
-def wrap(line: str, columns: int) -> Iterator[str]:
-    """Rows of at most `columns` cells, broken between words where possible, and hanging under a list's marker."""
-    marker = _LEAD.match(line)
-    hanging = min(marker.end() if marker else 0, columns // 2)
-    indent, start, used = "", 0, 0
-    for position, character in enumerate(line):
-        used += _cells(character)
-        while used > columns and start < position:
-            end = line.rfind(" ", start + hanging - len(indent), position + 1) + 1 or position
-            yield (indent + line[start:end]).rstrip()
-            indent, start = " " * hanging, end
-            used = hanging + sum(map(_cells, line[start : position + 1]))
-    if start < len(line) or not line:
-        yield indent + line[start:]
-
-
-def _cells(character: str) -> int:
-    if character.isascii():
-        return 1
-    if unicodedata.combining(character) and unicodedata.category(character) == "Mn":
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
-
-
-def styled(text: str, *codes: str) -> str:
-    return f"\x1b[{';'.join(codes)}m{text}\x1b[0m"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..commands import Command, Menu
+from ..main import Command, Menu
 
 
 def _menu(introduction: str, *commands: Command) -> Menu:

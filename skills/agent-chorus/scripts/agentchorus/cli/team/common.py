@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...team.place import Team, locate
-from ..console import DONE
+from ..invocation import DONE
 from ..options import Parser, positive_number
 
 TYPE_CHECKING = False

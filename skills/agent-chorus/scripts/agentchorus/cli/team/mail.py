@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...errors import Refusal
 from ...team import mail
 from ...views.team import mail as lines
-from ..console import DONE, TIMED_OUT
+from ..invocation import DONE, TIMED_OUT
 from ..options import Parser, add_text, positive_seconds, seconds, whole_number
 from .common import add_full, add_key, add_limit, add_optional, answer, limit_of, number, team_of
 

@@ -7,8 +7,7 @@ import shlex
 from ...errors import Refusal
 from ...team import gate, merge_queue, merging, pull_requests
 from ...views.team import merging as lines
-from ..console import DONE, REFUSED
-from ..invocation import Invocation
+from ..invocation import DONE, REFUSED, Invocation
 from ..options import Parser
 from .common import add_key, add_optional, answer, team_of
 

@@ -6,8 +6,7 @@ from ...errors import Refusal
 from ...team import attribution, policy
 from ...team.schema import POLICIES
 from ...views.team import status as lines
-from ..console import DONE
-from ..invocation import Invocation
+from ..invocation import DONE, Invocation
 from ..options import Parser
 from .common import add_key, add_optional, answer, team_of
 

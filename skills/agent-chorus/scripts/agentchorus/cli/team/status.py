@@ -10,7 +10,7 @@ from ...team import events, status
 from ...text import count
 from ...timestamps import parse_span
 from ...views.team import status as lines
-from ..console import DONE
+from ..invocation import DONE
 from .common import add_provider, answer, team_of
 
 TYPE_CHECKING = False

@@ -6,8 +6,7 @@ import re
 from html import escape
 
 from ...relay.report import Account
-from ..endings import Position, later_news, lead, positions, still_stands
-from ..phrases import describe_move, sections
+from ..phrases import Position, describe_move, later_news, lead, positions, sections, still_stands
 from .frame import prose, seat_class
 
 _COLUMN_CHARS = 400  # a consensus whose sections are this short is set in columns

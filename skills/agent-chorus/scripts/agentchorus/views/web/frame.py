@@ -10,8 +10,9 @@ from html import escape
 from ...store.files import read_bytes
 from ...timestamps import format_time, parse_time
 from ...value import Value
-from ..markdown.to_html import to_html
-from ..phrases import colour_of, moment
+from ..inert import to_html
+from ..phrases import moment
+from ..screen import colour_of
 
 
 class Page(Value):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from html import escape
 
-from ...discussion.invitations import invitation
+from ...discussion.opening import invitation
 from ...discussion.seats import seat_number
 from ...relay.results import Status
 

@@ -7,13 +7,12 @@ import json
 from collections.abc import Iterable
 from html import escape
 
-from ...discussion.captions import turn_remarks
+from ...discussion.fields import turn_remarks
 from ...discussion.seats import NOBODY, OPERATOR
 from ...discussion.transcript import Turn
 from ...errors import Refusal
 from ...relay.report import Account
 from ...text import one_line, visible
-from ..endings import titled_answers
 from ..phrases import (
     DOCTOR_ADVICE,
     describe_seat,
@@ -22,6 +21,7 @@ from ..phrases import (
     seat_stamp,
     seats_of,
     spending,
+    titled_answers,
     verification,
     writer,
 )

@@ -1,29 +1,45 @@
-"""Render parsed Markdown as Markdown, escaped so that another renderer finds no markup that ours did not.
+"""Write a peer's Markdown anew, as Markdown or HTML in which nothing is active.
 
-Escaping the original in place would not do: where two parsers differ on what is code, HTML gets through.
+Both start from the parsed form, which has no place for raw HTML or images. Escaping the original in place would not
+do: where two parsers differ on what is code, HTML gets through.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from html import escape
 from urllib.parse import quote
 
-from ...text import fence_for
-from . import spans
-from .blocks import Block, Code, Heading, Items, Paragraph, Quote, Table, parse
+from ..text import fence_for
+from .markdown import Block, Code, Heading, Items, Paragraph, Quote, Table, parse_blocks, parse_spans
 
 # GitHub links `www.` and `://` up to the next space, which could swallow the backtick that opens some code.
 _ACTIVE = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|[!#]$|(?<=www)\.|:(?=//)", re.IGNORECASE)
 _LINE_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+#>=:])")
 _LIST_BREAK = ("", "[//]: #", "")  # shows nothing, and ends a list, so that the next number is not replaced
 _MARKS = {"em": "*", "strong": "**", "del": "~~"}
-_ALIGNMENTS = {"": "---", "center": ":-:", "right": "--:"}
+_RULERS = {"": "---", "center": ":-:", "right": "--:"}
+
+_SHORT_CELL_CHARS = 14  # a cell this short stays on one line, and a longer one has a least width
+_TASKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
+# The title shows where a link goes, whatever its words claim.
+_LINK = '<a href="{0}" title="{0}" rel="noopener noreferrer nofollow" target="_blank">'
+_SPANS = {
+    "text": "{0}",
+    "code": "<code>{0}</code>",
+    "url": _LINK + "{0}</a>",
+    "break": "<br>",
+    "open": "<{0}>",
+    "close": "</{0}>",
+    "link": _LINK,
+    "unlink": "</a>",
+}
 
 
 def quoted(text: str) -> str:
     """A peer's text as one block quote, with no heading in it."""
-    return "\n".join(_prefixed(_blocks(parse(text)), "> ", "> "))
+    return "\n".join(_prefixed(_blocks(parse_blocks(text)), "> ", "> "))
 
 
 def plain(line: str) -> str:
@@ -68,7 +84,7 @@ def _items(block: Items) -> Iterator[str]:
 
 def _table(table: Table) -> Iterator[str]:
     rows = [[_inline(cell, in_cell=True) for cell in row] for row in table.rows]
-    rows.insert(1, [_ALIGNMENTS[alignment] for alignment in table.alignments])
+    rows.insert(1, [_RULERS[alignment] for alignment in table.alignments])
     return (f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -82,7 +98,7 @@ def _prefixed(lines: list[str], first: str, rest: str) -> Iterator[str]:
 
 def _inline(text: str, in_cell: bool = False) -> str:
     parts = []
-    for kind, content in spans.parse(text):
+    for kind, content in parse_spans(text):
         if kind == "text":
             parts.append(plain(content))
         elif kind == "code":
@@ -102,3 +118,54 @@ def _code(code: str, in_cell: bool) -> str:
         return f" {plain(code)} "
     fence, padding = fence_for(code, 1), " " if "`" in code else ""
     return fence + padding + (code.replace("|", "\\|") if in_cell else code) + padding + fence
+
+
+def to_html(text: str) -> str:
+    return _html_blocks(parse_blocks(text))
+
+
+def _html_blocks(blocks: Sequence[Block]) -> str:
+    return "".join(map(_html_block, blocks))
+
+
+def _html_block(block: Block) -> str:
+    if isinstance(block, Paragraph):
+        box = _TASKS.get(block.text[:4])
+        return f"<p>{_html_inline(box + block.text[4:] if box else block.text)}</p>"
+    if isinstance(block, Heading):
+        level = min(max(block.level + 2, 4), 6)  # the first three are the page's own
+        return f"<h{level}>{_html_inline(block.text)}</h{level}>"
+    if isinstance(block, Code):
+        code = "\n".join(block.lines)
+        return f"<pre>{block.info and f'<small>{escape(block.info)}</small>'}<code>{escape(code)}</code></pre>"
+    if isinstance(block, Quote):
+        return f"<blockquote>{_html_blocks(block.blocks)}</blockquote>"
+    if isinstance(block, Items):
+        return _html_items(block)
+    return _html_table(block) if isinstance(block, Table) else "<hr>"
+
+
+def _html_items(block: Items) -> str:
+    if not block.numbers:
+        kind = ' class="signed"' if block.is_signed else ""
+        return f"<ul{kind}>{''.join(f'<li>{_html_blocks(item)}</li>' for item in block.items)}</ul>"
+    values = ("" if follows else f' value="{number}"' for number, follows in block.numbering())
+    items = "".join(f"<li{value}>{_html_blocks(item)}</li>" for value, item in zip(values, block.items))
+    return f'<ol start="{block.numbers[0]}">{items}</ol>'
+
+
+def _html_table(table: Table) -> str:
+    def cell(text: str, alignment: str, tag: str) -> str:
+        kinds = f"{alignment} {'long' if len(text) > _SHORT_CELL_CHARS else ''}".strip()
+        attribute = kinds and f' class="{kinds}"'
+        return f"<{tag}{attribute}>{_html_inline(text)}</{tag}>"
+
+    def row(cells: Sequence[str], tag: str) -> str:
+        return f"<tr>{''.join(cell(text, alignment, tag) for text, alignment in zip(cells, table.alignments))}</tr>"
+
+    body = "".join(row(cells, "td") for cells in table.rows[1:])
+    return f"<table><thead>{row(table.rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
+
+
+def _html_inline(text: str) -> str:
+    return "".join(_SPANS[kind].format(escape(content)) for kind, content in parse_spans(text))

@@ -1,0 +1,200 @@
+"""The commands that take in one whole discussion: to follow it, export it, or check what it cites."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+from ..discussion.transcript import Turn
+from ..errors import Refusal
+from ..evidence.citations import Verification, verify
+from ..relay.local import changes
+from ..relay.report import Account, account_of
+from ..store.catalog import peek
+from ..store.doorbell import Listener
+from ..store.files import save_output
+from ..text import count, one_line
+from ..views import documents
+from ..views.data import reading_data
+from ..views.terminal import Coloured, Plain
+from ..views.web.frame import Frame
+from ..views.web.pages import decision_page, discussion_page
+from .connect import local_relay
+from .invocation import DONE, FAULTS_FOUND, Invocation
+from .options import Parser, add_id, whole_number
+
+_STDOUT = 1
+
+_FORMATS_BY_ENDING = {".html": "html", ".htm": "html", ".json": "json"}
+
+
+def declare_follow(parser: Parser) -> None:
+    """Print a discussion, then each turn as it lands, until it closes. It takes no seat, and no seat can tell.
+
+    Seats have colours in a terminal, unless NO_COLOR is set.
+    With --json it waits for the close, and prints as `read` does.
+    """
+    add_id(parser)
+    parser.add_argument("--after", type=whole_number, default=0, metavar="TURN", help="only the turns after this one")
+
+
+def run_follow(call: Invocation) -> int:
+    call.end_on_signals()
+    relay = local_relay(call)
+    with Listener(relay.location.bells) as bell:
+        versions = changes(relay.location, bell, None, interrupt=_pipe())
+        if not call.console.as_json:
+            _print_turns(call, (account_of(relay.context, relay.location, version) for version in versions))
+        elif any(transcript.header.closed for transcript in versions):
+            call.console.result(reading_data(relay.read(after=call.args.after)), ())
+    return DONE
+
+
+def _print_turns(call: Invocation, accounts: Iterable[Account]) -> None:
+    known: tuple[Turn, ...] = ()
+    reported = None
+    try:
+        for account in accounts:
+            header, style, turns = account.header, _style(call), account.turns
+            if account.damage:
+                raise account.damage
+            kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(known, turns)))
+            if (known, reported) != (turns, header.next):
+                opening = style.title(header) if not known else style.rewound(kept) if kept < len(known) else ""
+                call.console.write(opening + "".join(map(style.turn, turns[max(kept, call.args.after) :])))
+                call.console.write((style.ending(account) if header.closed else "") + style.state(header))
+                known, reported = turns, header.next
+            if header.closed or call.console.lost:
+                return
+    finally:
+        call.console.write(_style(call).erase)
+
+
+def _style(call: Invocation) -> Plain | Coloured:
+    """Asked anew for each turn, since the window may have been resized."""
+    if not os.isatty(_STDOUT) or call.env.get("NO_COLOR") or call.env.get("TERM") == "dumb":
+        return Plain()
+    return Coloured(os.get_terminal_size(_STDOUT).columns or 80)
+
+
+def _pipe() -> int | None:
+    """Stdout, if it is the writing end of a pipe: that polls as ready only once its reader has gone."""
+    is_write_only = fcntl.fcntl(_STDOUT, fcntl.F_GETFL) & os.O_ACCMODE == os.O_WRONLY
+    return _STDOUT if is_write_only and stat.S_ISFIFO(os.fstat(_STDOUT).st_mode) else None
+
+
+def declare_export(parser: Parser) -> None:
+    """A discussion, or with --decision a short record of what it decided, as one self-contained file.
+
+    Whatever a peer wrote stays inert text: no raw HTML, script links or remote images.
+    """
+    add_id(parser)
+    parser.add_argument(
+        "--format", choices=("html", "markdown", "json"), help="default: by the extension of --output, else markdown"
+    )
+    parser.add_argument("--decision", action="store_true", help="only the signatures, question, consensus and seats")
+    parser.add_argument("--output", default="-", metavar="FILE", help="write this file instead of stdout")
+
+
+def run_export(call: Invocation) -> int:
+    args, relay = call.args, local_relay(call)
+    account = account_of(relay.context, relay.location).for_sharing()
+    if args.decision:
+        account.require_closed()
+    call.console.warn(*account.warnings, *([account.damage.cause] if account.damage else []))
+    usual = "json" if args.json and args.output == "-" else "markdown"
+    form = args.format or _FORMATS_BY_ENDING.get(os.path.splitext(args.output)[1].lower(), usual)
+    content = _render(account, form, args.decision)
+    if args.output != "-":
+        path = _save(os.path.normpath(os.path.join(call.cwd, args.output)), content)
+        call.console.committed = True
+        call.console.result({"id": relay.id, "format": form, "output": path}, [f"Exported #{relay.id}: {path}"])
+    elif args.json and form != "json":
+        call.console.result({"id": relay.id, "format": form, "content": content}, ())
+    else:
+        call.console.write(content)
+    return DONE
+
+
+def _render(account: Account, form: str, decision: bool) -> str:
+    if form == "html":
+        return Frame(live=False).document(decision_page(account) if decision else discussion_page(account, live=False))
+    if form == "json":
+        return (
+            json.dumps((documents.decision_data if decision else documents.discussion_data)(account), indent=2) + "\n"
+        )
+    return (documents.decision_markdown if decision else documents.discussion_markdown)(account)
+
+
+def _save(path: str, content: str) -> str:
+    if os.path.realpath(path).endswith(".md") and "AGENT2AGENT-ID" in peek(path):
+        raise Refusal("invalid", f"{path} is a transcript, which an export would destroy", "Choose another --output.")
+    save_output(path, content)
+    return path
+
+
+def declare_verify_citations(parser: Parser) -> None:
+    """Check that the files, lines and commits that each author cites exist in the discussion's repository."""
+    add_id(parser)
+    parser.add_argument("--format", choices=("text", "json"), default="text", help="json is the same as --json")
+
+
+def run_verify_citations(call: Invocation) -> int:
+    call.console.as_json = call.console.as_json or call.args.format == "json"
+    relay = local_relay(call)
+    found = verify(relay.context, relay.location)
+    status = "FAIL" if found.having("unresolvable") else "PASS"
+    data = {"id": relay.id, "discussion_id": relay.id, "status": status, **_citation_data(found)}
+    call.console.result(data, _citation_lines(relay.id, found, status))
+    return DONE if status == "PASS" else FAULTS_FOUND
+
+
+def _citation_data(found: Verification) -> dict[str, object]:
+    totals = found.totals()
+    agents: dict[str, dict[str, list[str]]] = {
+        author: {"verified": [], "unresolvable": [], "unchecked": []} for author in found.authors
+    }
+    for cited in found.citations:
+        agents[cited.author][cited.result].append(cited.text)
+    return {
+        "total_citations": totals["total"],
+        "verified_count": totals["verified"],
+        "unresolvable_count": totals["unresolvable"],
+        "unchecked_count": len(found.having("unchecked")),
+        "files_count": totals["files_total"],
+        "commits_count": totals["commits_total"],
+        "repository_root": found.work_trees[-1],
+        "work_trees": list(found.work_trees),
+        "agents": agents,
+        "citations": [
+            {
+                "author": cited.author,
+                "turn": cited.turn,
+                "text": cited.text,
+                "kind": cited.kind,
+                "result": cited.result,
+                "detail": cited.detail,
+            }
+            for cited in found.citations
+        ],
+    }
+
+
+def _citation_lines(discussion_id: str, found: Verification, status: str) -> Iterator[str]:
+    yield f"Citations in XYZ AgentChorus #{discussion_id}, checked against {one_line(' and '.join(found.work_trees))}"
+    for author in found.authors:
+        failed = found.having("unresolvable", author)
+        yield f"{author}: {len(found.having('verified', author))} verified, {len(failed)} unresolvable"
+        for cited in (*failed, *found.having("unchecked", author)):
+            mark = "UNRESOLVABLE" if cited.result == "unresolvable" else "unchecked"
+            yield f"  {mark}: {one_line(cited.text)} (turn {cited.turn}) — {one_line(cited.detail)}"
+    totals = found.totals()
+    yield (
+        f"TOTAL: {count(totals['total'], 'citation')} ({count(totals['files_total'], 'file')}, "
+        f"{count(totals['commits_total'], 'commit')}), {totals['unresolvable']} unresolvable"
+    )
+    yield f"STATUS: {status}"
