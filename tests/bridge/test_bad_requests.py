@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from agentchorus.bridge import leases
-from agentchorus.bridge.handler import Limits
+from agentchorus.bridge.server import Limits
 from support import PACKET, TIMEOUT, snapshot, until
 
 HEAD = b"POST /sessions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"

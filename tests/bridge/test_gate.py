@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentchorus.bridge.gate import Credentials
+from agentchorus.bridge.wire import Credentials
 from agentchorus.store import transcripts
 from support import CLOSE, PACKET, snapshot
 

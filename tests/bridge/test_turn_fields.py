@@ -11,7 +11,7 @@ from agentchorus.discussion.fields import COMMANDS, FIELDS, Draft, given_fields
 from agentchorus.discussion.transcript import Record
 from agentchorus.errors import Refusal
 from agentchorus.mcp.discussions import Discussions
-from agentchorus.mcp.tools import Request
+from agentchorus.mcp.server import Request
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.store import transcripts

@@ -16,7 +16,7 @@ from agentchorus.discussion.signatures import close_warnings, signatures_of
 from agentchorus.discussion.steering import Absence, Steering, add_unposted, usage_by_seat
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
-from agentchorus.protocol.builtin import BUILTIN
+from agentchorus.protocol.compiler import BUILTIN
 from agentchorus.usage import Usage
 from support import CLOSE, PACKET
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agentchorus.install import health, skills
+from agentchorus.install import doctor, skills
 from agentchorus.install.installer import Installer
 from agentchorus.store.places import resolve
 from support.world import write
@@ -30,7 +30,7 @@ class Quick:
 
     def faults(self):
         """What `doctor` finds wrong with the harnesses, by subject."""
-        return {it.subject: it for it in health.faults(self.world.env, str(self.world.repo)) if not it.ok}
+        return {it.subject: it for it in doctor.harness_findings(self.world.env, str(self.world.repo)) if not it.ok}
 
     def _installer(self, dry_run=False):
         return Installer(self.world.env, str(self.world.repo), dry_run=dry_run)

@@ -7,8 +7,8 @@ from importlib import import_module
 
 import pytest
 
-from agentchorus.config.brackets import Uncertain
 from agentchorus.config.settings import Setting, added, is_present, read, removed
+from agentchorus.config.syntax import Uncertain
 
 STORE = '/home/a "b"\\c/儲存 🎵'
 ROOTS = Setting("grant", "", "toml", ("sandbox_workspace_write", "writable_roots"), STORE, is_item=True)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from agentchorus.install import health, skills
+from agentchorus.install import doctor, skills
 from support import SKILL, snapshot
 from support.world import write
 
@@ -205,7 +205,7 @@ def test_a_harness_that_needs_only_the_skills_keeps_them_when_another_leaves(hom
 
 def test_health_names_each_fault_and_its_fix_and_changes_nothing(world, home, quick):
     def unwell():
-        before, findings = snapshot(home), list(health.faults(world.env))
+        before, findings = snapshot(home), list(doctor.harness_findings(world.env))
         assert snapshot(home) == before and all(bool(finding.fix) != finding.ok for finding in findings)
         return {finding.subject: finding for finding in findings if not finding.ok}
 

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agentchorus.config.layers import load_config
+from agentchorus.config.settings import load_config
 from agentchorus.harnesses.harness import LaneRun
 from agentchorus.harnesses.registry import HARNESSES
 from agentchorus.team.lane_flags import lane_server

@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-from agentchorus.protocol.builtin import BUILTIN
-from agentchorus.protocol.compiler import check
-from agentchorus.protocol.display import as_mermaid
+from agentchorus.protocol.compiler import BUILTIN, check
+from agentchorus.protocol.projection import as_mermaid
 from support import PROJECT
 
 GUIDE = (PROJECT / "docs/protocols.md").read_text(encoding="utf-8")
@@ -58,5 +57,5 @@ def test_loading_a_table_imports_neither_projection_nor_anything_slow(world):
         "compiler.load_table(builtin.BUILTIN['ratify']); print(*sys.modules)"
     )
     loaded = world.execute([world.command[0], "-S", "-c", program], cwd=PROJECT / "skills/agent-chorus/scripts").out
-    assert "agentchorus.protocol.flow" in loaded.split()
+    assert "agentchorus.protocol.syntax" in loaded.split()
     assert not {"agentchorus.protocol.projection", "json", "typing"} & {*loaded.split()}

@@ -3,7 +3,7 @@
 import pytest
 
 from agentchorus.protocol.compiler import check
-from agentchorus.protocol.display import role_table
+from agentchorus.protocol.projection import role_table
 
 HEAD = "protocol p roles A, B, C message M: nothing message N: nothing A -> B, C: M\n"
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agentchorus.protocol.compiler import load_table
-from agentchorus.protocol.payloads import describe, fault, is_nothing
+from agentchorus.protocol.table import describe, is_nothing, payload_fault
 
 VERDICT = "record(accept: flag, files: list(path), why: text(max_words=2))"
 
@@ -29,7 +29,7 @@ def payload(spelling):
 def test_a_type_admits_its_values_and_describes_itself(spelling, texts):
     declared = payload(spelling)
     assert (describe(declared), is_nothing(declared)) == (spelling, spelling == "nothing")
-    assert [fault(declared, text) for text in texts] == [None] * len(texts)
+    assert [payload_fault(declared, text) for text in texts] == [None] * len(texts)
 
 
 @pytest.mark.parametrize(
@@ -59,12 +59,12 @@ def test_a_type_admits_its_values_and_describes_itself(spelling, texts):
     ],
 )
 def test_a_fault_says_in_one_line_what_is_wrong(spelling, text, reason):
-    [line] = fault(payload(spelling), text).splitlines()
+    [line] = payload_fault(payload(spelling), text).splitlines()
     assert reason in line
 
 
 def test_a_path_stays_in_the_workspace_bare_or_in_json():
     bare, listed = payload("path"), payload("list(path)")
     for path in ("..", " ../a", "a/../b", "a/..", "/etc", "~", "~root/a", "C:a", "c:/a", "a\\b", "a\nb", "a\0b"):
-        assert "inside the workspace" in fault(bare, path), path
-        assert "inside the workspace" in fault(listed, json.dumps([path])), path
+        assert "inside the workspace" in payload_fault(bare, path), path
+        assert "inside the workspace" in payload_fault(listed, json.dumps([path])), path

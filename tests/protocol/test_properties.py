@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from agentchorus.protocol.builtin import BUILTIN
-from agentchorus.protocol.compiler import check, load_table
-from agentchorus.protocol.display import role_table
+from agentchorus.protocol.compiler import BUILTIN, check, load_table
 from agentchorus.protocol.parser import parse
+from agentchorus.protocol.projection import role_table
 from agentchorus.protocol.syntax import Choice, Continue, End
 from support import PROJECT
 

@@ -12,8 +12,7 @@ from agentchorus.discussion.moves import play
 from agentchorus.discussion.opening import StartRequest, prepare
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
-from agentchorus.protocol.builtin import BUILTIN
-from agentchorus.protocol.compiler import load_table
+from agentchorus.protocol.compiler import BUILTIN, load_table
 from support import CLOSE, PACKET, PROJECT
 
 NOW = "2026-01-01T00:00:00+00:00"

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from agentchorus.protocol.compiler import load_table
-from agentchorus.protocol.payloads import fault
+from agentchorus.protocol.table import payload_fault
 from agentchorus.text import clean
 from support import PROJECT, snapshot
 
@@ -31,7 +31,7 @@ def ask(root, label, path="", content="new"):
     answered = head.removeprefix("LABEL: ")
     followers = [TABLE.steps[step.branches[label]] for step in TABLE.steps.values() if label in step.branches]
     assert {(step.sender, *step.branches) for step in followers} == {("Workspace", answered)}
-    assert fault(TABLE.messages[answered].payload, payload and clean(payload, "the answer")) is None
+    assert payload_fault(TABLE.messages[answered].payload, payload and clean(payload, "the answer")) is None
     return payload.strip()
 
 

@@ -14,7 +14,7 @@ from agentchorus.discussion.seats import identity
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
-from agentchorus.protocol.builtin import BUILTIN
+from agentchorus.protocol.compiler import BUILTIN
 from agentchorus.relay import writing
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay

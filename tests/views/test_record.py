@@ -10,7 +10,7 @@ from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.seats import Identity
 from agentchorus.discussion.steering import Absence, Steering
 from agentchorus.fences import fenced_lines
-from agentchorus.protocol.builtin import BUILTIN
+from agentchorus.protocol.compiler import BUILTIN
 from agentchorus.relay import starting, writing
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay

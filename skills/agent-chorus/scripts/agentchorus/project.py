@@ -13,8 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import git
-from .config.brackets import Uncertain
-from .config.toml_parser import Literal, parse
+from .config.syntax import Literal, Uncertain, parse_toml
 from .errors import Refusal, io_refusal
 from .harnesses.headless import Settings
 from .harnesses.registry import HARNESSES, names
@@ -58,7 +57,7 @@ def read_project(top: str, commit: str, *, config: str = "") -> Project:
 def parse_project(text: str, source: str) -> Project:
     values: dict[str, Any] = {}
     try:
-        for key, value in _settings(parse(text)[0]):
+        for key, value in _settings(parse_toml(text)[0]):
             if key not in _READERS:
                 raise ValueError(_unknown(key))
             try:

@@ -17,7 +17,7 @@ from ..relay.results import Doorbell, Proposal, Receipt, State
 from ..store.files import read_bytes
 from ..text import one_line
 from ..views.data import doorbells_data, receipt_data, state_data, turn_data
-from .fields import Fields, Malformed
+from .wire import Fields, Malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

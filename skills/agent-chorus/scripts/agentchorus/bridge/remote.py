@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,12 +16,12 @@ from ..discussion.seats import Identity
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..relay.results import Joined, Reading, Receipt, Status, Verdict
-from ..store.places import Places
+from ..store import locks
+from ..store.files import list_folder, read_bytes, replace_file, write_refusal
+from ..store.places import Places, remember_store
 from . import codec
-from .denials import JOIN_AGAIN, Denial
-from .fields import Fields
 from .http_client import POLL_SECONDS, Link
-from .keyring import Keyring
+from .wire import JOIN_AGAIN, SECRET_PATTERN, Denial, Fields
 
 _MAX_JOINS = 2  # the bridge may be restarted between a join and the request that it was for
 
@@ -181,3 +184,47 @@ class RemoteWatch:
             has_run_out = verdict.decision == "timeout" and is_last and time.monotonic() >= deadline - 0.001
             if has_run_out or verdict.decision in ("take-turn", "closed"):
                 return verdict
+
+
+class Keyring:
+    """Each seat's nonce and latest token. They are in the store, which a sandboxed agent has been granted."""
+
+    def __init__(self, places: Places, url: str, discussion_id: str) -> None:
+        url = re.sub(r"//localhost(?=[:/]|$)", "//127.0.0.1", url.lower())
+        name = f"runtime/bridges/{hashlib.sha256(url.encode()).hexdigest()[:12]}/{discussion_id}"
+        # A seat that was taken in one repository is still held in any other folder.
+        stores = places.stores()
+        self.store = next((store for store in stores if os.path.isdir(f"{store}/{name}")), places.store)
+        self.folder = f"{self.store}/{name}"
+        self._places = places.replace(store=self.store)
+
+    def token(self, seat: str | None = None) -> str | None:
+        """Without `seat`, that of any seat."""
+        names = [f"{seat}.token"] if seat else sorted(list_folder(self.folder))
+        return next(filter(None, (self._read(name) for name in names if name.endswith(".token"))), None)
+
+    def keep(self, seat: str, token: str) -> None:
+        with suppress(OSError):  # the nonce gets the same token again
+            replace_file(f"{self.folder}/{seat}.token", [f"{token}\n".encode()], durable=False)
+
+    def nonce(self, seat: str) -> str:
+        """Saved before it is first sent, so that neither a lost reply nor a second command loses the seat."""
+        name = f"{seat}.nonce"
+        if known := self._read(name):
+            return known
+        busy, remedy = "another command is taking the seat", "Try again in a moment."
+        try:
+            with locks.exclusive(f"{self.folder}/keyring.lock", timeout=10, busy=busy, remedy=remedy):
+                nonce = self._read(name) or os.urandom(32).hex()
+                replace_file(f"{self.folder}/{name}", [f"{nonce}\n".encode()], durable=False, locked=True)
+        except OSError as error:
+            raise write_refusal(error, self.store) from None
+        remember_store(self._places.config_file, self._places.store)
+        return nonce
+
+    def _read(self, name: str) -> str | None:
+        try:
+            secret = read_bytes(f"{self.folder}/{name}", 256).decode("ascii", "replace").strip()
+        except OSError:
+            return None
+        return secret if re.fullmatch(SECRET_PATTERN, secret) else None

@@ -22,10 +22,8 @@ from ..timestamps import format_time
 from ..value import Value
 from ..views.lines import describe_doorbell
 from . import codec
-from .arming import Armed, Arming
-from .denials import Denial
-from .fields import Fields
-from .leases import Lease, Leases
+from .leases import Armed, Arming, Lease, Leases
+from .wire import Denial, Fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

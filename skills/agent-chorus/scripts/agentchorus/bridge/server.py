@@ -1,28 +1,49 @@
-"""The listening socket, a thread for each connection, and the bounds on both."""
+"""The listening socket, and a thread for each connection that reads one request within bounds of time and size."""
 
 from __future__ import annotations
 
+import io
+import re
 import resource
 import socket
+import socketserver
 import sys
 import threading
+import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from email.message import Message
+from http.server import BaseHTTPRequestHandler
 from typing import Any
+from urllib.parse import parse_qsl
 
 from ..errors import Refusal
 from ..relay.context import Context
 from ..value import Value
-from . import gate
-from .handler import Handler, Host, Limits
+from . import wire
 from .leases import MAX_WAITS, Leases
-from .routes import Routes
+from .routes import Reply, Request, Routes
+from .wire import MAX_REQUEST_BYTES, Denial, Fields, Malformed, denial_for, encode, is_private
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each address that means every interface
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 5.0
 _DESCRIPTORS_PER_WAIT = 3  # beside its socket: both ends of its bell, and the seat's lock
+
+_MAX_HEAD_BYTES = 32 << 10
+_DRAIN_SECONDS = 2.0
+
+
+class Limits(Value):
+    connections: int = 512
+    head_seconds: float = 10.0
+    body_seconds: float = 60.0  # to read a request's, and to write a reply's
 
 
 class Settings(Value):
@@ -30,7 +51,7 @@ class Settings(Value):
     port: int = 8080
     idle_timeout: float = 600.0
     max_lifetime: float = 7200.0
-    credentials: gate.Credentials | None = None
+    credentials: wire.Credentials | None = None
     tunnel: bool = False
     allow_unauthenticated: bool = False
     only: tuple[str, ...] = ()
@@ -38,10 +59,10 @@ class Settings(Value):
 
     @property
     def is_exposed(self) -> bool:
-        return self.tunnel or not gate.is_loopback(self.host)
+        return self.tunnel or not wire.is_loopback(self.host)
 
 
-class Server(Host):
+class Server(socketserver.ThreadingTCPServer):
     """Not `http.server.HTTPServer`, which adds only a reverse lookup of the host that can stall the start."""
 
     daemon_threads = True
@@ -73,9 +94,9 @@ class Server(Host):
 
     def admit(self, connection: socket.socket, method: str, headers: Message) -> None:
         if self._credentials:
-            gate.check_credentials(self._credentials, headers)
+            wire.check_credentials(self._credentials, headers)
         else:
-            gate.check_not_a_page(method, headers, {*self.names, connection.getsockname()[0]})
+            wire.check_not_a_page(method, headers, {*self.names, connection.getsockname()[0]})
         with self._changed:
             if connection in self._open:
                 self._open[connection] = True
@@ -149,7 +170,7 @@ def _refuse_open_door(settings: Settings) -> None:
         raise Refusal(
             "forbidden",
             f"{how} without credentials would let anyone who reaches the bridge read and write your discussions",
-            f"Set {gate.ID_VARIABLE} and {gate.SECRET_VARIABLE}, or pass --insecure-allow-unauthenticated.",
+            f"Set {wire.ID_VARIABLE} and {wire.SECRET_VARIABLE}, or pass --insecure-allow-unauthenticated.",
         )
 
 
@@ -163,3 +184,171 @@ def _raise_descriptor_limit(wanted: int) -> None:
     if 0 <= soft < wanted:
         with suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+
+
+class TimedReader(io.RawIOBase):
+    """Reads with a deadline. A socket's own timeout starts afresh with every byte that trickles in."""
+
+    def __init__(self, connection: socket.socket, seconds: float, size: int) -> None:
+        self._connection = connection
+        self.allow(seconds, size)
+
+    def allow(self, seconds: float, size: int) -> None:
+        """From now on, reading fails once this much time has passed or this many bytes have come."""
+        self._deadline, self._room = time.monotonic() + seconds, size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Buffer) -> int:
+        remaining = self._deadline - time.monotonic()
+        if remaining <= 0:
+            raise socket.timeout("timed out")
+        if self._room <= 0:
+            raise ConnectionAbortedError("too much was sent")
+        self._connection.settimeout(remaining)
+        received = self._connection.recv_into(memoryview(buffer)[: self._room])
+        self._room -= received
+        return received
+
+
+class Handler(BaseHTTPRequestHandler):
+    """One request to a connection, so that a proxy and the bridge cannot disagree about where the next one begins."""
+
+    server: Server
+    protocol_version = "HTTP/1.1"
+    default_request_version = "HTTP/1.0"  # under 0.9, the default, an error would go out without a status line
+    wbufsize = 1 << 16  # the head and a short body leave as one packet
+
+    def setup(self) -> None:
+        super().setup()
+        self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self._reader = TimedReader(self.connection, self.server.limits.head_seconds, _MAX_HEAD_BYTES)
+        self.rfile.close()
+        self.rfile = io.BufferedReader(self._reader)
+        self._was_read = False
+        self.command, self.requestline, self.request_version = "", "", self.default_request_version
+
+    def handle(self) -> None:
+        with suppress(OSError):  # the client is too slow, or has gone
+            self.raw_requestline = self.rfile.readline()
+            if len(self.raw_requestline.split()) == 2:  # HTTP/0.9, which the base class lets through without headers
+                self.send_error(400)
+            elif self.raw_requestline and self.parse_request():
+                self._reply(*self._outcome())
+            if not self._was_read:
+                self._drain()
+
+    def handle_expect_100(self) -> bool:
+        """Not yet: the body is invited once the request has passed the gate."""
+        return True
+
+    def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
+        """The base class would quote the request, in HTML, and sometimes with a 5xx."""
+        self._reply(400, Denial("invalid", "the request is not valid HTTP/1", "Send HTTP/1.1, without TLS.").as_reply())
+
+    def _outcome(self) -> tuple[int, Reply]:
+        try:
+            self.server.admit(self.connection, self.command, self.headers)
+            request = self._request()
+        except (Refusal, Malformed) as fault:
+            return self._refusal(fault)
+        try:
+            return self.server.routes.answer(request)
+        except (Refusal, Malformed) as fault:
+            return self._refusal(fault)
+        except OSError as error:
+            return self._refusal(Refusal("io", str(error), "Check the store."))
+        except Exception as error:
+            # The exception's own text could hold a message or a token.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            self.server.log(f"a request failed with {type(error).__name__} at {place.filename}:{place.lineno}")
+            return 500, Denial("internal", "the bridge failed", "Tell its operator, who has its log.").as_reply()
+
+    def _refusal(self, fault: Refusal | Malformed) -> tuple[int, Reply]:
+        if isinstance(fault, Malformed):
+            fault = Denial("invalid", f"the request is malformed: {fault}", "Correct it, and send it again.")
+        if is_private(fault):
+            self.server.log(str(fault))
+        denial = denial_for(fault)
+        return denial.status, denial.as_reply()
+
+    def _request(self) -> Request:
+        path, _, query = self.path.partition("?")
+        body = self._body()
+        self._was_read = True
+        fields = Fields.parse(body) if self.command == "POST" else _query_fields(query)
+        scheme, _, bearer = self.headers.get("Authorization", "").strip().partition(" ")
+        token = self.headers.get("X-Seat-Token") or (bearer if scheme.lower() == "bearer" else "")
+        return Request(self.command, path, fields, token.strip() or None, self.connection)
+
+    def _body(self) -> bytes:
+        lengths, codings = (self.headers.get_all(name, []) for name in ("Content-Length", "Transfer-Encoding"))
+        is_chunked = [coding.strip().lower() for coding in codings] == ["chunked"] and not lengths
+        length = ",".join(lengths).strip() or "0"
+        if not is_chunked and (codings or not re.fullmatch("[0-9]{1,30}", length)):
+            raise Malformed("it needs one Content-Length, or else chunked encoding")
+        _require_fit(int(length))
+        if self.headers.get("Expect", "").lower() == "100-continue":
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self.wfile.flush()
+        self._reader.allow(self.server.limits.body_seconds, 2 * MAX_REQUEST_BYTES)
+        return self._chunks() if is_chunked else self._exactly(int(length))
+
+    def _chunks(self) -> bytes:
+        body = bytearray()
+        while opening := re.fullmatch(rb"([0-9a-fA-F]{1,16})(;.*)?\r\n", self.rfile.readline(1024)):
+            size = int(opening[1], 16)
+            _require_fit(len(body) + size)
+            body += self._exactly(size)
+            if self._exactly(2) != b"\r\n":
+                break
+            if not size:
+                return bytes(body)
+        raise Malformed("its chunked encoding is broken")
+
+    def _exactly(self, size: int) -> bytes:
+        data = self.rfile.read(size)
+        if len(data) < size:
+            raise Malformed("its body is cut short")
+        return data
+
+    def _reply(self, status: int, reply: Reply) -> None:
+        body = encode(reply)
+        self.request_version = self.protocol_version
+        self.connection.settimeout(self.server.limits.body_seconds)
+        self.send_response_only(status)
+        self.send_header("Content-Type", "application/json; charset=utf-8")
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Connection", "close")
+        if status == 401:
+            self.send_header("WWW-Authenticate", 'Bearer realm="AgentChorus"')
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+        self.wfile.flush()
+
+    def _drain(self) -> None:
+        """Closing a socket that holds unread bytes resets it, which can destroy the reply on its way."""
+        self.connection.shutdown(socket.SHUT_WR)
+        self._reader.allow(_DRAIN_SECONDS, 8 * MAX_REQUEST_BYTES)
+        while self.rfile.read(1 << 16):
+            pass
+
+
+def _require_fit(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise Denial("too-large", "the request is larger than the limit of 2 MiB", "Shorten it, and send it again.")
+
+
+def _query_fields(query: str) -> Fields:
+    """A query's values, as the JSON values that they spell."""
+
+    def typed(value: str) -> object:
+        if re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,20})?", value):
+            return float(value) if "." in value else int(value)
+        return {"true": True, "false": False, "null": None}.get(value, value)
+
+    return Fields({name: typed(value) for name, value in parse_qsl(query)})

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from ..errors import Refusal
 from ..process import Group
 from ..text import quote
-from .gate import ID_VARIABLE, SECRET_VARIABLE
+from .wire import ID_VARIABLE, SECRET_VARIABLE
 
 ADDRESS_TIMEOUT = 30.0  # cloudflared itself gives up on its request for an address after 15
 

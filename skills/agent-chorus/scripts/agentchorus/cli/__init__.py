@@ -1,16 +1,9 @@
 """The command line. It turns arguments into operations and results into lines, and decides nothing.
 
-`main` looks the command up in the table in `commands`, imports only that command's module, and runs it with an
-`Invocation`. A command's module has `declare(parser)` and `run(call)`. It takes shared options from `options`, finds
-its discussion through `connect`, and prints through the `console`, with lines and JSON made by `views`.
+`main` looks the command up in its table, imports only that command's module, and runs it with an `Invocation`, which
+holds the console. A command takes shared options from `options`, finds its discussion through `connect`, and prints
+lines and JSON that `views` makes.
 
-Most files are named after their command. `writing` has the five that write a seat's turn, `listing` is `list`, and
-`client` is agent_chorus_client.py. The rest are shared: `overview` prints the menu, `output` prints turns, `binding`
-tells the hook who took a seat, `running` and `progress` serve every headless run, and `consulting` serves `ask`,
-`decide` and `review`.
+`discussing` has the commands on an open discussion, `reading` and `listing` those that look at one or many, and `setup`
+those that install and check. `client` is agent_chorus_client.py. Most other files are named after their command.
 """
-
-import gc
-
-# Imports make many objects and no garbage. Searching them for some takes a twentieth of a short command.
-gc.set_threshold(50_000)

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
-from ..bridge.gate import credentials_from
 from ..bridge.server import Server, Settings
 from ..bridge.tunnel import Tunnel
+from ..bridge.wire import credentials_from
 from .connect import context_of
 from .invocation import DONE, Invocation
 from .options import Parser, discussion_id, port, positive_seconds

@@ -13,10 +13,8 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
-from ..bridge.denials import Denial
-from ..bridge.fields import SECRET_PATTERN, Fields
-from ..bridge.gate import credentials_from
 from ..bridge.http_client import Link
+from ..bridge.wire import SECRET_PATTERN, Denial, Fields, credentials_from
 from ..errors import Refusal
 from ..text import clean
 from .connect import URL_VARIABLE

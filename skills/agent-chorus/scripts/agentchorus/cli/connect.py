@@ -39,9 +39,9 @@ def connect(call: Invocation, discussion_id: str | None = None) -> Relay:
         url = call.env.get(URL_VARIABLE) or None
     if url is None:
         return local_relay(call, discussion_id)
-    from ..bridge.gate import credentials_from
     from ..bridge.http_client import Link
     from ..bridge.remote import RemoteRelay
+    from ..bridge.wire import credentials_from
 
     call.end_on_signals()  # retries can take a while, and whoever ends them must learn what may have been written
     link = Link(url, credentials_from(call.env, None, None), call.env)
@@ -61,7 +61,7 @@ def bind_seat(call: Invocation, places: Places, discussion_id: str, seat: str) -
     from ..hook.sessions import calling_session, is_agents_shell
 
     if session := calling_session(call.env):
-        from ..hook.notes import bind
+        from ..hook.sessions import bind
 
         call.console.warn(*bind(session, discussion_id, seat, places, call.env))
     elif is_agents_shell(call.env):

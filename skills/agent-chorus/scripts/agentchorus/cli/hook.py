@@ -8,8 +8,7 @@ import json
 import os
 
 from ..errors import Refusal
-from ..hook.lanes import find_mailbox
-from ..hook.stop import read_stop, seats_for, send_back
+from ..hook.stop import find_mailbox, read_stop, seats_for, send_back
 from ..text import one_line
 from .invocation import DONE, Console, Invocation
 from .options import Parser

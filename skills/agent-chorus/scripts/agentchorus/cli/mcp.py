@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ..hook.lanes import find_lane
+from ..hook.stop import find_lane
 from ..mcp.discussions import INSTRUCTIONS, Discussions
 from ..mcp.server import Server
 from .connect import context_of

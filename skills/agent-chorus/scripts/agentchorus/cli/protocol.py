@@ -6,9 +6,8 @@ import os
 
 from .. import text
 from ..errors import Refusal
-from ..protocol.builtin import BUILTIN
-from ..protocol.compiler import Report, check, load_table, rejection
-from ..protocol.problems import TOO_LARGE, listing
+from ..protocol.compiler import BUILTIN, Report, check, load_table, rejection
+from ..protocol.syntax import TOO_LARGE, listing
 from .invocation import DONE, FAULTS_FOUND
 from .main import Command, Menu
 
@@ -73,7 +72,7 @@ def declare_show(parser: Parser) -> None:
 
 
 def run_show(call: Invocation) -> int:
-    from ..protocol.display import as_mermaid, as_steps, role_table
+    from ..protocol.projection import as_mermaid, as_steps, role_table
 
     written, role = source(call, call.args.protocol), call.args.role
     flow = check(written).accepted()

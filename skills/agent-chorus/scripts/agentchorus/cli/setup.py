@@ -12,8 +12,7 @@ from ..agents.kinds import known_agents, seat_forms
 from ..errors import Refusal
 from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, names
-from ..install.doctor import Setup, examine, own_command
-from ..install.health import Finding
+from ..install.doctor import Finding, Setup, examine, own_command
 from ..install.installer import Installer, Step
 from ..store import locks
 from ..store.places import configure_store

@@ -1,4 +1,4 @@
-"""One setting in a harness's config: finding it, adding it and taking it out again.
+"""Read a harness's settings from its files, and add one setting or take it out again.
 
 Every edit is parsed again, and counts only if the data differ by exactly that setting.
 """
@@ -6,12 +6,18 @@ Every edit is parsed again, and counts only if the data differ by exactly that s
 from __future__ import annotations
 
 import copy
+import functools
+import itertools
+import os
+from collections.abc import Mapping
 from typing import Any
 
+from ..harnesses.config import Config
+from ..harnesses.harness import Harness, expand
+from ..store.files import make_folders, read_bytes, replace_file
+from ..store.places import absolute
 from ..value import Value
-from .brackets import Keys, Uncertain, nested
-from .json_text import JsonText
-from .toml_text import TomlText
+from .syntax import JsonText, Keys, TomlText, Uncertain, nested
 
 
 class Setting(Value):
@@ -138,3 +144,67 @@ def _essence(value: object) -> Any:
     if isinstance(value, dict):
         return {key: _essence(value[key]) for key in ("hooks", "command", "args") if key in value}
     return value
+
+
+def load(path: str) -> str:
+    """Empty if there is no such file."""
+    try:
+        return read_bytes(path).decode()
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise Uncertain(f"it cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise Uncertain(f"it is not UTF-8 at offset {error.start}") from None
+
+
+def require_writable(path: str) -> None:
+    """A rename could replace a read-only file, but someone has locked it, or generates it."""
+    if os.path.exists(path) and not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):
+        raise Uncertain("it is read-only")
+
+
+def save(path: str, before: str, after: str) -> str | None:
+    """Returns the backup, if there was anything to back up."""
+    try:
+        content = after.encode()
+        backup = _back_up(path, before.encode()) if before else None
+        target = os.path.realpath(path)  # a link into a dotfiles repository stays a link
+        make_folders(os.path.dirname(target))
+        if load(path) != before:  # a running harness writes its own settings
+            raise Uncertain("another program changed it meanwhile")
+        replace_file(target, [content])
+    except OSError as error:
+        raise Uncertain(f"it cannot be written: {error.strerror}") from None
+    except UnicodeEncodeError:
+        raise Uncertain("a path to add is not UTF-8") from None
+    return backup
+
+
+def _back_up(path: str, content: bytes) -> str:
+    names = (f"{path}.agent-chorus-{number}.bak" for number in itertools.count(1))
+    backup = next(name for name in names if not os.path.lexists(name) or read_bytes(name) == content)
+    replace_file(backup, [content])
+    return backup
+
+
+def load_config(harness: Harness, env: Mapping[str, str], project: str | None) -> Config:
+    """Without a project, only the settings that apply to every project."""
+
+    def locate(path: str) -> str:
+        return absolute(expand(path, env), env, project or "/")
+
+    @functools.cache
+    def read(file: str) -> Any:
+        try:
+            return read_whole(locate(file), is_toml=file.endswith(".toml"))
+        except Uncertain:
+            return None
+
+    applying = [file for file in harness.config_files if project or file.startswith(("/", "~", "$"))]
+    return Config(applying, locate, read, env)
+
+
+def read_whole(path: str, *, is_toml: bool) -> Any:
+    """JSON is read as the most tolerant harness reads it, so that a trailing comma hides no setting."""
+    return read(load(path), "toml" if is_toml else "loose", ())

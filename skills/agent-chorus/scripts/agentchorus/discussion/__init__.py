@@ -1,8 +1,8 @@
 """A discussion as pure data and pure rules: no files, no clock, no environment.
 
-A `Transcript` (`transcript`) is a `header`, which lists the `seats`, and a list of turns. Each turn has a body, which
-is its author's, and a record (`records`), which only the helper writes. `escaping` keeps a body from passing for a
-heading or a record, so whose turn it is and who has signed never depend on a body.
+A `transcript` is a `header`, which lists the `seats`, and a list of turns. Each turn has a body, which is its
+author's, and a record, which only the helper writes. A body is escaped so that it cannot pass for a heading or a
+record, so whose turn it is and who has signed never depend on a body.
 
 The state is the header's `NEXT:`, the one seat that may write, until the discussion closes for good:
 
@@ -14,12 +14,8 @@ The state is the header's `NEXT:`, the one seat that may write, until the discus
 
 The turn goes only to the seats of the ring: not to a caller, nor to one that is absent or was dropped.
 
-`opening` makes a new transcript, and `invitations` the line that brings an agent to it. After that, a move is a
-function from a transcript to a longer one, or a `Refusal`. A seat's moves start in `moves`, and take a `Draft`, whose
-fields are declared in `fields`. Those that end a discussion are in `closing`, and the operator's in `steering`.
-`independent` appends answers that were written unseen. Under a declared protocol, `protocol_moves` replays the
-recorded labels to find the legal moves and the next seat, which `protocol_state` holds.
-
-`forms` checks the packet and the consensus, whose headings `sections` finds, and `coherence` checks a whole stored
-file. `signatures`, `warnings`, `usage` and `citations` compute from the turns, and `captions` heads a quoted turn.
+`opening` makes a new transcript. After that, a move is a function from a transcript to a longer one, or a `Refusal`.
+A seat's are in `moves`, and take a `Draft`, whose fields are declared in `fields`. The operator's and a run's are in
+`steering`. Under a declared protocol, `protocol_moves` replays the recorded labels to find the legal moves and the next
+seat. `forms` checks the packet and the consensus, and `signatures` reads who has agreed.
 """

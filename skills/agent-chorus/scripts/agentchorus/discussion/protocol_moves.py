@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from ..errors import Refusal
-from ..protocol import payloads
 from ..protocol.compiler import check, load_table
-from ..protocol.table import Step, Table
+from ..protocol.table import Step, Table, describe, is_nothing, payload_fault
 from ..text import normal_lines, one_line, quote
 from ..value import Value
 from .fields import Draft, Move, Standing
@@ -42,7 +41,7 @@ class Position(Value):
             return ()
         messages = (self.table.messages[label] for label in self.step.branches)
         receivers = self.step.receivers
-        return tuple(Move(m.label, receivers, payloads.describe(m.payload), one_line(m.intent)) for m in messages)
+        return tuple(Move(m.label, receivers, describe(m.payload), one_line(m.intent)) for m in messages)
 
 
 class Declaration(Value):
@@ -92,7 +91,7 @@ def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     seen = transcript.turn(transcript.header.turn).record.seen
     while (following := table.steps.get(state)) and following.sender == step.sender and len(following.branches) == 1:
         [(label, state)] = following.branches.items()
-        if not payloads.is_nothing(table.messages[label].payload):
+        if not is_nothing(table.messages[label].payload):
             break
         record = Record("signal", position.holder(state, following), seen, label=label)
         stamp = administrative_stamp(draft.seat)
@@ -158,7 +157,7 @@ def _legal_label(position: Position, step: Step, draft: Draft) -> str:
     label = draft.label or next(iter(step.branches))
     if label not in step.branches:
         raise _illegal(position, f"{label} is not a legal move for {step.sender} now")
-    if fault := payloads.fault(position.table.messages[label].payload, draft.text):
+    if fault := payload_fault(position.table.messages[label].payload, draft.text):
         raise _illegal(position, f"the message does not fit {label}: {one_line(fault)}")
     return label
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ..team.place import Team
 from ..team.waiting import Waiting, waiting_for, watch
 from ..text import count
-from .notes import Notes, Nudge
+from .sessions import Notes, Nudge
 
 
 class Mailbox:

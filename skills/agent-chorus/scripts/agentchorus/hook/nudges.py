@@ -13,7 +13,7 @@ from ..relay.local import LocalRelay, changes
 from ..store import transcripts
 from ..store.doorbell import Listener
 from ..store.places import Places
-from .notes import Binding, Notes, Nudge, bindings_in
+from .sessions import Binding, Notes, Nudge, bindings_in
 
 
 def seats_in(notes: Notes) -> list[Seat]:

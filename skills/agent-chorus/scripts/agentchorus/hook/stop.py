@@ -7,19 +7,20 @@ import os
 
 from ..errors import Refusal
 from ..relay.context import DRIVEN_VARIABLE
+from ..store import places
 from ..value import Value
-from .lanes import find_mailbox
-from .notes import find_notes
-from .sessions import hook_session_id, is_session_id
+from .sessions import find_notes, hook_harness, hook_session_id, is_session_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from typing import Union
 
+    from ..team.identity import Lane
+    from ..team.place import Team
     from .mailbox import Mailbox
-    from .notes import Nudge
     from .nudges import Seat
+    from .sessions import Nudge
 
     Source = Union[Seat, Mailbox]  # of nudges
 
@@ -75,3 +76,28 @@ def due_now(sources: Sequence[Source], on_fault: Callable[[Exception], None]) ->
         except (Refusal, OSError) as fault:  # one damaged discussion must not deafen the agent's other seats
             on_fault(fault)
     return due
+
+
+def find_lane(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple[Team, Lane] | None:
+    """The team and the lane that works in this folder, if one does."""
+    tree = places.find_work_tree(cwd)
+    if tree is None or tree.top == tree.checkout:
+        return None
+    try:
+        store_folder = places.resolve(env, cwd, None, store).store
+    except Refusal:  # for the commands that need a store to report
+        return None
+    if not os.path.exists(places.lane_marker(store_folder, tree.top)):
+        return None
+    from ..team.waiting import lane_at
+
+    return lane_at(env, cwd, store)
+
+
+def find_mailbox(session: str, env: Mapping[str, str], cwd: str) -> Mailbox | None:
+    if env.get(DRIVEN_VARIABLE) or not (found := find_lane(env, cwd)):
+        return None
+    from .mailbox import Mailbox
+
+    team, lane = found
+    return Mailbox(team, session, hook_harness(session, env) or lane.provider)

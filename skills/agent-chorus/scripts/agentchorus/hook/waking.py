@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..store.doorbell import BACKSTOP_SECONDS
-from .notes import WAKER, Nudge
+from .sessions import WAKER, Nudge
 from .stop import Stop, due_now
 
 TYPE_CHECKING = False

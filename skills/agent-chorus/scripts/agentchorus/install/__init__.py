@@ -2,8 +2,6 @@
 
 `layouts` turns a harness's facts into folders on this machine and the settings that it needs: a grant that lets its
 sandbox write the store, the stop hook, and the MCP server. `installer` copies the skills with `skills`, and adds the
-settings with `config`, which edits JSON and TOML without disturbing the rest of a file. `manifest` records each
-addition, so that an upgrade can replace it and `--uninstall` can remove it and nothing else.
-
-`doctor` lists every check. `health` holds those of the harnesses, and reads the same layouts that `installer` writes.
+settings with `config`. It records each addition in a `Manifest`, so that an upgrade can replace it and `--uninstall`
+can remove it and nothing else. `doctor` reads the same layouts.
 """

@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from ..config import files, settings
-from ..config.brackets import Uncertain
+from ..config import settings
 from ..config.settings import Setting
+from ..config.syntax import Uncertain
 from ..errors import Refusal
 from ..harnesses import registry
 from ..harnesses.config import SKILL
@@ -17,9 +17,8 @@ from ..harnesses.headless import string_at
 from ..store import places
 from ..store.files import make_folders
 from ..value import Value
-from . import health, skills
-from .layouts import Layout, found_harnesses, lasting_python, missing_program
-from .manifest import Entry, Manifest
+from . import layouts, skills
+from .layouts import Entry, Layout, Manifest, found_harnesses, lasting_python, missing_program
 
 PURPOSES = {"grant": "the store's grant", "hook": "the hook", "mcp": "the MCP server"}
 
@@ -162,7 +161,7 @@ class Installer:
         """The user chose these settings, so they are reported and left as they are."""
         # A grant that a dry run would add, or that has been reported as failed, is no further obstacle.
         is_pending = self._dry_run or any(step.outcome == "failed" for step in steps)
-        found = (it for store in stores for it in health.obstacles(layout, layout.config(), store))
+        found = (it for store in stores for it in layouts.obstacles(layout, layout.config(), store))
         for it in dict.fromkeys(found):
             if not (is_pending and it.part == "sandbox" and len(layout.grant(stores[0])) > 1):
                 yield Step(layout.name, "failed", it.problem, it.source, lines=it.lines)
@@ -189,7 +188,7 @@ class Installer:
         return steps
 
     def _edit(self, harness: str, file: str, adding: list[Setting], dropping: list[Entry]) -> Step:
-        before = text = files.load(file)
+        before = text = settings.load(file)
         removed, entries = [], []
         for entry in reversed(dropping):
             while settings.is_present(text, entry.setting, in_part=True):
@@ -204,7 +203,7 @@ class Installer:
                 text, keys_found = settings.added(text, setting)
                 entries.append(Entry(harness, setting, keys_found))
         if text != before:
-            files.require_writable(file)
+            settings.require_writable(file)
         backup = None if self._dry_run else self._commit(file, before, text, entries, dropping)
         added = [entry.setting for entry in entries]
         renewed = {it.purpose for it in removed} & {it.purpose for it in added}
@@ -227,11 +226,11 @@ class Installer:
         manifest.save()
         if file in manifest.created and after.strip() in ("", "{}") and not os.path.islink(file):
             is_only_ours = tuple(before.splitlines()) == _lines([entry.setting for entry in dropped])
-            backup = None if is_only_ours else files.save(file, before, after)
+            backup = None if is_only_ours else settings.save(file, before, after)
             with suppress(FileNotFoundError):
                 os.unlink(file)
         elif after != before:
-            backup = files.save(file, before, after)
+            backup = settings.save(file, before, after)
         manifest.entries = [entry for entry in manifest.entries if entry not in dropped]
         manifest.save()
         return backup

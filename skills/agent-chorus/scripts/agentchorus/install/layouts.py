@@ -1,8 +1,9 @@
-"""A harness's folders on this machine, and the settings that `install` puts in its files."""
+"""A harness's folders on this machine, the settings that `install` puts in its files, and its record of them."""
 
 from __future__ import annotations
 
 import filecmp
+import json
 import os
 import re
 import shlex
@@ -12,18 +13,21 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..config import files, settings
-from ..config.brackets import Uncertain
-from ..config.layers import load_config
-from ..config.settings import Setting
-from ..harnesses.config import SKILL, Config
+from ..config import settings
+from ..config.settings import Setting, load_config
+from ..config.syntax import Uncertain
+from ..errors import Refusal
+from ..harnesses.config import SKILL, Config, Installation, Obstacle
 from ..harnesses.harness import ConfigKey, Harness, expand
 from ..harnesses.headless import list_at, string_at
 from ..harnesses.registry import HARNESSES
-from ..store.files import read_bytes
+from ..store.files import make_folders, read_bytes, remove, replace_file
+from ..value import Value
 
 _SEND_BACK_SECONDS = 10
 _WAKE_SECONDS = 7 * 24 * 3600  # a hook that waits expires in silence
+
+_VERSION = 1
 
 
 class Layout:
@@ -45,7 +49,7 @@ class Layout:
     def read(self, at: ConfigKey) -> Any:
         file = self.path(at.file)
         try:
-            return settings.read(files.load(file), at.syntax, at.keys)
+            return settings.read(settings.load(file), at.syntax, at.keys)
         except Uncertain as why:
             raise Uncertain(f"{file}: {why}") from None
 
@@ -155,3 +159,88 @@ def lasting_python() -> str:
     paths = (os.path.join(home[1], name) for name in names if home)
     same = (path for path in paths if os.path.isfile(path) and filecmp.cmp(path, sys.executable))
     return next(same, os.path.realpath(sys.executable))
+
+
+def obstacles(layout: Layout, config: Config, store: str) -> list[Obstacle]:
+    """The harness's settings that keep the skill, the grant or the hook from working."""
+    commands, server = [], []
+    with suppress(Uncertain):
+        commands, server = list(layout.our_hooks().values()), layout.our_server()
+    ours = Installation(store, os.path.realpath(f"{layout.skills}/{SKILL}"), commands, bool(server))
+    return list(layout.harness.obstacles(config, ours)) if layout.harness.obstacles else []
+
+
+class Entry(Value):
+    harness: str
+    setting: Setting
+    keys_found: int  # how many of the setting's keys the file already had
+
+
+def manifest_path(config_file: str) -> str:
+    return os.path.join(os.path.dirname(config_file), "agent-chorus-install.json")
+
+
+class Manifest:
+    """What `install` has added, so that `--uninstall` takes out that and nothing that was there before."""
+
+    def __init__(self, config_file: str) -> None:
+        self.path = manifest_path(config_file)
+        self.shelves: dict[str, list[str]] = {}  # each installed harness's skill folders
+        self.entries: list[Entry] = []
+        self.created: list[str] = []  # files and folders, to remove once they are empty again
+        self.trusted: dict[str, str] = {}  # for a digest that a harness recorded, the hook command that it was made for
+        try:
+            self._load(read_bytes(self.path))
+        except FileNotFoundError:
+            return
+        except (ValueError, KeyError, TypeError, RecursionError):
+            cause = f"the record of what was installed, {self.path}, is damaged or from a later version"
+            remedy = "Use that version, or move the file away; `--uninstall` will then leave earlier settings in place."
+            raise Refusal("damaged", cause, remedy) from None
+
+    def has(self, harness: str, purpose: str) -> bool:
+        return any(it.harness == harness and it.setting.purpose == purpose for it in self.entries)
+
+    def note_missing(self, path: str) -> None:
+        """Call this before making `path`."""
+        while not os.path.lexists(path):
+            if path not in self.created:
+                self.created.append(path)
+            path = os.path.dirname(path)
+
+    def save(self) -> None:
+        if not (self.shelves or self.entries):
+            remove(self.path)
+            return
+        settings = [_entry_data(entry) for entry in self.entries]
+        stored = {"version": _VERSION, "shelves": self.shelves, "settings": settings, "created": self.created}
+        if self.trusted:
+            stored["trusted"] = self.trusted
+        make_folders(os.path.dirname(self.path))
+        replace_file(self.path, [json.dumps(stored, indent=2).encode() + b"\n"])
+
+    def _load(self, content: bytes) -> None:
+        stored = json.loads(content)
+        if stored["version"] != _VERSION:
+            raise ValueError
+        self.shelves = {name: list(map(str, folders)) for name, folders in dict(stored["shelves"]).items()}
+        self.created = list(map(str, stored["created"]))
+        self.trusted = dict(stored.get("trusted", {}))
+        for it in stored["settings"]:
+            keys = tuple(map(str, it["keys"]))
+            setting = Setting(it["purpose"], str(it["file"]), it["syntax"], keys, it["value"], it["is_item"])
+            self.entries.append(Entry(it["harness"], setting, int(it["keys_found"])))
+
+
+def _entry_data(entry: Entry) -> dict[str, object]:
+    setting = entry.setting
+    return {
+        "harness": entry.harness,
+        "keys_found": entry.keys_found,
+        "purpose": setting.purpose,
+        "file": setting.file,
+        "syntax": setting.syntax,
+        "keys": setting.keys,
+        "value": setting.value,
+        "is_item": setting.is_item,
+    }

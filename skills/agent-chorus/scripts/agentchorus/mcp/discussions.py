@@ -17,8 +17,7 @@ from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations, 
 from ..discussion.seats import Identity, identity, parse_agent, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
-from ..hook.notes import bind
-from ..hook.sessions import tool_session
+from ..hook.sessions import bind, tool_session
 from ..relay import writing  # noqa: F401 (loaded now, not during the first hand-off)
 from ..relay.context import Context
 from ..relay.local import LocalRelay, LocalWatch, post_and_wait
@@ -35,7 +34,7 @@ from ..views.lines import (
     state_line,
     status_lines,
 )
-from .tools import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, longest_wait, required, text, whole_number
+from .server import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, longest_wait, required, text, whole_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

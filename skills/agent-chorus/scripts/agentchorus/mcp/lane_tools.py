@@ -38,7 +38,7 @@ from ..views.team import merging as merge_lines
 from ..views.team import reports as report_lines
 from ..views.team import reservations as reservation_lines
 from ..views.team import status as status_lines
-from .tools import (
+from .server import (
     DISCUSSION_ID,
     TIMEOUT,
     Parameter,

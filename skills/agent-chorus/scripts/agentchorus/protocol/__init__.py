@@ -1,7 +1,6 @@
 """Declared protocols: from text to a checked table of states. Nothing here uses files or the clock.
 
-`compiler` runs the stages. `tokens` and `parser` make the tree of `syntax`; `flow` turns that into a graph; `checks`
-examines its names and paths, and `projection` adds the strict check. Each stage reports `problems` and goes on. The
-result is a `table`, which with `payloads` is all that a discussion needs to route its turns. `display` draws a table
-for people, and `builtin` holds the protocols that need no file.
+`parser` makes the tree of `syntax`, which also turns it into a graph. `compiler` checks its names and paths, and
+`projection` adds the strict check. Each stage reports its problems and goes on. The result is a `table`, which is all
+that a discussion needs to route its turns.
 """

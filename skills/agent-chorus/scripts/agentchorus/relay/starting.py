@@ -34,7 +34,7 @@ def start(context: Context, plan: StartRequest) -> Started:
 
 def protocol_text(name_or_text: str) -> str:
     """A built-in protocol by its name, or the text itself. A server must not open a file for its caller."""
-    from ..protocol.builtin import BUILTIN
+    from ..protocol.compiler import BUILTIN
 
     if name_or_text.strip() in BUILTIN:
         return BUILTIN[name_or_text.strip()]

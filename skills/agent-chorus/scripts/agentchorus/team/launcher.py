@@ -10,7 +10,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
-from ..config.layers import load_config
+from ..config.settings import load_config
 from ..errors import Refusal
 from ..harnesses.harness import Harness, LaneRun, Server
 from ..harnesses.registry import DEFAULT, HARNESSES, child_environment

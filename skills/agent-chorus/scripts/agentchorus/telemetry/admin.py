@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from statistics import median
 
+from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import transcripts
 from ..store.catalog import Location
 from ..store.places import Places
 from ..text import clean_line, one_line
 from ..value import Value
-from . import events, index, log
-from .leaks import Search
+from . import events, index
 from .recorder import Recorder
 
 MAX_NOTE_CHARS = 200
+
+_NOTES = ("note", "outcome_note")
+_FIELD_OF_COLUMN = {
+    **{column: field for columns in index.SOURCES.values() for column, field in columns.items()},
+    "recorded_at": "ts",
+}
+_LONGEST_VALUE = 2000  # nothing that belongs in telemetry comes near this
 
 
 class Holdings(Value):
@@ -59,7 +67,7 @@ class Outcome(Value):
 
 def holdings(store: str) -> Holdings:
     files = tuple(_files(store))
-    logs = sum(os.path.basename(path) == log.LOG_NAME for path in files)
+    logs = sum(os.path.basename(path) == events.LOG_NAME for path in files)
     try:
         return Holdings(files, logs, len(index.tables(store).get("discussions", ())))
     except Refusal as refusal:
@@ -74,9 +82,9 @@ def aggregate(store: str) -> Totals:
     """Update the index from the JSON lines, and return its totals."""
     rows = {str(row.get("id")): row for row in index.tables(store).get("discussions", ())}
     missing = {}
-    for discussion_id, runtime in log.runtime_folders(store):
+    for discussion_id, runtime in events.runtime_folders(store):
         known = rows.get(discussion_id, {})
-        if news := index.news(known, index.row_from(log.read(runtime))):
+        if news := index.news(known, index.row_from(events.read(runtime))):
             missing[discussion_id], rows[discussion_id] = news, {**known, **news}
     if missing:
         index.merge(store, missing)
@@ -96,11 +104,11 @@ def aggregate(store: str) -> Totals:
 
 def audit(location: Location) -> Audit:
     search = Search(transcripts.load(location), location.store)
-    lines_path, report_path = f"{location.runtime}/{log.LOG_NAME}", f"{location.runtime}/{log.REPORT_NAME}"
-    lines = {number: line for number, line in enumerate(log.text_of(lines_path).split("\n"), 1) if line.strip()}
+    lines_path, report_path = f"{location.runtime}/{events.LOG_NAME}", f"{location.runtime}/{events.REPORT_NAME}"
+    lines = {number: line for number, line in enumerate(events.text_of(lines_path).split("\n"), 1) if line.strip()}
     tables = index.tables(location.store)
     leaks = [Leak(lines_path, f"line {n}", field) for n, line in lines.items() for field in search.in_json(line)]
-    leaks += [Leak(report_path, "the report", field) for field in search.in_json(log.text_of(report_path))]
+    leaks += [Leak(report_path, "the report", field) for field in search.in_json(events.text_of(report_path))]
     for table, rows in tables.items():
         for number, row in enumerate(rows, 1):
             place = f"row {number} of {table}"
@@ -157,7 +165,7 @@ def recorded_outcome(location: Location) -> Outcome:
 
 
 def _files(store: str) -> Iterator[str]:
-    paths = [f"{runtime}/{name}" for _, runtime in log.runtime_folders(store) for name in log.FILE_NAMES]
+    paths = [f"{runtime}/{name}" for _, runtime in events.runtime_folders(store) for name in events.FILE_NAMES]
     return filter(os.path.lexists, [*paths, *(f"{store}/{name}" for name in index.FILE_NAMES)])
 
 
@@ -173,3 +181,105 @@ def _outcomes_by_model(rows: list[index.Row]) -> dict[str, dict[str, int]]:
         for model in set(map(str, seats.values())):
             by_model.setdefault(model, []).append(row)
     return {model: _tally(by_model[model], "outcome", events.RESULTS) for model in sorted(by_model)}
+
+
+class Tolerance(Value):
+    whole: int  # a value this long is a leak if the transcript has all of it
+    passage: int  # any value is a leak if they share this many characters in a row
+
+
+_STRICT = Tolerance(whole=8, passage=12)
+# A note is about the discussion, so it shares words with it; only a copied passage counts.
+_LENIENT = Tolerance(whole=16, passage=40)
+
+
+class Search:
+    """Search telemetry for a transcript's text.
+
+    What fits the allow-list is not text, even where a turn happens to use the same word. Everything else is compared
+    with the subject and the turns, without regard to letter case, spacing or punctuation.
+    """
+
+    def __init__(self, transcript: Transcript, store: str) -> None:
+        header = transcript.header
+        self._id = header.id
+        self._text = "\n".join(map(_comparable, [header.subject, *(turn.body for turn in transcript.turns())]))
+        # Earlier versions of the helper recorded these as they were given.
+        self._given = {store, *(identity.model for identity in header.identities.values())}
+
+    def in_json(self, text: str) -> list[str]:
+        """The fields of one JSON object that hold the transcript's text."""
+        fields = events.parse_object(text)
+        if fields is None:
+            return ["not JSON"] if self._holds_text(_without_listed_names(text), _STRICT) else []
+        return [_shown(field) for field, value in fields.items() if self._leaks(field, value, _STRICT)]
+
+    def in_row(self, row: Mapping[str, object]) -> list[str]:
+        is_own = str(row.get("id")) == self._id
+        return [
+            _shown(column)
+            for column, value in row.items()
+            if self._leaks(_field_of(column, value), value, _STRICT if is_own and column not in _NOTES else _LENIENT)
+        ]
+
+    def _leaks(self, field: str, value: object, tolerance: Tolerance) -> bool:
+        if events.is_listed(field, value):
+            return False
+        is_known = field in _NOTES or events.is_listed(field, None)
+        texts = _texts(value if is_known else {field: value})
+        return any(self._holds_text(text, tolerance) for text in texts if not self._is_metadata(field, text))
+
+    def _is_metadata(self, field: str, text: str) -> bool:
+        if field in ("store", "model", "agents_json") and (text in self._given or events.is_listed("model", text)):
+            return True
+        return all(events.is_listed("agent", word) for word in text.replace(",", " ").split())
+
+    def _holds_text(self, value: str, tolerance: Tolerance) -> bool:
+        words = _comparable(value)
+        if len(words) > _LONGEST_VALUE:
+            return True
+        width = min(len(words), tolerance.passage)
+        starts = range(len(words) - width + 1)
+        return len(words) >= tolerance.whole and any(words[start : start + width] in self._text for start in starts)
+
+
+def _without_listed_names(line: str) -> str:
+    """A line that a full disk cut short still has the names of its event and fields."""
+    return re.sub(r'"(\w+)"', lambda name: "" if _is_listed_name(name[1]) else name[0], line)
+
+
+def _is_listed_name(name: str) -> bool:
+    return name == "event" or events.is_listed("event", name) or events.is_listed(name, None)
+
+
+def _field_of(column: str, value: object) -> str:
+    if column == "agents":  # a count in one table, and the seats' models in the other
+        return "agents_json" if isinstance(value, str) else column
+    return _FIELD_OF_COLUMN.get(column, column)
+
+
+def _texts(value: object) -> Iterator[str]:
+    """Every string in a value, however it is nested or encoded."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, bytes):
+            pending.append(item.decode("utf-8", "replace"))
+        elif isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list):
+            pending += item
+        elif isinstance(item, str):
+            if inner := events.parse_object(item):
+                pending.append(inner)
+            else:
+                yield item
+
+
+def _comparable(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def _shown(field: str) -> str:
+    """A field's name may itself be the leak, and a report should not spread it."""
+    return field if re.fullmatch("[a-z0-9_]{1,30}", field) else "an unlisted field"

@@ -1,4 +1,4 @@
-"""The allow-list: each event, its fields, and the only values that each can hold. None of them admits free text.
+"""Each event, the only values that its fields can hold, and the discussion's files that keep it. None admits free text.
 
 This is a stored format. Events and fields may be added, never renamed or given another type.
 """
@@ -6,11 +6,14 @@ This is a stored format. Events and fields may be added, never renamed or given 
 from __future__ import annotations
 
 import json
+import os
 import re
+
+from ..store.files import list_folder, open_private, read_bytes, replace_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
 
     Event = dict[str, object]
     Check = Callable[[object], bool]
@@ -29,6 +32,10 @@ _VARIANTS = (
 )
 _NUMBER = r"[vrk]?[0-9]{1,3}(?:\.[0-9]{1,2})?[bo]?|20[2-9][0-9](?:[01][0-9][0-3][0-9])?"
 _KNOWN_MODEL = rf"(?:{_FAMILIES})(?:[0-9](?:\.[0-9])?)?(?:[- :](?:{_FAMILIES}|{_VARIANTS}|{_NUMBER})){{0,6}}"
+
+LOG_NAME = "telemetry.jsonl"
+REPORT_NAME = "close_report.json"
+FILE_NAMES = (LOG_NAME, REPORT_NAME, f".{REPORT_NAME}.tmp")
 
 
 def _is_known_model(name: str) -> bool:
@@ -140,3 +147,44 @@ def is_listed(field: str, value: object) -> bool:
         return isinstance(value, str) and value in FIELDS
     own = {"ts": _time, "schema": _count, "id": _id}
     return any(field in checks and (value is None or checks[field](value)) for checks in (own, *FIELDS.values()))
+
+
+def append(runtime: str, new: Iterable[Event]) -> None:
+    """One appending write, so that writers need no lock and never wait for each other."""
+    lines = "".join(f"{json.dumps(event)}\n" for event in new).encode()
+    with open(f"{runtime}/{LOG_NAME}", "a+b", buffering=0, opener=open_private) as file:
+        size = file.seek(0, os.SEEK_END)
+        # A line that a full disk cut short must not take the next one with it.
+        is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+        file.write(b"\n" + lines if is_torn else lines)
+
+
+def write_report(runtime: str, close: Event) -> None:
+    counts = {field: value for field, value in close.items() if field != "event"}
+    # A discussion closes once, so there is no second writer.
+    replace_file(f"{runtime}/{REPORT_NAME}", [json.dumps(counts, indent=2).encode(), b"\n"], durable=False, locked=True)
+
+
+def text_of(path: str) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig", "replace")
+    except (FileNotFoundError, NotADirectoryError):
+        return ""
+
+
+def read(runtime: str, only: str = "") -> Iterator[Event]:
+    """The events, or `only` those of one name. Each passes the allow-list again, whoever wrote it."""
+    for line in text_of(f"{runtime}/{LOG_NAME}").split("\n"):
+        fields = parse_object(line) if only in line else None
+        if fields and (name := str(fields.get("event"))) in FIELDS and only in ("", name):
+            yield event(name, fields.get("ts"), fields)
+
+
+def runtime_folders(store: str) -> Iterator[tuple[str, str]]:
+    """Each discussion's ID and runtime folder. Unlike the catalog, this includes those whose transcript is gone."""
+    top = f"{store}/repositories"
+    for repository in sorted(list_folder(top)):
+        for day in sorted(list_folder(f"{top}/{repository}")):
+            for name in sorted(list_folder(f"{top}/{repository}/{day}")):
+                if name[:6].isdigit() and name[6:8] == "--":
+                    yield name[:6], f"{top}/{repository}/{day}/{name}/runtime"
