@@ -91,6 +91,12 @@ def test_an_oversized_file_is_refused(in_process, name):
     assert refusal(read_project, str(in_process.repo), in_process.commit({name: "#" * 70_000})).kind == "too-large"
 
 
+@pytest.mark.parametrize("line", ["```toml", "base =\xa0'main'", "base = “main”", "# old Mac\rbase = 'main'"])
+def test_a_line_that_is_not_toml_is_shown(line):
+    cause = refusal(parse_project, f"test = 'make'\n{line}\n", FILE).cause
+    assert "line 2" in cause and repr(line) in cause
+
+
 @pytest.mark.parametrize(
     ("text", "nearest"),
     [

@@ -68,7 +68,11 @@ def parse_project(text: str, source: str) -> Project:
                 raise ValueError(f"{key} {error}") from None
     except (Uncertain, ValueError, RecursionError) as error:
         remedy = "Correct the file. It takes effect once it is committed to the base; --config FILE tries it before."
-        raise Refusal("invalid", f"{source}: {error}", remedy) from None
+        cause = f"{source}: {error}"
+        if place := re.match(r"line (\d+)", str(error)):  # `repr` shows a character that an editor hides.
+            line = text.split("\n")[int(place[1]) - 1]
+            cause += f", in {line[:120]!r}"
+        raise Refusal("invalid", cause, remedy) from None
     return Project(**values)
 
 
