@@ -29,7 +29,7 @@ _OTHER_WORDS = {
     "follow": ("tail",),
     "search": ("grep", "find"),
     "view": ("web", "ui", "dashboard"),
-    "install": ("setup", "init"),
+    "install": ("setup",),
     "doctor": ("health", "diagnose"),
 }
 
@@ -103,6 +103,7 @@ MENU = Menu(
         ),
         "Setting up": (
             Command("install", "setup:install", "set up the skills, the store and the hook for each harness"),
+            Command("init", "setup:init", "write this repository's settings, a pre-push hook or a workflow"),
             Command("doctor", "setup:doctor", "check the set-up, and name the command that fixes each fault"),
             Command("seats", "setup:seats", "list the agents that can take a seat, and save your default ones"),
             Command("configure-store", "setup:configure_store", "choose the folder that holds discussions"),

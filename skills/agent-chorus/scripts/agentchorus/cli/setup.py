@@ -14,8 +14,9 @@ from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, names
 from ..install.doctor import Finding, Setup, examine, own_command
 from ..install.installer import Installer, Step
+from ..install.scaffold import initialize
 from ..store import locks
-from ..store.places import configure_store
+from ..store.places import configure_store, find_work_tree
 from ..text import count, one_line
 from .invocation import DONE, FAULTS_FOUND, Invocation
 from .options import Parser
@@ -87,6 +88,26 @@ def _summary(outcomes: set[str], *, dry_run: bool, uninstall: bool) -> str:
     if uninstall:
         return "Uninstalled. The store and its discussions are kept."
     return "Installed. Ask an agent to start an AgentChorus discussion."
+
+
+def declare_init(parser: Parser) -> None:
+    """Write this repository's .agent-chorus.toml, with the test command that it finds. It overwrites nothing."""
+    parser.add_argument("--hook", action="store_true", help="add a pre-push hook that reviews what you push")
+    parser.add_argument("--ci", choices=["github"], help="add a workflow that reviews each pull request")
+
+
+def run_init(call: Invocation) -> int:
+    tree = find_work_tree(call.places().own_tree)
+    if not tree:
+        raise Refusal("not-found", "this folder is in no Git work tree", "Run it in your project, or run `git init`.")
+    done = initialize(tree, hook=call.args.hook, workflow=bool(call.args.ci))
+    call.console.committed = True
+    lines = [f"WROTE: {path}" for path in done.written] + [f"KEPT: {path}" for path in done.kept]
+    lines.append(f"TEST: {one_line(done.test) or 'none found'}")
+    lines += (f"NEXT: {step}" for step in done.next_steps)
+    data = {"written": done.written, "kept": done.kept, "test": done.test or None, "next": done.next_steps}
+    call.console.result(data, lines)
+    return DONE if done.is_complete else FAULTS_FOUND
 
 
 def declare_doctor(parser: Parser) -> None:
