@@ -39,12 +39,13 @@ for request in map(json.loads, sys.stdin):
 MAKE_COPIES = """\
 import os, sys, time
 sys.path.insert(0, sys.argv[1])
-from agentchorus.workspace.copies import make_copies
+from agentchorus.workspace.copies import open_copies
 from agentchorus.workspace.snapshot import open_snapshot
 began = time.perf_counter()
 with open_snapshot(os.getcwd(), os.environ) as snapshot:
     snapshot.take_work_tree()
-    with make_copies(sys.argv[2], "", sys.argv[3:], snapshot):
+    with open_copies(snapshot, "", {"XDG_CACHE_HOME": sys.argv[2]}) as copies:
+        copies.make(sys.argv[3:])
         print(time.perf_counter() - began)
 """
 

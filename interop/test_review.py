@@ -30,7 +30,7 @@ def seat_flags(*seats):
 
 
 def copy_of(rig):
-    [folder] = rig.store.glob("runtime/copies/*/agent2/project")
+    [folder] = rig.home.glob(".cache/agent-chorus/*/agent2/project")
     return folder
 
 

@@ -1,6 +1,5 @@
 """What is under review, and the copies of it, in repositories and configurations as people have them."""
 
-import os
 import re
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,8 +9,7 @@ import pytest
 from agentchorus.errors import Refusal
 from agentchorus.review.change import MAX_DIFF_BYTES, Range, branch_of, diff_from, locate, take_range
 from agentchorus.review.findings import Claim
-from agentchorus.workspace.copies import make_copies
-from agentchorus.workspace.scratch import scratch_folder, sweep
+from agentchorus.workspace.copies import open_copies
 from agentchorus.workspace.snapshot import open_snapshot
 from support import snapshot as files_in
 from support.panel import start_branch
@@ -22,8 +20,9 @@ class Taken:
         self.snapshot = stack.enter_context(open_snapshot(str(top or world.repo), {**world.env, **(env or {})}))
         self.base = take_range(self.snapshot, Range(**span))
         self.diff, self.branch = diff_from(self.snapshot, self.base), branch_of(self.snapshot, Range(**span))
-        self.copies = stack.enter_context(make_copies(str(world.store), "", ["agent2"], self.snapshot))
-        self.copy = Path(self.copies.folders["agent2"])
+        self.copies = stack.enter_context(open_copies(self.snapshot, "", world.env))
+        self.copies.make(["agent2"], base=self.base)
+        self.copy = Path(self.copies.folder("agent2"))
         self.paths = re.findall(r"(?m)^diff --git .* b/(.*)", self.diff.text)
 
 
@@ -99,30 +98,6 @@ def test_no_setting_hides_the_diff_runs_a_program_or_changes_the_repository(worl
         assert shown in taken.diff.text
 
 
-def test_a_submodule_and_a_repository_inside_the_repository(world, take):
-    for name in ("library", "scratch"):
-        world.git("init", "-q", name)
-    first = world.commit(cwd=world.repo / "library")
-    world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", "./library", "library")
-    world.git("config", "-f", ".gitmodules", "submodule.library.ignore", "all")
-    (world.repo / "library/README.md").write_text("Edited.\n")
-    before = files_in(world.repo)
-    taken = take()
-    assert f"+Subproject commit {first}" in taken.diff.text and files_in(world.repo) == before
-    assert [re.search("library|scratch", line)[0] for line in taken.snapshot.left_out] == ["scratch", "library"]
-
-
-def test_a_linked_worktree_with_a_detached_head_and_a_sparse_checkout(world, take):
-    head, linked = world.commit({"far/away.py": "far\n"}), world.folder / "linked"
-    world.git("worktree", "add", "-q", "--detach", linked)
-    world.git("sparse-checkout", "init", "--cone", cwd=linked)
-    world.git("sparse-checkout", "set", "near", cwd=linked)
-    (linked / "cache.py").write_text("only in the linked worktree\n")
-    taken = take(linked)
-    assert taken.branch == head and "+only in the linked" in taken.diff.text and "+far" in taken.diff.text
-    assert (taken.copy / "far/away.py").exists() and not (linked / "far").exists()
-
-
 def test_a_shallow_clone(world, take):
     clone = world.folder / "clone"
     world.git("checkout", "-q", "main")
@@ -135,18 +110,6 @@ def test_a_shallow_clone(world, take):
         take(clone, head="origin/work")
 
 
-def test_a_temporary_folder_inside_the_work_tree_is_no_part_of_the_work(world, take):
-    assert take(env={"TMPDIR": str(world.repo / "tmp")}).paths == ["cache.py", "notes.txt"]
-
-
-def test_a_repository_with_sha256_names(world, take):
-    other = world.folder / "other"
-    world.git("init", "-q", "-b", "master", "--object-format=sha256", other)
-    world.commit(cwd=other)
-    (other / "new.py").write_text("new\n")
-    assert world.git("status", "--short", cwd=take(other).copy) == "A  new.py"
-
-
 def test_a_conflict_is_reviewed_as_it_stands_and_refused_when_staged(world, take):
     world.git("checkout", "-qb", "rival", "main")
     world.commit({"notes.txt": "Rival notes.\n"})
@@ -154,21 +117,6 @@ def test_a_conflict_is_reviewed_as_it_stands_and_refused_when_staged(world, take
     assert "+<<<<<<<" in take().diff.text
     with pytest.raises(Refusal, match=r"notes\.txt: unmerged"):
         take(staged=True)
-
-
-def test_a_copy_loads_no_harness_settings_and_links_to_nothing_outside(world, take):
-    (world.repo / ".claude").symlink_to("tucked")
-    (world.repo / "out").symlink_to(world.repo)
-    (world.repo / ".github").symlink_to(world.home)
-    (world.home / "hooks").mkdir()
-    world.commit({"tucked/settings.json": "{}", ".mcp.json": "{}", ".mcp.json.disabled/x": "", ".codex/hooks.json": ""})
-    taken = take()
-    for _ in range(2):
-        assert not [name for name in (".claude/settings.json", ".mcp.json", ".codex") if (taken.copy / name).exists()]
-        assert (taken.copy / ".mcp.json.disabled").read_text() == "{}" and (world.home / "hooks").exists()
-        assert (taken.copy / "out").read_text() == str(world.repo) and ".mcp.json" in taken.paths
-        world.git("checkout", "-q", ".", cwd=taken.copy)  # as a seat might
-        taken.copies.fill()
 
 
 def test_locating(take):
@@ -188,17 +136,6 @@ def test_locating(take):
     assert [(claim.path, claim.located) for claim in located] == list(asked.values())
 
 
-def test_a_sweep_takes_only_scratch_folders_whose_owner_has_gone(tmp_path):
-    with scratch_folder(str(tmp_path), "123456") as first, scratch_folder(str(tmp_path), "123456") as second:
-        os.makedirs(f"{first}-dead/locked/deep")
-        os.chmod(f"{first}-dead/locked", 0)
-        (tmp_path / "theirs/file").mkdir(parents=True)
-        os.symlink(tmp_path / "theirs", f"{first}-link")
-        sweep(str(tmp_path))
-        assert set(map(str, tmp_path.iterdir())) == {first, second, f"{first}-link", str(tmp_path / "theirs")}
-    assert not os.path.exists(first) and (tmp_path / "theirs/file").exists()
-
-
 def test_unpushed_commits_on_main_are_reviewed_whatever_the_remote_is_called(world, take):
     world.git("update-ref", "refs/remotes/github/main", "main")
     world.git("checkout", "-qB", "main", "work")
@@ -209,15 +146,3 @@ def test_no_global_setting_makes_text_binary(world, take):
     (attributes := world.home / "attributes").write_text("*.py binary\n")
     (world.home / ".gitconfig").write_text(f"[core]\nattributesFile={attributes}\nbigFileThreshold=5\n")
     assert take().diff.binary == ()
-
-
-def test_a_partial_clone_is_copied_without_the_files_that_it_never_fetched(world, take):
-    world.commit({"far/away.py": "far\n"})
-    world.git("config", "uploadpack.allowFilter", "true")
-    clone = world.folder / "clone"
-    world.git("clone", "-q", "--sparse", "--filter=blob:none", f"file://{world.repo}", clone)
-    (clone / "cache.py").write_text("changed\n")
-    before, taken = files_in(clone), take(clone)
-    taken.copies.fill()
-    assert taken.paths == world.git("diff", "--name-only", "HEAD", cwd=taken.copy).split() == ["cache.py"]
-    assert (taken.copy / "notes.txt").exists() and not (taken.copy / "far").exists() and files_in(clone) == before

@@ -118,6 +118,7 @@ def test_outside_a_repository_and_before_the_first_commit(world):
 
 @pytest.mark.parametrize(("command", "calls"), [(["ask", "Well?"], 2), (["review"], 4)])
 def test_a_dry_run_creates_and_calls_nothing(world, panel, command, calls):
+    (world.home / ".cache/agent-chorus").mkdir(parents=True)
     panel.script({}, {})
     before = snapshot(world.folder)
     shown = panel.run(*command, "--dry-run")

@@ -15,8 +15,6 @@ from ..store.places import is_within
 from ..text import clean, one_line, quote, visible
 from ..views.lines import TELEMETRY_NOTICE
 from ..views.screen import Screen
-from ..workspace.copies import copies_folder
-from ..workspace.scratch import sweep
 from ..workspace.snapshot import Snapshot, open_snapshot
 from .connect import command_line, context_of, local_relay
 from .invocation import DONE, Invocation
@@ -56,8 +54,6 @@ class Consulting:
         else:
             self.brief = reopen(self._relay, command, self.seats)
         call.end_on_signals()
-        if not args.dry_run:
-            sweep(copies_folder(self.context.places.store))
 
     def dry_run(self, request: StartRequest, most_calls: int) -> int:
         """`most_calls` leaves out the repeats of malformed answers, which `ask` does not make."""
@@ -103,7 +99,7 @@ class Consulting:
             return
         with snapshot_of(self.call) as snapshot:
             snapshot.take_work_tree()
-            self.call.console.warn(*map(one_line, snapshot.left_out))
+            self.call.console.warn(*map(one_line, snapshot.left_out.values()))
             yield snapshot
 
     def _seat_lines(self) -> Sequence[str]:

@@ -15,11 +15,10 @@ from ..relay.results import Reading
 from ..runs.calls import Caller
 from ..runs.players import RunContext
 from ..runs.runner import Plan, Runner
-from ..store.places import is_within
 from ..text import one_line
 from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
-from ..workspace.copies import copies_folder
+from ..workspace.copies import is_copy
 from .connect import URL_VARIABLE, context_of, number_word
 from .invocation import Invocation
 from .options import Parser, positive_number, seconds
@@ -64,7 +63,7 @@ def limit_flags(args: argparse.Namespace) -> list[str]:
 
 def run_context(call: Invocation, command: str) -> RunContext:
     """Refuses a seat in a throwaway copy, since the bounds of its own run would not cover the new one."""
-    if context_of(call).is_driven and is_within(call.cwd, copies_folder(call.places().store)):
+    if context_of(call).is_driven and is_copy(call.cwd, call.env):
         raise Refusal("forbidden", f"a seat may not start `{command}`", "Give your own answer.")
     env = {name: value for name, value in call.env.items() if name != URL_VARIABLE}  # a remote relay sets its own
     return RunContext(call.places().root, env)

@@ -12,7 +12,6 @@ from .. import git
 from ..errors import Refusal
 from ..text import visible
 from ..value import Value
-from ..workspace.copies import DISABLED
 from ..workspace.snapshot import Snapshot, shown
 from .findings import Claim
 
@@ -129,7 +128,6 @@ def _spellings(path: str, folders: Sequence[str]) -> Iterator[str]:
     for prefix in ("", *(f"{folder}/" for folder in folders), "a/", "b/"):
         if path.startswith(prefix):
             yield path[len(prefix) :]
-            yield path[len(prefix) :].replace(DISABLED, "", 1)
 
 
 def _count_lines(content: bytes) -> int:

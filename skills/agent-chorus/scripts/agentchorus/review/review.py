@@ -110,6 +110,7 @@ class Reviewing:
 
     def plan(self, consultation: Consultation) -> None:
         answers = consultation.answers()
+        consultation.copies.make(list(answers), base=self._base)
         # Once a check is in, one more finder would change the IDs that it refers to.
         if all(len(posted) < 2 for posted in answers.values()):
             self._find(consultation, [seat for seat in consultation.runner.present() if not answers[seat]])
@@ -117,7 +118,7 @@ class Reviewing:
         findings, doubtful = self._found(consultation, answers)
         seats = [seat for seat in consultation.runner.present() if len(answers[seat]) == 1]
         if doubtful and seats:
-            consultation.copies.fill()  # a seat that fixed a fault in its copy would now refute it
+            consultation.copies.make(seats, base=self._base)  # a seat that fixed a fault in its copy would refute it
             self._check(consultation, seats, doubtful, [finding for finding in findings if not finding.is_open])
 
     def conclude(self, consultation: Consultation, *, cut_short: bool) -> Review:
@@ -198,7 +199,7 @@ class Reviewing:
 
     def _found(self, consultation: Consultation, answers: dict[str, list[str]]) -> tuple[list[Finding], list[Finding]]:
         """Every finding, and those of them that are to be checked."""
-        folders = [*consultation.copies.folders.values(), self._snapshot.top]
+        folders = [*map(consultation.copies.folder, consultation.runner.players), self._snapshot.top]
         claims = {
             _reviewer(consultation, seat): locate(
                 read_findings(posted[0]), self._snapshot, folders, self.brief.documents
@@ -243,7 +244,10 @@ class Reviewing:
     def _warnings(self) -> tuple[str, ...]:
         binary = self._whole.binary
         shown = ", ".join(binary[:10]) + (f" and {len(binary) - 10} more" if len(binary) > 10 else "")
-        return (*self._snapshot.left_out, *([f"binary, so named in the diff but not shown: {shown}"] if binary else []))
+        return (
+            *self._snapshot.left_out.values(),
+            *([f"binary, so named in the diff but not shown: {shown}"] if binary else []),
+        )
 
 
 def _is_of_document(brief: Brief, span: Range) -> bool:

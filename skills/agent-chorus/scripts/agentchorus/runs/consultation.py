@@ -24,7 +24,7 @@ from ..relay.starting import start
 from ..store.files import read_bytes, replace_file
 from ..text import clean, one_line
 from ..value import Value
-from ..workspace.copies import Copies, make_copies
+from ..workspace.copies import Copies, open_copies
 from ..workspace.snapshot import Snapshot
 from . import material as prompts
 from .conversations import Conversation, recall, remember
@@ -141,9 +141,11 @@ def convened(
     limits: Limits,
     reporter: Reporter,
 ) -> Iterator[Consultation]:
-    with make_copies(relay.context.places.store, brief.origin, list(seats), snapshot) as copies:
+    with open_copies(snapshot, brief.origin, context.env) as copies:
+        copies.make(list(seats))
+        folders = {seat: copies.folder(seat) for seat in seats}
         env = {name: value for name, value in context.env.items() if name not in _GIT_PLACES}
-        runner = Runner(relay, seats, context.replace(env=env, folders=copies.folders), limits, reporter)
+        runner = Runner(relay, seats, context.replace(env=env, folders=folders), limits, reporter)
         yield Consultation(brief, runner, copies)
 
 

@@ -1,100 +1,197 @@
-"""A throwaway copy of the work for each seat.
+"""Throwaway copies of a tree, for seats, gates and proofs.
 
-Each copy is a repository of its own, with no remote: a linked worktree would share the user's refs. This protects the
-checkout from a seat that edits, commits or makes branches. It is no sandbox.
+Each copy is a repository of its own, with no remote: a linked worktree would share the user's refs. That repository is
+for whoever works in the copy. Our own git uses the snapshot's, with an index that is kept outside the copy.
 """
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from .. import git
-from ..harnesses.registry import project_settings
-from ..store.places import is_within
-from .scratch import remove_tree, scratch_folder
-from .snapshot import Snapshot
+from ..errors import Refusal
+from ..store.files import read_bytes
+from ..value import Value
+from . import contents
+from .scratch import PREFIX, remove_tree, scratch_folder, scratch_parents
+from .snapshot import SUBMODULE, Files, Snapshot, shown
 
-DISABLED = ".disabled"  # added to the name of a harness's settings, which a seat can then read but does not load
-_SYMLINK = b"120000"
-# No filter, hook or sparse pattern of the user's applies to a copy.
-_NO_CONFIG = {"HOME": "/dev/null", "XDG_CONFIG_HOME": "", "GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+
+class _Plan(Value):
+    tree: str
+    head: str
+    stored: Files  # as the tree has them
+    held: Files  # as the copy has them
+    hidden: frozenset[bytes]  # the paths at which a seat is not shown the tree's file
 
 
 class Copies:
     """Outside a repository there is no snapshot, and each seat gets an empty folder."""
 
-    def __init__(self, parent: str, seats: Sequence[str], snapshot: Snapshot | None) -> None:
-        name = os.path.basename(snapshot.top) if snapshot else "empty"
-        self.folders = {seat: os.path.join(parent, seat, name) for seat in seats}
-        self._snapshot = snapshot
+    def __init__(self, parent: str, snapshot: Snapshot | None) -> None:
+        self.left_out: dict[str, str] = {}  # a sentence for each changed path that the last `take` did not take
+        self._parent, self._given = parent, snapshot
+        self._made: dict[str, _Plan] = {}
+        self._plans: dict[tuple[str, str, bool], _Plan] = {}
+        self._planning = threading.Lock()
+        self._refs = b""
 
-    def fill(self) -> None:
-        """Make every copy match the snapshot. Called again, it undoes whatever the seats did."""
-        if not (snapshot := self._snapshot):
-            for folder in self.folders.values():
-                os.makedirs(folder, exist_ok=True)
+    def folder(self, label: str) -> str:
+        return os.path.join(self._parent, label, os.path.basename(self._given.top) if self._given else "empty")
+
+    def make(self, labels: Sequence[str], tree: str | None = None, *, base: str = "") -> None:
+        """A new copy for each seat, of `tree` or else the snapshot's. With a `base`, it is one for a review."""
+        if self._given is None:
+            for label in labels:
+                self._empty(label)
             return
-        unfetched = snapshot.unfetched()
+        plan = self._plan(tree or self._given.tree, base, is_exact=False)
         with ThreadPoolExecutor() as workers:
-            checkouts = [workers.submit(_check_out, snapshot, *copy, unfetched) for copy in self.folders.items()]
-            refs = snapshot.read("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
-            links = [os.fsdecode(path) for path, (mode, _) in snapshot.entries.items() if mode == _SYMLINK]
-            for checkout, folder in zip(checkouts, self.folders.values()):
-                _add_repository(snapshot, folder, checkout.result(), refs)
-                _disarm(folder, links)
+            list(workers.map(lambda label: self._write(label, plan), labels))
+
+    def make_exact(self, label: str, tree: str) -> str:
+        """A new folder with every file of a tree or a commit, for a check and not for an agent. Any thread may call."""
+        self._write(label, self._plan(tree, "", is_exact=True))
+        return self.folder(label)
+
+    def take(self, label: str) -> str:
+        """The tree that a copy now holds, with what its seat was not shown as it was. The user's repository gets it."""
+        snapshot, plan, index = self._snapshot, self._made[label], f"{self._index(label)}-taken"
+        now = self._read(label)
+        changed = {path for path in plan.held.keys() | now.keys() if plan.held.get(path) != now.get(path)}
+        for path in sorted(changed):
+            if not plan.hidden.isdisjoint((path, *contents.parents(path))) or now.get(path, (b"",))[0] == SUBMODULE:
+                changed.remove(path)
+                self.left_out[shown(path)] = f"{shown(path)} is an agent's setting, a link or in a submodule"
+        snapshot.isolated("read-tree", plan.tree, index=index)
+        self._set(index, changed, now)
+        self._set(index, plan.hidden & plan.stored.keys(), plan.stored)  # a new file may have displaced their folder
+        tree = snapshot.isolated("write-tree", "--missing-ok", index=index).decode().strip()
+        snapshot.keep(tree)
+        return tree
+
+    def remove(self, label: str) -> None:
+        remove_tree(os.path.join(self._parent, label))
+        self._made.pop(label, None)
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        assert self._given
+        return self._given
+
+    def _index(self, label: str) -> str:
+        return f"{self._snapshot.folder}/index-{os.path.basename(self._parent)}-{label}"
+
+    def _empty(self, label: str) -> str:
+        self.remove(label)
+        os.mkdir(os.path.join(self._parent, label))  # fails if anything is left, so nothing is written through a link
+        os.mkdir(self.folder(label))
+        return self.folder(label)
+
+    def _plan(self, tree: str, base: str, *, is_exact: bool) -> _Plan:
+        snapshot = self._snapshot
+        with self._planning:
+            oid, kind, _ = snapshot.read("cat-file", "--batch-check", stdin=f"{tree}\n".encode()).decode().split()
+            if plan := self._plans.get((oid, base, is_exact)):
+                return plan
+            if not self._refs:
+                kinds = ("refs/heads", "refs/remotes", "refs/tags")
+                self._refs = snapshot.read("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+            if is_exact and contents.unfetched(snapshot, oid):
+                # A gate could pass for lack of the tests. To count lines, git fetches all that it lacks at once.
+                empty = snapshot.isolated("mktree").decode().strip()
+                snapshot.read("diff-tree", "-r", "--shortstat", empty, oid)
+            stored = snapshot.entries if oid == snapshot.tree else snapshot.files_of(oid)
+            whole = contents.whole(snapshot, oid, stored)
+            held = whole if is_exact else contents.for_seat(snapshot, whole, oid, base)
+            hidden = {path for path in stored if path not in held}
+            hidden.update(path for path, entry in held.items() if whole.get(path) != entry)
+            plan = _Plan(oid, oid if kind == "commit" else snapshot.head, stored, held, frozenset(hidden))
+            self._plans[oid, base, is_exact] = plan
+            return plan
+
+    def _write(self, label: str, plan: _Plan) -> None:
+        snapshot, folder, index = self._snapshot, self._empty(label), self._index(label)
+        stored, held = plan.stored, plan.held
+        different = {path for path in stored.keys() | held.keys() if stored.get(path) != held.get(path)}
+        remove_tree(index)
+        snapshot.isolated("read-tree", plan.tree, index=index)
+        self._set(index, different, held)
+        snapshot.isolated("checkout-index", "--all", "--force", "--index", work_tree=folder, index=index)
+
+        # The copy's own index has the true tree, so that `git diff BASE` there shows the change and only that.
+        own = f"{folder}/.git"
+        snapshot.write_git_folder(own, snapshot.objects, plan.head)
+        shutil.copy2(index, f"{own}/index")
+        self._set(f"{own}/index", different, stored)
+        if overlooked := b"".join(path + b"\0" for path in different & stored.keys()):
+            snapshot.isolated(
+                "update-index", "--skip-worktree", "-z", "--stdin", stdin=overlooked, index=f"{own}/index"
+            )
+        os.mkdir(f"{own}/info")
+        files = {
+            f"{own}/packed-refs": self._refs,
+            f"{own}/info/attributes": b"* !diff !filter\n",  # or the branch could hide a diff, or pick a program to run
+            f"{own}/info/exclude": b"".join(b"/%s\n" % path for path in plan.hidden - stored.keys()),
+            _objects_note(folder): os.fsencode(snapshot.objects),
+        }
+        for path, content in files.items():
+            with open(path, "wb") as file:
+                file.write(content)
+        self._made[label] = plan
+
+    def _read(self, label: str) -> Files:
+        """The files that are in a copy now. The index has no submodule, in whose `.git` git would run."""
+        snapshot, folder, index = self._snapshot, self.folder(label), f"{self._index(label)}-now"
+        if os.path.realpath(folder) != folder or not os.path.isdir(folder):
+            raise Refusal("damaged", f"the copy {folder} was removed or replaced", "Run the command again.")
+        shutil.copy2(self._index(label), index)
+        lfs = ["-c", "filter.lfs.clean=git-lfs clean -- %f", "-c", f"lfs.storage={snapshot.common_folder}/lfs"]
+        filters = lfs if shutil.which("git-lfs") else []
+        snapshot.isolated(*filters, "add", "--update", work_tree=folder, index=index)
+        new, withheld, self.left_out = snapshot.untracked(folder, index)
+        self.left_out.update((path, f"{path} looks like a credential") for path in withheld)
+        add = ("update-index", "--add", "--remove", "-z", "--stdin")
+        snapshot.isolated(*filters, *add, stdin=new, work_tree=folder, index=index)
+        return snapshot.files_of(snapshot.isolated("write-tree", index=index).decode().strip())
+
+    def _set(self, index: str, paths: Iterable[bytes], files: Files) -> None:
+        """Give each path the entry that it has in `files`, or none. Removals go first, to make room for the others."""
+        absent = (b"0", b"0" * len(self._snapshot.head or self._snapshot.tree))
+        lines = sorted(b"%s %s\t%s\0" % (*files.get(path, absent), path) for path in paths)
+        if lines:
+            self._snapshot.isolated("update-index", "-z", "--index-info", stdin=b"".join(lines), index=index)
 
 
 @contextmanager
-def make_copies(store: str, name: str, seats: Sequence[str], snapshot: Snapshot | None) -> Iterator[Copies]:
+def open_copies(snapshot: Snapshot | None, name: str, env: Mapping[str, str]) -> Iterator[Copies]:
     """The same `name` gives the same paths: a harness finds a conversation again only in the folder where it began."""
-    with scratch_folder(copies_folder(store), name) as parent:
-        copies = Copies(parent, seats, snapshot)
-        copies.fill()
-        yield copies
+    with scratch_folder(env, name) as parent:
+        yield Copies(parent, snapshot)
 
 
-def copies_folder(store: str) -> str:
-    return f"{store}/runtime/copies"
+def is_copy(path: str, env: Mapping[str, str]) -> bool:
+    """Whether `path` is a copy, or is in one."""
+    return os.path.realpath(path).startswith(tuple(os.path.join(parent, PREFIX) for parent in scratch_parents(env)))
 
 
-def _check_out(snapshot: Snapshot, seat: str, folder: str, unfetched: Sequence[bytes]) -> str:
-    """Return the index. Neither it nor the Git directory that is used here is one that the seat could have changed."""
-    index = f"{snapshot.folder}/index-{seat}"
-    env = {**_NO_CONFIG, "GIT_DIR": snapshot.folder, "GIT_WORK_TREE": folder, "GIT_INDEX_FILE": index}
-    if os.path.islink(folder):
-        os.unlink(folder)
-    os.makedirs(folder, exist_ok=True)
-    if os.path.exists(index):
-        remove_tree(f"{folder}/.git")
-        git.run_bytes(folder, "clean", "-ffdxq", extra_env=env)
-    if unfetched:
-        git.run_bytes(folder, "read-tree", snapshot.tree, extra_env=env)
-        paths = b"\0".join(unfetched)
-        git.run_bytes(folder, "update-index", "--skip-worktree", "-z", "--stdin", stdin=paths, extra_env=env)
-    git.run_bytes(folder, "read-tree", "--reset", "-u", snapshot.tree, extra_env=env)
-    return index
+def borrowed_objects(folder: str) -> list[str]:
+    """The object folders that git needs in a copy. This does not come from its `.git`, which a seat can edit."""
+    try:
+        found = [os.fsdecode(read_bytes(_objects_note(folder)))]
+    except FileNotFoundError:
+        return []
+    for objects in found:
+        if os.path.isfile(listing := f"{objects}/info/alternates"):
+            lines = os.fsdecode(read_bytes(listing)).splitlines()
+            lenders = (os.path.realpath(os.path.join(objects, line)) for line in lines if line)
+            found += [lender for lender in lenders if lender not in found and os.path.isdir(lender)]
+    return found
 
 
-def _add_repository(snapshot: Snapshot, folder: str, index: str, refs: bytes) -> None:
-    snapshot.write_git_folder(f"{folder}/.git", snapshot.objects)
-    shutil.copy2(index, f"{folder}/.git/index")
-    with open(f"{folder}/.git/packed-refs", "wb") as file:
-        file.write(refs)
-
-
-def _disarm(folder: str, links: Sequence[str]) -> None:
-    """Turn each link that leads out of the copy into a plain file, and rename the harnesses' settings."""
-    paths, inside = [os.path.join(folder, link) for link in links], os.path.realpath(folder)
-    for path in [path for path in paths if not is_within(os.path.realpath(path), inside)]:
-        target = os.readlink(os.fsencode(path))
-        os.unlink(path)
-        with open(path, "wb") as file:
-            file.write(target)
-    for settings in project_settings():
-        if os.path.lexists(path := os.path.join(folder, settings)):
-            remove_tree(path + DISABLED)
-            os.rename(path, path + DISABLED)
+def _objects_note(folder: str) -> str:
+    return f"{folder}.objects"

@@ -1,4 +1,4 @@
-"""Folders that last as long as the process that made them.
+"""Private folders that last as long as the process that made them.
 
 The owner holds a `flock` on its folder. The kernel releases that however the owner ends, so the next run can tell what
 a killed one left from what is still in use.
@@ -9,26 +9,35 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from ..errors import Refusal
 from ..store.files import PRIVATE_FOLDER, list_folder, make_folders
 from ..store.locks import Lock
 
-_PREFIX = "agent-chorus-scratch-"
+PREFIX = "agent-chorus-scratch-"
+_ATTEMPTS = 5
+
+
+def scratch_parents(env: Mapping[str, str]) -> tuple[str, str]:
+    """The user's cache, which no agent's sandbox may write, and the temporary folder, for a user who has no cache."""
+    cache = env.get("XDG_CACHE_HOME", "")
+    if not os.path.isabs(cache):
+        cache = os.path.join(env.get("HOME") or os.path.expanduser("~"), ".cache")
+    return os.path.realpath(f"{cache}/agent-chorus"), os.path.realpath(env.get("TMPDIR") or "/tmp")
 
 
 @contextmanager
-def scratch_folder(parent: str, name: str = "") -> Iterator[str]:
-    """A new folder in `parent`. It gets a random name if `name` is empty, or is taken by a run that is still going."""
-    sweep(parent)
-    make_folders(parent)
-    lock = None
-    while lock is None:  # another run's sweep may take the folder between `mkdir` and `flock`
-        path, name = os.path.join(parent, _PREFIX + (name or os.urandom(6).hex())), ""
-        with suppress(FileExistsError):
-            os.mkdir(path, PRIVATE_FOLDER)
-            lock = _try_lock(path)
+def scratch_folder(env: Mapping[str, str], name: str = "") -> Iterator[str]:
+    """A new folder. It gets a random name if `name` is empty, or is taken by a run that is still going."""
+    parent, temporary = scratch_parents(env)
+    with suppress(OSError):
+        make_folders(parent)
+    if not os.access(parent, os.W_OK):
+        parent = temporary
+    _sweep(parent)
+    path, lock = _claim(parent, name)
     with lock:
         try:
             yield path
@@ -36,24 +45,36 @@ def scratch_folder(parent: str, name: str = "") -> Iterator[str]:
             remove_tree(path)
 
 
-def sweep(parent: str) -> None:
-    """Remove this user's scratch folders whose runs have ended."""
-    for name in list_folder(parent):
-        if name.startswith(_PREFIX) and (lock := _try_lock(path := os.path.join(parent, name))):
-            with lock:
-                remove_tree(path)
-
-
 def remove_tree(path: str) -> None:
     """Remove whatever is there, without following a link."""
     with suppress(OSError):
         os.unlink(path)
     shutil.rmtree(path, ignore_errors=True)
-    if os.path.lexists(path):  # tools leave read-only folders, as Go does in its module cache
+    if os.path.isdir(path) and not os.path.islink(path):  # tools leave read-only folders, as Go does in its cache
         for folder in _folders(path):
             with suppress(OSError):
                 os.chmod(folder, PRIVATE_FOLDER)
         shutil.rmtree(path, ignore_errors=True)
+
+
+def _claim(parent: str, name: str) -> tuple[str, Lock]:
+    for _ in range(_ATTEMPTS):  # another run's sweep may take the folder between `mkdir` and `flock`
+        path, name = os.path.join(parent, PREFIX + (name or os.urandom(6).hex())), ""
+        with suppress(FileExistsError, FileNotFoundError):
+            os.mkdir(path, PRIVATE_FOLDER)
+            if lock := _try_lock(path):
+                return path, lock
+            os.rmdir(path)
+    cause = f"cannot make a private folder in {parent}: its file system must keep a folder's owner, and lock it"
+    raise Refusal("io", cause, "Set XDG_CACHE_HOME to a folder of yours on a local disk.")
+
+
+def _sweep(parent: str) -> None:
+    """Remove this user's scratch folders whose runs have ended."""
+    for name in list_folder(parent):
+        if name.startswith(PREFIX) and (lock := _try_lock(path := os.path.join(parent, name))):
+            with lock:
+                remove_tree(path)
 
 
 def _folders(path: str) -> Iterator[str]:
@@ -69,7 +90,7 @@ def _try_lock(path: str) -> Lock | None:
     except OSError:
         return None
     lock = Lock(descriptor)
-    with suppress(BlockingIOError, FileNotFoundError):
+    with suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         held = os.fstat(descriptor)
         if held.st_uid == os.geteuid() and os.path.samestat(held, os.lstat(path)):
