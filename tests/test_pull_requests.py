@@ -93,6 +93,23 @@ def test_a_clone_of_a_fork_is_refused_until_it_has_the_upstream(hub):
 
 
 @pytest.mark.parametrize(
+    ("remote", "host", "is_found"),
+    [
+        ("https://user@Forge.invalid/Acme/cache/", "forge.invalid", True),
+        ("ssh://git@forge.invalid:2222/acme/cache.git", "forge.invalid", True),
+        ("work:acme/cache.git", "github.com", True),
+        ("work:acme/cache.git", "other.invalid", False),
+        ("https://forge.invalid/acme/cache.git", "github.com", False),
+        ("git@forge.invalid:acme/cache-old.git", "forge.invalid", False),
+    ],
+)
+def test_gh_is_called_only_for_the_repository_of_a_remote(hub, remote, host, is_found):
+    """The stand-in knows no request 9, so nothing is fetched."""
+    hub.world.git("remote", "set-url", "origin", remote)
+    refusal("not-found" if is_found else "invalid", fetch, hub, f"https://{host}/acme/cache/pull/9")
+
+
+@pytest.mark.parametrize(
     ("reference", "env", "kind", "step"),
     [
         (URL.replace("acme", "other"), {}, "invalid", "clone"),

@@ -103,6 +103,8 @@ def _gh(top: str, env: Env, *arguments: str, stdin: str = "") -> str:
     cause = f"gh {' '.join(arguments[:2])} failed: {said}"
     if done.returncode == _NEEDS_LOGIN or "HTTP 401" in said:
         raise Refusal("unreachable", cause, "Log in with `gh auth login`, or set GH_TOKEN.")
+    if "git remote" in said:
+        raise Refusal("not-found", cause, "Add the GitHub repository with `git remote add`, or check `gh auth status`.")
     if "HTTP 404" in said or "Could not resolve to a" in said:
         remedy = "Check the number with `gh pr list`, and the repository with `gh repo set-default --view`."
         raise Refusal("not-found", cause, remedy)
