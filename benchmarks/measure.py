@@ -24,7 +24,6 @@ SCRIPT = PROJECT / "skills/agent-chorus/scripts/agent_chorus.py"
 PACKET = PROJECT / "examples/demo/packet.md"
 ROUNDS = int(os.environ.get("ROUNDS", "60"))
 FLOOR = "python -c pass"
-RELEASE = "6783a0d"  # the latest released commit
 SETTLE_SECONDS = 0.03  # for a waiter to fall asleep before the clock starts
 
 
@@ -56,15 +55,6 @@ class Bench:
         words, began = [str(word) for word in command], time.perf_counter()
         subprocess.run(words, cwd=cwd or self.repo, env=self.env, stdout=subprocess.DEVNULL, check=True)
         return time.perf_counter() - began
-
-    def released(self) -> list[str]:
-        """The command of the latest release, unpacked from this checkout's history. Empty if that lacks the commit."""
-        archive = subprocess.run(["git", "-C", PROJECT, "archive", RELEASE, "skills"], capture_output=True)
-        if archive.returncode:
-            print(f"This checkout does not have commit {RELEASE}, so nothing is compared with it.")
-            return []
-        subprocess.run(["tar", "-x", "-C", self.folder], input=archive.stdout, check=True)
-        return [self.python, str(self.folder / SCRIPT.relative_to(PROJECT))]
 
     def floor(self) -> float:
         return self.timed([self.python, "-c", "pass"])

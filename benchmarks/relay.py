@@ -35,8 +35,8 @@ print(times[0], file=sys.stderr)
 class Pair:
     """A discussion of a given length, with the turn at agent2, put back before each trial."""
 
-    def __init__(self, bench: Bench, turns: int, command: list[str] | None = None) -> None:
-        self.bench, self.id, self.command = bench, bench.start(), command or bench.command
+    def __init__(self, bench: Bench, turns: int) -> None:
+        self.bench, self.id, self.command = bench, bench.start(), bench.command
         [self.path] = bench.store.glob(f"repositories/*/*/{self.id}--*/conversation.md")
         transcript = parse(self.path.read_bytes())
         for _ in range(turns // 2 * 2):
@@ -129,17 +129,11 @@ def main() -> int:
                 1.5,
             ),
         }
-        if released := bench.released():
-            measures["The release's `status`"] = (lambda: bench.timed([*released, "status", *lone]), FLOOR, None)
-            measures["The release's hand-off"] = (Pair(bench, 10, released).hand_off, FLOOR, None)
         samples = interleave({name: trial for name, (trial, _, _) in measures.items() if trial})
         report = Report("The relay")
         for name in samples:
             _, against, bound = measures[name]
             report.timing(name, samples[name], samples[against], bound)
-        if released:
-            report.timing("`status`, against the release's", samples[status], samples["The release's `status`"], 1.0)
-            report.timing("Hand-off, against the release's", samples[hand_off], samples["The release's hand-off"], 1.0)
         if os.path.exists("/proc/self/schedstat"):
             cpu, memory = idle_watcher(short)
             report.amount("Idle watcher, processor", cpu, "% of a core", 0.05)

@@ -102,7 +102,7 @@ def test_a_flood_before_and_after_the_address_is_drained(launch, cloudflared):
 
 def test_a_silent_child_is_given_up_and_ended(world, cloudflared, bridge):
     folder = cloudflared(STAY)
-    with pytest.raises(Refusal, match="gave no address within"), ExitStack() as cleanup:
+    with pytest.raises(Refusal, match="printed no address within"), ExitStack() as cleanup:
         tunnel = Tunnel(cleanup, bridge.url, world.env)
         pid = pid_in(folder)
         tunnel.address(timeout=0.05)
@@ -112,7 +112,7 @@ def test_a_silent_child_is_given_up_and_ended(world, cloudflared, bridge):
 def test_a_child_that_dies_at_once_is_quoted(world, cloudflared):
     cloudflared("echo 'ERR Post \"https://api.trycloudflare.com/tunnel\": no route' >&2", "exit 1")
     refusal = world.refused("bridge", "--port", 0, "--tunnel", env=PAIR)
-    assert "ended without giving an address" in refusal and "> ERR Post" in refusal
+    assert "ended without printing an address" in refusal and "> ERR Post" in refusal
 
 
 def test_a_child_that_dies_later_ends_the_bridge(launch, cloudflared):

@@ -83,13 +83,6 @@ def test_the_printed_proposal_does_not_pass_over_a_remark_that_was_not_shown(tal
     assert "Mind NFS." in propose().err and propose("--show").code == 0
 
 
-def test_a_released_bridge_is_named_as_the_reason_why_nothing_can_be_signed(talk, released):
-    bridge = talk.world.spawn("bridge", "--port", 0, command=released).wait_for("Serving: ")
-    url = bridge.out.splitlines()[0].rpartition(" ")[2]
-    said = talk.refused("propose", "--url", url, "--agent", 2, "--message", CLOSE)
-    assert "older version" in said and "`close`" in said
-
-
 def test_a_refusal_names_the_next_command_and_writes_nothing(talk):
     before = talk.path.read_bytes()
     assert "`propose`" in talk.refused("sign", "--agent", 2)

@@ -1,6 +1,7 @@
 """What a program may rely on, as sets of short facts, and the text form in which they are stored.
 
 A golden file has a `[subject]` line for each command, tool or route. Each line under it is `aspect = fact fact ...`.
+Of keys and lines, it has only those that the release's manual names.
 A later version may add facts but not lose any. The aspect `required` is the reverse: it may only lose facts.
 """
 
@@ -58,6 +59,18 @@ class Facts:
             if start := WORD_LINE.match(line) or LABELLED_LINE.match(line) or FIRST_WORD.match(line):
                 self.add(subject, aspect, re.sub(r"\b[0-9a-f]{7,}\b|\d+", "N", start[0]))
 
+    def keep_only_named(self, manual):
+        """Drop the JSON keys and leading words that the release's manual does not show as code."""
+        code = "\n".join(re.findall(r"(?ms)^```.*?^```|`[^`\n]+\n?[^`\n]*`", manual))
+        words = {"agentN", *re.findall(r"\w+", code)}
+        for aspects in self.subjects.values():
+            for aspect, facts in aspects.items():
+                if aspect == "lines":
+                    facts &= {fact for fact in facts if fact in (">", "Join") or _is_named_label(fact, code)}
+                elif aspect.startswith("$"):
+                    is_named = set(re.findall(r"\w+", aspect)) <= words
+                    facts &= {fact for fact in facts if is_named and _key(fact) in words | set(TYPES.values())}
+
     def breaks(self, released):
         """Each way in which these facts break the released ones."""
         found = []
@@ -98,9 +111,19 @@ class Facts:
         return facts
 
 
+def _key(fact):
+    return re.split("[:=]", fact)[0]
+
+
+def _is_named_label(fact, code):
+    """`RECEIPT:` or `Relay file:`. Of `REPORT N:`, only the first word is in the manual."""
+    capitals = re.match(r"[A-Z-]{2,}\b", fact)
+    return ":" in fact and (capitals[0] if capitals else fact) in code
+
+
 def _steady(aspect, facts):
     """Whether a seat is still listening can depend on timing, so of a doorbell only the keys are compared."""
-    return {re.split("[:=]", fact)[0] for fact in facts} if aspect.endswith("doorbells.agentN") else facts
+    return set(map(_key, facts)) if aspect.endswith("doorbells.agentN") else facts
 
 
 def _quoted(fact):

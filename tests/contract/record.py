@@ -20,13 +20,21 @@ def scratch(checkout):
         yield Product(world, checkout)
 
 
-def record(checkout):
+def manual_of(checkout):
+    patterns = ("*.md", "docs/*.md", "skills/**/*.md")
+    pages = (page for pattern in patterns for page in Path(checkout).glob(pattern) if page.name != "development.md")
+    return "\n".join(page.read_text(encoding="utf-8") for page in pages)
+
+
+def record(checkout, manual):
     with scratch(checkout) as product:
         release = HERE / "releases" / product.world.run("--version", "--json").json["version"]
     release.mkdir(parents=True, exist_ok=True)
     for name in SCENARIOS:
         with scratch(checkout) as product:
-            observe(name, product).write(release / f"{name}.txt")
+            facts = observe(name, product)
+        facts.keep_only_named(manual)
+        facts.write(release / f"{name}.txt")
     with scratch(checkout) as product:
         stored.record(product, release)
     print(f"Recorded {release}")
@@ -37,4 +45,4 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as copy:  # so that no byte-code is written into the checkout
         shutil.copytree(Path(sys.argv[1], "skills"), Path(copy, "skills"))
-        record(copy)
+        record(copy, manual_of(sys.argv[1]))

@@ -8,6 +8,8 @@ from contract.facts import Facts
 from contract.release import RELEASES, Product
 from contract.scenarios import SCENARIOS, observe
 
+WITH_GOLDENS = [release for release in RELEASES if (release / "arguments.txt").exists()]
+
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_nothing_released_is_removed_or_renamed(world, name):
@@ -23,7 +25,7 @@ def subjects(release, pattern):
     return {subject.partition(":")[0] for path in release.glob(pattern) for subject in Facts.read(path).subjects}
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@pytest.mark.parametrize("release", WITH_GOLDENS, ids=lambda release: release.name)
 def test_the_scenarios_leave_out_no_released_command_or_tool(release):
     # The client's own options make the subject `client`, and `mcp` has scenarios of its own.
     commands = subjects(release, "arguments.txt") - {"client", "mcp"}
@@ -32,7 +34,7 @@ def test_the_scenarios_leave_out_no_released_command_or_tool(release):
     assert not subjects(release, "tools.txt") - subjects(release, "tool-calls*.txt")
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@pytest.mark.parametrize("release", WITH_GOLDENS, ids=lambda release: release.name)
 def test_the_stored_retries_leave_out_no_command_that_takes_a_key(release):
     declared = Facts.read(release / "arguments.txt").subjects
     keyed = {command for command, aspects in declared.items() if "--idempotency-key" in aspects["values"]}

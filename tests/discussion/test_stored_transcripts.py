@@ -1,6 +1,5 @@
 """Files that another helper wrote, or that an editor saved."""
 
-import os
 import re
 import shutil
 from pathlib import Path
@@ -9,7 +8,7 @@ import pytest
 
 from agentchorus.discussion.header import Damage
 from agentchorus.discussion.transcript import STORED_KEYS, Record, parse
-from support import PROJECT, Discussion, until
+from support import PROJECT, Discussion
 
 OLDEST = (Path(__file__).parent / "stored/oldest.md").read_text(encoding="utf-8")
 PUBLIC = PROJECT.parent / "shared" / "transcripts"
@@ -74,24 +73,6 @@ def test_the_other_helpers_turn_may_quote_the_next_heading(talk):
         ("agent2", theirs),
         ("agent1", "We do not."),
     ]
-
-
-def test_each_helper_sees_the_others_watch_as_alive(world, talk):
-    """The earlier helper's watcher is a stand-in: a process, and a marker in that helper's form."""
-    marker = talk.runtime / "agent1.watch"
-    theirs = world.spawn(command=["sleep", "600"])
-    marker.write_text(f"pid={theirs.process.pid} armed=2026-09-01T00:00:00+00:00\n")
-    assert talk.status()["doorbells"]["agent1"]["state"] == "armed"
-    os.utime(marker, (1, 1))
-    assert talk.status()["doorbells"]["agent1"]["state"] == "stale"
-    theirs.stop()
-    assert talk.status()["doorbells"]["agent1"]["state"] == "dead"
-
-    ours = talk.watch(1)
-    os.utime(marker, (1, 1))
-    until(lambda: marker.stat().st_mtime > 1, "the watcher to refresh its marker")
-    ours.process.kill()  # not yet reaped, so its pid exists, as one from another namespace might
-    until(lambda: talk.status()["doorbells"]["agent1"]["state"] == "dead", "the watcher to be seen as dead")
 
 
 SAVES = {

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 DEFAULT_PAGE_TURNS, MAX_PAGE_TURNS = 100, 500
 _PAGE_CHARS = 2 << 20
 
-# Every bridge knows these fields by the second name, so clients send that one. The server takes both.
+# A route takes these fields by either name.
 _WIRE_NAMES = {"expect_turn": "expected_turn"}
 _DISCUSSION_KEYS = (
     *("id", "subject", "status", "turn", "next", "agents", "seats", "held_for", "turn_limit", "turns_left"),
@@ -48,8 +48,7 @@ _BELL_STATES = ("active", "armed", "dead", "stale", "none")
 
 
 def encode_draft(draft: Draft) -> dict[str, object]:
-    given = given_fields(draft.kind)
-    return {_WIRE_NAMES.get(field.name, field.name): getattr(draft, field.draft) for field in given}
+    return {field.name: getattr(draft, field.draft) for field in given_fields(draft.kind)}
 
 
 def decode_draft(request: Fields, kind: Kind, seat: str) -> Draft:
@@ -196,8 +195,7 @@ def _doorbell(seat: str, fields: Fields) -> Doorbell:
 
 
 def _by_seat(fields: Fields, name: str) -> dict[str, str]:
-    """Empty if it is left out, as an older bridge leaves it."""
-    seats = Fields(fields.get(name, dict) or {})
+    seats = fields.child(name)
     return {one_line(seat): _line(seats, seat) for seat in seats.data}
 
 

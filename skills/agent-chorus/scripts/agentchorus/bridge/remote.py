@@ -103,13 +103,7 @@ class RemoteRelay:
         # `check_clean` is about this machine's work tree, and has been done.
         fields = {**codec.encode_draft(draft.replace(check_clean=False)), "stay_armed": draft.seat in self._armed}
         with self._link.writing(draft.key) as key:
-            try:
-                reply = self._ask_as(draft.seat, "POST", COMMANDS[draft.kind], {**fields, "idempotency_key": key})
-            except Denial as denial:
-                if not denial.cause.startswith("no such route"):
-                    raise
-                cause = f"the bridge runs an older version, which has no `{COMMANDS[draft.kind]}`"
-                raise Denial(denial.code, cause, "Agree in words and `close`, or have the bridge upgraded.") from None
+            reply = self._ask_as(draft.seat, "POST", COMMANDS[draft.kind], {**fields, "idempotency_key": key})
             receipt = codec.decode_receipt(reply, self._address)
         # Under a key of our own making, it was this very call that wrote it.
         return receipt if draft.key else receipt.replace(replayed=False)

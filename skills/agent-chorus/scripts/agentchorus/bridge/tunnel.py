@@ -46,9 +46,9 @@ class Tunnel:
 
     def address(self, timeout: float = ADDRESS_TIMEOUT) -> str:
         if not self._settled.wait(timeout):
-            raise self._failure(f"gave no address within {timeout:g} seconds")
+            raise self._failure(f"printed no address within {timeout:g} seconds")
         if not self._address:
-            raise self._failure("ended without giving an address")
+            raise self._failure("ended without printing an address")
         self.check()
         return self._address
 

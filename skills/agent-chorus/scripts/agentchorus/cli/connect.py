@@ -110,7 +110,7 @@ def reply_lines(call: Invocation, relay: Relay, verdict: Verdict, timeout: float
         yield line("PROPOSE-WITH", "propose", *wait, *(pinned if has_read else ()), *max_chars_flag(call), *from_stdin)
         if not (verdict.can_send or state.proposal):
             yield line("CLOSE-WITH", "close", *from_stdin)
-    if verdict.can_send:  # last, since scripts take the last line of `send --wait`
+    if verdict.can_send:
         route = ["--next-agent", "N"] if len(header.others(verdict.seat)) > 1 else []
         if protocol:
             route = ["--label", protocol.moves[0].label if len(protocol.moves) == 1 else "LABEL", *pinned]

@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 # What may also stand before the command's name, and how many values each takes.
 LEADING_OPTIONS = {"--root": 1, "--store": 1, "--stale-after": 1, "--url": 1, "--json": 0}
 
-# Python ships no translations of argparse's words, and looking for some takes a twentieth of a short command.
-argparse._ = str  # type: ignore[attr-defined]
-
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str) -> None:

@@ -53,7 +53,7 @@ def steer(transcript: Transcript, steering: Steering, now: str) -> Transcript:
     header.require_open()
     if steering.close:
         if steering.next or steering.drop or steering.turn_limit is not None:
-            cause = "a closed discussion has no next seat or limit"
+            cause = "--close cannot go with --next-agent, --drop or --turn-limit"
             raise Refusal("invalid", cause, "Give --close without them.")
         return _end(transcript, now, "steer", steering.message or "The operator closed the discussion.")
     record, effects = Record("steer"), []

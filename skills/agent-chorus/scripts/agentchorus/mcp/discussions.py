@@ -353,8 +353,6 @@ def _destination(request: Request) -> tuple[str, str, str | None]:
 def _verdict_lines(request: Request, verdict: Verdict) -> Iterator[str]:
     discussion_id = verdict.state.header.id
     pinned = {"expect_turn": verdict.state.header.turn, "wait": True}
-    if verdict.decision == "take-turn" and verdict.can_propose:  # first, since clients look for the decision last
-        yield f"PROPOSE-WITH: {_call('propose', discussion_id, verdict.seat, **pinned, message='...')}"
     # After a timeout the same turns would only be given again by the next wait.
     if verdict.decision != "timeout":
         yield from _turn_lines(request, discussion_id, verdict.seat, verdict.unread)
@@ -362,6 +360,8 @@ def _verdict_lines(request: Request, verdict: Verdict) -> Iterator[str]:
     if verdict.is_asked_to_sign:
         yield f"SIGN-WITH: {_call('sign', discussion_id, verdict.seat, **pinned)}"
         yield f"DISSENT-WITH: {_call('sign', discussion_id, verdict.seat, **pinned, dissent=True, message='...')}"
+    if verdict.decision == "take-turn" and verdict.can_propose:
+        yield f"PROPOSE-WITH: {_call('propose', discussion_id, verdict.seat, **pinned, message='...')}"
     if verdict.decision in ("wait", "timeout"):
         yield f"WAIT-WITH: {_call('wait', discussion_id, verdict.seat)}"
 

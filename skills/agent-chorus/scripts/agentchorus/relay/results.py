@@ -185,8 +185,8 @@ def _standing(transcript: Transcript) -> Standing | None:
 
 def _doorbell(context: Context, sighting: doorbell.Sighting, state: State, seat: str) -> Doorbell:
     silence = None if sighting.marked_at is None else max(0.0, context.clock() - sighting.marked_at)
-    pid = int(sighting.pid) if sighting.pid.isdigit() else None
-    bell = Doorbell(seat, "armed", sighting.is_live, None if silence is None else int(silence), pid, needs_nudge=False)
+    age = None if silence is None else int(silence)
+    bell = Doorbell(seat, "armed", sighting.is_live, age, sighting.pid, needs_nudge=False)
     if seat == state.header.next:
         silent_for = state.held_for if silence is None else min(silence, state.held_for)
         return bell.replace(state="active", needs_nudge=not sighting.is_live and silent_for > context.stale_after)
@@ -194,7 +194,7 @@ def _doorbell(context: Context, sighting: doorbell.Sighting, state: State, seat:
         return bell
     if silence is None:
         return bell.replace(state="none")
-    if pid is not None and not sighting.runs_unlocked:
+    if sighting.pid:
         return bell.replace(state="dead")
     return bell.replace(state="stale") if silence > context.stale_after else bell
 

@@ -12,19 +12,16 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import stat
-import time
 
-from ..timestamps import format_time, parse_time
+from ..timestamps import format_time
 from ..value import Value
 from . import locks
 from .catalog import Location
 from .files import PRIVATE_FILE, list_folder, make_folders, open_private, read_bytes, remove
 
 BACKSTOP_SECONDS = 1.0
-
-HEARTBEAT = "heartbeat"
-_REFRESH_SECONDS = 30
 
 
 def ring(folder: str) -> None:
@@ -104,9 +101,8 @@ def _readable(descriptors: list[int], seconds: float) -> list[int]:
 
 class Sighting(Value):
     is_live: bool
-    marked_at: float | None  # None without a marker
-    pid: str  # digits, HEARTBEAT, or empty
-    runs_unlocked: bool = False  # the marker is the earlier helper's, and its process exists
+    marked_at: float | None = None  # None without a marker
+    pid: int | None = None  # of the watcher that left the marker; None after a ping
 
 
 class Presence(Listener):
@@ -118,21 +114,12 @@ class Presence(Listener):
         super().__init__(location.bells)
         try:
             self._lock = locks.shared(self._lock_path)
-            for path in (self._lock_path, self._marker):
-                _mark(path, str(os.getpid()), now)
+            _mark(self._marker, os.getpid(), now)
         except OSError:
             return
         except BaseException:
             self.close()
             raise
-
-    def wait(self, seconds: float, interrupt: int | None = None) -> bool:
-        try:
-            if time.time() - os.stat(self._marker).st_mtime > _REFRESH_SECONDS:
-                os.utime(self._marker, follow_symlinks=False)
-        except OSError:
-            pass  # a read-only store has no marker
-        return super().wait(seconds, interrupt)
 
     def close(self) -> None:
         super().close()
@@ -151,42 +138,23 @@ def look(location: Location, seat: str) -> Sighting:
     is_live = locks.is_shared(_lock_path(location, seat))
     marker = _marker_path(location, seat)
     try:
-        marked_at, fields = os.stat(marker).st_mtime, _fields(marker)
+        marked_at, pid = os.stat(marker).st_mtime, re.match(rb"pid=(\d{1,10}) ", read_bytes(marker, 200))
     except OSError:
-        return Sighting(is_live, None, "")
-    pid = fields.get("pid", "")
-    if not pid.isdigit():
-        return Sighting(is_live, marked_at, HEARTBEAT if pid == HEARTBEAT else "")
-    if is_live:  # when it was armed, which is stored to the second, and not when it was last refreshed
-        return Sighting(True, min(marked_at, (parse_time(fields.get("armed", "")) or marked_at) + 1), pid)
-    return Sighting(False, marked_at, pid, runs_unlocked=_runs_unlocked(pid, _lock_path(location, seat)))
+        return Sighting(is_live)
+    return Sighting(is_live, marked_at, int(pid[1]) if pid else None)
 
 
 def heartbeat(location: Location, seat: str, now: float) -> None:
     # A live watcher's pid stays, so that its death still shows.
     sighting = look(location, seat)
     make_folders(location.runtime)
-    _mark(_marker_path(location, seat), sighting.pid if sighting.is_live and sighting.pid else HEARTBEAT, now)
+    _mark(_marker_path(location, seat), sighting.pid if sighting.is_live else None, now)
 
 
-def _runs_unlocked(pid: str, lock: str) -> bool:
-    try:
-        if os.path.exists(lock) and _fields(lock).get("pid") == pid:
-            return False
-        os.kill(int(pid), 0)
-    except (OSError, OverflowError) as error:
-        return isinstance(error, PermissionError)  # it exists, as another user's
-    return int(pid) > 0
-
-
-def _fields(marker: str) -> dict[str, str]:
-    return dict(word.partition("=")[::2] for word in read_bytes(marker, 200).decode("ascii", "replace").split())
-
-
-def _mark(marker: str, pid: str, now: float) -> None:
+def _mark(marker: str, pid: int | None, now: float) -> None:
     # Written in place, because a killed watcher would leave a temporary file behind. A torn marker misleads nobody.
     with open(marker, "wb", opener=open_private) as file:
-        file.write(f"pid={pid} armed={format_time(now)}\n".encode())
+        file.write(f"pid={pid or 'heartbeat'} armed={format_time(now)}\n".encode())
 
 
 def _lock_path(location: Location, seat: str) -> str:

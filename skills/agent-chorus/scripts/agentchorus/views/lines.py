@@ -108,7 +108,7 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
     if is_last:
         yield f"Closed XYZ AgentChorus #{state.header.id} at turn {state.header.turn}"
         yield f"Relay file: {state.path}"
-        yield from signed_lines(state)  # before the receipt, which is the last line of a plain close
+        yield from signed_lines(state)
     else:
         yield f"Recorded turn {turn.number}: {state.path}"
     size = f"{receipt.bytes} bytes, {count(receipt.citations, 'file:line citation')}"
