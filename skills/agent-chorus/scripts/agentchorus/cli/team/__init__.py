@@ -77,7 +77,7 @@ MENU = Menu(
             Command("participant", _PARTICIPANT, "list, merge, publish and restore lanes"),
             Command("policy", "team.policy:policy", "show or set the policies"),
             Command("events", _EVENTS, "export the event log"),
-            Command("doctor", "doctor", "the same as `agent-chorus doctor`, which checks the team too"),
+            Command("doctor", "setup:doctor", "the same as `agent-chorus doctor`, which checks the team too"),
         ),
         "For Git": (Command("check-refs", "team.policy:check_refs", "the attribution policy's hook"),),
     },
