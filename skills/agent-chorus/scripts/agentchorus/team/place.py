@@ -37,6 +37,7 @@ class Team(Value):
     git_folder: str
     cwd: str
     here: WorkTree | None  # the caller's work tree, if it is one of this clone's. No flag changes it.
+    env: Mapping[str, str]
     token: str | None
     clock: Callable[[], float]
     key: str | None = None
@@ -92,7 +93,7 @@ def locate(env: Mapping[str, str], cwd: str, root: str | None = None, store: str
     # A worktree that stood inside the main checkout, and has gone, must not leave its caller as the operator.
     if here and (here.git_folder != git_folder or not os.path.isdir(cwd)):
         here = None
-    team = Team(places, _folder(places, git_folder), git_folder, os.path.realpath(cwd), here, token, time.time)
+    team = Team(places, _folder(places, git_folder), git_folder, os.path.realpath(cwd), here, env, token, time.time)
     if here and not os.path.isdir(team.folder) and (outer := superproject(here.top)):
         around = locate(env, outer.top, root and absolute(root, env, cwd), store and absolute(store, env, cwd))
         if around.here and os.path.exists(lane_marker(around.places.store, around.here.top)):

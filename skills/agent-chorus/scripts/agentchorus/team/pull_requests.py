@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 
-from .. import git
+from .. import forge, git
 from ..errors import Refusal
 from ..text import fence_for, one_line
-from . import attribution, candidate, forge, holdings, issues, lanes
+from . import attribution, candidate, holdings, issues, lanes
 from .candidate import Candidate
 from .gate import refuse_failure, try_merge
 from .ledger import read
@@ -28,7 +28,7 @@ def publish(team: Team, *, name: str, env: Mapping[str, str]) -> results.Publish
 
 def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Published]:
     self_service = read(team, lambda ledger: _is_self_service(ledger, name))
-    forge.require_gh()
+    forge.require_gh(team.env)
     work = candidate.examine(team, name)
     branch = _branch(team, work, self_service)
     if self_service:
@@ -90,18 +90,20 @@ def _not_for_a_lane(why: str, remedy: str) -> Refusal:
 
 
 def _push_and_open(team: Team, work: Candidate, branch: str, title: str, body: str) -> results.PullRequest:
-    head = forge.Head(forge.fork_owner(team), branch)
-    url = forge.open_pull_request(team, head)
+    head = forge.Head(forge.fork_owner(team.checkout, team.env), branch)
+    url = forge.open_pull_request(team.checkout, team.env, head)
     pushed = git.attempt(team.checkout, "push", "-q", "--no-follow-tags", "origin", f"{work.head}:refs/heads/{branch}")
     if pushed.returncode:
         cause = f"git cannot push {branch} to origin: {git.reason(pushed)}"
         raise Refusal("unreachable", cause, "Fix what git reports, then repeat. This command never forces a push.")
     if url:
-        forge.rewrite_body(team, url, body)
+        forge.rewrite_body(team.checkout, team.env, url, body)
         return {"url": url, "reused": True, "warnings": []}
     labels = dict.fromkeys(label for claim in work.claims for label in json.loads(claim["labels"]))
     milestone = next((claim["group"] for claim in work.claims if claim["group"]), None)
-    url, warnings = forge.create_pull_request(team, head, work.base_branch, title, body, list(labels), milestone)
+    url, warnings = forge.create_pull_request(
+        team.checkout, team.env, head, work.base_branch, title, body, list(labels), milestone
+    )
     return {"url": url, "reused": False, "warnings": warnings}
 
 
