@@ -13,11 +13,12 @@ from measure import FLOOR, SCRIPT, Bench, Report, interleave, scratch
 
 sys.path.insert(0, str(SCRIPT.parent))
 
-from agentchorus.team import claims, reports, reservations
-from agentchorus.team.delivery import deliver
-from agentchorus.team.keys import parse_keys
+from agentchorus.team import reservations
+from agentchorus.team.issues import claims, reports
 from agentchorus.team.ledger import Transaction, write
-from agentchorus.team.place import Team, locate
+from agentchorus.team.ledger.notices import deliver
+from agentchorus.team.ledger.place import Team, locate
+from agentchorus.team.reservations.keys import parse_keys
 
 LANES, ISSUES, MESSAGES = 32, 1_000, 10_000
 KEYS, QUEUED, MANY_ISSUES, COMMITS = 100, 15, 10_000, 300

@@ -8,7 +8,7 @@ import pytest
 from agentchorus.config.settings import load_config
 from agentchorus.harnesses.harness import LaneRun
 from agentchorus.harnesses.registry import HARNESSES
-from agentchorus.team.lane_flags import lane_server
+from agentchorus.team.lanes.launcher import lane_server
 from support.world import write
 
 CODEX, TRUSTED = "home/.codex/config.toml", "home/.gemini/trustedFolders.json"

@@ -13,8 +13,11 @@ from contextlib import closing
 import pytest
 
 from agentchorus.errors import Refusal
-from agentchorus.team import issues, ledger, mail, membership, merging, reports, status
-from agentchorus.team.place import locate
+from agentchorus.team import issues, ledger, mail, status
+from agentchorus.team.issues import reports
+from agentchorus.team.lanes import membership
+from agentchorus.team.ledger.place import locate
+from agentchorus.team.merging import merges
 
 from . import gh
 from .world import until
@@ -120,7 +123,7 @@ class Crew:
         return self.world.execute(["sh", "-ec", line], cwd=self.folder(name), **options).out.strip()
 
     def merge(self, name):
-        return merging.merge(self.operator, name=name, env=self.world.env)
+        return merges.merge(self.operator, name=name, env=self.world.env)
 
     def state(self, number):
         return issues.show(self.operator, number=number)["state"]

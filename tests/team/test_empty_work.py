@@ -2,8 +2,9 @@
 
 import pytest
 
-from agentchorus.team import health, issues, merge_queue
-from agentchorus.team.claims import claim
+from agentchorus.team import health, issues
+from agentchorus.team.issues.claims import claim
+from agentchorus.team.merging import merges
 from support.team import refusal
 
 
@@ -14,8 +15,8 @@ def ann(crew):
 
 
 def held_back(crew):
-    [previewed] = merge_queue.preview(crew.operator)["lanes"]
-    [turn] = merge_queue.merge(crew.operator, env=crew.world.env)["lanes"]
+    [previewed] = merges.preview_ready(crew.operator)["lanes"]
+    [turn] = merges.merge_ready(crew.operator, env=crew.world.env)["lanes"]
     assert previewed["refusal"] == turn["refusal"]
     return turn["refusal"] and turn["refusal"]["message"]
 
@@ -90,7 +91,7 @@ def test_a_preview_tells_a_conflict_between_lanes_from_one_with_the_base(crew):
         crew.commit(name, {file: name})
         crew.ready(name)
     crew.commit("operator", {"g": "main's"})
-    _, bob, cy = (turn["refusal"] for turn in merge_queue.preview(crew.operator)["lanes"])
+    _, bob, cy = (turn["refusal"] for turn in merges.preview_ready(crew.operator)["lanes"])
     assert bob["message"] == "bob conflicts in f with the lanes before it" and "Once they are merged" in bob["remedy"]
     assert cy["message"] == "cy conflicts with main in g"
 

@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 from agentchorus.team import issues, policy
-from agentchorus.team.claims import claim
-from agentchorus.team.forge import sync
-from agentchorus.team.gate import set_gate
-from agentchorus.team.pull_requests import publish
+from agentchorus.team.issues.claims import claim
+from agentchorus.team.issues.importing import sync
+from agentchorus.team.merging.gate import set_gate
+from agentchorus.team.merging.pull_requests import publish
 from agentchorus.team.reservations import reserve, unreserve
 from support import gh
 from support.team import refusal

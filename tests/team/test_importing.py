@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
-from agentchorus.team import actions, claims, issues
-from agentchorus.team.importing import import_actions
+from agentchorus.team import issues
+from agentchorus.team.issues import actions, claims
+from agentchorus.team.issues.importing import import_actions
 from support import CLOSE
 from support.team import refusal
 

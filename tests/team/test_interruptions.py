@@ -16,11 +16,11 @@ from pathlib import Path
 import pytest
 
 from agentchorus.cli.main import main
-from agentchorus.team import health, worktrees
-from agentchorus.team.claims import claim
-from agentchorus.team.gate import set_gate
-from agentchorus.team.membership import ensure_worktree, join
-from agentchorus.team.retirement import retire
+from agentchorus.team import health
+from agentchorus.team.issues.claims import claim
+from agentchorus.team.lanes import worktrees
+from agentchorus.team.lanes.membership import ensure_worktree, join, retire
+from agentchorus.team.merging.gate import set_gate
 from support import is_running, until
 from support.team import refusal, script
 

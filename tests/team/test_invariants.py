@@ -8,7 +8,9 @@ import pytest
 
 from agentchorus import git
 from agentchorus.errors import Refusal
-from agentchorus.team import claims, ledger, membership, offers, reports, reservations, retirement, status
+from agentchorus.team import ledger, reservations, status
+from agentchorus.team.issues import claims, reports
+from agentchorus.team.lanes import membership
 
 COVERS = {
     "src/": {"a", "b", "m"},
@@ -38,10 +40,10 @@ def random_command(chance, state, me):
         (4, claims.claim, {"number": number}),
         (2, claims.release, {"number": number}),
         (2, reports.report, {"state": "partial", "summary": "S", "remaining": ["R"]}),
-        (4, offers.offer, {"number": number, "to": chance.choice(NAMES), "summary": "S"}),
-        (4, offers.accept, answer),
-        (1, offers.decline, answer),
-        (1, offers.cancel, {"number": number}),
+        (4, claims.offer, {"number": number, "to": chance.choice(NAMES), "summary": "S"}),
+        (4, claims.accept, answer),
+        (1, claims.decline, answer),
+        (1, claims.cancel, {"number": number}),
         (
             8,
             reservations.reserve,
@@ -49,7 +51,7 @@ def random_command(chance, state, me):
         ),
         (4, reservations.unreserve, {"keys": keys[: chance.randint(0, 1)]}),
         (1, reservations.unqueue, {}),
-        (0.5, retirement.retire, {}),
+        (0.5, membership.retire, {}),
         (9 * (me == "operator"), membership.restore, {"name": chance.choice(NAMES)}),
     ]
     return chance.choices(weighted, [weight for weight, *_ in weighted])[0][1:]
@@ -98,15 +100,15 @@ def test_one_owner_an_issue_no_overlapping_holders_and_queues_in_order(crew, mon
             assert (holdings(state), state["queue"]) == (holdings(before), before["queue"])
         elif operation is claims.claim:
             assert owners.setdefault(arguments["number"], me) == me
-        elif operation is offers.accept:
+        elif operation is claims.accept:
             assert me == next(offer["to"] for offer in before["offers"] if offer["issue"] == arguments["number"])
             owners[arguments["number"]] = me
         elif operation is claims.release:
             assert me in (owners.pop(arguments["number"]), "operator")
-        elif operation is retirement.retire:
+        elif operation is membership.retire:
             owners = {number: owner for number, owner in owners.items() if owner != me}
         check_state(state, owners)
-        if operation is not offers.accept:
+        if operation is not claims.accept:
             check_order(before, state)
         if result:
             done.update([operation.__name__, *["granted"] * len(result.get("granted", ()))])

@@ -1,10 +1,10 @@
 import os
 import signal
 
-from agentchorus.team import issues, planning, waiting
-from agentchorus.team.claims import claim, release
-from agentchorus.team.membership import join
-from agentchorus.team.offers import accept, cancel, decline, offer
+from agentchorus.team import issues, mail
+from agentchorus.team.issues import planning
+from agentchorus.team.issues.claims import accept, cancel, claim, decline, offer, release
+from agentchorus.team.lanes.membership import join
 from agentchorus.team.reservations import reserve
 from support.team import refusal
 
@@ -77,7 +77,7 @@ def test_an_offer_records_the_work_and_acceptance_moves_it(crew):
         "b",
     )
     offer_id = crew.run("ann", *words, "--json").json["offer_id"]
-    assert (owner(crew, 1), waiting.waiting_for(crew["bob"]).newest_offer) == ("ann", offer_id)
+    assert (owner(crew, 1), mail.waiting_for(crew["bob"]).newest_offer) == ("ann", offer_id)
     assert "on offer to bob" in refusal("conflict", claim, crew["cy"], number=1)
     assert crew.run("bob", "issue", "show", 1, "--full").value("HEAD") == f"{head[:12]} on lane/ann"
 

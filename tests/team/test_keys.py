@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from agentchorus.team import keys
-from agentchorus.team.keys import KeyIndex, overlap, parse
+from agentchorus.team.reservations import keys
+from agentchorus.team.reservations.keys import KeyIndex, overlap, parse
 from support.team import refusal
 
 

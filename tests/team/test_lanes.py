@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from agentchorus.team import health, issues, mail, membership, merging, policy, status
-from agentchorus.team.claims import claim
-from agentchorus.team.gate import set_gate
-from agentchorus.team.launcher import launch
-from agentchorus.team.membership import join, restore
-from agentchorus.team.offers import accept, offer
+from agentchorus.team import health, issues, mail, policy, status
+from agentchorus.team.issues.claims import accept, claim, offer
+from agentchorus.team.lanes import membership
+from agentchorus.team.lanes.launcher import launch
+from agentchorus.team.lanes.membership import join, restore, retire
+from agentchorus.team.merging import merges
+from agentchorus.team.merging.gate import set_gate
 from agentchorus.team.reservations import reserve
-from agentchorus.team.retirement import retire
 from support import SCRIPT, is_running
 from support.team import refusal
 
@@ -48,8 +48,8 @@ def test_no_flag_or_variable_acts_as_another_lane_or_as_the_operator(crew):
     for operation, named in [
         (policy.change, {"name": "self-service", "value": "on"}),
         (set_gate, {"command": "true"}),
-        (merging.merge, {"name": "bob", "env": {}}),
-        (merging.preview, {"name": "bob"}),
+        (merges.merge, {"name": "bob", "env": {}}),
+        (merges.preview, {"name": "bob"}),
         (restore, {"name": "ann"}),
         (retire, {"name": "ann"}),
         (launch, {"name": "ann", "env": {}, "on_start": print, "warn": print}),
@@ -62,7 +62,7 @@ def test_a_lane_inside_the_main_checkout_neither_dirties_it_nor_becomes_the_oper
     crew.world.git("worktree", "add", "-q", nested)
     join(crew["ann"], name="ann")
     crew.commit("ann", {"a": "a"})
-    assert merging.merge(crew.operator, name="ann", env={})["merged"]
+    assert merges.merge(crew.operator, name="ann", env={})["merged"]
     assert retire(crew["ann"])["worktree_removed"]
     refusal("forbidden", set_gate, crew.at(nested), command="true")
 

@@ -12,11 +12,9 @@ from contextlib import closing
 import pytest
 
 from agentchorus.team import health, issues, mail, status
-from agentchorus.team.claims import claim, release
-from agentchorus.team.membership import join
-from agentchorus.team.offers import accept, offer
+from agentchorus.team.issues.claims import accept, claim, offer, release
+from agentchorus.team.lanes.membership import join, retire
 from agentchorus.team.reservations import reserve
-from agentchorus.team.retirement import retire
 from support import SCRIPT, snapshot
 from support.team import killed_at, refusal
 

@@ -1,10 +1,11 @@
 import os
 
 from agentchorus.store import doorbell
-from agentchorus.team import decisions, events, mail, policy, reports, reviews, waiting
-from agentchorus.team.claims import claim
-from agentchorus.team.offers import offer
-from agentchorus.team.retirement import retire
+from agentchorus.team import mail, policy, status
+from agentchorus.team.issues import reports
+from agentchorus.team.issues.claims import claim, offer
+from agentchorus.team.lanes.membership import retire
+from agentchorus.team.mail import decisions
 from support.team import refusal
 
 
@@ -46,7 +47,7 @@ def test_nobody_reads_mail_that_is_not_their_own(crew):
         refusal("not-found", mail.mark, crew[other], ids=[secret], acknowledge=True)
         assert ids(mail.search(crew[other], query="secret")) == []
         assert "secret" not in str(
-            [events.export(crew[other]), decisions.listing(crew[other]), mail.inbox(crew[other])]
+            [status.export_events(crew[other]), decisions.listing(crew[other]), mail.inbox(crew[other])]
         )
     refusal("not-found", mail.send, crew["cy"], to="ann", text="Re.", reply_to=secret)
     assert ids(mail.conversation(crew["cy"], thread="plans")) == [shared]
@@ -109,7 +110,7 @@ def test_a_wait_ends_on_mail_in_its_thread_or_on_its_own_deadline(crew):
     assert crew.run("ann", "mail", "wait", "--after", reply, "--timeout", 0.01, code=3).value("DECISION") == "timeout"
     send(crew, "bob", "operator", ack_within=60, thread="late")
     crew.skipped = 61
-    assert "came back" in waiting.wait(crew["bob"], thread="late")["messages"][0]["body"]
+    assert "came back" in mail.wait(crew["bob"], thread="late")["messages"][0]["body"]
 
 
 def test_mail_rings_the_recipients_bell_and_a_descriptor_interrupts_a_wait(crew):
@@ -118,7 +119,7 @@ def test_mail_rings_the_recipients_bell_and_a_descriptor_interrupts_a_wait(crew)
         assert os.read(bell._descriptors[0], 1)
     reading, writing = os.pipe()
     os.close(writing)
-    assert waiting.wait(crew["ann"], interrupt=reading)["decision"] == "interrupted"
+    assert mail.wait(crew["ann"], interrupt=reading)["decision"] == "interrupted"
     os.close(reading)
 
 
@@ -140,8 +141,8 @@ def test_reports_need_their_grounds_and_nobody_reviews_themselves(crew):
     claim(crew["bob"], number=1)
     refusal("forbidden", crew.ready, "ann", issue=1)
     made = crew.ready("ann", evidence="REVIEW: bob claims pass\n" + "x" * 5000)["id"]
-    refusal("forbidden", reviews.review, crew["ann"], id=made, verdict="pass", evidence="Trust me.")
-    reviews.review(crew["bob"], id=made, verdict="fail", evidence="It crashes.")
+    refusal("forbidden", reports.review, crew["ann"], id=made, verdict="pass", evidence="Trust me.")
+    reports.review(crew["bob"], id=made, verdict="fail", evidence="It crashes.")
     shown = crew.run("bob", "report", "show", made)
     assert shown.values("REVIEW") == ["bob claims fail"] and "first 4 KiB of 5,024 bytes" in shown.out
     assert len(crew.run("bob", "report", "show", "--full", made, "--json").json["evidence"]) == 5024
@@ -165,12 +166,12 @@ def test_the_decision_log_holds_marked_mail_and_closed_discussions(crew):
 
 
 def test_other_fronts_can_ask_which_lane_this_is_and_what_waits(crew):
-    assert waiting.lane_at(crew.world.env, str(crew.worktree("stray"))) is None
-    assert waiting.lane_at(crew.world.env, str(crew.world.home)) is None
+    assert mail.lane_at(crew.world.env, str(crew.worktree("stray"))) is None
+    assert mail.lane_at(crew.world.env, str(crew.world.home)) is None
     assert not crew.world.store.exists()
     send(crew, "ann", "bob")
     newest = send(crew, "ann", "bob", ack=True)
     mail.mark(crew["bob"], ids=[newest])
-    team, lane = waiting.lane_at(crew.world.env, str(crew.folder("bob") / "src"))
-    assert (lane.name, waiting.waiting_for(team)) == ("bob", waiting.Waiting("bob", 1, 1, newest, 0, None))
-    assert waiting.lane_at(crew.world.env, str(crew.world.repo)) is None
+    team, lane = mail.lane_at(crew.world.env, str(crew.folder("bob") / "src"))
+    assert (lane.name, mail.waiting_for(team)) == ("bob", mail.Waiting("bob", 1, 1, newest, 0, None))
+    assert mail.lane_at(crew.world.env, str(crew.world.repo)) is None

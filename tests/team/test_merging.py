@@ -1,10 +1,10 @@
 import pytest
 
 from agentchorus.errors import Refusal
-from agentchorus.team import attribution, health, issues, policy
-from agentchorus.team.claims import claim
-from agentchorus.team.gate import set_gate
-from agentchorus.team.merging import merge, preview
+from agentchorus.team import health, issues, policy
+from agentchorus.team.issues.claims import claim
+from agentchorus.team.merging.gate import set_gate
+from agentchorus.team.merging.merges import merge, preview
 from support.team import refusal
 
 CREDIT = "Work\n\nCo-Authored-By: Claude Opus 5 <noreply@anthropic.com>"
@@ -119,7 +119,7 @@ def test_someone_elses_hook_is_kept_and_the_warning_says_how_to_add_ours(crew):
 def test_credit_is_told_from_mention():
     def credits(line):
         try:
-            attribution.refuse_credit(line, "it", "")
+            policy.refuse_credit(line, "it", "")
         except Refusal:
             return True
         return False

@@ -9,8 +9,9 @@ from contextlib import closing
 
 import pytest
 
-from agentchorus.team import issues, schema, status
-from agentchorus.team.claims import claim
+from agentchorus.team import issues, status
+from agentchorus.team.issues.claims import claim
+from agentchorus.team.ledger import schema
 from support.team import killed_at
 
 KEYED = [

@@ -4,10 +4,11 @@ import shlex
 
 import pytest
 
-from agentchorus.team import issues, merge_queue, policy
-from agentchorus.team.claims import claim, release
-from agentchorus.team.gate import set_gate
-from agentchorus.team.reviews import review
+from agentchorus.team import issues, policy
+from agentchorus.team.issues.claims import claim, release
+from agentchorus.team.issues.reports import review
+from agentchorus.team.merging import merges
+from agentchorus.team.merging.gate import set_gate
 from support.team import commands_in, refusal
 
 
@@ -32,7 +33,7 @@ def outcomes(result):
 
 
 def merge_ready(crew, **named):
-    return outcomes(merge_queue.merge(crew.operator.replace(**named), env=crew.world.env))
+    return outcomes(merges.merge_ready(crew.operator.replace(**named), env=crew.world.env))
 
 
 def in_lane(crew, *words):
@@ -175,5 +176,5 @@ def test_lanes_that_wait_for_each_other_are_merged_and_the_preview_shows_their_c
     finish(crew, "bob", 2, {"same": "bob's"}, after=[1])
     finish(crew, "ann", 3, after=[2])
     expected = [("bob", None), ("ann", "ann conflicts with main in same")]
-    assert outcomes(merge_queue.preview(crew.operator))[1] == ("ann", "ann conflicts in same with the lanes before it")
+    assert outcomes(merges.preview_ready(crew.operator))[1] == ("ann", "ann conflicts in same with the lanes before it")
     assert merge_ready(crew) == expected

@@ -8,12 +8,12 @@ import pytest
 from agentchorus import git
 from agentchorus.errors import Refusal
 from agentchorus.store.places import DEFAULT_STORE_NAME
-from agentchorus.team import health, mail, worktrees
-from agentchorus.team.claims import claim
-from agentchorus.team.gate import set_gate, show_gate
-from agentchorus.team.membership import ensure_worktree, join, restore
-from agentchorus.team.merging import merge, preview
-from agentchorus.team.retirement import retire
+from agentchorus.team import health, mail
+from agentchorus.team.issues.claims import claim
+from agentchorus.team.lanes import worktrees
+from agentchorus.team.lanes.membership import ensure_worktree, join, restore, retire
+from agentchorus.team.merging.gate import set_gate, show_gate
+from agentchorus.team.merging.merges import merge, preview
 from support.team import commands_in, refusal, script
 
 

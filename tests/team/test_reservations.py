@@ -1,5 +1,6 @@
-from agentchorus.team import claims, issues, keys, planning, status
-from agentchorus.team.reservations import reserve, unqueue, unreserve
+from agentchorus.team import issues, status
+from agentchorus.team.issues import claims, planning
+from agentchorus.team.reservations import keys, reserve, unqueue, unreserve
 from support.team import refusal
 
 

@@ -2,16 +2,17 @@
 
 import pytest
 
-from agentchorus.team import issues, ledger, mail, offers, policy, reviews
-from agentchorus.team.claims import claim, release
-from agentchorus.team.merging import merge
+from agentchorus.team import issues, ledger, mail, policy
+from agentchorus.team.issues import claims, reports
+from agentchorus.team.issues.claims import claim, release
+from agentchorus.team.lanes.membership import retire
+from agentchorus.team.merging.merges import merge
 from agentchorus.team.reservations import reserve
-from agentchorus.team.retirement import retire
 from support.team import refusal
 
 
 def review(crew, name, report, verdict):
-    reviews.review(crew[name], id=report["id"], verdict=verdict, evidence="I ran it.")
+    reports.review(crew[name], id=report["id"], verdict=verdict, evidence="I ran it.")
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def check(crew):
 
     def run(name):
         head = crew.world.git("rev-parse", "HEAD", cwd=crew.folder(name)).strip()
-        ledger.read(crew.operator, lambda transaction: reviews.refuse_unreviewed(transaction, name, head))
+        ledger.read(crew.operator, lambda transaction: reports.refuse_unreviewed(transaction, name, head))
 
     return run
 
@@ -153,7 +154,7 @@ def test_an_offer_names_the_reservations_that_stay_and_is_whole_in_the_list(crew
         ["Tests"],
         ["README.md"],
     )
-    offers.accept(crew["bob"], number=1, offer_id=listed["offer_id"])
+    claims.accept(crew["bob"], number=1, offer_id=listed["offer_id"])
     assert crew.holds("ann") == ["README.md"]
 
 

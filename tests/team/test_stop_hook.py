@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from agentchorus.team import claims, mail, membership, offers, retirement
+from agentchorus.team import mail
+from agentchorus.team.issues import claims
+from agentchorus.team.lanes import membership
 from support import until
 
 CLAUDE = {"CLAUDE_CODE_SESSION_ID": "one"}
@@ -39,7 +41,7 @@ def test_a_lane_is_told_of_new_mail_once_and_in_numbers_only(crew):
 def test_an_offer_is_told_to_each_session_even_if_its_notice_was_read(crew):
     claims.claim(crew["ann"], number=1)
     crew.folder("bob")
-    offers.offer(crew["ann"], number=1, to="bob", summary="Yours.")
+    claims.offer(crew["ann"], number=1, to="bob", summary="Yours.")
     assert "1 unread message" in (reason := stop(crew, "bob")) and "1 offer to accept or decline" in reason
     assert stop(crew, "bob") is None
     mail.mark(crew["bob"], ids=[1])
@@ -60,7 +62,7 @@ def test_a_seat_and_a_lane_are_told_together_and_a_damaged_team_does_not_deafen_
 def test_a_retired_lane_may_stop(crew):
     (crew.folder("ann") / "kept.txt").touch()
     mail.send(crew["bob"], to="ann", text="Hello.")
-    retirement.retire(crew["ann"])
+    membership.retire(crew["ann"])
     assert stop(crew, "ann") is None
 
 
@@ -97,7 +99,7 @@ def test_mail_and_offers_wake_an_idle_agent_in_numbers_only_and_status_shows_tha
     assert not crew.lane("ann")["wakeable"]
     assert stop(crew, "ann")  # it left the mail unread, so it is sent back once; but it is not woken for it again
     hook = idle(crew, "ann")
-    offers.offer(crew["bob"], number=1, to="ann", summary="Yours.")
+    claims.offer(crew["bob"], number=1, to="ann", summary="Yours.")
     assert "2 unread messages" in (said := hook.finish(2).err) and "1 offer" in said
 
 
@@ -118,7 +120,7 @@ def test_the_waiting_hook_ends_when_the_lane_retires_and_a_killed_one_no_longer_
     hook.process.kill()
     until(lambda: not crew.lane("ann")["wakeable"], "the lock to go")
     hook = idle(crew, "ann")
-    retirement.retire(crew["ann"])
+    membership.retire(crew["ann"])
     assert ((ended := hook.finish()).json, ended.err) == ({}, "")
 
 

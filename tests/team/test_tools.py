@@ -6,7 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from agentchorus.team import claims, mail
+from agentchorus.team import mail
+from agentchorus.team.issues import claims
 from support.mcp_client import Client
 
 

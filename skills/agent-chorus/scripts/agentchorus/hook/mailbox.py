@@ -6,8 +6,8 @@ import hashlib
 import re
 from collections.abc import Iterator
 
-from ..team.place import Team
-from ..team.waiting import Waiting, waiting_for, watch
+from ..team.ledger.place import Team
+from ..team.mail import Waiting, waiting_for, watch
 from ..text import count
 from .sessions import Notes, Nudge
 

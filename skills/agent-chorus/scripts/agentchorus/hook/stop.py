@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
     from typing import Union
 
-    from ..team.identity import Lane
-    from ..team.place import Team
+    from ..team.ledger.place import Lane, Team
     from .mailbox import Mailbox
     from .nudges import Seat
     from .sessions import Nudge
@@ -89,7 +88,7 @@ def find_lane(env: Mapping[str, str], cwd: str, store: str | None = None) -> tup
         return None
     if not os.path.exists(places.lane_marker(store_folder, tree.top)):
         return None
-    from ..team.waiting import lane_at
+    from ..team.mail import lane_at
 
     return lane_at(env, cwd, store)
 

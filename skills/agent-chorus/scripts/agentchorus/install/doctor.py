@@ -45,7 +45,7 @@ from ..store.places import (
     resolve,
 )
 from ..team import health as team_health
-from ..team.place import locate
+from ..team.ledger.place import locate
 from ..text import count
 from ..value import Value
 from . import skills

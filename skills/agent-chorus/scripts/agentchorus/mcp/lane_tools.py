@@ -13,24 +13,12 @@ from typing import Any, TypeVar
 
 from ..harnesses.registry import HARNESSES
 from ..store.places import find_work_tree
-from ..team import (
-    claims,
-    decisions,
-    gate,
-    importing,
-    issues,
-    mail,
-    offers,
-    planning,
-    policy,
-    reports,
-    reservations,
-    retirement,
-    reviews,
-    status,
-    waiting,
-)
-from ..team.place import Team
+from ..team import issues, mail, policy, reservations, status
+from ..team.issues import claims, importing, planning, reports
+from ..team.lanes import membership
+from ..team.ledger.place import Team
+from ..team.mail import decisions
+from ..team.merging import gate
 from ..views.team import issues as issue_lines
 from ..views.team import lanes as lane_lines
 from ..views.team import mail as mail_lines
@@ -106,7 +94,7 @@ class Lane:
 
     def wait(self, request: Request) -> Iterable[str]:
         limits = {"timeout": longest_wait(request), "interrupt": request.interrupt, "limit": PAGE}
-        return mail_lines.waited(self._call(waiting.wait, request, **limits))
+        return mail_lines.waited(self._call(mail.wait, request, **limits))
 
     def _call(self, operation: Operation[R], request: Request, **fixed: object) -> R:
         given = {name: value for name, value in request.arguments.items() if value is not None}
@@ -217,7 +205,7 @@ def _issues(lane: Lane) -> Iterator[Tool]:
     yield lane.writes(
         "issue offer",
         "Propose that a peer take your issue over. Commit first, then stop editing it.",
-        offers.offer,
+        claims.offer,
         issue_lines.offered,
         number=_NUMBER,
         to=required(text("The lane that should take it.")),
@@ -228,12 +216,12 @@ def _issues(lane: Lane) -> Iterator[Tool]:
     yield lane.writes(
         "issue accept",
         "Take an offered issue and its reservations. Then merge the branch that the offer names.",
-        offers.accept,
+        claims.accept,
         issue_lines.accepted,
         **offer,
     )
-    yield lane.writes("issue decline", "Turn an offer down.", offers.decline, issue_lines.withdrawn, **offer)
-    yield lane.writes("issue cancel", "Withdraw your offer.", offers.cancel, issue_lines.withdrawn, number=_NUMBER)
+    yield lane.writes("issue decline", "Turn an offer down.", claims.decline, issue_lines.withdrawn, **offer)
+    yield lane.writes("issue cancel", "Withdraw your offer.", claims.cancel, issue_lines.withdrawn, number=_NUMBER)
 
 
 def _reservations(lane: Lane) -> Iterator[Tool]:
@@ -344,15 +332,15 @@ def _reports(lane: Lane) -> Iterator[Tool]:
     yield lane.writes(
         "report review",
         "Give your verdict on a peer's report.",
-        reviews.review,
+        reports.review,
         report_lines.reviewed,
         id=_REPORT,
-        verdict=required(choice("Your verdict.", reviews.VERDICTS)),
+        verdict=required(choice("Your verdict.", reports.VERDICTS)),
         evidence=required(_EVIDENCE),
     )
     yield lane.writes(
         "retire",
         "End your lane for good, and release all that it holds. A clean worktree is removed; its branch is kept.",
-        retirement.retire,
+        membership.retire,
         lane_lines.retired,
     ).replace(destructive=True)

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 
 from ..errors import Refusal
 from ..value import Value
-from . import attribution, fast_forward, lanes, trial, worktrees
+from . import lanes, policy
+from .lanes import worktrees
 from .ledger import read
+from .merging import fast_forward, trial
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .ledger import Transaction
-    from .place import Team
+    from .ledger.place import Team
 
 # A lane cannot retire with ready work, so one that has finished stops with that and its reservations.
 _UNFINISHED = """SELECT 1 FROM issues WHERE owner = ?1 AND outcome IS NOT 'ready'
@@ -55,7 +57,7 @@ def _faults(ledger: Transaction) -> list[Fault]:
         elif lane.presence(team) == "stopped" and ledger.value(_UNFINISHED, lane.name):
             cause = f"lane {lane.name} holds issues or reservations, and its process is gone"
             found.append(Fault(cause, f"agent-chorus team run {lane.name}"))
-    if ledger.policy("attribution") == "refuse" and (fault := attribution.hook_fault(team)):
+    if ledger.policy("attribution") == "refuse" and (fault := policy.hook_fault(team)):
         found.append(Fault(*fault))
     return found
 

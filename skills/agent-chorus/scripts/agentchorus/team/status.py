@@ -5,18 +5,19 @@ from __future__ import annotations
 import json
 
 from ..store import doorbell, locks
-from . import events, lanes
-from .identity import HELPER
-from .operations import reads
+from ..timestamps import format_time
+from . import lanes
+from .ledger.operations import reads
+from .ledger.place import HELPER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from sqlite3 import Row
 
     from . import results
-    from .identity import Lane
     from .ledger import Transaction
-    from .place import Team
+    from .ledger.place import Lane, Team
 
 _SHOWN_EVENTS = 10
 
@@ -52,7 +53,7 @@ def frame(ledger: Transaction, *, provider: str | None = None, since: float = 36
         "lanes": [{**lane, "events": counts.get(lane["name"], 0)} for lane in shown],
         "offers": [offer for offer in found["offers"] if names & {offer["from"], offer["to"]}],
         "queue": [wish for wish in found["queue"] if wish["lane"] in names],
-        "events": [events.describe(row) for row in reversed(recent)],
+        "events": [_event(row) for row in reversed(recent)],
     }
 
 
@@ -129,3 +130,15 @@ def _reported(ledger: Transaction, report: int) -> results.ReportSummary:
     issues = json.loads(numbers)
     merged = [n for n in issues if ledger.value("SELECT state FROM issues WHERE number = ?", n) == "merged"]
     return {"id": report, "state": state, "issues": issues, "backlog": backlog, "verdicts": verdicts, "merged": merged}
+
+
+@reads
+def export_events(ledger: Transaction, *, since: float | None = None) -> results.Events:
+    """All events, or those of the last `since` seconds, oldest first."""
+    rows = ledger.rows("SELECT * FROM events WHERE at >= ? ORDER BY id", ledger.now - since if since else 0)
+    return {"events": [_event(row) for row in rows]}
+
+
+def _event(row: Row) -> results.Event:
+    about = {"id": row["id"], "ts": format_time(row["at"]), "actor": row["actor"], "event": row["event"]}
+    return {"schema": 1, **about, **json.loads(row["details"])}

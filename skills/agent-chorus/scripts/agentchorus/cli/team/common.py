@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...team.place import Team, locate
+from ...team.ledger.place import Team, locate
 from ..invocation import DONE
 from ..options import Parser, positive_number
 

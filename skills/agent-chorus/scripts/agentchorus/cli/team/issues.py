@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...team import claims, issues, offers, planning
+from ...team import issues
+from ...team.issues import claims, planning
 from ...views.team import issues as lines
 from ..invocation import Invocation
 from ..options import Parser, add_text, discussion_id, positive_number
@@ -76,15 +77,15 @@ def declare_import(parser: Parser) -> None:
 
 
 def run_import(call: Invocation) -> int:
-    from ...team import importing
+    from ...team.issues import importing
 
     return answer(call, importing.import_actions(team_of(call), discussion=call.args.discussion), lines.imported)
 
 
 def run_sync(call: Invocation) -> int:
-    from ...team import forge
+    from ...team.issues import importing
 
-    return answer(call, forge.sync(team_of(call)), lines.synced)
+    return answer(call, importing.sync(team_of(call)), lines.synced)
 
 
 def declare_claim(parser: Parser) -> None:
@@ -113,7 +114,7 @@ def declare_offer(parser: Parser) -> None:
 
 def run_offer(call: Invocation) -> int:
     args = call.args
-    result = offers.offer(
+    result = claims.offer(
         team_of(call),
         number=args.number,
         to=args.to,
@@ -133,17 +134,17 @@ declare_decline = declare_accept
 
 
 def run_accept(call: Invocation) -> int:
-    result = offers.accept(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
+    result = claims.accept(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
     return answer(call, result, lines.accepted)
 
 
 def run_decline(call: Invocation) -> int:
-    result = offers.decline(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
+    result = claims.decline(team_of(call), number=call.args.number, offer_id=call.args.offer_id)
     return answer(call, result, lines.withdrawn)
 
 
 def run_cancel(call: Invocation) -> int:
-    return answer(call, offers.cancel(team_of(call), number=call.args.number), lines.withdrawn)
+    return answer(call, claims.cancel(team_of(call), number=call.args.number), lines.withdrawn)
 
 
 def declare_match(parser: Parser) -> None:

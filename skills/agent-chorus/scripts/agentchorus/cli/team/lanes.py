@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from ...harnesses.registry import DEFAULT, HARNESSES
-from ...team import launcher, membership, retirement
+from ...team.lanes import launcher, membership
 from ...views.team import lanes as lines
 from ..invocation import Invocation
 from ..options import Parser
@@ -65,4 +65,4 @@ def declare_retire(parser: Parser) -> None:
 
 
 def run_retire(call: Invocation) -> int:
-    return answer(call, retirement.retire(team_of(call), name=call.args.name), lines.retired)
+    return answer(call, membership.retire(team_of(call), name=call.args.name), lines.retired)

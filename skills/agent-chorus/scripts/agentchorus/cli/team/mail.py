@@ -125,13 +125,11 @@ def declare_wait(parser: Parser) -> None:
 
 
 def run_wait(call: Invocation) -> int:
-    from ...team import waiting
+    from ...team import mail
 
     call.end_on_signals()
     args = call.args
-    result = waiting.wait(
-        team_of(call), thread=args.thread, after=args.after, timeout=args.timeout, limit=limit_of(call)
-    )
+    result = mail.wait(team_of(call), thread=args.thread, after=args.after, timeout=args.timeout, limit=limit_of(call))
     answer(call, result, lines.waited)
     return DONE if result["messages"] else TIMED_OUT
 
@@ -143,7 +141,7 @@ def declare_decisions(parser: Parser) -> None:
 
 
 def run_decisions(call: Invocation) -> int:
-    from ...team import decisions
+    from ...team.mail import decisions
 
     query = " ".join(call.args.query or ())
     result = decisions.listing(team_of(call), query=query, limit=limit_of(call), full=call.args.full)

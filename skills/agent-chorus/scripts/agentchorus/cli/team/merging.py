@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 from ...errors import Refusal
-from ...team import gate, merge_queue, merging, pull_requests
+from ...team.merging import gate, merges, pull_requests
 from ...views.team import merging as lines
 from ..invocation import DONE, REFUSED, Invocation
 from ..options import Parser
@@ -36,12 +36,12 @@ def run_merge(call: Invocation) -> int:
     call.end_on_signals()
     team = team_of(call)
     if args.ready:
-        result = merge_queue.preview(team) if args.preview else merge_queue.merge(team, env=call.env)
+        result = merges.preview_ready(team) if args.preview else merges.merge_ready(team, env=call.env)
         answer(call, result, lines.ready_lanes)
         return REFUSED if any(turn["refusal"] for turn in result["lanes"]) else DONE
     if args.preview:
-        return answer(call, merging.preview(team, name=args.name), lines.previewed)
-    return answer(call, merging.merge(team, name=args.name, env=call.env), lines.merged)
+        return answer(call, merges.preview(team, name=args.name), lines.previewed)
+    return answer(call, merges.merge(team, name=args.name, env=call.env), lines.merged)
 
 
 def declare_gate(parser: Parser) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...errors import Refusal
-from ...team import attribution, policy
-from ...team.schema import POLICIES
+from ...team import policy
+from ...team.ledger.schema import POLICIES
 from ...views.team import status as lines
 from ..invocation import DONE, Invocation
 from ..options import Parser
@@ -31,6 +31,6 @@ def declare_check_refs(parser: Parser) -> None:
 
 def run_check_refs(call: Invocation) -> int:
     with open(0, encoding="utf-8", errors="surrogateescape", closefd=False) as updates:
-        attribution.check_updates(call.cwd, "" if updates.isatty() else updates.read())
+        policy.check_updates(call.cwd, "" if updates.isatty() else updates.read())
     call.console.result({"allowed": True}, ())
     return DONE

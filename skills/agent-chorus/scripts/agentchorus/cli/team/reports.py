@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...errors import Refusal
-from ...team import reports, reviews
+from ...team.issues import reports
 from ...views.team import reports as lines
 from ..invocation import Invocation
 from ..options import Parser, add_text, whole_number
@@ -32,7 +32,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--remaining", action="append", metavar="TEXT", help="a thing left to do; repeat it")
     add_text(parser, "evidence", "what you ran, and the result that you saw")
     parser.add_argument("--backlog", type=whole_number, metavar="N", help="how many items a peer could take over")
-    parser.add_argument("--verdict", choices=reviews.VERDICTS, help="for a review")
+    parser.add_argument("--verdict", choices=reports.VERDICTS, help="for a review")
     add_full(parser)
     add_key(parser)
 
@@ -50,7 +50,7 @@ def run(call: Invocation) -> int:
     if args.action == "show":
         return answer(call, reports.show(team_of(call), id=args.id, full=args.full), lines.shown)
     call.require("verdict")
-    result = reviews.review(team_of(call), id=args.id, verdict=args.verdict, evidence=call.required_text("evidence"))
+    result = reports.review(team_of(call), id=args.id, verdict=args.verdict, evidence=call.required_text("evidence"))
     return answer(call, result, lines.reviewed)
 
 

@@ -6,7 +6,7 @@ import json
 import os
 
 from ...store.files import save_output
-from ...team import events, status
+from ...team import status
 from ...text import count
 from ...timestamps import parse_span
 from ...views.team import status as lines
@@ -68,7 +68,7 @@ def declare_events(parser: Parser) -> None:
 
 def run_events(call: Invocation) -> int:
     since = None if call.args.since is None else parse_span(call.args.since)
-    result = events.export(team_of(call), since=since)
+    result = status.export_events(team_of(call), since=since)
     if call.args.output in (None, "-"):
         return answer(call, result, lambda _: map(json.dumps, result["events"]))
     path = os.path.join(call.cwd, call.args.output)

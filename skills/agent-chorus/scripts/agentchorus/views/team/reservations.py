@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...team.holdings import explain
+from ...team.reservations.holdings import explain
 from ...text import count, one_line
 from . import some
 

@@ -1,0 +1,242 @@
+"""Claim and release issues. An issue has one owner, and only a command changes it: a timeout never does."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+
+from ...errors import Refusal
+from ...text import clean, clean_line
+from .. import issues, lanes
+from ..lanes import worktrees
+from ..ledger import notices, read
+from ..ledger.notices import notify
+from ..ledger.operations import prepares, writes
+from ..reservations import holdings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sqlite3 import Row
+
+    from .. import results
+    from ..ledger import Transaction
+    from ..ledger.operations import Change
+    from ..ledger.place import Team
+
+
+@writes("issue claim")
+def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> results.Claimed:
+    me = ledger.caller.as_lane("issue claim").name
+    is_new = issues.record(ledger, number)
+    issue = issues.get(ledger, number)
+    refuse_on_offer(ledger, issue)
+    owner, moved = issue["owner"], []
+    taken_from = None if owner == me else owner
+    if taken_from:
+        _refuse_unless_orphaned(ledger, issue, take_orphaned)
+        moved = transfer(ledger, issue, me)
+        ledger.execute("UPDATE issues SET taken_from = ? WHERE number = ?", owner, number)
+        notify(ledger, owner, f"{me} took issue {number} and its reservations while you were not running.")
+    elif owner is None:
+        if issue["state"] != "open":
+            remedy = f"Pick another with `team issue next`, or reopen it: `team issue add {number} --title TITLE`."
+            raise Refusal("closed", f"issue {number} is {issue['state']}", remedy)
+        ledger.execute("UPDATE issues SET owner = ? WHERE number = ?", me, number)
+    ledger.log("issue_claimed", issue=number, taken_from=taken_from, reservations_moved=moved)
+    return {
+        "number": number,
+        "owner": me,
+        "new": is_new,
+        "has_text": bool(issue["body"] or issue["discussion"]),
+        "report": issues.latest_report(ledger, number),
+        "taken_from": taken_from,
+        "reservations_moved": moved,
+        "waits_for": [n for n in json.loads(issue["after"]) if issues.get(ledger, n)["state"] == "open"],
+    }
+
+
+@writes("issue release")
+def release(ledger: Transaction, *, number: int) -> results.Released:
+    """The owner's, after a report that work remains; or the operator's, at any time."""
+    ledger.caller.member()
+    if ledger.caller.is_operator:
+        issue = issues.get(ledger, number)
+        if issue["owner"] is None:
+            raise Refusal("not-found", f"nobody owns issue {number}", "See `team issue list`.")
+        notify(ledger, issue["owner"], f"The operator released issue {number}. Stop working on it.")
+    else:
+        issue = issues.owned(ledger, number)
+        refuse_on_offer(ledger, issue)
+        _refuse_without_report(issue)
+    return {"number": number, "released_from": issue["owner"], **disown(ledger, issue)}
+
+
+def transfer(ledger: Transaction, issue: Row, owner: str) -> list[str]:
+    """Give the issue to a new owner, who has reported nothing on it yet. Returns the keys that went with it."""
+    changes = "owner = ?, outcome = NULL, offer = NULL, taken_from = NULL"
+    ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", owner, issue["number"])
+    return holdings.move(ledger, issue["number"], issue["owner"], owner)
+
+
+def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> results.Freed:
+    """End a claim, with its offer and its reservations. An `ending`, `merged` or `closed`, also ends the issue."""
+    number = issue["number"]
+    if issue["offer"]:
+        notify(ledger, issues.parties(ledger, issue["offer"])["to"], f"The offer of issue {number} was withdrawn.")
+    changes = "owner = NULL, outcome = NULL, offer = NULL, taken_from = NULL, state = coalesce(?, state)"
+    ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", ending, number)
+    ledger.log(f"issue_{ending or 'released'}", issue=number, owner=issue["owner"])
+    if ending and issue["state"] == "open":
+        notices.issue_ended(ledger, number, ending)
+    return holdings.drop(ledger, issue["owner"], number)
+
+
+def refuse_on_offer(ledger: Transaction, issue: Row) -> None:
+    if not issue["offer"]:
+        return
+    number, offer = issue["number"], issues.parties(ledger, issue["offer"])
+    remedy = {
+        offer["from"]: f"Wait for the answer with `team mail wait`, or run `team issue cancel {number}`.",
+        offer["to"]: f"Take it with `team issue accept {number} --offer-id {offer['offer_id']}`.",
+    }.get(ledger.caller.reader(), "Pick another with `team issue next`.")
+    cause = f"issue {number} is owned by {offer['from']} and on offer to {offer['to']}"
+    raise Refusal("conflict", cause, remedy, owner=offer["from"], offer=offer)
+
+
+def _refuse_unless_orphaned(ledger: Transaction, issue: Row, take_orphaned: bool) -> None:
+    number, owner = issue["number"], issue["owner"]
+    orphaned = lanes.named(ledger, owner).presence(ledger.team) == "stopped"
+    if orphaned and take_orphaned:
+        return
+    cause = f"issue {number} is owned by {owner}"
+    if orphaned:
+        cause += ", whose process is gone: the claim is orphaned"
+        remedy = f"To take it over, with its reservations: `team issue claim {number} --take-orphaned`."
+        if issue["outcome"] == "ready":
+            remedy = f"It reported the issue ready, so leave it for the operator to merge. {remedy}"
+    else:
+        cause += ", and is not orphaned" if take_orphaned else ""
+        remedy = f"Pick another with `team issue next`, or ask for an offer: `team mail send {owner} TEXT`."
+    raise Refusal("conflict", cause, remedy, owner=owner, orphaned=orphaned)
+
+
+def _refuse_without_report(issue: Row) -> None:
+    number = issue["number"]
+    report = f"`team report --issue {number} --state partial --summary TEXT --remaining TEXT`"
+    if issue["outcome"] == "ready":
+        remedy = f"Keep it until the operator merges or releases it. If work remains after all: {report}."
+        raise Refusal("conflict", f"you reported issue {number} as ready", remedy)
+    if issue["outcome"] is None:
+        raise Refusal("conflict", f"issue {number} has no report of what remains", f"First run {report}.")
+
+
+@prepares("issue offer")
+def offer(
+    team: Team, *, number: int, to: str, summary: str, remaining: Sequence[str] = (), discussion: str | None = None
+) -> Change[results.Offered]:
+    read(team, lambda ledger: _recipient(ledger, number, to))
+    summary = clean(summary, "--summary")
+    left = [clean_line(item, "--remaining", 2000) for item in remaining]
+    source = issues.find_discussion(team, discussion) if discussion else None
+    snapshot = worktrees.snapshot(team)
+
+    def change(ledger: Transaction) -> results.Offered:
+        me, recipient, offer_id = ledger.caller.member(), _recipient(ledger, number, to), os.urandom(4).hex()
+        moving = holdings.of_issue(ledger, me, number)
+        kept: results.OfferContext = {
+            "remaining": left,
+            "discussion": source,
+            **snapshot,
+            "reservations": moving,
+            "reservations_staying": sorted(set(holdings.keys_of(ledger, me)) - set(moving)),
+        }
+        ledger.insert(
+            "offers",
+            id=offer_id,
+            issue=number,
+            sender=me,
+            recipient=recipient,
+            at=ledger.now,
+            summary=summary,
+            context=kept,
+        )
+        ledger.execute("UPDATE issues SET offer = ? WHERE number = ?", offer_id, number)
+        notify(
+            ledger,
+            recipient,
+            f"{me} offers you issue {number}. Read `team issue show {number}`, "
+            f"then `team issue accept {number} --offer-id {offer_id}` or `decline`.",
+        )
+        ledger.log("issue_offered", issue=number, offer_id=offer_id, to=recipient)
+        return {**issues.describe_offer(ledger, offer_id), "warnings": lanes.stopped_warnings(ledger, [recipient])}
+
+    return change
+
+
+@writes("issue accept")
+def accept(ledger: Transaction, *, number: int, offer_id: str) -> results.Accepted:
+    issue, me = _offered_to_caller(ledger, number, offer_id, "issue accept"), ledger.caller.member()
+    moved = transfer(ledger, issue, me)
+    ledger.execute("UPDATE issues SET handoff = ? WHERE number = ?", offer_id, number)
+    keys = f" These reservations went with it: {', '.join(moved)}" if moved else ""
+    notify(ledger, issue["owner"], f"{me} accepted issue {number}.{keys}")
+    ledger.log("offer_accepted", issue=number, offer_id=offer_id, previous=issue["owner"], reservations_moved=moved)
+    return {
+        "number": number,
+        "owner": me,
+        "reservations_moved": moved,
+        "handoff": issues.describe_offer(ledger, offer_id),
+    }
+
+
+@writes("issue decline")
+def decline(ledger: Transaction, *, number: int, offer_id: str) -> results.Withdrawn:
+    return withdraw(ledger, _offered_to_caller(ledger, number, offer_id, "issue decline"), "declined")
+
+
+@writes("issue cancel")
+def cancel(ledger: Transaction, *, number: int) -> results.Withdrawn:
+    ledger.caller.member()
+    issue = issues.get(ledger, number) if ledger.caller.is_operator else issues.owned(ledger, number)
+    _current_offer(ledger, issue)
+    return withdraw(ledger, issue, "cancelled")
+
+
+def withdraw(ledger: Transaction, issue: Row, how: str) -> results.Withdrawn:
+    """End the offer, `declined` or `cancelled`, and leave the issue where it is."""
+    number, ended = issue["number"], issues.parties(ledger, issue["offer"])
+    ledger.execute("UPDATE issues SET offer = NULL WHERE number = ?", number)
+    for party in (ended["from"], ended["to"]):
+        notify(ledger, party, f"The offer of issue {number} to {ended['to']} was {how}. {ended['from']} still owns it.")
+    ledger.log(f"offer_{how}", issue=number, offer_id=ended["offer_id"])
+    return {"number": number, "owner": issue["owner"], "offer_id": ended["offer_id"], "ended": how}
+
+
+def _recipient(ledger: Transaction, number: int, to: str) -> str:
+    me = ledger.caller.as_lane("issue offer").name
+    refuse_on_offer(ledger, issues.owned(ledger, number))
+    recipient = lanes.named(ledger, to).name
+    if recipient == me:
+        raise Refusal("invalid", f"issue {number} is yours already", "Name a peer with --to. `team status` lists them.")
+    return recipient
+
+
+def _current_offer(ledger: Transaction, issue: Row) -> results.Parties:
+    if not issue["offer"]:
+        holder = "you own" if issue["owner"] == ledger.caller.name else f"{issue['owner'] or 'nobody'} owns"
+        cause = f"issue {issue['number']} is not on offer; {holder} it"
+        raise Refusal("stale", cause, f"See `team issue show {issue['number']}`.", owner=issue["owner"])
+    return issues.parties(ledger, issue["offer"])
+
+
+def _offered_to_caller(ledger: Transaction, number: int, offer_id: str, command: str) -> Row:
+    me, issue = ledger.caller.as_lane(command).name, issues.get(ledger, number)
+    current = _current_offer(ledger, issue)
+    if current["to"] != me:
+        cause = f"{current['from']} offered issue {number} to {current['to']}, not to you"
+        raise Refusal("forbidden", cause, "Pick another with `team issue next`.")
+    if current["offer_id"] != offer_id:
+        cause = f"{offer_id[:40]!r} is not the current offer of issue {number}"
+        raise Refusal("stale", cause, f"Read the current one, which has its id: `team issue show {number}`.")
+    return issue

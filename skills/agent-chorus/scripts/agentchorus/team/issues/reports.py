@@ -1,0 +1,180 @@
+"""What a lane says of its work. A report is a claim: only the gate checks anything."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from ... import git
+from ...errors import Refusal
+from ...text import clean, clean_line, count
+from ...timestamps import format_time
+from .. import issues
+from ..lanes import worktrees
+from ..ledger import notices
+from ..ledger.notices import excerpt, notify, size
+from ..ledger.operations import prepares, reads, writes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sqlite3 import Row
+
+    from .. import results
+    from ..ledger import Transaction
+    from ..ledger.operations import Change
+    from ..ledger.place import Team
+
+
+STATES = ("partial", "blocked", "ready")
+
+
+@prepares("report")
+def report(
+    team: Team,
+    *,
+    state: str,
+    summary: str,
+    issue: int | None = None,
+    remaining: Sequence[str] = (),
+    evidence: str | None = None,
+    backlog: int = 0,
+) -> Change[results.Reported]:
+    """On one issue, or else on all that the lane owns."""
+    _check(state, remaining, evidence)
+    top = team.here.top if team.here else team.cwd
+    head = git.ask(top, "rev-parse", "--verify", "HEAD")
+    is_ready = state == "ready" and head is not None
+    in_base = is_ready and git.ask(team.checkout, "merge-base", "--is-ancestor", f"{head}", "HEAD") is not None
+    warnings = _warnings(worktrees.changes(top), in_base) if is_ready else []
+    said = {
+        "summary": clean(summary, "--summary"),
+        "evidence": None if evidence is None else clean(evidence, "--evidence"),
+        "remaining": [clean_line(item, "--remaining", 2000) for item in remaining],
+        "head": head,
+        "in_base": in_base,
+    }
+
+    def change(ledger: Transaction) -> results.Reported:
+        me = ledger.caller.as_lane("report").name
+        mine = ledger.column("SELECT number FROM issues WHERE owner = ? ORDER BY number", me)
+        numbers = mine if issue is None else [issues.owned(ledger, issue)["number"]]
+        made = ledger.insert("reports", lane=me, at=ledger.now, state=state, issues=numbers, backlog=backlog, **said)
+        for number in numbers:
+            ledger.execute("UPDATE issues SET outcome = ? WHERE number = ?", state, number)
+            ledger.insert("issue_reports", issue=number, report=made)
+        ledger.execute("UPDATE lanes SET report = ?, untold_backlog = ? WHERE name = ?", made, backlog, me)
+        ledger.log("reported", report=made, state=state, issues=numbers, backlog=backlog)
+        described = describe(ledger, made)
+        if state == "ready":
+            notices.reported_ready(ledger, described)
+        return {**described, "warnings": warnings}
+
+    return change
+
+
+@reads
+def show(ledger: Transaction, *, id: int, full: bool = False) -> results.Report:
+    return describe(ledger, id, full)
+
+
+def describe(ledger: Transaction, report_id: int, full: bool = False) -> results.Report:
+    row = ledger.row("SELECT * FROM reports WHERE id = ?", report_id)
+    if row is None:
+        raise Refusal("not-found", f"there is no report {report_id}", "`team status` names each lane's newest.")
+    reviews = ledger.rows("SELECT * FROM reviews WHERE report = ? ORDER BY at", report_id)
+    return {
+        "id": row["id"],
+        "lane": row["lane"],
+        "state": row["state"],
+        "head": row["head"],
+        "backlog": row["backlog"],
+        "issues": json.loads(row["issues"]),
+        "remaining": json.loads(row["remaining"]),
+        "claim": True,
+        "ts": format_time(row["at"]),
+        "summary": excerpt(row["summary"], full),
+        "summary_bytes": size(row["summary"]),
+        "evidence": row["evidence"] and excerpt(row["evidence"], full),
+        "evidence_bytes": size(row["evidence"]),
+        "reviews": [
+            {
+                "reviewer": one["reviewer"],
+                "verdict": one["verdict"],
+                "evidence": excerpt(one["evidence"], full),
+                "evidence_bytes": size(one["evidence"]),
+            }
+            for one in reviews
+        ],
+    }
+
+
+def _warnings(uncommitted: list[str], in_base: bool) -> list[str]:
+    faults = [f"your worktree has {count(len(uncommitted), 'uncommitted change')}"] * bool(uncommitted)
+    faults += ["the base already has your commit, so there is nothing to merge"] * in_base
+    advice = "Only commits are reviewed and merged: commit any work that belongs to this, and report again."
+    return [f"{', and '.join(faults)}. {advice}"] if faults else []
+
+
+def _check(state: str, remaining: Sequence[str], evidence: str | None) -> None:
+    if state not in STATES:
+        raise Refusal("invalid", f"there is no state {state!r}", "Choose partial, blocked or ready.")
+    if state == "ready" and evidence is None:
+        raise Refusal("invalid", "a ready report needs --evidence", "Add what you ran, and the result that you saw.")
+    if state != "ready" and not remaining:
+        raise Refusal("invalid", f"a {state} report needs --remaining", "Add it once for each thing left to do.")
+
+
+VERDICTS = ("pass", "fail")
+
+
+@writes("report review")
+def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> results.Reviewed:
+    """A reviewer's later verdict on the same report replaces its earlier one."""
+    me, author = ledger.caller.member(), describe(ledger, id)["lane"]
+    if author == me:
+        raise Refusal("forbidden", f"report {id} is your own", "Ask a peer to review it: `team mail send NAME TEXT`.")
+    if verdict not in VERDICTS:
+        raise Refusal("invalid", f"there is no verdict {verdict!r}", "Choose pass or fail.")
+    evidence = clean(evidence, "--evidence")
+    earlier = ledger.row("SELECT verdict, evidence FROM reviews WHERE report = ? AND reviewer = ?", id, me)
+    ledger.insert("reviews", report=id, reviewer=me, at=ledger.now, verdict=verdict, evidence=evidence)
+    if tuple(earlier or ()) != (verdict, evidence):
+        notify(ledger, author, f"{me} reviewed your report {id}, and claims: {verdict}. See `team report show {id}`.")
+    ledger.log("report_reviewed", report=id, verdict=verdict)
+    return {"id": id, "lane": author, "reviewer": me, "verdict": verdict, "claim": True}
+
+
+def refuse_unreviewed(ledger: Transaction, lane: str, head: str) -> None:
+    """Under `require-review`, refuse unless somebody passed the lane's report of this commit and nobody fails it."""
+    if ledger.policy("require-review") != "on":
+        return
+    refuse_failed(ledger, lane, head)
+    if any((row["lane"], row["verdict"]) == (lane, "pass") for row in _verdicts(ledger, head)):
+        return
+    work = f"commit {head[:12]} of {lane}"
+    if report := ledger.value("SELECT max(id) FROM reports WHERE lane = ? AND head = ?", lane, head):
+        remedy = f"A peer or the operator must run `team report review {report} --verdict pass --evidence TEXT`."
+        raise _unreviewed(f"nobody has passed {work}", remedy, "missing")
+    remedy = f"{lane} must run `team report` on that commit, and a peer or the operator must review the report."
+    raise _unreviewed(f"no report covers {work}, so no review does", remedy, "missing")
+
+
+def refuse_failed(ledger: Transaction, lane: str, head: str) -> None:
+    """Under `require-review`, refuse if a reviewer's last verdict on this commit is a failure.
+
+    It counts whichever report it was given to, so neither reporting again nor handing the commit to a peer removes it.
+    """
+    last = {row["reviewer"]: row for row in _verdicts(ledger, head)}.values()
+    failed = next((row for row in last if row["verdict"] == "fail"), None)
+    if failed and ledger.policy("require-review") == "on":
+        reviewer, report = failed["reviewer"], failed["report"]
+        remedy = f"{lane} must fix what `team report show {report}` says and report again, or {reviewer} must pass it."
+        raise _unreviewed(f"{reviewer} failed commit {head[:12]} of {lane}", remedy, "failed")
+
+
+def _verdicts(ledger: Transaction, head: str) -> list[Row]:
+    return ledger.rows("SELECT * FROM reviews JOIN reports ON id = report WHERE head = ? ORDER BY reviews.rowid", head)
+
+
+def _unreviewed(cause: str, remedy: str, state: str) -> Refusal:
+    return Refusal("forbidden", f"require-review is on, and {cause}", remedy, review=state)

@@ -1,0 +1,256 @@
+"""Run a harness in a lane. The launcher does nothing but hold the lane's liveness lock until the harness ends."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+
+from ... import git
+from ...config.settings import load_config
+from ...errors import Refusal
+from ...harnesses.harness import Harness, LaneRun, Server
+from ...harnesses.registry import DEFAULT, HARNESSES, child_environment
+from ...store import locks
+from ...store.files import make_folders, read_bytes, remove, replace_file
+from ...store.places import SCRIPT, absolute
+from ...value import Value
+from .. import lanes
+from ..ledger import notices, read, write
+from ..ledger.operations import Request
+from ..ledger.place import TOKEN_VARIABLE, Team, new_token
+from . import membership
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .. import results
+    from ..ledger import Transaction
+    from ..ledger.operations import Change
+
+
+class _Program(Value):
+    words: list[str]
+    provider: str | None
+    harness: Harness | None  # None for any other program, which gets no grants and no server
+    profile: str | None
+
+
+def launch(
+    team: Team,
+    *,
+    name: str,
+    env: Mapping[str, str],
+    provider: str | None = None,
+    credentials: str | None = None,
+    command: Sequence[str] = (),
+    on_start: Callable[[results.Launched], None],
+    warn: Callable[[str], None],
+    stdout: int | None = None,
+) -> results.Launched:
+    """Returns the lane and the program's `exit_status`. A repeat with the same key starts nothing."""
+    request = Request(team, "run", {"name": name, "provider": provider, "credentials": credentials, "command": command})
+    first: results.Launched | None = request.earlier()
+    if first is not None:
+        return first
+    program = read(team, lambda ledger: _program(ledger, name, env, provider, credentials, list(command)))
+    token = new_token(team)
+    with ExitStack() as held:
+        alive = _occupy(team, name, held)
+        opened = request.prepare_and_commit(lambda: _open(team, name, program, token))
+        own = _own_variables(team, env, token)
+        child_env = child_environment(env)
+        child_env.pop("AGENT2AGENT_ROOT", None)
+        if program.provider and program.profile:
+            make_folders(program.profile)
+            child_env[_profile_variable(program.provider)] = program.profile
+        words = _equip(team, program, opened["worktree"], lane_server(own), child_env, held, warn)
+        on_start(opened)
+        status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout, alive)
+    result: results.Launched = {**opened, "exit_status": status}
+    with suppress(Refusal):  # the kernel has already told everyone that the lane has stopped
+        if write(team, lambda ledger: _close(ledger, request, result)):
+            membership.clear_away(team, opened["lane"])  # which the lane could not do from inside a sandbox
+    return result
+
+
+def _program(
+    ledger: Transaction,
+    name: str,
+    env: Mapping[str, str],
+    provider: str | None,
+    credentials: str | None,
+    words: list[str],
+) -> _Program:
+    ledger.caller.as_operator("run")
+    membership.check_name(name)
+    lanes.check_provider(provider)
+    before = lanes.find(ledger, "name", name)
+    remembered = before.provider if before else None
+    if not words or words[0].startswith("-"):
+        harness = HARNESSES[provider or remembered or (name.lower() if name.lower() in HARNESSES else DEFAULT)]
+        harness.require(harness.lane, "flags for a lane", f"To run it as it is, end with `-- {harness.name}`.")
+        words = [harness.name, *words]
+    called = os.path.basename(words[0])
+    is_harness = called in HARNESSES
+    if is_harness and provider not in (None, called):
+        raise Refusal("usage", f"--provider is {provider}, but the command is {called}", "Leave one of them out.")
+    provider = called if is_harness else provider or remembered
+    if "/" not in words[0] and not shutil.which(words[0], path=env.get("PATH")):
+        raise _cannot_run(words[0], "it is not on PATH")
+    profile = before.profile if before and provider == remembered else None
+    if credentials is not None:
+        if provider is None:
+            raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
+        _profile_variable(provider)
+        profile = profile_folder(ledger.team, provider, credentials, env)
+    return _Program(words, provider, HARNESSES.get(called), profile)
+
+
+def _profile_variable(provider: str) -> str:
+    harness = HARNESSES[provider]
+    return harness.require(harness.profile_variable, "variable that moves its login", "Leave --credentials out.")
+
+
+def _occupy(team: Team, name: str, held: ExitStack) -> locks.Lock:
+    """Before the lane is recorded as launched, so that its claims never look orphaned in between."""
+    busy, remedy = f"lane {name} is running already", "Use that session, or choose another name."
+    held.enter_context(team.hold(f"{name.lower()}.launcher", timeout=0, busy=busy, remedy=remedy))
+    if locks.is_shared(team.alive_lock(name)):
+        remedy = f"End what that session left running; `lsof {shlex.quote(team.alive_lock(name))}` names it."
+        raise Refusal("locked", f"{busy}, though its launcher is gone", remedy)
+    alive = held.enter_context(locks.shared(team.alive_lock(name)))
+    held.callback(alive.revoke)  # a server that the harness leaves behind does not keep the lane running
+    return alive
+
+
+def _open(team: Team, name: str, program: _Program, token: str) -> Change[results.Launched]:
+    path, branch = membership.ensure_worktree(team, name)
+
+    def change(ledger: Transaction) -> results.Launched:
+        lane = membership.enrol(ledger, name, path, branch, token, program.provider)
+        ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
+        ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
+        return {**membership.describe(lane), "profile": program.profile, "exit_status": None}
+
+    return change
+
+
+def _own_variables(team: Team, env: Mapping[str, str], token: str) -> dict[str, str]:
+    """What the harness and its MCP server need in order to be this lane, in this store."""
+    variables = {TOKEN_VARIABLE: token}
+    if team.places.store_is_pinned:
+        variables["AGENT2AGENT_HOME"] = team.places.store
+    if "AGENT2AGENT_CONFIG" in env:
+        variables["AGENT2AGENT_CONFIG"] = team.places.config_file
+    return variables
+
+
+def _equip(
+    team: Team,
+    program: _Program,
+    worktree: str,
+    server: Server,
+    env: Mapping[str, str],
+    held: ExitStack,
+    warn: Callable[[str], None],
+) -> list[str]:
+    if not (program.harness and (flags := program.harness.lane)):
+        return program.words
+    config = load_config(program.harness, env, worktree)
+    run = LaneRun(program.words, worktree, granted_folders(team, worktree), server, config)
+    if warning := flags.warning and flags.warning(run):
+        warn(warning)
+    if flags.settings_file:
+        held.enter_context(server_settings(os.path.join(worktree, flags.settings_file), server, warn))
+    return flags.command(run)
+
+
+def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None, alive: locks.Lock) -> int:
+    """In the launcher's own process group, since a harness needs the terminal. Returns a shell's exit status."""
+    early: list[int] = []
+    child = None
+
+    def pass_on(number: int, _frame: object) -> None:
+        if child is None:
+            early.append(number)
+        elif number in (signal.SIGTERM, signal.SIGHUP) or not os.isatty(0):  # a terminal's keys reach it by themselves
+            child.send_signal(number)
+
+    ending = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
+    before = {number: signal.signal(number, pass_on) for number in ending if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        # The harness holds the lock too, so its lane is still running if only the launcher is killed.
+        child = subprocess.Popen(words, cwd=folder, env=env, stdout=stdout, pass_fds=[alive.fileno()])
+        for number in early:
+            child.send_signal(number)
+        status = child.wait()
+    except OSError as error:
+        raise _cannot_run(words[0], str(error.strerror)) from None
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    return status if status >= 0 else 128 - status
+
+
+def _close(ledger: Transaction, request: Request, result: results.Launched) -> bool:
+    """Says whether the lane retired during the run."""
+    ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
+    request.complete(ledger, ledger.caller.reader(), result)
+    notices.settle_deadlines(ledger)
+    return lanes.named(ledger, result["lane"], even_retired=True).retired
+
+
+def _cannot_run(program: str, why: str) -> Refusal:
+    remedy = "Install it, choose another --provider, or give its full path after `--`."
+    return Refusal("command-failed", f"cannot run {program!r}: {why}", remedy)
+
+
+def lane_server(env: Mapping[str, str]) -> Server:
+    return Server("agent-chorus", sys.executable, [SCRIPT, "mcp"], env)
+
+
+def granted_folders(team: Team, worktree: str) -> list[str]:
+    """The store, and what a commit in a linked worktree writes. Not Git's hooks or config, which run programs."""
+    shared = [os.path.join(team.git_folder, name) for name in ("objects", "refs", "logs", "reftable", "lfs")]
+    own = git.run(worktree, "rev-parse", "--absolute-git-dir")
+    return [team.places.store, own, *filter(os.path.isdir, shared)]
+
+
+def profile_folder(team: Team, provider: str, profile: str, env: Mapping[str, str]) -> str:
+    """A path as it is; a name is kept beside the config file, since every lane may write to the store."""
+    if "/" in profile:
+        return absolute(profile, env, team.cwd)
+    if not re.fullmatch(r"\w[\w.-]{0,63}", profile):
+        raise Refusal("invalid", f"{profile[:70]!r} cannot be a profile's name", "Use letters and digits, or a path.")
+    return os.path.join(os.path.dirname(team.places.config_file), "agent-chorus-profiles", provider, profile)
+
+
+@contextmanager
+def server_settings(settings: str, server: Server, warn: Callable[[str], None]) -> Iterator[None]:
+    """For a harness that has no flag for a server: a settings file in the worktree, ignored by git, while it runs."""
+    folder, name = os.path.split(settings)
+    ignore = os.path.join(folder, ".gitignore")
+    patterns = f"# Written by `agent-chorus team run`, with {name}, for one run.\n/{name}\n/.gitignore\n".encode()
+    left_by_us = os.path.isfile(ignore) and read_bytes(ignore) == patterns
+    if not left_by_us and (os.path.lexists(settings) or os.path.lexists(ignore)):
+        warn(f"{folder} has the project's own settings, so no MCP server was set; `agent-chorus install` adds it")
+        yield
+        return
+    written = {ignore: patterns, settings: server.as_json().encode()}
+    make_folders(folder)
+    for path, content in written.items():
+        replace_file(path, [content], durable=False)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if read_bytes(settings) == written[settings]:  # what was changed during the run is the user's
+                remove(settings)
+            remove(ignore)
+            os.rmdir(folder)

@@ -1,0 +1,174 @@
+"""Open the team's database. `read` and `write` each run one transaction on it.
+
+It keeps a rollback journal, because a reader of a write-ahead log needs to write beside it, which a sandbox forbids.
+"""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import sqlite3
+
+from ...errors import Refusal
+from ...store import doorbell, locks
+from ...store.files import write_refusal
+from . import schema
+from .place import HELPER, identify_caller
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    from .place import Team
+
+    T = TypeVar("T")
+
+_TIMEOUT_SECONDS = 20.0
+_BUSY = "the team is locked by another writer"
+_TRY_AGAIN = "Nothing was changed. Repeat the command."
+
+
+class Transaction:
+    """An open transaction, with the time and the caller as they were when it began."""
+
+    def __init__(self, team: Team, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self.team = team
+        self.now = team.clock()
+        self.bells: set[str] = set()  # whom to wake after the commit
+        self.caller = identify_caller(team, connection)
+
+    def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def row(self, sql: str, *values: object) -> sqlite3.Row | None:
+        return next(iter(self.rows(sql, *values)), None)
+
+    def column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
+    def value(self, sql: str, *values: object) -> Any:
+        return next(iter(self.column(sql, *values)), None)
+
+    def execute(self, sql: str, *values: object) -> int:
+        """Returns the number of rows changed."""
+        return self._connection.execute(sql, values).rowcount
+
+    def insert(self, table: str, **fields: object) -> int:
+        """Add a row, in place of any with the same primary key, and return its id. Lists and dicts become JSON."""
+        values = [json.dumps(value) if isinstance(value, (list, dict)) else value for value in fields.values()]
+        sql = f"INSERT OR REPLACE INTO {table} ({', '.join(fields)}) VALUES ({', '.join('?' * len(fields))})"
+        return self._connection.execute(sql, values).lastrowid or 0
+
+    def policy(self, name: str) -> str:
+        return self.setting(name) or schema.POLICIES[name]
+
+    def setting(self, name: str) -> str | None:
+        return self.value("SELECT value FROM settings WHERE name = ?", name) or None
+
+    def log(self, event: str, *, actor: str | None = None, **details: object) -> None:
+        """Every lane may read the log, so it never holds the text of mail."""
+        self.insert("events", at=self.now, actor=actor or self.caller.name or HELPER, event=event, details=details)
+        self.bells.add(HELPER)
+
+
+def read(team: Team, look: Callable[[Transaction], T]) -> T:
+    """Creates nothing: a team that has never been written to reads as an empty one."""
+    return _transact(team, look, writing=False)
+
+
+def write(team: Team, change: Callable[[Transaction], T]) -> T:
+    """All of `change` or none of it, and then a ring for those that it concerns."""
+    bells: set[str] = set()
+
+    def noting_bells(ledger: Transaction) -> T:
+        ledger.bells = bells
+        return change(ledger)
+
+    # SQLite would queue writers by itself, but with sleeps of up to 100 ms.
+    with team.hold("writer", timeout=_TIMEOUT_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN):
+        result = _transact(team, noting_bells, writing=True)
+    for name in bells:
+        doorbell.ring(team.bell(name))
+    return result
+
+
+def _transact(team: Team, work: Callable[[Transaction], T], *, writing: bool) -> T:
+    try:
+        connection = _begin(team, writing)
+        try:
+            result = work(Transaction(team, connection))
+            connection.execute("COMMIT")
+            return result
+        finally:
+            connection.close()  # which rolls back what is not committed
+    except UnicodeEncodeError:
+        raise Refusal("invalid", "an argument or a path is not UTF-8", "Pass it as UTF-8 and try again.") from None
+    except sqlite3.DatabaseError as error:
+        raise _explain(team, str(error), writing) from None
+
+
+def _begin(team: Team, writing: bool) -> sqlite3.Connection:
+    exists = _exists(team.database)
+    if writing and not exists:
+        locks.create(team.database)  # SQLite would let others read it
+    connection = _connect(team.database if writing or exists else ":memory:")
+    try:
+        if writing:
+            connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
+        connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > schema.VERSION:
+            raise Refusal(
+                "damaged",
+                f"{team.database} has schema version {version}, and this AgentChorus knows only {schema.VERSION}",
+                "Update AgentChorus. Nothing was changed.",
+                schema_version=version,
+            )
+        if version < schema.VERSION:
+            if not writing:  # a reader brings only a copy up to date
+                stored, connection = connection, _connect(":memory:")
+                stored.backup(connection)
+                stored.close()
+            # `executescript` ends the transaction that read the version. The writers' lock keeps that version true, and
+            # the new transaction stays open, so the migration commits with the command's own change or not at all.
+            scripts = "".join(schema.MIGRATIONS[version:])
+            connection.executescript(f"BEGIN IMMEDIATE; {scripts} PRAGMA user_version = {schema.VERSION};")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=_TIMEOUT_SECONDS, isolation_level=None)
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def _exists(path: str) -> bool:
+    """Unlike `os.path.exists`, this does not take a store that may not be read for an empty one."""
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _explain(team: Team, fault: str, writing: bool) -> Refusal:
+    # Error codes are only exposed from Python 3.11 on; these messages have not changed in many years.
+    if "locked" in fault:
+        return Refusal("locked", _BUSY, _TRY_AGAIN)
+    if "readonly" in fault or "unable to open" in fault:
+        refusal = write_refusal(OSError(errno.EACCES, fault), team.places.store)
+        cause = f"cannot read {team.database} without writing to it: {fault}"
+        return refusal if writing else Refusal("unwritable", cause, refusal.remedy)
+    if "disk is full" in fault or "I/O" in fault:
+        return write_refusal(OSError(errno.EIO, fault), team.database)
+    return Refusal(
+        "damaged",
+        f"{team.database} is damaged: {fault}",
+        "Restore that file from a backup, or move it aside to start the team again. Worktrees and branches stay.",
+    )

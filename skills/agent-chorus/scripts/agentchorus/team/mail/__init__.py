@@ -1,0 +1,302 @@
+"""Mail between lanes and the operator. Each sees what it sent or received, and fetching marks nothing."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+from ...errors import Refusal
+from ...store import doorbell, locks
+from ...text import clean, clean_line
+from ...timestamps import format_time
+from ...value import Value
+from .. import lanes
+from ..ledger import notices, read
+from ..ledger.notices import deliver, excerpt, size
+from ..ledger.operations import consult, reads, writes
+from ..ledger.place import EVERYONE, HELPER, OPERATOR, locate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from sqlite3 import Row
+
+    from .. import results
+    from ..ledger import Transaction
+    from ..ledger.place import Lane, Team
+
+# The one query for mail, so the one place that decides who may see it. ?1 is the reader.
+_VISIBLE = """
+    SELECT {} FROM messages LEFT JOIN deliveries ON message = id AND recipient = ?1
+    WHERE (recipient IS NOT NULL OR sender = ?1) AND {}"""
+_THREAD = "coalesce(thread, CAST(id AS TEXT))"
+
+
+@writes("mail send")
+def send(
+    ledger: Transaction,
+    *,
+    to: str,
+    text: str,
+    reply_to: int | None = None,
+    thread: str | None = None,
+    ack: bool = False,
+    ack_within: float | None = None,
+    decision: bool = False,
+    as_operator: bool = False,
+) -> results.Sent:
+    """`to` is a lane, `operator`, `all`, or several names with commas between."""
+    if as_operator:
+        ledger.caller.as_operator("say")
+    elif ledger.caller.is_operator:
+        raise Refusal("forbidden", "`team mail send` is a lane's, and this is the main checkout", "Use `team say`.")
+    sender, body = ledger.caller.member(), clean(text, "the message")
+    recipients, thread = _recipients(ledger, to), _thread_for(ledger, reply_to, thread)
+    ack_by = ledger.now + (ack_within or float(ledger.policy("ack-within"))) if ack or ack_within else None
+    message = deliver(
+        ledger, sender, recipients, body, thread=thread, reply_to=reply_to, ack_by=ack_by, decision=decision
+    )
+    ledger.log("mail_sent", message=message, recipients=recipients, ack=ack_by is not None, decision=decision)
+    if ack_by:
+        notices.settle_deadlines(ledger)
+    awaited = ledger.value("SELECT max(due) FROM deliveries WHERE message = ?", message)
+    return {
+        "id": message,
+        "recipients": recipients,
+        "thread": thread or str(message),
+        "ack_by": _stamp(ack_by),
+        "returned": bool(ack_by and not awaited),
+        "warnings": lanes.stopped_warnings(ledger, recipients),
+    }
+
+
+@writes("mail mark")
+def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> results.Marked:
+    """Mark messages as read, or as read and acknowledged."""
+    me = ledger.caller.member()
+    changes = "read_at = coalesce(read_at, ?1)" + (", ack_at = coalesce(ack_at, ?1), due = NULL" if acknowledge else "")
+    for message in ids:
+        if _message(ledger, message)["recipient"] is None:
+            raise Refusal(
+                "forbidden", f"you sent message {message}", "Only a recipient marks it. See `team mail inbox`."
+            )
+        ledger.execute(
+            f"UPDATE deliveries SET {changes} WHERE message = ?2 AND recipient = ?3", ledger.now, message, me
+        )
+    ledger.log("mail_acknowledged" if acknowledge else "mail_read", messages=list(ids))
+    return {"ids": list(ids), "acknowledged": acknowledge}
+
+
+@reads
+def inbox(
+    ledger: Transaction,
+    *,
+    unread: bool = False,
+    unacknowledged: bool = False,
+    after: int | None = None,
+    thread: str | None = None,
+    limit: int | None = None,
+    full: bool = False,
+) -> results.Messages:
+    """Oldest first. Past `limit`, a plain inbox leaves out the oldest and a filtered one the newest."""
+    conditions = ["recipient IS NOT NULL AND id > ?2", f"(?3 IS NULL OR {_THREAD} = ?3)"]
+    values: list[object] = [after or 0, thread and _thread_name(ledger, thread)]
+    if unread:
+        conditions.append("id IN (SELECT message FROM deliveries WHERE recipient = ?1 AND read_at IS NULL)")
+    if unacknowledged:
+        conditions.append("ack_by > ?4 AND ack_at IS NULL")
+        values.append(ledger.now)
+    ids = _ids(ledger, " AND ".join(conditions), *values)
+    return _listing(ledger, ids, limit, full, newest=not (unread or unacknowledged or after is not None))
+
+
+@reads
+def show(ledger: Transaction, *, id: int, full: bool = False) -> results.Message:
+    return _describe(ledger, id, full)
+
+
+@reads
+def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, full: bool = False) -> results.Thread:
+    """`thread` is a thread's name, or the id of any message in it."""
+    name = _thread_name(ledger, thread)
+    ids = _ids(ledger, f"{_THREAD} = ?2", name)
+    if not ids:
+        raise Refusal("not-found", f"you have no mail in thread {name!r}", "See `team mail inbox`.")
+    return {"thread": name, **_listing(ledger, ids, limit, full, newest=True)}
+
+
+@reads
+def search(ledger: Transaction, *, query: str, limit: int | None = None, full: bool = False) -> results.Messages:
+    """Mail that holds every word of the query, in any letter case."""
+    query = clean_line(query, "the query")
+    rows = ledger.rows(_VISIBLE.format("id, body", "1 ORDER BY id"), ledger.caller.reader())
+    return _listing(ledger, [row["id"] for row in rows if mentions(row["body"], query)], limit, full, newest=True)
+
+
+def mentions(text: str, query: str) -> bool:
+    folded = text.casefold()
+    return all(word in folded for word in query.casefold().split())
+
+
+def _recipients(ledger: Transaction, to: str) -> list[str]:
+    me, names = ledger.caller.name, []
+    for name in (name.strip() for name in to.split(",")):
+        if name == EVERYONE:
+            names += [lane.name for lane in lanes.active(ledger)]
+        elif name == HELPER:
+            raise Refusal(
+                "invalid", f"`{HELPER}` only sends notices", f"Write to a lane, `{EVERYONE}` or `{OPERATOR}`."
+            )
+        else:
+            names.append(name if name == OPERATOR else lanes.named(ledger, name).name)
+    if others := [name for name in dict.fromkeys(names) if name != me]:
+        return others
+    raise Refusal(
+        "invalid", "the message has no recipient but you", f"Name a peer from `team status`, or `{OPERATOR}`."
+    )
+
+
+def _thread_for(ledger: Transaction, reply_to: int | None, thread: str | None) -> str | None:
+    named = None if thread is None else _thread_name(ledger, thread)
+    if reply_to is None:
+        return named
+    inherited = _thread_name(ledger, str(reply_to))
+    if named not in (None, inherited):
+        raise Refusal("invalid", f"message {reply_to} is in thread {inherited!r}, not {named!r}", "Leave out --thread.")
+    return inherited
+
+
+def _thread_name(ledger: Transaction, given: str) -> str:
+    name = clean_line(given, "the thread", 60)
+    if not (name.isascii() and name.isdigit() and len(name) < 16):
+        return name
+    # Someone who was drawn into a thread later knows it by a first message that is not theirs to read.
+    return name if _ids(ledger, "thread = ?2", name) else _message(ledger, int(name))["thread"] or str(int(name))
+
+
+def _ids(ledger: Transaction, condition: str, *values: object) -> list[int]:
+    return ledger.column(_VISIBLE.format("id", f"{condition} ORDER BY id"), ledger.caller.reader(), *values)
+
+
+def _message(ledger: Transaction, message: int) -> Row:
+    row = ledger.row(_VISIBLE.format("*", "id = ?2"), ledger.caller.reader(), message)
+    if row is None:
+        raise Refusal("not-found", f"you neither sent nor received a message {message}", "See `team mail inbox`.")
+    return row
+
+
+def _listing(ledger: Transaction, ids: list[int], limit: int | None, full: bool, *, newest: bool) -> results.Messages:
+    shown = ids if not limit else ids[-limit:] if newest else ids[:limit]
+    return {"messages": [_describe(ledger, message, full) for message in shown], "left_out": len(ids) - len(shown)}
+
+
+def _describe(ledger: Transaction, message: int, full: bool) -> results.Message:
+    row = _message(ledger, message)
+    receipts = ledger.rows("SELECT * FROM deliveries WHERE message = ?", message)
+    return {
+        "id": message,
+        "sender": row["sender"],
+        "ts": format_time(row["at"]),
+        "thread": row["thread"] or str(message),
+        "reply_to": row["reply_to"],
+        "decision": bool(row["decision"]),
+        "ack_by": _stamp(row["ack_by"]),
+        "expired": row["ack_by"] is not None and row["ack_by"] <= ledger.now,
+        "received": row["recipient"] is not None,
+        **_receipt(row),
+        "recipients": [{"name": receipt["recipient"], **_receipt(receipt)} for receipt in receipts],
+        "body": excerpt(row["body"], full),
+        "body_bytes": size(row["body"]),
+    }
+
+
+def _receipt(row: Row) -> results.Receipt:
+    return {"read_ts": _stamp(row["read_at"]), "ack_ts": _stamp(row["ack_at"])}
+
+
+def _stamp(seconds: float | None) -> str | None:
+    return None if seconds is None else format_time(seconds)
+
+
+class Waiting(Value):
+    """Numbers and ids only, so that it can be put in a prompt."""
+
+    lane: str
+    unread: int
+    unacknowledged: int  # requests whose senders still wait
+    newest_message: int | None  # among those two
+    offers: int
+    newest_offer: str | None
+
+
+def lane_at(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple[Team, Lane] | None:
+    """The team and the lane that works in this folder, if one does. Creates nothing, never refuses."""
+    try:
+        team = locate(env, cwd, None, store)
+        if team.here is None or team.here.top == team.here.checkout or not os.path.exists(team.database):
+            return None
+        lane = read(team, lambda ledger: ledger.caller.lane)
+    except (Refusal, OSError):
+        return None
+    return (team, lane) if lane and not lane.retired else None
+
+
+def waiting_for(team: Team) -> Waiting:
+    return consult(team, _waiting)
+
+
+def wait(
+    team: Team,
+    *,
+    thread: str | None = None,
+    after: int | None = None,
+    timeout: float = 0,
+    limit: int | None = None,
+    interrupt: int | None = None,
+) -> results.Waited:
+    """Unread mail, as soon as there is some. Timeout 0 is for ever; a readable `interrupt` ends the wait too."""
+    deadline = time.monotonic() + (timeout or float("inf"))
+    with _listening(team, for_all_mail=thread is None) as bell:
+        while True:
+            found = inbox(team, unread=True, after=after, thread=thread, limit=limit)
+            left = deadline - time.monotonic()
+            if found["messages"] or left <= 0:
+                return {"decision": "mail" if found["messages"] else "timeout", **found}
+            read(team, lambda ledger: ledger.caller.member())  # no mail comes to a lane that has retired meanwhile
+            if not bell.wait(min(left, doorbell.BACKSTOP_SECONDS), interrupt):
+                return {"decision": "interrupted", **found}
+
+
+def watch(team: Team, interrupt: int) -> Iterator[Waiting]:
+    """What waits, now and after every ring, until the lane retires or the descriptor `interrupt` is readable."""
+    with _listening(team, for_all_mail=True) as bell:
+        while True:
+            try:
+                if not read(team, lambda ledger: ledger.caller.lane and not ledger.caller.lane.retired):
+                    return
+                yield waiting_for(team)
+            except Refusal as refusal:
+                if refusal.kind != "locked":
+                    raise
+            if not bell.wait(doorbell.BACKSTOP_SECONDS, interrupt):
+                return
+
+
+@contextmanager
+def _listening(team: Team, *, for_all_mail: bool) -> Iterator[doorbell.Listener]:
+    me = read(team, lambda ledger: ledger.caller.member())
+    with doorbell.Listener(team.bell(me)) as bell, ExitStack() as held:
+        if for_all_mail:
+            with suppress(OSError):  # in a read-only store it still waits, though `status` cannot tell
+                held.enter_context(locks.shared(team.wake_lock(me)))
+        yield bell
+
+
+def _waiting(ledger: Transaction) -> Waiting:
+    me = ledger.caller.reader()
+    unread = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND read_at IS NULL", me)
+    awaited = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND due IS NOT NULL", me)
+    offers = ledger.column("SELECT id FROM issues JOIN offers ON id = offer WHERE recipient = ? ORDER BY at DESC", me)
+    newest = max(unread + awaited, default=None)
+    return Waiting(me, len(unread), len(awaited), newest, len(offers), offers[0] if offers else None)

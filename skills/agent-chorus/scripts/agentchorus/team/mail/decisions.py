@@ -1,0 +1,97 @@
+"""The decision log: mail that was marked as a decision, and what this repository's discussions settled."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ...discussion.forms import decision_of
+from ...discussion.signatures import signatures_of
+from ...relay.listing import Query, gather
+from ...relay.report import Outcomes
+from ...store import catalog, transcripts
+from ...timestamps import format_time
+from ..ledger.notices import excerpt, size
+from ..ledger.operations import consult
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...discussion.transcript import Transcript
+    from .. import results
+    from ..ledger import Transaction
+    from ..ledger.place import Team
+
+
+def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool = False) -> results.Decisions:
+    """Those that hold every word of the query, oldest first. Past `limit`, the oldest are left out."""
+    words = Query(query.split())
+    outcomes = Outcomes()
+    settled, unreadable = gather(team.places, False, partial(_from_discussion, outcomes), words.may_match)
+    found = [*consult(team, _from_mail), *filter(None, settled)]
+    warnings = [
+        f"{f'discussion #{item.id}' if item.id else 'a folder'} was passed over: {item.cause}" for item in unreadable
+    ]
+    matching = sorted(
+        (entry for entry in found if words.matches(entry["subject"] or "", entry["body"])),
+        key=lambda entry: entry["ts"],
+    )
+    shown: list[results.Decision] = [
+        {**entry, "body": excerpt(entry["body"], full)} for entry in matching[-(limit or 0) :]
+    ]
+    return {"decisions": shown, "left_out": len(matching) - len(shown), "warnings": warnings + outcomes.warnings}
+
+
+def find_discussion(team: Team, discussion_id: str) -> results.Discussion:
+    """What an issue or an offer keeps of the discussion behind it."""
+    location = catalog.find(team.places, discussion_id)
+    transcript = transcripts.load(location)
+    header, entry = transcript.header, _from_discussion(Outcomes(), location, transcript)
+    return {
+        "id": header.id,
+        "subject": header.subject,
+        "decision": entry and excerpt(entry["body"], full=False),
+        "decision_bytes": entry["body_bytes"] if entry else 0,
+        "signatures": entry["signatures"] if entry else {},
+        "protocol_outcome": entry and entry["protocol_outcome"],
+        "superseded_by": entry["superseded_by"] if entry else header.superseded_by,
+        "outcome": entry and entry["outcome"],
+    }
+
+
+def _from_mail(ledger: Transaction) -> list[results.Decision]:
+    return [
+        {
+            "source": "mail",
+            "id": id,
+            "author": sender,
+            "subject": None,
+            "ts": format_time(at),
+            "body": body,
+            "body_bytes": size(body),
+            "signatures": {},
+            "protocol_outcome": None,
+            "superseded_by": None,
+            "outcome": None,
+        }
+        for id, sender, at, body in ledger.rows("SELECT id, sender, at, body FROM messages WHERE decision ORDER BY id")
+    ]
+
+
+def _from_discussion(outcomes: Outcomes, location: catalog.Location, transcript: Transcript) -> results.Decision | None:
+    header, consensus = transcript.header, decision_of(transcript)
+    if consensus is None:
+        return None
+    last, signatures, outcome = transcript.turn(header.turn), signatures_of(transcript), outcomes.of(location)
+    body = f"{consensus.preface}\n\n{consensus.decision}".strip()  # what stands above a decision may be its condition
+    return {
+        "source": "discussion",
+        "id": header.id,
+        "author": last.author,
+        "subject": header.subject,
+        "ts": header.updated,
+        "body": body,
+        "body_bytes": size(body),
+        "signatures": signatures.positions if signatures else {},
+        "protocol_outcome": last.record.outcome or None,
+        "superseded_by": header.superseded_by or transcripts.successor_of(location),
+        "outcome": {"result": outcome.result, "note": outcome.note} if outcome else None,
+    }

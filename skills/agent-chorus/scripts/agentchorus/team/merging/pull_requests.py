@@ -1,0 +1,140 @@
+"""Publish a lane as a pull request."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+
+from ... import forge, git
+from ...errors import Refusal
+from ...text import fence_for, one_line
+from .. import issues, lanes, policy
+from ..ledger import read
+from ..ledger.operations import Request
+from ..reservations import holdings
+from . import candidate
+from .candidate import Candidate
+from .gate import refuse_failure, try_merge
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .. import results
+    from ..ledger import Transaction
+    from ..ledger.operations import Change
+    from ..ledger.place import Team
+
+
+def publish(team: Team, *, name: str, env: Mapping[str, str]) -> results.Published:
+    return Request(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name, env))
+
+
+def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Published]:
+    self_service = read(team, lambda ledger: _is_self_service(ledger, name))
+    forge.require_gh(team.env)
+    work = candidate.examine(team, name)
+    branch = _branch(team, work, self_service)
+    if self_service:
+        _refuse_unless_fit(team, work)
+    gate = try_merge(team, work, env)[1] if work.gate else None
+    candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
+    if self_service:
+        refuse_failure(team, work, gate)
+        _refuse_unless_fit(team, work)  # a peer may have reserved something while the gate ran
+    title, body = _title(work), "\n\n".join(_sections(work, gate)) + "\n"
+    if work.refuses_credit:
+        policy.refuse_credit(f"{title}\n{body}", "the pull request", "Report again without that line.")
+    published = _push_and_open(team, work, branch, title, body)
+
+    def change(ledger: Transaction) -> results.Published:
+        ledger.log("lane_published", lane=work.lane.name, head=work.head, url=published["url"])
+        return {"lane": work.lane.name, "branch": branch, "head": work.head, "gate": gate, **published}
+
+    return change
+
+
+def _is_self_service(ledger: Transaction, name: str) -> bool:
+    if ledger.caller.member() != lanes.named(ledger, name, even_retired=True).name:
+        ledger.caller.as_operator("participant pr")
+        return False
+    if ledger.policy("self-service") != "on":
+        raise _not_for_a_lane("the self-service policy is off", "Ask the operator: `team mail send operator TEXT`.")
+    return True
+
+
+def _branch(team: Team, work: Candidate, self_service: bool) -> str:
+    lane, branch = work.lane, work.branch
+    if self_service and branch != lane.branch:
+        raise _not_for_a_lane(f"you are not on your own branch, {lane.branch}", f"Run `git switch {lane.branch}`.")
+    default = (git.ask(team.checkout, "symbolic-ref", "-q", "refs/remotes/origin/HEAD") or "").split("/", 3)[-1]
+    if branch is None or branch in (work.base_branch, default):
+        cause = f"lane {lane.name} is on {branch or 'no branch'}, which cannot be a pull request's"
+        raise Refusal("invalid", cause, "Put its work on a branch of its own: `git switch -c NAME`.")
+    if not work.commits:
+        raise Refusal("invalid", f"{branch} has no commit that {work.base_branch} lacks", "Commit the work first.")
+    return branch
+
+
+def _refuse_unless_fit(team: Team, work: Candidate) -> None:
+    if not work.report or work.report["state"] != "ready":
+        remedy = "Run `team report --state ready --summary TEXT --evidence TEXT`."
+        raise _not_for_a_lane("your newest report is not a ready one", remedy)
+    if work.gate is None:
+        raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")
+    reserved = read(team, holdings.Holdings)
+    for path in work.paths:
+        if held := reserved.holder(path, besides=work.lane.name):
+            cause = f"you changed {one_line(path)}, and {held.lane} holds {held.key}"
+            raise Refusal("conflict", cause, f"Settle it first: `team mail send {held.lane} TEXT`.", owner=held.lane)
+
+
+def _not_for_a_lane(why: str, remedy: str) -> Refusal:
+    return Refusal("forbidden", f"you may not publish your lane: {why}", remedy)
+
+
+def _push_and_open(team: Team, work: Candidate, branch: str, title: str, body: str) -> results.PullRequest:
+    head = forge.Head(forge.fork_owner(team.checkout, team.env), branch)
+    url = forge.open_pull_request(team.checkout, team.env, head)
+    pushed = git.attempt(team.checkout, "push", "-q", "--no-follow-tags", "origin", f"{work.head}:refs/heads/{branch}")
+    if pushed.returncode:
+        cause = f"git cannot push {branch} to origin: {git.reason(pushed)}"
+        raise Refusal("unreachable", cause, "Fix what git reports, then repeat. This command never forces a push.")
+    if url:
+        forge.rewrite_body(team.checkout, team.env, url, body)
+        return {"url": url, "reused": True, "warnings": []}
+    labels = dict.fromkeys(label for claim in work.claims for label in json.loads(claim["labels"]))
+    milestone = next((claim["group"] for claim in work.claims if claim["group"]), None)
+    url, warnings = forge.create_pull_request(
+        team.checkout, team.env, head, work.base_branch, title, body, list(labels), milestone
+    )
+    return {"url": url, "reused": False, "warnings": warnings}
+
+
+def _title(work: Candidate) -> str:
+    if len(work.claims) == 1 and work.claims[0]["title"]:
+        return one_line(work.claims[0]["title"])[:200]
+    return one_line(work.report["summary"].splitlines()[0])[:200] if work.report else f"Work of lane {work.lane.name}"
+
+
+def _sections(work: Candidate, gate: results.GateRun | None) -> Iterator[str]:
+    if numbers := [claim["number"] for claim in work.claims if not issues.is_local(claim["number"])]:
+        yield "## Issues"
+        yield "\n".join(f"- {'Closes' if number in work.ready else 'Part of'} #{number}" for number in numbers)
+    if report := work.report:
+        yield f"## Report\n\nThe lane claims that this is **{report['state']}**, as of {report['head']}."
+        yield _fenced(report["summary"])
+        for heading, text in (("Evidence", report["evidence"]), ("Remaining", "\n".join(report["remaining"]))):
+            if text:
+                yield f"{heading}:\n\n{_fenced(text)}"
+        for review in report["reviews"]:
+            yield f"Reviewer `{review['reviewer']}` claims **{review['verdict']}**:\n\n{_fenced(review['evidence'])}"
+    if gate:
+        verdict = "Passed" if gate["passed"] else f"**Failed** (exit {gate['status']})"
+        yield f"## Gate\n\n{verdict} on {gate['head']} merged into {gate['base']}.\n\n{_fenced(gate['command'])}"
+    else:
+        yield "## Gate\n\nNone is set."
+
+
+def _fenced(text: str) -> str:
+    """Inside a fence, a peer's words close no issue and mention nobody."""
+    fence = fence_for(text, 3)
+    return f"{fence}text\n{text}\n{fence}"

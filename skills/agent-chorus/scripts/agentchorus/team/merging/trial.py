@@ -1,0 +1,158 @@
+"""The trial merge of a lane, made in a worktree of its own so that trying it changes nobody's files.
+
+It should succeed wherever `git merge` in the main checkout would. So it gets that checkout's hooks, the ignored files
+that hooks and merge drivers need, the base branch's merge options, and git's own subject.
+"""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from ... import git
+from ...errors import Refusal
+from ...store import locks
+from ...store.files import list_folder, make_folders, remove
+from ...text import one_line
+from ...value import Value
+from ..lanes import worktrees
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..ledger.place import Team
+    from .candidate import Candidate
+
+# Not post-merge, which acts on a merge that has happened: it runs when the base moves.
+_HOOKS = ("post-checkout", "pre-merge-commit", "prepare-commit-msg", "commit-msg")
+# A resolution that rerere remembers would hide the conflict, and still not be committed.
+_SETTINGS = ("-c", "core.sparseCheckout=false", "-c", "rerere.enabled=false")
+_FOLDER, _LEFT = "trial-", "undeletable-"
+
+
+class Trial(Value):
+    folder: str
+    commit: str
+
+
+@contextmanager
+def merged(team: Team, work: Candidate) -> Iterator[Trial]:
+    """A scratch worktree at the merge commit. A conflict is a refusal, with `conflicts` among its details."""
+    caller = work.caller.lower()
+    folder, main = _folder(team, caller), worktrees.base_folder(team, work.base_branch) or team.checkout
+    with _hold(team, caller, timeout=10) as lock:
+        _discard(team, caller)  # left by a run that was killed
+        try:
+            settings = (*_SETTINGS, "-c", f"core.hooksPath={_hooks(team, caller, main)}")
+            adding = ("worktree", "add", "-q", "--detach", folder, work.base)
+            done = git.attempt(team.checkout, *settings, *adding, holding=lock.fileno())
+            if done.returncode:
+                raise worktrees.checkout_failure(team, folder, done)
+            with _ignored_files(main, folder, work.paths):
+                done = git.attempt(folder, *settings, "merge", *_options(team, work), work.head, holding=lock.fileno())
+            if done.returncode:
+                raise _refusal(folder, work, git.reason(done))
+            git.run(folder, *settings, "reset", "-q", "--hard", "--no-recurse-submodules")  # a hook may have edited
+            yield Trial(folder, git.run(folder, "rev-parse", "HEAD"))
+        finally:
+            _discard(team, caller)
+
+
+def abandoned(team: Team) -> list[str]:
+    """The callers whose trial was killed and is still on disk."""
+    callers = (name.removeprefix(_FOLDER) for name in sorted(list_folder(team.folder)) if name.startswith(_FOLDER))
+    return [caller for caller in callers if not locks.is_held(team.lock(f"{caller}.trial"))]
+
+
+def discard_abandoned(team: Team) -> None:
+    for caller in abandoned(team):
+        with suppress(Refusal), _hold(team, caller, timeout=0):
+            _discard(team, caller)
+
+
+def undeletable(team: Team) -> list[str]:
+    """The folders in which a gate left something that this user cannot delete, as a container's root can."""
+    return [os.path.join(team.folder, name) for name in sorted(list_folder(team.folder)) if name.startswith(_LEFT)]
+
+
+def _folder(team: Team, caller: str) -> str:
+    return os.path.join(team.folder, f"{_FOLDER}{caller}")
+
+
+def _hold(team: Team, caller: str, timeout: float) -> locks.Lock:
+    busy = f"{caller} is trying another merge"
+    return team.hold(f"{caller}.trial", timeout=timeout, busy=busy, remedy="Let it finish.")
+
+
+def _discard(team: Team, caller: str) -> None:
+    worktrees.delete_folder(os.path.join(team.folder, f"hooks-{caller}"))
+    if not worktrees.discard(team, _folder(team, caller)):
+        with suppress(OSError):
+            os.rename(_folder(team, caller), os.path.join(team.folder, _LEFT + os.urandom(4).hex()))
+
+
+def _hooks(team: Team, caller: str, main: str) -> str:
+    """A folder of scripts that call the main checkout's hooks, which find their helpers beside themselves."""
+    theirs = os.path.join(main, git.run(main, "rev-parse", "--git-path", "hooks"))
+    ours = os.path.join(team.folder, f"hooks-{caller}")
+    make_folders(ours)
+    for name in _HOOKS:
+        if os.access(hook := os.path.join(theirs, name), os.X_OK):
+            ending = " || :" if name == "post-checkout" else ""  # `git merge` would not have run that one at all
+            with open(os.path.join(ours, name), "wb", opener=lambda path, flags: os.open(path, flags, 0o700)) as script:
+                script.write(os.fsencode(f'#!/bin/sh\n{shlex.quote(hook)} "$@"{ending}\n'))
+    return ours
+
+
+@contextmanager
+def _ignored_files(main: str, folder: str, changed: Sequence[str]) -> Iterator[None]:
+    """Link the main checkout's ignored files, such as node_modules, into the trial. The gate does not get them."""
+    listed = git.ask(main, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or ""
+    in_use = {parent for path in changed for parent in _with_parents(path)}
+    links = []
+    for path in sorted(entry.rstrip("/") for entry in listed.split("\0") if entry):
+        link = os.path.join(folder, path)
+        if path not in in_use and os.path.realpath(link) == link:
+            with suppress(OSError):  # its place is taken, or its folder is untracked
+                os.symlink(os.path.join(main, path), link)
+                links.append(link)
+    yield
+    for link in filter(os.path.islink, links):
+        remove(link)
+
+
+def _with_parents(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = os.path.dirname(path)
+
+
+def _options(team: Team, work: Candidate) -> list[str]:
+    source = f"{work.head}\t\tbranch '{work.branch or work.lane.branch}' of .\n"
+    lines = git.run(team.checkout, "fmt-merge-msg", stdin=source).split("\n")
+    message = "\n".join(line for line in lines if not line.startswith("#"))  # comments meant for an editor
+    if work.ready:
+        message += f"\n\nReady in lane {work.lane.name}: {', '.join(f'#{number}' for number in work.ready)}"
+    setting = f"branch.{work.base_branch}.mergeOptions"
+    try:
+        configured = shlex.split(git.ask(team.checkout, "config", setting) or "")
+    except ValueError as error:
+        raise Refusal("invalid", f"{setting} cannot be read: {error}", "Fix it with `git config`.") from None
+    if any(option.endswith("ours") for option in configured):  # which would drop the lane's side without a word
+        configured = []
+    return [*configured, "--no-ff", "--commit", "--no-squash", "--no-edit", "--no-log", "-m", message]
+
+
+def _refusal(folder: str, work: Candidate, reason: str) -> Refusal:
+    name, conflicts = work.lane.name, git.entries(folder, "diff", "--name-only", "-z", "--diff-filter=U")
+    if not conflicts:
+        return Refusal(
+            "command-failed", f"git cannot merge {name}: {reason}", "Nothing was changed. Fix that, then try again."
+        )
+    return Refusal(
+        "conflict",
+        f"{name} conflicts with {work.base_branch} in {one_line(', '.join(conflicts[:10]))}",
+        f"Nothing was changed. {name} must run `git merge {work.base_branch}`, resolve it and commit.",
+        conflicts=conflicts,
+    )

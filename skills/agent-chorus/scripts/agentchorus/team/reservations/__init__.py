@@ -1,0 +1,160 @@
+"""Reserve paths and names, queue for them, and release them. Reservations are advice: nothing stops an edit."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from ...errors import Refusal
+from ...text import clean_line
+from ..ledger import read
+from ..ledger.notices import notify
+from ..ledger.operations import prepares, writes
+from . import holdings
+from .holdings import Holdings, Wish
+from .keys import KeyIndex, is_name, parse_keys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .. import results
+    from ..ledger import Transaction
+    from ..ledger.operations import Change
+    from ..ledger.place import Team
+
+_COMMITS = 300
+_SWEEPING = 40  # a commit of more files is a rename or a reformat, and says nothing about any two of them
+_OFTEN_TIMES, _OFTEN_SHARE = 2, 0.3
+
+
+@prepares("reserve")
+def reserve(
+    team: Team, *, keys: Sequence[str], issue: int | None = None, reason: str | None = None, queue: bool = False
+) -> Change[results.Reserved]:
+    """All of the keys or none. With `queue`, a conflict takes a place in the queue instead of being refused."""
+    lane = read(team, lambda ledger: ledger.caller.as_lane("reserve"))
+    wanted = parse_keys(team, keys)
+    if not wanted:
+        raise Refusal(
+            "invalid", "there is nothing to reserve", "Name a path, a folder, a glob or a name like port:5432."
+        )
+    why = clean_line(reason, "--reason") if reason else None
+    wish = Wish(lane.name, wanted, issue, why, _companions(team, wanted.values()))
+    return lambda ledger: _reserve(ledger, wish, queue)
+
+
+@writes("unreserve")
+def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> results.Freed:
+    """A lane's own keys, all of them if none is named; or, for the operator, anyone's that are named."""
+    me, everything = ledger.caller.member(), Holdings(ledger)
+    if ledger.caller.is_operator and not keys:
+        raise Refusal("usage", "the operator holds no keys", "Name the ones to release. `team status` lists them.")
+    mine = holdings.keys_of(ledger, me)
+    chosen = [] if keys else [(me, key) for key in mine]
+    for key, pattern in parse_keys(ledger.team, keys).items():
+        holders = [(entry.lane, entry.key) for entry in everything.spellings(key, pattern) if not entry.queue_id]
+        if not holders:
+            remedy = f"You hold: {', '.join(mine)}." if mine else "See `team status`."
+            raise Refusal("not-found", f"nobody holds {key}", remedy)
+        own = [holder for holder in holders if holder[0] == me or ledger.caller.is_operator]
+        if not own:
+            owner = holders[0][0]
+            raise Refusal("forbidden", f"{key} is {owner}'s", f"Ask for it: `team mail send {owner} TEXT`.")
+        chosen += own
+    for lane, key in chosen:
+        ledger.execute("DELETE FROM reservations WHERE lane = ? AND key = ?", lane, key)
+        notify(ledger, lane, f"The operator released your reservation of {key}")
+    released = list(dict.fromkeys(key for _, key in chosen))
+    ledger.log("unreserved", keys=released)
+    return {"reservations_released": released, "granted": holdings.serve_queue(ledger)}
+
+
+@writes("unqueue")
+def unqueue(ledger: Transaction, *, id: int | None = None) -> results.Unqueued:
+    """Leave one place in the queue, or all of one's own. The operator may name anyone's."""
+    me = ledger.caller.member()
+    allowed = [wish for wish in holdings.queue(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
+    chosen = [wish for wish in allowed if id in (None, wish.id)]
+    if id is not None and not chosen:
+        raise Refusal(
+            "not-found", f"you have no place {id} in the queue", "It may have been granted: see `team status`."
+        )
+    for wish in chosen:
+        ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
+        notify(ledger, wish.lane, f"The operator removed your place {wish.id} in the queue.")
+    ledger.log("unqueued", queue_ids=[wish.id for wish in chosen])
+    return {"unqueued": [wish.id or 0 for wish in chosen], "granted": holdings.serve_queue(ledger)}
+
+
+def _companions(team: Team, patterns: Collection[str]) -> dict[str, int]:
+    """Other files that often change with those that match, the likeliest first, and in how many commits."""
+    if all(map(is_name, patterns)):
+        return {}
+    from ... import git
+
+    index = KeyIndex(team, list(patterns))
+    log = git.ask(team.cwd, "log", f"-{_COMMITS}", "--no-merges", "--no-renames", "--name-only", "-z", "--format=%x01")
+    commits = [{path.strip("\n") for path in entry.split("\0")} - {""} for entry in (log or "").split("\x01")]
+    commits = [paths for paths in commits if len(paths) <= _SWEEPING]
+    matching = {path for path in set().union(*commits) if index.overlaps(path)}
+    relevant = [paths for paths in commits if paths & matching]
+    together = Counter(path for paths in relevant for path in sorted(paths - matching) if path.isprintable())
+    often = max(_OFTEN_TIMES, _OFTEN_SHARE * len(relevant))
+    return {path: times for path, times in together.most_common(50) if times >= often}
+
+
+def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> results.Reserved:
+    ledger.caller.as_lane("reserve")
+    owner = ledger.value("SELECT owner FROM issues WHERE number = ?", wish.issue)
+    if owner not in (None, wish.lane):
+        raise Refusal("conflict", f"issue {wish.issue} is owned by {owner}", "Reserve for your own issue.", owner=owner)
+    everything = Holdings(ledger)
+    if any(everything.obstacles(wish)):
+        if not may_queue:
+            raise _conflict(wish, list(everything.obstacles(wish)))
+        return _enqueue(ledger, wish, everything)
+    if everything.grant(wish):
+        holdings.serve_queue(ledger)
+    forecast = everything.forecast(wish.lane, wish.companions)
+    return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
+
+
+def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> results.Reserved:
+    """Keys that the lane already waits for keep their place, and only the rest go to the back."""
+    places = {
+        key: entry.queue_id
+        for key, pattern in wish.keys.items()
+        for entry in reversed(before.spellings(key, pattern))
+        if entry.lane == wish.lane and entry.queue_id
+    }
+    served: set[int] = set()
+    if new := {key: pattern for key, pattern in wish.keys.items() if key not in places}:
+        place = ledger.insert(
+            "queue", lane=wish.lane, keys=new, issue=wish.issue, reason=wish.reason, companions=wish.companions
+        )
+        ledger.log("queued", keys=list(new), issue=wish.issue, queue_id=place)
+        if places:  # without those, the rest may be free
+            served = {item["queue_id"] for item in holdings.serve_queue(ledger)}
+        places.update(dict.fromkeys(new, place))
+    queued = [key for key in wish.keys if places[key] not in served]
+    reserved = [key for key in wish.keys if places[key] in served]
+    last = max((places[key] for key in queued), default=None)
+    return {
+        "reserved": reserved,
+        "forecast": before.forecast(wish.lane, wish.companions) if reserved else [],
+        "queued": queued,
+        "queue_id": last,
+        "conflicts": list(before.obstacles(wish.replace(id=last))),
+    }
+
+
+def _conflict(wish: Wish, conflicts: list[results.Conflict]) -> Refusal:
+    owner, reasons = conflicts[0]["owner"], list(dict.fromkeys(map(holdings.explain, conflicts)))
+    more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
+    again = shlex.join(wish.keys) + (f" --issue {wish.issue}" if wish.issue else "")
+    return Refusal(
+        "conflict",
+        f"nothing was reserved: {'; '.join(reasons[:3])}{more}",
+        f"Do not edit there. Wait your turn with `team reserve {again} --queue`, or `team mail send {owner} TEXT`.",
+        conflicts=conflicts,
+    )
