@@ -70,8 +70,8 @@ def _cut_short(ledger: Transaction, half_made: list[str]) -> Iterator[Fault]:
         command = f"participant restore {name}" if lanes.find(ledger, "name", name) else f"run {name} -- true"
         yield Fault(f"{path} was never fully checked out", f"agent-chorus team {command}")
     if move := fast_forward.abandoned(team):
-        cause = f"the merge of {move.lane} into {move.branch} was cut short, and may be half done"
-        yield Fault(cause, f"agent-chorus team participant merge {move.lane}")
+        cause = f"the merge of {move.name} into {move.branch} was cut short, and may be half done"
+        yield Fault(cause, f"agent-chorus {move.command}")
     if trial.abandoned(team):
         cause = "a merge that was cut short left its scratch worktree behind"
         yield Fault(cause, "agent-chorus team participant merge --ready --preview")

@@ -13,6 +13,7 @@ from ..store.files import make_folders, read_bytes, remove, replace_file
 from ..store.places import SCRIPT
 from ..text import one_line
 from ..timestamps import parse_span
+from .ledger import read
 from .ledger.operations import reads, writes
 from .ledger.place import Team
 from .ledger.schema import POLICIES
@@ -80,6 +81,10 @@ _CREDIT = re.compile(
 _COMMIT_FORMAT = "--format=%h %ce%nauthor: %an <%ae>%ncommitter: %cn <%ce>%n%B"
 
 
+def refuses_credit(team: Team) -> bool:
+    return read(team, lambda ledger: ledger.policy("attribution")) == "refuse"
+
+
 def refuse_credit(text: str, what: str, remedy: str) -> None:
     for line in text.splitlines():
         if _CREDIT.search(line.strip()[:1000]):
@@ -89,6 +94,8 @@ def refuse_credit(text: str, what: str, remedy: str) -> None:
 
 def check_attribution(team: Team, base: str, head: str) -> None:
     """The commits that a merge or a pull request would bring, and the tags on them."""
+    if not refuses_credit(team):
+        return
     for commit, _committer, text in _commits(team.checkout, f"{base}..{head}"):
         refuse_credit(
             text,

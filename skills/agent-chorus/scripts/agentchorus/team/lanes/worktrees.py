@@ -69,10 +69,14 @@ def base(team: Team) -> str:
 
 
 def base_folder(team: Team, branch: str) -> str | None:
-    """Where the base's files are: the main checkout, or for a bare repository the worktree that has `branch`."""
-    if git.run(team.checkout, "rev-parse", "--is-bare-repository") == "false":
+    """The worktree that has `branch` checked out. It is usually the main checkout, unless the repository is bare."""
+    if branch_at(team.checkout) == branch and git.run(team.checkout, "rev-parse", "--is-bare-repository") == "false":
         return team.checkout
     return next((path for path in _registrations(team) if exists(team, path) and branch_at(path) == branch), None)
+
+
+def is_ancestor(team: Team, commit: str, descendant: str) -> bool:
+    return git.ask(team.checkout, "merge-base", "--is-ancestor", commit, descendant) is not None
 
 
 def unfinished(own_git_folder: str) -> str | None:

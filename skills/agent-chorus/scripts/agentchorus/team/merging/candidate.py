@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from ... import git
 from ...errors import Refusal
 from ...text import one_line
-from ...value import Value
 from .. import issues, lanes, policy
 from ..issues import reports
 from ..lanes import worktrees
+from ..lanes.worktrees import is_ancestor
 from ..ledger import read, write
 from ..ledger.notices import notify
 from ..ledger.place import Lane
+from .trial import Merge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,10 +25,9 @@ if TYPE_CHECKING:
     from ..ledger.place import Team
 
 
-class Candidate(Value):
-    """A lane's work and the base, as they were when integration began."""
+class Candidate(Merge):
+    """A lane's work, with all that the ledger says of it."""
 
-    caller: str
     lane: Lane
     claims: list[Row]  # each issue that it owns
     ready: dict[int, str | None]  # those that it reported ready, and at which commit
@@ -36,13 +35,7 @@ class Candidate(Value):
     earlier_reports: list[results.Report]  # the others in which it called those issues ready
     gate: str | None
     gate_timeout: float | None
-    refuses_credit: bool
-    branch: str | None = None  # None for a lane that joined with a detached HEAD
-    head: str = ""
-    base: str = ""
-    base_branch: str = ""
     commits: int = 0
-    paths: Sequence[str] = ()  # those that its commits change
 
 
 def examine(team: Team, name: str) -> Candidate:
@@ -59,11 +52,12 @@ def examine(team: Team, name: str) -> Candidate:
     paths = worktrees.changed_paths(team, f"{base}...{head}")
     commits = int(git.run(team.checkout, "rev-list", "--count", f"{base}..{head}"))
     work = work.replace(branch=branch, head=head, base=base, base_branch=base_branch, commits=commits, paths=paths)
+    if work.ready:
+        work = work.replace(remark=f"Ready in lane {work.name}: {', '.join(f'#{number}' for number in work.ready)}")
     for number, reported in work.ready.items():
         if reported:
             _refuse_unless_present(team, work, number, reported)
-    if work.refuses_credit:
-        policy.check_attribution(team, base, head)
+    policy.check_attribution(team, base, head)
     refuse_unreviewed(team, work)
     return work
 
@@ -88,10 +82,6 @@ def ready_at(ledger: Transaction, lane: str) -> dict[int, str | None]:
 def _ready_reports(ledger: Transaction, lane: str) -> dict[int, results.IssueReport]:
     numbers = ledger.column("SELECT number FROM issues WHERE owner = ? AND outcome = 'ready' ORDER BY number", lane)
     return {number: report for number in numbers if (report := issues.latest_report(ledger, number))}
-
-
-def is_ancestor(team: Team, commit: str, descendant: str) -> bool:
-    return git.ask(team.checkout, "merge-base", "--is-ancestor", commit, descendant) is not None
 
 
 def contains(team: Team, work: Candidate, commit: str) -> bool:
@@ -129,6 +119,14 @@ def _recorded(ledger: Transaction, name: str) -> Candidate:
     earlier = sorted({report["id"] for report in ready} - {lane.report or 0})
     return Candidate(
         caller=ledger.caller.member(),
+        name=lane.name,
+        repeat=f"team participant merge {lane.name}",
+        branch=None,
+        head="",
+        base="",
+        base_branch="",
+        paths=(),
+        remark="",
         lane=lane,
         claims=ledger.rows("SELECT * FROM issues WHERE owner = ? ORDER BY number", lane.name),
         ready=ready_at(ledger, lane.name),
@@ -136,7 +134,6 @@ def _recorded(ledger: Transaction, name: str) -> Candidate:
         earlier_reports=[reports.describe(ledger, report) for report in earlier],
         gate=ledger.setting("gate"),
         gate_timeout=gate_timeout(ledger),
-        refuses_credit=ledger.policy("attribution") == "refuse",
     )
 
 

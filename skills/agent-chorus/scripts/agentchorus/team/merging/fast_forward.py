@@ -21,8 +21,9 @@ from ...text import count, one_line
 from ...value import Value
 from .. import lanes
 from ..lanes import worktrees
+from ..lanes.worktrees import is_ancestor
 from ..ledger import read
-from .candidate import Candidate, is_ancestor, refuse_unreviewed
+from .trial import Merge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,31 +31,38 @@ if TYPE_CHECKING:
 
 # The trial has already checked the lane's signature; the merge commit is ours.
 _ONLY_FORWARD = ("-q", "--ff-only", "--no-squash", "--no-overwrite-ignore", "--no-verify-signatures")
+_TURN_SECONDS = 2 * 3600
 _LOCK_SECONDS = 0.5  # a living git keeps an empty lock file for far less
 
 
 class Move(Value):
-    lane: str
+    name: str
     branch: str
     base: str
     commit: str
     not_ours: list[str]  # ignored files that stood where the merge adds one
+    repeat: str = ""
+
+    @property
+    def command(self) -> str:
+        return self.repeat or f"team participant merge {self.name}"
 
 
 @contextmanager
-def moving(team: Team, work: Candidate, commit: str) -> Iterator[None]:
+def moving(team: Team, work: Merge, commit: str) -> Iterator[None]:
     """Move the base. The block records that, and whatever stops it is reported as coming after the merge."""
     with _hold(team) as lock:
-        folder = refuse_unless_fit(team, work)
-        refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
+        folder = clean_folder(team, work.base_branch)
+        if worktrees.branch_tip(team, work.base_branch) != work.base:
+            cause = f"{work.base_branch} moved while the gate ran"
+            raise Refusal("stale", cause, "Nothing was merged. Repeat the command.")
         added = worktrees.changed_paths(team, "--diff-filter=A", work.base, commit)
-        move = Move(
-            work.lane.name, work.base_branch, work.base, commit, [p for p in added if worktrees.is_file(folder, p)]
-        )
+        not_ours = [path for path in added if worktrees.is_file(folder, path)]
+        move = Move(work.name, work.base_branch, work.base, commit, not_ours, work.repeat)
         replace_file(_journal(team), [json.dumps([getattr(move, name) for name in Move._fields]).encode()], locked=True)
         sync_folder(team.folder)
-        merged = f"{move.lane} is merged into {move.branch} as {commit[:12]}, but the team's record may not say so yet"
-        repeat = f"repeat `team participant merge {move.lane}`, which completes the record"
+        merged = f"{move.name} is merged into {move.branch} as {commit[:12]}, but the record may not say so yet"
+        repeat = f"repeat `{move.command}`, which completes the record"
         try:
             _advance(team, folder, move, lock)
         except KeyboardInterrupt:
@@ -75,11 +83,23 @@ def moving(team: Team, work: Candidate, commit: str) -> Iterator[None]:
 
 def recover(team: Team) -> None:
     """Clear up after a move that was killed. One that reached the branch needs only its record, as any merge makes."""
-    if os.path.exists(_journal(team)):
-        with _hold(team):
-            if move := _read(team):
-                _take_back(team, move, "an earlier merge was cut short", was_killed=True)
-            remove(_journal(team))
+    with at_rest(team):
+        pass
+
+
+@contextmanager
+def at_rest(team: Team) -> Iterator[None]:
+    """While this lasts, no checkout is half-way through a move."""
+    with _hold(team):
+        if move := _read(team):
+            _take_back(team, move, "an earlier merge was cut short", was_killed=True)
+        remove(_journal(team))
+        yield
+
+
+def take_turn(team: Team) -> locks.Lock:
+    """Merges go one at a time, from the trial to the move, so that none makes another's gate run in vain."""
+    return team.hold("merge", timeout=_TURN_SECONDS, busy="another merge is under way", remedy="Let it finish.")
 
 
 def abandoned(team: Team) -> Move | None:
@@ -93,22 +113,19 @@ def dirt(team: Team, folder: str) -> list[str]:
     return [path for path in paths if os.path.join(folder, path.rstrip("/")) not in nested]
 
 
-def refuse_unless_fit(team: Team, work: Candidate) -> str:
-    """Returns the folder whose files the merge will change."""
-    folder = worktrees.base_folder(team, work.base_branch)
+def clean_folder(team: Team, branch: str) -> str:
+    """The folder whose files a merge into `branch` will change, unless something there is in the way."""
+    folder = worktrees.base_folder(team, branch)
     if folder is None:
-        cause = f"{team.checkout} is a bare repository, and no worktree has {work.base_branch} checked out"
-        raise Refusal("not-found", cause, f"Run `git worktree add {work.base_branch}` there, then repeat the command.")
+        remedy = f"Nothing was merged. Run `git switch {branch}` or `git worktree add {branch}`, then repeat."
+        raise Refusal("not-found", f"no worktree has {one_line(branch)} checked out", remedy)
+    where = "the main checkout" if folder == team.checkout else folder
     if ending := worktrees.unfinished(worktrees.git_folder_at(folder)):
-        cause = f"the main checkout is in the middle of a `git {ending.split()[0]}`"
+        cause = f"{where} is in the middle of a `git {ending.split()[0]}`"
         raise Refusal("not-clean", cause, f"Nothing was merged. Finish it or run `git {ending}`, then repeat.")
     if paths := dirt(team, folder):
-        cause = f"the main checkout has {count(len(paths), 'uncommitted change')}: {one_line(', '.join(paths[:3]))}"
+        cause = f"{where} has {count(len(paths), 'uncommitted change')}: {one_line(', '.join(paths[:3]))}"
         raise Refusal("not-clean", cause, "Nothing was changed. Commit there, or run `git stash -u`; then repeat.")
-    if (worktrees.branch_at(folder), worktrees.base(team)) != (work.base_branch, work.base):
-        raise Refusal(
-            "stale", f"{work.base_branch} moved while the gate ran", "Nothing was merged. Repeat the command."
-        )
     return folder
 
 
@@ -118,7 +135,7 @@ def _advance(team: Team, folder: str, move: Move, lock: locks.Lock) -> None:
     with suppress(Refusal):  # git can be killed after it has moved the branch
         has_landed = _has_landed(team, move)
     if not has_landed:
-        cause = f"git cannot move {move.branch} to the merge of {move.lane}: {git.reason(done)}"
+        cause = f"git cannot move {move.branch} to the merge of {move.name}: {git.reason(done)}"
         _take_back(team, move, cause, was_killed=done.returncode < 0)
         raise Refusal("command-failed", cause, "Nothing was merged. Fix what git reports, then repeat the command.")
 
@@ -137,9 +154,9 @@ def _take_back(team: Team, move: Move, why: str, *, was_killed: bool) -> None:
     except (Refusal, OSError) as error:
         raise Refusal(
             "io",
-            f"the main checkout is half merged with {move.lane}, because {why}."
+            f"{folder} is half merged with {move.name}, because {why}."
             f" Putting it back failed too: {(error if isinstance(error, Refusal) else io_refusal(error)).cause}",
-            f"Commit nothing there. Fix that, then repeat `team participant merge {move.lane}`, which puts it right.",
+            f"Commit nothing there. Fix that, then repeat `{move.command}`, which puts it right.",
         ) from None
     remove(_journal(team))
 
@@ -147,7 +164,7 @@ def _take_back(team: Team, move: Move, why: str, *, was_killed: bool) -> None:
 def _stands_as_left(team: Team, folder: str, move: Move) -> bool:
     """Once the branch has moved, or its owner has begun something else there, the files are no longer ours."""
     return (
-        (worktrees.branch_at(folder), worktrees.base(team)) == (move.branch, move.base)
+        worktrees.branch_tip(team, move.branch) == move.base
         and not worktrees.unfinished(worktrees.git_folder_at(folder))
         and is_ancestor(team, move.base, move.commit)  # unless git has pruned it since
     )

@@ -56,12 +56,10 @@ def try_merge(team: Team, work: Candidate, env: Mapping[str, str]) -> tuple[str,
                 return merged.commit, None
             submodules.check_out(team, work, merged.folder)
             return merged.commit, _run(team, work, work.gate, merged.folder, env)
-    except Refusal as refusal:
-        if "conflicts" not in refusal.details:
-            raise
+    except trial.Conflict as conflict:
         notice = f"Your work was not merged: it conflicts with {work.base_branch}."
         told = tell(team, work, f"{notice} Run `git merge {work.base_branch}`, resolve it, commit and report again.")
-        raise Refusal(refusal.kind, refusal.cause, refusal.remedy + told, **refusal.details) from None
+        raise trial.Conflict(conflict.cause, conflict.remedy + told, conflict.paths) from None
 
 
 def refuse_failure(team: Team, work: Candidate, gate: results.GateRun | None) -> None:

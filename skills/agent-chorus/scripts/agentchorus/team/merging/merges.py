@@ -12,11 +12,12 @@ from ...value import Value
 from .. import issues, lanes
 from ..issues import claims
 from ..lanes import worktrees
+from ..lanes.worktrees import is_ancestor
 from ..ledger import read
 from ..ledger.notices import notify
 from ..ledger.operations import Request
 from . import candidate, fast_forward, submodules, trial
-from .candidate import Candidate, is_ancestor
+from .candidate import Candidate
 from .gate import refuse_failure, try_merge
 
 TYPE_CHECKING = False
@@ -46,8 +47,8 @@ def previewed(team: Team, work: Candidate) -> results.Preview:
 def merge(team: Team, *, name: str, env: Mapping[str, str]) -> results.Merged:
     """If this is killed after the base has moved, a repeat finds nothing to merge and completes the record."""
     begin(team)
-    fast_forward.recover(team)
-    with ExitStack() as until_recorded:
+    with fast_forward.take_turn(team), ExitStack() as until_recorded:
+        fast_forward.recover(team)
         request = Request(team, "participant merge", {"name": name})
         return request.prepare_and_commit(lambda: _merge(team, name, env, until_recorded))
 
@@ -68,12 +69,13 @@ def _merge(team: Team, name: str, env: Mapping[str, str], until_recorded: ExitSt
         "left_out": [],
     }
     if work.commits:
-        folder = fast_forward.refuse_unless_fit(team, work)
+        folder = fast_forward.clean_folder(team, work.base_branch)
         commit, gate = try_merge(team, work, env)
         refuse_failure(team, work, gate)
         submodules.keep(folder, work.lane.name, result["unpublished"])
         result.update({"gate": gate, "commit": commit, "submodules_behind": submodules.behind(folder, commit)})
         result["left_out"] = _left_out(team, work, commit)
+        candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
         until_recorded.enter_context(fast_forward.moving(team, work, commit))
     elif result["uncommitted"]:
         cause = f"{work.lane.name} has no commit to merge, but {count(result['uncommitted'], 'uncommitted change')}"
@@ -197,10 +199,10 @@ def _merge_onto(team: Team, work: Candidate, earlier_lanes: str) -> str:
     try:
         with trial.merged(team, work.replace(base=earlier_lanes)) as merged:
             return merged.commit
-    except Refusal as refusal:
-        conflicts = refusal.details.get("conflicts")
-        if earlier_lanes == work.base or not isinstance(conflicts, list):
+    except trial.Conflict as conflict:
+        if earlier_lanes == work.base:
             raise
+        conflicts = conflict.paths
     with trial.merged(team, work):  # which refuses if the conflict is with the base itself
         name = work.lane.name
         raise Refusal(

@@ -1,12 +1,13 @@
-"""Publish a lane as a pull request."""
+"""Push a branch and open its pull request: a lane's, or any other."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ... import forge, git
 from ...errors import Refusal
+from ...harnesses.tokens import redact
 from ...text import fence_for, one_line
 from .. import issues, lanes, policy
 from ..ledger import read
@@ -24,13 +25,49 @@ if TYPE_CHECKING:
     from ..ledger.place import Team
 
 
+def check_publishable(team: Team) -> None:
+    """Refuse now what `publish_branch` would refuse for want of `gh` or of a remote."""
+    forge.require_gh(team.env)
+    if git.ask(team.checkout, "remote", "get-url", "origin") is None:
+        raise Refusal("unreachable", "there is no remote `origin` to push to", "Run `git remote add origin URL`.")
+
+
+def publish_branch(
+    team: Team,
+    *,
+    commit: str,
+    branch: str,
+    base: str,
+    title: str,
+    body: str,
+    labels: Sequence[str] = (),
+    milestone: str | None = None,
+) -> results.PullRequest:
+    """Push `commit` as `branch`, never by force, and open its pull request. One that is open gets the new body."""
+    top, env = team.checkout, team.env
+    title, body = one_line(redact(title, env))[:200], forge.postable(body, env)
+    if policy.refuses_credit(team):
+        policy.refuse_credit(f"{title}\n{body}", "the pull request", "Report again without that line.")
+    head = forge.Head(forge.fork_owner(top, env), branch)
+    url = forge.open_pull_request(top, env, head)
+    pushed = git.attempt(top, "push", "-q", "--no-follow-tags", "origin", f"{commit}:refs/heads/{branch}")
+    if pushed.returncode:
+        cause = f"git cannot push {branch} to origin: {git.reason(pushed)}"
+        raise Refusal("unreachable", cause, "Fix what git reports, then repeat. This command never forces a push.")
+    if url:
+        forge.rewrite_body(top, env, url, body)
+        return {"url": url, "reused": True, "warnings": []}
+    url, warnings = forge.create_pull_request(top, env, head, base, title, body, labels, milestone)
+    return {"url": url, "reused": False, "warnings": warnings}
+
+
 def publish(team: Team, *, name: str, env: Mapping[str, str]) -> results.Published:
     return Request(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name, env))
 
 
 def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Published]:
     self_service = read(team, lambda ledger: _is_self_service(ledger, name))
-    forge.require_gh(team.env)
+    check_publishable(team)
     work = candidate.examine(team, name)
     branch = _branch(team, work, self_service)
     if self_service:
@@ -40,10 +77,16 @@ def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Pu
     if self_service:
         refuse_failure(team, work, gate)
         _refuse_unless_fit(team, work)  # a peer may have reserved something while the gate ran
-    title, body = _title(work), "\n\n".join(_sections(work, gate)) + "\n"
-    if work.refuses_credit:
-        policy.refuse_credit(f"{title}\n{body}", "the pull request", "Report again without that line.")
-    published = _push_and_open(team, work, branch, title, body)
+    published = publish_branch(
+        team,
+        commit=work.head,
+        branch=branch,
+        base=work.base_branch,
+        title=_title(work),
+        body="\n\n".join(_sections(work, gate)) + "\n",
+        labels=list(dict.fromkeys(label for claim in work.claims for label in json.loads(claim["labels"]))),
+        milestone=next((claim["group"] for claim in work.claims if claim["group"]), None),
+    )
 
     def change(ledger: Transaction) -> results.Published:
         ledger.log("lane_published", lane=work.lane.name, head=work.head, url=published["url"])
@@ -91,28 +134,10 @@ def _not_for_a_lane(why: str, remedy: str) -> Refusal:
     return Refusal("forbidden", f"you may not publish your lane: {why}", remedy)
 
 
-def _push_and_open(team: Team, work: Candidate, branch: str, title: str, body: str) -> results.PullRequest:
-    head = forge.Head(forge.fork_owner(team.checkout, team.env), branch)
-    url = forge.open_pull_request(team.checkout, team.env, head)
-    pushed = git.attempt(team.checkout, "push", "-q", "--no-follow-tags", "origin", f"{work.head}:refs/heads/{branch}")
-    if pushed.returncode:
-        cause = f"git cannot push {branch} to origin: {git.reason(pushed)}"
-        raise Refusal("unreachable", cause, "Fix what git reports, then repeat. This command never forces a push.")
-    if url:
-        forge.rewrite_body(team.checkout, team.env, url, body)
-        return {"url": url, "reused": True, "warnings": []}
-    labels = dict.fromkeys(label for claim in work.claims for label in json.loads(claim["labels"]))
-    milestone = next((claim["group"] for claim in work.claims if claim["group"]), None)
-    url, warnings = forge.create_pull_request(
-        team.checkout, team.env, head, work.base_branch, title, body, list(labels), milestone
-    )
-    return {"url": url, "reused": False, "warnings": warnings}
-
-
 def _title(work: Candidate) -> str:
     if len(work.claims) == 1 and work.claims[0]["title"]:
-        return one_line(work.claims[0]["title"])[:200]
-    return one_line(work.report["summary"].splitlines()[0])[:200] if work.report else f"Work of lane {work.lane.name}"
+        return str(work.claims[0]["title"])
+    return work.report["summary"].splitlines()[0] if work.report else f"Work of lane {work.name}"
 
 
 def _sections(work: Candidate, gate: results.GateRun | None) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The trial merge of a lane, made in a worktree of its own so that trying it changes nobody's files.
+"""The trial merge, made in a worktree of its own so that trying it changes nobody's files.
 
 It should succeed wherever `git merge` in the main checkout would. So it gets that checkout's hooks, the ignored files
 that hooks and merge drivers need, the base branch's merge options, and git's own subject.
@@ -22,7 +22,6 @@ from ..lanes import worktrees
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..ledger.place import Team
-    from .candidate import Candidate
 
 # Not post-merge, which acts on a merge that has happened: it runs when the base moves.
 _HOOKS = ("post-checkout", "pre-merge-commit", "prepare-commit-msg", "commit-msg")
@@ -31,14 +30,34 @@ _SETTINGS = ("-c", "core.sparseCheckout=false", "-c", "rerere.enabled=false")
 _FOLDER, _LEFT = "trial-", "undeletable-"
 
 
+class Merge(Value):
+    """A commit that is to be merged, and the base as it was when that began."""
+
+    caller: str  # who merges; each has one trial at a time
+    name: str  # what messages call the work: a lane's name, or a branch's
+    repeat: str  # the command that takes this merge up again
+    branch: str | None  # None for a lane that joined with a detached HEAD
+    head: str
+    base: str
+    base_branch: str
+    paths: Sequence[str]  # those that its commits change
+    remark: str  # for the body of the merge commit
+
+
 class Trial(Value):
     folder: str
     commit: str
 
 
+class Conflict(Refusal):
+    def __init__(self, cause: str, remedy: str, paths: list[str]) -> None:
+        super().__init__("conflict", cause, remedy, conflicts=paths)
+        self.paths = paths
+
+
 @contextmanager
-def merged(team: Team, work: Candidate) -> Iterator[Trial]:
-    """A scratch worktree at the merge commit. A conflict is a refusal, with `conflicts` among its details."""
+def merged(team: Team, work: Merge) -> Iterator[Trial]:
+    """A scratch worktree at the merge commit."""
     caller = work.caller.lower()
     folder, main = _folder(team, caller), worktrees.base_folder(team, work.base_branch) or team.checkout
     with _hold(team, caller, timeout=10) as lock:
@@ -50,7 +69,7 @@ def merged(team: Team, work: Candidate) -> Iterator[Trial]:
             if done.returncode:
                 raise worktrees.checkout_failure(team, folder, done)
             with _ignored_files(main, folder, work.paths):
-                done = git.attempt(folder, *settings, "merge", *_options(team, work), work.head, holding=lock.fileno())
+                done = git.attempt(folder, *settings, "merge", *_options(main, work), work.head, holding=lock.fileno())
             if done.returncode:
                 raise _refusal(folder, work, git.reason(done))
             git.run(folder, *settings, "reset", "-q", "--hard", "--no-recurse-submodules")  # a hook may have edited
@@ -128,15 +147,15 @@ def _with_parents(path: str) -> Iterator[str]:
         path = os.path.dirname(path)
 
 
-def _options(team: Team, work: Candidate) -> list[str]:
-    source = f"{work.head}\t\tbranch '{work.branch or work.lane.branch}' of .\n"
-    lines = git.run(team.checkout, "fmt-merge-msg", stdin=source).split("\n")
+def _options(main: str, work: Merge) -> list[str]:
+    source = f"{work.head}\t\tbranch '{work.branch or work.name}' of .\n"
+    lines = git.run(main, "fmt-merge-msg", stdin=source).split("\n")
     message = "\n".join(line for line in lines if not line.startswith("#"))  # comments meant for an editor
-    if work.ready:
-        message += f"\n\nReady in lane {work.lane.name}: {', '.join(f'#{number}' for number in work.ready)}"
+    if work.remark:
+        message += f"\n\n{work.remark}"
     setting = f"branch.{work.base_branch}.mergeOptions"
     try:
-        configured = shlex.split(git.ask(team.checkout, "config", setting) or "")
+        configured = shlex.split(git.ask(main, "config", setting) or "")
     except ValueError as error:
         raise Refusal("invalid", f"{setting} cannot be read: {error}", "Fix it with `git config`.") from None
     if any(option.endswith("ours") for option in configured):  # which would drop the lane's side without a word
@@ -144,15 +163,14 @@ def _options(team: Team, work: Candidate) -> list[str]:
     return [*configured, "--no-ff", "--commit", "--no-squash", "--no-edit", "--no-log", "-m", message]
 
 
-def _refusal(folder: str, work: Candidate, reason: str) -> Refusal:
-    name, conflicts = work.lane.name, git.entries(folder, "diff", "--name-only", "-z", "--diff-filter=U")
+def _refusal(folder: str, work: Merge, reason: str) -> Refusal:
+    name, conflicts = work.name, git.entries(folder, "diff", "--name-only", "-z", "--diff-filter=U")
     if not conflicts:
         return Refusal(
             "command-failed", f"git cannot merge {name}: {reason}", "Nothing was changed. Fix that, then try again."
         )
-    return Refusal(
-        "conflict",
+    return Conflict(
         f"{name} conflicts with {work.base_branch} in {one_line(', '.join(conflicts[:10]))}",
         f"Nothing was changed. {name} must run `git merge {work.base_branch}`, resolve it and commit.",
-        conflicts=conflicts,
+        conflicts,
     )
