@@ -1,5 +1,7 @@
 """Who gets in: every route against every kind of stranger."""
 
+import os
+
 import pytest
 
 from agentchorus.bridge.wire import Credentials
@@ -157,3 +159,21 @@ def test_no_reply_names_a_path(world, bridge, talk):
     replies.append(bridge.call("GET", f"/sessions/{talk.id}/turns"))
     assert replies[-1][1]["code"] == "damaged" and str(talk.path) in bridge.log[-1]
     assert str(world.folder) not in str(replies)
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "status"),
+    [
+        ({}, {}, 403),
+        ({"credentials": Credentials("an-id", "a-secret")}, PAIR, 200),
+        ({"allow_unauthenticated": True}, {}, 200),
+    ],
+    ids=["by default", "with credentials", "if allowed"],
+)
+def test_another_user_of_the_machine_is_kept_out(serve, talk, monkeypatch, settings, headers, status):
+    if not serve().server.checks_user:
+        pytest.skip("this kernel does not say who owns a socket")
+    bridge, route = serve(**settings), f"/sessions/{talk.id}/turns"
+    assert bridge.call("GET", route, headers=headers)[0] == 200
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)  # so this test's sockets are another user's
+    assert bridge.call("GET", route, headers=headers)[0] == status

@@ -231,3 +231,11 @@ def test_a_closed_discussion_is_superseded_once_and_not_rewritten(talk):
     assert talk.path.read_bytes() == before and talk.run("status").value("SUPERSEDED-BY") == successor.id
     again = ["start", "--subject", "Third", "--packet-file", "-", "--supersedes", talk.id]
     assert f"already superseded by #{successor.id}" in talk.world.refused(*again, stdin=PACKET)
+
+
+@pytest.mark.parametrize("action", [("--message", "Stop at once."), ("--close",)], ids=["remark", "cancellation"])
+def test_a_steer_from_an_agents_shell_does_not_pass_for_the_operators_own(talk, action):
+    talk.run("steer", "--message", "Be brief.")
+    talk.run("steer", *action, env={"CODEX_THREAD_ID": "one"})
+    assert [turn["via"] for turn in talk.turns()[1:]] == [None, "codex"]
+    assert "codex" in talk.run("read", "--after", 2).out

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 import resource
 import socket
 import socketserver
+import struct
 import sys
 import threading
 import time
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each address that means every interface
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 5.0
+_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
 _DESCRIPTORS_PER_WAIT = 3  # beside its socket: both ends of its bell, and the seat's lock
 
 _MAX_HEAD_BYTES = 32 << 10
@@ -80,6 +83,9 @@ class Server(socketserver.ThreadingTCPServer):
         self._changed = threading.Condition()
         _raise_descriptor_limit(2 * (self.limits.connections + MAX_WAITS * _DESCRIPTORS_PER_WAIT))
         self._listen(settings.host, settings.port)
+        # Where the kernel says who owns a socket, a bridge without credentials is as private as the store.
+        knows_owners = _owner(self.server_address, (self.server_address[0], 0)) == os.geteuid()
+        self.checks_user = knows_owners and not settings.allow_unauthenticated
         self.url = _url(settings.host, self.server_address[1])
         bound = str(self.server_address[0])
         self.local_url = _url(_LOOPBACK_OF.get(bound, bound), self.server_address[1])
@@ -97,6 +103,9 @@ class Server(socketserver.ThreadingTCPServer):
             wire.check_credentials(self._credentials, headers)
         else:
             wire.check_not_a_page(method, headers, {*self.names, connection.getsockname()[0]})
+            if self.checks_user and _owner(connection.getpeername(), connection.getsockname()) != os.geteuid():
+                cause = "a bridge without credentials answers only the user who runs it"
+                raise Denial("forbidden", cause, f"Set {wire.ID_VARIABLE} and {wire.SECRET_VARIABLE} at both ends.")
         with self._changed:
             if connection in self._open:
                 self._open[connection] = True
@@ -172,6 +181,24 @@ def _refuse_open_door(settings: Settings) -> None:
             f"{how} without credentials would let anyone who reaches the bridge read and write your discussions",
             f"Set {wire.ID_VARIABLE} and {wire.SECRET_VARIABLE}, or pass --insecure-allow-unauthenticated.",
         )
+
+
+def _owner(address: tuple[Any, ...], peer: tuple[Any, ...]) -> int | None:
+    """The user who owns the TCP socket of this machine that has these ends. Only Linux tells; see sock_diag(7)."""
+    if sys.platform != "linux":
+        return None
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+    hosts = (socket.inet_pton(family, end[0]) for end in (address, peer))
+    request = struct.pack("=BBxxi", family, socket.IPPROTO_TCP, -1)  # in any state
+    request += struct.pack("!HH16s16s4xq", address[1], peer[1], *hosts, -1)  # with any cookie
+    try:
+        with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
+            kernel.send(struct.pack("=IHH8x", 16 + len(request), _SOCK_DIAG_BY_FAMILY, 1) + request)
+            kind, user, inode = struct.unpack_from("=4xH74xII", kernel.recv(1024))
+    except (OSError, struct.error):
+        return None
+    # A socket that its program has closed has no inode, and would pass for root's.
+    return user if kind == _SOCK_DIAG_BY_FAMILY and inode else None
 
 
 def _url(host: str, port: int) -> str:

@@ -36,7 +36,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument(
         "--insecure-allow-unauthenticated",
         action="store_true",
-        help="allow --tunnel, or a host beyond loopback, without credentials",
+        help="without credentials, allow other users, --tunnel, or a host beyond loopback",
     )
 
 
@@ -59,24 +59,21 @@ def run(call: Invocation) -> int:
         if public := tunnel.address() if tunnel else None:
             server.names.add(public.removeprefix("https://"))
         pasted = server.routes.invitations(public or server.named_url)
-        _announce(call, settings, server.url, context.places.store, public, pasted)
+        data = {"url": server.url, "tunnel": public, "authentication": bool(settings.credentials), "ids": settings.only}
+        banner = _banner(settings, server, context.places.store, public)
+        call.console.result({**data, "invitations": pasted}, [*banner, *pasted])
         server.serve(tunnel.check if tunnel else lambda: None)
     return DONE
 
 
-def _announce(
-    call: Invocation, settings: Settings, url: str, store: str, public: str | None, pasted: list[str]
-) -> None:
-    data = {"url": url, "tunnel": public, "authentication": bool(settings.credentials), "ids": list(settings.only)}
-    call.console.result({**data, "invitations": pasted}, [*_banner(settings, url, store, public), *pasted])
-
-
-def _banner(settings: Settings, url: str, store: str, public: str | None) -> Iterator[str]:
-    yield f"AgentChorus Bridge listening on {url}"
+def _banner(settings: Settings, server: Server, store: str, public: str | None) -> Iterator[str]:
+    yield f"AgentChorus Bridge listening on {server.url}"
     if public:
         yield f"Tunnel: {public}"
     if settings.credentials:
         yield "Authentication: on; every request needs CF-Access-Client-Id and CF-Access-Client-Secret"
+    elif server.checks_user:
+        yield "Authentication: off; only your own programs, and tunnels that you open, can use it"
     else:
         who = "ANYONE who reaches it" if settings.is_exposed else "every user of this machine"
         yield f"Authentication: off; {who} can read and write what it serves"

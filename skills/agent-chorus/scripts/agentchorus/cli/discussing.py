@@ -391,9 +391,11 @@ def declare_steer(parser: Parser) -> None:
 
 def run_steer(call: Invocation) -> int:
     from ..discussion.steering import Steering
+    from ..hook.sessions import marked_harnesses
 
     args = call.args
-    steering = Steering(call.text("message"), args.next_agent, args.turn_limit, args.close, args.drop)
+    via = " or ".join(marked_harnesses(call.env))
+    steering = Steering(call.text("message"), args.next_agent, args.turn_limit, args.close, args.drop, via)
     relay = local_relay(call)
     announce(call, steer(relay.context, relay.location, steering))
     return DONE

@@ -70,6 +70,7 @@ FIELDS = (
     Field("turn_limit", "count", record="limit"),
     Field("proposal", "count", record="proposal"),
     Field("by_operator", "flag", record="by_operator"),
+    Field("via", "line", record="via"),
     Field("dropped", "line", record="dropped"),
     Field("absence", "object", record="absence"),
 )
@@ -212,6 +213,7 @@ def turn_remarks(turn: Turn) -> list[str]:
     remarks = (
         "" if record.kind in ("message", "signal") else "trivial close" if record.trivial else record.kind,
         "cancelled" if record.kind == "steer" and record.next == NOBODY else "",
+        record.via and f"sent from the shell of {record.via}, as the operator",
         proposal_remark(turn),
         record.dropped and f"{record.dropped} dropped",
         "independent" if record.independent else "",

@@ -29,6 +29,7 @@ class Steering(Value):
     turn_limit: int | None = None  # 0: none
     close: bool = False
     drop: str | None = None
+    via: str = ""  # see `Record`
 
 
 class Absence(Value):
@@ -51,12 +52,13 @@ class Absence(Value):
 def steer(transcript: Transcript, steering: Steering, now: str) -> Transcript:
     header = transcript.header
     header.require_open()
+    record = Record("steer", via=steering.via)
     if steering.close:
         if steering.next or steering.drop or steering.turn_limit is not None:
             cause = "--close cannot go with --next-agent, --drop or --turn-limit"
             raise Refusal("invalid", cause, "Give --close without them.")
-        return _end(transcript, now, "steer", steering.message or "The operator closed the discussion.")
-    record, effects = Record("steer"), []
+        return _end(transcript, now, record, steering.message or "The operator closed the discussion.")
+    effects = []
     if steering.drop:
         transcript, record = _drop(transcript, steering.drop), record.replace(dropped=steering.drop)
         effects.append(f"The operator dropped {steering.drop}.")
@@ -127,7 +129,7 @@ def invite(transcript: Transcript, seat: str | None, reason: str | None, now: st
 
 def supersede(transcript: Transcript, successor_id: str, now: str) -> Transcript:
     pointing = transcript.with_fields({"SUPERSEDED-BY": successor_id})
-    return _end(pointing, now, "supersede", f"Superseded by XYZ AgentChorus #{successor_id}. Carry on there.")
+    return _end(pointing, now, Record("supersede"), f"Superseded by XYZ AgentChorus #{successor_id}. Carry on there.")
 
 
 def _drop(transcript: Transcript, seat: str) -> Transcript:
@@ -178,10 +180,10 @@ def _routed_turn(
     return close_if_signed(_operator_turn(transcript, now, record, body), now)
 
 
-def _end(transcript: Transcript, now: str, kind: str, message: str) -> Transcript:
+def _end(transcript: Transcript, now: str, record: Record, message: str) -> Transcript:
     title, body, outcome = conclusion(transcript, message)
     closing = transcript.with_fields({"STATUS": "Closed"})
-    return _operator_turn(closing, now, Record(kind, NOBODY, outcome=outcome), body, title)
+    return _operator_turn(closing, now, record.replace(next=NOBODY, outcome=outcome), body, title)
 
 
 def _operator_turn(transcript: Transcript, now: str, record: Record, body: str, title: str = "") -> Transcript:

@@ -78,6 +78,7 @@ class Record(Value):
     remark: bool = False  # a signature that agrees, and whose body is what the seat said beside that
     fence: str = ""  # the line that the helper put under the body, to close a code fence that it left open
     by_operator: bool = False  # a packet that stands under agent1's name, though that seat did not write it
+    via: str = ""  # the harness from whose shell a steer came: its agent ran it, perhaps unasked
     dropped: str = ""  # the seat that the operator took out of the ring
     absence: dict[str, str] | None = None  # `seat`, `name`, `failure` and `message`
     usage: dict[str, object] | None = None  # of the calls that made this turn
@@ -106,6 +107,7 @@ STORED_KEYS = {
     "remark": bool,
     "fence": str,
     "by_operator": bool,
+    "via": str,
     "dropped": str,
     "absence": dict,
     "usage": dict,

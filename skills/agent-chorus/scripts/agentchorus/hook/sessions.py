@@ -47,9 +47,14 @@ class _Process(Value):
     started: str = ""  # distinguishes it from a later process with the same pid; empty on macOS
 
 
+def marked_harnesses(env: Mapping[str, str]) -> list[str]:
+    """The harness whose shell this is, and any from whose shell that one was started."""
+    return [name for name, marks in MARKS.items() if env.get(marks.variable)]
+
+
 def is_agents_shell(env: Mapping[str, str]) -> bool:
     """False in a person's shell, and in a turn command of `drive`."""
-    return any(env.get(marks.variable) for marks in MARKS.values()) and not env.get(DRIVEN_VARIABLE)
+    return bool(marked_harnesses(env)) and not env.get(DRIVEN_VARIABLE)
 
 
 def calling_session(env: Mapping[str, str]) -> Session | None:
@@ -136,7 +141,7 @@ def _process_id(harness: str, pid: int) -> str:
 
 def _innermost(env: Mapping[str, str]) -> str | None:
     """A harness started from another's shell has the marks of both. Each runs commands in a session of their own."""
-    marked = [name for name, marks in MARKS.items() if env.get(marks.variable)]
+    marked = marked_harnesses(env)
     if len(marked) < 2:
         return next(iter(marked), None)
     leader = _process(os.getsid(0))
