@@ -26,7 +26,7 @@ def test_each_seat_answers_once_unseen_and_nothing_is_called_a_consensus(world, 
     asking = panel.spawn("ask", "Is flock safe?\n## Scope", "--file", "notes.log").wait_for("> No.")
     panel.release("go")
     asked = asking.finish()
-    assert "> No.\n> COST: free\n> NEXT: agent3\n\nagent3 (" in asked.out and asked.value("COST").startswith("2 calls")
+    assert "> No.\n> COST: free\n> NEXT: agent3\n\npython" in asked.out and asked.value("COST").startswith("2 calls")
     for call in panel.calls():
         assert "Is flock safe?" in call["prompt"] and material in call["prompt"] and "COST: free" not in call["prompt"]
 

@@ -3,13 +3,12 @@
 import argparse
 import re
 import signal
-from pathlib import Path
 
 import pytest
 
 from agentchorus.cli import convene as convene_command
 from agentchorus.cli import drive as drive_command
-from agentchorus.cli.running import limits_of
+from agentchorus.cli.oneline import limits_of
 from agentchorus.discussion.steering import append_round
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
@@ -91,7 +90,7 @@ def test_at_the_limit_the_close_is_asked_for_twice_and_then_the_run_can_be_resum
     stopped = world.refused(*convene, *TWO, "--turn-limit", 2)
     first, second = seats.prompts("agent1")
     assert "must close the discussion" in first and "must close the discussion" in second
-    assert "`### Decision` is missing" in second and "agent1 failed" in stopped and "still open" in stopped
+    assert "`### Decision` is missing" in second and "seat (agent1) failed" in stopped and "still open" in stopped
     assert resume(world, stopped).value("DECISION") == "closed"
     assert [turn["kind"] for turn in discussion_in(world).turns()] == ["packet", "message", "close"]
 
@@ -131,7 +130,7 @@ def test_independent_answers_are_composed_at_once_held_back_and_written_together
     )
     world.env["AGENT2AGENT_TELEMETRY"] = "1"
     running = world.spawn(*convene, "--seat", "cmd:seat", "--seat", "claude", "--seat", "codex", "--independent")
-    running.wait_for("ANSWERED: agent1").wait_for("ANSWERED: agent2")
+    running.wait_for("ANSWERED: seat").wait_for("ANSWERED: claude")
     assert not any(b"mmap" in content for content in snapshot(world.store).values() if content)
     assert "mmap" not in running.out
     discussion_in(world).run("steer", "--message", "Mind NFS.")
@@ -149,16 +148,14 @@ def test_independent_answers_are_composed_at_once_held_back_and_written_together
     assert [re.findall(r"(?m)^Turn (\d)", prompt) for prompt in seats.prompts("agent2")] == [["1"], ["2", "4", "5"]]
 
 
-def test_a_failure_in_the_independent_round_posts_nothing_and_loses_nothing(world, seats, convene):
+def test_a_failure_in_the_independent_round_keeps_the_finished_answers(world, seats, convene):
     seats.script(agent1=["Mine is mmap."], agent2=[{"say": "", "after": ["go"]}, ""], agent3=[NEVER])
-    running = world.spawn(*convene, *TWO, *TWO[:2], "--independent").wait_for("ANSWERED: agent1")
+    running = world.spawn(*convene, *TWO, *TWO[:2], "--independent").wait_for("ANSWERED: seat (agent1)")
     slow = seats.running("agent3")
     seats.release()
     stopped = running.finish(2).err
-    assert re.search("agent2 gave no independent answer: .*the answer is empty", stopped) and not is_running(slow)
-    saved = Path(re.search(r"agent1 is saved in (.*)", stopped)[1])
-    assert saved.read_text() == "Mine is mmap." and world.store not in saved.parents
-    assert len(discussion_in(world).turns()) == 1
+    assert re.search(r"agent2\) gave no independent answer: .*the answer is empty", stopped) and not is_running(slow)
+    assert [turn["body"] for turn in discussion_in(world).turns()[1:]] == ["Mine is mmap."]
 
 
 def test_no_round_is_independent_once_a_seat_has_spoken(talk):

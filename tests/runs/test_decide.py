@@ -25,8 +25,8 @@ def test_it_prints_the_signed_record_with_each_first_answer_and_leaves_the_check
     record = world.run("export", "--id", re.search(r"#(\d{6})", decided.err)[1], "--decision").out
     assert decided.out.startswith(record) and decided.value("COST").startswith("6 calls, ")
     assert all(words in record for words in ("NFS breaks it.", "view of a.", "view of b.", "view of c.", "Use flock."))
-    assert re.findall(r"(?m)^(?:PROPOSED|SIGNED): .*", decided.err) == [
-        *("PROPOSED: agent2, in turn 5", "SIGNED: agent3, with dissent", "SIGNED: agent4")
+    assert re.findall(r"(?m)^(?:PROPOSED|SIGNED): \S+ (.*)", decided.err) == [
+        *("(agent2), in turn 5", "(agent3), with dissent", "(agent4)")
     ]
     assert not any("First view" in call["prompt"] for call in panel.calls("answer"))
     assert world.git("status", "--porcelain") == ""
@@ -47,7 +47,7 @@ def test_an_interrupted_run_is_resumed_without_asking_a_seat_twice(world, panel)
     panel.script(seat("a"), seat("b", answer=[{"after": "never"}, "Late view."]))
     running = panel.spawn("decide", QUESTION, "--rounds", 1)
     panel.wait_for_calls(2)
-    until(lambda: "ANSWERED: agent2" in running.err)
+    until(lambda: "(agent2), held" in running.err)
     running.process.send_signal(signal.SIGTERM)
     stopped = running.finish(130)
     assert "COST: 2 calls" in stopped.err and not stopped.out
@@ -101,8 +101,8 @@ def test_words_beside_an_agreement_are_that_seats_remark(world, panel):
     assert [turn["body"] for turn in turns if turn["remark"]] == [remark] and f"> {remark}" in turns[-1]["body"]
     assert "saved in" not in decided.err
     for view in (*records(world, id_), world.run("export", "--id", id_, "--format", "html").out):
-        assert view.index("Use flock.") < view.index("Remark of agent3") < view.index(remark)
-        assert "with a remark" in view and "Remark of agent4" not in view and "Dissent of" not in view
+        assert view.index("Use flock.") < re.search(r"Remark of \S+ .?.agent3", view).start() < view.index(remark)
+        assert "with a remark" in view and view.count("Remark of") == 1 and "Dissent of" not in view
     data = world.run("export", "--id", id_, "--json").json
     assert (data["dissents"], data["remarks"]) == ([], [{"seat": "agent3", "turn": 6, "text": remark}])
 
@@ -113,7 +113,7 @@ def test_each_commands_record_reads_as_what_it_is(world, panel):
     decided, asked, reviewed = (panel.run(command, question, "--json").json["id"] for command in COMMANDS)
     for id_ in (decided, asked):
         assert world.run("export", "--id", id_, "--decision", "--json").json["questions"][0]["text"] == question
-    assert all("Answer of agent2" in record and "First answer" not in record for record in records(world, asked))
+    assert all("Answer of python" in record and "First answer" not in record for record in records(world, asked))
     for record in records(world, reviewed):
         assert "findings and checks" in record and "It is never released." in record and "Or none?" in record
         assert "severity" not in record and "closing turn" not in record

@@ -32,9 +32,9 @@ def resume(world, text, **options):
 def test_a_bound_stops_with_the_cost_and_a_command_that_carries_on(world, seats, convene):
     seats.script(agent2=["One.", CLOSE], agent1=["Two.", "SIGN: agree"])
     stopped = world.run(*convene, *TWO, "--max-calls", 2, "--signed", "--turn-timeout", 90, code=2)
-    assert stopped.values("CALL") == ["agent2 (codex) is taking its turn", "agent1 (seat) is taking its turn"]
+    assert stopped.values("CALL") == ["codex is taking its turn", "seat is taking its turn"]
     assert len(stopped.values("DONE")) == 2 and "\x1b" not in stopped.out
-    assert re.fullmatch(r"2 calls, .*; no price for agent1 \(seat\), agent2 \(codex\)", stopped.value("COST"))
+    assert re.fullmatch(r"2 calls, .*; no price for seat, codex", stopped.value("COST"))
     assert stopped.err.endswith("--signed --turn-timeout 90 --max-calls 2\n")
     ended = resume(world, stopped.err)
     assert (ended.value("COST")[:7], ended.value("ALL-RUNS")[:7]) == ("2 calls", "4 calls")
@@ -57,7 +57,7 @@ def test_a_call_that_overruns_is_absent_in_lines_and_in_json(world, seats, conve
     ended = world.run("convene", "--id", first["id"], *TWO[:2], "--seat", "cmd:false", "--on-failure", "skip", "--json")
     [absent] = ended.json["absent"]
     assert (absent["seat"], absent["name"], absent["failure"]) == ("agent2", "false", "crashed")
-    assert "ABSENT: agent2 (false): crashed: " in ended.err and ended.json["usage"]["seats"]["agent2"]["calls"] == 1
+    assert "ABSENT: false: crashed: " in ended.err and ended.json["usage"]["seats"]["agent2"]["calls"] == 1
 
 
 @pytest.mark.parametrize("flags", [("--turn-limit", 50), ("--subject", ""), ("--protocol", "review")])
@@ -73,7 +73,7 @@ def test_drive_has_the_same_bounds_and_says_that_it_stopped_a_command(talk):
     overrun = talk.run("drive", "--agent", 2, "--turn-timeout", 0.05, "sh", "-c", "sleep 600", "--json", code=2)
     assert "was stopped" in overrun.err and overrun.value("COST").startswith("1 call, ")  # --json was the child's
     skipped = resume(talk.world, overrun.err.replace(" -- ", " --on-failure skip -- "), code=2)
-    assert skipped.value("ABSENT").startswith("agent2 (sh): timeout") and talk.status()["next"] == "agent1"
+    assert skipped.value("ABSENT").startswith("sh: timeout") and talk.status()["next"] == "agent1"
 
 
 def test_drive_says_that_its_timeout_stopped_a_command(talk):
@@ -81,13 +81,13 @@ def test_drive_says_that_its_timeout_stopped_a_command(talk):
         ended = talk.run("drive", "--agent", 2, "--timeout", 0.3, "--json", "--", "sleep", 600, code=3)
         return ended.json["usage"]["calls"] and ended
 
-    assert "agent2 (sleep) was stopped" in until(overrun).err
+    assert "sleep was stopped" in until(overrun).err
 
 
 def test_with_no_terminal_the_question_is_printed_and_the_run_goes_on(world, seats, convene):
     seats.script(agent2=["Some thoughts.\n\nWhich region?\nNEXT: operator"], agent1=[CLOSE])
     ended = world.run(*convene, *TWO, stdin="This is not the operator.\n")
-    assert "QUESTION: agent2 (codex) asks the operator:\n> Which region?\nUNANSWERED: " in ended.out
+    assert "QUESTION: codex asks the operator:\n> Which region?\nUNANSWERED: " in ended.out
     assert "nobody is there" in seats.prompts("agent1")[0] and "not the operator" not in seats.prompts("agent1")[0]
 
 
@@ -119,5 +119,5 @@ def test_a_terminal_gets_live_lines_that_fit_and_its_reply_is_the_operators_turn
         os.close(ours)
         os.close(theirs)
     live = re.findall(r"\x1b\[J\r\n(.*?)\r\x1b\[1A", shown.decode())
-    assert "agent2 (codex)" in live[0] and max(map(len, live)) < 30 and b"CALL:" not in shown
+    assert "codex" in live[0] and max(map(len, live)) < 30 and b"CALL:" not in shown
     assert "> Zürich." in seats.prompts("agent1")[0] and "too early" not in seats.prompts("agent1")[0]

@@ -1,11 +1,11 @@
-"""A runner in process, with scripted seats around a real store."""
+"""`convene` and `decide` in process, with scripted seats around a real store."""
 
 import threading
 
 import pytest
 
 from agentchorus.agents.agent import Agent, Answer, Failure
-from agentchorus.agents.pool import Limits
+from agentchorus.agents.pool import Budget, CallPool, Limits
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Steering, usage_by_seat
 from agentchorus.errors import Refusal
@@ -13,8 +13,9 @@ from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.relay.writing import steer
-from agentchorus.runs.players import RunContext
-from agentchorus.runs.runner import Runner
+from agentchorus.runs.decide import ConveneOptions, DecideOptions, convene, decide
+from agentchorus.runs.run import Brief, RunOptions, by_seat
+from agentchorus.runs.seating import save_state
 from agentchorus.store.places import resolve
 from agentchorus.usage import Usage
 from support import CLOSE, PACKET
@@ -75,13 +76,22 @@ class Table:
         context = context_for(resolve(world.env, str(world.repo), None, None), world.env)
         request = StartRequest("Which lock?", PACKET, seats + caller, caller=caller, by_operator=True, **request)
         self.relay, self.first = LocalRelay.find(context, start(context, request).state.header.id), 1 + caller
-        self.context = RunContext(str(world.repo), world.env)
+        self.env, self.brief = world.env, Brief("decide", "Which lock?", {}, origin=self.relay.id)
+        if caller:
+            save_state(f"{self.relay.runtime}/brief.json", vars(self.brief))
 
-    def run(self, *programs, plan=Runner.take_turns, limits=None, **on):
-        self.log = Log(**on)
-        seats = {f"agent{number}": program for number, program in enumerate(programs, self.first)}
-        self.runner = Runner(self.relay, seats, self.context, limits or Limits(), self.log)
-        self.runner.run(plan)
+    def run(self, *programs, independent=False, signed=False, rounds=None, limits=None, **on):
+        """`decide` if the table has a caller, and otherwise `convene`. An early stop is raised."""
+        self.log = log = Log(**on)
+        self.pool = CallPool(by_seat(programs, self.first), Budget(limits or Limits()), log)
+        if self.first == 1:
+            run = convene(ConveneOptions(self.relay, self.env, log, independent, signed), self.pool)
+        else:
+            options = RunOptions(self.relay.context, self.env, self.brief, None, resumed=self.relay)
+            run = decide(DecideOptions(options, rounds, log), self.pool)
+        self.absent = run.absent()
+        if run.stop:
+            raise run.stop
 
     def stopped(self, *programs, **options):
         with pytest.raises(Refusal) as refusal:

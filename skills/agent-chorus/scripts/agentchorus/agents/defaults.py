@@ -2,10 +2,14 @@
 
 `agent-chorus-seats`, beside the user's config file, is a stored format: one seat on each line, as `--seat` takes it.
 It decides which programs run, so it is never read from a store or a repository, where agents write.
+
+`agent-chorus-commands`, beside it, has a digest of each `cmd:` or `acp:` seat that the user has named, with its
+project. Only those are taken from the record of an earlier run.
 """
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -70,6 +74,40 @@ def save_seats(places: Places, env: Mapping[str, str], words: Sequence[str]) -> 
                 os.unlink(path)
     except OSError as error:
         raise write_refusal(error, os.path.dirname(path)) from None
+
+
+def note_commands(places: Places, env: Mapping[str, str], words: Sequence[str]) -> None:
+    """Note that the user has named these seats in this project. If that fails, a follow-up must name them again."""
+    path = _commands_file(places)
+    with suppress(OSError, Refusal):
+        if new := _unnoted(places, env, words):
+            make_folders(os.path.dirname(path))
+            with open(path, "a") as file:
+                file.write("".join(f"{_digest(places, word)}\n" for word in new))
+
+
+def require_named_before(places: Places, env: Mapping[str, str], words: Sequence[str]) -> None:
+    """For seats that come from the store, where agents write."""
+    if unknown := _unnoted(places, env, words):
+        cause = f"the earlier run's seat {unknown[0][:200]!r} is a command that you have not named in this project"
+        raise Refusal("forbidden", cause, "If it is yours, name each seat with --seat.")
+
+
+def _unnoted(places: Places, env: Mapping[str, str], words: Sequence[str]) -> list[str]:
+    commands, noted = [word for word in dict.fromkeys(words) if word.partition(":")[0] not in known_agents()], b""
+    if commands:
+        _require_own(_commands_file(places), places, env)
+        with suppress(OSError):
+            noted = read_bytes(_commands_file(places))
+    return [word for word in commands if _digest(places, word).encode() not in noted]
+
+
+def _commands_file(places: Places) -> str:
+    return os.path.join(os.path.dirname(places.config_file), "agent-chorus-commands")
+
+
+def _digest(places: Places, word: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{places.root}\0{word}")).hexdigest()
 
 
 def _checked(words: Sequence[str], folder: str = "") -> list[str]:

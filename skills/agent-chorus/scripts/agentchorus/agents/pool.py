@@ -43,6 +43,7 @@ class Budget:
         self.limits, self.spent = limits, spent or Usage()
         self.started = self.spent.calls  # running calls count against --max-calls too
         self.unpriced: list[str] = []  # the labels of the seats that answered with no price
+        self.uncounted: list[str] = []  # and of those that answered with no tokens
         self._end = None if limits.timeout is None else time.monotonic() + limits.timeout
 
     def remaining(self) -> float | None:
@@ -70,7 +71,7 @@ class Request(Value):
     """One prompt for one seat. `Call` explains the fields that it shares."""
 
     seat: str
-    label: str  # how progress names this call, which no other running call may share
+    label: str  # how progress names this call
     task: Task
     prompt: str
     cwd: str
@@ -81,16 +82,18 @@ class Request(Value):
     run_tool: Sequence[str] = ()
     may_edit: bool = False
     is_repeat: bool = False
+    whole_prompt: str = ""  # sent in a new conversation if `session` is lost. Without one, that is a failure
 
     def repeated(self, answer: str, reason: str) -> Request:
         """The same request, with the answer that could not be used and the reason."""
         parts = (
-            self.prompt.rstrip("\n"),
             answer.strip() and f"Your last answer was:\n{quote(answer.encode(errors='replace').decode().strip())}",
             f"That answer was not posted, because:\n{quote(reason)}",
             "Answer again, in full.\n",
         )
-        return self.replace(prompt="\n\n".join(filter(None, parts)), is_repeat=True)
+        ending = "\n\n" + "\n\n".join(filter(None, parts))
+        prompt, whole = (text and text.rstrip("\n") + ending for text in (self.prompt, self.whole_prompt))
+        return self.replace(prompt=prompt, whole_prompt=whole, is_repeat=True)
 
 
 class Outcome(Value):
@@ -134,7 +137,7 @@ class CallPool:
 
     def __init__(self, agents: Mapping[str, Agent], budget: Budget, reporter: Reporter) -> None:
         self.agents, self.budget, self.reporter = agents, budget, reporter
-        self.usage = dict.fromkeys(agents, Usage())
+        self.calls: dict[str, list[Usage]] = {seat: [] for seat in agents}  # of each that has ended, by seat
         self._waiting: list[Request] = []
         self._running: list[_Worker] = []
         self._copies = {seat: [agent] for seat, agent in agents.items()}  # an agent takes one call at a time
@@ -146,6 +149,10 @@ class CallPool:
 
     def __exit__(self, *_error: object) -> None:
         self.close()
+
+    @property
+    def usage(self) -> dict[str, Usage]:
+        return {seat: sum(calls, Usage()) for seat, calls in self.calls.items()}
 
     def close(self) -> None:
         with ExitStack() as closing:
@@ -186,7 +193,9 @@ class CallPool:
                 with suppress(Empty):
                     self._events.get(timeout=_CHECK_SECONDS)()
                 for worker in [worker for worker in self._running if worker.result is not None]:
-                    yield self._finish(worker)
+                    outcome = self._finish(worker)
+                    if worker.is_unwanted or not self._start_afresh(outcome):
+                        yield outcome
                 if self._running or self._waiting:
                     self.budget.check_time()
                     check()
@@ -195,7 +204,9 @@ class CallPool:
             if self._waiting:
                 remedy = "The bound applies to each run, so resuming allows as much again."
                 raise Refusal("bound", self.budget.reached(), remedy)
-        except (Exception, KeyboardInterrupt):
+        except (Exception, KeyboardInterrupt) as stop:
+            for worker in self._running if isinstance(stop, TimeoutError) else ():
+                self.reporter.warn(f"{worker.request.label} was stopped, as the run reached its --timeout")
             yield from self._stop_all()
             raise
         finally:
@@ -208,6 +219,15 @@ class CallPool:
                 self._waiting.remove(request)
                 self._start(request, agent)
         return bool(self._running)
+
+    def _start_afresh(self, outcome: Outcome) -> bool:
+        """If the call's conversation was lost, ask in a new one. Return whether that was so."""
+        request, failure = outcome.request, outcome.answer.failure
+        if not (failure and failure.kind == "lost-session" and request.session and request.whole_prompt):
+            return False
+        self.reporter.warn(f"{request.label} starts a new conversation, and is sent it all, as {failure.describe()}")
+        self.submit(request.replace(prompt=request.whole_prompt, session=None, whole_prompt=""))
+        return True
 
     def _idle_agent(self, seat: str) -> Agent | None:
         copies, busy = self._copies[seat], [worker.agent for worker in self._running]
@@ -247,18 +267,24 @@ class CallPool:
             self._running.remove(worker)
             outcome = worker.outcome()
             usage = outcome.answer.usage
-            self.usage[seat] += usage
+            self.calls[seat].append(usage)
             budget.spent += usage
         while not self._events.empty():
             self._events.get()()
         self.reporter.ended(worker.request, outcome.how, usage)
-        is_unpriced = outcome.how == "answered" and usage.unpriced_calls
-        if is_unpriced and budget.limits.max_cost is not None and self.label(seat) not in budget.unpriced:
-            budget.unpriced.append(self.label(seat))
-            self.reporter.warn(
-                f"{self.label(seat)} reports no price, so --max-cost does not bound it; --max-calls does"
-            )
+        if outcome.how == "answered":
+            self._warn_if_unbounded(self.label(seat), usage)
         return outcome
+
+    def _warn_if_unbounded(self, label: str, usage: Usage) -> None:
+        budget, limits = self.budget, self.budget.limits
+        if limits.max_cost is not None and usage.cost_usd is None and label not in budget.unpriced:
+            budget.unpriced.append(label)
+            self.reporter.warn(f"{label} reports no price, so --max-cost does not bound it; --max-calls does")
+        is_uncounted = usage.input_tokens is None and usage.output_tokens is None
+        if limits.max_tokens is not None and is_uncounted and label not in budget.uncounted:
+            budget.uncounted.append(label)
+            self.reporter.warn(f"{label} reports no tokens, so --max-tokens does not bound it; --max-calls does")
 
     def _stop_all(self) -> list[Outcome]:
         self._waiting.clear()

@@ -14,21 +14,23 @@ from collections.abc import Iterator
 from ..agents.kinds import seat_forms
 from ..discussion.forms import decision_of
 from ..discussion.opening import DEFAULT_TURN_LIMIT
+from ..discussion.seats import CALLER, seat_name
 from ..discussion.signatures import close_warnings
+from ..discussion.steering import is_due, require_possible
 from ..errors import Refusal
 from ..relay.local import LocalRelay
-from ..relay.results import Reading
-from ..runs.convene import Convening
-from ..runs.runner import Runner
+from ..relay.starting import start
+from ..runs.decide import ConveneOptions, convene
+from ..runs.run import Run
 from ..store import transcripts
 from ..text import one_line
 from ..views.data import consensus_data, reading_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, signed_lines, state_line
-from .connect import command_line, context_of, local_relay, number_word
+from . import oneline
+from .connect import context_of, local_relay
 from .invocation import DONE, TIMED_OUT, Invocation
 from .options import Parser, discussion_id, seconds
 from .progress import Progress, quoted_turn
-from .running import add_limits, cost_lines, limit_flags, limits_of, run_context, run_data, run_plan, way_back
 from .start import add_plan, read_plan
 
 
@@ -46,58 +48,73 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--id", type=discussion_id, help="resume this discussion, instead of starting one")
     parser.add_argument("--signed", action="store_true", help="a consensus is a proposal, which the other seats sign")
     parser.set_defaults(turn_limit=_Unset(DEFAULT_TURN_LIMIT))
-    add_limits(parser)
+    oneline.add_limits(parser)
 
 
 def run(call: Invocation) -> int:
-    args, context, progress = call.args, run_context(call, "convene"), Progress(call)
-    convening = Convening.of(args.seat, context, independent=args.independent, signed=args.signed)
-    call.end_on_signals()
-    relay = _reopen(call, convening) if args.id else _start(call, convening)
-    runner = Runner(relay, convening.seats, context, limits_of(args), progress)
-    resume = _resume_command(call, relay)
-    progress.say(*_opening_lines(call, runner))
-    run_plan(runner, convening.plan, resume)
-    reading = relay.read()
-    is_closed = reading.state.header.closed
+    args, progress = call.args, Progress(call)
+    if len(args.seat) < 2:
+        raise Refusal("usage", "convene needs at least two seats", f"Give --seat for each. {seat_forms()}")
+    agents = oneline.open_pool(call, "convene", args.seat, progress=progress, in_copies=False)
+    relay = _reopen(call) if args.id else _start(call)
+    call.console.committed = True
+    progress.say(*_opening_lines(call, relay))
+    flags = oneline.resume_flags(call, args.seat, *oneline.given_flags(call, "timeout", "independent", "signed"))
+    env = oneline.seat_environment(call, "convene")
+
+    run = convene(ConveneOptions(relay, env, progress, args.independent, args.signed, flags), agents)
+    cost = list(oneline.cost_lines(agents, relay))
+    oneline.raise_stop(run, {}, cost)
     if call.console.as_json:
-        progress.say(*cost_lines(runner.caller))
-    timed_out = [*cost_lines(runner.caller), "DECISION: timeout", way_back(relay, resume)]
-    call.console.result(ending_data(runner, resume), _closing_lines(runner, reading) if is_closed else timed_out)
-    return DONE if is_closed else TIMED_OUT
+        progress.say(*cost)
+    if run.read().state.header.closed:
+        oneline.report(call, run, "closed", ending_data(run), [*_closing_lines(run), *cost, "DECISION: closed"])
+        return DONE
+    way_back = f"The discussion, #{run.id}, is still open. To carry on:\nRESUME: {run.resume_command}"
+    call.console.result(ending_data(run), [*cost, "DECISION: timeout", way_back])
+    return TIMED_OUT
 
 
-def ending_data(runner: Runner, resume: str) -> dict[str, object]:
-    transcript = transcripts.load(runner.relay.location)
+def ending_data(run: Run) -> dict[str, object]:
+    transcript = transcripts.load(run.relay.location)
     is_closed, agreed = transcript.header.closed, decision_of(transcript)
     return {
-        **reading_data(runner.relay.read()),
+        **reading_data(run.relay.read()),
         "decision": "closed" if is_closed else "timeout",
         "consensus": agreed and consensus_data(agreed),
         "close_warnings": list(close_warnings(transcript)),
-        "resume": None if is_closed else resume,
-        **run_data(runner.caller),
+        "resume": None if is_closed else run.resume_command,
+        **oneline.run_data(run),
     }
 
 
-def _start(call: Invocation, convening: Convening) -> LocalRelay:
-    context = context_of(call)
+def _start(call: Invocation) -> LocalRelay:
+    context, seats = context_of(call), len(call.args.seat)
     _require_skippable(call, call.args.protocol)
-    started = convening.start(context, read_plan(call))
-    call.console.committed = True
+    request = read_plan(call)
+    if call.args.independent:
+        require_possible(seats, request.turn_limit, request.protocol is not None)
+    # With no identity yet: the packet's stamp must not credit the model in seat 1.
+    started = start(context, request.replace(agents=seats, by_operator=True))
     call.console.warn(*started.warnings)
     return LocalRelay.find(context, started.state.header.id)
 
 
-def _reopen(call: Invocation, convening: Convening) -> LocalRelay:
+def _reopen(call: Invocation) -> LocalRelay:
     args = call.args
     if {args.subject, args.packet_file, args.protocol} != {None} or not isinstance(args.turn_limit, _Unset):
         cause = "--id resumes a discussion, which has its subject, packet, protocol and turn limit already"
         raise Refusal("usage", cause, "Give only the seats. To change the limit, run `steer --turn-limit N`.")
     relay = local_relay(call)
-    convening.require_resumable(relay)
-    _require_skippable(call, relay.status().state.header.protocol)
-    call.console.committed = True
+    reading = relay.read()
+    header = reading.state.header
+    if CALLER in header.inactive.values():  # its seats count from agent2, and must not work in the checkout
+        cause = f"#{relay.id} was started by `ask`, `decide`, `review` or `build`, not by `convene`"
+        raise Refusal("usage", cause, "Resume it with the RESUME: command that it printed.")
+    header.require_seat(seat_name(len(args.seat)))
+    if args.independent and is_due(header, reading.turns):
+        require_possible(len(args.seat), header.turn_limit, bool(header.protocol))
+    _require_skippable(call, header.protocol)
     return relay
 
 
@@ -107,36 +124,25 @@ def _require_skippable(call: Invocation, protocol: str | None) -> None:
         raise Refusal("usage", cause, "Leave --on-failure out.")
 
 
-def _resume_command(call: Invocation, relay: LocalRelay) -> str:
-    """It names the seats again. Were they kept in the store, whoever may write there would choose what runs."""
-    args = call.args
-    flags = [word for seat in args.seat for word in ("--seat", seat)]
-    flags += ["--timeout", number_word(args.timeout)] if args.timeout else []
-    flags += [f"--{name}" for name in ("independent", "signed", "json") if getattr(args, name)]
-    return command_line(call, relay, "convene", None, *flags, *limit_flags(args))
-
-
-def _opening_lines(call: Invocation, runner: Runner) -> Iterator[str]:
-    relay = runner.relay
+def _opening_lines(call: Invocation, relay: LocalRelay) -> Iterator[str]:
     state = relay.status().state
     yield f"{'Resuming' if call.args.id else 'Created'} XYZ AgentChorus #{relay.id}"
     yield f"Relay file: {state.path}"
-    for player, given in zip(runner.players.values(), call.args.seat):
-        role = f" as {state.protocol.roles[player.seat]}" if state.protocol else ""
-        yield f"SEAT: {player.seat}{role}: {one_line(given)}"
+    for seat, word in zip(state.header.agents, call.args.seat):
+        role = f" as {state.protocol.roles[seat]}" if state.protocol else ""
+        yield f"SEAT: {seat}{role}: {one_line(word)}"
     if relay.context.telemetry:
         yield TELEMETRY_NOTICE
     yield state_line(state.header)
 
 
-def _closing_lines(runner: Runner, reading: Reading) -> Iterator[str]:
+def _closing_lines(run: Run) -> Iterator[str]:
+    reading = run.read()
     header, last = reading.state.header, reading.turns[-1]
-    yield from ("", *quoted_turn(last), "")
+    yield from ("", *quoted_turn(last, header.name(last.author)), "")
     yield f"Closed XYZ AgentChorus #{header.id} at turn {last.number}"
     yield from link_lines(header)
     if last.record.outcome:
         yield f"PROTOCOL-OUTCOME: {last.record.outcome}"
     yield from signed_lines(reading.state)
-    yield from (f"CLOSE-WARNING: {warning}" for warning in close_warnings(transcripts.load(runner.relay.location)))
-    yield from cost_lines(runner.caller)
-    yield "DECISION: closed"
+    yield from (f"CLOSE-WARNING: {warning}" for warning in close_warnings(transcripts.load(run.relay.location)))

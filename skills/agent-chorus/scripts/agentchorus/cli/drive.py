@@ -12,21 +12,19 @@ from __future__ import annotations
 from ..agents.agent import Agent
 from ..agents.command import CommandAgent
 from ..agents.kinds import agent_names, harness_agent, known_agents
-from ..discussion.seats import identity
+from ..agents.pool import Budget, CallPool
+from ..discussion.seats import identity, seat_number
 from ..errors import Refusal
-from ..relay.interface import Relay
 from ..relay.local import LocalRelay
-from ..runs.calls import Caller
 from ..runs.drive import DriveOptions, Sender, drive
-from ..runs.players import Player
 from ..text import quote
 from ..views.data import state_data
 from ..views.lines import link_lines, state_line
-from .connect import add_discussion, command_line, connect, number_word
+from . import oneline
+from .connect import add_discussion, connect
 from .invocation import DONE, TIMED_OUT, Invocation
 from .options import Parser, add_identity, add_timing, positive_number
 from .progress import Progress
-from .running import add_limits, cost_lines, limit_flags, limits_of, reported_stops, run_context, run_data
 
 
 class _Agents(list[str]):
@@ -50,7 +48,7 @@ def declare(parser: Parser) -> None:
     )
     add_timing(parser, timeout=3600)
     add_identity(parser)
-    add_limits(parser)
+    oneline.add_limits(parser)
     parser.add_argument("command", nargs="...", metavar="-- COMMAND", help="the program and its arguments")
 
 
@@ -75,24 +73,28 @@ def run(call: Invocation) -> int:
         console.committed = True
         console.say(f"DRIVE: completed turn {turn} ({len(completed)}/{args.max_turns})")
 
-    options = DriveOptions(args.interval, args.max_turns, lambda header: console.say(state_line(header)), on_turn)
-    player = Player(relay, args.agent, program, run_context(call, "drive"))
-    caller = Caller({args.agent: player}, limits_of(args), progress)
-    with reported_stops(caller, _resume_command(call, relay, command), show_cost=progress.show_calls):
-        ending = drive(caller, player, options)
-    state = ending.verdict.state
-    data = {**state_data(state), "agent": args.agent, "decision": ending.decision, "completed": completed}
-    lines = [*link_lines(state.header), *cost_lines(caller), f"DECISION: {ending.decision}"]
-    console.result({**data, **run_data(caller)}, lines)
-    return TIMED_OUT if ending.decision == "timeout" else DONE
-
-
-def _resume_command(call: Invocation, relay: Relay, command: list[str]) -> str:
-    args = call.args
-    flags = [f"--{name}={value}" for name in ("harness", "lab", "model", "effort") if (value := getattr(args, name))]
-    flags += [f"--{name.replace('_', '-')}" for name in ("post_output", "json") if getattr(args, name)]
-    flags += ["--max-turns", str(args.max_turns), "--timeout", number_word(args.timeout), *limit_flags(args)]
-    return command_line(call, relay, "drive", args.agent, *flags, *(["--", *command] if command else []))
+    own = oneline.given_flags(call, "harness", "lab", "model", "post_output", "max_turns", "timeout", "interval")
+    flags = oneline.resume_flags(call, (), "--agent", str(seat_number(args.agent)), *own)
+    options = DriveOptions(
+        relay,
+        call.places().root,
+        oneline.seat_environment(call, "drive"),
+        progress,
+        args.interval,
+        args.max_turns,
+        resume_flags=[*flags, "--", *command] if command else flags,
+        on_change=lambda header: console.say(state_line(header)),
+        on_turn=on_turn,
+    )
+    agents = CallPool({args.agent: program}, Budget(oneline.limits_of(args)), progress)
+    driven = drive(options, agents)
+    cost = list(oneline.cost_lines(agents, relay))
+    oneline.raise_stop(driven.seating, {}, cost if progress.show_calls else ())
+    assert driven.state
+    data = {**state_data(driven.state), "agent": args.agent, "decision": driven.decision, "completed": completed}
+    lines = [*link_lines(driven.state.header), *cost, f"DECISION: {driven.decision}"]
+    console.result({**data, **oneline.run_data(driven.seating)}, lines)
+    return TIMED_OUT if driven.decision == "timeout" else DONE
 
 
 def _program(call: Invocation, command: list[str]) -> Agent:

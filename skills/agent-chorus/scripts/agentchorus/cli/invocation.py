@@ -86,7 +86,7 @@ class Invocation:
         self.console = console
         self.env = env
         self.cwd = cwd
-        self._stdin_was_read = False
+        self.has_read_stdin = False
 
     def places(self) -> Places:
         return resolve(self.env, self.cwd, self.args.root, self.args.store)
@@ -115,18 +115,21 @@ class Invocation:
         return given
 
     def read(self, path: str, flag: str) -> str:
+        return text.decode(self.read_bytes(path, flag), _source(path, flag))
+
+    def read_bytes(self, path: str, flag: str) -> bytes:
         """A file, or stdin for `-`. Reading stops just past the limit, so endless input is refused too."""
-        what = f"stdin ({flag} -)" if path == "-" else f"{flag} {path}"
+        what = _source(path, flag)
         if path == "-":
             if os.isatty(0):
                 raise Refusal("usage", f"{what} is a terminal", "Pipe the text in, use a heredoc, or name a file.")
-            if self._stdin_was_read:
+            if self.has_read_stdin:
                 raise Refusal("usage", "two options ask for stdin", "Give one of the texts as a file or inline.")
-            self._stdin_was_read = True
+            self.has_read_stdin = True
         try:
             with open(0 if path == "-" else os.path.join(self.cwd, path), "rb", closefd=path != "-") as file:
                 os.set_blocking(file.fileno(), True)
-                return text.decode(file.read(text.MAX_INPUT_BYTES + 1), what)
+                return file.read(text.MAX_INPUT_BYTES + 1)
         except OSError as error:
             raise Refusal("invalid", f"cannot read {what}: {error.strerror}", "Check the path and try again.") from None
 
@@ -146,3 +149,7 @@ class Invocation:
         heeded = [number for number in ending if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
         for number in heeded:
             signal.signal(number, interrupt)
+
+
+def _source(path: str, flag: str) -> str:
+    return f"stdin ({flag} -)" if path == "-" else f"{flag} {path}"

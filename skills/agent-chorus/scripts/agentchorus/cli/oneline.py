@@ -1,28 +1,43 @@
-"""What `ask`, `decide`, `review` and `build` share on the command line: options, seats, the dry run and the cost."""
+"""What the commands that call agents share: options, bounds, seats, material, the dry run, and how a run is reported.
+
+Those are the one-line commands, `ask`, `decide`, `review` and `build`, and for some of it `convene` and `drive`.
+"""
 
 from __future__ import annotations
 
+import argparse
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import select
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from ..agents.defaults import default_seats, saved_seats
+from .. import git
+from ..agents.agent import Agent
+from ..agents.defaults import default_seats, note_commands, require_named_before, saved_seats
 from ..agents.kinds import parse_agent, seat_forms
-from ..agents.pool import Budget, CallPool
+from ..agents.pool import Budget, CallPool, Limits
 from ..discussion.opening import StartRequest
 from ..discussion.steering import usage_by_seat
 from ..errors import Interruption, Refusal
+from ..project import read_project
+from ..relay.interface import Relay
 from ..relay.local import LocalRelay
-from ..runs.run import by_seat
+from ..runs.run import Brief, Run, RunOptions, by_seat, resumable_brief, stored_seats
+from ..runs.seating import Seating
 from ..store.places import is_within
-from ..text import clean, one_line, quote, visible
+from ..text import MAX_INPUT_BYTES, UTF16_MARKS, clean, count, decode, one_line, quote, visible
 from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
+from ..views.lines import TELEMETRY_NOTICE
 from ..views.screen import Screen
+from ..workspace.copies import is_copy
+from .connect import URL_VARIABLE, command_line, context_of, local_relay, number_word
 from .invocation import DONE, Invocation
-from .options import Parser, discussion_id
+from .options import Parser, discussion_id, positive_number, seconds
 from .progress import Progress
-from .running import add_limits, limit_flags, limits_of, run_context
+
+PIPE_SECONDS = 3  # an agent's shell may leave a silent pipe open
+_LIMITS = ("turn_timeout", "on_failure", "max_calls", "max_cost", "max_tokens")
 
 
 def add_options(parser: Parser) -> None:
@@ -31,33 +46,150 @@ def add_options(parser: Parser) -> None:
     add("--effort", metavar="LEVEL", help="how hard the agents think, such as low or high, where they can be told")
     add("--file", action="append", default=[], metavar="PATH", help="add this text as material; repeatable; - is stdin")
     add("--dry-run", action="store_true", help="print the seats, the packet and the most calls; call nobody")
-    add("--continue", dest="continues", type=discussion_id, metavar="ID", help="follow up on that discussion")
+    add("--continue", dest="continues", type=discussion_id, metavar="ID", help="follow up on that run, with its seats")
     add("--id", type=discussion_id, help="resume this run, instead of starting one")
-    add_limits(parser, turn_timeout=1200, on_failure="skip")
+    add_limits(parser, on_failure="skip")
+
+
+def add_limits(parser: Parser, *, on_failure: str = "stop") -> None:
+    add = parser.add_argument_group("bounds").add_argument
+    overrun = "end a call that takes longer, as a failure; 0 is never (default 1200)"
+    add("--turn-timeout", type=seconds, default=1200, metavar="S", help=overrun)
+    failure = f"stop the run, or record the seat as absent and go on without it (default {on_failure})"
+    add("--on-failure", choices=("stop", "skip"), default=on_failure, help=failure)
+    add("--max-calls", type=positive_number, metavar="N", help="start no more than N calls")
+    add("--max-cost", type=_dollars, metavar="USD", help="start no call once this much is reported")
+    add("--max-tokens", type=positive_number, metavar="N", help="start no call once this many are reported")
+    parser.set_defaults(default_of=parser.get_default)
+
+
+def limits_of(args: argparse.Namespace) -> Limits:
+    return Limits(
+        timeout=getattr(args, "timeout", 0) or None,
+        turn_timeout=args.turn_timeout or None,
+        max_calls=args.max_calls,
+        max_cost=args.max_cost,
+        max_tokens=args.max_tokens,
+        skip_failed=args.on_failure == "skip",
+    )
 
 
 def seat_words(call: Invocation, project_seats: Sequence[str] = ()) -> list[str]:
-    """The seats that a flag names, or else the user's saved ones, the project's, or the installed agents."""
+    """The seats of --seat, or else the earlier run's, the saved ones, the project's, or the installed agents."""
     places = call.places()
-    return list(call.args.seat or saved_seats(places, call.env) or project_seats or default_seats(places, call.env))
+    return list(
+        call.args.seat
+        or _earlier_seats(call)
+        or saved_seats(places, call.env)
+        or project_seats
+        or default_seats(places, call.env)
+    )
 
 
-def open_pool(call: Invocation, command: str, words: Sequence[str], effort: str = "") -> CallPool:
+def seats_at_head(call: Invocation) -> list[str]:
+    """For a command that has no base. With --seat, a project file that cannot be read is no obstacle."""
+    repository = call.places().repository
+    if call.args.seat or not repository:
+        return seat_words(call)
+    head = git.ask(repository.top, "rev-parse", "--verify", "--quiet", "HEAD^{commit}") or ""
+    return seat_words(call, read_project(repository.top, head).seats)
+
+
+def seat_environment(call: Invocation, command: str) -> dict[str, str]:
+    """Refuses a seat in a throwaway copy, since the bounds of its own run would not cover the new one."""
+    if context_of(call).is_driven and is_copy(call.cwd, call.env):
+        raise Refusal("forbidden", f"a seat may not start `{command}`", "Give your own answer.")
+    return {name: value for name, value in call.env.items() if name != URL_VARIABLE}  # a remote relay sets its own
+
+
+def open_pool(
+    call: Invocation,
+    command: str,
+    words: Sequence[str],
+    effort: str = "",
+    *,
+    progress: Progress | None = None,
+    in_copies: bool = True,
+) -> CallPool:
     """The agents that `words` name, each of which must be installed. Nothing is started yet."""
-    place = run_context(call, command)
-    agents = by_seat([parse_agent(word, in_copy=True, effort=effort) for word in words])
-    for agent in agents.values():
-        agent.require_installed(place.cwd, place.env)
+    places, env = call.places(), seat_environment(call, command)
+    agents = [_agent(call, word, effort, in_copies) for word in words]
+    for agent in agents:
+        agent.require_installed(places.root, env)
+    if not getattr(call.args, "dry_run", False):
+        note_commands(places, call.env, words)
     call.end_on_signals()
-    return CallPool(agents, Budget(limits_of(call.args)), Progress(call, to_stderr=True, show_turns=False))
+    seats = by_seat(agents, first=2 if in_copies else 1)
+    return CallPool(seats, Budget(limits_of(call.args)), progress or Progress(call, to_stderr=True, show_turns=False))
+
+
+def read_brief(call: Invocation, command: str, question: str | None, pool: CallPool) -> Brief:
+    """What `ask` or `decide` is asked, with what is piped in; or, with --id, what it was asked before."""
+    args = call.args
+    if args.id:
+        if question is not None or args.file or args.continues:
+            cause = "--id resumes a run, which has its question and its material already"
+            raise Refusal("usage", cause, f"Give only the seats. To follow it up, use --continue {args.id}.")
+        return resumable_brief(local_relay(call), command, len(pool.agents))
+    if question == "-":
+        question = call.read("-", "QUESTION")
+    asked = "" if question is None else clean(question, "the question")
+    return Brief(command, asked, {**read_documents(call), **_piped(call)}, args.continues or "")
+
+
+def read_documents(call: Invocation) -> dict[str, str]:
+    documents = {}
+    for path in call.args.file:
+        text = _text_of(call, call.read_bytes(path, "--file"), f"--file {path}")
+        clean(text, f"--file {path}")
+        documents[document_name(call, path)] = text
+    return documents
+
+
+def document_name(call: Invocation, path: str) -> str:
+    """As a finding would name it: from the repository's top, if it is inside."""
+    if path == "-":
+        return "stdin"
+    full, repository = os.path.realpath(os.path.join(call.cwd, path)), call.places().repository
+    name = os.path.relpath(full, repository.top) if repository and is_within(full, repository.top) else path
+    return one_line(os.fsencode(name).decode(errors="replace"))
+
+
+def run_options(
+    call: Invocation, pool: CallPool, words: Sequence[str], brief: Brief, packet: StartRequest, *own_flags: str
+) -> RunOptions:
+    context = context_of(call)
+    return RunOptions(
+        context,
+        seat_environment(call, brief.command),
+        brief,
+        packet,
+        resumed=local_relay(call) if call.args.id else None,
+        resume_flags=resume_flags(call, words, *own_flags),
+        notices=[*seat_lines(pool, words), *([TELEMETRY_NOTICE] if context.telemetry else [])],
+    )
 
 
 def resume_flags(call: Invocation, words: Sequence[str], *own: str) -> list[str]:
     """They name the seats again, the default ones too."""
-    args = call.args
     seats = [part for word in words for part in ("--seat", word)]
-    effort = ["--effort", args.effort] if args.effort else []
-    return [*seats, *effort, *own, *limit_flags(args), *(["--json"] if args.json else [])]
+    return [*seats, *own, *given_flags(call, "effort", *_LIMITS, "stale_after", "json")]
+
+
+def given_flags(call: Invocation, *names: str) -> list[str]:
+    """Those of these options that differ from their defaults, as words of a command."""
+    flags = []
+    for name in names:
+        flag, value = f"--{name.replace('_', '-')}", getattr(call.args, name, None)
+        if value == call.args.default_of(name):
+            continue
+        if value is True:
+            flags.append(flag)
+        elif isinstance(value, str):
+            flags += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+        elif value is not None:
+            flags += [flag, number_word(value)]
+    return flags
 
 
 def seat_lines(pool: CallPool, words: Sequence[str]) -> list[str]:
@@ -87,17 +219,11 @@ def dry_run(
     return DONE
 
 
-def cost_of(pool: CallPool) -> str:
-    return describe_cost(pool.usage, {seat: one_line(pool.label(seat)) for seat in pool.agents})
-
-
-def cost_lines(pool: CallPool, relay: LocalRelay | None) -> Iterator[str]:
-    with suppress(Refusal, OSError):  # a transcript that is damaged or gone may be why the run stopped
-        if relay and (reading := relay.read()):
-            recorded = usage_by_seat(reading.state.header, reading.turns)
-            if sum(recorded.values(), Usage()).calls > sum(pool.usage.values(), Usage()).calls:
-                yield f"ALL-RUNS: {describe_cost(recorded)}"
-    yield f"COST: {cost_of(pool)}"
+def raise_stop(seating: Seating, results: Mapping[str, object], lines: Iterable[str]) -> None:
+    """If the run stopped early, show these lines, and raise the cause with what the run has so far in its JSON."""
+    if seating.stop:
+        seating.pool.reporter.say(*lines)
+        raise with_results(seating.stop, seating.pool, results)
 
 
 def with_results(stop: Refusal | Interruption, pool: CallPool, results: Mapping[str, object]) -> BaseException:
@@ -106,25 +232,95 @@ def with_results(stop: Refusal | Interruption, pool: CallPool, results: Mapping[
     return stop
 
 
-def document_name(call: Invocation, path: str) -> str:
-    """As a finding would name it: from the repository's top, if it is inside."""
-    if path == "-":
-        return "stdin"
-    full, repository = os.path.realpath(os.path.join(call.cwd, path)), call.places().repository
-    name = os.path.relpath(full, repository.top) if repository and is_within(full, repository.top) else path
-    return one_line(os.fsencode(name).decode(errors="replace"))
+def report(call: Invocation, run: Run, result: str, data: Mapping[str, object], lines: Iterable[str]) -> None:
+    """Store a run's result, for `list` and `show`, and print it."""
+    try:
+        run.save_result(result, data)
+    except OSError as error:
+        call.console.warn(f"the result is in the transcript, but `show` will not have it: {error.strerror}")
+    export = command_line(call, run.relay, "export", None)
+    call.console.recovery = f"The run is stored. To print it, with no further calls: {export}"
+    call.console.result(data, lines)
 
 
-def read_documents(call: Invocation) -> dict[str, str]:
-    documents = {}
-    for path in call.args.file:
-        text = call.read(path, "--file")
-        clean(text, f"--file {path}")
-        # Not the cleaned text, whose lines may have other numbers.
-        documents[document_name(call, path)] = visible(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip("\n")
-    return documents
+def run_data(seating: Seating) -> dict[str, object]:
+    """The JSON keys `usage`, which is this run's, and `absent`."""
+    return {"usage": usage_data(seating.pool.usage), "absent": [absence.as_json() for absence in seating.absent()]}
+
+
+def closing_lines(run: Run) -> list[str]:
+    withheld = [f"WITHHELD: {one_line(path)}" for path in run.withheld]
+    return [*withheld, *cost_lines(run.pool, run.relay)]
+
+
+def cost_of(pool: CallPool) -> str:
+    return describe_cost(pool.usage, {seat: pool.label(seat) for seat in pool.agents})
+
+
+def cost_lines(pool: CallPool, relay: Relay | None) -> Iterator[str]:
+    if isinstance(relay, LocalRelay):
+        with suppress(Refusal, OSError):  # a transcript that is damaged or gone may be why the run stopped
+            reading = relay.read()
+            header = reading.state.header
+            recorded = usage_by_seat(header, reading.turns)
+            if sum(recorded.values(), Usage()).calls > sum(pool.usage.values(), Usage()).calls:
+                yield f"ALL-RUNS: {describe_cost(recorded, header.names)}"
+    yield f"COST: {cost_of(pool)}"
 
 
 def screen_of(call: Invocation) -> Screen:
     is_plain = not os.isatty(1) or call.env.get("NO_COLOR") or call.env.get("TERM") == "dumb"
     return Screen(None if is_plain else os.get_terminal_size(1).columns or 80)
+
+
+def _earlier_seats(call: Invocation) -> list[str]:
+    earlier = call.args.id or getattr(call.args, "continues", None)
+    words = stored_seats(LocalRelay.find(context_of(call), earlier)) if earlier else []
+    require_named_before(call.places(), call.env, words)
+    return words
+
+
+def _agent(call: Invocation, word: str, effort: str, in_copy: bool) -> Agent:
+    """One --effort is for all the seats, so an agent that has no such setting goes without."""
+    plain = parse_agent(word, in_copy=in_copy)
+    try:
+        return parse_agent(word, in_copy=in_copy, effort=effort) if effort else plain
+    except Refusal as refusal:
+        if refusal.kind != "usage":
+            raise
+        call.console.warn(f"{refusal.cause}, and goes without")
+        return plain
+
+
+def _piped(call: Invocation) -> dict[str, str]:
+    """What waits on stdin, as a document, unless an option has read it."""
+    if call.has_read_stdin or os.isatty(0):
+        return {}
+    try:
+        if not select.select([0], [], [], PIPE_SECONDS)[0]:
+            cause = f"stdin was not used, as nothing came in {PIPE_SECONDS} seconds"
+            call.console.warn(f"{cause}. To wait for it, give --file -; to skip this wait, add </dev/null")
+            return {}
+    except OSError:  # it is closed
+        return {}
+    text = _text_of(call, call.read_bytes("-", "--file"), "stdin")
+    return {"stdin": text} if text.strip() else {}
+
+
+def _text_of(call: Invocation, content: bytes, what: str) -> str:
+    """A file's text with its lines as they are numbered. A log may have a few stray bytes; more make it no text."""
+    text = content.decode("utf-8-sig", "replace")
+    strays = text.count("\ufffd") + text.count("\0") - content.count("\ufffd".encode())
+    if content.startswith(UTF16_MARKS) or len(content) > MAX_INPUT_BYTES or strays > max(3, len(text) // 20):
+        text = decode(content, what)
+        clean(text, what)
+    elif strays:
+        call.console.warn(f"{what} has {count(strays, 'byte')} that cannot be read as text, marked where they stand")
+    return visible(text.replace("\r\n", "\n").replace("\r", "\n")).rstrip("\n")
+
+
+def _dollars(value: str) -> float:
+    with suppress(ValueError):
+        if 0 < (amount := float(value.removeprefix("$"))) < 1e9:
+            return amount
+    raise argparse.ArgumentTypeError(f"{value!r} is not an amount of US dollars above 0, such as 2.50")

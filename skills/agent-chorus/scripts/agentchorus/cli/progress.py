@@ -1,4 +1,4 @@
-"""Show a headless run as it goes. This is the `Reporter` of every command that runs seats.
+"""Show a headless run as it goes. This is the `Reporter` and the `Operator` of every command that calls agents.
 
 A terminal gets one live line for each running call. Anything else gets a line when a call starts. Both get one when
 it ends.
@@ -20,10 +20,8 @@ from ..discussion.fields import turn_heading
 from ..discussion.header import Header
 from ..discussion.opening import invitation
 from ..discussion.seats import NOBODY
-from ..discussion.steering import Absence
 from ..discussion.transcript import Turn
 from ..harnesses.registry import child_environment
-from ..runs.players import Player
 from ..text import one_line, quote
 from ..usage import Usage
 from ..value import Value
@@ -47,6 +45,7 @@ _MAX_RETRY_CHARS = 200
 
 
 class _Running(Value):
+    label: str
     doing: str
     began: float
     retry: str = ""
@@ -62,13 +61,13 @@ class Progress:
         self.show_calls = True
         # An agent's shell and a CI job can have a terminal with no person behind it.
         self._may_ask = child_environment(call.env) == dict(call.env) and not call.env.get("CI")
-        self._running: dict[str, _Running] = {}  # by the seat's label
+        self._running: dict[int, _Running] = {}  # by the request's identity, since a seat may have several calls
         self._status = ""
         self._drawn = ""
 
     def say(self, *lines: str) -> None:
         self._draw("")
-        self._write("\n".join(lines) + "\n")
+        self._write("".join(f"{line}\n" for line in lines))
 
     def warn(self, text: str) -> None:
         self._draw("")
@@ -82,19 +81,20 @@ class Progress:
         self._status = text
         self.tick()
 
-    def started(self, player: Player | Request, task: Task) -> None:
-        self._running[player.label] = _Running(_DOING[task], time.monotonic())
+    def started(self, request: Request, task: Task) -> None:
+        doing = _DOING[task] + (" again" if request.is_repeat else "")
+        self._running[id(request)] = _Running(one_line(request.label), doing, time.monotonic())
         if self.show_calls and not self.is_live:
-            self.say(f"CALL: {one_line(player.label)} is {_DOING[task]}")
+            self.say(f"CALL: {one_line(request.label)} is {doing}")
 
-    def command(self, player: Player | Request, words: Sequence[str]) -> None:
-        self.say(f"RUNNING: {player.seat}: {shlex.join(words)}")
+    def command(self, request: Request, words: Sequence[str]) -> None:
+        self.say(f"RUNNING: {request.seat}: {shlex.join(words)}")
 
-    def retrying(self, player: Player | Request, words: str) -> None:
-        running, retry = self._running[player.label], one_line(words)[:_MAX_RETRY_CHARS]
-        self._running[player.label] = running.replace(retry=retry)
+    def retrying(self, request: Request, words: str) -> None:
+        running, retry = self._running[id(request)], one_line(words)[:_MAX_RETRY_CHARS]
+        self._running[id(request)] = running.replace(retry=retry)
         if self.show_calls and not self.is_live and retry != running.retry:
-            self.say(f"RETRY: {one_line(player.label)}: {retry}")
+            self.say(f"RETRY: {running.label}: {retry}")
 
     def tick(self) -> None:
         if self.is_live and not (self._running or self._status):
@@ -105,39 +105,36 @@ class Progress:
             # The cursor goes back to a blank line above them, where a program's own stderr can land unharmed.
             self._draw("".join(f"\n{line}" for line in lines) + f"\r\x1b[{len(lines)}A")
 
-    def ended(self, player: Player | Request, how: str, usage: Usage) -> None:
+    def ended(self, request: Request, how: str, usage: Usage) -> None:
         self._draw("")
-        del self._running[player.label]
+        running = self._running.pop(id(request))
         word, why = {"answered": ("DONE", ""), "stopped": ("STOPPED", "")}.get(how, ("FAILED", f"{how}, "))
         if self.show_calls:
-            self.say(f"{word}: {one_line(player.label)}: {why}{describe_spending(usage)}")
+            self.say(f"{word}: {running.label}: {why}{describe_spending(usage)}")
 
-    def held(self, player: Player) -> None:
-        self.say(f"ANSWERED: {player.seat}, held until all are in")
-
-    def absent(self, absence: Absence) -> None:
-        self.say(one_line(f"ABSENT: {absence.seat} ({absence.name}): {absence.failure}: {absence.message}"))
-
-    def turn(self, turn: Turn) -> None:
-        if self._show_turns and turn.record.next != NOBODY:  # the last is printed with the ending
-            self.say("", *quoted_turn(turn), "")
-        elif not self._show_turns and turn.record.kind == "proposal":
-            self.say(f"PROPOSED: {turn.author}, in turn {turn.number}")
-        elif not self._show_turns and turn.record.kind == "signature":
-            beside = ", with dissent" if turn.record.dissent else ", with a remark" if turn.record.remark else ""
-            self.say(f"SIGNED: {turn.author}{beside}")
+    def turn(self, turn: Turn, author: str) -> None:
+        record = turn.record
+        if self._show_turns:
+            if record.next != NOBODY:  # the last is printed with the ending
+                self.say("", *quoted_turn(turn, author), "")
+        elif record.kind == "proposal":
+            self.say(f"PROPOSED: {author}, in turn {turn.number}")
+        elif record.kind == "signature" and record.dissent:
+            self.say(f"SIGNED: {author}, with dissent")
+        elif record.kind == "signature":
+            self.say(f"SIGNED: {author}, with a remark" if record.remark else f"SIGNED: {author}")
 
     def waiting(self, header: Header) -> None:
         waiting = f"WAITING: {header.next} holds the turn and has no --seat. Give an agent this, or `steer` past it:"
         self.say(waiting, invitation(header, header.next))
 
-    def question(self, player: Player, text: str) -> None:
+    def question(self, author: str, text: str) -> None:
         if self._show_turns:  # the whole turn stands just above
             text = text[max(0, text.rfind("\n\n", 0, text.find("?") if "?" in text else len(text))) :].lstrip("\n")
         if self.is_live:
             columns = max(20, (os.get_terminal_size(self._stream).columns or 80) - 2)
             text = "\n".join(row for line in text.split("\n") for row in wrap(line, columns))
-        lines = (f"QUESTION: {one_line(player.label)} asks the operator:", quote(text))
+        lines = (f"QUESTION: {author} asks the operator:", quote(text))
         self.say(*lines)
         if self._is_attended() and not os.isatty(self._stream):
             self._console.note("\n".join(lines))
@@ -167,12 +164,12 @@ class Progress:
         return self._may_ask and os.isatty(2) and _is_foreground(0)
 
     def _live_lines(self, columns: int) -> list[str]:
-        now, width = time.monotonic(), max(map(len, self._running), default=0)
-        spinner = _SPINNER[int(now * 8) % len(_SPINNER)]
+        now, calls = time.monotonic(), self._running.values()
+        spinner, width = _SPINNER[int(now * 8) % len(_SPINNER)], max((len(call.label) for call in calls), default=0)
         lines = (
-            f"{spinner} {one_line(label):{width}}  {clock(now - call.began):>5}  {call.retry and 'retry: '}"
+            f"{spinner} {call.label:{width}}  {clock(now - call.began):>5}  {call.retry and 'retry: '}"
             f"{call.retry or call.doing}"
-            for label, call in self._running.items()
+            for call in calls
         )
         # Cut at the edge, and not at the last space before it.
         shown = filter(None, (self._status, *lines))
@@ -187,8 +184,12 @@ class Progress:
         (self._console.write if self._stream == 1 else self._console.write_errors)(text)
 
 
-def quoted_turn(turn: Turn) -> list[str]:
-    return [turn_heading(turn), quote(turn.body)] if turn.body else [turn_heading(turn)]
+def quoted_turn(turn: Turn, author: str) -> list[str]:
+    """Seats call each other agent2 and so on, so the heading has that beside the author's name."""
+    heading = turn_heading(turn)
+    if turn.author not in author:
+        heading = heading.replace(turn.author, f"{turn.author} ({author})", 1)
+    return [heading, quote(turn.body)] if turn.body else [heading]
 
 
 def _is_foreground(descriptor: int) -> bool:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # A field that a file lacks is inserted after the nearest one before it in this order.
 FIELD_ORDER = (
-    *("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "SEATS", "NEXT", "STATUS", "SUPERSEDES", "SUPERSEDED-BY", "TURN"),
+    *("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "SEATS", "NAMES", "NEXT", "STATUS", "SUPERSEDES", "SUPERSEDED-BY", "TURN"),
     *("TURN-LIMIT", "TIMED-WATCH", "EXTENSIONS", "PROTOCOL", "INACTIVE", "UNPOSTED-USAGE", "CREATED", "UPDATED"),
 )
 # What chat windows add, drop or restyle in a subject.
@@ -46,6 +46,7 @@ class Header(Value):
     created: str
     updated: str
     inactive: Mapping[str, str] = {}  # the seats that get no turn, and why
+    names: Mapping[str, str] = {}  # of the programs that a run has seated, such as `claude`
     unposted_usage: str = ""  # see `usage`
 
     @property
@@ -59,6 +60,10 @@ class Header(Value):
 
     def identity(self, seat: str) -> Identity:
         return self.identities.get(seat, Identity())
+
+    def name(self, seat: str) -> str:
+        """What people call whoever has the seat."""
+        return self.names.get(seat, seat)
 
     @property
     def ring(self) -> list[str]:
@@ -140,6 +145,7 @@ def parse_header(head: str) -> Header:
     inactive = dict(entry.partition("=")[::2] for entry in fields.get("INACTIVE", "").replace(";", " ").split())
     if not (inactive.keys() <= set(agents) and all(inactive.values())):
         raise wrong("INACTIVE", "a list like agent2=absent; agent3=dropped")
+    named = (entry.strip().partition("=") for entry in fields.get("NAMES", "").split(";"))
     return Header(
         id=fields["AGENT2AGENT-ID"],
         subject=fields["SUBJECT"],
@@ -157,6 +163,7 @@ def parse_header(head: str) -> Header:
         created=fields.get("CREATED", ""),
         updated=fields.get("UPDATED", ""),
         inactive=inactive,
+        names={seat: name for seat, _, name in named if seat in agents and name},
         unposted_usage=fields.get("UNPOSTED-USAGE", ""),
     )
 

@@ -226,6 +226,19 @@ class Transcript(Value):
             return self
         return self.with_fields({"SEATS": format_seats({**header.identities, seat: identity})})
 
+    def with_names(self, given: dict[str, str]) -> Transcript:
+        """A program that has written a turn stays in its seat's name, so that no other is credited with that turn."""
+        names, authors = dict(self.header.names), {turn.author for turn in self.turns(after=1)}
+        for seat, name in given.items():
+            name, earlier = one_line(name.replace(";", " "))[:120], names.get(seat, "")
+            if not (earlier and seat in authors):
+                names[seat] = name
+            elif earlier.rpartition(", then ")[2].partition(" (")[0] != name.partition(" (")[0]:
+                names[seat] = f"{earlier}, then {name}"
+        if self.header.closed or names == self.header.names:
+            return self
+        return self.with_fields({"NAMES": "; ".join(f"{seat}={name}" for seat, name in names.items())})
+
     def with_inactive(self, seat: str, reason: str | None) -> Transcript:
         """Take a seat out of the ring or, with no reason, put it back."""
         if self.header.inactive.get(seat) == reason:

@@ -98,6 +98,10 @@ def mark_present(context: Context, location: Location, seat: str) -> None:
     transcripts.update(location, lambda transcript: steering.mark_present(transcript, seat, context.now()))
 
 
+def record_names(location: Location, names: dict[str, str]) -> None:
+    transcripts.update(location, lambda transcript: transcript.with_names(names))
+
+
 def close_by_helper(context: Context, location: Location, text: str) -> Receipt:
     from ..discussion.moves import report
 

@@ -3,32 +3,58 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
-from ..relay.writing import close_by_helper
-from . import material as prompts
-from .consultation import Consultation
-from .conversations import Conversation
-from .runner import BlindRound
+from ..agents.pool import CallPool
+from ..errors import Refusal
+from ..text import clean
+from ..value import Value
+from . import material
+from .run import Run, RunOptions, material_of, run_in_copies
+from .seating import Conversation
 
-
-def collect_answers(consultation: Consultation, on_answer: Callable[[str, str], None]) -> None:
-    """Ask the seats that have not answered yet. `on_answer` takes a seat and its answer, as each lands."""
-    answers = consultation.answers()
-
-    def prompt(seat: str, conversation: Conversation | None) -> str:
-        return prompts.answer(consultation.brief.question, consultation.background(seat, conversation))
-
-    for seat, posted in answers.items():
-        if posted:
-            on_answer(seat, posted[0])
-    waiting = [seat for seat in consultation.runner.present() if not answers[seat]]
-    consultation.runner.blind_round(BlindRound("answer", prompt, on_answer=on_answer), waiting)
+_TASK = """\
+Answer the question below for the engineer who asks it. Other agents answer separately. Your working folder is a \
+throwaway copy of their project: read it where it bears on the question, and edit nothing. Lead with your answer, then \
+give your reasons, citing `path:line` where you can. Say what you checked and what you only believe. Be brief."""
 
 
-def close(consultation: Consultation) -> None:
-    """Nothing compares the answers, so the close does not call them a consensus."""
-    relay, answered = consultation.relay, [seat for seat, posted in consultation.answers().items() if posted]
-    if not relay.status().state.header.closed:
-        labels = ", ".join(consultation.runner.players[seat].label for seat in answered)
-        text = f"Answered, each unseen by the others: {labels}." if answered else "No seat answered."
-        close_by_helper(relay.context, relay.location, text)
+class AskOptions(Value):
+    run: RunOptions
+    on_answer: Callable[[str, str], None]  # takes a seat and its answer, as each arrives
+
+
+class Answers(Value):
+    run: Run
+    texts: dict[str, str]  # by seat
+
+
+def ask(options: AskOptions, agents: CallPool) -> Answers:
+    texts: dict[str, str] = {}
+    with run_in_copies(options.run, agents) as run:
+        for turn in run.read().turns:
+            if turn.record.independent:  # from before the run was stopped
+                texts[turn.author] = turn.body
+                options.on_answer(turn.author, turn.body)
+
+        waiting = [seat for seat in run.present() if seat not in texts]
+        for outcome in run.ask(run.request(seat, "answer", partial(_prompt, run, seat)) for seat in waiting):
+            try:
+                text = clean(outcome.answer.text, "the answer")
+            except Refusal as refusal:
+                run.reject(outcome, refusal, ask_again=False)
+                continue
+            run.keep(outcome, text)
+            texts[outcome.request.seat] = text
+            options.on_answer(outcome.request.seat, text)
+
+        # Nothing compares the answers, so the close does not call them a consensus.
+        names = ", ".join(agents.label(seat) for seat in agents.agents if seat in texts)
+        run.close(f"Answered, each unseen by the others: {names}." if names else "No seat answered.")
+    return Answers(run, texts)
+
+
+def _prompt(run: Run, seat: str, conversation: Conversation | None) -> str:
+    given = material_of(run.relay.context, run.brief, seat if conversation else None)
+    guardrail = material.GUARDRAIL if given else ""
+    return material.joined(_TASK, guardrail, given, run.remarks(), f"The question:\n\n{run.brief.question}")

@@ -259,7 +259,7 @@ class Caller:
         absence = Absence(player.seat, player.program.name, failure.kind, message, failed.said)
         mark_absent(relay.context, relay.location, absence)
         self._record_unposted(player)
-        self.reporter.absent(absence)
+        self.reporter.say(f"ABSENT: {player.label}: {failure.kind}: {message}")
 
     def _finish(self, attempt: _Attempt) -> Answer | BaseException:
         player = attempt.player

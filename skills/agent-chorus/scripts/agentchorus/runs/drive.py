@@ -1,39 +1,43 @@
-"""Drive one seat: wait for its turn, run a program, check that a turn came of it, and wait again."""
+"""`drive`: wait for one seat's turn, run a program, check that a turn came of it, and wait again."""
 
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 from ..agents.agent import Answer, Call, Failure
 from ..agents.command import CommandAgent, pass_on
+from ..agents.pool import CallPool
 from ..agents.program import Failed, Program, diagnose, exit_failure
 from ..discussion.header import Header
-from ..discussion.seats import ABSENT
 from ..errors import Refusal
-from ..relay.local import LocalRelay
-from ..relay.results import State, Verdict
-from ..relay.writing import mark_present
+from ..relay.interface import Relay
+from ..relay.results import State
 from ..text import MAX_MESSAGE_BYTES
 from ..value import Value
-from .calls import Caller, Question, SeatFailed
 from .duties import Rules
-from .players import Player
 from .prompts import sending_prompt
-from .turns import Taken, ask_for_turn, ask_operator, own_turn, take_turn
+from .seating import Seating
+from .turns import Operator, Taken, ask_operator, ended_otherwise, fail_turn, take_turn
 
 
 class DriveOptions(Value):
+    relay: Relay
+    cwd: str
+    env: Mapping[str, str]
+    operator: Operator
     interval: float
     max_turns: int
+    resume_flags: Sequence[str]
     on_change: Callable[[Header], None]
     on_turn: Callable[[int], None]  # takes the number of each turn that is completed
 
 
-class Ending(Value):
-    decision: str  # closed, max-turns or timeout
-    verdict: Verdict
+class Driven(Value):
+    seating: Seating
+    decision: str = ""  # closed, max-turns or timeout; empty after an early stop
+    state: State | None = None
 
 
 class Sender(CommandAgent):
@@ -53,50 +57,54 @@ class Sender(CommandAgent):
         return Answer(failure=diagnose(call, exit_failure(name, status), program.last_words()) if status else None)
 
 
-def drive(caller: Caller, player: Player, options: DriveOptions) -> Ending:
-    completed, relay = 0, player.relay
-    with caller.seated(player) as watch:
-        if isinstance(relay, LocalRelay) and relay.status().state.header.inactive.get(player.seat) == ABSENT:
-            mark_present(relay.context, relay.location, player.seat)
+def drive(options: DriveOptions, agents: CallPool) -> Driven:
+    """`agents` has the one seat."""
+    [seat], budget, completed = agents.agents, agents.budget, 0
+    seating = Seating(options.relay, "drive", agents, options.env)
+    seating.folders = {seat: options.cwd}
+    with seating.until_stopped(), seating.seated(options.resume_flags):
+        watch = seating.watches[seat]
         while completed < options.max_turns:
-            _require_in_ring(player)
-            verdict = watch.wait(caller.deadline.remaining(), interval=options.interval, on_change=options.on_change)
+            _require_in_ring(options.relay, seat)
+            verdict = watch.wait(budget.remaining(), interval=options.interval, on_change=options.on_change)
             if verdict.decision != "take-turn":
-                return Ending(verdict.decision, verdict)
+                return Driven(seating, verdict.decision, verdict.state)
             try:
-                taken = _turn(caller, player, verdict.state)
+                taken = _turn(seating, seat, verdict.state)
                 if taken.turn:
                     completed += 1
                     options.on_turn(taken.turn)
                 if taken.question:
-                    ask_operator(caller, player, taken.question, caller.deadline.check)
+                    ask_operator(seating, options.operator, seat, taken.question, budget.check_time)
             except TimeoutError:
-                return Ending("timeout", watch.wait(0))
+                return Driven(seating, "timeout", watch.wait(0).state)
         verdict = watch.wait(0)
-        return Ending("closed" if verdict.decision == "closed" else "max-turns", verdict)
+        return Driven(seating, "closed" if verdict.decision == "closed" else "max-turns", verdict.state)
+    return Driven(seating)
 
 
-def _require_in_ring(player: Player) -> None:
-    header = player.relay.status().state.header
-    if why := header.inactive.get(player.seat):
-        cause = f"{player.seat} is {'the caller' if why == 'caller' else why}, so it gets no turn in #{header.id}"
+def _require_in_ring(relay: Relay, seat: str) -> None:
+    header = relay.status().state.header
+    if why := header.inactive.get(seat):
+        cause = f"{seat} is {'the caller' if why == 'caller' else why}, so it gets no turn in #{header.id}"
         raise Refusal("command-failed", cause, "The discussion goes on without it.")
 
 
-def _turn(caller: Caller, player: Player, state: State) -> Taken:
-    if not isinstance(player.program, Sender):
+def _turn(seating: Seating, seat: str, state: State) -> Taken:
+    agent = seating.pool.agents[seat]
+    if not isinstance(agent, Sender):
         # A model can fix its answer when told the fault. A command under `drive` may be a script, which cannot.
-        return take_turn(caller, player, Rules(convened=False, retry=not isinstance(player.program, CommandAgent)))
+        return take_turn(seating, seat, Rules(convened=False, retry=not isinstance(agent, CommandAgent)))
 
-    prompt = sending_prompt(state, player.seat)
-    question = Question("sign" if state.proposal else "turn", lambda _: prompt, lambda _: None)
-    ask_for_turn(caller, player, question, state)
-    written, is_held = own_turn(player, state)
-    if is_held and not written and player.seat in player.relay.status().state.header.ring:
-        failure = Failure("no-answer", f"the turn command exited without writing a turn for {player.seat}")
-        remedy = "Have it call `send` or `close`, or pass --post-output to post what it prints."
-        caller.fail(SeatFailed(player, failure, remedy))
-    return Taken(written)
+    prompt = sending_prompt(state, seat)
+    seating.pool.submit(seating.request(seat, "sign" if state.proposal else "turn", lambda _: prompt))
+    [outcome] = seating.pool.outcomes()
+    if taken := ended_otherwise(seating, outcome, seating.relay.read(after=state.header.turn)):
+        return taken
+    cause = f"the turn command exited without writing a turn for {seat}"
+    advice = "Have it call `send` or `close`, or pass --post-output to post what it prints."
+    fail_turn(seating, seat, Failure("no-answer", cause, advice=advice))
+    return Taken()
 
 
 class _Echo:

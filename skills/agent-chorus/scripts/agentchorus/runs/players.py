@@ -29,6 +29,8 @@ class RunContext(Value):
 
 
 class Player:
+    is_repeat = False
+
     def __init__(self, relay: Relay, seat: str, program: Agent, context: RunContext) -> None:
         self.relay, self.seat, self.program = relay, seat, program
         self.label = f"{seat} ({program.name})"

@@ -8,22 +8,19 @@ from functools import partial
 
 from ..agents.agent import Agent, Task
 from ..agents.pool import Limits
-from ..discussion.seats import ABSENT, NOBODY, OPERATOR
+from ..discussion.seats import ABSENT
 from ..discussion.steering import Absence, absences
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..process import interrupts_deferred
 from ..relay.local import LocalRelay, fingerprint
 from ..relay.writing import mark_present, post_round
-from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..text import clean
 from ..value import Value
 from .calls import Caller, Question, SeatFailed
 from .conversations import Conversation
-from .duties import Rules
 from .players import Player, RunContext
 from .reporter import Reporter
-from .turns import ask_operator, take_turn
 
 Plan = Callable[["Runner"], None]
 
@@ -41,10 +38,6 @@ class BlindRound(Value):
 
 class _Cancelled(Exception):
     """The operator has closed the discussion."""
-
-
-class _Overruled(Exception):
-    """The operator has taken the turn from the seat that is composing."""
 
 
 class Runner:
@@ -112,7 +105,7 @@ class Runner:
             if round_.on_answer:
                 round_.on_answer(seat, held[seat])
             else:
-                self.reporter.held(self.players[seat])
+                self.reporter.say(f"ANSWERED: {seat}, held until all are in")
 
         def question(seat: str) -> Question:
             prompt, seen = partial(round_.prompt, seat), None if round_.fresh else 1
@@ -133,38 +126,6 @@ class Runner:
                 self._save(held)
             raise
         return self._post_round(held, round_)
-
-    def take_turns(self, *, signed: bool = False, rounds: int | None = None) -> None:
-        """Give each turn to the seat that is due, until the discussion is closed. `Rules` explains the options."""
-        names = {seat: player.program.name for seat, player in self.players.items()}
-        rules = Rules(signed=signed, rounds=rounds, names=names)
-        while True:
-            self._catch_up()
-            if self.header.closed:
-                return
-            if not self.header.ring:
-                raise Refusal("command-failed", "every seat has failed or been dropped", "Fix one, or change a --seat.")
-            if signed and len({*self.header.ring, *self._signers()}) < 2:
-                cause = f"only {self.header.ring[0]} is left, and a decision needs two seats to sign it"
-                raise Refusal("command-failed", cause, "Fix a seat that failed, or change its --seat.")
-            if self.header.next in self.players:
-                self._give_turn(self.players[self.header.next], rules)
-            else:
-                self._wait_for_guest(self.header.next)
-
-    def ask_operator(self, seat: str, question: str) -> None:
-        def check() -> None:
-            self.caller.deadline.check()
-            if any(turn.record.kind == "steer" for turn in self._catch_up()) or self.header.closed:
-                self.caller.is_unattended = False
-                raise _Overruled  # answered from another terminal
-
-        self._catch_up()
-        with suppress(_Overruled):
-            ask_operator(self.caller, self.players[seat], question, check)
-
-    def _signers(self) -> list[str]:
-        return [seat for seat, position in self._reading.state.signatures.items() if position in ("agree", "dissent")]
 
     def _post_round(self, held: Mapping[str, str], round_: BlindRound) -> dict[str, str]:
         with interrupts_deferred():
@@ -192,37 +153,6 @@ class Runner:
             if saved := self.players[seat].save(answer, is_blind=True):
                 self.reporter.warn(f"the independent answer of {seat} is {saved}")
 
-    def _give_turn(self, player: Player, rules: Rules) -> None:
-        began = self.header.turn
-
-        def check() -> None:
-            if any(map(_overrules, self._catch_up())):
-                raise _Overruled
-
-        try:
-            taken = take_turn(self.caller, player, rules, check, self._reading)
-        except _Overruled:
-            self.reporter.warn(f"{player.seat} was stopped, as the operator took its turn away")
-        except Refusal as refusal:
-            if refusal.kind == "bound":
-                raise
-            if not any(map(_overrules, self.relay.read(after=began).turns)):
-                cause = f"{player.seat} failed: {refusal.cause}"
-                raise Refusal(refusal.kind, cause, refusal.remedy, **refusal.details) from None
-            self.reporter.warn(refusal.cause)
-        else:
-            if taken.question:
-                self.ask_operator(player.seat, taken.question)
-
-    def _wait_for_guest(self, seat: str) -> None:
-        self.reporter.waiting(self.header)
-        with Listener(self.relay.location.bells) as bell:
-            self._catch_up()
-            while self.header.next == seat:
-                self.caller.deadline.check()
-                bell.wait(BACKSTOP_SECONDS)
-                self._catch_up()
-
     def _catch_up(self) -> Sequence[Turn]:
         """Report the turns that have landed, and return them. Cheap enough to call while a program runs."""
         current = fingerprint(self.relay.location.path)
@@ -231,10 +161,4 @@ class Runner:
         reading = self.relay.read(after=self.header.turn)
         self._known, self.header = current, reading.state.header
         self._reading = reading.replace(turns=self._reading.turns + reading.turns)
-        for turn in reading.turns:
-            self.reporter.turn(turn)
         return reading.turns
-
-
-def _overrules(turn: Turn) -> bool:
-    return turn.author == OPERATOR and (bool(turn.record.taken_from) or turn.record.next == NOBODY)

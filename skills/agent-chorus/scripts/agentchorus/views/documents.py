@@ -30,6 +30,7 @@ from .phrases import (
     seats_of,
     sections,
     spending,
+    titled,
     titled_answers,
     writer,
 )
@@ -62,7 +63,7 @@ def decision_markdown(account: Account) -> str:
         blocks += [f"## {title}", quoted(text), *(_objections(account) if name == "decision" else ())]
     blocks += _seats(account)
     for title, text in titled_answers(account):
-        blocks += [f"## {title}", quoted(text)]
+        blocks += [f"## {plain(title)}", quoted(text)]
     return _joined(blocks)
 
 
@@ -128,18 +129,19 @@ def _outcome(account: Account) -> Iterator[str]:
     if account.outcome and account.outcome.note:
         yield quoted(account.outcome.note)
     yield f"**{plain(leading.title)}.** {plain(leading.detail)}"
-    yield "\n".join(f"- **{each.seat}** {plain(each.phrase)}" for each in positions(account))
+    yield "\n".join(f"- **{plain(each.name)}** {plain(each.phrase)}" for each in positions(account))
     yield from (f"CLOSE-WARNING: {plain(warning)}" for warning in account.close_warnings)
 
 
 def _objections(account: Account) -> Iterator[str]:
     for position in positions(account):
-        yield from (f"## {position.heading}", quoted(position.words)) if position.words else ()
+        yield from (f"## {plain(position.heading)}", quoted(position.words)) if position.words else ()
 
 
 def _seats(account: Account) -> Iterator[str]:
     yield "## Seats"
-    yield "\n".join(f"- **{seat}**: {plain(describe_seat(account, seat))}" for seat in seats_of(account.header))
+    names = {seat: plain(titled(account.header, seat)) for seat in seats_of(account.header)}
+    yield "\n".join(f"- **{name}**: {plain(describe_seat(account, seat))}" for seat, name in names.items())
     yield from (plain(describe_absence(absence)) for absence in account.absences)
     yield plain(cost(account))
 

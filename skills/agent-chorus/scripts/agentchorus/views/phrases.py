@@ -88,6 +88,12 @@ def seats_of(header: Header) -> list[str]:
     return [seat for seat in header.agents if header.inactive.get(seat) != CALLER]
 
 
+def titled(header: Header, seat: str) -> str:
+    """The seat's name, with the number by which the seats call each other."""
+    name = header.name(seat)
+    return name if seat in name else f"{name} ({seat})"
+
+
 def describe_seat(account: Account, seat: str) -> str:
     """With how much it wrote, since a consensus means little for a seat that never spoke."""
     protocol, written = account.status.state.protocol, sum(writer(turn) == seat for turn in account.turns)
@@ -107,7 +113,7 @@ def describe_absence(absence: Absence) -> str:
 
 def cost(account: Account) -> str:
     """Empty if no headless call is recorded."""
-    return f"Cost of the headless calls: {describe_cost(account.usage)}" if account.usage else ""
+    return f"Cost of the headless calls: {describe_cost(account.usage, account.header.names)}" if account.usage else ""
 
 
 def spending(turn: Turn) -> str:
@@ -190,6 +196,7 @@ _PROPOSED = Lead("proposed", "A proposal is waiting to be signed", "The last sig
 
 class Position(Value):
     seat: str
+    name: str  # as people read it
     position: str  # as in JSON
     phrase: str
     words: str  # the seat's own: its dissent, its remark beside an agreement, or the last that it said unsigned
@@ -197,7 +204,7 @@ class Position(Value):
     @property
     def heading(self) -> str:
         title = {"agree": "Remark", "dissent": "Dissent"}.get(self.position, "Last words")
-        return f"{title} of {self.seat}"
+        return f"{title} of {self.name}"
 
 
 def lead(account: Account) -> Lead | None:
@@ -244,7 +251,7 @@ def positions(account: Account) -> list[Position]:
         words = signature.words
         if not signature.turn and (words := last_words(account.turns, seat, signature.position)):
             phrase += "; its last words are below"
-        found.append(Position(seat, signature.position, phrase, words))
+        found.append(Position(seat, account.header.name(seat), signature.position, phrase, words))
     return found
 
 
@@ -253,7 +260,7 @@ def titled_answers(account: Account) -> list[tuple[str, str]]:
     if account.command == "review" and account.turns[-1].record.kind == "report":
         return []
     title = "Answer" if account.command == "ask" else "First answer"
-    return [(f"{title} of {answer.author}", answer.body) for answer in account.first_answers()]
+    return [(f"{title} of {account.header.name(answer.author)}", answer.body) for answer in account.first_answers()]
 
 
 def _signing(account: Account) -> str:

@@ -50,7 +50,7 @@ class Plain:
             *(signed_lines(account.status.state) if account.signatures else ()),
             *(f"CLOSE-WARNING: {warning}" for warning in account.close_warnings),
             *(f"ABSENT: {each.seat} ({each.name}): {each.failure}: {each.message}" for each in account.absences),
-            *([f"COST: {describe_cost(account.usage)}"] if account.usage else []),
+            *([f"COST: {describe_cost(account.usage, account.header.names)}"] if account.usage else []),
             *([f"OUTCOME: {result_words(account.outcome)}"] if account.outcome else []),
         ]
         return "".join(f"{line}\n" for line in lines)
@@ -88,7 +88,7 @@ class Coloured:
         lines = [styled(news, _BOLD) for news in later_news(account)]
         if leading := lead(account):
             lines.append(f"{styled(f'{leading.title}.', _BOLD, _MOODS.get(leading.mood, '39'))} {leading.detail}")
-        lines += (f"  {styled(each.seat, COLOURS[colour_of(each.seat)])} {each.phrase}" for each in positions(account))
+        lines += (f"  {styled(each.name, COLOURS[colour_of(each.seat)])} {each.phrase}" for each in positions(account))
         lines += (f"Warning: {warning}" for warning in account.close_warnings)
         lines += filter(None, (*map(describe_absence, account.absences), cost(account)))
         return self.erase + "".join(f"{line}\n" for line in lines)

@@ -24,7 +24,7 @@ def outcome_card(account: Account, *, live: bool, is_whole: bool = False) -> str
 
     signers = "".join(
         f'<li class="{seat_class(each.seat)} is-{each.position}"><i aria-hidden="true">{_MARKS[each.position]}</i> '
-        f'<b class="seat">{each.seat}</b> {words(each.phrase)}</li>'
+        f'<b class="seat">{escape(each.name)}</b> {words(each.phrase)}</li>'
         for each in positions(account)
     )
     warnings = "".join(f'<p class="warning"><b>Warning:</b> {words(text)}</p>' for text in account.close_warnings)

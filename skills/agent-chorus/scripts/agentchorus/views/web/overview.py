@@ -7,7 +7,7 @@ from html import escape
 
 from ...relay.listing import Entry, Listing
 from ...text import count
-from ..phrases import DOCTOR_ADVICE, facts, liveness, standing
+from ..phrases import DOCTOR_ADVICE, facts, liveness, seats_of, standing
 from .frame import Page, fault, seat_class
 from .nudge import remedies
 
@@ -37,7 +37,7 @@ def list_page(listing: Listing, addresses: Sequence[str], scope: str | None, sto
 def _row(entry: Entry, address: str, with_repository: bool) -> str:
     state = entry.status.state
     header = state.header
-    details = [f"#{header.id}", *([entry.repository] if with_repository else []), count(len(header.agents), "seat")]
+    details = [f"#{header.id}", *([entry.repository] if with_repository else []), count(len(seats_of(header)), "seat")]
     now = f"<span>{escape(standing(state, entry.outcome))}</span>"
     for bell in entry.status.doorbells:
         if bell.state == "active":

@@ -1,4 +1,4 @@
-"""The runner's turns, bounds, failures and cost, with scripted seats."""
+"""A run's turns, bounds, failures and cost, with scripted seats."""
 
 import json
 import shlex
@@ -12,7 +12,6 @@ from agentchorus.agents.agent import Answer, Failure, Session
 from agentchorus.agents.kinds import parse_agent
 from agentchorus.agents.pool import Limits
 from agentchorus.discussion.seats import Identity
-from agentchorus.runs.convene import answer_independently
 from agentchorus.usage import Usage
 from agentchorus.views.cost import describe_cost
 from support import CLOSE, PROJECT, until
@@ -28,18 +27,13 @@ def hang(call):
         time.sleep(0.002)
 
 
-def blind_then_turns(runner):
-    answer_independently(runner)
-    runner.take_turns()
-
-
 def test_the_record_holds_every_call_of_every_run_whether_it_failed_or_was_repeated(table):
     talk, one, two = table(2), Scripted(LIMITED, MALFORMED, CLOSE), Scripted("flock.", usage=Usage(input_tokens=7))
     stop = talk.stopped(one, two)
     assert (stop.details["failure"], stop.details["seat"]) == ("rate-limit", "agent1") and "> 429 Too" in stop.cause
     assert len(talk.turns) == 1 and talk.recorded["agent1"].calls == 1
     talk.run(one, two)
-    assert talk.runner.players["agent1"].usage.calls == talk.turns[-1].record.usage["calls"] == 2
+    assert talk.pool.usage["agent1"].calls == talk.turns[-1].record.usage["calls"] == 2
     assert talk.recorded["agent1"].replace(seconds=0) == Usage(3, 0, 300, 30, 0.3)
     assert describe_cost(talk.recorded).endswith("307 tokens in, 30 tokens out, $0.30; no price for agent2")
     assert (one.closed, two.closed) == (2, 2)
@@ -59,7 +53,7 @@ def test_a_skipped_seat_is_absent_and_the_rest_go_on(table):
     talk, failing = table(3), Scripted(LIMITED)
     talk.run(Scripted("Two.\nNEXT: agent3", name="a"), Scripted("One.", CLOSE), failing, limits=SKIP)
     assert talk.kinds == ["agent2 message", "operator absence", "agent1 message", "agent2 close"]
-    assert [absence.as_json() for absence in talk.runner.absent] == [
+    assert [absence.as_json() for absence in talk.absent] == [
         {"seat": "agent3", "name": "scripted", "failure": "rate-limit", "message": "it gave up: 429 Too Many Requests"}
     ]
     assert len(failing.calls) == talk.recorded["agent3"].calls == 1
@@ -70,7 +64,7 @@ def test_the_last_seat_must_close_and_with_none_left_the_run_stops_and_can_be_re
     assert "every seat has failed" in talk.stopped(one, two, limits=SKIP).cause
     assert one.tasks == ["propose"] and "No other seat is left" in one.calls[0].prompt
     talk.run(one, two, limits=SKIP)
-    assert talk.state.header.closed and not talk.runner.absent
+    assert talk.state.header.closed and not talk.absent
 
 
 def test_no_call_starts_past_max_calls_not_even_a_repeat(table):
@@ -83,27 +77,28 @@ def test_no_call_starts_past_max_calls_not_even_a_repeat(table):
 def test_max_cost_counts_failed_calls_and_names_the_seats_that_it_cannot_bound(table):
     talk, free = table(3), Scripted("Free.", name="local", usage=Usage())
     stop = talk.stopped(Scripted("A."), free, Scripted(LIMITED), limits=Limits(max_cost=0.3, skip_failed=True))
-    assert "$0.3" in stop.cause and "agent2 (local)" in stop.cause
+    assert "$0.3" in stop.cause and "by local" in stop.cause
     assert sum(talk.recorded.values(), Usage()).cost_usd == 0.3 and len(free.calls) == 2
     assert len([warning for (warning,) in talk.log.of("warn") if "reports no price" in warning]) == 1
 
 
 def test_a_bound_within_a_blind_round_keeps_its_answers_and_the_rest_are_asked_blind(table):
     talk, seats = table(3), [Scripted(f"View {number}.", CLOSE) for number in (1, 2, 3)]
-    talk.stopped(*seats, plan=blind_then_turns, limits=Limits(max_calls=2))
+    talk.stopped(*seats, independent=True, limits=Limits(max_calls=2))
     assert sorted(turn.body for turn in talk.turns) == ["View 1.", "View 2."]
-    talk.run(*seats, plan=blind_then_turns)
+    talk.run(*seats, independent=True)
     assert [seat.tasks.count("answer") for seat in seats] == [1, 1, 1] and "View" not in seats[2].calls[0].prompt
     assert [turn.record.independent for turn in talk.turns] == [True, True, True, False]
 
 
 def test_an_interrupt_posts_the_finished_blind_answers_and_counts_the_stopped_call(table):
-    def interrupt(_player):
-        raise KeyboardInterrupt
+    def interrupt(*lines):
+        if lines and lines[0].startswith("ANSWERED"):
+            raise KeyboardInterrupt
 
     talk = table(2)
     with pytest.raises(KeyboardInterrupt):
-        talk.run(Scripted("Done."), Scripted(hang), plan=blind_then_turns, limits=SKIP, held=interrupt)
+        talk.run(Scripted("Done."), Scripted(hang), independent=True, say=interrupt)
     assert [turn.body for turn in talk.turns] == ["Done."] and talk.recorded["agent2"].unpriced_calls == 1
 
 
@@ -148,8 +143,8 @@ def test_a_seat_that_is_dropped_in_a_blind_round_is_stopped_and_not_waited_for(t
         talk.steer(drop="agent3")
         return "Mine."
 
-    talk.run(Scripted(drop), Scripted("Ours.", CLOSE), slow, plan=blind_then_turns)
-    assert len(slow.calls) == 1 and talk.state.header.closed and not talk.runner.absent
+    talk.run(Scripted(drop), Scripted("Ours.", CLOSE), slow, independent=True)
+    assert len(slow.calls) == 1 and talk.state.header.closed and not talk.absent
 
 
 def test_a_seat_that_fails_just_as_it_is_dropped_does_not_stop_the_run(table):
@@ -158,7 +153,7 @@ def test_a_seat_that_fails_just_as_it_is_dropped_does_not_stop_the_run(table):
         return LIMITED
 
     talk = table(3)
-    talk.run(Scripted(fail), Scripted("Ours.", CLOSE), Scripted("Theirs."), plan=blind_then_turns)
+    talk.run(Scripted(fail), Scripted("Ours.", CLOSE), Scripted("Theirs."), independent=True)
     assert talk.state.header.closed and talk.recorded["agent1"].calls == 1
 
 
@@ -188,8 +183,8 @@ def test_a_seat_is_routed_to_by_the_name_of_its_program_unless_two_have_it(table
 def test_a_question_for_the_operator_gets_the_reply_or_the_news_that_nobody_is_there(table, reply):
     talk, other = table(2), Scripted(CLOSE)
     talk.run(other, Scripted(f"{CLOSE}\nWhich region?\nNEXT: operator"), reply=lambda _check: reply)
-    [(player, question)] = talk.log.of("question")
-    assert player.seat == "agent2" and question.endswith("Which region?")
+    [(author, question)] = talk.log.of("question")
+    assert author == "scripted (agent2)" and question.endswith("Which region?")
     assert talk.kinds == ["agent2 message", *["operator steer"] * bool(reply), "agent1 close"]
     assert ("> Europe." in other.calls[0].prompt, "nobody is there" in other.calls[0].prompt) == (
         bool(reply),
