@@ -71,7 +71,7 @@ def test_a_program_gets_one_sigterm_and_time_to_clean_up(monkeypatch, tmp_path):
 
 
 def test_the_group_is_killed_even_where_no_process_can_be_listed(monkeypatch, tmp_path):
-    monkeypatch.setattr(descendants, "_find", lambda *_: set())
+    monkeypatch.setattr(descendants, "find", lambda *_: set())
     monkeypatch.setattr(descendants, "_GRACE_SECONDS", 0)
     with ExitStack() as cleanup:
         deaf = ["/bin/sh", "-c", "trap '' TERM; touch ready; exec sleep 600"]

@@ -26,14 +26,14 @@ def end_all(leader: int, mark: str, elder: int, has_left: Callable[[], bool]) ->
 
     `elder` is a live process that was started just before the leader. No process older than that is examined.
     """
-    found = _find(leader, mark, elder, set())  # first, since a parent's death hides an unmarked child
+    found = find(leader, mark, elder, set())  # first, since a parent's death hides an unmarked child
     _signal(leader, found, signal.SIGTERM)
     deadline = time.monotonic() + _GRACE_SECONDS
     while not has_left() and time.monotonic() < deadline:
         time.sleep(0.005)
     _signal(leader, set(), signal.SIGKILL)
     for _ in range(_KILL_ROUNDS):
-        if not (found := found and _find(leader, mark, elder, found)):
+        if not (found := found and find(leader, mark, elder, found)):
             return
         _signal(leader, found, signal.SIGKILL)
         time.sleep(0.002)
@@ -50,7 +50,7 @@ def _signal(group: int, processes: set[int], number: int) -> None:
             os.killpg(group, number)
 
 
-def _find(leader: int, mark: str, elder: int, known: set[int]) -> set[int]:
+def find(leader: int, mark: str, elder: int, known: set[int]) -> set[int]:
     table = _from_proc(mark.encode(), elder) if sys.platform == "linux" else _from_ps(mark.encode())
     children: dict[int, list[int]] = {}
     unvisited = []
@@ -66,35 +66,50 @@ def _find(leader: int, mark: str, elder: int, known: set[int]) -> set[int]:
     return found
 
 
+def resident_bytes(processes: set[int]) -> int:
+    if sys.platform != "linux":
+        return sum(map(int, _ps("-o", "rss=", "-p", ",".join(map(str, processes))).split())) * 1024
+    return sum(int((_read(process, "statm") or b"0 0").split()[1]) for process in processes) * os.sysconf(
+        "SC_PAGE_SIZE"
+    )
+
+
+def _read(process: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{process}/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except OSError:  # it has gone, or is another user's
+        return b""
+
+
+def _ps(*options: str) -> bytes:
+    try:
+        command = ["/bin/ps", *options]
+        return subprocess.run(command, capture_output=True, timeout=_GRACE_SECONDS, start_new_session=True).stdout
+    except (OSError, subprocess.TimeoutExpired):  # a sandbox may forbid ps
+        return b""
+
+
 def _from_proc(mark: bytes, elder: int) -> Iterator[tuple[int, int, bool]]:
     """Each live process, its parent, and whether it has the mark."""
 
-    def read(process: int, name: str) -> bytes:
-        try:
-            with open(f"/proc/{process}/{name}", "rb", buffering=0) as file:
-                return file.read()
-        except OSError:  # it has gone, or is another user's
-            return b""
-
     def status(process: int) -> list[bytes]:
-        return read(process, "stat").rpartition(b")")[2].split()
+        return _read(process, "stat").rpartition(b")")[2].split()
 
     # In a new PID namespace /proc may still be the outer one's, whose numbers mean other processes here.
     if os.path.realpath("/proc/self") != f"/proc/{os.getpid()}" or not (oldest := status(elder)):
         return
     for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
         if (fields := status(process)) and fields[0] != b"Z" and int(fields[19]) >= int(oldest[19]):  # start times
-            yield process, int(fields[1]), mark + b"=" in read(process, "environ")
+            yield process, int(fields[1]), mark + b"=" in _read(process, "environ")
 
 
 def _from_ps(mark: bytes) -> Iterator[tuple[int, int, bool]]:
     """The same on macOS, where `-E` appends a process's environment to its command."""
-    with suppress(OSError, subprocess.TimeoutExpired):  # a sandbox may forbid ps
-        command = ["/bin/ps", "-xEww", "-o", "pid=,ppid=,stat=,command="]
-        listing = subprocess.run(command, capture_output=True, timeout=_GRACE_SECONDS, start_new_session=True).stdout
-        for fields in (line.split(None, 3) for line in listing.splitlines()):
-            if len(fields) == 4 and fields[0].isdigit() and fields[1].isdigit() and not fields[2].startswith(b"Z"):
-                yield int(fields[0]), int(fields[1]), mark + b"=" in fields[3]
+    for line in _ps("-xEww", "-o", "pid=,ppid=,stat=,command=").splitlines():
+        fields = line.split(None, 3)
+        if len(fields) == 4 and fields[0].isdigit() and fields[1].isdigit() and not fields[2].startswith(b"Z"):
+            yield int(fields[0]), int(fields[1]), mark + b"=" in fields[3]
 
 
 def _has_gone(process: int) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import fcntl
 import os
 import selectors
+import shutil
 import signal
 import subprocess
 import sys
@@ -31,6 +32,14 @@ _CHUNK = 1 << 16
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 _SET_PIPE_SIZE = 1031  # `fcntl.F_SETPIPE_SZ`, which Python 3.9 lacks
 _LAST_CHUNKS = 32  # more than a pipe holds; a bound, as a writer that could not be ended might never stop
+_INSTALLERS = {
+    "xcode-select": "xcode-select --install",
+    "apt-get": "sudo apt-get install {}",
+    "dnf": "sudo dnf install {}",
+    "pacman": "sudo pacman -S {}",
+    "apk": "sudo apk add {}",
+    "zypper": "sudo zypper install {}",
+}
 _LIFELINE = 'read leader; read _; exec "$@" "${leader:-0}"'
 
 
@@ -57,6 +66,9 @@ class Group:
         # An interrupt inside `Popen.poll` can leave its lock taken, and a later `wait` would then block for ever.
         with interrupts_deferred():
             return self.process.poll()
+
+    def members(self) -> set[int]:
+        return descendants.find(self.process.pid, self._mark, self._lifeline.pid, set())
 
     def end(self) -> None:
         """End the program and its descendants now."""
@@ -94,10 +106,10 @@ class Child:
         self._pipes = cleanup.enter_context(selectors.DefaultSelector())
         closing = cleanup.enter_context(ExitStack())  # after the group has ended, which spares it a SIGPIPE
         errors = subprocess.PIPE if on_errors else None
-        self._group = Group(
+        self.group = Group(
             cleanup, command, env, cwd=cwd, stdin=subprocess.PIPE, stdout=self._spool or subprocess.PIPE, stderr=errors
         )
-        process = self._group.process
+        process = self.group.process
         assert process.stdin
         self._input = cleanup.enter_context(process.stdin)
         os.set_blocking(self._input.fileno(), False)
@@ -121,7 +133,7 @@ class Child:
     @property
     def is_mute(self) -> bool:
         """Whether it has closed its stdout."""
-        return all(key.fileobj is not self._group.process.stdout for key in self._pipes.get_map().values())
+        return all(key.fileobj is not self.group.process.stdout for key in self._pipes.get_map().values())
 
     def send(self, data: bytes, *, last: bool = False) -> None:
         """Queue `data` for its stdin, which is closed after the `last` of it. This never blocks."""
@@ -135,8 +147,8 @@ class Child:
         """Move data for at most `seconds`. Once it has exited, return its status, with all its output passed on."""
         # The end of the output cannot stand for its exit: a process that it left behind keeps the pipe open.
         self._transfer(0 if self.unread else seconds if self._pipes.get_map() else min(seconds, 0.002))
-        if (status := self._group.poll()) is not None:
-            self._group.end()
+        if (status := self.group.poll()) is not None:
+            self.group.end()
             for _ in range(_LAST_CHUNKS):
                 if not self._transfer(0):
                     break
@@ -206,6 +218,12 @@ def capture(
 def cannot_run(program: str, reason: str) -> Refusal:
     remedy = "Check that the program is installed and executable, or give its full path."
     return Refusal("command-failed", f"cannot run {program!r}: {reason}", remedy)
+
+
+def install_command(package: str, env: Mapping[str, str]) -> str:
+    """The command that installs a system package on this machine."""
+    present = (command for tool, command in _INSTALLERS.items() if shutil.which(tool, path=env.get("PATH")))
+    return next(present, _INSTALLERS["xcode-select" if sys.platform == "darwin" else "apt-get"]).format(package)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count as numbers
 
-from .. import git
+from .. import git, process
 from ..config import settings
 from ..config.settings import read_whole
 from ..config.syntax import Uncertain
@@ -48,17 +48,10 @@ from ..team import health as team_health
 from ..team.ledger.place import locate
 from ..text import count
 from ..value import Value
+from ..workspace import sandbox
 from . import skills
 from .layouts import Layout, Manifest, found_harnesses, lasting_python, manifest_path, missing_program, obstacles
 
-_INSTALLERS = {
-    "xcode-select": "xcode-select --install",
-    "apt-get": "sudo apt-get install {}",
-    "dnf": "sudo dnf install {}",
-    "pacman": "sudo pacman -S {}",
-    "apk": "sudo apk add {}",
-    "zypper": "sudo zypper install {}",
-}
 _TRIAL_BYTES = 1 << 16  # about the size of a transcript, which every turn writes anew
 _VARIABLES = ("AGENT2AGENT_ROOT", "AGENT2AGENT_HOME", "AGENT2AGENT_CONFIG", "AGENT2AGENT_STALE_AFTER")
 
@@ -115,7 +108,19 @@ def _git(setup: Setup) -> Iterator[Finding]:
     try:
         yield Finding("git", True, git.require_version())
     except Refusal as refusal:
-        yield Finding("git", False, refusal.cause, _install_command("git", setup))
+        yield Finding("git", False, refusal.cause, process.install_command("git", setup.env))
+
+
+def _sandbox(setup: Setup) -> Iterator[Finding]:
+    """Its lack is no fault, since only `build` and `review --run` need one."""
+    try:
+        # With no cache, the probe works in the temporary folder, and leaves nothing in the home folder.
+        program = sandbox.probe({**setup.env, "XDG_CACHE_HOME": os.devnull})
+        yield Finding("sandbox", True, f"{program} passed its probe")
+    except Refusal as refusal:
+        yield Finding("sandbox", True, f"{refusal.cause}. `build` and `review --run` need one. {refusal.remedy}")
+    except OSError as error:
+        yield Finding("sandbox", True, f"it cannot be probed from here: {error.strerror}")
 
 
 def _store_place(setup: Setup) -> Iterator[Finding]:
@@ -232,6 +237,7 @@ CHECKS: tuple[Check, ...] = (
     _python,
     _skill_python,
     _git,
+    _sandbox,
     _store_place,
     _store_privacy,
     _store_writing,
@@ -275,11 +281,6 @@ def _move_store(setup: Setup, folder: str) -> str:
     if "AGENT2AGENT_HOME" in setup.env:
         return "unset AGENT2AGENT_HOME"
     return own_command("configure-store", "--path", folder)
-
-
-def _install_command(package: str, setup: Setup) -> str:
-    present = (command for tool, command in _INSTALLERS.items() if shutil.which(tool, path=setup.env.get("PATH")))
-    return next(present, _INSTALLERS["xcode-select" if sys.platform == "darwin" else "apt-get"]).format(package)
 
 
 def own_command(*words: str) -> str:

@@ -2,25 +2,58 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from typing import Protocol
 
-from .. import git, process
+from .. import descendants, git, process
 from ..errors import Interruption, Refusal
+from ..store.files import list_folder
+from ..text import one_line
 from ..value import Value
 
 KEPT_OUTPUT_BYTES = 16 << 10
+MAX_SCRIPT_BYTES = 100_000  # Linux takes 128 KiB in one argument
+ENDED = 137  # the status of a check that passed a bound other than time, as a shell reports SIGKILL
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
+_STARTED = "agent-chorus-started"
+_LOOK_SECONDS = 0.1
+_BLOCK_BYTES = 4096  # what even an empty file is taken to cost
+
+
+class Bounds(Value):
+    """Sizes are in bytes. Memory and disk are also bounded by half of what the machine has."""
+
+    memory: int = 16 << 30
+    processes: int = 1024
+    output: int = 64 << 20
+    disk: int = 16 << 30
+
+
+class Launch(Value):
+    """How to start a shell in a sandbox."""
+
+    prefix: Sequence[str]
+    env: Mapping[str, str]
+    writable: Sequence[str]  # the folders whose growth counts against the bound
+
+
+class Enclosure(Protocol):
+    @property
+    def bounds(self) -> Bounds: ...
+
+    def prepare(self, cleanup: ExitStack, folder: str, env: Mapping[str, str]) -> Launch: ...
 
 
 class CheckRun(Value):
     status: int
     output: str  # the end of stdout and stderr together
-    bound: str = ""  # the bound that ended it, if one did, such as "time"
+    bound: str = ""  # the bound that ended it, if one did: "time", or a field of `Bounds`
 
     @property
     def passed(self) -> bool:
@@ -39,30 +72,40 @@ def run_check(
     timeout: float | None,
     pipefail: bool = False,
     stop: threading.Event | None = None,
+    sandbox: Enclosure | None = None,
 ) -> CheckRun:
     """Run `script` with `sh` in `folder`. With `pipefail`, as for a gate, a failure anywhere in a pipeline counts.
 
     Any thread may call this. Setting `stop` ends the script and raises `Interruption`, since it has shown nothing.
+    For the same reason, a sandbox that does not start is a refusal, and never a failed check.
     """
+    text = script.encode(errors="replace")
+    if b"\0" in text or len(text) > MAX_SCRIPT_BYTES:
+        return CheckRun(process.NOT_STARTED, f"[not run: a script has no NUL, and at most {MAX_SCRIPT_BYTES} bytes]\n")
     shell = gate_shell(script) if pipefail else ["/bin/sh"]
-    command = [*shell, "-c", f"exec 2>&1\n{script}"]
+    command = [*shell, "-c", f"exec 2>&1\n{os.fsdecode(text)}"]
     env = {name: value for name, value in env.items() if name not in git.REDIRECTING}
-    tail = bytearray()
-
-    def keep(chunk: bytes) -> None:
-        tail[:] = (tail + chunk)[-KEPT_OUTPUT_BYTES:]
-
+    env["PWD"] = folder
+    output, errors, meter = _Tail(), _Tail(), None
     started = time.monotonic()
     with ExitStack() as cleanup:
-        child = process.Child(cleanup, command, cwd=folder, env={**env, "PWD": folder}, on_output=keep, on_errors=keep)
+        if sandbox:
+            launch = sandbox.prepare(cleanup, folder, env)
+            meter = _Meter(sandbox.bounds, launch.writable)
+            command, env = [*launch.prefix, "/bin/sh", "-c", meter.prelude(), "sh", *command], launch.env
+        child = process.Child(cleanup, command, cwd=folder, env=env, on_output=output.add, on_errors=errors.add)
         child.send(b"", last=True)
         while (status := child.pump()) is None:
             if stop and stop.is_set():
                 raise Interruption("The check was stopped.")
             if timeout and time.monotonic() - started > timeout:
-                keep(f"\n[ended by the timeout of {timeout:g} s]\n".encode())
-                return CheckRun(process.TIMED_OUT, tail.decode(errors="replace"), "time")
-    return CheckRun(status, tail.decode(errors="replace"))
+                return CheckRun(process.TIMED_OUT, f"{output}\n[ended by the timeout of {timeout:g} s]\n", "time")
+            if meter and (bound := meter.exceeded(child.group, output.total + errors.total)):
+                return CheckRun(ENDED, f"{output}\n[ended by the bound on {bound}]\n", bound)
+    if sandbox and _STARTED not in str(errors):
+        cause = f"the sandbox did not start: {one_line(str(errors)) or f'exit {status}'}"
+        raise Refusal("command-failed", cause, "Run `doctor`, which tests it.")
+    return CheckRun(status, f"{output}{str(errors).replace(_STARTED, '')}")
 
 
 def gate_shell(script: str) -> list[str]:
@@ -74,3 +117,87 @@ def gate_shell(script: str) -> list[str]:
         cause = "the gate has a pipeline, and this machine's sh would miss a failure in any command but the last"
         raise Refusal("invalid", cause, "Install bash, or write the gate without `|`.")
     return ["/bin/sh"]
+
+
+class _Tail:
+    def __init__(self) -> None:
+        self.total, self._kept = 0, b""
+
+    def add(self, chunk: bytes) -> None:
+        self.total += len(chunk)
+        self._kept = (self._kept + chunk)[-KEPT_OUTPUT_BYTES:]
+
+    def __str__(self) -> str:
+        return self._kept.decode(errors="replace")
+
+
+class _Meter:
+    """Watches what a check uses. Control groups would be exact, but most users may not make one."""
+
+    def __init__(self, bounds: Bounds, folders: Sequence[str]) -> None:
+        self._folders, self._began, self._free = folders, time.time(), _free_bytes(folders[0])
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self._bounds = bounds.replace(memory=min(bounds.memory, memory // 2), disk=min(bounds.disk, self._free // 2))
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def prelude(self) -> str:
+        """The kernel's own limits, which hold between two looks. Threads count as processes there."""
+        tasks = max(8 * self._bounds.processes, 8192)
+        limits = (
+            "ulimit -c 0",
+            f"ulimit -f {self._bounds.disk // 256}",  # twice the bound, in blocks of 512 bytes
+            f"ulimit -u {tasks} || ulimit -p {tasks}",  # bash, or dash
+            "echo 1000 >/proc/self/oom_score_adj",
+        )
+        return f'{{ {"; ".join(limits)}; }} 2>/dev/null; printf {_STARTED} >&2; exec "$@" 2>&1'
+
+    def exceeded(self, group: process.Group, output_bytes: int) -> str:
+        """The name of a bound that has been passed, if one has."""
+        if output_bytes > self._bounds.output:
+            return "output"
+        if time.monotonic() < self._next_look:
+            return ""
+        members = group.members()
+        if len(members) > self._bounds.processes:
+            return "processes"
+        if descendants.resident_bytes(members) > self._bounds.memory:
+            return "memory"
+        # Free space is quick to ask for, but other programs use it up too.
+        if self._free - _free_bytes(self._folders[0]) > self._bounds.disk and self._has_filled(members):
+            return "disk"
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        return ""
+
+    def _has_filled(self, members: set[int]) -> bool:
+        counted, total = set(), 0
+        try:
+            for file in self._files(members):
+                if file.st_ctime >= self._began - 1 and file.st_ino not in counted:
+                    counted.add(file.st_ino)
+                    total += max(file.st_blocks * 512, _BLOCK_BYTES)
+                if total > self._bounds.disk:
+                    return True
+        except OSError:  # a folder that is unreadable, or too deep, could hide any amount
+            return True
+        return False
+
+    def _files(self, members: set[int]) -> Iterator[os.stat_result]:
+        """Those in its folders, and those that it has deleted but holds open."""
+        unvisited = list(self._folders)
+        while unvisited:
+            with suppress(FileNotFoundError, NotADirectoryError), os.scandir(unvisited.pop()) as entries:
+                for entry in entries:
+                    yield entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        unvisited.append(entry.path)
+        for member in members:
+            for descriptor in list_folder(f"/proc/{member}/fd"):
+                with suppress(OSError):
+                    if (file := os.stat(f"/proc/{member}/fd/{descriptor}")).st_nlink == 0:
+                        yield file
+
+
+def _free_bytes(folder: str) -> int:
+    disk = os.statvfs(folder)
+    free = disk.f_bavail * disk.f_frsize
+    return min(free, disk.f_favail * _BLOCK_BYTES) if disk.f_files else free

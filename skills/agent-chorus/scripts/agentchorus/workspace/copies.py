@@ -137,7 +137,7 @@ class Copies:
             f"{own}/packed-refs": self._refs,
             f"{own}/info/attributes": b"* !diff !filter\n",  # or the branch could hide a diff, or pick a program to run
             f"{own}/info/exclude": b"".join(b"/%s\n" % path for path in plan.hidden - stored.keys()),
-            _objects_note(folder): os.fsencode(snapshot.objects),
+            objects_note(folder): os.fsencode(snapshot.objects),
         }
         for path, content in files.items():
             with open(path, "wb") as file:
@@ -182,7 +182,7 @@ def is_copy(path: str, env: Mapping[str, str]) -> bool:
 def borrowed_objects(folder: str) -> list[str]:
     """The object folders that git needs in a copy. This does not come from its `.git`, which a seat can edit."""
     try:
-        found = [os.fsdecode(read_bytes(_objects_note(folder)))]
+        found = [os.fsdecode(read_bytes(objects_note(folder)))]
     except FileNotFoundError:
         return []
     for objects in found:
@@ -193,5 +193,5 @@ def borrowed_objects(folder: str) -> list[str]:
     return found
 
 
-def _objects_note(folder: str) -> str:
+def objects_note(folder: str) -> str:
     return f"{folder}.objects"

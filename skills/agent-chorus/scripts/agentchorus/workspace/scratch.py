@@ -43,6 +43,7 @@ def scratch_folder(env: Mapping[str, str], name: str = "") -> Iterator[str]:
             yield path
         finally:
             remove_tree(path)
+            _sweep(parent)  # a harness may have killed a `run` tool
 
 
 def remove_tree(path: str) -> None:
