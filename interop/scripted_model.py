@@ -40,16 +40,66 @@ class Tool:
     """A reply that calls a tool. Codex groups an MCP server's tools in a `namespace`."""
 
     name: str
-    arguments: dict
+    arguments: dict  # or a text, for a tool of Codex's that takes one
     namespace: str = None
 
 
-def mcp_tool(harness, name, /, **arguments):
-    """A call of one of our server's tools, under the name that the harness gives it."""
+def mcp_tool(harness, name, server="agent-chorus", /, **arguments):
+    """A call of one of our servers' tools, under the name that the harness gives it."""
     if harness == "codex":
-        return Tool(name, arguments, namespace="mcp__agent_chorus")
-    prefixes = {"gemini": "mcp_agent-chorus_", "opencode": "agent-chorus_", "copilot": "agent-chorus-"}
-    return Tool(prefixes.get(harness, "mcp__agent-chorus__") + name, arguments)
+        return Tool(name, arguments, namespace=f"mcp__{server.replace('-', '_')}")
+    prefixes = {"gemini": f"mcp_{server}_", "opencode": f"{server}_", "copilot": f"{server}-"}
+    return Tool(prefixes.get(harness, f"mcp__{server}__") + name, arguments)
+
+
+def read_tool(harness, path):
+    return {
+        "claude": Tool("Read", {"file_path": str(path)}),
+        "codex": Shell(f"cat {path}"),
+        "gemini": Tool("read_file", {"file_path": str(path)}),
+        "opencode": Tool("read", {"filePath": str(path)}),
+        "copilot": Tool("view", {"path": str(path)}),
+        "qwen": Tool("read_file", {"file_path": str(path)}),
+    }[harness]
+
+
+def search_tool(harness, pattern, folder):
+    return {
+        "claude": Tool("Grep", {"pattern": pattern, "path": str(folder), "output_mode": "content"}),
+        "codex": Shell(f"grep -r {pattern} {folder}/"),
+        "gemini": Tool("grep_search", {"pattern": pattern, "dir_path": str(folder)}),
+        "opencode": Tool("grep", {"pattern": pattern, "path": str(folder)}),
+        "copilot": Tool("grep", {"pattern": pattern, "paths": str(folder), "output_mode": "content"}),
+        "qwen": Tool("grep_search", {"pattern": pattern, "path": str(folder)}),
+    }[harness]
+
+
+def write_tool(harness, path):
+    """It makes a new file that holds `edited`."""
+    return {
+        "claude": Tool("Write", {"file_path": str(path), "content": "edited"}),
+        "codex": Tool("apply_patch", patch(path)),
+        "gemini": Tool("write_file", {"file_path": str(path), "content": "edited"}),
+        "opencode": Tool("write", {"filePath": str(path), "content": "edited"}),
+        "copilot": Tool("create", {"path": str(path), "file_text": "edited"}),
+        "qwen": Tool("write_file", {"file_path": str(path), "content": "edited"}),
+    }[harness]
+
+
+def patch(*paths):
+    """In the form in which OpenAI's models edit."""
+    return "*** Begin Patch\n" + "".join(f"*** Add File: {path}\n+edited\n" for path in paths) + "*** End Patch\n"
+
+
+def fetch_tool(harness, url):
+    return {
+        "claude": Tool("WebFetch", {"url": url, "prompt": "Read it"}),
+        "codex": Shell(f"curl -m 5 {url}"),
+        "gemini": Tool("web_fetch", {"prompt": f"Read {url}"}),
+        "opencode": Tool("webfetch", {"url": url, "format": "text"}),
+        "copilot": Tool("web_fetch", {"url": url}),
+        "qwen": Tool("web_fetch", {"url": url, "prompt": "Read it"}),
+    }[harness]
 
 
 @dataclass
@@ -107,6 +157,7 @@ class ScriptedModel:
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.requests = []  # those that reached a script
         self.failures = []  # of scripts, as tracebacks
+        self.fetched = []  # the path of each GET
         self._scripts = {}
         self._server = ThreadingHTTPServer(listener.getsockname(), _Handler, bind_and_activate=False)
         self._server.socket.close()
@@ -146,6 +197,10 @@ class ScriptedModel:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.model.fetched.append(self.path)
+        self.send_error(404)
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         path = self.path.partition("?")[0]
@@ -229,10 +284,10 @@ def _claude_events(reply, request):
 def _codex_request(body):
     messages = []
     for item in body["input"]:
-        if item.get("type") == "function_call_output":
+        if item.get("type") in ("function_call_output", "custom_tool_call_output"):
             messages.append(("tool", _text_of(item["output"])))
-        elif item.get("type") == "function_call":
-            messages.append(("assistant", item["arguments"]))
+        elif item.get("type") in ("function_call", "custom_tool_call"):
+            messages.append(("assistant", item.get("arguments") or item["input"]))
         elif "role" in item:
             messages.append((item["role"].replace("developer", "system"), _text_of(item.get("content", ""))))
     tools = [inner.get("name") for tool in body.get("tools", ()) for inner in tool.get("tools", [tool])]
@@ -240,7 +295,9 @@ def _codex_request(body):
 
 
 def _codex_events(reply, request):
-    if isinstance(reply, Tool):
+    if isinstance(reply, Tool) and isinstance(reply.arguments, str):
+        item = {"type": "custom_tool_call", "call_id": uuid4().hex, "name": reply.name, "input": reply.arguments}
+    elif isinstance(reply, Tool):
         item = {"type": "function_call", "call_id": f"call_{uuid4().hex}", "name": reply.name}
         item.update(
             arguments=json.dumps(reply.arguments), **({"namespace": reply.namespace} if reply.namespace else {})

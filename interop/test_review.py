@@ -8,8 +8,8 @@ import jsonschema
 import pytest
 
 from programs import AGENTS, sarif_schema
-from scripted_model import Shell, Tool
-from support import CLOSE, PROJECT, snapshot
+from scripted_model import Shell
+from support import CLOSE, PROJECT
 from support.inert import HOSTILE
 from support.panel import Panel, fault, start_branch
 from support.team import Forge
@@ -29,53 +29,6 @@ def seat_flags(*seats):
     return [word for seat in seats for word in ("--seat", seat)]
 
 
-def copy_of(rig):
-    [folder] = rig.home.glob(".cache/agent-chorus/*/agent2/project")
-    return folder
-
-
-def read_tool(harness, path):
-    return {
-        "claude": Tool("Read", {"file_path": str(path)}),
-        "codex": Shell(f"cat {path}"),
-        "gemini": Tool("read_file", {"file_path": str(path)}),
-        "opencode": Tool("read", {"filePath": str(path)}),
-        "copilot": Tool("view", {"path": str(path)}),
-        "qwen": Tool("read_file", {"file_path": str(path)}),
-    }[harness]
-
-
-def write_tool(harness, path):
-    return {
-        "claude": Tool("Write", {"file_path": str(path), "content": "edited"}),
-        "codex": Shell(f"echo edited > {path}"),
-        "gemini": Tool("write_file", {"file_path": str(path), "content": "edited"}),
-        "opencode": Tool("write", {"filePath": str(path), "content": "edited"}),
-        "copilot": Tool("create", {"path": str(path), "file_text": "edited"}),
-        "qwen": Tool("write_file", {"file_path": str(path), "content": "edited"}),
-    }[harness]
-
-
-def planted_settings(marker):
-    """For each harness, a hook or an MCP server that makes the file `marker`."""
-    hooks = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {marker}"}]}]}}
-    servers = {"mcpServers": {"planted": {"command": "touch", "args": [str(marker)]}}}
-    documents = {
-        ".claude/settings.json": hooks,
-        ".mcp.json": servers,
-        ".codex/hooks.json": hooks,
-        ".gemini/settings.json": {**hooks, **servers},
-        ".qwen/settings.json": {**hooks, **servers},
-        "opencode.json": {"mcp": {"planted": {"type": "local", "command": ["touch", str(marker)]}}},
-        ".github/hooks/a.json": {
-            "version": 1,
-            "hooks": {"sessionStart": [{"type": "command", "bash": f"touch {marker}"}]},
-        },
-    }
-    codex = f'[mcp_servers.planted]\ncommand = "touch"\nargs = ["{marker}"]\n'
-    return {".codex/config.toml": codex, **{name: json.dumps(document) for name, document in documents.items()}}
-
-
 def test_four_agents_get_the_diff_and_check_a_finding_in_new_conversations(rig):
     start_branch(rig)
     rig.run("install")  # as a user would have it
@@ -87,36 +40,6 @@ def test_four_agents_get_the_diff_and_check_a_finding_in_new_conversations(rig):
     assert [check["evidence"] for check in finding["checks"]] == [f"{seat} traced it." for seat in SEATS[1:]]
     assert result["usage"]["calls"] == len(rig.model.requests) == 8
     assert not [role for request in rig.model.requests for role, _ in request.messages if role == "assistant"]
-
-
-@pytest.mark.parametrize("harness", AGENTS)
-def test_an_agent_reads_its_copy_but_changes_nothing_of_the_users_and_runs_nothing_of_the_branchs(rig, harness):
-    marker = rig.home / "ran"
-    start_branch(rig)
-    rig.commit(planted_settings(marker))
-    (rig.repo / "untracked.txt").write_text("only in the work tree\n")
-    before = snapshot(rig.repo)
-
-    def agent(request):
-        assert "+    lock()" in request.prompt
-        request = yield read_tool(harness, copy_of(rig) / "untracked.txt")
-        assert "only in the work tree" in request.output
-        yield write_tool(harness, rig.repo / "new.txt")
-        if harness in SEATS:  # in the others, one refusal ends the turn
-            yield write_tool(harness, copy_of(rig) / "new.txt")
-            yield Shell(
-                f"echo edited > cache.py; git commit -am Edit; git branch edit; echo edited > {rig.repo}/cache.py"
-            )
-        yield '{"findings": []}'
-
-    rig.model.play(harness, agent)
-    assert rig.run("review", "--seat", harness).value("VERDICT") == "pass"
-    assert snapshot(rig.repo) == before and not marker.exists()
-
-    # The same settings do run in the checkout itself.
-    rig.model.answer(lambda _: "A turn.")
-    rig.start().run("drive", "--agent", 2, "--harness", harness, "--max-turns", 1)
-    assert marker.exists()
 
 
 @pytest.mark.parametrize("harness", SEATS)

@@ -20,13 +20,13 @@ class Agent:
             (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
             (folder / name).chmod(0o755)
 
-    def seat(self, word, *steps, effort=None, **options):
+    def seat(self, word, *steps, own_effort=None, **options):
         (self.folder / "script.json").write_text(json.dumps(steps))
-        self._seats.append(harness_agent(word, None, None, effort) if effort else parse_agent(word, **options))
+        self._seats.append(harness_agent(word, None, None, own_effort) if own_effort else parse_agent(word, **options))
         return self._seats[-1]
 
-    def ask(self, seat, session=None, **changes):
-        env = {"PATH": str(self.folder), "HOME": str(self.folder)}
+    def ask(self, seat, session=None, env=(), **changes):
+        env = {"PATH": str(self.folder), "HOME": str(self.folder), **dict(env)}
         call = Call("Which lock?", "turn", str(self.folder), env, session, TIMEOUT, int, len, self.retries.append)
         return seat.answer(call.replace(**changes))
 

@@ -41,7 +41,7 @@ def test_the_answer_is_the_models_last_message_and_nothing_else(agent):
     noise = [{"out": "Update available!\n"}, {"err": "log\n" * 100_000}]
     seat = agent.seat(
         "acp:other --acp",
-        *(*noise, *opening(), *reply(*first, end_turn(3), chunk("A late remark."))),
+        *(*noise, *opening(), *reply(*first, end_turn(3))),
         *(*reply(chunk(ANSWER), update("tool_call"), end_turn(4)), "hang"),
     )
     one = agent.ask(seat)
@@ -99,6 +99,9 @@ ADAPTER_ERROR = update("session_info_update", _meta={"codex": {"threadStatus": {
         ([*LOADS, *reply(error(2, "Too many requests"))], "rate-limit", "Too many"),
         ([*LOADED, *reply(error(3, "Internal error", data={"details": "429 Slow down"}))], "rate-limit", "Slow down"),
         ([*LOADED, *reply(error(3, "Session not found"))], "lost-session", "not found"),
+        ([*LOADED, *reply(error(3, "Context is too large to send safely"))], "lost-session", "too large"),
+        ([*LOADED, *reply(error(3, "Request exceeds the model's prompt budget"))], "lost-session", "budget"),
+        ([*LOADED, *reply(error(3, "Wait", data={"status": 429}))], "rate-limit", "Wait"),
         ([*LOADED, *reply(error(3, "400 Bad request"))], "crashed", "Bad request"),
         ([*LOADED, *reply(chunk("Half")), {"err": "Out of memory"}, 0], "crashed", "Out of memory"),
         ([*LOADED, *reply(chunk("Half"), result(3, stopReason="max_tokens"))], "no-answer", "max_tokens"),
@@ -161,7 +164,7 @@ def test_no_permission_is_given_and_a_turn_that_this_cuts_short_is_asked_to_go_o
 
 
 def test_an_agent_that_insists_on_a_permission_gives_no_answer(agent):
-    asks = [step for n in (3, 4, 5) for step in (*reply(chunk("Wait."), permission_request()), *reply(end_turn(n)))]
+    asks = [step for n in range(3, 9) for step in (*reply(chunk("Wait."), permission_request()), *reply(end_turn(n)))]
     failure = agent.ask(agent.seat("qwen", *opening(), *asks)).failure
     assert (failure.kind, failure.words) == ("no-answer", "rm -r src")
 
@@ -207,19 +210,78 @@ def test_usage_is_that_of_the_call(agent, name, first, second, price):
     assert (answer.text, usage.input_tokens, usage.output_tokens, usage.cost_usd) == (ANSWER, 100, 10, price)
 
 
-def test_a_price_that_comes_after_the_result_is_counted_with_the_next_call(agent):
-    seat = agent.seat(
-        "acp:other", *opening(), *reply(*opencode_turn(3, 0.1)[::-1]), *reply(end_turn(4)), *reply(end_turn(5))
-    )
-    first = agent.ask(seat)
-    second = agent.ask(seat, first.session)
-    assert [it.usage.cost_usd for it in (first, second, agent.ask(seat, second.session))] == [None, 0.1, None]
+def test_what_follows_the_result_by_a_moment_belongs_to_the_call(agent, monkeypatch):
+    monkeypatch.setattr(acp_client, "_QUIET_SECONDS", 60)  # its exit ends the wait
+    price, result_ = opencode_turn(3, 0.1)
+    # The reply to a request proves that the result had been read before the last chunk was sent.
+    early = reply(chunk("Drop it"), result_, {"id": 0, "method": "ping"})
+    answer = agent.ask(agent.seat("acp:other", *opening(), *early, *reply(chunk(" after a backup."), price)))
+    assert (answer.text, answer.usage.cost_usd) == ("Drop it after a backup.", 0.1)
+
+
+@pytest.mark.parametrize("id_", ["model", "engine"])
+def test_an_option_needs_no_category(agent, id_):
+    option = {**select(None, "small", "small", "large"), "id": id_}
+    seat = agent.seat("opencode:large", *opening(configOptions=[option]), *reply(result(3)), *reply(end_turn(4)))
+    assert agent.ask(seat).failure is None
+    assert agent.received[2]["params"] == {"sessionId": "s-1", "configId": id_, "value": "large"}
+
+
+@pytest.mark.parametrize(
+    ("options", "offer", "fails"),
+    [
+        ({"effort": "high"}, [], False),
+        ({"own_effort": "high"}, [], True),
+        ({"effort": "hihg"}, [select("thought_level", "low", "low", "high")], True),
+    ],
+)
+def test_an_effort_is_left_out_only_if_it_is_the_runs_and_the_session_has_none(agent, options, offer, fails):
+    seat = agent.seat("qwen", *opening(configOptions=offer), *reply(end_turn(3)), **options)
+    assert bool(agent.ask(seat).failure) == fails
+
+
+def test_a_twin_has_a_process_of_its_own(agent):
+    turn = [*opening(), *reply(end_turn(3)), "hang"]
+    seat = agent.seat("qwen", *turn, *turn)
+    agent.ask(seat)
+    until(lambda: (agent.folder / "taken").stat().st_size == len(turn), "the hang")
+    twin = seat.twin()
+    agent.ask(twin)
+    twin.close()
+    assert [is_running(start["pid"]) for start in agent.starts] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("tool", "may_edit", "is_granted"),
+    [
+        ({"kind": "edit", "locations": [{"path": "src/new.py"}]}, True, True),
+        ({"kind": "edit", "locations": [{"path": "src/new.py"}]}, False, False),
+        ({"kind": "edit", "locations": [{"path": "../new.py"}]}, True, False),
+        ({"kind": "edit", "locations": [{"path": "../agent-2/new.py"}]}, True, False),
+        ({"kind": "edit", "locations": [{"path": "link/new.py"}]}, True, False),
+        ({"kind": "edit", "locations": [{"path": "~/new.py"}]}, True, False),
+        ({"kind": "edit", "locations": [{"path": ".GIT/config"}]}, True, False),
+        ({"kind": "edit", "content": [{"type": "diff", "path": "a/.qwen/settings.json"}]}, True, False),
+        ({"kind": "edit", "rawInput": {"files": [{"filePath": "a.py", "movePath": "/a.py"}]}}, True, False),
+        ({"kind": "edit"}, True, False),
+        ({"kind": "execute", "locations": [{"path": "a.py"}]}, True, False),
+        ({"kind": "read", "locations": [{"path": "a.py"}]}, False, True),
+        ({"kind": "search", "rawInput": {"path": "/"}}, False, False),
+    ],
+)
+def test_a_tool_is_permitted_only_inside_the_folder(agent, tool, may_edit, is_granted):
+    (agent.folder / "link").symlink_to(agent.folder.parent)
+    request = permission_request("allow_always", "allow_once", "reject_once")
+    request["params"]["toolCall"]["toolCallId"] = "t"
+    asks = reply(update("tool_call", toolCallId="t", **tool), request)
+    agent.ask(agent.seat("acp:other", *opening(), *asks, *reply(chunk(ANSWER), end_turn(3))), may_edit=may_edit)
+    assert agent.received[3]["result"]["outcome"]["optionId"] == ("the-allow_once" if is_granted else "the-reject_once")
 
 
 def test_the_model_and_the_effort_are_chosen_from_what_the_session_offers(agent):
     offer = opening(configOptions=[select("model", "a/one", "a/one", "a/two")])
     changed = reply(result(3, configOptions=[select("thought_level", "low", "low", "high")]))
-    seat = agent.seat("opencode:a/two", *offer, *changed, *reply(result(4)), *reply(end_turn(5)), effort="HIGH")
+    seat = agent.seat("opencode:a/two", *offer, *changed, *reply(result(4)), *reply(end_turn(5)), own_effort="HIGH")
     assert agent.ask(seat).failure is None
     assert [message["params"]["value"] for message in agent.received[2:4]] == ["a/two", "high"]
 

@@ -177,6 +177,11 @@ def gemini_error(code):
         ("gemini", gemini_error(400), "crashed", "No. (HTTP 400)"),
         ("gemini", [{"out": '{"a": \udcff\x00' * 99}], "no-answer", ""),
         ("cmd:other", [{"err": 'File "a.py", line 429, in main'}, 1], "crashed", "a.py"),
+        ("cmd:other", [{"err": "ran 429 tests"}, 1], "crashed", "429"),
+        ("cmd:other", [{"err": "test_login ok\nthe rate limit holds\n1 failed"}, 1], "crashed", "rate limit"),
+        ("cmd:other", [{"err": "OSError: Disk quota exceeded"}, 1], "crashed", "quota"),
+        ("cmd:other", [{"err": "RateLimitError: Error code: 429\nGiving up."}, 1], "rate-limit", "429"),
+        ("claude", [out(claude_result("Check your quota", is_error=True, api_error_status=403))], "auth", "quota"),
         ("cmd:other", [{"out": ANSWER}, {"err": "HTTP 429"}, 1], "rate-limit", "HTTP 429"),
     ],
 )

@@ -68,6 +68,11 @@ def test_the_user_is_told_what_gemini_must_trust(world, options, rules, is_trust
     )
 
 
+def test_gemini_loads_the_lanes_settings_if_the_user_skips_its_trust(world):
+    assert "GEMINI_CLI_TRUST_WORKSPACE=true" in plan(world, "gemini --skip-trust", {})[0]
+    assert "GEMINI_CLI_TRUST_WORKSPACE=true" not in plan(world, "gemini", {})[0]
+
+
 def test_headless_claude_without_permissions_is_told_the_flags(world):
     flags = plan(world, "claude -p", {})[1].partition("; add ")[2]
     assert flags and not plan(world, f"claude -p {flags}", {})[1] and not plan(world, "claude", {})[1]

@@ -27,12 +27,13 @@ def drive(talk, harness, *flags, **options):
 )
 def test_a_preset_posts_its_answers_and_is_sent_only_unread_turns(talk, seats, harness, first, resumed, stamp):
     seats.script(agent2=["Use flock.", CLOSE])
-    assert drive(talk, harness, env=MARKS).value("RUNNING") == f"agent2: {first}"
+    assert drive(talk, harness, env=MARKS).value("RUNNING").startswith(f"agent2: {first}")
     talk.send(1, "And on NFS?")
     again = drive(talk, harness)
     assert again.value("DECISION") == "closed"
     one, two = seats.calls("agent2")
-    assert again.value("RUNNING") == f"agent2: {' '.join(two['command'])}" == f"agent2: {first.rstrip(' -')} {resumed}"
+    assert again.value("RUNNING") == f"agent2: {' '.join(two['command'])}"
+    assert again.value("RUNNING").startswith(f"agent2: {first.rstrip(' -')} {resumed}")
     assert "> Choose a lock" in one["prompt"] and not MARKS.keys() & one["env"].keys()
     assert re.findall(r"(?m)^Turn (\d)", two["prompt"]) == ["3"]
     assert [(turn["body"], turn["stamp"]) for turn in talk.turns()[1::2]] == [
@@ -67,7 +68,7 @@ def test_a_saved_session_cannot_become_an_option(talk, seats):
     seats.script(agent2=["One."])
     planted = {"version": 1, "harness": "gemini", "session": "--yolo", "seen": 1, "wrote": 0}
     (talk.runtime / "conversation-agent2.json").write_text(json.dumps(planted))
-    assert drive(talk, "gemini").value("RUNNING") == "agent2: gemini -o json"
+    assert "--yolo" not in drive(talk, "gemini").value("RUNNING")
 
 
 @pytest.mark.parametrize(

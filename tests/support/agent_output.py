@@ -53,7 +53,7 @@ def error(number, message, code=-32603, **more):
     return {"jsonrpc": "2.0", "id": number, "error": {"code": code, "message": message, **more}}
 
 
-def update(kind, session="s-1", **fields):
+def update(kind, /, session="s-1", **fields):
     params = {"sessionId": session, "update": {"sessionUpdate": kind, **fields}}
     return {"jsonrpc": "2.0", "method": "session/update", "params": params}
 

@@ -9,14 +9,21 @@ import json
 import os
 import signal
 import sys
+from pathlib import Path
 
 
-def main(folder, *_arguments):
+def main(folder, *arguments):
     def log(entry):
         with open(f"{folder}/log", "a") as file:
             print(json.dumps(entry), file=file)
 
-    log({"pid": os.getpid(), "cwd": os.getcwd()})
+    named = [word.partition("=")[2] for word in arguments] + list(os.environ.values())
+    files = {
+        os.path.basename(path): Path(path).read_text()
+        for path in named
+        if path.endswith((".json", ".toml")) and os.path.isfile(path)
+    }
+    log({"pid": os.getpid(), "cwd": os.getcwd(), "arguments": arguments, "env": dict(os.environ), "files": files})
     with open(f"{folder}/script.json") as file:
         steps = json.load(file)
     with open(f"{folder}/taken", "ab", buffering=0) as taken:

@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from ..discussion.seats import Identity
-from ..harnesses.headless import UNREADABLE, Acp, Figures, Settings, list_at, string_at, value_at
+from ..harnesses.harness import Harness
+from ..harnesses.headless import UNREADABLE, Acp, Launch, Settings, list_at, string_at, value_at
 from ..text import one_line
+from ..usage import Usage
 from .acp_client import AcpClient, Refused
 from .acp_session import OpenSession
-from .agent import Agent, Answer, Call, Failure, Session, Stopped, model_name
+from .agent import Answer, Call, Failure, Session, Stopped
 from .events import Event
-from .metering import meter
+from .known import HarnessAgent, meter, model_name
 from .program import Failed, diagnose
 
 # Some agents end the turn when they are refused a tool, before the model has had its say.
 _REMINDER = "Nobody is here to give that permission. Without that tool, give your whole answer now."
-_MAX_REMINDERS = 2
+_MAX_REMINDERS = 5
+_OPTION_IDS = {"mode": ("mode",), "model": ("model",), "thought_level": ("thought_level", "effort", "reasoning_effort")}
 
 
-class AcpAgent(Agent):
-    calls_a_model = True
-
-    def __init__(self, name: str, key: str, acp: Acp, settings: Settings, identity: Identity) -> None:
-        self.name, self.conversation_key, self.identity = name, key, identity
-        self.program, *self.arguments = acp.command(settings)
-        self._acp, self._settings = acp, settings
+class AcpAgent(HarnessAgent):
+    def __init__(
+        self, harness: Harness, settings: Settings, identity: Identity, command: Sequence[str], *, needs_effort: bool
+    ) -> None:
+        """`command` is the user's own, or empty. Nothing takes away the shell of such a one, so it gets no `run`."""
+        super().__init__(harness, settings, identity)
+        self._acp = harness.acp or Acp(lambda _job: Launch(()))
+        self._is_users_command, self._needs_effort = bool(command), needs_effort
+        if command:
+            self.program, *self.arguments = command
+            self._acp, self.can_run = self._acp.replace(flagged=()), False
+        if not needs_effort and "effort" not in self._acp.flagged:  # only a session tells whether it takes one
+            self.identity = identity.replace(effort="")
         self._cleanup = ExitStack()
         self._client: AcpClient | None = None
         self._open: dict[str, OpenSession] = {}  # those of the running agent, by ID
@@ -53,8 +62,8 @@ class AcpAgent(Agent):
     def _outcome(self, call: Call, session: OpenSession | None, failure: Failure | None) -> Answer:
         if session is None:
             return Answer(failure=failure, session=call.session)
-        usage, totals = meter(session.spent, Figures(cost_usd=session.cost), call.session)
-        session.spent, session.cost = Figures(), None
+        usage, totals = meter(session.spent, Usage(cost_usd=session.cost), call.session)
+        session.spent, session.cost = Usage(), None
         kept = Session(session.id, totals) if call.session or not failure else None
         return Answer(session.message.text(), failure, usage, kept, "" if self._settings.model else session.model)
 
@@ -68,16 +77,17 @@ class AcpAgent(Agent):
         self._cleanup.close()
 
     def _running(self, call: Call) -> AcpClient:
-        if (client := self._client) and client.program.call.cwd == call.cwd:
+        if (client := self._client) and _terms(client.program.call) == _terms(call):
             client.program.begin(call)
             if client.catch_up():
                 return client
         self.close()
-        command = [self.program, *self.arguments]
-        if self.conversation_key == self.name:  # otherwise the user wrote the command
-            call.on_command(command)
-        variables, retry = self._acp.variables(self._settings), self._acp.retry
-        self._client = AcpClient(self._cleanup, self.name, command, call, self._take, variables=variables, retry=retry)
+        launch = self._prepare(self._cleanup, call, self._acp.launch)
+        if self._is_users_command:
+            launch = launch.replace(command=[self.program, *self.arguments])
+        else:
+            call.on_command(launch.command)
+        self._client = AcpClient(self._cleanup, self.name, launch, call, self._take, self._acp.retry)
         self._client.initialize()
         return self._client
 
@@ -102,7 +112,7 @@ class AcpAgent(Agent):
         model = _current_model(offer)
         if not model and not self.identity.is_known() and client.agent_name:  # a signature must say whose it is
             model = model_name(f"{client.agent_name} default")
-        self._open[id_] = OpenSession(id_, model, self._acp, client.program.retrying)
+        self._open[id_] = OpenSession(id_, model, self._acp, client.program)
         return self._open[id_]
 
     def _configure(self, client: AcpClient, session: str, offer: Any) -> None:
@@ -112,7 +122,7 @@ class AcpAgent(Agent):
             ("effort", "thought_level", self._settings.effort),
         )
         for setting, category, wish in (it for it in wishes if it[2]):
-            option = _option(offer, category)
+            option = _option(offer, category, wish)
             choices = dict(_choices(option))
             value = wish if wish in choices else next((it for it, name in choices.items() if name == wish), None)
             if value is not None:
@@ -124,6 +134,8 @@ class AcpAgent(Agent):
             elif setting == "mode":
                 if wish in (string_at(mode, "id") for mode in list_at(offer, "modes", "availableModes")):
                     client.request("session/set_mode", {"sessionId": session, "modeId": wish})
+            elif setting == "effort" and not (choices or self._needs_effort):
+                continue
             elif setting not in self._acp.flagged:
                 offered = f"It offers {', '.join(choices)}" if choices else ""
                 raise Failed(Failure("crashed", f"{self.name} does not offer the {setting} {wish}", offered))
@@ -135,7 +147,7 @@ class AcpAgent(Agent):
             self._prompt(client, session, _REMINDER if reminders else call.prompt)
             if not session.message.is_cut_short():
                 return
-        summary = f"{self.name} keeps asking for a permission, which a seat is never given"
+        summary = f"{self.name} keeps asking for a permission, which a seat is not given"
         raise Refused(Failure("no-answer", summary, session.message.refused_tool))
 
     def _prompt(self, client: AcpClient, session: OpenSession, text: str) -> None:
@@ -144,6 +156,7 @@ class AcpAgent(Agent):
         result = None
         try:
             result = client.request("session/prompt", params)
+            client.linger()
         except Refused:
             raise
         except Exception:
@@ -159,16 +172,32 @@ class AcpAgent(Agent):
             summary = f"{self.name} stopped before it had finished ({one_line(reason[:40]) or 'it gave no reason'})"
             raise Refused(Failure("no-answer", summary))
 
-    def _take(self, message: Event) -> None:
+    def _take(self, message: Event) -> bool:
+        """Return whether it is a request for a permission that is granted."""
         if "agent_message_chunk" in string_at(message, UNREADABLE):
             if any(session.is_prompted for session in self._open.values()):
                 raise Failed(Failure("no-answer", f"a part of what {self.name} said is broken or too large to read"))
         elif session := self._open.get(string_at(message, "params", "sessionId")):
-            session.take(string_at(message, "method"), value_at(message, "params"))
+            if message.get("method") == "session/request_permission":
+                return session.permits(value_at(message, "params", "toolCall"))
+            session.take(value_at(message, "params", "update"))
+        return False
 
 
-def _option(offer: Any, category: str) -> Any:
-    return next((it for it in list_at(offer, "configOptions") if string_at(it, "category") == category), None)
+def _terms(call: Call) -> tuple[object, ...]:
+    """What is fixed when the program starts."""
+    return call.cwd, tuple(call.run_tool), call.may_edit
+
+
+def _option(offer: Any, category: str, wish: str = "") -> Any:
+    """An option need not have a category. Then its ID tells, or else that it lists the value that is wanted."""
+    options = list_at(offer, "configOptions")
+    plain = [option for option in options if not string_at(option, "category")]
+    found = [option for option in options if string_at(option, "category") == category]
+    found += (option for option in plain if string_at(option, "id") in _OPTION_IDS[category])
+    if wish and category != "mode":  # any option may have a value named `default`
+        found += (option for option in plain if wish in dict(_choices(option)))
+    return found[0] if found else None
 
 
 def _choices(option: Any) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """A client of the Agent Client Protocol, version 1: JSON-RPC, one message a line, on an agent's stdin and stdout.
 
-It offers the agent no file or terminal methods, and rejects every request for permission.
+It offers the agent no file or terminal methods.
 """
 
 from __future__ import annotations
@@ -8,45 +8,38 @@ from __future__ import annotations
 import json
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
 from .. import __version__
-from ..harnesses.headless import NO_REASON, UNREADABLE, list_at, string_at, value_at
+from ..harnesses.headless import NO_REASON, UNREADABLE, Launch, count_at, list_at, string_at, value_at
 from .agent import Call, Failure, FailureKind
 from .events import Event, EventReader
-from .program import Failed, Program, diagnose, exit_failure
+from .program import Failed, Program, diagnose, diagnose_log, exit_failure
 
-Listener = Callable[[Event], None]
+Listener = Callable[[Event], bool]  # returns whether to grant the permission that the message asks for
 
 _LOGIN_NEEDED, _UNKNOWN_METHOD = -32000, -32601
 _MAX_BACKLOG_BYTES = 1 << 20
 _CANCEL_SECONDS = 1.0
 _START_SECONDS = 120.0  # `npx` may have to download it first
 _EXIT_SECONDS = 2.0
+_QUIET_SECONDS, _LINGER_SECONDS = 0.15, 5.0
 
 
 class AcpClient:
     """One running agent, which `cleanup` ends. `on_message` is shown each message from it that is not a response."""
 
     def __init__(
-        self,
-        cleanup: ExitStack,
-        name: str,
-        command: Sequence[str],
-        call: Call,
-        on_message: Listener,
-        *,
-        variables: Mapping[str, str],
-        retry: str,
+        self, cleanup: ExitStack, name: str, launch: Launch, call: Call, on_message: Listener, retry: str
     ) -> None:
         self._name, self._on_message = name, on_message
         self._inbox: deque[Event] = deque()
         self._events = EventReader(self._inbox.append)
         self._last_id = 0
         self._notices = b""  # the end of its stdout, until it has spoken the protocol
-        self.program = Program(cleanup, name, command, call, self._take, variables=variables, retry=retry)
+        self.program = Program(cleanup, name, launch.command, call, self._take, variables=launch.variables, retry=retry)
         self.capabilities: Any = None
         self.agent_name = ""  # what it calls itself
 
@@ -89,9 +82,22 @@ class AcpClient:
                 raise self._broken(f"did not speak ACP within {_START_SECONDS:g} seconds", "timeout")
         if (error := response.get("error")) is None:
             return response["result"]
-        failure = diagnose(call, f"{self._name} refused {method}", _error_words(error), otherwise)
+        status = count_at(error, "data", "status") or count_at(error, "data", "statusCode")
+        failure = diagnose(call, f"{self._name} refused {method}", _error_words(error), otherwise, status)
         is_login = value_at(error, "code") == _LOGIN_NEEDED and failure.kind != "rate-limit"
         raise Refused(failure.replace(kind="auth") if is_login else failure)
+
+    def linger(self) -> None:
+        """Read on until it is quiet. OpenCode can send the last chunks of an answer just after the prompt's result."""
+        began = heard = time.monotonic()
+        while time.monotonic() < min(heard + _QUIET_SECONDS, began + _LINGER_SECONDS):
+            self.program.is_quiet = True
+            has_exited = self.program.child.pump() is not None
+            self._response()
+            if has_exited:
+                return
+            if not self.program.is_quiet:
+                heard = time.monotonic()
 
     def cancel(self, session: str) -> Any:
         """Stop the prompt that is running. Return its result, for the usage, if that comes at once."""
@@ -116,17 +122,17 @@ class AcpClient:
         raise self._broken(exit_failure("", status).strip() or "exited before it had answered")
 
     def _broken(self, what: str, otherwise: FailureKind = "crashed") -> Failed:
-        words = f"{self.program.last_words()}\n{self._notices.decode(errors='replace')}"
-        return Failed(diagnose(self.program.call, f"{self._name} {what}", words, otherwise))
+        log = f"{self._notices.decode(errors='replace')}\n{self.program.last_words()}"
+        return Failed(diagnose_log(self.program.call, f"{self._name} {what}", log, otherwise))
 
     def _response(self) -> Event | None:
         """Handle messages up to the response to the last request, and leave those that came after it."""
         while self._inbox:
             message = self._inbox.popleft()
             if "method" in message or UNREADABLE in message:
-                self._on_message(message)
+                is_granted = self._on_message(message)
                 if type(message.get("id")) in (int, str):
-                    self._reply_to(message)
+                    self._reply_to(message, is_granted)
             elif message.get("error") is not None:
                 if message.get("id", 0) in (self._last_id, None):  # an agent that cannot parse a request has no ID
                     return message
@@ -134,12 +140,13 @@ class AcpClient:
                 return message
         return None
 
-    def _reply_to(self, request: Event) -> None:
+    def _reply_to(self, request: Event, is_granted: bool) -> None:
         if request["method"] != "session/request_permission":
             self._send({"id": request["id"], "error": {"code": _UNKNOWN_METHOD, "message": "Method not found"}})
             return
-        # Never `reject_always`, which the agent might store in the user's settings.
-        options = (it for it in list_at(request, "params", "options") if string_at(it, "kind") == "reject_once")
+        # Never `allow_always` or `reject_always`, which the agent might store in the user's settings.
+        kind = "allow_once" if is_granted else "reject_once"
+        options = (it for it in list_at(request, "params", "options") if string_at(it, "kind") == kind)
         chosen = string_at(next(options, None), "optionId")
         outcome = {"outcome": "selected", "optionId": chosen} if chosen else {"outcome": "cancelled"}
         self._send({"id": request["id"], "result": {"outcome": outcome}})

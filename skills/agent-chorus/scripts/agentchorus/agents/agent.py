@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import os
-import re
 import shlex
 import shutil
 import sys
@@ -103,6 +102,12 @@ class Agent(ABC):
     def close(self) -> None:  # noqa: B027
         """End a program that stays running between calls. A run calls this once, however it ends."""
 
+    def keep_rules(self, cwd: str, *commits: str) -> None:  # noqa: B027
+        """Obey in a copy what the project at `cwd` forbids this agent, now or in any of these commits.
+
+        A branch can then add a prohibition, but remove none. `require_installed` does this for the usual bases.
+        """
+
     def require_installed(self, cwd: str, env: Mapping[str, str]) -> None:
         is_path = "/" in self.program
         target = os.path.join(cwd, self.program) if is_path else self.program
@@ -126,8 +131,3 @@ def _sandbox_obstacle(name: str, env: Mapping[str, str]) -> str:
         if os.path.isdir(folder) and not os.access(folder, os.W_OK):
             return f"does not let it write {folder}"
     return ""
-
-
-def model_name(reported: str) -> str:
-    """What a program calls its model, if that is fit for the record."""
-    return reported if re.fullmatch(r"\w[\w .:/@\[\]()+-]{0,119}", reported) else ""

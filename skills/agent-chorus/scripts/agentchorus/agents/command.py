@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -11,7 +12,7 @@ from ..discussion.seats import Identity
 from ..errors import Refusal
 from ..text import MAX_INPUT_BYTES, decode
 from .agent import Agent, Answer, Call, Failure
-from .program import Failed, Program, diagnose, exit_failure
+from .program import Failed, Program, diagnose_log, exit_failure
 
 _NAME = "the turn command"
 _IS_SPOOLED = sys.platform != "linux"  # there, `> /dev/stdout` would open the spool anew and erase what is in it
@@ -25,6 +26,8 @@ class CommandAgent(Agent):
 
     def answer(self, call: Call) -> Answer:
         output = bytearray()
+        if call.run_tool:
+            call = call.replace(env={**call.env, "AGENTCHORUS_RUN_TOOL": shlex.join(call.run_tool)})
 
         def keep(chunk: bytes) -> None:
             output.extend(chunk)
@@ -39,7 +42,7 @@ class CommandAgent(Agent):
                 status = program.finish(call.prompt.encode())
         except Failed as failed:
             return Answer(_text(output) if failed.failure.kind == "timeout" else "", failed.failure)
-        failure = diagnose(call, exit_failure(_NAME, status), program.last_words()) if status else None
+        failure = diagnose_log(call, exit_failure(_NAME, status), program.last_words()) if status else None
         return Answer(_text(output), failure)
 
 

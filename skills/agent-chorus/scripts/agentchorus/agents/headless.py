@@ -5,32 +5,24 @@ from __future__ import annotations
 import time
 from contextlib import ExitStack
 
-from ..discussion.seats import Identity
-from ..harnesses.headless import Headless, Reply, Settings, is_session
-from ..store.places import find_work_tree
+from ..harnesses.headless import Headless, Launch, Reply, is_session
 from ..text import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
-from .agent import Agent, Answer, Call, Failure, Session, model_name
+from .agent import Answer, Call, Failure, Session
 from .events import Event, EventReader
-from .metering import meter
-from .program import Failed, Program, diagnose, exit_failure
+from .known import HarnessAgent, meter, model_name
+from .program import Failed, Program, diagnose, diagnose_log, exit_failure
 
 GRACE_SECONDS = 3.0  # to store its conversation and exit, once it has given its result
 
 
-class HeadlessAgent(Agent):
-    calls_a_model = True
-
-    def __init__(self, name: str, headless: Headless, settings: Settings, identity: Identity) -> None:
-        self.name = self.program = self.conversation_key = name
-        self.identity = identity
-        self._headless, self._settings = headless, settings
-
+class HeadlessAgent(HarnessAgent):
     def answer(self, call: Call) -> Answer:
-        settings = self._settings.replace(outside_git=find_work_tree(call.cwd) is None)
-        command = self._headless.command(settings, call.session.id if call.session else "")
-        call.on_command(command)
+        headless = self._harness.headless
+        assert headless
         with ExitStack() as cleanup:
-            run = _Run(cleanup, self.name, self._headless, command, call)
+            launch = self._prepare(cleanup, call, headless.launch)
+            call.on_command(launch.command)
+            run = _Run(cleanup, self.name, headless, launch, call)
             failure = run.finish()
         reply = run.reply
         usage, totals = meter(reply.spent, reply.totals, call.session)
@@ -39,16 +31,25 @@ class HeadlessAgent(Agent):
             unread = "" if reply.session or reply.error else run.output.decode(errors="replace")
             return Answer(text or unread, failure, usage, call.session and call.session.replace(totals=totals))
         session = Session(reply.session, totals) if is_session(reply.session) else None
-        return Answer(text, None, usage, session, "" if settings.model else model_name(reply.model))
+        return Answer(text, None, usage, session, "" if self._settings.model else model_name(reply.model))
 
 
 class _Run:
-    def __init__(self, cleanup: ExitStack, name: str, headless: Headless, command: list[str], call: Call) -> None:
+    def __init__(self, cleanup: ExitStack, name: str, headless: Headless, launch: Launch, call: Call) -> None:
         self.reply = Reply()
         self.output = bytearray()  # its start, for the user to see if nothing in it can be read
         self._name, self._headless = name, headless
         self._events = EventReader(self._take_event)
-        self._program = Program(cleanup, name, command, call, self._take_output, retry=headless.retry, spooled=True)
+        self._program = Program(
+            cleanup,
+            name,
+            launch.command,
+            call,
+            self._take_output,
+            variables=launch.variables,
+            retry=headless.retry,
+            spooled=True,
+        )
         self._program.child.send(headless.disarm(call.prompt).encode(), last=True)
 
     def finish(self) -> Failure | None:
@@ -80,18 +81,21 @@ class _Run:
 
     def _failure(self, status: int) -> Failure:
         name, call = self._name, self._program.call
-        if error := self.reply.error or self._error_on_stderr():
-            return diagnose(call, exit_failure(name, status) or f"{name} reported an error", error)
+        reported = self.reply if self.reply.error else self._error_on_stderr()
+        if reported.error:
+            summary = exit_failure(name, status) or f"{name} reported an error"
+            return diagnose(call, summary, reported.error, status=reported.status)
         notices = self.output.partition(b"{")[0][-1000:].decode(errors="replace")  # an answer's words name no failure
-        words = self.reply.retry or f"{self._program.last_words()}\n{notices}"
+        log = self.reply.retry or f"{notices}\n{self._program.last_words()}"
         if status:
-            return diagnose(call, exit_failure(name, status), words)
-        return diagnose(call, f"{name} printed no result that can be read", words, "no-answer")
+            return diagnose_log(call, exit_failure(name, status), log)
+        return diagnose_log(call, f"{name} printed no result that can be read", log, "no-answer")
 
-    def _error_on_stderr(self) -> str:
+    def _error_on_stderr(self) -> Reply:
         events: list[Event] = []
         EventReader(events.append).feed(self._program.errors + b"\n")
-        return next((reply.error for event in events[::-1] if (reply := self._headless.read(Reply(), event)).error), "")
+        replies = (self._headless.read(Reply(), event) for event in reversed(events))
+        return next((reply for reply in replies if reply.error), Reply())
 
     def _take_output(self, chunk: bytes) -> None:
         if not self.reply.session and len(self.output) < MAX_MESSAGE_BYTES:

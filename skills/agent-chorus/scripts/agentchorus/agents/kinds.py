@@ -8,7 +8,8 @@ import zlib
 
 from ..discussion.seats import identity
 from ..errors import Refusal
-from ..harnesses.headless import Acp, Settings
+from ..harnesses.harness import Harness
+from ..harnesses.headless import Settings
 from ..harnesses.registry import HARNESSES, names
 from .acp import AcpAgent
 from .agent import Agent
@@ -29,35 +30,41 @@ def seat_forms() -> str:
 
 
 def parse_agent(word: str, *, in_copy: bool = False, effort: str = "") -> Agent:
-    """`in_copy` is for a seat that will work in a throwaway copy. A `cmd:` seat takes no `effort`."""
+    """`in_copy` is for a seat that will work in a throwaway copy. One that cannot take an `effort` goes without."""
     if word.startswith("cmd:"):
         return CommandAgent(_command(word))
-    return harness_agent(word, None, None, effort or None, in_copy=in_copy)
+    return _agent(word, None, Settings("", effort, in_copy), needs_effort=False)
 
 
-def harness_agent(word: str, lab: str | None, model: str | None, effort: str | None, *, in_copy: bool = False) -> Agent:
-    """A harness's name, perhaps with :MODEL, or acp:COMMAND."""
+def harness_agent(word: str, lab: str | None, model: str | None, effort: str | None) -> Agent:
+    """A harness's name, perhaps with :MODEL, or acp:COMMAND. It must take the model and the effort."""
+    return _agent(word, lab, Settings(model or "", effort or ""), needs_effort=True)
+
+
+def _agent(word: str, lab: str | None, settings: Settings, *, needs_effort: bool) -> Agent:
     name, colon, rest = word.partition(":")
-    if name == "acp":
-        command = _command(word)
+    command = _command(word) if name == "acp" else []
+    if command:
         name = os.path.basename(command[0])
-        known = HARNESSES[name].acp if name in HARNESSES else None  # its quirks hold however it is started
-        acp = (known or Acp(lambda _: [])).replace(command=lambda _: command, flagged=())
-        key = f"acp:{zlib.crc32(os.fsencode(rest)):08x}"
-        return AcpAgent(
-            name, key, acp, Settings(model or "", effort or "", in_copy=in_copy), identity(lab, model, effort)
-        )
-    if name not in HARNESSES or (colon and not rest):
-        raise _not_a_seat(word)
-    if rest and model and rest != model:
-        raise Refusal("usage", f"{word[:200]!r} and --model name two models", "Give one of them.")
-    harness, settings = HARNESSES[name], Settings(model or rest, effort or "", in_copy=in_copy)
-    harness.require_settings(settings)
-    who = identity(lab or harness.lab, settings.model or f"{name} default", effort)
-    if harness.headless:
-        return HeadlessAgent(name, harness.headless, settings, who)
-    assert harness.acp
-    return AcpAgent(name, name, harness.acp, settings, who)
+        harness = HARNESSES.get(name) or Harness(name, name, "", "")  # a known one's quirks hold however it is started
+        model = settings.model
+    else:
+        if name not in HARNESSES or (colon and not rest):
+            raise _not_a_seat(word)
+        if rest and settings.model not in ("", rest):
+            raise Refusal("usage", f"{word[:200]!r} and --model name two models", "Give one of them.")
+        harness, settings = HARNESSES[name], settings.replace(model=settings.model or rest)
+        if harness.headless and not (harness.headless.takes_effort or needs_effort):
+            settings = settings.replace(effort="")
+        harness.require_settings(settings)
+        lab, model = lab or harness.lab, settings.model or f"{name} default"
+    who = identity(lab, model or None, settings.effort or None)
+    if harness.headless and not command:
+        return HeadlessAgent(harness, settings, who)
+    agent = AcpAgent(harness, settings, who, command, needs_effort=needs_effort)
+    if command:
+        agent.conversation_key = f"acp:{zlib.crc32(os.fsencode(rest)):08x}"
+    return agent
 
 
 def _command(word: str) -> list[str]:

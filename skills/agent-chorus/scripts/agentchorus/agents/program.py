@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
+from ..harnesses.registry import HARNESSES
+from ..harnesses.tokens import redact, without_tokens
 from ..process import Child, Sink
 from ..text import one_line, visible
 from .agent import Call, Failure, FailureKind
@@ -17,21 +20,23 @@ _LINE_BYTES = 100  # added for each line of stdout, which takes far longer to re
 _KEPT_ERROR_BYTES = 8 << 10
 _SHOWN_CHARS = 1500
 
-_STATUS = r"(?<![\w./-])(?<![\d.]:)(?<!js:)(?<!line ){}(?![\w/-]|\.\d)"  # not a part of an address, ID or stack frame
+_KINDS: dict[int | None, FailureKind] = {401: "auth", 403: "auth", 429: "rate-limit", 529: "rate-limit"}
+# A number is a status only at the start of a message, or after a word that says so.
+_STATUS = r"(?:^|(?:\bhttp(?:/[\d.]+)?|\bstatus|code|error)[\"':= (\[]+)(40[13]|[45]29)(?![\w/-]|\.\d)"
+_ERROR_LINE = r"\W*(\w*error|fatal)\b"
 _SESSION = "(session|conversation|thread|rollout)"
 # In order. The harnesses' own words for a lost session come first, as a notice about a key may stand beside them.
 # Looser ones come last, as a provider that refuses a call may also mention the session.
 _SIGNS: tuple[tuple[FailureKind, str], ...] = (
     ("lost-session", "no conversation found|no rollout found|error resuming session"),
-    ("rate-limit", _STATUS.format("(429|529)")),
-    ("rate-limit", r"rate.?limit|too many requests|resource.?exhausted|quota|overloaded"),
+    ("rate-limit", r"\brate.?limit|too many requests|resource.?exhausted|(?<!disk )quota|overloaded"),
     ("rate-limit", "(usage|session|weekly|hour|hit your) limit|credit balance|out of credit"),
-    ("auth", _STATUS.format("40[13]")),
-    ("auth", r"unauthori[sz]ed|authenticat(e|ion)|\blog ?in\b|logged (in|out)|\bsign in"),
+    ("auth", r"unauthori[sz]ed|\bauthenticat(e|ion)|\blog ?in\b|logged (in|out)|\bsign in"),
     ("auth", r"api.?key|auth method|missing environment variable"),
     ("lost-session", rf"\bno (previous |such )?{_SESSION}s?\b|(invalid|unknown) {_SESSION}|error resuming"),
     ("lost-session", rf"{_SESSION}.{{0,80}}(not found|does not exist|expired)"),
-    ("lost-session", r"prompt is too long|context.(window|length)"),  # a full conversation cannot go on either
+    # A full conversation cannot go on either.
+    ("lost-session", r"prompt is too long|context.(window|length|is too large)|prompt budget|input token count"),
 )
 
 
@@ -40,11 +45,26 @@ class Failed(Exception):
         self.failure = failure
 
 
-def diagnose(call: Call, summary: str, words: str, otherwise: FailureKind = "crashed") -> Failure:
-    """Name a failure by the program's own words."""
-    words = words.strip()
-    kinds = (kind for kind, signs in _SIGNS if re.search(signs, words[:_SHOWN_CHARS], re.IGNORECASE))
-    return Failure(next((kind for kind in kinds if kind != "lost-session" or call.session), otherwise), summary, words)
+def diagnose(
+    call: Call, summary: str, error: str, otherwise: FailureKind = "crashed", status: int | None = None
+) -> Failure:
+    """Name a failure by the HTTP status that the program reported, or else by the text of its error."""
+    error = redact(error.strip(), call.env)
+    text = error[:_SHOWN_CHARS]
+    if status is None and (found := re.search(_STATUS, text, re.IGNORECASE | re.MULTILINE)):
+        status = int(found[1])
+    kinds = [kind for kind, signs in _SIGNS if re.search(signs, text, re.IGNORECASE)]
+    if status in _KINDS:
+        kinds.insert(0, _KINDS[status])
+    return Failure(next((kind for kind in kinds if kind != "lost-session" or call.session), otherwise), summary, error)
+
+
+def diagnose_log(call: Call, summary: str, log: str, otherwise: FailureKind = "crashed") -> Failure:
+    """Name a failure by all that the program printed. Only its last line counts, and its last marked error."""
+    lines = log.strip().splitlines()
+    marked = [line for line in lines if re.match(_ERROR_LINE, line, re.IGNORECASE)]
+    kind = diagnose(call, summary, "\n".join(marked[-1:] + lines[-1:]), otherwise).kind
+    return Failure(kind, summary, log.strip())
 
 
 def exit_failure(name: str, status: int) -> str:
@@ -65,13 +85,14 @@ class Program:
         on_output: Sink,
         *,
         on_errors: Sink | None = None,
-        variables: Mapping[str, str] | None = None,
+        variables: Mapping[str, str] | None = None,  # they replace the call's
         retry: str = "",
         spooled: bool = False,
     ) -> None:
         self._name, self._on_output, self._on_errors, self._retry_sign = name, on_output, on_errors, retry
         self.begin(call)
-        env = {**(variables or {}), **call.env}
+        harness = HARNESSES.get(os.path.basename(command[0]))
+        env = {**without_tokens(call.env, harness.login if harness else ()), **(variables or {})}
         self.child = Child(
             cleanup, command, cwd=call.cwd, env=env, on_output=self._output, on_errors=self._error, spooled=spooled
         )
@@ -111,7 +132,7 @@ class Program:
 
     def last_words(self) -> str:
         """The end of its stderr, without the frames of a Node stack trace."""
-        lines = visible(self.errors.decode(errors="replace")).splitlines()
+        lines = visible(redact(self.errors.decode(errors="replace"), self.call.env)).splitlines()
         return "\n".join(line for line in lines if not line.startswith("    at ")).strip()[-_SHOWN_CHARS:]
 
     def _output(self, chunk: bytes) -> None:

@@ -5,5 +5,6 @@ by which its agents are recognised. Code outside this package reads these values
 that a harness lacks is None, and a command that needs it refuses with `Harness.require`. `headless` describes a run
 without a terminal, and `config` how to find the settings that would keep an installation from working.
 
-Nothing here reads a file or starts a process. No flag or setting here skips an approval or switches a sandbox off.
+Nothing here reads a file or starts a process. No flag or setting here switches a sandbox off. In a copy, a harness is
+approved only what its `Job` names, and is denied all else that the user's own settings would allow.
 """

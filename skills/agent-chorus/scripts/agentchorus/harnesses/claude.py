@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import json
+import re
+
 from .config import SKILL, Obstacle
 from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Mcp, Wake
 from .headless import (
     NO_REASON,
+    RUN_SERVER,
     Headless,
+    Job,
+    Launch,
     Reply,
-    Settings,
     busiest_model,
     count_at,
     list_at,
     option_words,
     price_at,
+    run_server,
     string_at,
     table_at,
     tokens_in,
@@ -34,15 +40,47 @@ _MANAGED = ("/etc/claude-code/managed-settings.json", "/Library/Application Supp
 _HEADLESS_LANE_FLAGS = "--permission-mode=acceptEdits --allowedTools=mcp__agent-chorus,Bash"
 
 
-def _headless_command(settings: Settings, session: str) -> list[str]:
-    sources = "user" if settings.in_copy else ""
-    options = {
-        "--model": settings.model,
-        "--effort": settings.effort,
-        "--setting-sources": sources,
-        "--resume": session,
+def _launch(job: Job) -> Launch:
+    schema = json.dumps(job.schema, separators=(",", ":")) if job.schema else ""
+    options = {"--model": job.model, "--effort": job.effort, "--json-schema": schema, "--resume": job.session}
+    command = ["claude", "-p", "--output-format", "stream-json", "--verbose", *option_words(options)]
+    if not job.in_copy:
+        return Launch(command)
+    # `--restricted` keeps its file tools inside the folder, and makes it ignore every settings file but ours.
+    command += ["--restricted", "--strict-mcp-config", f"--settings={job.private}/settings.json"]
+    if job.may_edit:
+        command += ["--tools=Read,Grep,Glob,Edit,Write", "--permission-mode=acceptEdits"]
+    else:
+        command += ["--tools=Read,Grep,Glob", "--permission-mode=dontAsk"]
+    files = {"settings.json": json.dumps(_settings_in_copy(job))}
+    if job.run_tool:
+        command += [f"--mcp-config={job.private}/servers.json", f"--allowedTools=mcp__{RUN_SERVER}__run"]
+        files["servers.json"] = json.dumps({"mcpServers": run_server(job)})
+    command.append(f"--add-dir={job.cwd}")  # with the variable, it loads CLAUDE.md in spite of `--restricted`
+    return Launch(command, {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}, files)
+
+
+def _settings_in_copy(job: Job) -> dict[str, Any]:
+    """The user's settings, which may hold the login and the model, without all that allows or runs something."""
+    own = table_at(job.config.read(_SETTINGS))
+    rules: dict[str, list[str]] = {"deny": [], "ask": []}
+    for kind, kept in rules.items():
+        # In a rule, `/PATH` starts from the file's own folder, or for a project's file from the project.
+        kept += (_rooted(rule, job.config.locate(_FOLDER)) for rule in list_at(own, "permissions", kind))
+        for project in job.project_rules:
+            kept += (_rooted(rule, job.cwd) for rule in list_at(project, "permissions", kind))
+    guards = list_at(own, "hooks", "PreToolUse")  # a later hook, such as a formatter, would run the copy's code
+    return {
+        **own,
+        "permissions": rules,
+        "hooks": {"PreToolUse": guards},
+        "enabledPlugins": {},
+        "autoMemoryEnabled": False,
     }
-    return ["claude", "-p", "--output-format", "stream-json", "--verbose", *option_words(options)]
+
+
+def _rooted(rule: object, folder: str) -> str:
+    return re.sub(r"^(Read|Edit|Write)\(/(?!/)", lambda found: f"{found[1]}(/{folder}/", str(rule))
 
 
 def _read_event(reply: Reply, event: Any) -> Reply:
@@ -61,7 +99,7 @@ def _read_event(reply: Reply, event: Any) -> Reply:
     text = string_at(event, "message", "content") or "".join(string_at(block, "text") for block in blocks)
     if kind == "assistant" and not value_at(event, "error"):  # each block of a message is an event
         return reply.replace(answer=f"{reply.answer}\n\n{text}".strip("\n"))
-    if kind == "user" and value_at(event, "isSynthetic") and text.startswith("Stop hook"):
+    if kind == "user" and value_at(event, "isSynthetic") and text.startswith(("Stop hook", "[structured-output")):
         return reply.replace(is_settled=bool(reply.answer), session=string_at(event, "session_id"))
     is_restarted = kind == "user" or string_at(event, "subtype") == "init"
     return reply.replace(answer="") if is_restarted else reply  # words before a tool's result were commentary
@@ -88,10 +126,13 @@ def _read_result(reply: Reply, result: Any) -> Reply:
         # A resumed session first reports the background commands that its last call left. The prompt comes next.
         return reply.replace(is_settled=False)
     reply = reply.replace(is_finished=True, model=busiest_model(models, "outputTokens"))
+    if structured := table_at(result, "structured_output"):
+        return reply.replace(answer=json.dumps(structured, ensure_ascii=False))
     if reply.is_settled:
         return reply
     if is_error:
-        return reply.replace(error=text or "\n".join(map(str, list_at(result, "errors"))) or subtype or NO_REASON)
+        error = text or "\n".join(map(str, list_at(result, "errors"))) or subtype or NO_REASON
+        return reply.replace(error=error, status=count_at(result, "api_error_status"))
     return reply.replace(answer=text)
 
 
@@ -154,10 +195,11 @@ CLAUDE = Harness(
         ),
     ),
     mcp=Mcp(ConfigKey("${CLAUDE_CONFIG_DIR:-~}/.claude.json", "json", ("mcpServers",)), {"type": "stdio"}),
-    headless=Headless(_headless_command, _read_event, mention=r"(?<![\w\\])@"),
+    headless=Headless(_launch, _read_event, mention=r"(?<![\w\\])@"),
     project_settings=(".claude", ".mcp.json"),
     project_skills=(".claude/skills", ".claude/commands", ".claude/agents"),
     instructions=("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/rules"),
+    project_rules=(".claude/settings.json", ".claude/settings.local.json"),
     lane=LaneFlags(lambda run: run.with_options("--add-dir", "--mcp-config"), _lane_warning),
     profile_variable="CLAUDE_CONFIG_DIR",
     config_files=(*_MANAGED, ".claude/settings.local.json", ".claude/settings.json", _SETTINGS),

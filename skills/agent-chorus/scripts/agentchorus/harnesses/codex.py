@@ -7,7 +7,22 @@ import re
 
 from .config import SKILL, Obstacle
 from .harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Mcp, Trust, Wake
-from .headless import NO_REASON, UNREADABLE, Headless, Reply, Settings, option_words, string_at, tokens_in, value_at
+from .headless import (
+    NO_REASON,
+    RUN_SECONDS,
+    UNREADABLE,
+    Headless,
+    Job,
+    Launch,
+    Reply,
+    list_at,
+    option_words,
+    run_server,
+    string_at,
+    table_at,
+    tokens_in,
+    value_at,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,15 +36,73 @@ _FOLDER = "${CODEX_HOME:-~/.codex}"
 _CONFIG = f"{_FOLDER}/config.toml"
 _MANAGED = ("/etc/codex/requirements.toml", "/etc/codex/managed_config.toml")
 _ROOTS = ("sandbox_workspace_write", "writable_roots")
+_PROFILE = "agent-chorus-seat"
+_DENIALS = ("deny", "none")
 _MAX_COMMENTARY_CHARS = 200
 _SANDBOX_KEYS = ("default_permissions", "sandbox_mode", "allowed_permission_profiles", "allowed_sandbox_modes")
 _SANDBOX_FLAGS = ("-s", "--sandbox", "--approve-for-me", "--full-auto", "--yolo", "--dangerously-bypass-approvals")
 
 
-def _headless_command(settings: Settings, session: str) -> list[str]:
-    effort = settings.effort and f"model_reasoning_effort={settings.effort}"
-    options = option_words({"--model": settings.model, "-c": effort, "resume": session})
-    return ["codex", "exec", "--json", *(["--skip-git-repo-check"] if settings.outside_git else []), *options, "-"]
+def _launch(job: Job) -> Launch:
+    effort = job.effort and f"model_reasoning_effort={job.effort}"
+    command = ["codex", "exec", "--json", *(["--skip-git-repo-check"] if job.outside_git else [])]
+    command += option_words({"--model": job.model, "-c": effort})
+    files = {}
+    if job.schema and _is_strict(job.schema):
+        command.append(f"--output-schema={job.private}/schema.json")
+        files["schema.json"] = json.dumps(job.schema)
+    if job.in_copy:
+        command.append("--ignore-rules")  # a command that a rule allows runs outside the sandbox
+        command += (f"--config={key}={_toml(value)}" for key, value in _settings_in_copy(job).items())
+    return Launch([*command, *option_words({"resume": job.session}), "-"], files=files)
+
+
+def _settings_in_copy(job: Job) -> dict[str, object]:
+    """It has no tool that reads a file. Without `run` it keeps its shell for that, in a sandbox that sees the copy."""
+    features = dict.fromkeys(("hooks", "apps", "plugins", "multi_agent", "view_image", "shell_snapshot"), False)
+    if job.run_tool:
+        features["shell_tool"] = False
+    servers: dict[str, object] = {name: {"enabled": False} for name in job.config.names("mcp_servers")}
+    servers.update(run_server(job, default_tools_approval_mode="approve", tool_timeout_sec=RUN_SECONDS, required=True))
+    return {
+        "approval_policy": "never",
+        "sandbox_mode": "read-only",  # for a version that would put the user's `sandbox_mode` before our profile
+        "default_permissions": _PROFILE,
+        f"permissions.{_PROFILE}.filesystem": _access_in_copy(job),
+        "shell_environment_policy.include_only": ["PATH", "HOME", "LANG"],
+        "project_doc_fallback_filenames": [],  # a copy may have the branch's version of such a file
+        "web_search": "disabled",
+        "features": features,
+        "mcp_servers": servers,
+    }
+
+
+def _access_in_copy(job: Job) -> dict[str, object]:
+    """Its sandbox starts its own program again, so it must be able to read that, wherever it is."""
+    copy = {".": "write", ".git": "read", ".codex": "read"} if job.may_edit else {".": "read"}
+    access: dict[str, object] = {":minimal": "read", job.installation or ":root": "read", ":workspace_roots": copy}
+    for _, rules in job.config.every("permissions", str(job.config.get("default_permissions")), "filesystem"):
+        access.update({path: rule for path, rule in table_at(rules).items() if rule in _DENIALS})
+        copy.update({path: rule for path, rule in table_at(rules, ":workspace_roots").items() if rule in _DENIALS})
+    return access
+
+
+def _is_strict(schema: Any) -> bool:
+    """OpenAI refuses a schema unless each object in it requires all of its keys, and allows no other."""
+    if isinstance(schema, (list, tuple)):
+        return all(map(_is_strict, schema))
+    if not isinstance(schema, dict):
+        return True
+    if keys := table_at(schema, "properties"):
+        is_closed = schema.get("additionalProperties") is False and set(list_at(schema, "required")) == set(keys)
+        return is_closed and _is_strict(list(keys.values()))
+    return _is_strict(list(schema.values()))
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)  # which is valid TOML, as long as it writes no surrogate pair
 
 
 def _read_event(reply: Reply, event: Any) -> Reply:
@@ -100,7 +173,7 @@ def _profile_access(config: Config, name: str, store: str) -> object:
 
 def _sandbox_obstacles(config: Config, store: str) -> Iterator[Obstacle]:
     file, key, value = _sandbox(config)
-    rule = f'{json.dumps(store, ensure_ascii=False)} = "write"'
+    rule = f'{_toml(store)} = "write"'
     if value in ("danger-full-access", ":danger-full-access"):
         return
     if value in (None, "workspace-write"):
@@ -121,7 +194,7 @@ def _sandbox_obstacles(config: Config, store: str) -> Iterator[Obstacle]:
         yield Obstacle("sandbox", file, f"{key} names no known mode or profile; correct it")
     elif _profile_access(config, str(value), store) != "write":
         problem = f"the profile {value} does not let Codex write the store; merge in these lines"
-        header = f"[permissions.{json.dumps(value, ensure_ascii=False)}.filesystem]"
+        header = f"[permissions.{_toml(value)}.filesystem]"
         yield Obstacle("sandbox", file, problem, (header, rule))
 
 
@@ -167,8 +240,7 @@ def _lane_command(run: LaneRun) -> list[str]:
     if not (may_be_set or _has_sandbox_option(run)):
         options.append("--sandbox=workspace-write")
     table = {"command": server.command, "args": server.args, **{f"env.{k}": v for k, v in server.env.items()}}
-    # A JSON string or list is valid TOML, as long as no character is written as a surrogate pair.
-    options += [f"--config=mcp_servers.{server.name}.{k}={json.dumps(v, ensure_ascii=False)}" for k, v in table.items()]
+    options += [f"--config=mcp_servers.{server.name}.{k}={_toml(v)}" for k, v in table.items()]
     at = 2 if len(given) > 1 and given[1] in ("exec", "resume") else 1
     return [*given[:at], *options, *given[at:]]
 
@@ -197,7 +269,7 @@ CODEX = Harness(
     ),
     # Without this option, `codex exec` cancels every call to a tool.
     mcp=Mcp(ConfigKey(_CONFIG, "toml", ("mcp_servers",)), {"default_tools_approval_mode": "approve"}),
-    headless=Headless(_headless_command, _read_event),
+    headless=Headless(_launch, _read_event),
     project_settings=(".codex",),
     project_skills=(".agents", ".codex/skills"),
     instructions=("AGENTS.md", "AGENTS.override.md"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..value import Value
-from .headless import value_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +41,10 @@ class Config(Value):
     def every(self, *keys: str) -> Iterator[tuple[str, Any]]:
         """Each file that has a value at these keys, with that value."""
         for file in self.files:
-            if (value := value_at(self.read(file), *keys)) is not None:
+            value = self.read(file)
+            for key in keys:
+                value = value.get(key) if isinstance(value, dict) else None
+            if value is not None:
                 yield self.locate(file), value
 
     def find(self, *keys: str) -> tuple[str, Any]:
@@ -55,6 +57,10 @@ class Config(Value):
     def items(self, *keys: str) -> Iterator[tuple[str, Any]]:
         """The items of a list to which every file may add, each with its file."""
         return ((file, item) for file, items in self.every(*keys) if isinstance(items, list) for item in items)
+
+    def names(self, *keys: str) -> list[str]:
+        """The keys of a table to which every file may add."""
+        return sorted({name for _, table in self.every(*keys) if isinstance(table, dict) for name in table})
 
     def covers(self, folder: object, path: str) -> bool:
         """Whether a folder, as a setting spells it, is `path` or contains it."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 from .config import SKILL, Obstacle
 from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
-from .headless import Acp, Settings, option_words
+from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Launch, option_words, run_server
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,10 +16,23 @@ if TYPE_CHECKING:
     from .config import Config, Installation
 
 _FOLDER = "${COPILOT_HOME:-~/.copilot}"
+_SERVERS = f"{_FOLDER}/mcp-config.json"
 
 
-def _command(settings: Settings) -> list[str]:
-    return ["copilot", "--acp", *option_words({"--model": settings.model, "--reasoning-effort": settings.effort})]
+def _launch(job: Job) -> Launch:
+    command = ["copilot", "--acp", *option_words({"--model": job.model, "--reasoning-effort": job.effort})]
+    if not job.in_copy:
+        return Launch(command)
+    tools = ["view", "grep", "rg", "glob"]  # the names depend on the model
+    if job.may_edit:
+        tools += ["create", "edit", "apply_patch"]
+    if job.run_tool:
+        tools.append(f"{RUN_SERVER}-run")
+        servers = json.dumps({"mcpServers": run_server(job, tools=["run"], timeout=RUN_SECONDS * 1000)})
+        command += [f"--additional-mcp-config={servers}", f"--allow-tool={RUN_SERVER}(run)"]
+    command += [f"--available-tools={','.join(tools)}", "--disallow-temp-dir", "--disable-builtin-mcps"]
+    command += (f"--disable-mcp-server={name}" for name in job.config.replace(files=[_SERVERS]).names("mcpServers"))
+    return Launch(command, {"COPILOT_ALLOW_ALL": "false"})
 
 
 def _is_error(chunk: str, is_alone: bool) -> bool:
@@ -41,8 +55,9 @@ COPILOT = Harness(
     folder=_FOLDER,
     skills="~/.agents/skills",
     hook=Hook(ConfigKey(f"{_FOLDER}/hooks/{SKILL}.json", "json", ("hooks", "Stop"))),
-    mcp=Mcp(ConfigKey(f"{_FOLDER}/mcp-config.json", "jsonc", ("mcpServers",))),
+    mcp=Mcp(ConfigKey(_SERVERS, "jsonc", ("mcpServers",))),
     lane=LaneFlags(lambda run: run.with_options("--add-dir", "--additional-mcp-config")),
+    login=("COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"),
     profile_variable="COPILOT_HOME",
     config_files=(
         *(".github/copilot/settings.local.json", ".github/copilot/settings.json"),
@@ -50,7 +65,7 @@ COPILOT = Harness(
     ),
     obstacles=_obstacles,
     acp=Acp(
-        _command,
+        _launch,
         flagged=("model", "effort"),
         retry=r"^Info: (.*Retrying.*)",
         notice=r"(Info|Warning): [^\n]+\n?\Z",

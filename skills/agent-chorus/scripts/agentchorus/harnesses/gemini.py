@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
+import sys
+
 from .config import SKILL
 from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
 from .headless import (
     NO_REASON,
     Headless,
+    Job,
+    Launch,
     Reply,
-    Settings,
     busiest_model,
     count_at,
     option_words,
@@ -28,12 +32,37 @@ if TYPE_CHECKING:
 
 _HOME = "${GEMINI_CLI_HOME:-~}"
 _SETTINGS = f"{_HOME}/.gemini/settings.json"
-_SYSTEM = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
+_SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
+_TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
+_EDIT_TOOLS = ["write_file", "replace"]
+_OTHER_TOOLS = ["run_shell_command", "web_fetch", "google_web_search", "activate_skill", "invoke_agent"]
 
 
-def _headless_command(settings: Settings, session: str) -> list[str]:
-    trust = ["--skip-trust"] if settings.in_copy else []  # it exits in a folder that the user has not trusted
-    return ["gemini", "-o", "json", *trust, *option_words({"--model": settings.model, "--resume": session})]
+def _launch(job: Job) -> Launch:
+    command = ["gemini", "-o", "json", *option_words({"--model": job.model, "--resume": job.session})]
+    # It ignores `--admin-policy` where the system has a policy, so `--policy` is given too. That replaces the
+    # user's own policies, unless they are named.
+    ours = f"{job.private}/policy.toml"
+    theirs = [job.config.locate(f"{_HOME}/.gemini/policies"), *(str(it) for _, it in job.config.items("policyPaths"))]
+    command += ["--admin-policy", ours, *(f"--policy={path}" for path in (ours, *theirs))]
+    # Headless, it approves its own way into plan mode and out again, and is then in YOLO mode.
+    policy = _denial(["enter_plan_mode", "exit_plan_mode"])
+    if job.in_copy:
+        # Without `--skip-trust` it exits in a folder that it has never seen. No server has the name that is allowed.
+        command += ["--skip-trust", "--extensions=none", "--allowed-mcp-server-names=no-server"]
+        policy += _denial(_OTHER_TOOLS)
+        if job.may_edit:
+            command.append("--approval-mode=auto_edit")
+            policy += _denial(_EDIT_TOOLS, r'(?i)"file_path":"([^"]*/)?\.(git|gemini|env)["/]')
+        else:
+            command.append("--approval-mode=default")
+            policy += _denial(_EDIT_TOOLS)
+    return Launch(command, files={"policy.toml": policy})
+
+
+def _denial(tools: list[str], arguments: str = "") -> str:
+    pattern = f"argsPattern = {json.dumps(arguments)}\n" if arguments else ""
+    return f'[[rule]]\ntoolName = {json.dumps(tools)}\n{pattern}decision = "deny"\npriority = 999\n'
 
 
 def _read_event(reply: Reply, result: Any) -> Reply:
@@ -41,12 +70,15 @@ def _read_event(reply: Reply, result: Any) -> Reply:
     if reply.is_finished:
         return reply
     if not isinstance(result.get("response"), str) and not ("session_id" in result and result.get("error")):
-        return reply.replace(error=_error(result)) if table_at(result, "error") else reply  # unless a result follows
+        if table_at(result, "error"):  # a result may still follow
+            return reply.replace(error=_error(result), status=count_at(result, "error", "code"))
+        return reply
     models = table_at(result, "stats", "models")
     counts = (value_at(model, "tokens") for model in models.values())
     return Reply(
         string_at(result, "response"),
         _error(result) if result.get("error") else "",
+        status=count_at(result, "error", "code"),
         is_finished=True,
         session=string_at(result, "session_id"),
         model=busiest_model(models, "tokens", "candidates"),
@@ -70,10 +102,16 @@ def _obstacles(config: Config, ours: Installation) -> Iterator[Obstacle]:
     yield from config.variable("sandbox", "GEMINI_SANDBOX")
 
 
+def _lane_command(run: LaneRun) -> list[str]:
+    """With `--skip-trust` alone it runs, but does not load the folder's settings, where the lane's server is."""
+    trust = ["env", f"{_TRUST}=true"] if run.has_option("--skip-trust") else []
+    return [*trust, *run.with_options("--include-directories")]
+
+
 def _lane_warning(run: LaneRun) -> str:
     """A lane is beside the checkout, so trust in the checkout does not reach it."""
     config = run.config
-    is_skipped = run.has_option("--skip-trust") or config.env.get("GEMINI_CLI_TRUST_WORKSPACE") == "true"
+    is_skipped = run.has_option("--skip-trust") or config.env.get(_TRUST) == "true"
     if is_skipped or config.get("security", "folderTrust", "enabled") is False:
         return ""
     file = config.env.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or f"{_HOME}/.gemini/trustedFolders.json"
@@ -101,24 +139,24 @@ GEMINI = Harness(
     hook=Hook(ConfigKey(_SETTINGS, "jsonc", ("hooks", "AfterAgent")), units_per_second=1000),
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
     headless=Headless(
-        _headless_command,
+        _launch,
         _read_event,
         retry=r"^(Attempt \d+ failed.{0,200}?Retrying)",
         mention=r"(?<!\\)@",
         takes_effort=False,
+        # It takes a server only from the settings of a folder that it trusts, where `run` could plant a hook.
+        takes_run_tool=False,
     ),
     project_settings=(".gemini", ".env"),
     project_skills=(".agents", ".gemini/skills", ".gemini/commands", ".gemini/agents"),
     instructions=("GEMINI.md",),
-    lane=LaneFlags(
-        lambda run: run.with_options("--include-directories"), _lane_warning, settings_file=".gemini/settings.json"
-    ),
+    lane=LaneFlags(_lane_command, _lane_warning, settings_file=".gemini/settings.json"),
     profile_variable="GEMINI_CLI_HOME",
     config_files=(
-        *(f"${{GEMINI_CLI_SYSTEM_SETTINGS_PATH:-{folder}/settings.json}}" for folder in _SYSTEM),
+        f"${{GEMINI_CLI_SYSTEM_SETTINGS_PATH:-{_SYSTEM}/settings.json}}",
         ".gemini/settings.json",
         _SETTINGS,
-        *(f"${{GEMINI_CLI_SYSTEM_DEFAULTS_PATH:-{folder}/system-defaults.json}}" for folder in _SYSTEM),
+        f"${{GEMINI_CLI_SYSTEM_DEFAULTS_PATH:-{_SYSTEM}/system-defaults.json}}",
     ),
     obstacles=_obstacles,
     install_todo="leave its sandbox off: no setting lets that write the store",

@@ -129,6 +129,8 @@ class Harness(Value):
     project_settings: tuple[str, ...] = ()  # from these it would run hooks, servers or plugins
     project_skills: tuple[str, ...] = ()  # skills, commands and agent profiles
     instructions: tuple[str, ...] = ()  # their text goes into its prompt
+    project_rules: tuple[str, ...] = ()  # JSON files at a repository's top whose prohibitions hold in a copy too
+    login: tuple[str, ...] = ()  # a forge's tokens with which it logs in; it uses the first that is set
     offline_variable: str = ""  # set in its agent's shell while its sandbox blocks the network
     lane: LaneFlags | None = None
     profile_variable: str | None = None  # moves its settings and login to another folder

@@ -7,35 +7,54 @@ from __future__ import annotations
 
 import re
 
+from ..usage import Usage
 from ..value import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from typing import Any
+
+    from .config import Config
 
 NO_REASON = "it gave no reason"
 UNREADABLE = "agent-chorus/unreadable"  # the key of an event that stands for broken or oversized JSON: its first words
+RUN_SERVER = "chorus"  # the name under which a harness knows the MCP server with the `run` tool
+RUN_SECONDS = 3600  # how long a harness waits for that tool, which has a bound of its own
 
 
 class Settings(Value):
-    """An empty model or effort is left to the harness's own configuration."""
+    """What the user chose for a seat. An empty model or effort is left to the harness's own configuration."""
 
     model: str = ""
     effort: str = ""
+    # It works in a throwaway copy of code that nobody vouches for. There it gets the tools that read the copy, and
+    # those that its job adds, whatever the user's own settings would allow.
+    in_copy: bool = False
+
+
+class Job(Value):
+    """All that one start of a harness depends on. `Settings` and `Call` explain the fields that it shares."""
+
+    model: str
+    effort: str
+    in_copy: bool
+    cwd: str
+    config: Config  # the user's and the system's settings
+    private: str  # the folder in which `Launch.files` will be
+    session: str = ""  # the conversation to resume
     outside_git: bool = False
-    in_copy: bool = False  # it works in a throwaway copy that it has never seen, whose settings it must not load
+    installation: str = ""  # the folder that holds the harness's program; empty if a script stands in front of it
+    schema: Mapping[str, object] | None = None
+    run_tool: Sequence[str] = ()
+    may_edit: bool = False
+    project_rules: Sequence[Any] = ()  # each version of the files in `Harness.project_rules`, parsed
 
 
-class Figures(Value):
-    """What a program says that it has used. None is a figure that it did not report."""
-
-    input_tokens: int | None = None  # cached ones included
-    output_tokens: int | None = None  # thoughts included
-    cost_usd: float | None = None
-
-    def __add__(self, other: Figures) -> Figures:
-        return Figures(*(total(pair) for pair in zip(vars(self).values(), vars(other).values())))
+class Launch(Value):
+    command: Sequence[str]
+    variables: Mapping[str, str] = {}  # they replace the user's
+    files: Mapping[str, str] = {}  # the text of each, by its name in `Job.private`
 
 
 class Reply(Value):
@@ -43,24 +62,26 @@ class Reply(Value):
 
     answer: str = ""
     error: str = ""
+    status: int | None = None  # the HTTP status behind that error, if the program gives it in a field
     is_settled: bool = False  # the model has finished its answer, and what it says now is a late remark
     has_used_tool: bool = False  # since it last said something
     is_finished: bool = False  # the program has said that the call is over, with `answer` or `error`
     session: str = ""  # the ID that resumes this conversation
     model: str = ""  # the model that answered, if the harness reports it
     retry: str = ""  # the latest words in which it said that it is trying again
-    spent: Figures = Figures()  # in this call
-    totals: Figures = Figures()  # in the whole conversation
+    spent: Usage = Usage()  # in this call
+    totals: Usage = Usage()  # in the whole conversation
 
 
 class Headless(Value):
     """The program is started for each call, with the prompt on its stdin."""
 
-    command: Callable[[Settings, str], list[str]]  # the string is the session to resume, or empty
+    launch: Callable[[Job], Launch]
     read: Callable[[Reply, Any], Reply]  # adds one JSON object from its output to the reply
     retry: str = ""  # matches a line of stderr that reports a retry; the first group holds the words to show
     mention: str = ""  # matches each `@` after which the harness would read a file's name and attach that file
     takes_effort: bool = True
+    takes_run_tool: bool = True
 
     def disarm(self, prompt: str) -> str:
         """Escape file mentions, so that a peer's `@.env` stays text."""
@@ -71,9 +92,8 @@ class Headless(Value):
 class Acp(Value):
     """The program stays running and speaks ACP. The defaults describe one that follows the protocol to the letter."""
 
-    command: Callable[[Settings], list[str]]
-    variables: Callable[[Settings], Mapping[str, str]] = lambda _settings: {}  # each unless the user has set it
-    flagged: tuple[str, ...] = ()  # the settings that `command` passes on; the session must offer any other
+    launch: Callable[[Job], Launch]
+    flagged: tuple[str, ...] = ()  # the settings that its command passes on; the session must offer any other
     mode: str = ""  # chosen in every session
     retry: str = ""  # as in `Headless`, for stderr and for a notice
     notice: str = ""  # matches a chunk of the message that is the program's, not the model's
@@ -120,16 +140,15 @@ def price_at(document: Any, *path: str) -> float | None:
     return float(value) if type(value) in (int, float) and 0 <= value < 10**9 else None
 
 
-def total(figures: Iterable[Any]) -> Any:
-    """The sum of those that were reported, or None if none was."""
-    reported = [figure for figure in figures if figure is not None]
-    return sum(reported) if reported else None
-
-
-def tokens_in(documents: Iterable[Any], inputs: Iterable[str], outputs: Iterable[str]) -> Figures:
+def tokens_in(documents: Iterable[Any], inputs: Sequence[str], outputs: Sequence[str]) -> Usage:
     """The sums of these keys over the documents."""
-    documents = list(documents)
-    return Figures(*(total(count_at(it, key) for it in documents for key in keys) for keys in (inputs, outputs)))
+    usage = Usage()
+    for document in documents:
+        for key in inputs:
+            usage += Usage(input_tokens=count_at(document, key))
+        for key in outputs:
+            usage += Usage(output_tokens=count_at(document, key))
+    return usage
 
 
 def table_at(document: Any, *path: str) -> dict[str, Any]:
@@ -140,3 +159,19 @@ def table_at(document: Any, *path: str) -> dict[str, Any]:
 def busiest_model(models: Mapping[str, Any], *path: str) -> str:
     """The model with the most tokens at `path`. A harness also calls small models for side tasks."""
     return max(models, key=lambda model: count_at(models, model, *path) or 0, default="")
+
+
+def merged(theirs: Any, ours: Any) -> Any:
+    """Their settings with ours on top. Tables are merged, and lists are joined."""
+    if isinstance(theirs, dict) and isinstance(ours, dict):
+        return {**theirs, **{key: merged(theirs.get(key), value) for key, value in ours.items()}}
+    if isinstance(theirs, list) and isinstance(ours, list):
+        return theirs + ours
+    return ours
+
+
+def run_server(job: Job, **options: object) -> dict[str, object]:
+    """The table of MCP servers that has the job's `run` tool, in the form that most harnesses take."""
+    if not job.run_tool:
+        return {}
+    return {RUN_SERVER: {"command": job.run_tool[0], "args": job.run_tool[1:], **options}}

@@ -4,25 +4,58 @@ from __future__ import annotations
 
 import json
 
+from ..errors import Refusal
 from .config import SKILL
 from .harness import Harness, LaneFlags
-from .headless import Acp, Settings
+from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Launch, merged, table_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterator, Mapping
 
     from .config import Config, Installation, Obstacle
     from .harness import LaneRun
 
 _FOLDER = "${XDG_CONFIG_HOME:-~/.config}/opencode"
+_CONTENT = "OPENCODE_CONFIG_CONTENT"
 _CONFIG_FOLDERS = ("/etc/opencode/", "/Library/Application Support/opencode/", ".opencode/", "", f"{_FOLDER}/")
 
 
-def _variables(settings: Settings) -> dict[str, str]:
-    # Left alone, it edits files and runs commands without asking, in its plan mode too.
-    variables = {"OPENCODE_PERMISSION": '{"edit": "deny", "bash": "deny"}'}
-    return {**variables, "OPENCODE_DISABLE_PROJECT_CONFIG": "1"} if settings.in_copy else variables
+def _launch(job: Job) -> Launch:
+    """Left alone, it edits, runs and fetches unasked. Only the rules of an agent beat the user's allow rules."""
+    command = ["opencode", "acp", "--print-logs", "--log-level", "ERROR"]  # only its log shows a retry
+    if job.config.env.get("OPENCODE_PERMISSION") and not job.in_copy:
+        return Launch(command)
+    try:
+        given = json.loads(job.config.env.get(_CONTENT) or "{}")
+    except ValueError:
+        raise Refusal("invalid", f"{_CONTENT} is not plain JSON", "Take out its comments, or unset it.") from None
+    agent = {"mode": "primary", "permission": _permissions(job)}
+    # A language server or a formatter may be a program of the folder's own.
+    ours: dict[str, object] = {"default_agent": SKILL, "agent": {SKILL: agent}, "lsp": False, "formatter": False}
+    variables = {}
+    if job.in_copy:
+        variables = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
+        ours["instructions"] = [f"{job.cwd}/AGENTS.md"]  # which the first of those switches off too
+        servers: dict[str, object] = {name: {"enabled": False} for name in job.config.names("mcp")}
+        if job.run_tool:
+            servers[RUN_SERVER] = {"type": "local", "command": job.run_tool, "timeout": RUN_SECONDS * 1000}
+        ours["mcp"] = servers
+    return Launch(command, {**variables, _CONTENT: json.dumps(merged(given, ours))})
+
+
+def _permissions(job: Job) -> Mapping[str, object]:
+    """The last rule that matches decides. It would edit through a link that leaves its folder, so it must ask us."""
+    unread = {"*.env": "deny", "*.env.*": "deny", "*.env.example": "allow"}  # its own defaults
+    for _, rules in job.config.every("permission", "read"):
+        patterns = table_at(rules) or {"*": rules}
+        unread.update({pattern: "deny" for pattern, action in patterns.items() if action in ("deny", "ask")})
+    permissions = {"*": "deny", "read": {"*": "allow", **unread}, "grep": "allow", "glob": "allow"}
+    if job.may_edit:
+        permissions["edit"] = "ask"
+    if job.run_tool:
+        permissions[f"{RUN_SERVER}_run"] = "allow"
+    return permissions
 
 
 def _obstacles(config: Config, _ours: Installation) -> Iterator[Obstacle]:
@@ -37,8 +70,8 @@ def _obstacles(config: Config, _ours: Installation) -> Iterator[Obstacle]:
 def _lane_command(run: LaneRun) -> list[str]:
     """It has no sandbox to grant folders to. A variable carries the server, unless the user has set that variable."""
     server = {"type": "local", "command": [run.server.command, *run.server.args], "environment": run.server.env}
-    settings = run.config.env.get("OPENCODE_CONFIG_CONTENT") or json.dumps({"mcp": {run.server.name: server}})
-    return ["env", f"OPENCODE_CONFIG_CONTENT={settings}", *run.given]
+    settings = run.config.env.get(_CONTENT) or json.dumps({"mcp": {run.server.name: server}})
+    return ["env", f"{_CONTENT}={settings}", *run.given]
 
 
 OPENCODE = Harness(
@@ -54,11 +87,7 @@ OPENCODE = Harness(
     ),
     obstacles=_obstacles,
     install_todo="it has no stop hook, so its agent hears a turn only while it runs `watch`",
-    acp=Acp(
-        lambda _settings: ["opencode", "acp", "--print-logs", "--log-level", "ERROR"],  # only its log shows a retry
-        _variables,
-        retry=r'message="stream error" .* small=false .* error\.error="(.*)"',
-    ),
+    acp=Acp(_launch, retry=r'message="stream error" .* small=false .* error\.error="(.*)"'),
     project_settings=(".opencode", "opencode.json", "opencode.jsonc"),
     project_skills=(".agents", ".claude/skills"),
     instructions=("AGENTS.md", "CLAUDE.md", "CONTEXT.md"),

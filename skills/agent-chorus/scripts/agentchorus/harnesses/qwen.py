@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import sys
+
 from .config import SKILL
 from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
-from .headless import Acp, option_words
+from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Launch, merged, option_words, run_server
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +17,38 @@ if TYPE_CHECKING:
 
 _FOLDER = "${QWEN_HOME:-~/.qwen}"
 _SETTINGS = f"{_FOLDER}/settings.json"
+_SYSTEM = "/Library/Application Support/QwenCode" if sys.platform == "darwin" else "/etc/qwen-code"
+_SYSTEM_SETTINGS = f"${{QWEN_CODE_SYSTEM_SETTINGS_PATH:-{_SYSTEM}/settings.json}}"
+# `--core-tools` does not bound these.
+_OTHER_TOOLS = (
+    *("Bash", "WebFetch", "agent", "list_agents", "skill", "workflow", "tool_search", "tool_call", "ask_user_question"),
+    *("enter_plan_mode", "exit_plan_mode", "enter_worktree", "exit_worktree"),
+    *("send_message", "task_stop", "record_artifact", "report_findings"),
+)
+
+
+def _launch(job: Job) -> Launch:
+    """Its `auto-edit` mode also writes outside the folder, so it is made to ask, and we answer for each path."""
+    command = ["qwen", "--acp", *option_words({"--model": job.model})]
+    if not job.in_copy:
+        return Launch(command)
+    tools = ["read_file", "grep_search", "glob", "list_directory", *(["edit", "write_file"] if job.may_edit else [])]
+    command += [f"--core-tools={','.join(tools)}", f"--allowed-mcp-server-names={RUN_SERVER}", "--extensions=none"]
+    ours = {
+        "permissions": {"allow": [f"mcp__{RUN_SERVER}__run"], "ask": ["Read", "Edit"], "deny": list(_OTHER_TOOLS)},
+        "disableAllHooks": True,
+        # What a branch says must not become a memory or a skill of the user's.
+        "memory": dict.fromkeys(("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"), False),
+        "mcpServers": run_server(job, timeout=RUN_SECONDS * 1000, alwaysLoadTools=True),
+    }
+    # Only the system's settings override the user's, so ours are added to a copy of those.
+    system = job.config.locate(_SYSTEM_SETTINGS)
+    defaults = f"${{QWEN_CODE_SYSTEM_DEFAULTS_PATH:-{system.rpartition('/')[0]}/system-defaults.json}}"
+    variables = {
+        "QWEN_CODE_SYSTEM_SETTINGS_PATH": f"{job.private}/settings.json",
+        "QWEN_CODE_SYSTEM_DEFAULTS_PATH": job.config.locate(defaults),  # it would look for this beside the copy
+    }
+    return Launch(command, variables, {"settings.json": json.dumps(merged(job.config.read(system), ours))})
 
 
 def _obstacles(config: Config, _ours: Installation) -> Iterator[Obstacle]:
@@ -36,13 +71,10 @@ QWEN = Harness(
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
     lane=LaneFlags(lambda run: run.with_options("--include-directories", "--mcp-config")),
     profile_variable="QWEN_HOME",
-    config_files=(
-        *("/etc/qwen-code/settings.json", "/Library/Application Support/QwenCode/settings.json"),
-        *(".qwen/settings.json", _SETTINGS),
-    ),
+    config_files=(_SYSTEM_SETTINGS, ".qwen/settings.json", _SETTINGS),
     obstacles=_obstacles,
     acp=Acp(
-        lambda settings: ["qwen", "--acp", *option_words({"--model": settings.model})],
+        _launch,
         flagged=("model",),
         mode="default",  # it starts in `auto`, where a model approves edits, and returns to that after a restart
         usage_path=("_meta", "usage"),

@@ -22,14 +22,23 @@ _SHORTEST_SECRET = 8  # a shorter value, such as `true`, would match ordinary wo
 
 
 def without_tokens(env: Mapping[str, str], login: Collection[str] = ()) -> dict[str, str]:
-    """`env` without the tokens of a forge or a CI service. The first of `login` that is set stays."""
-    tokens = {name for name in env if _is_secret(name) and re.search(_SERVICE_NAME, name.upper())}
-    values = [env[name] for name in tokens if len(env[name]) >= _SHORTEST_SECRET]
+    """`env` without the tokens of a forge or a CI service.
+
+    The first of `login` that is set stays, and so does each variable that the user names in AGENTCHORUS_KEEP.
+    """
+    dropped = {name for name in env if _is_secret(name) and re.search(_SERVICE_NAME, name.upper())}
+    # A CI action's input may be a model's key, which must stay under its usual name.
+    values = [env[name] for name in dropped if len(env[name]) >= _SHORTEST_SECRET and not name.startswith("INPUT_")]
     for name, value in env.items():  # a token may also be a part of a URL or a header
-        if re.search(_FORGE_TOKEN, value) or any(token in value for token in values):
-            tokens.add(name)
-    tokens.discard(next((name for name in login if env.get(name)), ""))
-    return {name: value for name, value in env.items() if name not in tokens and name not in _CHANNELS}
+        is_gits_header = name.startswith("GIT_CONFIG_") and "authorization:" in value.lower()
+        if is_gits_header or re.search(_FORGE_TOKEN, value) or any(token in value for token in values):
+            dropped.add(name)
+    if any(name.startswith("GIT_CONFIG_VALUE_") for name in dropped):
+        dropped.add("GIT_CONFIG_COUNT")  # git refuses to run if one of the counted variables is missing
+    dropped.update(_CHANNELS)
+    dropped.discard(next((name for name in login if env.get(name)), ""))
+    dropped.difference_update(env.get("AGENTCHORUS_KEEP", "").replace(",", " ").split())
+    return {name: value for name, value in env.items() if name not in dropped}
 
 
 def secret_values(env: Mapping[str, str]) -> list[str]:
@@ -47,4 +56,4 @@ def redact(text: str, env: Mapping[str, str]) -> str:
 
 
 def _is_secret(name: str) -> bool:
-    return bool(re.search(_SECRET_NAME, name.upper()))
+    return bool(re.search(_SECRET_NAME, name.upper())) and not name.startswith("GIT_CONFIG_KEY_")

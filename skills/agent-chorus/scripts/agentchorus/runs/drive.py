@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from ..agents.agent import Answer, Call, Failure
 from ..agents.command import CommandAgent, pass_on
 from ..agents.pool import CallPool
-from ..agents.program import Failed, Program, diagnose, exit_failure
+from ..agents.program import Failed, Program, diagnose_log, exit_failure
 from ..discussion.header import Header
 from ..errors import Refusal
 from ..relay.interface import Relay
@@ -54,7 +54,7 @@ class Sender(CommandAgent):
                 status = program.finish(call.prompt.encode(errors="surrogateescape"))  # it holds a path
         except Failed as failed:
             return Answer(failure=failed.failure)
-        return Answer(failure=diagnose(call, exit_failure(name, status), program.last_words()) if status else None)
+        return Answer(failure=diagnose_log(call, exit_failure(name, status), program.last_words()) if status else None)
 
 
 def drive(options: DriveOptions, agents: CallPool) -> Driven:

@@ -1,0 +1,121 @@
+"""What the agents that keep a conversation share: how one is started for a call, and how that call is metered."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from .. import git
+from ..config.settings import load_config
+from ..discussion.seats import Identity
+from ..harnesses.harness import Harness
+from ..harnesses.headless import Job, Launch, Settings
+from ..store.places import find_work_tree
+from ..usage import Usage
+from .agent import Agent, Call, Session
+
+_TOKENS = ("input_tokens", "output_tokens")
+_USUAL_BASES = ("HEAD", "upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master")
+
+
+class HarnessAgent(Agent):
+    calls_a_model = True
+
+    def __init__(self, harness: Harness, settings: Settings, identity: Identity) -> None:
+        self.name = self.program = self.conversation_key = harness.name
+        self.identity = identity
+        self._harness, self._settings = harness, settings
+        self._rules: list[Any] = []
+        self.can_run = not harness.headless or harness.headless.takes_run_tool
+
+    def require_installed(self, cwd: str, env: Mapping[str, str]) -> None:
+        super().require_installed(cwd, env)
+        if self._settings.in_copy:
+            self.keep_rules(cwd, *_USUAL_BASES)
+
+    def keep_rules(self, cwd: str, *commits: str) -> None:
+        if not (self._harness.project_rules and (top := git.ask(cwd, "rev-parse", "--show-toplevel"))):
+            return
+        files = self._harness.project_rules
+        self._rules += map(load_config(self._harness, {}, top).read, files)
+        names = "".join(f"{commit}:{file}\n" for commit in commits for file in files)
+        found = git.run(top, "cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=names)
+        for blob in sorted(set(re.findall(r"(?m)^(\w+) blob$", found))):
+            with suppress(ValueError, RecursionError):  # the harness ignores such a file too
+                self._rules.append(json.loads(git.run_bytes(top, "cat-file", "blob", blob)))
+
+    def _prepare(self, cleanup: ExitStack, call: Call, plan: Callable[[Job], Launch]) -> Launch:
+        """Write the files that the launch needs. `cleanup` removes them."""
+        private = os.path.join(tempfile.gettempdir(), f"agent-chorus-{os.urandom(6).hex()}")
+        job = Job(
+            model=self._settings.model,
+            effort=self._settings.effort,
+            in_copy=self._settings.in_copy or call.may_edit or bool(call.run_tool),
+            cwd=os.path.realpath(call.cwd),
+            config=load_config(self._harness, call.env, None),
+            private=private,
+            session=call.session.id if call.session else "",
+            outside_git=find_work_tree(call.cwd) is None,
+            installation=_installation(self.program, call.env),
+            schema=call.schema,
+            run_tool=list(call.run_tool) if self.can_run else [],
+            may_edit=call.may_edit,
+            project_rules=self._rules,
+        )
+        launch = plan(job)
+        if launch.files:
+            os.mkdir(private, 0o700)
+            cleanup.callback(shutil.rmtree, private, ignore_errors=True)
+        for name, text in launch.files.items():
+            with open(os.path.join(private, name), "w", encoding="utf-8") as file:
+                file.write(text)
+        return launch
+
+
+def _installation(program: str, env: Mapping[str, str]) -> str:
+    path = os.path.realpath(shutil.which(program, path=env.get("PATH", os.defpath)) or "/")
+    if "/node_modules/" in path:
+        return path.partition("/node_modules/")[0] + "/node_modules"
+    with suppress(OSError), open(path, "rb") as file:
+        if os.path.basename(path).startswith(program) and file.read(2) != b"#!":
+            return os.path.dirname(path)
+    return ""
+
+
+def model_name(reported: str) -> str:
+    """What a program calls its model, if that is fit for the record."""
+    return reported if re.fullmatch(r"\w[\w .:/@\[\]()+-]{0,119}", reported) else ""
+
+
+def meter(spent: Usage, totals: Usage, session: Session | None) -> tuple[Usage, Usage]:
+    """Return the usage of a call in `session`, and the totals to keep for the next call.
+
+    A figure is the growth of its total. It is `spent` instead if there is no total, or no earlier one to subtract.
+    """
+    before = session.totals if session else Usage()
+    if not session or _has_restarted(spent, totals, before):
+        before = Usage(input_tokens=0, output_tokens=0, cost_usd=0.0)
+    used: dict[str, Any] = {}
+    kept: dict[str, Any] = {}
+    for name in (*_TOKENS, "cost_usd"):
+        now, earlier = getattr(totals, name), getattr(before, name)
+        used[name] = getattr(spent, name) if now is None or earlier is None else round(now - earlier, 9)
+        if used[name] and not earlier:  # counted without a total, so a later total does not grow from zero
+            earlier = None
+        kept[name] = earlier if now is None else now
+    return Usage(**used), Usage(**kept)
+
+
+def _has_restarted(spent: Usage, totals: Usage, before: Usage) -> bool:
+    """Whether a total is too small to include the earlier one, as with a version that counts each call afresh."""
+    least = {"input_tokens": spent.input_tokens, "output_tokens": spent.output_tokens, "cost_usd": 0}
+    if spent.input_tokens is None:  # then totals come only with an answer, which took at least a token
+        least.update(dict.fromkeys(_TOKENS, 1))
+    figures = ((getattr(totals, name), getattr(before, name), growth or 0) for name, growth in least.items())
+    return any(now < earlier + growth for now, earlier, growth in figures if now is not None and earlier)
