@@ -119,3 +119,15 @@ def test_people_read_the_agents_names_and_a_replaced_agent_keeps_its_answer(worl
     decided = world.run("decide", "--id", stopped["id"], "--seat", "claude", "--seat", "gemini")
     assert "## First answer of claude\n" in decided.out and "## First answer of codex, then gemini\n" in decided.out
     assert "DONE: gemini: " in decided.err
+
+
+def test_an_answer_that_a_killed_run_was_holding_is_not_bought_again(world, panel):
+    panel.script({"answer": "First."}, {"answer": [{"after": "never"}, "Second."]})
+    asking = panel.spawn("ask", "Well?").wait_for("First.")
+    panel.wait_for_calls(2)
+    asking.process.kill()
+    asking.process.wait()
+    [listed] = world.run("list", "--json").json["discussions"]
+    resumed = world.run("ask", "--id", listed["id"], "--json").json
+    assert [answer["text"] for answer in resumed["answers"]] == ["First.", "Second."] and len(panel.calls()) == 3
+    assert not list(world.folder.glob("**/held/*"))

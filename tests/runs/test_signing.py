@@ -69,7 +69,7 @@ def test_decide_goes_on_without_a_failed_signer_and_never_counts_it_as_agreeing(
     assert talk.state.header.closed and talk.recorded["agent4"].calls == 2
 
 
-@pytest.mark.parametrize("words", ["I agree with none of this.", "I agree.", "LGTM"])
+@pytest.mark.parametrize("words", ["I agree with none of this.", "I agree.", f"I will not sign this:\n\n{CLOSE}"])
 def test_an_answer_without_a_marker_is_asked_for_once_more_and_is_then_a_turn(table, words):
     talk, seat = table(2), Scripted(words, words, "SIGN: agree")
     talk.run(seat, Scripted(CLOSE), signed=True)

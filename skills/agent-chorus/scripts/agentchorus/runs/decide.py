@@ -17,7 +17,7 @@ from ..value import Value
 from .answers import read_route
 from .duties import Rules
 from .prompts import INDEPENDENT_TASK, answering_prompt
-from .run import Brief, Cancelled, Run, RunOptions, run_in_copies
+from .run import Brief, Cancelled, Run, RunOptions, has_debate, run_in_copies
 from .turns import Operator, ask_operator, overrules, take_turn
 
 
@@ -67,7 +67,7 @@ def convene(options: ConveneOptions, agents: CallPool) -> Run:
 def _answer_independently(run: Run, operator: Operator) -> None:
     """Have each seat that has not done so answer the packet, unless the debate has begun."""
     reading = run.read()
-    if any(turn.author != OPERATOR and not turn.record.independent for turn in reading.turns[1:]):
+    if has_debate(reading.turns):
         return
     packet = reading.replace(turns=reading.turns[:1])
     requests = [

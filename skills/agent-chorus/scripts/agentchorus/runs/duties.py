@@ -104,6 +104,8 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
     if state.proposal:
         proposed = next(turn.body for turn in reading.turns if turn.number == state.proposal.turn)
         signature = read_signature(text)
+        if consensus and not signature and _follows_other_words(proposed, consensus):
+            consensus = None  # those words may refuse it, and a proposal counts as its author's agreement
         if signature and signature.position == "revise" and not duty.is_binding:
             text, consensus = signature.words, consensus and read_consensus(signature.words)
         elif draft := _signing(text, signature, proposed, seat):
@@ -138,6 +140,10 @@ def _no_close(reading: Reading, text: str) -> Refusal:
     header, faults = reading.state.header, "; ".join(CLOSE.faults(text))
     cause = f"#{header.id} has reached its turn limit of {header.turn_limit}, and this is no valid close: {faults}"
     return Refusal("turn-limit", cause, "`close` it now, or raise the limit with `steer --turn-limit N`.")
+
+
+def _follows_other_words(proposed: str, text: str) -> bool:
+    return " ".join(text.split()).find(" ".join(proposed.split())) > 0
 
 
 def _signing(text: str, signature: Signature | None, proposed: str, seat: str) -> Draft | None:

@@ -7,6 +7,8 @@ its result. Nothing in either is ever run unchecked: whoever can write the store
 
 from __future__ import annotations
 
+import hashlib
+import os
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +18,7 @@ from ..agents.agent import Agent, Failure
 from ..agents.pool import CallPool, Outcome, Request
 from ..discussion.opening import StartRequest
 from ..discussion.seats import DROPPED, OPERATOR, identity, seat_name
+from ..discussion.steering import unanswered
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..git import REDIRECTING
@@ -25,9 +28,12 @@ from ..relay.local import LocalRelay, fingerprint
 from ..relay.results import Reading
 from ..relay.starting import start
 from ..relay.writing import close_by_helper, post_round, record_names
+from ..store.files import make_folders
 from ..text import clean, one_line
+from ..usage import Usage
 from ..value import Value
 from ..workspace.copies import open_copies
+from ..workspace.scratch import scratch_parents
 from ..workspace.snapshot import open_snapshot
 from . import material
 from .seating import Seating, read_state, save_answer, save_state
@@ -104,6 +110,7 @@ class Run(Seating):
         with self._lock("run.lock", f"#{self.id} is running already"), super().seated(resume_flags):
             self.save_result("")
             record_names(self.relay.location, {seat: self.pool.label(seat) for seat in self.pool.agents})
+            self._post_left_answers()
             try:
                 yield
             finally:
@@ -157,7 +164,13 @@ class Run(Seating):
         self._check()
 
     def keep(self, outcome: Outcome, text: str) -> None:
-        self._held.append((outcome, clean(text, "the answer")))
+        text = clean(text, "the answer")
+        self._held.append((outcome, text))
+        if outcome.request.task == "answer":  # a review keeps its own in its history
+            path = self._held_file(outcome.request.seat)
+            with suppress(OSError):
+                make_folders(os.path.dirname(path))
+                save_state(path, {"text": text, "usage": outcome.answer.usage.as_json()})
 
     def reject(self, outcome: Outcome, refusal: Refusal, *, ask_again: bool = True) -> None:
         """Ask once more for an answer that cannot be used. The second such answer is the seat's failure."""
@@ -189,6 +202,28 @@ class Run(Seating):
             if conversation and conversation.seen:
                 self._keep_conversation(seat, conversation.replace(seen=0, wrote=0))
 
+    def _held_file(self, seat: str) -> str:
+        """Where a first answer outlasts a kill. It is not in the store, where a seat that is still to answer looks."""
+        discussion = hashlib.sha256(os.fsencode(f"{self.relay.location.path} {self.header.created}")).hexdigest()
+        return f"{scratch_parents(self._env)[0]}/held/{discussion[:20]}-{seat}.json"
+
+    def _post_left_answers(self) -> None:
+        """Post the first answers that a killed run was holding."""
+        reading = self.read()
+        header = reading.state.header
+        left = {seat: read_state(self._held_file(seat)) for seat in unanswered(header, reading.turns)}
+        answers = {seat: str(held["text"]) for seat, held in left.items() if held.get("text")}
+        if answers and not header.closed and not has_debate(reading.turns):
+            usage = {seat: Usage.from_json(left[seat].get("usage")) for seat in answers}
+            for receipt in post_round(self.relay.context, self.relay.location, answers, usage, round_="answer"):
+                self.posted(receipt.turn, Counter())
+        self._forget_held_files()
+
+    def _forget_held_files(self) -> None:
+        for seat in self.pool.agents:
+            with suppress(OSError):
+                os.unlink(self._held_file(seat))
+
     def _give_up(self, seat: str, failure: Failure) -> None:
         """The seat's other calls may finish, since they are paid for, but no further one starts."""
         self._failed.setdefault(seat, failure)
@@ -218,6 +253,7 @@ class Run(Seating):
                 for outcome, _ in unposted:
                     label = outcome.request.label
                     self.pool.reporter.warn(f"the answer of {label} could not be posted{save_answer(outcome)}")
+            self._forget_held_files()
             if self.pool.budget.limits.skip_failed:
                 failed, self._failed = self._failed, {}
                 for seat in present:
@@ -265,6 +301,11 @@ def run_in_copies(options: RunOptions, agents: CallPool) -> Iterator[Run]:
         with run.until_stopped(), run.seated(options.resume_flags), suppress(Cancelled):
             copies.make(list(agents.agents))
             yield run
+
+
+def has_debate(turns: Sequence[Turn]) -> bool:
+    """Whether a seat has written a turn that is no independent answer."""
+    return any(turn.author != OPERATOR and not turn.record.independent for turn in turns[1:])
 
 
 def by_seat(agents: Sequence[Agent], first: int = 2) -> dict[str, Agent]:
