@@ -7,6 +7,7 @@ import pytest
 
 from agentchorus import git
 from agentchorus.errors import Refusal
+from agentchorus.store.files import remove_tree
 from agentchorus.store.places import DEFAULT_STORE_NAME
 from agentchorus.team import health, mail
 from agentchorus.team.issues.claims import claim
@@ -103,8 +104,8 @@ def test_what_a_gate_leaves_never_blocks_the_next_merge(crew, monkeypatch):
     assert crew.merge("ann")["merged"] and health.faults(crew.operator) == []
     assert outside.stat().st_mode & 0o777 == 0o555
     with monkeypatch.context() as patch:  # as for files that a container made as root
-        delete = worktrees.delete_folder
-        patch.setattr(worktrees, "delete_folder", lambda path: not os.path.exists(f"{path}/a") and delete(path))
+        delete = remove_tree
+        patch.setattr(worktrees, "remove_tree", lambda path: not os.path.exists(f"{path}/a") and delete(path))
         assert crew.merge("bob")["merged"] and crew.merge("cy")["merged"]
     assert [fault.command[:11] for fault in health.faults(crew.operator)] == ["sudo rm -rf"] * 2
 

@@ -3,8 +3,9 @@ import os
 import pytest
 
 from agentchorus.errors import Refusal
+from agentchorus.store.files import remove_tree
 from agentchorus.workspace.copies import is_copy, open_copies
-from agentchorus.workspace.scratch import remove_tree, scratch_folder
+from agentchorus.workspace.scratch import scratch_folder
 
 
 def test_a_new_folder_sweeps_only_those_whose_owner_has_gone(world):
@@ -51,3 +52,13 @@ def test_removing_follows_no_link(tmp_path):
     remove_tree(str(tmp_path / "link"))
     remove_tree(str(tmp_path / "tree"))
     assert [path.name for path in tmp_path.rglob("*")] == ["kept", "file"]
+
+
+def test_folders_that_are_nested_without_reason_are_removed(tmp_path):
+    descriptor = os.open(tmp_path, os.O_RDONLY)
+    for _ in range(2500):
+        os.mkdir("d", dir_fd=descriptor)
+        descriptor, outer = os.open("d", os.O_RDONLY, dir_fd=descriptor), descriptor
+        os.close(outer)
+    os.close(descriptor)
+    assert remove_tree(str(tmp_path / "d")) and not list(tmp_path.iterdir())

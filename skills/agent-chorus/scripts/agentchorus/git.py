@@ -84,7 +84,9 @@ def reason(done: subprocess.CompletedProcess[str]) -> str:
     if done.returncode < 0:
         return f"git was ended by a signal ({signal.strsignal(-done.returncode)})"
     said = one_line(done.stderr or done.stdout)[:600] or f"exit {done.returncode}"
-    return said + " (is the disk full?)" * ("unable to write" in said)  # git does not say
+    if "unable to write" in said:  # git does not say why
+        return f"{said} (is the disk full?)"
+    return said
 
 
 def failure(folder: str, done: subprocess.CompletedProcess[str]) -> Refusal:

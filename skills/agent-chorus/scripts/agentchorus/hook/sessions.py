@@ -161,11 +161,11 @@ def _innermost(env: Mapping[str, str]) -> str | None:
 def _process(pid: int) -> _Process:
     try:
         if not os.path.isdir("/proc/self"):
-            import subprocess
+            from ..process import capture
 
-            listed = subprocess.run(["ps", "-o", "ppid=", "-o", "comm=", "-p", str(pid)], capture_output=True)
+            listed = capture(["ps", "-o", "ppid=", "-o", "comm=", "-p", str(pid)], timeout=30)
             parent, command = listed.stdout.split(None, 1)
-            return _Process(os.path.basename(os.fsdecode(command).strip()), int(parent))
+            return _Process(os.path.basename(command.strip()), int(parent))
         with open(f"/proc/{pid}/stat", "rb") as file:
             name, _, rest = os.fsdecode(file.read()).partition("(")[2].rpartition(")")
         fields = rest.split()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import queue
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from .. import process
 from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..store.doorbell import BACKSTOP_SECONDS
@@ -116,11 +116,7 @@ def _listening(
 
 
 def _run_wake_command(command: Sequence[str], env: Mapping[str, str]) -> None:
-    try:
-        subprocess.run(
-            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_COMMAND_SECONDS, check=True
-        )
-    except (OSError, subprocess.SubprocessError) as error:
-        said = error.stderr.decode(errors="replace") if isinstance(error, subprocess.CalledProcessError) else error
-        cause = f"`{' '.join(command[:2])}` failed: {said}"
-        raise Refusal("command-failed", cause, f"Check that `{command[0]}` is on PATH and has that command.") from None
+    done = process.capture(command, env=env, timeout=_COMMAND_SECONDS)
+    if done.returncode:
+        cause = f"`{' '.join(command[:2])}` failed: {done.stderr}"
+        raise Refusal("command-failed", cause, f"Check that `{command[0]}` is on PATH and has that command.")

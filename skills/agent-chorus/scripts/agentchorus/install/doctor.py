@@ -11,7 +11,6 @@ import platform
 import shlex
 import shutil
 import stat
-import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -95,9 +94,8 @@ def _skill_python(setup: Setup) -> Iterator[Finding]:
         return
     # An agent's login shell has the system's folders, even if this PATH lacks them.
     python = shutil.which("python3", path=os.pathsep.join([setup.env.get("PATH", ""), os.defpath]))
-    with suppress(OSError, subprocess.SubprocessError):
-        trial = [python or "python3", "-ISBc", "import sys; sys.exit(sys.version_info < (3, 9))"]
-        subprocess.run(trial, env=setup.env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True)
+    trial = [python or "python3", "-ISBc", "import sys; sys.exit(sys.version_info < (3, 9))"]
+    if process.capture(trial, env=setup.env, timeout=30).returncode == 0:
         return
     problem = f"{python} is not a working Python 3.9 or later" if python else "there is none on PATH"
     fix = f'export PATH={shlex.quote(os.path.dirname(lasting_python()))}:"$PATH"'

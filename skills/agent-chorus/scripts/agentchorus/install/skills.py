@@ -7,13 +7,12 @@ import itertools
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 
+from .. import process
 from ..errors import Refusal
 from ..harnesses.config import SKILL
-from ..store.files import make_folders, read_bytes, read_json, replace_file
+from ..store.files import make_folders, read_bytes, read_json, remove_tree, replace_file
 from ..store.places import SCRIPT
 from ..value import Value
 
@@ -90,7 +89,7 @@ def place(skill: Skill, folder: str) -> str | None:
         make_folders(os.path.dirname(folder))
         shutil.move(staging, folder)
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        remove_tree(staging)
     return backup
 
 
@@ -106,9 +105,8 @@ def take_away(folder: str) -> str | None:
 def compile_code(folder: str, pythons: Iterable[str]) -> None:
     """A sandboxed call cannot cache byte-code, so it would compile every module every time."""
     for python in {os.path.realpath(python): python for python in pythons}.values():
-        with suppress(OSError, subprocess.TimeoutExpired):  # only speed depends on it
-            command = [python, "-I", "-S", "-m", "compileall", "-qq", f"{folder}/scripts"]
-            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+        command = [python, "-I", "-S", "-m", "compileall", "-qq", f"{folder}/scripts"]
+        process.capture(command, timeout=120)  # only speed depends on it
 
 
 def _clear(folder: str) -> str | None:

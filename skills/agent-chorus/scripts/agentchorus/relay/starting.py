@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Iterator
 
 from ..discussion import steering
@@ -13,7 +12,7 @@ from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import catalog, doorbell, locks, transcripts
 from ..store.catalog import Location
-from ..store.files import sync_folder, write_refusal
+from ..store.files import remove_tree, sync_folder, write_refusal
 from ..store.places import identify, remember_store, slug
 from ..store.transcripts import Written
 from ..text import clean
@@ -137,7 +136,7 @@ def _write_first_turn(location: Location, transcript: Transcript, origin: dict[s
             sync_folder(parent)
         return transcripts.create(location, transcript, origin)
     except (OSError, Refusal):
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_tree(folder)
         raise
 
 

@@ -15,10 +15,9 @@ from typing import Any
 
 from ..errors import Refusal
 from ..store import locks
-from ..store.files import list_folder, read_bytes, replace_file, write_refusal
+from ..store.files import list_folder, read_bytes, remove_tree, replace_file, write_refusal
 from ..store.places import slug
 from ..value import Value
-from ..workspace.scratch import remove_tree
 from .findings import SEVERITIES, STATUSES, Check, Claim, Finding, Reviewer, in_order
 
 _VERSION = 1

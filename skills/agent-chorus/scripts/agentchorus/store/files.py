@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
+_DEEPEST_CHARS = 200
 # Linux sandboxes answer EROFS, macOS ones EPERM, and plain permissions EACCES.
 DENIED = (errno.EROFS, errno.EPERM, errno.EACCES)
 
@@ -122,6 +123,28 @@ def remove(path: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def remove_tree(path: str) -> bool:
+    """Remove whatever is there, without following a link, and say whether it has gone."""
+    from contextlib import suppress
+    from shutil import rmtree
+
+    if remove(path) or not os.path.lexists(path):
+        return True
+    with suppress(RecursionError):
+        rmtree(path, ignore_errors=True)
+    # Go leaves read-only folders in its cache, and a check can nest folders more deeply than `rmtree` can follow.
+    unvisited = [path]
+    while unvisited:
+        with suppress(OSError):
+            if stat.S_ISDIR(os.lstat(folder := unvisited.pop()).st_mode):
+                os.chmod(folder, PRIVATE_FOLDER)
+                if len(folder) > len(path) + _DEEPEST_CHARS:
+                    os.rename(folder, folder := f"{path}/{os.urandom(8).hex()}")
+                unvisited += (f"{folder}/{name}" for name in os.listdir(folder))
+    rmtree(path, ignore_errors=True)
+    return not os.path.lexists(path)
 
 
 def write_refusal(error: OSError, folder: str, *, is_turn: bool = False) -> Refusal:

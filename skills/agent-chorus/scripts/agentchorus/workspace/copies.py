@@ -14,10 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from ..errors import Refusal
-from ..store.files import read_bytes
+from ..store.files import read_bytes, remove_tree
 from ..value import Value
 from . import contents
-from .scratch import PREFIX, remove_tree, scratch_folder, scratch_parents
+from .scratch import PREFIX, scratch_folder, scratch_parents
 from .snapshot import SUBMODULE, Files, Snapshot, shown
 
 

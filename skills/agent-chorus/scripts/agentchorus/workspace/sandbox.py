@@ -19,14 +19,14 @@ from shlex import join
 
 from .. import git, process
 from ..errors import Refusal
-from ..store.files import list_folder
+from ..store.files import list_folder, remove_tree
 from ..store.places import SCRIPT, find_work_tree, is_within, resolve
 from ..text import one_line
 from ..value import Value
 from . import lending
 from .checks import Bounds, Launch, run_check
 from .copies import borrowed_objects
-from .scratch import remove_tree, scratch_folder, scratch_parents
+from .scratch import scratch_folder, scratch_parents
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 _LINUX_SYSTEM = (

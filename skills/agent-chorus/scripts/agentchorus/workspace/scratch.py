@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import fcntl
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from ..errors import Refusal
-from ..store.files import PRIVATE_FOLDER, list_folder, make_folders
+from ..store.files import PRIVATE_FOLDER, list_folder, make_folders, remove_tree
 from ..store.locks import Lock
 
 PREFIX = "agent-chorus-scratch-"
@@ -46,18 +45,6 @@ def scratch_folder(env: Mapping[str, str], name: str = "") -> Iterator[str]:
             _sweep(parent)  # a harness may have killed a `run` tool
 
 
-def remove_tree(path: str) -> None:
-    """Remove whatever is there, without following a link."""
-    with suppress(OSError):
-        os.unlink(path)
-    shutil.rmtree(path, ignore_errors=True)
-    if os.path.isdir(path) and not os.path.islink(path):  # tools leave read-only folders, as Go does in its cache
-        for folder in _folders(path):
-            with suppress(OSError):
-                os.chmod(folder, PRIVATE_FOLDER)
-        shutil.rmtree(path, ignore_errors=True)
-
-
 def _claim(parent: str, name: str) -> tuple[str, Lock]:
     for _ in range(_ATTEMPTS):  # another run's sweep may take the folder between `mkdir` and `flock`
         path, name = os.path.join(parent, PREFIX + (name or os.urandom(6).hex())), ""
@@ -76,13 +63,6 @@ def _sweep(parent: str) -> None:
         if name.startswith(PREFIX) and (lock := _try_lock(path := os.path.join(parent, name))):
             with lock:
                 remove_tree(path)
-
-
-def _folders(path: str) -> Iterator[str]:
-    """Each folder comes before it is listed, so that the caller can make it readable."""
-    yield path
-    for parent, names, _ in os.walk(path):
-        yield from (folder for name in names if not os.path.islink(folder := os.path.join(parent, name)))
 
 
 def _try_lock(path: str) -> Lock | None:

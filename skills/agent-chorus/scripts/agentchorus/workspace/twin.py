@@ -12,9 +12,9 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..store.files import remove_tree
 from .contents import LOADED
 from .copies import objects_note
-from .scratch import remove_tree
 
 State = dict[str, tuple[int, ...]]  # the mode of each path, then what shows that its content has changed
 

@@ -9,15 +9,12 @@ from __future__ import annotations
 import os
 import re
 import shlex
-import shutil
-import stat
 import subprocess
-from contextlib import suppress
 
 from ... import git
 from ...errors import Refusal
 from ...store import locks
-from ...store.files import list_folder, read_bytes, remove, replace_file
+from ...store.files import list_folder, read_bytes, remove, remove_tree, replace_file
 from ...store.places import find_work_tree, first_line, superproject
 from ...text import count, one_line
 
@@ -197,21 +194,7 @@ def checkout_failure(team: Team, path: str, done: subprocess.CompletedProcess[st
 def discard(team: Team, path: str) -> bool:
     """Remove a worktree, whatever it holds, and say whether its folder has gone."""
     _unregister(_registration(team, path))
-    return delete_folder(path)
-
-
-def delete_folder(path: str) -> bool:
-    """Unlike `shutil.rmtree`, this gets through read-only folders, such as Go's module cache has."""
-    shutil.rmtree(path, ignore_errors=True)
-    pending = [path]
-    while pending:
-        folder = pending.pop()
-        with suppress(OSError):
-            if stat.S_ISDIR(os.lstat(folder).st_mode):
-                os.chmod(folder, stat.S_IRWXU)
-                pending += (entry.path for entry in os.scandir(folder))
-    shutil.rmtree(path, ignore_errors=True)
-    return not os.path.lexists(path)
+    return remove_tree(path)
 
 
 def reasons_to_keep(team: Team, path: str) -> list[str]:
@@ -237,7 +220,7 @@ def remove_if_clean(team: Team, path: str) -> list[str]:
         return reasons
     if os.path.exists(path):
         try:
-            delete_folder(_on_its_way_out(path))
+            remove_tree(_on_its_way_out(path))
             os.rename(path, _on_its_way_out(path))
         except OSError as error:
             return [f"it cannot be removed: {error.strerror}"]
@@ -262,7 +245,7 @@ def _remove_absent(team: Team, path: str) -> list[str]:
     registration = _registration(team, path)
     held = _held_by_git(registration)
     if not held:
-        delete_folder(_on_its_way_out(path))
+        remove_tree(_on_its_way_out(path))
         _unregister(registration)
     return held
 
@@ -285,7 +268,7 @@ def _registration(team: Team, path: str) -> str | None:
 def _unregister(registration: str | None) -> None:
     if registration:
         remove(f"{registration}/gitdir")  # without which git ignores the rest, however much of it is left
-        delete_folder(registration)
+        remove_tree(registration)
 
 
 def _is_half_made(registration: str | None) -> bool:
@@ -296,7 +279,7 @@ def _is_half_made(registration: str | None) -> bool:
 
 def _undo_making(team: Team, path: str, branch: str) -> None:
     # The registration goes last: it is what marks the folder as half made.
-    if delete_folder(path):
+    if remove_tree(path):
         remove(f"{team.git_folder}/refs/heads/{branch}.lock")
         _unregister(_registration(team, path))
 

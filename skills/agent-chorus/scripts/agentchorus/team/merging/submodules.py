@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ... import git
 from ...errors import Refusal
+from ...store.files import remove_tree
 from .. import lanes
 from ..lanes import worktrees
 from ..ledger import read
@@ -63,7 +64,7 @@ def _check_out(folder: str, peers: list[str]) -> None:
         if _holders(_clones([folder], path), commit):  # a post-checkout hook has cloned it
             git.run(target, "checkout", "-q", "--detach", commit)
         elif holders := _holders(clones, commit):
-            worktrees.delete_folder(target)
+            remove_tree(target)
             git.run(folder, "clone", "-q", "--shared", "--no-checkout", "--origin=origin", holders[0], target)
             git.run(target, "checkout", "-q", "--detach", commit)
             if url := git.ask(holders[0], "config", "remote.origin.url"):  # from which nested relative URLs count

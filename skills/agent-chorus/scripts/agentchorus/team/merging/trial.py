@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from ... import git
 from ...errors import Refusal
 from ...store import locks
-from ...store.files import list_folder, make_folders, remove
+from ...store.files import list_folder, make_folders, remove, remove_tree
 from ...text import one_line
 from ...value import Value
 from ..lanes import worktrees
@@ -105,7 +105,7 @@ def _hold(team: Team, caller: str, timeout: float) -> locks.Lock:
 
 
 def _discard(team: Team, caller: str) -> None:
-    worktrees.delete_folder(os.path.join(team.folder, f"hooks-{caller}"))
+    remove_tree(os.path.join(team.folder, f"hooks-{caller}"))
     if not worktrees.discard(team, _folder(team, caller)):
         with suppress(OSError):
             os.rename(_folder(team, caller), os.path.join(team.folder, _LEFT + os.urandom(4).hex()))
