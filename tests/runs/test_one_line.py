@@ -107,7 +107,7 @@ def test_the_effort_goes_to_the_agents_that_take_one_and_the_bounds_are_resumed(
     seats.script(agent2=["One."], agent3=["Two."])
     flags = ("--effort", "high", "--max-calls", "1", "--max-tokens", "5000")
     stopped = world.run("ask", "Why?", "--seat", "codex", "--seat", "gemini", *flags, "--json", code=2)
-    assert "model_reasoning_effort=high" in seats.calls("agent2")[0]["command"] and "gemini" in stopped.err
+    assert "model_reasoning_effort=high" in seats.calls("agent2")[0]["command"]
     assert " ".join(flags) in stopped.json["resume"]
     assert len(world.run("ask", "--id", stopped.json["id"], "--json").json["answers"]) == 2
 

@@ -12,6 +12,10 @@ import termios
 
 import pytest
 
+from agentchorus.agents.pool import Request
+from agentchorus.cli.invocation import Console, Invocation
+from agentchorus.cli.progress import Progress
+from agentchorus.usage import Usage
 from support import CLOSE, PACKET, until
 from support.agent_output import claude_result
 
@@ -27,6 +31,26 @@ def convene(world):
 
 def resume(world, text, **options):
     return world.execute(["/bin/sh", "-c", re.search(r"(?m)^RESUME: (.*)", text)[1]], cwd="/", **options)
+
+
+def test_several_calls_of_one_seat_and_the_status_each_have_their_line(capfd, monkeypatch):
+    progress = Progress(Invocation(None, Console(as_json=False), {}, "/"))
+    first, second = (Request("agent2", "codex", "find", "", "/", {}) for _ in range(2))
+    for status in ("round 1", "round 1", "round 2"):
+        progress.status(status)
+    assert capfd.readouterr().out == "STATUS: round 1\nSTATUS: round 2\n"
+
+    progress.is_live = True
+    monkeypatch.setattr("agentchorus.cli.progress._is_foreground", lambda _: True)
+    monkeypatch.setattr("os.get_terminal_size", lambda _: (80, 24))
+    for request in (first, second):
+        progress.started(request, "find")
+    progress.tick()
+    live = capfd.readouterr().out
+    assert live.count("codex") == 2 and live.index("round 2") < live.index("codex")
+    progress.ended(first, "answered", Usage())
+    progress.tick()
+    assert capfd.readouterr().out.count("reviewing") == 1
 
 
 def test_a_bound_stops_with_the_cost_and_a_command_that_carries_on(world, seats, convene):

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from .. import git
-from ..agents.agent import Agent
 from ..agents.defaults import default_seats, note_commands, require_named_before, saved_seats
 from ..agents.kinds import parse_agent, seat_forms
 from ..agents.pool import Budget, CallPool, Limits
@@ -113,7 +112,7 @@ def open_pool(
 ) -> CallPool:
     """The agents that `words` name, each of which must be installed. Nothing is started yet."""
     places, env = call.places(), seat_environment(call, command)
-    agents = [_agent(call, word, effort, in_copies) for word in words]
+    agents = [parse_agent(word, in_copy=in_copies, effort=effort) for word in words]
     for agent in agents:
         agent.require_installed(places.root, env)
     if not getattr(call.args, "dry_run", False):
@@ -278,18 +277,6 @@ def _earlier_seats(call: Invocation) -> list[str]:
     words = stored_seats(LocalRelay.find(context_of(call), earlier)) if earlier else []
     require_named_before(call.places(), call.env, words)
     return words
-
-
-def _agent(call: Invocation, word: str, effort: str, in_copy: bool) -> Agent:
-    """One --effort is for all the seats, so an agent that has no such setting goes without."""
-    plain = parse_agent(word, in_copy=in_copy)
-    try:
-        return parse_agent(word, in_copy=in_copy, effort=effort) if effort else plain
-    except Refusal as refusal:
-        if refusal.kind != "usage":
-            raise
-        call.console.warn(f"{refusal.cause}, and goes without")
-        return plain
 
 
 def _piped(call: Invocation) -> dict[str, str]:
