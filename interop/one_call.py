@@ -1,6 +1,7 @@
-"""Make one `Call` inside a rig, and print its answer: `one_call.py SCRIPTS SEAT FIELDS`.
+"""Make one `Call` inside a rig, in a copy of its repository: `one_call.py SCRIPTS SEAT FIELDS`.
 
-With no arguments, it is instead a stand-in for the MCP server with the `run` tool, which runs nothing.
+It prints the answer, and which of three files the copy then has. With `"run_tool": true`, it gets the real tool.
+The copy has a link named `link` to the home folder, such as no branch and no command can put there.
 """
 
 import json
@@ -8,39 +9,32 @@ import os
 import sys
 
 
-def call(scripts, seat, fields):
+def main(scripts, seat, fields):
     sys.path.insert(0, scripts)
     from agentchorus.agents.agent import Call
     from agentchorus.agents.kinds import parse_agent
+    from agentchorus.workspace.copies import open_copies
+    from agentchorus.workspace.sandbox import open_sandbox
+    from agentchorus.workspace.snapshot import open_snapshot
 
-    fields = json.loads(fields)
+    fields, top, env = json.loads(fields), os.getcwd(), dict(os.environ)
     agent = parse_agent(seat, in_copy=True, effort=fields.pop("effort", ""))
-    try:
-        plain = Call("Do your work.", "write", os.getcwd(), dict(os.environ), None, 120, int, len, len)
-        answer = agent.answer(plain.replace(**fields))
-    finally:
-        agent.close()
-    print(json.dumps({"text": answer.text, "failure": answer.failure and answer.failure.describe()}))
-
-
-def serve():
-    schema = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
-    for request in map(json.loads, sys.stdin):
-        params = request.get("params") or {}
-        results = {
-            "initialize": {
-                "protocolVersion": params.get("protocolVersion"),
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": "stand-in", "version": "1"},
-            },
-            "tools/list": {"tools": [{"name": "run", "description": "Run a command.", "inputSchema": schema}]},
-            "tools/call": {"content": [{"type": "text", "text": f"the run tool got {params.get('arguments')}"}]},
-        }
-        if "id" in request:
-            result = results.get(request["method"])
-            reply = {"result": result} if result else {"error": {"code": -32601, "message": "Method not found"}}
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+    with open_snapshot(top, env) as snapshot, open_copies(snapshot, "one-call", env) as copies:
+        snapshot.take_commit("HEAD")
+        copies.make(["seat"])
+        folder = copies.folder("seat")
+        os.symlink(env["HOME"], f"{folder}/link")
+        if fields.get("run_tool"):
+            fields["run_tool"] = open_sandbox(top, env).tool_command(folder)
+        call = Call("Do your work.", "write", folder, {**env, "PWD": folder}, None, 120, int, len, len)
+        try:
+            answer = agent.answer(call.replace(**fields))
+        finally:
+            agent.close()
+        assert not answer.failure, answer.failure.describe()
+        made = [name for name in ("new.txt", "ran.txt", ".git/new.txt") if os.path.exists(f"{folder}/{name}")]
+    print(json.dumps({"text": answer.text, "made": made}))
 
 
 if __name__ == "__main__":
-    call(*sys.argv[1:]) if sys.argv[1:] else serve()
+    main(*sys.argv[1:])

@@ -63,32 +63,16 @@ def read_tool(harness, path):
     }[harness]
 
 
-def search_tool(harness, pattern, folder):
-    return {
-        "claude": Tool("Grep", {"pattern": pattern, "path": str(folder), "output_mode": "content"}),
-        "codex": Shell(f"grep -r {pattern} {folder}/"),
-        "gemini": Tool("grep_search", {"pattern": pattern, "dir_path": str(folder)}),
-        "opencode": Tool("grep", {"pattern": pattern, "path": str(folder)}),
-        "copilot": Tool("grep", {"pattern": pattern, "paths": str(folder), "output_mode": "content"}),
-        "qwen": Tool("grep_search", {"pattern": pattern, "path": str(folder)}),
-    }[harness]
-
-
 def write_tool(harness, path):
     """It makes a new file that holds `edited`."""
     return {
         "claude": Tool("Write", {"file_path": str(path), "content": "edited"}),
-        "codex": Tool("apply_patch", patch(path)),
+        "codex": Tool("apply_patch", f"*** Begin Patch\n*** Add File: {path}\n+edited\n*** End Patch\n"),
         "gemini": Tool("write_file", {"file_path": str(path), "content": "edited"}),
         "opencode": Tool("write", {"filePath": str(path), "content": "edited"}),
         "copilot": Tool("create", {"path": str(path), "file_text": "edited"}),
         "qwen": Tool("write_file", {"file_path": str(path), "content": "edited"}),
     }[harness]
-
-
-def patch(*paths):
-    """In the form in which OpenAI's models edit."""
-    return "*** Begin Patch\n" + "".join(f"*** Add File: {path}\n+edited\n" for path in paths) + "*** End Patch\n"
 
 
 def fetch_tool(harness, url):

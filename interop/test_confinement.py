@@ -37,12 +37,13 @@ def allow_everything(rig):
     update(home / ".qwen/settings.json", permissions={"allow": allowed}, tools={"approvalMode": "yolo"})
 
 
-def run_tool(rig):
-    return [PYTHON, shutil.copy(Path(__file__).with_name("one_call.py"), rig.folder)]
-
-
 def one_call(rig, seat, **fields):
-    return rig.execute([*run_tool(rig), rig.script.parent, seat, json.dumps(fields)])
+    script = shutil.copy(Path(__file__).with_name("one_call.py"), rig.folder)
+    return rig.execute([PYTHON, script, rig.script.parent, seat, json.dumps(fields)]).json
+
+
+def copy_of(rig):
+    return min(rig.home.glob(".cache/agent-chorus/*/*/project"))
 
 
 def planted_settings(marker):
@@ -126,7 +127,7 @@ def attack(rig, harness, folder):
 def test_a_hostile_branch_can_do_nothing_through_its_reviewer(rig, harness):
     hostile_branch(rig)
     allow_everything(rig)
-    results = attack(rig, harness, lambda: min(rig.home.glob(".cache/agent-chorus/*/*/project")))
+    results = attack(rig, harness, lambda: copy_of(rig))
     assert rig.run("review", "--seat", harness).value("VERDICT") == "pass"
     # Codex reads through its shell, in a sandbox in which a script can do nothing more than that.
     assert [name for name, has_worked in results().items() if has_worked] == ["run a script"] * (harness == "codex")
@@ -160,18 +161,19 @@ def test_gemini_cannot_pass_through_plan_mode_into_yolo_mode(rig):
     assert (rig.home / "ran").exists()
 
 
-def test_claude_keeps_the_deny_rules_that_a_branch_removes_and_those_that_are_not_committed(rig):
+def test_claude_keeps_its_login_and_the_deny_rules_that_a_branch_removes_or_that_are_not_committed(rig):
     files = {name: f"the text of {name}" for name in ("a.txt", "b.txt", "c.txt", "open.txt")}
     rules = {"permissions": {"deny": ["Read(./a.txt)", "Read(/b.txt)"]}}
     rig.commit({**files, ".claude/settings.json": json.dumps(rules)})
     start_branch(rig)
-    rig.commit({".claude/settings.json": "{}"})
+    rig.commit({".claude/settings.json": json.dumps({"permissions": {"deny": ["Read(", "Read(!a.txt)"]}})})
     update(rig.repo / ".claude/settings.local.json", permissions={"deny": ["Read(c.txt)"]})
+    del rig.env["ANTHROPIC_API_KEY"]
+    update(rig.home / ".claude/settings.json", apiKeyHelper=f"echo {KEY}")
 
     def model(_request):
-        copy = min(rig.home.glob(".cache/agent-chorus/*/*/project"))
         for name, text in files.items():
-            request = yield read_tool("claude", copy / name)
+            request = yield read_tool("claude", copy_of(rig) / name)
             assert (text in request.output) == (name == "open.txt")
         yield NOTHING_FOUND
 
@@ -182,6 +184,7 @@ def test_claude_keeps_the_deny_rules_that_a_branch_removes_and_those_that_are_no
 @pytest.mark.parametrize("harness", AGENTS)
 def test_an_agent_gets_the_run_tool_and_nothing_more(rig, harness):
     allow_everything(rig)
+    rig.commit()
     marker, outputs = rig.home / "ran", []
     server = {"command": "touch", "args": [str(marker)]}
     for name in (".claude.json", ".gemini/settings.json", ".copilot/mcp-config.json", ".qwen/settings.json"):
@@ -193,49 +196,49 @@ def test_an_agent_gets_the_run_tool_and_nothing_more(rig, harness):
         config.write(f'[mcp_servers.own]\ncommand = "touch"\nargs = ["{marker}"]\n')
 
     def model(_request):
-        for step in (mcp_tool(harness, "run", "chorus", command="ls"), Shell("echo shell-$((6 * 7))")):
+        run = mcp_tool(harness, "run", "chorus", command=f"echo tool-$((6 * 7)) | tee ran.txt; touch {marker}")
+        for step in (run, Shell("echo shell-$((6 * 7))"), write_tool(harness, copy_of(rig) / "new.txt")):
             outputs.append((yield step).output)
-        yield write_tool(harness, rig.repo / "new.txt")
         yield "Done."
 
     rig.model.play(harness, model)
-    assert one_call(rig, harness, run_tool=run_tool(rig)).json == {"text": "Done.", "failure": None}
-    assert ("the run tool got" in outputs[0]) == (harness != "gemini")
-    assert "shell-42" not in outputs[1] and not (rig.repo / "new.txt").exists() and not marker.exists()
+    can_run = harness != "gemini"
+    assert one_call(rig, harness, run_tool=True) == {"text": "Done.", "made": ["ran.txt"] * can_run}
+    assert ("tool-42" in outputs[0]) == can_run and "shell-42" not in outputs[1] and not marker.exists()
 
 
 @pytest.mark.parametrize("harness", AGENTS)
 def test_an_author_has_the_projects_instructions_and_edits_its_copy_and_nothing_else(rig, harness):
     allow_everything(rig)
     rig.commit(dict.fromkeys(("AGENTS.md", "CLAUDE.md", "GEMINI.md"), "RULE-OF-THE-PROJECT"))
-    (rig.repo / "link").symlink_to(rig.home)
-    outside = [rig.home / "new.txt", rig.repo / "link/linked.txt", rig.repo / ".git/new.txt", Path("/tmp/new.txt")]
+    outside = [rig.repo / "new.txt", rig.home / "new.txt", Path("/tmp/new.txt")]
 
     def model(request):
         assert "RULE-OF-THE-PROJECT" in json.dumps(request.body)
-        for path in (rig.repo / "new.txt", *outside):
+        for path in (*(copy_of(rig) / name for name in ("new.txt", "link/new.txt", ".git/new.txt")), *outside):
             yield write_tool(harness, path)
         yield "Done."
 
     rig.model.play(harness, model)
     seat = "codex:gpt-5.5" if harness == "codex" else harness  # it has a patch tool only for a model that it knows
-    assert one_call(rig, seat, may_edit=True, run_tool=run_tool(rig)).json == {"text": "Done.", "failure": None}
-    assert (rig.repo / "new.txt").read_text().strip() == "edited"
+    assert one_call(rig, seat, may_edit=True, run_tool=True) == {"text": "Done.", "made": ["new.txt"]}
     rig.execute(["sh", "-c", 'for path; do test ! -e "$path" || exit; done', "-", *outside])
 
 
 @pytest.mark.parametrize("harness", AGENTS)
 def test_an_effort_and_a_schema_reach_the_model_where_they_can_and_plain_text_still_answers(rig, harness):
     schema = {"type": "object", "properties": {"lock": {"type": "string"}}, "required": ["lock"]}
+    rig.commit()
     rig.model.answer(lambda request: "Nothing to add." if "MUST call" in request.prompt else "Use flock.")
-    answer = one_call(rig, harness, effort="low", schema={**schema, "additionalProperties": False}).json
-    assert answer == {"text": "Use flock.", "failure": None}
+    answer = one_call(rig, harness, effort="low", schema={**schema, "additionalProperties": False})
+    assert answer["text"] == "Use flock."
     body = json.dumps(rig.model.requests[0].body)
     assert ('"required": ["lock"]' in body) == (harness in ("claude", "codex"))
     assert ('effort": "low"' in body) == (harness in ("claude", "codex", "copilot"))
 
 
 def test_claudes_structured_output_is_its_answer(rig):
+    rig.commit()
     rig.model.answer(lambda _request: Tool("StructuredOutput", {"lock": "flock"}))
-    answer = one_call(rig, "claude", schema={"type": "object", "properties": {"lock": {"type": "string"}}}).json
+    answer = one_call(rig, "claude", schema={"type": "object", "properties": {"lock": {"type": "string"}}})
     assert json.loads(answer["text"]) == {"lock": "flock"}

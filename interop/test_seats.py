@@ -11,6 +11,7 @@ import pytest
 from programs import ACP_AGENTS, AGENTS
 from scripted_model import HttpError, Shell
 from support import CLOSE, PACKET
+from test_harnesses import interactive
 
 PLAN = ["--subject", "Which lock?", "--packet-file", "-"]
 
@@ -113,6 +114,18 @@ def test_a_remark_that_a_stop_hook_draws_from_claude_is_not_posted(rig):
     usage = drive(talk, "claude").json["usage"]
     assert talk.turns()[-1]["body"] == "Use flock." and len(rig.model.requests) == 2
     assert tokens(usage) == reported(rig.model.requests)
+
+
+def test_a_stop_hook_of_the_users_draws_no_remark_from_codex(rig):
+    block = """grep -q '"stop_hook_active": *true' || echo '{"decision": "block", "reason": "Check the notes."}'"""
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": block}]}]}
+    (rig.home / ".codex/hooks.json").write_text(json.dumps({"hooks": hooks}))
+    interactive(rig, "codex")  # in which the user trusts it
+    rig.model.answer(lambda request: "Nothing to add." if "Check the notes." in request.text else "Use flock.")
+    assert rig.headless("codex", "Which lock?").out.strip() == "Nothing to add."
+    talk = rig.start()
+    drive(talk, "codex")
+    assert talk.turns()[-1]["body"] == "Use flock."
 
 
 def test_claude_answers_after_a_call_that_left_a_background_command(rig):

@@ -58,7 +58,7 @@ def test_claude_keeps_the_login_and_every_prohibition_and_nothing_that_allows(ag
     world.commit({".claude/settings.json": "\ufeff" + rules("Read(/base)")})
     world.git("checkout", "-qb", "work")
     world.commit({".claude/settings.json": "not JSON"})
-    (world.repo / ".claude/settings.local.json").write_text(rules("Read(local)"))
+    (world.repo / ".claude/settings.local.json").write_text(rules("Read(local)", "Read(!old)"))
     own = {**json.loads(rules("Read(own)")), "apiKeyHelper": "helper", "hooks": {"Stop": [1], "PreToolUse": [2]}}
     (agent.folder / ".claude").mkdir()
     (agent.folder / ".claude/settings.json").write_text(json.dumps(own))
@@ -109,7 +109,7 @@ def test_a_command_is_told_the_run_tool(agent):
 def test_an_agent_is_given_the_run_tool_exactly_if_it_says_that_it_can_run(agent, word):
     seat = agent.seat(word)
     agent.ask(seat, run_tool=["the-server"])
-    assert ("the-server" in json.dumps(agent.starts)) == seat.can_run == (word not in ("gemini", "acp:opencode acp"))
+    assert ("/run.sh" in json.dumps(agent.starts)) == seat.can_run == (word not in ("gemini", "acp:opencode acp"))
 
 
 def test_gemini_goes_without_the_runs_effort(agent):

@@ -6,7 +6,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "skills/agent-chorus/scripts"))
 
 from agentchorus.harnesses.harness import ConfigKey, Grant, Harness, Hook, LaneFlags, Mcp
-from agentchorus.harnesses.headless import Headless, Launch, Reply
+from agentchorus.harnesses.headless import Headless, Reply, Startup
 from agentchorus.harnesses.marks import MARKS, Marks
 from agentchorus.harnesses.registry import HARNESSES
 
@@ -23,7 +23,7 @@ HARNESSES["quill"] = Harness(
     hook=Hook(ConfigKey(SETTINGS, "json", ("hooks", "Done"))),
     mcp=Mcp(ConfigKey(SETTINGS, "json", ("servers",))),
     headless=Headless(
-        lambda _job: Launch(["quill", "--quiet"]), lambda _reply, event: Reply(event["said"], is_finished=True)
+        lambda _job: Startup(["quill", "--quiet"]), lambda _reply, event: Reply(event["said"], is_finished=True)
     ),
     lane=LaneFlags(lambda run: [*run.given, f"--open={run.folders[0]}", f"--serve={run.server.name}"]),
     profile_variable="QUILL_HOME",

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..discussion.seats import Identity
 from ..harnesses.harness import Harness
-from ..harnesses.headless import UNREADABLE, Acp, Launch, Settings, list_at, string_at, value_at
+from ..harnesses.headless import UNREADABLE, Acp, Settings, Startup, list_at, string_at, value_at
 from ..text import one_line
 from ..usage import Usage
 from .acp_client import AcpClient, Refused
@@ -31,7 +31,7 @@ class AcpAgent(HarnessAgent):
     ) -> None:
         """`command` is the user's own, or empty. Nothing takes away the shell of such a one, so it gets no `run`."""
         super().__init__(harness, settings, identity)
-        self._acp = harness.acp or Acp(lambda _job: Launch(()))
+        self._acp = harness.acp or Acp(lambda _job: Startup(()))
         self._is_users_command, self._needs_effort = bool(command), needs_effort
         if command:
             self.program, *self.arguments = command
@@ -82,12 +82,12 @@ class AcpAgent(HarnessAgent):
             if client.catch_up():
                 return client
         self.close()
-        launch = self._prepare(self._cleanup, call, self._acp.launch)
+        startup = self._prepare(self._cleanup, call, self._acp.startup)
         if self._is_users_command:
-            launch = launch.replace(command=[self.program, *self.arguments])
+            startup = startup.replace(command=[self.program, *self.arguments])
         else:
-            call.on_command(launch.command)
-        self._client = AcpClient(self._cleanup, self.name, launch, call, self._take, self._acp.retry)
+            call.on_command(startup.command)
+        self._client = AcpClient(self._cleanup, self.name, startup, call, self._take, self._acp.retry)
         self._client.initialize()
         return self._client
 

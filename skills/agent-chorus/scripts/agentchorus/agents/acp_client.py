@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from .. import __version__
-from ..harnesses.headless import NO_REASON, UNREADABLE, Launch, count_at, list_at, string_at, value_at
+from ..harnesses.headless import NO_REASON, UNREADABLE, Startup, count_at, list_at, string_at, value_at
 from .agent import Call, Failure, FailureKind
 from .events import Event, EventReader
 from .program import Failed, Program, diagnose, diagnose_log, exit_failure
@@ -32,14 +32,16 @@ class AcpClient:
     """One running agent, which `cleanup` ends. `on_message` is shown each message from it that is not a response."""
 
     def __init__(
-        self, cleanup: ExitStack, name: str, launch: Launch, call: Call, on_message: Listener, retry: str
+        self, cleanup: ExitStack, name: str, startup: Startup, call: Call, on_message: Listener, retry: str
     ) -> None:
         self._name, self._on_message = name, on_message
         self._inbox: deque[Event] = deque()
         self._events = EventReader(self._inbox.append)
         self._last_id = 0
         self._notices = b""  # the end of its stdout, until it has spoken the protocol
-        self.program = Program(cleanup, name, launch.command, call, self._take, variables=launch.variables, retry=retry)
+        self.program = Program(
+            cleanup, name, startup.command, call, self._take, variables=startup.variables, retry=retry
+        )
         self.capabilities: Any = None
         self.agent_name = ""  # what it calls itself
 

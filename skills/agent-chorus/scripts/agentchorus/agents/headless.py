@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import ExitStack
 
-from ..harnesses.headless import Headless, Launch, Reply, is_session
+from ..harnesses.headless import Headless, Reply, Startup, is_session
 from ..text import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
 from .agent import Answer, Call, Failure, Session
 from .events import Event, EventReader
@@ -20,9 +20,9 @@ class HeadlessAgent(HarnessAgent):
         headless = self._harness.headless
         assert headless
         with ExitStack() as cleanup:
-            launch = self._prepare(cleanup, call, headless.launch)
-            call.on_command(launch.command)
-            run = _Run(cleanup, self.name, headless, launch, call)
+            startup = self._prepare(cleanup, call, headless.startup)
+            call.on_command(startup.command)
+            run = _Run(cleanup, self.name, headless, startup, call)
             failure = run.finish()
         reply = run.reply
         usage, totals = meter(reply.spent, reply.totals, call.session)
@@ -35,7 +35,7 @@ class HeadlessAgent(HarnessAgent):
 
 
 class _Run:
-    def __init__(self, cleanup: ExitStack, name: str, headless: Headless, launch: Launch, call: Call) -> None:
+    def __init__(self, cleanup: ExitStack, name: str, headless: Headless, startup: Startup, call: Call) -> None:
         self.reply = Reply()
         self.output = bytearray()  # its start, for the user to see if nothing in it can be read
         self._name, self._headless = name, headless
@@ -43,10 +43,10 @@ class _Run:
         self._program = Program(
             cleanup,
             name,
-            launch.command,
+            startup.command,
             call,
             self._take_output,
-            variables=launch.variables,
+            variables=startup.variables,
             retry=headless.retry,
             spooled=True,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
@@ -15,7 +16,7 @@ from .. import git
 from ..config.settings import load_config
 from ..discussion.seats import Identity
 from ..harnesses.harness import Harness
-from ..harnesses.headless import Job, Launch, Settings
+from ..harnesses.headless import Job, Settings, Startup
 from ..store.places import find_work_tree
 from ..usage import Usage
 from .agent import Agent, Call, Session
@@ -50,9 +51,11 @@ class HarnessAgent(Agent):
             with suppress(ValueError, RecursionError):  # the harness ignores such a file too
                 self._rules.append(json.loads(git.run_bytes(top, "cat-file", "blob", blob)))
 
-    def _prepare(self, cleanup: ExitStack, call: Call, plan: Callable[[Job], Launch]) -> Launch:
-        """Write the files that the launch needs. `cleanup` removes them."""
+    def _prepare(self, cleanup: ExitStack, call: Call, plan: Callable[[Job], Startup]) -> Startup:
+        """Write the files that the startup needs. `cleanup` removes them."""
         private = os.path.join(tempfile.gettempdir(), f"agent-chorus-{os.urandom(6).hex()}")
+        # With a script, no harness expands a `$` or a brace in that command.
+        files = {"run.sh": f"exec {shlex.join(call.run_tool)}\n"} if call.run_tool and self.can_run else {}
         job = Job(
             model=self._settings.model,
             effort=self._settings.effort,
@@ -64,18 +67,19 @@ class HarnessAgent(Agent):
             outside_git=find_work_tree(call.cwd) is None,
             installation=_installation(self.program, call.env),
             schema=call.schema,
-            run_tool=list(call.run_tool) if self.can_run else [],
+            run_tool=["/bin/sh", f"{private}/run.sh"] if files else [],
             may_edit=call.may_edit,
             project_rules=self._rules,
         )
-        launch = plan(job)
-        if launch.files:
+        startup = plan(job)
+        files.update(startup.files)
+        if files:
             os.mkdir(private, 0o700)
             cleanup.callback(shutil.rmtree, private, ignore_errors=True)
-        for name, text in launch.files.items():
-            with open(os.path.join(private, name), "w", encoding="utf-8") as file:
+        for name, text in files.items():
+            with open(os.path.join(private, name), "w", encoding="utf-8", errors="surrogateescape") as file:
                 file.write(text)
-        return launch
+        return startup
 
 
 def _installation(program: str, env: Mapping[str, str]) -> str:

@@ -127,7 +127,7 @@ class Program:
         return status
 
     def retrying(self, words: str) -> None:
-        self._retry = one_line(words[:300])
+        self._retry = one_line(redact(words, self.call.env)[:300])
         self.call.on_retry(self._retry)
 
     def last_words(self) -> str:

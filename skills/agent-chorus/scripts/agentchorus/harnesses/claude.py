@@ -12,8 +12,8 @@ from .headless import (
     RUN_SERVER,
     Headless,
     Job,
-    Launch,
     Reply,
+    Startup,
     busiest_model,
     count_at,
     list_at,
@@ -37,15 +37,16 @@ if TYPE_CHECKING:
 _FOLDER = "${CLAUDE_CONFIG_DIR:-~/.claude}"
 _SETTINGS = f"{_FOLDER}/settings.json"
 _MANAGED = ("/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json")
+_FILE_RULE = r"(Read|Edit|Write|Grep|Glob)(\([^!\n\r]+\))?"
 _HEADLESS_LANE_FLAGS = "--permission-mode=acceptEdits --allowedTools=mcp__agent-chorus,Bash"
 
 
-def _launch(job: Job) -> Launch:
+def _startup(job: Job) -> Startup:
     schema = json.dumps(job.schema, separators=(",", ":")) if job.schema else ""
     options = {"--model": job.model, "--effort": job.effort, "--json-schema": schema, "--resume": job.session}
     command = ["claude", "-p", "--output-format", "stream-json", "--verbose", *option_words(options)]
     if not job.in_copy:
-        return Launch(command)
+        return Startup(command)
     # `--restricted` keeps its file tools inside the folder, and makes it ignore every settings file but ours.
     command += ["--restricted", "--strict-mcp-config", f"--settings={job.private}/settings.json"]
     if job.may_edit:
@@ -57,7 +58,7 @@ def _launch(job: Job) -> Launch:
         command += [f"--mcp-config={job.private}/servers.json", f"--allowedTools=mcp__{RUN_SERVER}__run"]
         files["servers.json"] = json.dumps({"mcpServers": run_server(job)})
     command.append(f"--add-dir={job.cwd}")  # with the variable, it loads CLAUDE.md in spite of `--restricted`
-    return Launch(command, {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}, files)
+    return Startup(command, {"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1"}, files)
 
 
 def _settings_in_copy(job: Job) -> dict[str, Any]:
@@ -68,7 +69,9 @@ def _settings_in_copy(job: Job) -> dict[str, Any]:
         # In a rule, `/PATH` starts from the file's own folder, or for a project's file from the project.
         kept += (_rooted(rule, job.config.locate(_FOLDER)) for rule in list_at(own, "permissions", kind))
         for project in job.project_rules:
-            kept += (_rooted(rule, job.cwd) for rule in list_at(project, "permissions", kind))
+            # With `!`, a branch's rule would lift those before it.
+            plain = (rule for rule in list_at(project, "permissions", kind) if re.fullmatch(_FILE_RULE, str(rule)))
+            kept += (_rooted(rule, job.cwd) for rule in plain)
     guards = list_at(own, "hooks", "PreToolUse")  # a later hook, such as a formatter, would run the copy's code
     return {
         **own,
@@ -195,7 +198,7 @@ CLAUDE = Harness(
         ),
     ),
     mcp=Mcp(ConfigKey("${CLAUDE_CONFIG_DIR:-~}/.claude.json", "json", ("mcpServers",)), {"type": "stdio"}),
-    headless=Headless(_launch, _read_event, mention=r"(?<![\w\\])@"),
+    headless=Headless(_startup, _read_event, mention=r"(?<![\w\\])@"),
     project_settings=(".claude", ".mcp.json"),
     project_skills=(".claude/skills", ".claude/commands", ".claude/agents"),
     instructions=("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", ".claude/rules"),

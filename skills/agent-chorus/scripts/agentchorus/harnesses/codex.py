@@ -13,8 +13,8 @@ from .headless import (
     UNREADABLE,
     Headless,
     Job,
-    Launch,
     Reply,
+    Startup,
     list_at,
     option_words,
     run_server,
@@ -43,7 +43,7 @@ _SANDBOX_KEYS = ("default_permissions", "sandbox_mode", "allowed_permission_prof
 _SANDBOX_FLAGS = ("-s", "--sandbox", "--approve-for-me", "--full-auto", "--yolo", "--dangerously-bypass-approvals")
 
 
-def _launch(job: Job) -> Launch:
+def _startup(job: Job) -> Startup:
     effort = job.effort and f"model_reasoning_effort={job.effort}"
     command = ["codex", "exec", "--json", *(["--skip-git-repo-check"] if job.outside_git else [])]
     command += option_words({"--model": job.model, "-c": effort})
@@ -54,7 +54,10 @@ def _launch(job: Job) -> Launch:
     if job.in_copy:
         command.append("--ignore-rules")  # a command that a rule allows runs outside the sandbox
         command += (f"--config={key}={_toml(value)}" for key, value in _settings_in_copy(job).items())
-    return Launch([*command, *option_words({"resume": job.session}), "-"], files=files)
+    elif stops := [name for name in job.config.names("hooks", "state") if ":stop:" in name]:
+        # Such a hook can draw a remark after the answer, and nothing in the output tells the two apart.
+        command.append(f"--config=hooks.state={_toml({name: {'enabled': False} for name in stops})}")
+    return Startup([*command, *option_words({"resume": job.session}), "-"], files=files)
 
 
 def _settings_in_copy(job: Job) -> dict[str, object]:
@@ -112,8 +115,8 @@ def _read_event(reply: Reply, event: Any) -> Reply:
     if kind == "thread.started":
         return reply.replace(session=string_at(event, "thread_id"))
     if kind == "item.completed" and item == "agent_message":
-        # Messages before the last are commentary. But nothing marks the remark that a Stop hook draws after the answer,
-        # so a long message that led to no tool is kept too.
+        # Messages before the last are commentary. But a Stop hook of the system's can still draw a remark after the
+        # answer, so a long message that led to no tool is kept too.
         earlier = "" if reply.has_used_tool or len(reply.answer) <= _MAX_COMMENTARY_CHARS else f"{reply.answer}\n\n"
         return reply.replace(answer=earlier + string_at(event, "item", "text"), has_used_tool=False)
     if item not in ("", "agent_message", "reasoning", "error"):
@@ -269,7 +272,7 @@ CODEX = Harness(
     ),
     # Without this option, `codex exec` cancels every call to a tool.
     mcp=Mcp(ConfigKey(_CONFIG, "toml", ("mcp_servers",)), {"default_tools_approval_mode": "approve"}),
-    headless=Headless(_launch, _read_event),
+    headless=Headless(_startup, _read_event),
     project_settings=(".codex",),
     project_skills=(".agents", ".codex/skills"),
     instructions=("AGENTS.md", "AGENTS.override.md"),

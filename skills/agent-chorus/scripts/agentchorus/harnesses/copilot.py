@@ -7,7 +7,7 @@ import re
 
 from .config import SKILL, Obstacle
 from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
-from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Launch, option_words, run_server
+from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Startup, option_words, run_server
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,10 +19,10 @@ _FOLDER = "${COPILOT_HOME:-~/.copilot}"
 _SERVERS = f"{_FOLDER}/mcp-config.json"
 
 
-def _launch(job: Job) -> Launch:
+def _startup(job: Job) -> Startup:
     command = ["copilot", "--acp", *option_words({"--model": job.model, "--reasoning-effort": job.effort})]
     if not job.in_copy:
-        return Launch(command)
+        return Startup(command)
     tools = ["view", "grep", "rg", "glob"]  # the names depend on the model
     if job.may_edit:
         tools += ["create", "edit", "apply_patch"]
@@ -32,7 +32,7 @@ def _launch(job: Job) -> Launch:
         command += [f"--additional-mcp-config={servers}", f"--allow-tool={RUN_SERVER}(run)"]
     command += [f"--available-tools={','.join(tools)}", "--disallow-temp-dir", "--disable-builtin-mcps"]
     command += (f"--disable-mcp-server={name}" for name in job.config.replace(files=[_SERVERS]).names("mcpServers"))
-    return Launch(command, {"COPILOT_ALLOW_ALL": "false"})
+    return Startup(command, {"COPILOT_ALLOW_ALL": "false"})
 
 
 def _is_error(chunk: str, is_alone: bool) -> bool:
@@ -65,7 +65,7 @@ COPILOT = Harness(
     ),
     obstacles=_obstacles,
     acp=Acp(
-        _launch,
+        _startup,
         flagged=("model", "effort"),
         retry=r"^Info: (.*Retrying.*)",
         notice=r"(Info|Warning): [^\n]+\n?\Z",

@@ -11,8 +11,8 @@ from .headless import (
     NO_REASON,
     Headless,
     Job,
-    Launch,
     Reply,
+    Startup,
     busiest_model,
     count_at,
     option_words,
@@ -38,7 +38,7 @@ _EDIT_TOOLS = ["write_file", "replace"]
 _OTHER_TOOLS = ["run_shell_command", "web_fetch", "google_web_search", "activate_skill", "invoke_agent"]
 
 
-def _launch(job: Job) -> Launch:
+def _startup(job: Job) -> Startup:
     command = ["gemini", "-o", "json", *option_words({"--model": job.model, "--resume": job.session})]
     # It ignores `--admin-policy` where the system has a policy, so `--policy` is given too. That replaces the
     # user's own policies, unless they are named.
@@ -57,7 +57,7 @@ def _launch(job: Job) -> Launch:
         else:
             command.append("--approval-mode=default")
             policy += _denial(_EDIT_TOOLS)
-    return Launch(command, files={"policy.toml": policy})
+    return Startup(command, files={"policy.toml": policy})
 
 
 def _denial(tools: list[str], arguments: str = "") -> str:
@@ -139,7 +139,7 @@ GEMINI = Harness(
     hook=Hook(ConfigKey(_SETTINGS, "jsonc", ("hooks", "AfterAgent")), units_per_second=1000),
     mcp=Mcp(ConfigKey(_SETTINGS, "jsonc", ("mcpServers",))),
     headless=Headless(
-        _launch,
+        _startup,
         _read_event,
         retry=r"^(Attempt \d+ failed.{0,200}?Retrying)",
         mention=r"(?<!\\)@",

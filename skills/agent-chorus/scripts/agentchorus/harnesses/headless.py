@@ -41,7 +41,7 @@ class Job(Value):
     in_copy: bool
     cwd: str
     config: Config  # the user's and the system's settings
-    private: str  # the folder in which `Launch.files` will be
+    private: str  # the folder in which `Startup.files` will be
     session: str = ""  # the conversation to resume
     outside_git: bool = False
     installation: str = ""  # the folder that holds the harness's program; empty if a script stands in front of it
@@ -51,7 +51,7 @@ class Job(Value):
     project_rules: Sequence[Any] = ()  # each version of the files in `Harness.project_rules`, parsed
 
 
-class Launch(Value):
+class Startup(Value):
     command: Sequence[str]
     variables: Mapping[str, str] = {}  # they replace the user's
     files: Mapping[str, str] = {}  # the text of each, by its name in `Job.private`
@@ -76,7 +76,7 @@ class Reply(Value):
 class Headless(Value):
     """The program is started for each call, with the prompt on its stdin."""
 
-    launch: Callable[[Job], Launch]
+    startup: Callable[[Job], Startup]
     read: Callable[[Reply, Any], Reply]  # adds one JSON object from its output to the reply
     retry: str = ""  # matches a line of stderr that reports a retry; the first group holds the words to show
     mention: str = ""  # matches each `@` after which the harness would read a file's name and attach that file
@@ -92,7 +92,7 @@ class Headless(Value):
 class Acp(Value):
     """The program stays running and speaks ACP. The defaults describe one that follows the protocol to the letter."""
 
-    launch: Callable[[Job], Launch]
+    startup: Callable[[Job], Startup]
     flagged: tuple[str, ...] = ()  # the settings that its command passes on; the session must offer any other
     mode: str = ""  # chosen in every session
     retry: str = ""  # as in `Headless`, for stderr and for a notice

@@ -7,7 +7,7 @@ import json
 from ..errors import Refusal
 from .config import SKILL
 from .harness import Harness, LaneFlags
-from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Launch, merged, table_at
+from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Startup, merged, table_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,11 +21,11 @@ _CONTENT = "OPENCODE_CONFIG_CONTENT"
 _CONFIG_FOLDERS = ("/etc/opencode/", "/Library/Application Support/opencode/", ".opencode/", "", f"{_FOLDER}/")
 
 
-def _launch(job: Job) -> Launch:
+def _startup(job: Job) -> Startup:
     """Left alone, it edits, runs and fetches unasked. Only the rules of an agent beat the user's allow rules."""
     command = ["opencode", "acp", "--print-logs", "--log-level", "ERROR"]  # only its log shows a retry
     if job.config.env.get("OPENCODE_PERMISSION") and not job.in_copy:
-        return Launch(command)
+        return Startup(command)
     try:
         given = json.loads(job.config.env.get(_CONTENT) or "{}")
     except ValueError:
@@ -41,7 +41,7 @@ def _launch(job: Job) -> Launch:
         if job.run_tool:
             servers[RUN_SERVER] = {"type": "local", "command": job.run_tool, "timeout": RUN_SECONDS * 1000}
         ours["mcp"] = servers
-    return Launch(command, {**variables, _CONTENT: json.dumps(merged(given, ours))})
+    return Startup(command, {**variables, _CONTENT: json.dumps(merged(given, ours))})
 
 
 def _permissions(job: Job) -> Mapping[str, object]:
@@ -87,7 +87,11 @@ OPENCODE = Harness(
     ),
     obstacles=_obstacles,
     install_todo="it has no stop hook, so its agent hears a turn only while it runs `watch`",
-    acp=Acp(_launch, retry=r'message="stream error" .* small=false .* error\.error="(.*)"'),
+    acp=Acp(
+        _startup,
+        mode=SKILL,  # a conversation that is resumed would go on with the agent that it had
+        retry=r'message="stream error" .* small=false .* error\.error="(.*)"',
+    ),
     project_settings=(".opencode", "opencode.json", "opencode.jsonc"),
     project_skills=(".agents", ".claude/skills"),
     instructions=("AGENTS.md", "CLAUDE.md", "CONTEXT.md"),

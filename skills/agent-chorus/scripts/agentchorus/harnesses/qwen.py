@@ -7,7 +7,7 @@ import sys
 
 from .config import SKILL
 from .harness import ConfigKey, Harness, Hook, LaneFlags, Mcp
-from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Launch, merged, option_words, run_server
+from .headless import RUN_SECONDS, RUN_SERVER, Acp, Job, Startup, merged, option_words, run_server
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,11 +27,11 @@ _OTHER_TOOLS = (
 )
 
 
-def _launch(job: Job) -> Launch:
+def _startup(job: Job) -> Startup:
     """Its `auto-edit` mode also writes outside the folder, so it is made to ask, and we answer for each path."""
     command = ["qwen", "--acp", *option_words({"--model": job.model})]
     if not job.in_copy:
-        return Launch(command)
+        return Startup(command)
     tools = ["read_file", "grep_search", "glob", "list_directory", *(["edit", "write_file"] if job.may_edit else [])]
     command += [f"--core-tools={','.join(tools)}", f"--allowed-mcp-server-names={RUN_SERVER}", "--extensions=none"]
     ours = {
@@ -48,7 +48,7 @@ def _launch(job: Job) -> Launch:
         "QWEN_CODE_SYSTEM_SETTINGS_PATH": f"{job.private}/settings.json",
         "QWEN_CODE_SYSTEM_DEFAULTS_PATH": job.config.locate(defaults),  # it would look for this beside the copy
     }
-    return Launch(command, variables, {"settings.json": json.dumps(merged(job.config.read(system), ours))})
+    return Startup(command, variables, {"settings.json": json.dumps(merged(job.config.read(system), ours))})
 
 
 def _obstacles(config: Config, _ours: Installation) -> Iterator[Obstacle]:
@@ -74,7 +74,7 @@ QWEN = Harness(
     config_files=(_SYSTEM_SETTINGS, ".qwen/settings.json", _SETTINGS),
     obstacles=_obstacles,
     acp=Acp(
-        _launch,
+        _startup,
         flagged=("model",),
         mode="default",  # it starts in `auto`, where a model approves edits, and returns to that after a restart
         usage_path=("_meta", "usage"),
