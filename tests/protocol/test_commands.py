@@ -53,9 +53,9 @@ def test_the_built_in_protocols_are_listed_and_shown(world):
 
 def test_loading_a_table_imports_neither_projection_nor_anything_slow(world):
     program = (
-        "import sys; from agentchorus.protocol import builtin, compiler;"
-        "compiler.load_table(builtin.BUILTIN['ratify']); print(*sys.modules)"
+        "import sys; from agentchorus.protocol import compiler;"
+        "compiler.load_table(compiler.BUILTIN['ratify']); print(*sys.modules)"
     )
     loaded = world.execute([world.command[0], "-S", "-c", program], cwd=PROJECT / "skills/agent-chorus/scripts").out
     assert "agentchorus.protocol.syntax" in loaded.split()
-    assert not {"agentchorus.protocol.projection", "json", "typing"} & {*loaded.split()}
+    assert not {"agentchorus.protocol.projection", "typing"} & {*loaded.split()}

@@ -49,7 +49,7 @@ class Held:
         return documents.decision_data(account_of(*self.at))
 
     def records(self):
-        account = account_of(*self.at)
+        account = account_of(*self.at).for_sharing()
         page = Reading(Frame(live=False).document(decision_page(account)))
         return [re.sub(r"\*\*|\\", "", documents.decision_markdown(account)), page.text]
 
@@ -105,7 +105,7 @@ def test_absent_and_dropped_seats_and_the_cost_are_shown_and_no_price_is_made_up
         for part in ("by the seats present", "agent3 was absent (rate-limit)", "agent4 was dropped"):
             assert part in view
         assert "3 calls, 35.0s, 900 tokens in, 100 tokens out, $0.25; no price for agent3" in view
-    assert all("Slow down" in record and "<b>Slow" not in held.records()[0] for record in held.records())
+    assert not any("Slow down" in record for record in held.records())
     data = held.data()
     assert data["usage"]["seats"]["agent3"]["cost_usd"] is None and data["absent"][0]["failure"] == "rate-limit"
 

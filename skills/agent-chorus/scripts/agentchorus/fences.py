@@ -8,14 +8,11 @@ fence comes first; otherwise it ends with the item. Any text takes linear time.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 
 from .value import Value
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-# Not compiled here: most texts have no fence, and every command imports this module.
+# The pattern is not compiled here: most texts have no fence, and every command imports this module.
 _OPENING = r"((?:[ \t>]|(?:[-*+•]|[0-9]{1,9}[.)])[ \t\xa0])*)(`{3,}(?=[^`]*$)|~{3,})(.*)"
 _NARROWEST_ITEM = 2  # the indent under "- "
 

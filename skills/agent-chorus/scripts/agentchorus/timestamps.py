@@ -16,7 +16,7 @@ def format_time(seconds: float) -> str:
 
 def parse_time(stamp: str) -> float | None:
     """None for what is no time."""
-    from datetime import datetime  # not above: a command that reads no time starts sooner without it
+    from datetime import datetime  # a command that reads no time starts sooner without this module
 
     try:
         return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()

@@ -29,9 +29,6 @@ class Usage(Value):
             self.unpriced_calls + other.unpriced_calls,
         )
 
-    def as_json(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in _FIGURES}
-
     @classmethod
     def from_json(cls, data: object) -> Usage:
         """A figure that is no amount counts as not reported: a wrong one must not cost a seat its turn."""

@@ -53,5 +53,9 @@ class Value:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
+    def as_json(self) -> dict[str, Any]:
+        """The fields by name. Where this is printed or stored, those names are interface."""
+        return dict(vars(self))
+
     def replace(self, **changes: Any) -> Self:
         return type(self)(**{**vars(self), **changes})

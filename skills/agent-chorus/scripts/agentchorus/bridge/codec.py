@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from typing import Literal, TypeVar
 
 from ..discussion.fields import Draft, Field, Move, Standing, draft_from, given_fields, record_data, record_from
 from ..discussion.header import Header
@@ -16,17 +17,16 @@ from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Proposal, Receipt, State
 from ..store.files import read_bytes
 from ..text import one_line
-from ..views.data import doorbells_data, receipt_data, state_data, turn_data
+from ..views.data import receipt_data, state_data, turn_data
 from .wire import Fields, Malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Literal, TypeVar
-
     from ..discussion.fields import Kind
     from ..relay.results import Decision
 
-    Word = TypeVar("Word", bound=str)
+
+Word = TypeVar("Word", bound=str)
 
 DEFAULT_PAGE_TURNS, MAX_PAGE_TURNS = 100, 500
 _PAGE_CHARS = 2 << 20
@@ -136,10 +136,6 @@ def decode_receipt(reply: Fields, address: str) -> Receipt:
         decode_lines(reply, "warnings"),
         fields.count("voided", 0),
     )
-
-
-def encode_doorbells(state: State, bells: tuple[Doorbell, ...]) -> dict[str, object]:
-    return doorbells_data(bells, state)
 
 
 def decode_doorbells(reply: Fields) -> tuple[Doorbell, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import http.client
 import json
 import math
@@ -55,7 +56,7 @@ class Link:
     def request(
         self, method: str, path: str, fields: Mapping[str, object], token: str | None, deadline: float = math.inf
     ) -> Fields:
-        """It must be safe to repeat. It ends soon after `deadline`, a monotonic time; a wait is held until then."""
+        """The request must be safe to repeat. Tries end soon after `deadline`, a monotonic time, as does a wait."""
         given = {name: value for name, value in fields.items() if value is not None}
         failing_since, pause = None, 0.05
         while True:
@@ -202,7 +203,7 @@ def _denial(reply: Fields) -> Denial:
 def _address(url: str, env: Mapping[str, str]) -> SplitResult:
     address = _split(url.strip().rstrip("/"))
     if not address or address.scheme not in ("http", "https") or re.search("[?#@]", url):
-        # Not quoted, since it may hold a password.
+        # The address is not quoted, since it may hold a password.
         cause = "the bridge's address must be http:// or https://, a host, and at most a port and a path"
         raise Refusal("invalid", cause, "Correct --url or AGENTCHORUS_URL: https://chorus.example.com, for one.")
     if route := re.search(r"/sessions/\d{6}\b.*", address.path):
@@ -268,7 +269,5 @@ def _proxy(host: str, env: Mapping[str, str]) -> SplitResult | None:
 def _proxy_login(proxy: SplitResult) -> dict[str, str]:
     if proxy.username is None:
         return {}
-    import base64
-
     pair = unquote(f"{proxy.username}:{proxy.password or ''}")
     return {"Proxy-Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}

@@ -27,7 +27,7 @@ _MAX_JOINS = 2  # the bridge may be restarted between a join and the request tha
 
 
 class RemoteRelay:
-    """See `relay.interface.Relay`."""
+    """See `relay.results.Relay`."""
 
     def __init__(self, link: Link, places: Places, discussion_id: str) -> None:
         self._link, self._places = link, places
@@ -76,7 +76,7 @@ class RemoteRelay:
             verified = verify_pushed(self._places.own_tree)
         except Refusal:
             if draft.key:
-                # A retry must get its receipt whatever git says by now. No discussion is at turn 0, so only one can.
+                # A retry must get its receipt whatever git says by now. Expecting turn 0 makes any new turn fail.
                 with suppress(Denial):
                     return self._post(draft.replace(expect_turn=0))
             raise
@@ -105,7 +105,7 @@ class RemoteRelay:
         with self._link.writing(draft.key) as key:
             reply = self._ask_as(draft.seat, "POST", COMMANDS[draft.kind], {**fields, "idempotency_key": key})
             receipt = codec.decode_receipt(reply, self._address)
-        # Under a key of our own making, it was this very call that wrote it.
+        # If this call made the key, then a replay only repeats this call's own first try.
         return receipt if draft.key else receipt.replace(replayed=False)
 
     def _verdict(self, reply: Fields, seat: str) -> Verdict:

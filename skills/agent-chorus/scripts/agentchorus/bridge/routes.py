@@ -20,6 +20,7 @@ from ..relay.starting import protocol_text, start
 from ..store import transcripts
 from ..timestamps import format_time
 from ..value import Value
+from ..views.data import doorbells_data
 from ..views.lines import describe_doorbell
 from . import codec
 from .leases import Armed, Arming, Lease, Leases
@@ -28,6 +29,7 @@ from .wire import Denial, Fields
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.fields import Kind
+
 
 DEFAULT_WAIT_SECONDS = 30
 MAX_WAIT_SECONDS = 60  # Cloudflare cuts a request that stays silent for about 100
@@ -137,7 +139,7 @@ class Routes:
             "lease_expires_at": self._expiry(self._leases.renew(relay.id, request.token)),
             "transcript_hash": codec.transcript_hash(status.state.path),
             "discussion": codec.encode_state(status.state),
-            "doorbells": codec.encode_doorbells(status.state, status.doorbells),
+            "doorbells": doorbells_data(status.doorbells, status.state),
         }
 
     def _turns(self, relay: LocalRelay, request: Request) -> Reply:
@@ -173,7 +175,7 @@ class Routes:
             "subject": state.header.subject,
             "peer_doorbells": {bell.seat: describe_doorbell(bell, state) for bell in joined.doorbells},
             "capability_token": lease.token,
-            "doorbells": codec.encode_doorbells(state, joined.doorbells),
+            "doorbells": doorbells_data(joined.doorbells, state),
             "replaced": replaced and replaced.as_json(),
             "warnings": self._logged(joined.warnings, "your identity was not recorded"),
         }
@@ -208,7 +210,7 @@ class Routes:
             "lease_expires_at": self._expiry(lease),
             "replayed": receipt.replayed,
             "discussion": codec.encode_state(receipt.state),
-            "doorbells": codec.encode_doorbells(receipt.state, receipt.doorbells),
+            "doorbells": doorbells_data(receipt.doorbells, receipt.state),
             "warnings": self._logged(receipt.warnings, "the write stands, but something failed after it"),
         }
 

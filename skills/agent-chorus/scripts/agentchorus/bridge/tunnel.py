@@ -58,7 +58,7 @@ class Tunnel:
             raise self._failure(f"ended with status {status}, so the tunnel is gone")
 
     def _drain(self) -> None:
-        """To the end: with its pipe full, cloudflared would stop carrying requests."""
+        """Read stderr to its end: with that pipe full, cloudflared would stop carrying requests."""
         assert self._child.process.stderr
         with self._child.process.stderr as pipe:
             while chunk := os.read(pipe.fileno(), 1 << 16):

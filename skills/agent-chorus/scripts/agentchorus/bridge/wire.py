@@ -10,6 +10,9 @@ import hmac
 import ipaddress
 import json
 import re
+from collections.abc import Collection, Mapping
+from email.message import Message
+from typing import TypeVar
 
 from ..discussion.seats import parse_agent
 from ..errors import Refusal
@@ -17,13 +20,10 @@ from ..value import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Mapping
-    from email.message import Message
-    from typing import TypeVar
-
     from ..errors import Kind
 
-    T = TypeVar("T")
+
+T = TypeVar("T")
 
 MAX_REQUEST_BYTES = 2 << 20
 SECRET_PATTERN = "[!-~]{1,200}"  # of a token or a nonce: fit for a header

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import shlex
 import sys
+from collections.abc import Iterator, Sequence
 
 from ..discussion.seats import seat_number
+from ..discussion.transcript import Turn
 from ..relay.context import Context, context_for
 from ..relay.local import LocalRelay
+from ..relay.results import Verdict
 from ..store.places import SCRIPT, Places
 from ..text import DEFAULT_MAX_CHARS
 from ..views.lines import page
@@ -16,11 +19,7 @@ from .options import Parser, add_id, add_seat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from ..discussion.transcript import Turn
-    from ..relay.interface import Relay
-    from ..relay.results import Verdict
+    from ..relay.results import Relay
 
 
 URL_VARIABLE = "AGENTCHORUS_URL"

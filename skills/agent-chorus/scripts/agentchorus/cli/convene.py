@@ -24,7 +24,7 @@ from ..runs.decide import ConveneOptions, convene
 from ..runs.run import Run
 from ..store import transcripts
 from ..text import one_line
-from ..views.data import consensus_data, reading_data
+from ..views.data import reading_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, signed_lines, state_line
 from . import oneline
 from .connect import context_of, local_relay
@@ -81,7 +81,7 @@ def ending_data(run: Run) -> dict[str, object]:
     return {
         **reading_data(run.relay.read()),
         "decision": "closed" if is_closed else "timeout",
-        "consensus": agreed and consensus_data(agreed),
+        "consensus": agreed and agreed.as_json(),
         "close_warnings": list(close_warnings(transcript)),
         "resume": None if is_closed else run.resume_command,
         **oneline.run_data(run),

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import _thread
 import time
+from collections.abc import Callable, Iterable, Iterator
 
-from ..discussion.fields import draft_from
+from ..discussion.fields import Draft, Field, draft_from
 from ..discussion.seats import identity
+from ..discussion.steering import Steering
 from ..errors import Refusal
 from ..relay.local import LocalRelay, post_and_wait
 from ..relay.results import Joined, Receipt, Verdict
 from ..relay.writing import invite, steer
+from ..text import clean
+from ..views.data import announcement_data, exchange_data, joined_data, reading_data, status_data, verdict_data
 from ..views.lines import decision_lines, join_lines, receipt_lines, state_line, status_lines
 from .connect import (
     add_discussion,
@@ -29,10 +33,8 @@ from .options import Parser, add_id, add_identity, add_max_chars, add_text, add_
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-
-    from ..discussion.fields import Draft, Field, Kind
-    from ..relay.interface import Relay, Watch
+    from ..discussion.fields import Kind
+    from ..relay.results import Relay, Watch
 
 
 _AGENT_CHECK_SECONDS = 0.5
@@ -63,12 +65,7 @@ def run_join(call: Invocation) -> int:
     call.console.warn(*joined.warnings)
     if isinstance(relay, LocalRelay) and not joined.verdict.state.header.closed:
         bind_seat(call, relay.context.places.replace(store=relay.location.store), discussion_id, seat)
-    if call.console.as_json:
-        from ..views.data import joined_data
-
-        call.console.result(joined_data(joined, args.show), ())
-    else:
-        call.console.say(*_join_lines(call, relay, joined))
+    call.console.result(joined_data(joined, args.show), _join_lines(call, relay, joined))
     return DONE
 
 
@@ -78,7 +75,6 @@ def _destination(call: Invocation) -> tuple[str, str, str | None]:
         call.require("id", "agent")
         return args.id, args.agent, args.expect_subject
     from ..discussion.opening import parse_address, parse_invitation
-    from ..text import clean
 
     pasted = call.read("-", "--invitation") if args.invitation == "-" else args.invitation
     pasted = clean(pasted, "the invitation")
@@ -111,11 +107,7 @@ def run_status(call: Invocation) -> int:
         return listing.show(call)
     call.require("id")
     status = connect(call).status()
-    if call.console.as_json:
-        from ..views.data import status_data
-
-        call.console.result(status_data(status), ())
-    call.console.say(*status_lines(status))
+    call.console.result(status_data(status), status_lines(status))
     return DONE
 
 
@@ -132,8 +124,6 @@ def run_read(call: Invocation) -> int:
     args, relay = call.args, connect(call)
     reading = relay.read(args.agent, args.after)
     if call.console.as_json:
-        from ..views.data import reading_data
-
         call.console.result(reading_data(reading), ())
     else:
         turns = turn_lines(call, relay, reading.turns, args.agent, args.offset)
@@ -167,15 +157,9 @@ def run_watch(call: Invocation) -> int:
     again = watch_command(call, relay, show)
     with relay.arm(call.args.agent) as watch:
         verdict = wait(call, watch)
-    if call.console.as_json:
-        from ..views.data import verdict_data
-
-        call.console.result(
-            {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}, ()
-        )
-    else:
-        replies = reply_lines(call, relay, verdict, call.args.timeout) if show or verdict.is_asked_to_sign else ()
-        call.console.say(*verdict_lines(call, relay, verdict, show, [*replies, f"REARM: {again}"], again))
+    data = {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}
+    replies = reply_lines(call, relay, verdict, call.args.timeout) if show or verdict.is_asked_to_sign else ()
+    call.console.result(data, verdict_lines(call, relay, verdict, show, [*replies, f"REARM: {again}"], again))
     return TIMED_OUT if verdict.decision == "timeout" else DONE
 
 
@@ -191,13 +175,10 @@ def wait_after(call: Invocation, draft: Draft, announce: Callable[[Receipt], Non
     again = watch_command(call, relay, show=True)
     receipt, verdict = post_and_wait(relay, draft, relay.arm(draft.seat), announce_and_wait, again)
     timed_out = verdict.decision == "timeout"
-    if call.console.as_json:
-        from ..views.data import exchange_data
-
-        call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, ())
-    else:
-        lines = verdict_lines(call, relay, verdict, True, reply_lines(call, relay, verdict, call.args.timeout), again)
-        call.console.say(*([f"SENT: {receipt.sent_notice}"] if timed_out else []), *lines)
+    if timed_out:
+        call.console.say(f"SENT: {receipt.sent_notice}")
+    lines = verdict_lines(call, relay, verdict, True, reply_lines(call, relay, verdict, call.args.timeout), again)
+    call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, lines)
     return TIMED_OUT if timed_out else DONE
 
 
@@ -212,7 +193,7 @@ def wait(call: Invocation, watch: Watch) -> Verdict:
 
 def _end_with_agent(call: Invocation, waiting_thread: int) -> None:
     """A wait that outlived a killed agent would show its seat as armed, and the peers would wait for nobody."""
-    time.sleep(_AGENT_CHECK_SECONDS)  # so that the imports delay no hand-off
+    time.sleep(_AGENT_CHECK_SECONDS)  # the imports below must not delay a quick hand-off
     import signal
 
     from ..hook.sessions import calling_process, is_running
@@ -317,8 +298,6 @@ def announce(call: Invocation, receipt: Receipt, *, is_final: bool = True) -> No
     call.console.warn(*receipt.warnings)
     call.console.say(*receipt_lines(receipt), *filter(None, [receipt.invitation]))
     if is_final and call.console.as_json:
-        from ..views.data import announcement_data
-
         call.console.result(announcement_data(receipt), ())
 
 
@@ -390,7 +369,6 @@ def declare_steer(parser: Parser) -> None:
 
 
 def run_steer(call: Invocation) -> int:
-    from ..discussion.steering import Steering
     from ..hook.sessions import marked_harnesses
 
     args = call.args

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import os
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
 
 from .. import text
 from ..errors import Refusal
 from ..store.places import Places, resolve
 from ..text import in_order
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import Iterable, Mapping
-
 
 DONE, FAULTS_FOUND, REFUSED, TIMED_OUT, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -63,7 +59,7 @@ class Console:
 
 
 def _write(descriptor: int, text: str) -> OSError | None:
-    text = in_order(text)  # here, so that no subject, title or name that a peer chose can slip past
+    text = in_order(text)  # all output passes here, so no subject or name that a peer chose can slip past
     try:
         unsent = memoryview(text.encode("utf-8", "surrogateescape"))  # a path's bytes go out as they came
     except UnicodeEncodeError:

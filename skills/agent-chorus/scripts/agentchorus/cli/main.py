@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator, Mapping, Sequence
 
 from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
@@ -13,7 +14,6 @@ from .options import LEADING_OPTIONS, Parser
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
     from typing import NoReturn
 
 
@@ -94,7 +94,7 @@ MENU = Menu(
             Command("search", "listing:search", "find words in turns and decisions"),
             Command("export", "reading:export", "a discussion, or its decision, as one file"),
             Command("verify-citations", "reading:verify_citations", "check the files and commits that the turns cite"),
-            Command("outcome", "outcome", "record what came of a closed discussion"),
+            Command("outcome", "telemetry:outcome", "record what came of a closed discussion"),
             Command("telemetry", "telemetry", "inspect, audit or purge the local, opt-in metrics"),
         ),
         "For code and protocols": (

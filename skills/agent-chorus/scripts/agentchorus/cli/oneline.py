@@ -19,8 +19,8 @@ from ..discussion.opening import StartRequest
 from ..discussion.steering import usage_by_seat
 from ..errors import Interruption, Refusal
 from ..project import read_project
-from ..relay.interface import Relay
 from ..relay.local import LocalRelay
+from ..relay.results import Relay
 from ..runs.run import Brief, Run, RunOptions, by_seat, resumable_brief, stored_seats
 from ..runs.seating import Seating
 from ..store.places import is_within

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
 from .. import text
 from ..errors import Refusal
 from ..protocol.compiler import BUILTIN, Report, check, load_table, rejection
 from ..protocol.syntax import TOO_LARGE, listing
-from .invocation import DONE, FAULTS_FOUND
+from .invocation import DONE, FAULTS_FOUND, Invocation
 from .main import Command, Menu
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from .invocation import Invocation
-    from .options import Parser
+from .options import Parser
 
 MENU = Menu(
     "A protocol declares who says what to whom, where someone chooses, and what repeats.\n"
@@ -114,7 +109,7 @@ def _read(call: Invocation, name_or_file: str) -> str:
         raise Refusal("not-found", cause, f"Check the path, or use {listing(BUILTIN, 'or')}.")
     given = call.read(name_or_file, "protocol")
     if given.strip():  # an empty file is the parser's to report
-        text.clean(given, "the protocol")  # for its refusals only, since it also trims blank lines
+        text.clean(given, "the protocol")  # the result is not used, since trimming would renumber the lines
     return text.normal_lines(given)
 
 

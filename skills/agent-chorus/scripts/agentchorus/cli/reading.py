@@ -170,17 +170,7 @@ def _citation_data(found: Verification) -> dict[str, object]:
         "repository_root": found.work_trees[-1],
         "work_trees": list(found.work_trees),
         "agents": agents,
-        "citations": [
-            {
-                "author": cited.author,
-                "turn": cited.turn,
-                "text": cited.text,
-                "kind": cited.kind,
-                "result": cited.result,
-                "detail": cited.detail,
-            }
-            for cited in found.citations
-        ],
+        "citations": [cited.as_json() for cited in found.citations],
     }
 
 

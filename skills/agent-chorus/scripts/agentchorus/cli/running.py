@@ -9,9 +9,8 @@ from contextlib import contextmanager, suppress
 from ..agents.pool import Limits
 from ..discussion.steering import absences, usage_by_seat
 from ..errors import Interruption, Refusal, io_refusal
-from ..relay.interface import Relay
 from ..relay.local import LocalRelay
-from ..relay.results import Reading
+from ..relay.results import Reading, Relay
 from ..runs.calls import Caller
 from ..runs.players import RunContext
 from ..runs.runner import Plan, Runner

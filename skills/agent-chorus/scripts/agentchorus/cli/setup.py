@@ -54,20 +54,9 @@ def run_install(call: Invocation) -> int:
             steps.append(step)
             call.console.say(*_step_lines(step, args.dry_run))
     outcomes = {step.outcome for step in steps}
-    data = {"dry_run": args.dry_run, "changed": "changed" in outcomes, "steps": list(map(_step_data, steps))}
+    data = {"dry_run": args.dry_run, "changed": "changed" in outcomes, "steps": [step.as_json() for step in steps]}
     call.console.result(data, [_summary(outcomes, dry_run=args.dry_run, uninstall=args.uninstall)])
     return FAULTS_FOUND if "failed" in outcomes else DONE
-
-
-def _step_data(step: Step) -> dict[str, object]:
-    return {
-        "harness": step.harness,
-        "outcome": step.outcome,
-        "detail": step.detail,
-        "path": step.path,
-        "backup": step.backup,
-        "lines": step.lines,
-    }
 
 
 def _step_lines(step: Step, dry_run: bool) -> Iterator[str]:
@@ -120,9 +109,7 @@ def declare_doctor(parser: Parser) -> None:
 def run_doctor(call: Invocation) -> int:
     findings = examine(call.env, call.cwd, call.args.root, call.args.store, _default_seats)
     faults = sum(not finding.ok for finding in findings)
-    checks = [
-        {"subject": it.subject, "ok": it.ok, "detail": it.detail, "fix": it.fix, "lines": it.lines} for it in findings
-    ]
+    checks = [finding.as_json() for finding in findings]
     call.console.result({"ok": not faults, "faults": faults, "checks": checks}, _finding_lines(findings, faults))
     return FAULTS_FOUND if faults else DONE
 

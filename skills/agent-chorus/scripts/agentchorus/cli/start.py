@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 
 from ..discussion.forms import PACKET
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations
 from ..discussion.seats import identity
 from ..relay.local import LocalRelay
-from ..relay.results import Started, Verdict, decision_for
+from ..relay.results import Verdict, decision_for
 from ..relay.starting import start
 from ..store.catalog import location_in
 from ..views.data import state_data
-from ..views.lines import TELEMETRY_NOTICE, link_lines, move_lines
+from ..views.lines import started_lines
 from .connect import bind_seat, context_of, next_lines
 from .invocation import DONE, Invocation
 from .options import Parser, add_identity, discussion_id, whole_number
@@ -80,20 +79,7 @@ def run(call: Invocation) -> int:
     commands = next_lines(
         call, LocalRelay(context, location_in(started.store, os.path.dirname(started.state.path))), verdict
     )
-    notice = [TELEMETRY_NOTICE] if context.telemetry else []
     call.console.result(
-        {**data, "telemetry": context.telemetry}, [*_created_lines(started), *notice, *commands, *pasted]
+        {**data, "telemetry": context.telemetry}, [*started_lines(started.state, context.telemetry), *commands, *pasted]
     )
     return DONE
-
-
-def _created_lines(started: Started) -> Iterator[str]:
-    state = started.state
-    yield f"Created XYZ AgentChorus #{state.header.id}"
-    yield f"Relay file: {state.path}"
-    yield from link_lines(state.header)
-    if state.protocol:
-        yield f"ROLE: {state.protocol.roles['agent1']} in protocol {state.protocol.name}"
-        yield f"NEXT: {state.header.next}"
-        if state.header.next == "agent1":
-            yield from move_lines(state)

@@ -1,16 +1,20 @@
-"""The commands that inspect, total, audit and purge telemetry."""
+"""The commands that inspect, total, audit and purge telemetry, and `outcome`, which writes to its index."""
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Iterable, Iterator, Mapping
 
+from ..errors import Refusal
 from ..telemetry import admin
+from ..telemetry.admin import MAX_NOTE_CHARS, Outcome, record_outcome, recorded_outcome
+from ..telemetry.events import RESULTS
 from ..telemetry.index import path_in
 from ..text import count, one_line
 from .connect import context_of, local_relay
 from .invocation import DONE, FAULTS_FOUND, Invocation
 from .main import Command, Menu
-from .options import Parser, add_id
+from .options import Parser, add_id, seat
 
 MENU = Menu(
     "Telemetry is counts and times, kept in the store and sent nowhere. It is off unless AGENT2AGENT_TELEMETRY=1.",
@@ -56,17 +60,7 @@ def run_status(call: Invocation) -> int:
 
 def run_aggregate(call: Invocation) -> int:
     totals = admin.aggregate(call.places().store)
-    data = {
-        "discussions": totals.discussions,
-        "open": totals.open,
-        "closed": totals.closed,
-        "close_types": totals.close_types,
-        "median_turns": totals.median_turns,
-        "outcomes": totals.outcomes,
-        "outcomes_by_model": totals.outcomes_by_model,
-        "updated": totals.updated,
-    }
-    _report(call, data, _total_lines(totals))
+    _report(call, totals.as_json(), _total_lines(totals))
     return DONE
 
 
@@ -80,7 +74,7 @@ def run_audit(call: Invocation) -> int:
         *(["`telemetry purge` removes these files, with all other telemetry."] if audit.leaks else []),
         f"STATUS: {status}",
     ]
-    leaks = [{"file": leak.file, "place": leak.place, "field": leak.field} for leak in audit.leaks]
+    leaks = [leak.as_json() for leak in audit.leaks]
     data = {"id": relay.id, "status": status, "lines": audit.lines, "rows": audit.rows, "leaks": leaks}
     call.console.result(data, lines)
     return FAULTS_FOUND if audit.leaks else DONE
@@ -116,3 +110,54 @@ def _total_lines(totals: admin.Totals) -> Iterator[str]:
 
 def _listed(tally: dict[str, int]) -> str:
     return ", ".join(f"{number} {name}" for name, number in tally.items() if number) or "none"
+
+
+def declare_outcome(parser: Parser) -> None:
+    """Record what came of a closed discussion, outside its transcript. It works with telemetry on or off."""
+    add_id(parser)
+    either = parser.add_mutually_exclusive_group(required=True)
+    either.add_argument("--result", choices=RESULTS, help="what became of the decision")
+    either.add_argument("--show", action="store_true", help="print the outcome that was recorded")
+    parser.add_argument("--note", metavar="TEXT", help=f"your own words, up to {MAX_NOTE_CHARS} characters")
+    parser.add_argument(
+        "--agent",
+        type=_seat_and_model,
+        action="append",
+        default=[],
+        metavar="SEAT=MODEL",
+        help="who sat in a seat, such as 2=gpt-5-codex; once for each seat",
+    )
+
+
+def run_outcome(call: Invocation) -> int:
+    args = call.args
+    models = dict(args.agent)
+    if len(models) < len(args.agent):
+        raise Refusal("usage", "--agent names one seat twice", "Give each seat once.")
+    if args.show and (models or args.note):
+        raise Refusal("usage", "--show records nothing", "Give --note and --agent with --result.")
+    relay = local_relay(call)
+    if args.show:
+        outcome = recorded_outcome(relay.location)
+    else:
+        given = Outcome(args.result, args.note, models)
+        outcome = record_outcome(relay.location, given, relay.context.now(), relay.context.recorder(relay.location))
+        call.console.committed = True
+    lines = [
+        f"{'The' if args.show else 'Recorded the'} outcome of #{relay.id}: {outcome.result}",
+        *([f"NOTE: {outcome.note}"] if outcome.note else []),
+        *(
+            f"MODEL: {name} {model}" + (" (a digest: only known names are kept)" if model.startswith("other:") else "")
+            for name, model in outcome.models.items()
+        ),
+    ]
+    data = {"id": relay.id, "result": outcome.result, "note": outcome.note, "agents": outcome.models}
+    call.console.result(data, lines)
+    return DONE
+
+
+def _seat_and_model(value: str) -> tuple[str, str]:
+    name, _, model = value.partition("=")
+    if not model.strip():
+        raise argparse.ArgumentTypeError(f"{value!r} is not SEAT=MODEL, such as 2=gpt-5-codex")
+    return seat(name), model

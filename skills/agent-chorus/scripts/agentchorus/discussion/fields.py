@@ -6,18 +6,18 @@ The command line, MCP and the bridge all build a draft and show a turn from `FIE
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from ..errors import Refusal
 from ..text import clean, clean_line, one_line
+from ..usage import Usage
 from ..value import Value
 from .seats import NOBODY, STAMP, stamp
-from .transcript import Record, Turn, describe_git, encode
+from .transcript import Record, Transcript, Turn, describe_git, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, Literal
-
-    from .transcript import Transcript
 
     Kind = Literal["message", "extension", "proposal", "signature", "close"]
 
@@ -105,7 +105,7 @@ class Draft(Value):
             label=None if self.label is None else clean_line(self.label, "the label"),
             key=None if self.key is None else clean_line(self.key, "the idempotency key", _MAX_KEY_CHARS),
             remark=self.remark and text is not None,
-            usage=_cleaned_usage(self.usage) if self.usage else None,
+            usage=Usage.from_json(self.usage).as_json() if self.usage else None,
         )
 
     def required_text(self) -> str:
@@ -114,10 +114,12 @@ class Draft(Value):
         return self.text
 
     def digest(self) -> str:
-        """Of what a retry must repeat. It is stored, so it must stay the same for every older draft."""
+        """A digest of what a retry must repeat. It is stored, so it must stay the same for every older draft."""
         import hashlib
 
-        arguments = [self.kind, self.text, self.label, self.done_condition, self.trivial, *["dissent"] * self.dissent]
+        arguments = [self.kind, self.text, self.label, self.done_condition, self.trivial]
+        if self.dissent:
+            arguments.append("dissent")
         return hashlib.sha256(encode(arguments).encode()).hexdigest()[:32]
 
     def append_to(
@@ -171,12 +173,6 @@ def record_from(read: Callable[[Field], Any]) -> Record:
     return Record("").replace(**{name: value for name, value in shown.items() if value is not None})
 
 
-def _cleaned_usage(given: dict[str, object]) -> dict[str, object]:
-    from ..usage import Usage
-
-    return Usage.from_json(given).as_json()
-
-
 class Move(Value):
     label: str
     to: tuple[str, ...]  # roles
@@ -185,9 +181,6 @@ class Move(Value):
 
     def describe(self) -> str:
         return f"{self.label} to {', '.join(self.to)}; payload: {self.payload}" + (self.intent and f" — {self.intent}")
-
-    def as_json(self) -> dict[str, object]:
-        return {"label": self.label, "to": list(self.to), "payload": self.payload, "intent": self.intent}
 
 
 class Standing(Value):

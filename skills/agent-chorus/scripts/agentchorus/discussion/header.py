@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..errors import Refusal
 from ..text import MAX_SUBJECT_CHARS, one_line
 from ..value import Value
 from .seats import ABSENT, CALLER, MAX_SEATS, NOBODY, Identity, parse_seats, seat_name
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
 
 # A field that a file lacks is inserted after the nearest one before it in this order.
 FIELD_ORDER = (
@@ -47,7 +45,7 @@ class Header(Value):
     updated: str
     inactive: Mapping[str, str] = {}  # the seats that get no turn, and why
     names: Mapping[str, str] = {}  # of the programs that a run has seated, such as `claude`
-    unposted_usage: str = ""  # see `usage`
+    unposted_usage: str = ""  # see `steering.usage_by_seat`
 
     @property
     def status(self) -> str:
@@ -55,7 +53,7 @@ class Header(Value):
 
     @property
     def turns_left(self) -> int | None:
-        """Before only a close is possible. None without a limit."""
+        """How many turns can be written before only a close is possible. None without a limit."""
         return max(0, self.turn_limit - self.turn) if self.turn_limit and not self.closed else None
 
     def identity(self, seat: str) -> Identity:

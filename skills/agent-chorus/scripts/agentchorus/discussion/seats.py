@@ -30,9 +30,6 @@ class Identity(Value):
     def updated(self, given: Identity) -> Identity:
         return Identity(given.lab or self.lab, given.model or self.model, given.effort or self.effort)
 
-    def as_json(self) -> dict[str, object]:
-        return {"lab": self.lab, "model": self.model, "effort": self.effort}
-
 
 def identity(lab: str | None, model: str | None, effort: str | None) -> Identity:
     """An identity from outside, made fit to store."""

@@ -5,6 +5,8 @@ All of it is read from the turns' records, so that no text can make a signature.
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+
 from ..text import one_line
 from ..value import Value
 from .header import Damage
@@ -13,7 +15,6 @@ from .transcript import Transcript, Turn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
     from typing import Literal
 
     Position = Literal["agree", "dissent", "absent", "unasked"]
@@ -119,7 +120,7 @@ def describe(positions: Mapping[str, str]) -> str:
 
 
 def _signing_turns(transcript: Transcript, last: Turn) -> list[Turn]:
-    """From the proposal on. The helper writes them as an unbroken run, so anything else is an edit of the file."""
+    """The turns from the proposal on. The helper writes an unbroken run, so anything else is an edit of the file."""
     number = last.record.proposal
     turns = list(transcript.turns(after=number - 1)) if 0 < number <= last.number else []
     if not turns or turns[0].record.kind != "proposal" or any(turn.record.proposal != number for turn in turns):
@@ -192,7 +193,7 @@ def contradiction(transcript: Transcript) -> str | None:
 
 
 def false_ending(transcript: Transcript) -> str | None:
-    """As when somebody has edited `STATUS:`, or a signed text. It reads only the last turn and its proposal."""
+    """The fault, if `STATUS:` or a signed text was edited. This reads only the last turn and its proposal."""
     header = transcript.header
     last = transcript.turn(header.turn)
     routed, signed = last.record.next, last.record.proposal
@@ -206,7 +207,7 @@ def false_ending(transcript: Transcript) -> str | None:
 
 
 def misrouting(transcript: Transcript) -> str | None:
-    """As when somebody has edited `NEXT:` to get past a seat."""
+    """The fault, if `NEXT:` was edited to get past a seat."""
     header = transcript.header
     routed = transcript.turn(header.turn).record.next
     if header.closed or routed in ("", header.next):

@@ -8,16 +8,13 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 
+from ..fences import closing_line
 from ..text import UTF16_MARKS, one_line, trim_blank_lines
 from ..value import Value
 from .header import Damage, Header, parse_header, with_fields
 from .seats import OPERATOR, STAMP, Identity, format_seats
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
 
 OPENING, CLOSING = "<!-- chorus ", " -->"
 
@@ -87,33 +84,8 @@ class Record(Value):
 
 
 # Each key of the line with its JSON type, in the order in which they are written.
-STORED_KEYS = {
-    "kind": str,
-    "next": str,
-    "seen": int,
-    "lines": int,
-    "tail": int,
-    "key": str,
-    "digest": str,
-    "trivial": bool,
-    "independent": bool,
-    "label": str,
-    "outcome": str,
-    "taken_from": str,
-    "limit": int,
-    "git": dict,
-    "proposal": int,
-    "dissent": bool,
-    "remark": bool,
-    "fence": str,
-    "by_operator": bool,
-    "via": str,
-    "dropped": str,
-    "absence": dict,
-    "usage": dict,
-    "round": str,
-    "part": int,
-}
+_JSON_TYPES = {"str": str, "int": int, "bool": bool, "dict": dict}
+STORED_KEYS = {key: _JSON_TYPES[declared.partition("[")[0]] for key, declared in Record.__annotations__.items()}
 
 
 def format_record(record: Record) -> str:
@@ -253,11 +225,8 @@ class Transcript(Value):
         """Append a turn and route to `record.next`. `title` and `notes` are the helper's words; `body` is anyone's."""
         number = len(self.authors) + 1
         text = "\n\n".join(filter(None, (title, escape(body))))
-        if "```" in text or "~~~" in text:  # left open, a fence would take in every later turn where this is rendered
-            from ..fences import closing_line
-
-            record = record.replace(fence=closing_line(text))
-            text = "\n".join(filter(None, (text, record.fence)))
+        if fence := closing_line(text):  # left open, it would take in every later turn where this is rendered
+            record, text = record.replace(fence=fence), f"{text}\n{fence}"
         record_line = format_record(record.replace(lines=_line_count(text), tail=_tail_length(text)))
         lines = [f"### Turn {number} — {author} — {now}", "", STAMP + stamp, record_line, *notes, "", text]
         gap = "\n" if self.appended or self.stored.endswith(b"\n") else "\n\n"

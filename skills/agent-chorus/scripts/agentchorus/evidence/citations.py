@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Literal
 
 from .. import git
 from ..discussion.transcript import Transcript
@@ -18,12 +19,8 @@ from ..text import UTF16_MARKS, count
 from ..value import Value
 from .mentions import Mention, Place, mentions
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal
-
-    Result = Literal["verified", "unresolvable", "unchecked"]
-    Judgement = tuple[Result, str]
+Result = Literal["verified", "unresolvable", "unchecked"]
+Judgement = tuple[Result, str]
 
 _EXCUSES = {"proposed": "proposed, and not written yet", "absent": "not said to exist", "foreign": "another project's"}
 # In a partial clone, asking for a missing object would otherwise fetch it.

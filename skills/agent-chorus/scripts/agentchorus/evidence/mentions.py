@@ -9,16 +9,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 from urllib.parse import unquote
 
 from ..fences import fenced_lines
 from ..value import Value
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal
-
-    Stance = Literal["claimed", "cited", "proposed", "absent", "foreign", "doubtful"]
+Stance = Literal["claimed", "cited", "proposed", "absent", "foreign", "doubtful"]
 
 _CJK = "\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef"  # written without spaces around a path
 _WORD = rf"""(?:[^\s`"'‘’“”()\[\],;|—→{_CJK}]|(?<=\d),(?=\d))+"""

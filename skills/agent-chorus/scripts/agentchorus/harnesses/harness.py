@@ -83,7 +83,7 @@ class Server(Value):
     args: Sequence[str]
     env: Mapping[str, str]
 
-    def as_json(self) -> str:
+    def as_config(self) -> str:
         return json.dumps({"mcpServers": {self.name: {"command": self.command, "args": self.args, "env": self.env}}})
 
 
@@ -101,7 +101,7 @@ class LaneRun(Value):
 
     def with_options(self, for_folder: str, for_server: str = "") -> list[str]:
         """The user's command, with one option for each folder, and one for the server as JSON."""
-        server = [f"{for_server}={self.server.as_json()}"] if for_server else []
+        server = [f"{for_server}={self.server.as_config()}"] if for_server else []
         return [self.given[0], *(f"{for_folder}={folder}" for folder in self.folders), *server, *self.given[1:]]
 
 

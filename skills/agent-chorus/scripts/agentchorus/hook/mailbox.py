@@ -51,7 +51,7 @@ class Mailbox:
         return Nudge(keys[0], f"{_listed(waiting)} With the coordinate skill, see to that.") if keys else None
 
     def _occasions(self, waiting: Waiting) -> list[str]:
-        # Hashed, as any lane can write the database, and these become the names of files.
+        # The keys are hashed, since they become file names and any lane can write the database.
         newest = filter(None, (waiting.newest_message, waiting.newest_offer))
         occasions = (ascii((self._team.folder, waiting.lane, each)) for each in newest)
         return [f"lane.{hashlib.sha256(occasion.encode()).hexdigest()[:16]}" for occasion in occasions]

@@ -49,7 +49,7 @@ class Seat:
             if not (nudge := self._nudge(header)):
                 return
             yield nudge
-            # It was nudged before and left its turn. Unarmed, so that its peers are told of the silence.
+            # The agent was nudged and did not take its turn. The seat stays unarmed, so that peers see the silence.
             with Listener(relay.location.bells) as bell:
                 later = changes(relay.location, bell, None, interrupt=interrupt)
                 if all(transcript.header.turn == header.turn for transcript in later):

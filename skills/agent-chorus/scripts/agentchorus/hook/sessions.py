@@ -16,6 +16,7 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator, Mapping
 
 from ..errors import Refusal
 from ..harnesses.marks import MARKS
@@ -23,11 +24,6 @@ from ..relay.context import DRIVEN_VARIABLE
 from ..store import places
 from ..store.files import list_folder, make_folders, open_private, read_bytes, remove, replace_file
 from ..value import Value
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
-
 
 WAKER = "waker"
 _BINDING_VERSION = 1

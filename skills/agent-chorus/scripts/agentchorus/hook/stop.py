@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable, Mapping, Sequence
 
 from ..errors import Refusal
 from ..relay.context import DRIVEN_VARIABLE
 from ..store import places
 from ..value import Value
-from .sessions import find_notes, hook_harness, hook_session_id, is_session_id
+from .sessions import Nudge, find_notes, hook_harness, hook_session_id, is_session_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
     from typing import Union
 
     from ..team.ledger.place import Lane, Team
     from .mailbox import Mailbox
     from .nudges import Seat
-    from .sessions import Nudge
 
     Source = Union[Seat, Mailbox]  # of nudges
 

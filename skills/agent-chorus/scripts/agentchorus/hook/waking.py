@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from .. import process
 from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
+from ..process import capture
 from ..store.doorbell import BACKSTOP_SECONDS
 from .sessions import WAKER, Nudge
 from .stop import Stop, due_now
@@ -19,6 +19,7 @@ from .stop import Stop, due_now
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .stop import Source
+
 
 _SEND_BACK_GRACE_SECONDS = 3.0
 _COMMAND_SECONDS = 60.0
@@ -36,11 +37,11 @@ def wake(
     source, nudge = found
     if not (command := ways[source.harness].command):
         return nudge.text
-    try:
-        _run_wake_command(command(stop.session, nudge.text), env)
-    except Refusal:
+    words = command(stop.session, nudge.text)
+    if (done := capture(words, env=env, timeout=_COMMAND_SECONDS)).returncode:
         source.notes.forget(f"{nudge.key}.woken")
-        raise
+        cause = f"`{' '.join(words[:2])}` failed: {done.stderr}"
+        raise Refusal("command-failed", cause, f"Check that `{words[0]}` is on PATH and has that command.")
     return None
 
 
@@ -71,14 +72,14 @@ class _Waker:
         return None
 
     def _yield_to_send_back(self) -> None:
-        """What is due already belongs to the hook that started beside this one, unless that has just missed it."""
+        """Give the plain hook, which started with this one, time to deliver the nudges that are due already."""
         deadline = time.monotonic() + _SEND_BACK_GRACE_SECONDS
         for source, nudge in due_now(self._sources, lambda _fault: None):  # listening will report any
             while not source.notes.has(f"{nudge.key}.sent") and time.monotonic() < deadline:
                 time.sleep(0.02)
 
     def _is_needed(self) -> bool:
-        """Not once a later stop has started another, nor once the harness has gone."""
+        """False once a later stop has started another waker, or the harness has gone."""
         is_newest = all(notes.read(WAKER) == self._token for notes in self._all_notes)
         return is_newest and os.getppid() == self._harness_pid
 
@@ -113,10 +114,3 @@ def _listening(
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join()
         os.close(interrupt)
-
-
-def _run_wake_command(command: Sequence[str], env: Mapping[str, str]) -> None:
-    done = process.capture(command, env=env, timeout=_COMMAND_SECONDS)
-    if done.returncode:
-        cause = f"`{' '.join(command[:2])}` failed: {done.stderr}"
-        raise Refusal("command-failed", cause, f"Check that `{command[0]}` is on PATH and has that command.")

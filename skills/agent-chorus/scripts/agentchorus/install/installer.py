@@ -218,7 +218,7 @@ class Installer:
 
     def _commit(self, file: str, before: str, after: str, entries: list[Entry], dropped: list[Entry]) -> str | None:
         manifest, backup = self._manifest, None
-        # Recorded first: an entry for a setting that never got in does no harm, but a setting without one would stay.
+        # The manifest is saved first. An entry without its setting does no harm, but the reverse could not be undone.
         manifest.entries = [
             it for it in manifest.entries if all(it.setting != new.setting for new in entries)
         ] + entries

@@ -212,7 +212,7 @@ class Manifest:
         if not (self.shelves or self.entries):
             remove(self.path)
             return
-        settings = [_entry_data(entry) for entry in self.entries]
+        settings = [{"harness": it.harness, "keys_found": it.keys_found, **it.setting.as_json()} for it in self.entries]
         stored = {"version": _VERSION, "shelves": self.shelves, "settings": settings, "created": self.created}
         if self.trusted:
             stored["trusted"] = self.trusted
@@ -230,17 +230,3 @@ class Manifest:
             keys = tuple(map(str, it["keys"]))
             setting = Setting(it["purpose"], str(it["file"]), it["syntax"], keys, it["value"], it["is_item"])
             self.entries.append(Entry(it["harness"], setting, int(it["keys_found"])))
-
-
-def _entry_data(entry: Entry) -> dict[str, object]:
-    setting = entry.setting
-    return {
-        "harness": entry.harness,
-        "keys_found": entry.keys_found,
-        "purpose": setting.purpose,
-        "file": setting.file,
-        "syntax": setting.syntax,
-        "keys": setting.keys,
-        "value": setting.value,
-        "is_item": setting.is_item,
-    }

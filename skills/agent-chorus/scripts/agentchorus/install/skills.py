@@ -74,7 +74,7 @@ def placed(shelf: str) -> list[str]:
 
 def place(skill: Skill, folder: str) -> str | None:
     """Returns the backup of what stood there, if that was not simply an earlier copy."""
-    # Built outside the skill folder, where a harness would load it half made.
+    # The copy is built outside the skill folder, where a harness would load it half made.
     staging = f"{os.path.dirname(os.path.dirname(folder))}/.{skill.name}.{os.getpid()}.tmp"
     try:
         for name, source in skill.files.items():

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
-from ..discussion.fields import Draft, draft_from
+from ..discussion.fields import Draft, Field, draft_from
 from ..discussion.forms import CLOSE, PACKET
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations, parse_address, parse_invitation
 from ..discussion.seats import Identity, identity, parse_agent, seat_number
@@ -25,12 +25,11 @@ from ..relay.results import Receipt, Verdict
 from ..relay.starting import protocol_text, start
 from ..text import DEFAULT_MAX_CHARS, clean
 from ..views.lines import (
-    TELEMETRY_NOTICE,
     decision_lines,
     join_lines,
-    move_lines,
     page,
     receipt_lines,
+    started_lines,
     state_line,
     status_lines,
 )
@@ -38,9 +37,10 @@ from .server import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, long
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..discussion.fields import Field, Kind
+    from ..discussion.fields import Kind
 
-    Handler = Callable[["Discussions", Request], Iterator[str]]
+
+Handler = Callable[["Discussions", Request], Iterator[str]]
 
 INSTRUCTIONS = """\
 AgentChorus: coding agents take strict turns in one transcript until they record a decision. Given an invitation \
@@ -144,17 +144,8 @@ class Discussions:
             protocol=protocol_text(given["protocol"]) if given["protocol"] else None,
         )
         started = start(context, plan)
-        state, header = started.state, started.state.header
-        yield f"Created XYZ AgentChorus #{header.id}"
-        yield f"Relay file: {state.path}"
-        yield "You are: agent1"
-        if state.protocol:
-            yield f"ROLE: {state.protocol.roles['agent1']} in protocol {state.protocol.name}"
-        yield f"NEXT: {header.next}"
-        if header.next == "agent1":
-            yield from move_lines(state)
-        if context.telemetry:
-            yield TELEMETRY_NOTICE
+        header = started.state.header
+        yield from started_lines(started.state, context.telemetry)
         yield from _warning_lines([*started.warnings, *self._bind(request, self._relay(header.id), "agent1")])
         if header.next != "agent1":
             yield f"WAIT-WITH: {_call('wait', header.id, 'agent1')}"

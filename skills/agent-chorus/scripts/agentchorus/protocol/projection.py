@@ -6,16 +6,11 @@ merge into one; if they conflict, the role cannot know what to do next.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..errors import Refusal
-from .syntax import MAX_VIEWS, Choice, Continue, Loop, Problem, listing, refusal
+from .syntax import MAX_VIEWS, Choice, Continue, Flow, Loop, Problem, listing, refusal
 from .table import END, Step, Table, describe
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from .syntax import Flow
-
 
 SEND, RECEIVE, LOOP, CONTINUE, STOP = "send", "receive", "loop", "continue", "stop"
 BODY = ""  # the one arm of a loop

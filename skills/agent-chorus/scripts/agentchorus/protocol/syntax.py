@@ -5,16 +5,15 @@ In the graph, what follows a choice or a loop is one node that all its paths sha
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+
 from ..errors import Refusal
 from ..value import Value
-from .table import END, Step, Table
+from .table import END, Message, Step, Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection, Sequence
     from typing import Literal
-
-    from .table import Message
 
     Kind = Literal[
         "syntax",
@@ -48,9 +47,6 @@ class Problem(Value):
     kind: Kind
     message: str
     remedy: str
-
-    def as_json(self) -> dict[str, object]:
-        return {"line": self.line, "kind": self.kind, "message": self.message, "remedy": self.remedy}
 
     def __str__(self) -> str:
         return f"line {self.line}: {self.kind}: {self.message}\n  {self.remedy}"

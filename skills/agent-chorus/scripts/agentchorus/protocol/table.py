@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 from ..value import Value
 
 TYPE_CHECKING = False
@@ -91,8 +93,6 @@ def payload_fault(payload: Payload, text: str | None) -> str | None:
         return f"it needs a message: {describe(payload)}"
     if payload.kind in ("text", "path"):
         return _mismatch(payload, text, "the message")
-
-    import json
 
     try:
         value = json.loads(

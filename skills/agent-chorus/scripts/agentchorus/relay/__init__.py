@@ -1,6 +1,6 @@
 """The operations on a discussion: plain arguments in, the values of `results` out. Every front calls these.
 
-`interface.Relay` is one discussion as a seat uses it. `local` has that for a store on this machine, with its waiting,
+`results.Relay` is one discussion as a seat uses it. `local` has that for a store on this machine, with its waiting,
 and the bridge has the remote one. Each operation takes a `context.Context`: the places, the clock and the settings.
 
 `starting` creates a discussion. `writing` adds every later turn: it runs a pure move of `discussion` inside the store's

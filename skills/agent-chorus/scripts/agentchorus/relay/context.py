@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Mapping
 
 from ..errors import Refusal
 from ..store.places import Places
@@ -12,8 +13,6 @@ from ..value import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-
     from ..store.catalog import Location
     from ..telemetry.recorder import Recorder
 

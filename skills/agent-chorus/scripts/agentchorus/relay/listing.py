@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from ..discussion.forms import decision_of
 from ..discussion.header import Damage, Header
@@ -23,12 +24,7 @@ from .context import Context
 from .report import Outcome, Outcomes
 from .results import Status, doorbells, state_of, status_of
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import TypeVar
-
-    T = TypeVar("T")
+T = TypeVar("T")
 
 _HEAD_BYTES = 8192
 _STATUS_AND_UPDATED = re.compile(rb"\nSTATUS: (Open|Closed)\n(?:[A-Z-]+: .*\n)*?UPDATED: ([\w:+-]+)\n")

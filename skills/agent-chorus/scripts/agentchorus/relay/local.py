@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable, Iterator
 
+from ..discussion.fields import Draft
 from ..discussion.header import Header
 from ..discussion.seats import Identity
 from ..discussion.transcript import Transcript
@@ -14,23 +16,22 @@ from ..store.catalog import Location
 from ..store.doorbell import BACKSTOP_SECONDS, Listener, Presence
 from ..store.files import write_refusal
 from .context import Context
-from .results import Joined, Reading, Receipt, Status, Verdict, doorbells, state_of, verdict_for
+from .results import Joined, Reading, Receipt, Status, Verdict, doorbells, state_of, status_of, verdict_for
+from .writing import post
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
     from contextlib import AbstractContextManager
     from typing import TypeVar
 
-    from ..discussion.fields import Draft
-    from .interface import Relay
+    from .results import Relay
 
     Armed = TypeVar("Armed")
     Waited = TypeVar("Waited")
 
 
 class LocalRelay:
-    """See `interface.Relay`. Writing and waiting are imported where they are used, since most commands need neither."""
+    """See `Relay`."""
 
     def __init__(self, context: Context, location: catalog.Location) -> None:
         self.context = context
@@ -49,8 +50,7 @@ class LocalRelay:
         return {"AGENT2AGENT_ROOT": self.context.places.root, "AGENT2AGENT_HOME": self.location.store}
 
     def status(self) -> Status:
-        state = state_of(self.context, self.location, transcripts.load(self.location))
-        return Status(state, doorbells(self.context, self.location, state, state.header.agents))
+        return status_of(self.context, self.location, transcripts.load(self.location))
 
     def read(self, seat: str | None = None, after: int | None = None) -> Reading:
         transcript = self._load(seat)
@@ -79,8 +79,6 @@ class LocalRelay:
             raise write_refusal(error, self.location.store) from None
 
     def post(self, draft: Draft) -> Receipt:
-        from .writing import post
-
         return post(self.context, self.location, draft)
 
     def arm(self, seat: str) -> LocalWatch:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping
+
+from ..discussion.fields import Draft, Standing
 from ..discussion.header import Header
 from ..discussion.seats import Identity
+from ..discussion.signatures import close_warnings, signatures_of
 from ..discussion.transcript import Transcript, Turn
 from ..store import doorbell, transcripts
 from ..store.catalog import Location
@@ -13,12 +17,12 @@ from .context import Context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-    from typing import Literal
-
-    from ..discussion.fields import Standing
+    from contextlib import AbstractContextManager
+    from typing import Literal, Protocol
 
     Decision = Literal["take-turn", "wait", "closed", "timeout"]
+else:
+    Protocol = object
 
 
 class Proposal(Value):
@@ -68,7 +72,7 @@ class Verdict(Value):
 
     @property
     def is_asked_to_sign(self) -> bool:
-        """Then the unread turns hold the proposal, and are shown whether or not the seat asked for them."""
+        """If so, the unread turns hold the proposal, and are shown whether or not the seat asked for them."""
         return self.decision == "take-turn" and self.state.proposal is not None
 
     @property
@@ -79,7 +83,7 @@ class Verdict(Value):
 
     @property
     def can_propose(self) -> bool:
-        """Not before a protocol's end, and only once past the turn limit."""
+        """A seat cannot propose before a protocol's end, nor a second time past the turn limit."""
         proposal, protocol = self.state.proposal, self.state.protocol
         return not (protocol and protocol.moves) and not (proposal and 0 < self.state.header.turn_limit < proposal.turn)
 
@@ -126,16 +130,50 @@ class Started(Value):
     warnings: tuple[str, ...] = ()
 
 
+class Watch(Protocol):
+    def wait(
+        self, timeout: float | None, *, interval: float = ..., on_change: Callable[[Header], None] | None = None
+    ) -> Verdict:
+        """Until the seat holds the turn, the discussion closes, or `timeout` passes (None: never)."""
+
+
+class Relay(Protocol):
+    """One discussion as a seat sees it, wherever it is kept."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def runtime(self) -> str:
+        """A folder on this machine for locks and saved answers."""
+
+    def flags(self) -> list[str]:
+        """The options with which a command run from any folder reaches this discussion."""
+
+    def variables(self) -> dict[str, str]:
+        """The same as environment variables."""
+
+    def status(self) -> Status: ...
+
+    def read(self, seat: str | None = None, after: int | None = None) -> Reading:
+        """All turns, or those `after` one. With `seat`, only other authors', by default the unread ones."""
+
+    def join(self, seat: str, identity: Identity, expect_subject: str | None = None) -> Joined: ...
+
+    def ping(self, seat: str) -> None: ...
+
+    def post(self, draft: Draft) -> Receipt: ...
+
+    def arm(self, seat: str) -> AbstractContextManager[Watch]:
+        """Show the seat as listening for as long as the context lasts."""
+
+
 def state_of(context: Context, location: Location, transcript: Transcript) -> State:
     state, number = _turn_state(context, location, transcript), transcript.open_proposal()
     if number or transcript.header.closed:
-        from ..discussion.signatures import signatures_of
-
         signatures = signatures_of(transcript)
         state = state.replace(signatures=signatures.positions if signatures else {})
     if number:
-        from ..discussion.signatures import close_warnings
-
         state = state.replace(
             proposal=Proposal(number, transcript.authors[number - 1], close_warnings(transcript, number))
         )

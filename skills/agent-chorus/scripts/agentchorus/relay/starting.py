@@ -37,7 +37,7 @@ def protocol_text(name_or_text: str) -> str:
 
     if name_or_text.strip() in BUILTIN:
         return BUILTIN[name_or_text.strip()]
-    clean(name_or_text, "the protocol")  # for its refusals only: trimmed, its lines would have other numbers
+    clean(name_or_text, "the protocol")  # the result is not used, since trimming would renumber the lines
     if len(name_or_text.split()) < 2:
         cause = f"{name_or_text[:80]!r} is not a built-in protocol, and no file is opened here"
         raise Refusal("invalid", cause, f"Pass the protocol's whole text, or one of: {', '.join(BUILTIN)}.")

@@ -1,32 +1,29 @@
 """Writing a turn, a seat's or the operator's, and its receipt.
 
-A receipt is read back from the transcript, so that a keyed retry can be given the first one again. Rules that an
-ordinary `send` does not need are imported where they are used.
+A receipt is read back from the transcript, so that a keyed retry can be given the first one again.
 """
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Mapping
 
-from ..discussion.moves import play, replayed_turn
+from ..discussion import steering
+from ..discussion.fields import Draft
+from ..discussion.moves import play, replayed_turn, report
+from ..discussion.signatures import close_warnings
+from ..discussion.steering import Absence, Steering
+from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import doorbell, transcripts
+from ..store.catalog import Location, own_folders
+from ..store.doorbell import Sighting
 from ..store.files import write_refusal
-from ..store.places import is_within
+from ..store.places import identify, is_within
 from ..text import clean, line_citations
+from ..usage import Usage
+from .context import Context
 from .results import Receipt, doorbells_as_seen, sightings, state_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-
-    from ..discussion.fields import Draft
-    from ..discussion.steering import Absence, Steering
-    from ..discussion.transcript import Transcript, Turn
-    from ..store.catalog import Location
-    from ..store.doorbell import Sighting
-    from ..usage import Usage
-    from .context import Context
 
 
 def post(context: Context, location: Location, draft: Draft) -> Receipt:
@@ -48,11 +45,10 @@ def post_round(
     part: int = 0,
 ) -> list[Receipt]:
     """Independent answers, in one write: no reader ever sees some without the others."""
-    from ..discussion.steering import append_round
-
     cleaned = {seat: clean(answer, f"the answer of {seat}") for seat, answer in answers.items()}
     written = transcripts.update(
-        location, lambda old: append_round(old, cleaned, context.now(), usage, again=again, round_=round_, part=part)
+        location,
+        lambda old: steering.append_round(old, cleaned, context.now(), usage, again=again, round_=round_, part=part),
     )
     last = written.transcript.header.turn
     numbers = range(last - len(cleaned) + 1, last + 1)
@@ -63,16 +59,12 @@ def post_round(
 
 
 def steer(context: Context, location: Location, wanted: Steering) -> Receipt:
-    from ..discussion import steering
-
     if wanted.message is not None:
         wanted = wanted.replace(message=clean(wanted.message, "the message"))
     return _operate(context, location, "steer", lambda transcript: steering.steer(transcript, wanted, context.now()))
 
 
 def invite(context: Context, location: Location, seat: str | None, reason: str | None) -> Receipt:
-    from ..discussion import steering
-
     reason = clean(reason, "the reason") if reason else None
 
     def widen(transcript: Transcript) -> Transcript:
@@ -87,14 +79,10 @@ def invite(context: Context, location: Location, seat: str | None, reason: str |
 
 
 def mark_absent(context: Context, location: Location, absence: Absence) -> Receipt:
-    from ..discussion import steering
-
     return _write(context, location, lambda transcript: steering.mark_absent(transcript, absence, context.now()))
 
 
 def mark_present(context: Context, location: Location, seat: str) -> None:
-    from ..discussion import steering
-
     transcripts.update(location, lambda transcript: steering.mark_present(transcript, seat, context.now()))
 
 
@@ -103,17 +91,13 @@ def record_names(location: Location, names: dict[str, str]) -> None:
 
 
 def close_by_helper(context: Context, location: Location, text: str) -> Receipt:
-    from ..discussion.moves import report
-
     cleaned = clean(text, "the report")
     return _write(context, location, lambda transcript: report(transcript, cleaned, context.now()))
 
 
 def record_unposted(location: Location, usage: Mapping[str, Usage]) -> None:
     """Count calls that made no turn. It adds no turn, and works after the close too."""
-    from ..discussion.steering import add_unposted
-
-    transcripts.update(location, lambda transcript: add_unposted(transcript, usage))
+    transcripts.update(location, lambda transcript: steering.add_unposted(transcript, usage))
 
 
 def receipt_for(
@@ -121,7 +105,7 @@ def receipt_for(
 ) -> Receipt:
     """`seen` is who was listening just before the write; without it, the doorbells are as they are now."""
     turn = transcript.turn(number)
-    written = [turn]  # with what the helper added in the same write: a protocol's signals, or the signed close
+    written = [turn]  # the helper may have added a protocol's signals, or the signed close, in the same write
     for following in transcript.turns(after=number):
         if following.record.kind != "signal" and not (following.record.kind == "close" and following.record.proposal):
             break
@@ -141,21 +125,13 @@ def receipt_for(
         doorbells_as_seen(
             context, state, {seat: seen[seat] for seat in others} if seen else sightings(location, others)
         ),
-        _close_warnings(transcript, written[-1]),
+        close_warnings(transcript, written[-1].number),
         voided=0 if standing == turn.record.proposal else standing,
     )
 
 
-def _close_warnings(transcript: Transcript, turn: Turn) -> tuple[str, ...]:
-    if turn.record.kind not in ("close", "proposal"):
-        return ()
-    from ..discussion.signatures import close_warnings
-
-    return close_warnings(transcript, turn.number)
-
-
 def _operate(context: Context, location: Location, command: str, change: Callable[[Transcript], Transcript]) -> Receipt:
-    # A guard against mistakes, not a boundary: any of the user's processes can write the store.
+    # This stops only mistakes, since any of the user's processes can write the store.
     if context.is_driven:
         cause = f"`{command}` is the operator's, and this is a turn command under `drive`"
         raise Refusal("forbidden", cause, "Ask for it in your turn instead.")
@@ -176,7 +152,8 @@ def _write(
         earlier = find_earlier(transcript)
         number, replayed = earlier or transcript.header.turn + 1, earlier is not None
         changed = transcript if replayed else change(transcript)
-        seen = sightings(location, changed.header.agents)  # afterwards, the watch that it woke has probably exited
+        # A watch that this write wakes will exit, so the doorbells are read before it.
+        seen = sightings(location, changed.header.agents)
         return changed
 
     written = transcripts.update(location, change_and_look)
@@ -189,8 +166,6 @@ def _write(
 def _verified_git(context: Context, location: Location) -> dict[str, str]:
     """A seat may work in another repository than the discussion's, and then the record says in which."""
     from ..git import verify_pushed
-    from ..store.catalog import own_folders
-    from ..store.places import identify
 
     places = context.places
     verified = verify_pushed(places.own_tree)

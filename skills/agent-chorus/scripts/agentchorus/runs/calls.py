@@ -15,8 +15,8 @@ from ..discussion.seats import DROPPED
 from ..discussion.steering import Absence
 from ..errors import Refusal
 from ..process import interrupts_deferred
-from ..relay.interface import Watch
 from ..relay.local import LocalRelay
+from ..relay.results import Watch
 from ..relay.writing import mark_absent, record_unposted
 from ..text import count, one_line
 from ..usage import Usage

@@ -12,8 +12,7 @@ from ..agents.pool import CallPool
 from ..agents.program import Failed, Program, diagnose_log, exit_failure
 from ..discussion.header import Header
 from ..errors import Refusal
-from ..relay.interface import Relay
-from ..relay.results import State
+from ..relay.results import Relay, State
 from ..text import MAX_MESSAGE_BYTES
 from ..value import Value
 from .duties import Rules

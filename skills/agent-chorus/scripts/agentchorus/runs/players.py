@@ -11,8 +11,7 @@ from ..agents.agent import Agent, Answer, Session
 from ..discussion.seats import identity, seat_number
 from ..harnesses.registry import child_environment
 from ..relay.context import DRIVEN_VARIABLE
-from ..relay.interface import Relay, Watch
-from ..relay.results import State
+from ..relay.results import Relay, State, Watch
 from ..store import locks
 from ..store.files import write_refusal
 from ..usage import Usage

@@ -25,9 +25,8 @@ from ..errors import Interruption, Refusal, io_refusal
 from ..harnesses.headless import is_session
 from ..harnesses.registry import child_environment
 from ..relay.context import DRIVEN_VARIABLE
-from ..relay.interface import Relay, Watch
 from ..relay.local import LocalRelay
-from ..relay.results import Reading
+from ..relay.results import Reading, Relay, Watch
 from ..relay.writing import mark_absent, mark_present, record_unposted
 from ..store import locks
 from ..store.files import read_json, replace_file, write_refusal

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 
 from ..discussion.header import read_fields
 from ..discussion.transcript import DISCUSSION, normalised
@@ -11,11 +12,6 @@ from ..errors import Refusal
 from ..value import Value
 from .files import list_folder, read_bytes, read_json
 from .places import Places, find_work_tree, identify
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
 
 TRANSCRIPT_NAME = "conversation.md"
 INDEX_NAME = "telemetry_index.db"  # at the top of a store

@@ -152,7 +152,7 @@ def heartbeat(location: Location, seat: str, now: float) -> None:
 
 
 def _mark(marker: str, pid: int | None, now: float) -> None:
-    # Written in place, because a killed watcher would leave a temporary file behind. A torn marker misleads nobody.
+    # The marker is written in place, because a killed watcher would leave a temporary file behind.
     with open(marker, "wb", opener=open_private) as file:
         file.write(f"pid={pid or 'heartbeat'} armed={format_time(now)}\n".encode())
 

@@ -7,12 +7,12 @@ import fcntl
 import json
 import os
 import stat
+from collections.abc import Iterable
 
 from ..errors import Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
     from typing import Any
 
 PRIVATE_FOLDER = 0o700

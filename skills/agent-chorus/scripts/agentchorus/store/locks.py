@@ -9,13 +9,10 @@ from __future__ import annotations
 import fcntl
 import os
 import time
+from collections.abc import Callable
 
 from ..errors import Refusal
 from .files import PRIVATE_FILE, make_folders
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 
 class Lock:
@@ -110,8 +107,8 @@ def is_shared(path: str, *, if_free: Callable[[], object] | None = None) -> bool
     except OSError:
         return False
     with Lock(folder):
-        # Whoever asks this holds the lock for an instant, and must not pass for a holder, so askers take turns.
-        for _ in range(100):  # not for ever: one may have been suspended
+        # This check takes the lock for an instant. Checks take turns, or one could mistake another for a holder.
+        for _ in range(100):  # the wait is bounded, since another check may have been suspended
             if _attempt(folder, fcntl.LOCK_EX):
                 break
             time.sleep(0.001)
@@ -121,7 +118,7 @@ def is_shared(path: str, *, if_free: Callable[[], object] | None = None) -> bool
             return False
         with Lock(descriptor):
             if not _attempt(descriptor, fcntl.LOCK_EX):
-                return _attempt(descriptor, fcntl.LOCK_SH)  # unlike a holder, a suspended asker keeps this out too
+                return _attempt(descriptor, fcntl.LOCK_SH)  # a holder allows this, and a suspended check does not
             if if_free:
                 if_free()
             return False

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 
 from ..errors import Refusal
 from ..text import decode
 from ..value import Value
 from .files import list_folder, make_folders, open_private, read_bytes, replace_file, write_refusal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
 
 DEFAULT_STORE_NAME = "Agent2Agent-Transcripts"
 # The entry script stands beside the package, in the skill folder and in an installed wheel alike.

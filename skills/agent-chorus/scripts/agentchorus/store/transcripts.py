@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable, Mapping
 
 from ..discussion.header import Damage, Header
 from ..discussion.transcript import MAX_TRANSCRIPT_BYTES, Transcript, parse
@@ -12,10 +13,6 @@ from ..value import Value
 from . import doorbell, locks
 from .catalog import Location, metadata_path, read_metadata
 from .files import make_folders, read_bytes, replace_file, sync_folder, write_refusal
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
 
 LOCK_TIMEOUT_SECONDS = 2.0
 # Turns stop at the limit, but a full discussion can still be steered and closed.

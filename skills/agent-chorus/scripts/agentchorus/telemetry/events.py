@@ -8,15 +8,12 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ..store.files import list_folder, open_private, read_bytes, replace_file
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Mapping
-
-    Event = dict[str, object]
-    Check = Callable[[object], bool]
+Event = dict[str, object]
+Check = Callable[[object], bool]
 
 SCHEMA = 1
 RESULTS = ("implemented", "partial", "not_implemented", "superseded")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from ..discussion.header import Header
@@ -10,14 +11,7 @@ from ..discussion.transcript import Transcript, Turn
 from ..store.catalog import Location
 from ..text import line_citations
 from . import events
-from .events import digest, event
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
-
-    from .events import Event
-
+from .events import Event, digest, event
 
 _HEADING = r"(?m)^ {0,3}(?:#{1,6} |\*\*)(.{0,80})"
 _LIST_ITEM = r"(?m)^ {0,3}(?:[-*+]|\d{1,3}[.)]) +\S"

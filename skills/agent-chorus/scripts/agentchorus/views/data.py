@@ -10,7 +10,6 @@ from .lines import describe_doorbell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..discussion.forms import Consensus
     from ..relay.report import Outcome
 
 
@@ -34,8 +33,7 @@ def state_data(state: State) -> dict[str, object]:
         "cancelled": state.cancelled,
         "inactive": dict(header.inactive),
         "signatures": dict(state.signatures),
-        "proposal": proposal
-        and {"turn": proposal.turn, "author": proposal.author, "warnings": list(proposal.warnings)},
+        "proposal": proposal and proposal.as_json(),
         "protocol_outcome": state.outcome or None,
         "protocol": protocol and {"name": protocol.name, "roles": protocol.roles},
         "moves": [move.as_json() for move in protocol.moves] if protocol else [],
@@ -124,18 +122,8 @@ def exchange_data(receipt: Receipt, verdict: Verdict) -> dict[str, object]:
     }
 
 
-def consensus_data(consensus: Consensus) -> dict[str, str]:
-    return {
-        "decision": consensus.decision,
-        "rationale": consensus.rationale,
-        "dissent": consensus.dissent,
-        "next_actions": consensus.next_actions,
-        "preface": consensus.preface,
-    }
-
-
 def outcome_data(outcome: Outcome | None) -> dict[str, object] | None:
-    return {"result": outcome.result, "note": outcome.note} if outcome else None
+    return outcome.as_json() if outcome else None
 
 
 def doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:

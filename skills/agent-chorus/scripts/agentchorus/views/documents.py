@@ -12,7 +12,7 @@ from ..discussion.transcript import Turn, describe_git
 from ..relay.report import Account
 from ..text import one_line
 from .cost import usage_data
-from .data import consensus_data, outcome_data, state_data, turn_data
+from .data import outcome_data, state_data, turn_data
 from .inert import plain, quoted
 from .phrases import (
     DOCTOR_ADVICE,
@@ -74,7 +74,7 @@ def discussion_data(account: Account) -> dict[str, object]:
 def decision_data(account: Account) -> dict[str, object]:
     return {
         **_common_data(account),
-        "questions": [{"turn": question.turn, "text": question.text} for question in account.questions()],
+        "questions": [question.as_json() for question in account.questions()],
         "last_moves": [turn_data(move) for move in account.last_moves()],
         "first_answers": [turn_data(answer) for answer in account.first_answers()],
         "closing_turn": turn_data(account.turns[-1]),
@@ -96,7 +96,7 @@ def _common_data(account: Account) -> dict[str, object]:
         "schema": EXPORT_SCHEMA,
         **lasting,
         "signatures": {seat: signature.position for seat, signature in signatures.items()},
-        "consensus": account.consensus and consensus_data(account.consensus),
+        "consensus": account.consensus and account.consensus.as_json(),
         "dissents": words_of("dissent"),
         "remarks": words_of("agree"),
         "unsigned": [

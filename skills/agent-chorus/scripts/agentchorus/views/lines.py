@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from ..discussion.fields import turn_heading
+from collections.abc import Iterable, Iterator
+
+from ..discussion.fields import proposal_remark, turn_heading
 from ..discussion.header import Header
 from ..discussion.seats import STAMP, stamp
+from ..discussion.signatures import describe
 from ..discussion.transcript import Turn, describe_git
 from ..relay.results import Doorbell, Joined, Receipt, State, Status, Verdict
 from ..text import count, one_line, quote
 from ..value import Value
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
-
-
 TELEMETRY_NOTICE = "TELEMETRY: on; counts and times are kept in the store, and no text"
-
 _LIMIT_NOTICE_TURNS = 3
+
+
+def started_lines(state: State, telemetry: bool) -> Iterator[str]:
+    yield f"Created XYZ AgentChorus #{state.header.id}"
+    yield f"Relay file: {state.path}"
+    yield "You are: agent1"
+    yield from link_lines(state.header)
+    if state.protocol:
+        yield f"ROLE: {state.protocol.roles['agent1']} in protocol {state.protocol.name}"
+    yield f"NEXT: {state.header.next}"
+    if state.header.next == "agent1":
+        yield from move_lines(state)
+    if telemetry:
+        yield TELEMETRY_NOTICE
 
 
 def status_lines(status: Status) -> Iterator[str]:
@@ -101,8 +112,6 @@ def proposal_lines(state: State) -> Iterator[str]:
 
 
 def receipt_lines(receipt: Receipt) -> Iterator[str]:
-    from ..discussion.fields import proposal_remark
-
     turn, state = receipt.turn, receipt.state
     is_last = receipt.next == "none"
     if is_last:
@@ -177,8 +186,6 @@ def _ending_lines(state: State) -> Iterator[str]:
 
 def signed_lines(state: State) -> Iterator[str]:
     if state.header.closed and state.signatures:
-        from ..discussion.signatures import describe
-
         yield f"SIGNATURES: {_positions(state)} — {describe(state.signatures)}"
 
 

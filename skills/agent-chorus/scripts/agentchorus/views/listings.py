@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..relay.listing import Entry, Listing, Unreadable
+from ..relay.listing import Entry, Found, Listing, Unreadable
 from ..text import count, one_line, quote
 from .data import outcome_data, status_data
 from .phrases import aftermath, signed, standing, writer
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..relay.listing import Found
 
 NUDGE_ADVICE = "paste the silent seat's invitation again, or pass its turn on with `steer --id ID --next-agent N`"
 

@@ -3,29 +3,22 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 
+from ..discussion.forms import Consensus
 from ..discussion.header import Header
 from ..discussion.seats import CALLER, OPERATOR, Identity
 from ..discussion.signatures import describe, last_words, summary_of
+from ..discussion.steering import Absence
 from ..discussion.transcript import Turn, describe_git
-from ..relay.report import Account
+from ..relay.report import Account, Outcome
 from ..relay.results import Doorbell, State
 from ..text import count, one_line
 from ..timestamps import parse_time
 from ..usage import Usage
 from ..value import Value
 from .cost import describe_cost, describe_spending, describe_usage
-from .data import consensus_data
 from .screen import HELPER
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from ..discussion.forms import Consensus
-    from ..discussion.steering import Absence
-    from ..relay.report import Outcome
-
 
 DOCTOR_ADVICE = "`agent-chorus doctor` says what to do about it."
 _SECTION_TITLES = {
@@ -48,7 +41,7 @@ _FAILURES = ("aborted", "Withdraw")
 
 def sections(consensus: Consensus) -> list[tuple[str, str, str]]:
     """The name, title and text of each part of a consensus that has any."""
-    texts = consensus_data(consensus)
+    texts = consensus.as_json()
     return [(name, title, texts[name]) for name, title in _SECTION_TITLES.items() if texts[name]]
 
 

@@ -242,7 +242,7 @@ def server_settings(settings: str, server: Server, warn: Callable[[str], None]) 
         warn(f"{folder} has the project's own settings, so no MCP server was set; `agent-chorus install` adds it")
         yield
         return
-    written = {ignore: patterns, settings: server.as_json().encode()}
+    written = {ignore: patterns, settings: server.as_config().encode()}
     make_folders(folder)
     for path, content in written.items():
         replace_file(path, [content], durable=False)
