@@ -12,7 +12,7 @@ import sys
 def main(scripts, seat, fields):
     sys.path.insert(0, scripts)
     from agentchorus.agents.agent import Call
-    from agentchorus.agents.kinds import parse_agent
+    from agentchorus.agents.choosing import parse_agent
     from agentchorus.workspace.copies import open_copies
     from agentchorus.workspace.sandbox import open_sandbox
     from agentchorus.workspace.snapshot import open_snapshot

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from agentchorus.agents.agent import Call
-from agentchorus.agents.kinds import harness_agent, parse_agent
+from agentchorus.agents.choosing import harness_agent, parse_agent
 from agentchorus.harnesses.registry import HARNESSES
 from support import PROJECT, TIMEOUT, is_running
 

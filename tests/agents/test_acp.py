@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentchorus.agents import acp_client, program
+from agentchorus.agents import acp_client, agent_process
 from agentchorus.agents.agent import Session
 from support import is_running, until
 from support.agent_output import (
@@ -135,7 +135,7 @@ def test_a_program_that_cannot_answer_is_not_waited_for_though_the_call_has_no_t
 
 
 def test_a_timeout_cancels_the_prompt_and_what_then_ends_the_turn_is_no_answer(agent, monkeypatch):
-    monkeypatch.setattr(program, "time", type("Clock", (), {"monotonic": lambda: 100.0 * len(agent.retries)}))
+    monkeypatch.setattr(agent_process, "time", type("Clock", (), {"monotonic": lambda: 100.0 * len(agent.retries)}))
     monkeypatch.setattr(acp_client, "_CANCEL_SECONDS", 60)
     log = {"err": 'level=ERROR message="stream error" id=1 small=false mode=primary error.error="Slow down"\n'}
     seat = agent.seat(

@@ -4,8 +4,7 @@ import os
 
 import pytest
 
-from agentchorus.agents.defaults import default_seats
-from agentchorus.agents.kinds import parse_agent
+from agentchorus.agents.choosing import default_seats, parse_agent
 from agentchorus.errors import Refusal
 from agentchorus.store.places import resolve
 from support import PACKET

@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from agentchorus.agents import events, headless, program
+from agentchorus.agents import agent_process, events, headless
 from agentchorus.agents.agent import Session
 from agentchorus.usage import Usage
 from support.agent_output import (
@@ -207,7 +207,7 @@ def test_a_first_call_has_no_session_to_lose(agent):
 )
 def test_a_retry_is_reported_while_it_runs_and_explains_the_timeout(agent, monkeypatch, name, step, words):
     clock = type("Clock", (), {"monotonic": staticmethod(lambda: 100.0 * len(agent.retries))})
-    monkeypatch.setattr(program, "time", clock)
+    monkeypatch.setattr(agent_process, "time", clock)
     failure = agent.ask(agent.seat(name, step, "hang"), timeout=50).failure
     assert (agent.retries, failure.kind, failure.words) == ([words], "timeout", words)
 
@@ -215,7 +215,7 @@ def test_a_retry_is_reported_while_it_runs_and_explains_the_timeout(agent, monke
 @pytest.mark.parametrize("word", ["codex", "cmd:other"])
 @pytest.mark.parametrize("flood", ["x", "y\n", json.dumps(codex_says("Again.")) + "\n", '{"a": [\n "', "{\n"])
 def test_a_flood_is_stopped_in_bounded_memory(agent, monkeypatch, word, flood):
-    monkeypatch.setattr(program, "_MAX_BYTES", 10**7 if flood == "x" else 10**5)
+    monkeypatch.setattr(agent_process, "_MAX_BYTES", 10**7 if flood == "x" else 10**5)
     monkeypatch.setattr(events, "MAX_EVENT_BYTES", 10**5)
     tracemalloc.start()
     try:

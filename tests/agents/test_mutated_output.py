@@ -7,7 +7,7 @@ from typing import get_args
 
 import pytest
 
-from agentchorus.agents import program
+from agentchorus.agents import agent_process
 from agentchorus.agents.agent import FailureKind, Session
 from agentchorus.harnesses.registry import HARNESSES
 from support.agent_output import ANSWER, FINISHED, chunk, end_turn, permission_request, result, update
@@ -88,7 +88,7 @@ def test_mutated_output_gives_an_answer_or_a_named_failure(agent, monkeypatch, w
             mutated(events, chance) if index == harmed else "".join(f"{json.dumps(it)}\n" for it in events).encode()
             for index, events in enumerate(exchanges)
         ]
-        monkeypatch.setattr(program, "Child", fake_process(list(outputs), chance.choice([0, 1, -9]), chance))
+        monkeypatch.setattr(agent_process, "Child", fake_process(list(outputs), chance.choice([0, 1, -9]), chance))
         answer = agent.ask(seat, chance.choice([None, Session("s-1")]))
         seat.close()
 

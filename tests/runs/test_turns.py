@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from agentchorus.agents.agent import Answer, Failure, Session
-from agentchorus.agents.kinds import parse_agent
+from agentchorus.agents.choosing import parse_agent
 from agentchorus.agents.pool import Limits
 from agentchorus.discussion.seats import Identity
 from agentchorus.usage import Usage

@@ -15,8 +15,8 @@ from typing import Any
 from .. import __version__
 from ..harnesses.headless import NO_REASON, UNREADABLE, Startup, count_at, list_at, string_at, value_at
 from .agent import Call, Failure, FailureKind
+from .agent_process import Failed, Program, diagnose, diagnose_log, exit_failure
 from .events import Event, EventReader
-from .program import Failed, Program, diagnose, diagnose_log, exit_failure
 
 Listener = Callable[[Event], bool]  # returns whether to grant the permission that the message asks for
 

@@ -12,7 +12,7 @@ from ..discussion.seats import Identity
 from ..errors import Refusal
 from ..text import MAX_INPUT_BYTES, decode
 from .agent import Agent, Answer, Call, Failure
-from .program import Failed, Program, diagnose_log, exit_failure
+from .agent_process import Failed, Program, diagnose_log, exit_failure
 
 _NAME = "the turn command"
 _IS_SPOOLED = sys.platform != "linux"  # there, `> /dev/stdout` would open the spool anew and erase what is in it

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from ..harnesses.headless import Headless, Reply, Startup, is_session
 from ..text import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
 from .agent import Answer, Call, Failure, Session
+from .agent_process import Failed, Program, diagnose, diagnose_log, exit_failure
 from .events import Event, EventReader
-from .known import HarnessAgent, meter, model_name
-from .program import Failed, Program, diagnose, diagnose_log, exit_failure
+from .harness_agent import HarnessAgent, meter, model_name
 
 GRACE_SECONDS = 3.0  # to store its conversation and exit, once it has given its result
 

@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from ..agents.defaults import default_seats
-from ..agents.kinds import parse_agent, seat_forms
+from ..agents.choosing import default_seats, parse_agent, seat_forms
 from ..discussion.opening import StartRequest
 from ..errors import Refusal
 from ..runs.consultation import Brief, Consultation, begin, convened, reopen, seats_of

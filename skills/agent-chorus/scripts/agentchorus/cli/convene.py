@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..agents.kinds import seat_forms
+from ..agents.choosing import seat_forms
 from ..discussion.forms import decision_of
 from ..discussion.opening import DEFAULT_TURN_LIMIT
 from ..discussion.seats import CALLER, seat_name

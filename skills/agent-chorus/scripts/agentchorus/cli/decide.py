@@ -9,7 +9,7 @@ copies of this project. Exit 0 once two seats or more have signed a decision, an
 
 from __future__ import annotations
 
-from ..agents.kinds import seat_forms
+from ..agents.choosing import seat_forms
 from ..discussion.forms import PACKET, find_sections
 from ..discussion.opening import StartRequest
 from ..errors import Refusal

@@ -10,8 +10,8 @@ a shell. It writes its turn with `send` or `close`; with --post-output it only p
 from __future__ import annotations
 
 from ..agents.agent import Agent
+from ..agents.choosing import agent_names, harness_agent, known_agents
 from ..agents.command import CommandAgent
-from ..agents.kinds import agent_names, harness_agent, known_agents
 from ..agents.pool import Budget, CallPool
 from ..discussion.seats import identity, seat_number
 from ..errors import Refusal

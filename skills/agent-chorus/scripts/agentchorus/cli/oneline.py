@@ -12,8 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from .. import git
-from ..agents.defaults import default_seats, note_commands, require_named_before, saved_seats
-from ..agents.kinds import parse_agent, seat_forms
+from ..agents.choosing import default_seats, note_commands, parse_agent, require_named_before, saved_seats, seat_forms
 from ..agents.pool import Budget, CallPool, Limits
 from ..discussion.opening import StartRequest
 from ..discussion.steering import usage_by_seat

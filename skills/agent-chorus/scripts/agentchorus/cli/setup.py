@@ -6,9 +6,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..agents import defaults
-from ..agents.defaults import is_installed, saved_seats
-from ..agents.kinds import known_agents, seat_forms
+from ..agents import choosing
+from ..agents.choosing import is_installed, known_agents, saved_seats, seat_forms
 from ..errors import Refusal
 from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, names
@@ -153,19 +152,19 @@ def declare_seats(parser: Parser) -> None:
 def run_seats(call: Invocation) -> int:
     places, env = call.places(), call.env
     if call.args.default or call.args.reset:
-        defaults.save_seats(places, env, call.args.default or ())
+        choosing.save_seats(places, env, call.args.default or ())
         call.console.committed = True
-    saved = defaults.saved_seats(places, env)
-    chosen = saved or defaults.found_seats(env)
+    saved = choosing.saved_seats(places, env)
+    chosen = saved or choosing.found_seats(env)
     known = known_agents()
     agents = [word.partition(":")[0] if word.partition(":")[0] in known else word for word in chosen]
     seats = [
-        {"name": name, "installed": defaults.is_installed(name, env), "default": name in agents}
+        {"name": name, "installed": choosing.is_installed(name, env), "default": name in agents}
         for name in dict.fromkeys([*known, *agents])
     ]
     missing = (it["name"] for it in seats if it["default"] and not it["installed"])
     call.console.warn(*(f"{name} is a default seat, and is not installed" for name in missing))
-    file = defaults.seats_file(places) if saved else None
+    file = choosing.seats_file(places) if saved else None
     call.console.result({"seats": seats, "default": chosen, "file": file}, _seat_lines(seats, chosen, file))
     return DONE
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 from ..agents.agent import Answer, Call, Failure
+from ..agents.agent_process import Failed, Program, diagnose_log, exit_failure
 from ..agents.command import CommandAgent, pass_on
 from ..agents.pool import CallPool
-from ..agents.program import Failed, Program, diagnose_log, exit_failure
 from ..discussion.header import Header
 from ..errors import Refusal
 from ..relay.results import Relay, State
