@@ -1,11 +1,10 @@
 """Programs that answer a prompt.
 
-`seat` is the interface: a call ends in an answer or in one named failure. Each kind of seat is one class: `command`
-runs any program, `headless` a harness's own mode, and `acp` an agent that stays running. That one
-speaks the protocol through `acp_client`, and follows each session's updates with `acp_session`. `kinds` chooses
-the class from what the user wrote, and `defaults` says which seats to use when they wrote none.
+`agent` is the interface: a call ends in an answer or in one named failure. `choosing` turns what the user wrote into an
+agent, and `pool` makes many calls at once within one budget.
 
-All three run their program through `program`, which bounds its time and its output and keeps its stderr.
-`events` finds the JSON in that output, and `metering` turns what it says about usage into the figures of one call.
-What is particular to one harness is in that harness's file, under `harnesses`.
+There are three kinds of agent. `command` runs any program, `headless` a harness's own mode, and `acp` one that stays
+running, to which it speaks through `acp_client`. The last two are built on `harness_agent`, which starts a harness as
+its file under `harnesses` says. Each runs as an `agent_process`, which withholds tokens from it and bounds its time and
+output; `events` finds the JSON in that output.
 """

@@ -31,7 +31,7 @@ from ..text import MAX_INPUT_BYTES, one_line
 from ..usage import Usage
 from .acp_client import AcpClient, Refused
 from .agent import Answer, Call, Failure, Session, Stopped
-from .agent_process import Failed, Program, diagnose
+from .agent_process import AgentProcess, Failed, diagnose
 from .events import Event
 from .harness_agent import HarnessAgent, meter, model_name
 
@@ -94,8 +94,8 @@ class AcpAgent(HarnessAgent):
         self._cleanup.close()
 
     def _running(self, call: Call) -> AcpClient:
-        if (client := self._client) and _terms(client.program.call) == _terms(call):
-            client.program.begin(call)
+        if (client := self._client) and _terms(client.process.call) == _terms(call):
+            client.process.begin(call)
             if client.catch_up():
                 return client
         self.close()
@@ -129,7 +129,7 @@ class AcpAgent(HarnessAgent):
         model = _current_model(offer)
         if not model and not self.identity.is_known() and client.agent_name:  # a signature must say whose it is
             model = model_name(f"{client.agent_name} default")
-        self._open[id_] = OpenSession(id_, model, self._acp, client.program)
+        self._open[id_] = OpenSession(id_, model, self._acp, client.process)
         return self._open[id_]
 
     def _configure(self, client: AcpClient, session: str, offer: Any) -> None:
@@ -160,7 +160,7 @@ class AcpAgent(HarnessAgent):
     def _converse(self, client: AcpClient, session: OpenSession, call: Call) -> None:
         for reminders in range(_MAX_REMINDERS + 1):
             if reminders:
-                client.program.retrying("it was refused a permission, and is asked to answer without it")
+                client.process.retrying("it was refused a permission, and is asked to answer without it")
             self._prompt(client, session, _REMINDER if reminders else call.prompt)
             if not session.message.is_cut_short():
                 return
@@ -182,7 +182,7 @@ class AcpAgent(HarnessAgent):
             raise
         finally:
             spent = session.end(result)
-        call, reason = client.program.call, string_at(result, "stopReason")
+        call, reason = client.process.call, string_at(result, "stopReason")
         if error := session.take_error(result, spent):
             raise Refused(diagnose(call, f"{self.name} reported an error", error))
         if reason != "end_turn" and not (reason == "cancelled" and message.is_cut_short()):
@@ -265,8 +265,8 @@ class Message:
 class OpenSession:
     """Follows the updates of one session. Outside a prompt, only a price counts: the rest is a late remark."""
 
-    def __init__(self, id_: str, model: str, acp: Acp, program: Program) -> None:
-        self.id, self.model, self._acp, self._program = id_, model, acp, program
+    def __init__(self, id_: str, model: str, acp: Acp, process: AgentProcess) -> None:
+        self.id, self.model, self._acp, self._process = id_, model, acp, process
         self._tools: dict[str, dict[str, Any]] = {}  # what is known of its latest tool calls, by ID
         self.message = Message()
         self.is_prompted = False
@@ -306,7 +306,7 @@ class OpenSession:
         if not self.is_prompted:
             return False
         tool = self._note(tool)
-        is_granted = _is_permitted(tool, self._program.call)
+        is_granted = _is_permitted(tool, self._process.call)
         self.message.start_again()
         if not is_granted:
             self.message.refused_tool = string_at(tool, "title") or "a tool"
@@ -346,7 +346,7 @@ class OpenSession:
             message.add(chunk, id_)
         elif retry := re.search(acp.retry, chunk):
             message.chunks = []  # the model starts its message again
-            self._program.retrying(retry[1])
+            self._process.retrying(retry[1])
         elif message.chunks:  # in the middle of a message, these are more likely the model's words
             message.add(chunk, id_)
 

@@ -15,7 +15,7 @@ from typing import Any
 from .. import __version__
 from ..harnesses.headless import NO_REASON, UNREADABLE, Startup, count_at, list_at, string_at, value_at
 from .agent import Call, Failure, FailureKind
-from .agent_process import Failed, Program, diagnose, diagnose_log, exit_failure
+from .agent_process import AgentProcess, Failed, diagnose, diagnose_log, exit_failure
 from .events import Event, EventReader
 
 Listener = Callable[[Event], bool]  # returns whether to grant the permission that the message asks for
@@ -39,7 +39,7 @@ class AcpClient:
         self._events = EventReader(self._inbox.append)
         self._last_id = 0
         self._notices = b""  # the end of its stdout, until it has spoken the protocol
-        self.program = Program(
+        self.process = AgentProcess(
             cleanup, name, startup.command, call, self._take, variables=startup.variables, retry=retry
         )
         self.capabilities: Any = None
@@ -60,9 +60,9 @@ class AcpClient:
 
     def catch_up(self) -> bool:
         """Handle what it has sent since the last response. Return whether it is still running."""
-        self.program.is_quiet = False
-        while not self.program.is_quiet:
-            if self.program.step(0) is not None:
+        self.process.is_quiet = False
+        while not self.process.is_quiet:
+            if self.process.step(0) is not None:
                 return False
             self._response()
         return True
@@ -71,7 +71,7 @@ class AcpClient:
         """Return the result. An error whose words name no kind of failure is raised as `otherwise`."""
         self._last_id += 1
         request_bytes = self._send({"id": self._last_id, "method": method, "params": params})
-        call, child = self.program.call, self.program.child
+        call, child = self.process.call, self.process.child
         began = heard = time.monotonic()
         while (response := self._next_response()) is None:
             now = time.monotonic()
@@ -93,39 +93,39 @@ class AcpClient:
         """Read on until it is quiet. OpenCode can send the last chunks of an answer just after the prompt's result."""
         began = heard = time.monotonic()
         while time.monotonic() < min(heard + _QUIET_SECONDS, began + _LINGER_SECONDS):
-            self.program.is_quiet = True
-            has_exited = self.program.child.pump() is not None
+            self.process.is_quiet = True
+            has_exited = self.process.child.pump() is not None
             self._response()
             if has_exited:
                 return
-            if not self.program.is_quiet:
+            if not self.process.is_quiet:
                 heard = time.monotonic()
 
     def cancel(self, session: str) -> Any:
         """Stop the prompt that is running. Return its result, for the usage, if that comes at once."""
         self._send({"method": "session/cancel", "params": {"sessionId": session}})
         deadline = time.monotonic() + _CANCEL_SECONDS
-        while time.monotonic() < deadline and self.program.child.pump() is None:
+        while time.monotonic() < deadline and self.process.child.pump() is None:
             if response := self._response():
                 return response.get("result")
         return None
 
     def _next_response(self) -> Event | None:
         try:
-            status = self.program.step()
+            status = self.process.step()
         except Exception:
             if response := self._response():  # it came just in time
                 return response
             raise
-        if status is not None or self.program.is_quiet:
+        if status is not None or self.process.is_quiet:
             self._events.flush()
         if (response := self._response()) or status is None:
             return response
         raise self._broken(exit_failure("", status).strip() or "exited before it had answered")
 
     def _broken(self, what: str, otherwise: FailureKind = "crashed") -> Failed:
-        log = f"{self._notices.decode(errors='replace')}\n{self.program.last_words()}"
-        return Failed(diagnose_log(self.program.call, f"{self._name} {what}", log, otherwise))
+        log = f"{self._notices.decode(errors='replace')}\n{self.process.last_words()}"
+        return Failed(diagnose_log(self.process.call, f"{self._name} {what}", log, otherwise))
 
     def _response(self) -> Event | None:
         """Handle messages up to the response to the last request, and leave those that came after it."""
@@ -155,7 +155,7 @@ class AcpClient:
 
     def _send(self, message: Mapping[str, object]) -> int:
         line = json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
-        self.program.child.send(line)
+        self.process.child.send(line)
         return len(line)
 
     def _take(self, chunk: bytes) -> None:

@@ -1,4 +1,4 @@
-"""The interface of a seat: one `Call` goes in, and one `Answer` comes out."""
+"""The interface of an agent: one `Call` goes in, and one `Answer` comes out."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A seat's running program: bound its time and output, keep the end of its stderr, and name its failure."""
+"""An agent's running program: withhold tokens from it, bound its time and output, and name its failure."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def exit_failure(name: str, status: int) -> str:
     return f"{name} exited with status {status}" if status > 0 else f"{name} was ended by signal {-status}"
 
 
-class Program:
+class AgentProcess:
     """`cleanup` ends it. It serves `call`, and then each call that is passed to `begin`."""
 
     def __init__(

@@ -1,4 +1,11 @@
-"""From what the user wrote, such as `codex:gpt-5` or `cmd:./reviewer`, to a seat."""
+"""From what the user wrote, such as `codex:gpt-5` or `cmd:./reviewer`, to an agent; and the seats if they wrote none.
+
+`agent-chorus-seats`, beside the user's config file, is a stored format: one seat on each line, as `--seat` takes it.
+It decides which programs run, so it is never read from a store or a repository, where agents write.
+
+`agent-chorus-commands`, beside it, has a digest of each `cmd:` or `acp:` seat that the user has named, with its
+project. Only those are taken from the record of an earlier run.
+"""
 
 from __future__ import annotations
 

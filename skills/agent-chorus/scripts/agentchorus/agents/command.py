@@ -12,7 +12,7 @@ from ..discussion.seats import Identity
 from ..errors import Refusal
 from ..text import MAX_INPUT_BYTES, decode
 from .agent import Agent, Answer, Call, Failure
-from .agent_process import Failed, Program, diagnose_log, exit_failure
+from .agent_process import AgentProcess, Failed, diagnose_log, exit_failure
 
 _NAME = "the turn command"
 _IS_SPOOLED = sys.platform != "linux"  # there, `> /dev/stdout` would open the spool anew and erase what is in it
@@ -38,11 +38,11 @@ class CommandAgent(Agent):
         try:
             with ExitStack() as cleanup:
                 command = [self.program, *self.arguments]
-                program = Program(cleanup, _NAME, command, call, keep, on_errors=pass_on, spooled=_IS_SPOOLED)
-                status = program.finish(call.prompt.encode())
+                process = AgentProcess(cleanup, _NAME, command, call, keep, on_errors=pass_on, spooled=_IS_SPOOLED)
+                status = process.finish(call.prompt.encode())
         except Failed as failed:
             return Answer(_text(output) if failed.failure.kind == "timeout" else "", failed.failure)
-        failure = diagnose_log(call, exit_failure(_NAME, status), program.last_words()) if status else None
+        failure = diagnose_log(call, exit_failure(_NAME, status), process.last_words()) if status else None
         return Answer(_text(output), failure)
 
 

@@ -1,4 +1,4 @@
-"""What the agents that keep a conversation share: how one is started for a call, and how that call is metered."""
+"""What headless and ACP agents share: how a harness is started for a call, and how that call is metered."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class HarnessAgent(Agent):
                 self._rules.append(json.loads(git.run_bytes(top, "cat-file", "blob", blob)))
 
     def _prepare(self, cleanup: ExitStack, call: Call, plan: Callable[[Job], Startup]) -> Startup:
-        """Write the files that the startup needs. `cleanup` removes them."""
+        """Say how to start the program, and write the files that this needs. `cleanup` removes them."""
         private = os.path.join(tempfile.gettempdir(), f"agent-chorus-{os.urandom(6).hex()}")
         # With a script, no harness expands a `$` or a brace in that command.
         files = {"run.sh": f"exec {shlex.join(call.run_tool)}\n"} if call.run_tool and self.can_run else {}

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from ..harnesses.headless import Headless, Reply, Startup, is_session
 from ..text import MAX_INPUT_BYTES, MAX_MESSAGE_BYTES
 from .agent import Answer, Call, Failure, Session
-from .agent_process import Failed, Program, diagnose, diagnose_log, exit_failure
+from .agent_process import AgentProcess, Failed, diagnose, diagnose_log, exit_failure
 from .events import Event, EventReader
 from .harness_agent import HarnessAgent, meter, model_name
 
@@ -40,7 +40,7 @@ class _Run:
         self.output = bytearray()  # its start, for the user to see if nothing in it can be read
         self._name, self._headless = name, headless
         self._events = EventReader(self._take_event)
-        self._program = Program(
+        self._process = AgentProcess(
             cleanup,
             name,
             startup.command,
@@ -50,7 +50,7 @@ class _Run:
             retry=headless.retry,
             spooled=True,
         )
-        self._program.child.send(headless.disarm(call.prompt).encode(), last=True)
+        self._process.child.send(headless.disarm(call.prompt).encode(), last=True)
 
     def finish(self) -> Failure | None:
         """Nothing that happens after the model has answered is a failure: not a hang, a crash or a late error."""
@@ -70,8 +70,8 @@ class _Run:
 
     def _wait(self) -> int:
         leave_by = None
-        while (status := self._program.step()) is None:
-            if self._program.is_quiet:
+        while (status := self._process.step()) is None:
+            if self._process.is_quiet:
                 self._events.flush()
             if self.reply.is_finished:
                 leave_by = leave_by or time.monotonic() + GRACE_SECONDS
@@ -80,20 +80,20 @@ class _Run:
         return status
 
     def _failure(self, status: int) -> Failure:
-        name, call = self._name, self._program.call
+        name, call = self._name, self._process.call
         reported = self.reply if self.reply.error else self._error_on_stderr()
         if reported.error:
             summary = exit_failure(name, status) or f"{name} reported an error"
             return diagnose(call, summary, reported.error, status=reported.status)
         notices = self.output.partition(b"{")[0][-1000:].decode(errors="replace")  # an answer's words name no failure
-        log = self.reply.retry or f"{notices}\n{self._program.last_words()}"
+        log = self.reply.retry or f"{notices}\n{self._process.last_words()}"
         if status:
             return diagnose_log(call, exit_failure(name, status), log)
         return diagnose_log(call, f"{name} printed no result that can be read", log, "no-answer")
 
     def _error_on_stderr(self) -> Reply:
         events: list[Event] = []
-        EventReader(events.append).feed(self._program.errors + b"\n")
+        EventReader(events.append).feed(self._process.errors + b"\n")
         replies = (self._headless.read(Reply(), event) for event in reversed(events))
         return next((reply for reply in replies if reply.error), Reply())
 
@@ -105,7 +105,7 @@ class _Run:
     def _take_event(self, event: Event) -> None:
         before, self.reply = self.reply, self._headless.read(self.reply, event)
         if self.reply.retry != before.retry:
-            self._program.retrying(self.reply.retry)
+            self._process.retrying(self.reply.retry)
         elif self.reply.answer != before.answer:  # the retry has succeeded, so it explains no later crash
             self.reply = self.reply.replace(retry="")
         if len(self.reply.answer) > MAX_INPUT_BYTES and not self.reply.is_finished:

@@ -6,5 +6,6 @@ that a harness lacks is None, and a command that needs it refuses with `Harness.
 without a terminal, and `config` how to find the settings that would keep an installation from working.
 
 Nothing here reads a file or starts a process. No flag or setting here switches a sandbox off. In a copy, a harness is
-approved only what its `Job` names, and is denied all else that the user's own settings would allow.
+allowed only what its `Job` names, whatever the user's own settings would allow. `tokens` says which variables no
+harness inherits.
 """

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
 from ..agents.agent import Answer, Call, Failure
-from ..agents.agent_process import Failed, Program, diagnose_log, exit_failure
+from ..agents.agent_process import AgentProcess, Failed, diagnose_log, exit_failure
 from ..agents.command import CommandAgent, pass_on
 from ..agents.pool import CallPool
 from ..discussion.header import Header
@@ -49,11 +49,13 @@ class Sender(CommandAgent):
         try:
             with ExitStack() as cleanup:
                 cleanup.callback(echo.finish)
-                program = Program(cleanup, name, [self.program, *self.arguments], call, echo.take, on_errors=pass_on)
-                status = program.finish(call.prompt.encode(errors="surrogateescape"))  # it holds a path
+                process = AgentProcess(
+                    cleanup, name, [self.program, *self.arguments], call, echo.take, on_errors=pass_on
+                )
+                status = process.finish(call.prompt.encode(errors="surrogateescape"))  # it holds a path
         except Failed as failed:
             return Answer(failure=failed.failure)
-        return Answer(failure=diagnose_log(call, exit_failure(name, status), program.last_words()) if status else None)
+        return Answer(failure=diagnose_log(call, exit_failure(name, status), process.last_words()) if status else None)
 
 
 def drive(options: DriveOptions, agents: CallPool) -> Driven:
