@@ -21,7 +21,7 @@ soak: $(VENV)/.pytest  # thousands of turns under random kills; a fault at every
 	EVERY_STEP=1 $(VENV)/bin/python -m pytest -q tests/team/test_interruptions.py
 
 bench:  # compares with hcom and acpx if those are on PATH
-	@status=0; for part in relay seats sizes mcp_servers bridge team consult; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
+	@status=0; for part in relay seats sizes mcp_servers bridge team consult sandbox; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
 
 interop: $(TOOLS)/.requirements  # against real harnesses, nginx, ssh and Chromium
 	$(TOOLS)/bin/python -m pytest -q interop $(ARGS)

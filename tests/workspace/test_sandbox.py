@@ -15,6 +15,7 @@ from agentchorus.errors import Refusal
 from agentchorus.workspace import sandbox as sandboxes
 from agentchorus.workspace.checks import Bounds, run_check
 from agentchorus.workspace.sandbox import SANDBOX_EXEC, no_sandbox, open_sandbox
+from support import snapshot as files_in
 from support.mcp_client import Client
 from support.sandbox import require_sandbox
 from support.world import until, write
@@ -164,6 +165,18 @@ def test_a_dependency_cannot_be_changed_or_replaced(world, box):
     with pytest.raises(Refusal) as refused:
         boxed.run("true")
     assert refused.value.kind == "conflict"
+
+
+@pytest.mark.parametrize("opener", [open_sandbox, no_sandbox])
+@pytest.mark.parametrize("more", [{}, {"node_modules/.vite-temp/stale": ""}])
+def test_node_modules_has_room_for_a_cache_and_leads_to_the_copys_packages(world, box, opener, more):
+    world.commit({".gitignore": "node_modules\n", "packages/ours/index.js": "checkout\n"})
+    write(world.repo, {"node_modules/vite/index.js": "installed\n", **more})
+    (world.repo / "node_modules/ours").symlink_to("../packages/ours")
+    boxed, before = box(opener), files_in(world.repo)
+    write(boxed.folder, {"packages/ours/index.js": "copy\n"})
+    run = boxed.run("cd node_modules && mkdir -p .vite-temp/new && ls .vite-temp && cat ours/index.js vite/index.js")
+    assert run.output == "new\ncopy\ninstalled\n" and files_in(world.repo) == before
 
 
 def test_toolchains_are_found_through_links(world, box):

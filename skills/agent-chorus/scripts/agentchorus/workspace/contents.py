@@ -15,7 +15,7 @@ from .snapshot import LINK, PLAIN, SUBMODULE, Files, Snapshot
 DISABLED = ".disabled"  # added to the name of a harness's settings, which a seat can then read but does not load
 MAX_LFS_BYTES = 1 << 30  # for one copy; the largest files stay pointers
 _POINTER_BYTES = range(120, 200)
-_IMPORT = re.compile(rb"(?<!\S)@([\w.][^\s#]*?)(?=[.,;:)]*(?:\s|#|$))")
+_IMPORT = re.compile(r"(?<![\w`])@((?!/)[\w./+-]*\w)")
 _IMPORT_DEPTH = 5  # as deep as any harness follows them
 
 
@@ -111,7 +111,7 @@ def _instructions(snapshot: Snapshot, base: str, tree: str, held: Files) -> File
 
 def _with_imports(snapshot: Snapshot, base: str, tree: str, chain: tuple[bytes, ...], text: bytes) -> bytes:
     """Put the base's text in place of each `@path`, which a harness would read from the branch's files."""
-    words = sorted(set(_IMPORT.findall(text)))
+    words = sorted(set(map(os.fsencode, _IMPORT.findall(os.fsdecode(text)))))
     paths = [posixpath.normpath(posixpath.join(posixpath.dirname(chain[-1]), word)) for word in words]
     replacements = {}
     for word, path, old, new in zip(words, paths, *(_read_paths(snapshot, it, paths) for it in (base, tree))):
@@ -119,7 +119,8 @@ def _with_imports(snapshot: Snapshot, base: str, tree: str, chain: tuple[bytes, 
             replacements[word] = b"%s:\n%s\n" % (word, _with_imports(snapshot, base, tree, (*chain, path), old))
         elif new is not None:
             replacements[word] = word
-    return _IMPORT.sub(lambda found: replacements.get(found[1], found[0]), text)
+    texts = {os.fsdecode(word): os.fsdecode(new) for word, new in replacements.items()}
+    return os.fsencode(_IMPORT.sub(lambda found: texts.get(found[1], found[0]), os.fsdecode(text)))
 
 
 def _with_submodules(snapshot: Snapshot, files: Files) -> Files:

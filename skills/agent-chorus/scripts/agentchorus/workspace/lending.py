@@ -141,20 +141,24 @@ def editable_roots(checkout: str, venvs: Sequence[str], env: Mapping[str, str]) 
     return list(dict.fromkeys(roots))
 
 
-def link_into(source: str, destination: str, checkout: str, copy: str) -> None:
-    """Lend a dependency where nothing can be mounted. A workspace's link in `node_modules` must lead to the copy."""
-    if not re.fullmatch(r"node_modules|\.bin|@.+", os.path.basename(destination)) or not os.path.isdir(source):
-        os.symlink(source, destination)
+def link_into(copy: str, checkout: str, path: str, lender: str) -> None:
+    """Put links to the checkout's `path`, which a check finds at `lender`, in a copy.
+
+    A `node_modules` becomes a real folder, so that tools can write in it and a workspace's link leads to the copy.
+    """
+    source = f"{checkout}/{path}"
+    if not re.fullmatch(r"node_modules|\.bin|@.+", os.path.basename(path)) or not os.path.isdir(source):
+        os.symlink(lender, f"{copy}/{path}")
         return
-    os.mkdir(destination)
-    for name in list_folder(source):
-        if os.path.islink(path := f"{source}/{name}"):
-            target = os.readlink(path)
-            os.symlink(
-                copy + target[len(checkout) :] if is_within(target, checkout) else target, f"{destination}/{name}"
-            )
-        elif name not in NODE_CACHES:
-            link_into(path, f"{destination}/{name}", checkout, copy)
+    os.mkdir(f"{copy}/{path}")
+    for name in set(list_folder(source)).difference(NODE_CACHES):
+        if os.path.islink(f"{source}/{name}"):
+            target = os.readlink(f"{source}/{name}")
+            if is_within(target, checkout):
+                target = os.path.relpath(target, source)
+            os.symlink(target, f"{copy}/{path}/{name}")
+        else:
+            link_into(copy, checkout, f"{path}/{name}", f"{lender}/{name}")
 
 
 def _parts_beside(programs: str, home: str) -> list[str]:

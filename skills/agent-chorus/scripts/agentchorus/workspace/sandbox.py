@@ -112,9 +112,7 @@ class Sandbox(Value):
         if self.program not in ("", SANDBOX_EXEC):
             return Launch(self._bubblewrap(folder, private, lent), self.variables, (folder, private))
         for path in lent:
-            if os.path.lexists(f"{folder}/{path}"):
-                raise _in_the_way(path)
-            lending.link_into(f"{self.checkout}/{path}", f"{folder}/{path}", self.checkout, folder)
+            self._link(folder, path, f"{self.checkout}/{path}")
         env = dict(self.variables or env)
         if self.import_roots:
             roots = [os.path.normpath(f"{folder}/{root}") for root in self.import_roots]
@@ -143,6 +141,11 @@ class Sandbox(Value):
             raise _in_the_way(path)
         return True
 
+    def _link(self, folder: str, path: str, lender: str) -> None:
+        if os.path.lexists(f"{folder}/{path}"):
+            raise _in_the_way(path)
+        lending.link_into(folder, self.checkout, path, lender)
+
     def _in_copy(self, path: str, folder: str) -> str:
         return folder + path[len(self.checkout) :] if is_within(path, self.checkout) else path
 
@@ -156,12 +159,7 @@ class Sandbox(Value):
         mounts["/tmp"] = mounts["/var/tmp"] = ["--bind", f"{private}/tmp"]
         mounts[self.variables["HOME"]] = ["--bind", f"{private}/home"]
         mounts[top] = ["--bind", folder]
-        for number, path in enumerate(lent):
-            mounts[f"{top}/{path}"] = ["--ro-bind", f"{top}/{path}"]
-            for name in lending.NODE_CACHES if path.endswith("node_modules") else ():
-                if os.path.isdir(cache := f"{top}/{path}/{name}") and not os.path.islink(cache):
-                    os.mkdir(f"{private}/{number}{name}")
-                    mounts[cache] = ["--bind", f"{private}/{number}{name}"]
+        mounts.update(self._dependency_mounts(folder, private, lent))
         mounts.update(self._git_mounts(folder, private))
         words = [self.program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
         for place in sorted(mounts, key=lambda place: place.count("/")):
@@ -170,6 +168,22 @@ class Sandbox(Value):
         for place in ("/", "/dev", *(place for place, how in mounts.items() if how == ["--tmpfs"])):
             words += ["--remount-ro", place]
         return [*words, "--chdir", top]
+
+    def _dependency_mounts(self, folder: str, private: str, lent: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+        """Each is read-only, but for the caches in a `node_modules`, which are new."""
+        uses_vite = any(os.path.exists(f"{self.checkout}/{path}/{it}") for path in lent for it in ("vite", "vitest"))
+        for number, path in enumerate(lent):
+            source, is_node = f"{self.checkout}/{path}", os.path.basename(path) == "node_modules"
+            if is_node and uses_vite and not os.path.isdir(f"{source}/.vite-temp"):
+                # Vite must make that folder, and a read-only mount has no place for it. This is the layout of pnpm.
+                self._link(folder, path, lender := f"{source}/.installed/node_modules")
+                yield lender, ["--ro-bind", source]
+                continue
+            yield source, ["--ro-bind", source]
+            for name in lending.NODE_CACHES if is_node else ():
+                if os.path.isdir(cache := f"{source}/{name}") and not os.path.islink(cache):
+                    os.mkdir(f"{private}/{number}{name}")
+                    yield cache, ["--bind", f"{private}/{number}{name}"]
 
     def _git_mounts(self, folder: str, private: str) -> Iterator[tuple[str, list[str]]]:
         """A copy's `.git` is read-only. The objects that it borrows are at new paths, since theirs are hidden."""

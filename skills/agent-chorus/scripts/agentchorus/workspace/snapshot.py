@@ -53,7 +53,9 @@ _CREDENTIAL_NAME = re.compile(
 )
 _SAMPLE_NAME = re.compile(r"(^|[._-])(example|sample|template|dist)($|[._-])", re.IGNORECASE)
 # Code that handles keys has the header too, but no key after it. In JSON, the line break is an escape.
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----(\s|\\[rn])*[\w+/]|PuTTY-User-Key-File-\d: ")
+_PRIVATE_KEY = re.compile(
+    rb"-----BEGIN.{1,20}PRIVATE.{1,2}KEY( BLOCK)?-----(\s|\\[rn])*[\w+/]|PuTTY-User-Key-File-\d: "
+)
 
 
 class Snapshot:
