@@ -37,6 +37,7 @@ def _startup(job: Job) -> Startup:
     ours = {
         "permissions": {"allow": [f"mcp__{RUN_SERVER}__run"], "ask": ["Read", "Edit"], "deny": list(_OTHER_TOOLS)},
         "disableAllHooks": True,
+        "context": {"fileName": ["QWEN.md", "AGENTS.md"]},  # under another name, a copy may have the branch's file
         # What a branch says must not become a memory or a skill of the user's.
         "memory": dict.fromkeys(("enableManagedAutoMemory", "enableManagedAutoDream", "enableAutoSkill"), False),
         "mcpServers": run_server(job, timeout=RUN_SECONDS * 1000, alwaysLoadTools=True),
