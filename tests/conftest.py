@@ -50,6 +50,15 @@ def panel(world):
 
 
 @pytest.fixture
+def desk(in_process):
+    """For reviews in the test's own process, of the same branch as `panel` has."""
+    from support.desk import Desk
+
+    start_branch(in_process)
+    return Desk(in_process)
+
+
+@pytest.fixture
 def in_process(world, monkeypatch):
     """For code that runs git from the test's own process."""
     monkeypatch.setattr(os, "environ", dict(world.env))

@@ -25,7 +25,7 @@ def test_the_answers_are_read_without_a_retry_and_each_fault_is_one_finding(worl
     assert result["usage"]["calls"] == 4
     assert {(finding["status"], finding["located"]) for finding in result["findings"]} == {("confirmed", True)}
     assert [(one["path"], one["line"], len(one["found_by"]), len(one["duplicates"])) for one in result["findings"]] == [
-        ("api.py", 25, 2, 1),
+        ("api.py", 23, 2, 1),
         ("orders.py", 19, 2, 1),
         ("api.py", 15, 2, 1),
         ("orders.py", 24, 1, 0),  # a race that was not planted

@@ -16,19 +16,32 @@ def checks_for(prompt, wanted):
     ids = {title: finding_id for finding_id, title in re.findall(r"(?m)^(F\d+): (.*) \[", prompt)}
     for title, check in wanted.items():
         check = {"verdict": check} if isinstance(check, str) else check
-        yield {"evidence": "I traced it.", **check, "id": ids[title], "same_as": ids.get(check.get("same_as"))}
+        if title in ids:
+            yield {"evidence": "I traced it.", **check, "id": ids[title], "same_as": ids.get(check.get("same_as"))}
+
+
+def take_number(folder, name):
+    """A seat's calls for several parts run at once."""
+    number = 0
+    while True:
+        try:
+            os.close(os.open(f"{folder}/taken-{name}-{number}", os.O_CREAT | os.O_EXCL))
+        except FileExistsError:
+            number += 1
+        else:
+            return number
 
 
 def main(folder):
     seat, task = os.environ["AGENT2AGENT_MEMBER"], os.environ["AGENTCHORUS_TASK"]
-    number = sum(name.startswith(f"call-{seat}-{task}-") for name in os.listdir(folder))
+    number = take_number(folder, f"{seat}-{task}")
     prompt = sys.stdin.buffer.read().decode()
     with open(f"{folder}/script-{seat}.json") as file:
         step = json.load(file).get(task, {})
     step = step[number] if isinstance(step, list) else step
     step = {"say": step} if isinstance(step, str) else step
     output = os.popen(step["shell"]).read() if "shell" in step else ""
-    with open(f"{folder}/new-{seat}", "w") as file:
+    with open(f"{folder}/new-{seat}-{number}", "w") as file:
         json.dump({"seat": seat, "task": task, "prompt": prompt, "cwd": os.getcwd(), "output": output}, file)
     os.rename(file.name, f"{folder}/call-{seat}-{task}-{number}")
     while "after" in step and not os.path.exists(f"{folder}/{step['after']}"):

@@ -1,11 +1,7 @@
-"""The one-line commands: `ask`, `decide` and `review`. Each is an ordinary discussion whose packet the helper writes.
+"""`review`: have the seats find faults in all of a change, prove them, and check each other.
 
-`snapshot` freezes the user's work as a Git tree without writing to the repository, and `copies` checks that tree out
-once for each seat, in a `scratch` folder. `consultation` starts or resumes the discussion and seats the programs in
-those copies. `ask` is the plan of that command, and `prompts` has the packets and what `ask` and `review` tell a seat.
-The plan of `decide` is in `runners/convene`.
-
-A review adds the rest. `change` says what is under review, `answers` reads what the seats return, `findings` holds
-the pure rules for statuses and verdicts, `history` links a review to the last one on its branch, and `review` is the
-plan that joins them.
+`review.review` is the whole procedure, and the place to start. `span` settles where the change begins and ends, and
+`change` reads it and cuts it into parts. `rounds` puts the `prompts` to the seats, reads their `answers` and runs their
+proofs. All that comes of that is appended to the repository's `history` as facts, which `findings` declares. `status`
+is the pure function from those facts to what stands on one tree, and `places` follows a finding as its code moves.
 """

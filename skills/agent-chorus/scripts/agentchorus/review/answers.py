@@ -1,7 +1,8 @@
 """Read a reviewer's findings and checks out of its answer.
 
-Prose, a code fence and the usual liberties with types and spelling are accepted. Whatever could hide a finding is
-refused, so that the seat is asked again: an answer that cannot be read is never taken for an empty list.
+Prose, a code fence and the usual liberties with types and spelling are accepted. Whatever could hide a finding is an
+`error`, so an answer that cannot be read is never taken for an empty list. The entries that can be read are kept even
+then, so that one odd entry costs no other.
 """
 
 from __future__ import annotations
@@ -11,68 +12,121 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import Refusal
 from ..text import one_line, trim_blank_lines, visible
-from .findings import Check, Claim, Reviewer
+from ..value import Value
+from .findings import SEVERITIES, Check, Claim, Reviewer
 
 # Each word, with those that models use for it.
 _SEVERITIES = {"blocker": ("critical", "blocking"), "major": ("high",), "minor": ("low", "nit")}
 _VERDICTS = {"confirm": ("confirmed",), "refute": ("refuted",), "unsure": ("uncertain",)}
+_PATH_KEYS, _LINE_KEYS = ("path", "file"), ("line", "line_start", "start_line", "line_end", "end_line")
 _MAX_TRIES = 200  # each try at a brace may read to the end of the answer
+_MAX_TITLE_CHARS = 300
 
 
-def read_findings(answer: str) -> list[Claim]:
-    claims = []
-    for number, entry in enumerate(_entries(answer, "findings", "severity"), 1):
-        what = f"finding {number}"
-        path, line = _text(entry.get("path") or entry.get("file")).strip("`"), _line(entry.get("line"))
+class Reading(Value):
+    claims: tuple[Claim, ...] = ()
+    checks: Mapping[int, tuple[Check, ...]] = {}  # by the number of the finding
+    words: str = ""  # all that stands beside the list
+    gave_up: str = ""  # why, if the seat says that its work is not complete
+    error: str = ""  # why it cannot count as an answer
+    oddity: str = ""  # what is worth asking about once, though the answer can count as it is
+
+
+def schema(key: str) -> dict[str, object]:
+    """Strict modes want every key to be required, so one that may be left out is allowed to be null."""
+    text, optional = {"type": "string"}, {"type": ["string", "null"]}
+    fields: dict[str, object]
+    if key == "findings":
+        severity, line = {**text, "enum": list(SEVERITIES)}, {"type": ["integer", "null"]}
+        fields = {"severity": severity, "path": text, "line": line, "title": text, "evidence": text}
+    else:
+        fields = {"id": text, "verdict": {**text, "enum": list(_VERDICTS)}, "evidence": text, "same_as": optional}
+    entries = {"type": "array", "items": _object_schema({**fields, "proof": optional})}
+    return _object_schema({key: entries, "complete": {"type": "boolean"}, "reason": optional})
+
+
+def read_findings(answer: str) -> Reading:
+    entries, reading = _entries(answer, "findings", "severity")
+    claims, oddities = [], []
+    for number, entry in enumerate(entries, 1):
+        path = next((_text(entry[key]).strip("`") for key in _PATH_KEYS if entry.get(key)), "")
+        line = next(filter(None, (_line(entry.get(key)) for key in _LINE_KEYS)), None)
         if suffix := re.search(r":(\d{1,9})(?:[-:]\d{1,9})?$", path):
             path, line = path[: suffix.start()], line or int(suffix[1])
-        severity, title = _word(entry, "severity", _SEVERITIES, what), one_line(_text(entry.get("title")))
+        evidence = _evidence(entry, ("severity", "title", *_PATH_KEYS, *_LINE_KEYS))
+        severity, title = _word(entry.get("severity"), _SEVERITIES), one_line(_text(entry.get("title")))
+        if not severity:
+            oddities.append(f'the "severity" of finding {number} is not blocker, major or minor')
         if not title:
-            raise _malformed(f'{what} has no "title"')
-        claims.append(Claim(severity, path, line, title, _text(entry.get("evidence"))))
-    return list(dict.fromkeys(claims))
+            oddities.append(f'finding {number} has no "title"')
+            title = one_line(evidence)[:100] or "A finding with no title"
+        if len(title) > _MAX_TITLE_CHARS:
+            title, evidence = f"{title[: _MAX_TITLE_CHARS - 1]}…", f"{title}\n{evidence}".strip()
+        claims.append(Claim(severity or "major", path, line, title, evidence, _script(entry)))
+    if not claims and not reading.error and reading.oddity:
+        return reading.replace(error=reading.oddity)
+    return reading.replace(claims=tuple(dict.fromkeys(claims)), oddity="; ".join(oddities[:10]))
 
 
-def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[str]) -> dict[str, list[Check]]:
-    """The checks of each ID in `asked`. One that is left out, or refuted with no evidence, is `unsure`."""
-    checks: dict[str, list[Check]] = {finding_id: [] for finding_id in asked}
-    for number, entry in enumerate(_entries(answer, "checks", "verdict"), 1):
-        verdict, evidence = _word(entry, "verdict", _VERDICTS, f"check {number}"), _text(entry.get("evidence"))
-        if not (finding_id := _finding_id(entry.get("id"))):
-            raise _malformed(f'check {number} has no "id" such as "F1"')
-        if verdict == "refute" and not _is_evidence(evidence):
+def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[int]) -> Reading:
+    """A check that is left out, or that refutes with no evidence, is `unsure`."""
+    entries, reading = _entries(answer, "checks", "verdict")
+    checks: dict[int, list[Check]] = {number: [] for number in asked}
+    oddities = []
+    for position, entry in enumerate(entries, 1):
+        number, verdict = _number(entry.get("id")), _word(entry.get("verdict"), _VERDICTS)
+        evidence = _evidence(entry, ("id", "verdict", "same_as"))
+        if not number or not verdict:
+            cause = f'check {position} needs an "id" such as "F1", and a "verdict" of confirm, refute or unsure'
+            oddities.append(cause)
+        if not verdict or (verdict == "refute" and not _is_evidence(evidence)):
             verdict = "unsure"
-        if finding_id in checks:
-            checks[finding_id].append(Check(reviewer, verdict, evidence, _finding_id(entry.get("same_as"))))
-    return {finding_id: given or [Check(reviewer, "unsure")] for finding_id, given in checks.items()}
+        if number in checks:
+            script = _script(entry) if verdict == "confirm" else ""
+            checks[number].append(Check(reviewer, verdict, evidence, _number(entry.get("same_as")), script))
+    if not entries and not reading.error and reading.oddity:
+        return reading.replace(error=reading.oddity)
+    given = {number: tuple(found or [Check(reviewer, "unsure")]) for number, found in checks.items()}
+    return reading.replace(checks=given, oddity="; ".join(oddities[:10]))
 
 
-def _entries(answer: str, key: str, field: str) -> list[dict[str, Any]]:
+def _entries(answer: str, key: str, field: str) -> tuple[list[dict[str, Any]], Reading]:
     """The entries of every object that has the key: a draft and a final answer may each hold some.
 
-    Each entry has `field`, by which one that stands outside those lists is noticed.
+    Each entry has `field`, by which one that stands outside those lists is noticed. The reading's `oddity` is set if
+    an empty list would not be proof of a finished review.
     """
+    answer = re.sub(r"(?is)\A\s*<(think|thinking)>.*?</\1>", "", answer)
     objects, between, position = [], [], 0
     for found, start, end in _objects(answer, key):
         objects.append(found)
         between.append(answer[position:start])
         position = end
-    rest = " ".join([*between, answer[position:]])
-    if re.search(rf"""["']{key}["']\s*:""", rest, re.IGNORECASE):
-        raise _malformed(f'its JSON object with "{key}" is not valid JSON, or is cut short')
+    prose = re.sub(r"(?m)^\s*(`{3,}|~{3,})\w*\s*$|```(json)?", "", "\n".join([*between, answer[position:]]))
+    others = [{name: it for name, it in found.items() if it and name not in (key, "complete")} for found in objects]
+    said = (f"{name}: {_text(value)}" for other in others for name, value in other.items())
+    words = "\n".join(filter(None, (_text(prose).strip(), *said)))
+    lists = [found[key] for found in objects if isinstance(found[key], list)]
+    entries = [entry if isinstance(entry, dict) else {"title": entry} for listed in lists for entry in listed]
+
+    reading = Reading(words=words)
+    flags = [str(found["complete"]).lower() for found in objects if "complete" in found]
+    if "false" in flags:
+        return entries, reading.replace(gave_up=words.removeprefix("reason: ") or "it gave no reason")
+    if re.search(rf"""["']{key}["']\s*:""", prose, re.IGNORECASE):
+        return entries, reading.replace(error=f'its JSON object with "{key}" is not valid JSON, or is cut short')
     if not objects:
-        raise _malformed(f'it holds no JSON object with "{key}"')
-    for found in objects:
-        if not isinstance(found[key], list) or not all(isinstance(entry, dict) for entry in found[key]):
-            raise _malformed(f'"{key}" is not a list of objects')
-        if found.get("error") and not found[key]:
-            raise _malformed(f"it reports an error: {one_line(_text(found['error']))[:200]}")
-    beside = json.dumps([{**found, key: []} for found in objects])
-    if re.search(rf'"{field}"\s*:', rest + beside, re.IGNORECASE):
-        raise _malformed(f'there is a "{field}" outside the list "{key}"')
-    return [entry for found in objects for entry in found[key]]
+        return entries, reading.replace(error=f'it holds no JSON object with "{key}"')
+    if len(lists) < len(objects):
+        return entries, reading.replace(error=f'"{key}" is not a list of objects')
+    if re.search(rf'"{field}"\s*:', prose + json.dumps(others), re.IGNORECASE):
+        return entries, reading.replace(error=f'there is a "{field}" outside the list "{key}"')
+    if set(flags) - {"true"}:
+        return entries, reading.replace(error='"complete" is neither true nor false')
+    if words and not flags:
+        return entries, reading.replace(oddity='it has other words beside an empty list, and no "complete": true')
+    return entries, reading
 
 
 def _objects(answer: str, key: str) -> Iterator[tuple[dict[str, Any], int, int]]:
@@ -87,9 +141,9 @@ def _objects(answer: str, key: str) -> Iterator[tuple[dict[str, Any], int, int]]
             if tries >= _MAX_TRIES:
                 return
             continue
-        if key in found:
+        if key in found or "complete" in found:
             end = after
-            yield found, brace.start(), end
+            yield {key: None, **found}, brace.start(), end
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -99,20 +153,45 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _word(entry: dict[str, Any], key: str, words: Mapping[str, Sequence[str]], what: str) -> str:
-    given = one_line(_text(entry.get(key)))
-    for word, synonyms in words.items():
-        if given.lower() in (word, *synonyms):
-            return word
-    raise _malformed(f'the "{key}" of {what} is {given[:40]!r}, not {" or ".join(words)}')
+def _object_schema(fields: Mapping[str, object]) -> dict[str, object]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def _word(value: object, words: Mapping[str, Sequence[str]]) -> str:
+    given = one_line(_text(value)).lower()
+    return next((word for word, synonyms in words.items() if given in (word, *synonyms)), "")
+
+
+def _evidence(entry: Mapping[str, object], read_elsewhere: Sequence[str]) -> str:
+    """Text under a key that the form lacks, such as "description", is evidence too."""
+    rest = {name: value for name, value in entry.items() if name not in (*read_elsewhere, "evidence", "proof")}
+    texts = [
+        f"{name}: {_text(value)}" for name, value in rest.items() if isinstance(value, (str, list, dict)) and value
+    ]
+    return "\n".join(filter(None, (_text(entry.get("evidence")), *map(visible, texts))))
+
+
+def _script(entry: Mapping[str, object]) -> str:
+    """Exactly as it will be run, so only what no command line can hold is replaced."""
+    proof = entry.get("proof")
+    if isinstance(proof, dict):
+        proof = proof.get("script")
+    if isinstance(proof, list):
+        proof = "\n".join(map(str, proof))
+    if not isinstance(proof, str):
+        return ""
+    script = proof.encode(errors="replace").decode().replace("\r\n", "\n").replace("\0", "?").strip()
+    fenced = re.fullmatch(r"(?s)```\w*\n(.*)\n```", script)
+    return fenced[1] if fenced else script
 
 
 def _text(value: object) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = "\n".join(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) if value else ""
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False) if value else ""
     # A JSON escape can spell half a surrogate pair, which no file can hold.
-    return trim_blank_lines(visible(text.encode(errors="replace").decode().replace("\r\n", "\n")))
+    return trim_blank_lines(visible(value.encode(errors="replace").decode().replace("\r\n", "\n")))
 
 
 def _line(value: object) -> int | None:
@@ -121,14 +200,10 @@ def _line(value: object) -> int | None:
     return (int(number[1]) or None) if number else None
 
 
-def _finding_id(value: object) -> str:
-    number = re.fullmatch(r"\W*[Ff]?(\d{1,9})\W*", str(value))
-    return f"F{int(number[1])}" if number else ""
+def _number(finding_id: object) -> int:
+    number = re.fullmatch(r"\W*[Ff]?(\d{1,9})\W*", str(finding_id))
+    return int(number[1]) if number else 0
 
 
 def _is_evidence(text: str) -> bool:
     return re.sub(r"[\W_]", "", text).lower() not in ("", "na", "none", "null")
-
-
-def _malformed(cause: str) -> Refusal:
-    return Refusal("invalid", f"the answer cannot be read: {cause}", "Answer with one JSON object in the form given.")

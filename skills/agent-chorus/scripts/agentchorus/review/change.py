@@ -1,170 +1,385 @@
-"""What is under review: the range, its diff, the files that the diff leaves out, and where a finding points."""
+"""Read a change as the seats are to see it: each file's patch in pieces, packed into parts, and all that is left out.
+
+A call reports about as many findings whatever its size, so a large change is reviewed in parts of `PART_BYTES`.
+"""
 
 from __future__ import annotations
 
+import difflib
 import os
-import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import BinaryIO
 
 from .. import git
 from ..errors import Refusal
-from ..text import visible
+from ..project import path_matcher
+from ..store.files import read_bytes
+from ..text import UTF16_MARKS, one_line, visible
 from ..value import Value
 from ..workspace.snapshot import Snapshot, shown
-from .findings import Claim
+from .findings import digest
+from .span import Span
 
-MAX_DIFF_BYTES = 200_000
-_USUAL_BRANCHES = ("main", "master", "trunk")
+PART_BYTES = 40_000
+LOCK_FILES = (
+    *("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "deno.lock"),
+    *("uv.lock", "poetry.lock", "pdm.lock", "pixi.lock", "Pipfile.lock", "Cargo.lock", "go.sum", "flake.lock"),
+    *("Gemfile.lock", "composer.lock", "mix.lock", "pubspec.lock", "Podfile.lock", "Package.resolved"),
+    *("packages.lock.json", "gradle.lockfile", ".terraform.lock.hcl"),
+)
+_HEAD_BYTES = 8000  # as many as git reads to tell text from binary
+_SUBMODULE = "160000"
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_TEST_NAME = re.compile(r"^tests?_|[._-](tests?|spec)$|(?<=[a-z])Tests?$")
 
 
-class Range(Value):
-    """As the user gave it. With no `head`, and not `staged`, it ends at the work tree."""
+class Scope(Value):
+    paths: tuple[str, ...] = ()  # if any, only these are reviewed
+    exclude: tuple[str, ...] = ()
+    shows_all: bool = False  # lock files and generated ones too
+    max_parts: int = 12
 
-    base: str | None = None
-    head: str | None = None
-    staged: bool = False
+
+class Piece(Value):
+    """A file's patch, or as much of it as fits in a part."""
+
+    path: str
+    index: int
+    line: int  # where it begins in the file as it is now
+    text: str
 
     @property
-    def end(self) -> str:
-        return "commit" if self.head is not None else "index" if self.staged else "work-tree"
+    def name(self) -> str:
+        return f"{self.index}:{self.path}"
+
+    def key(self, setup: str) -> str:
+        """Its header names the file's blobs, so any edit of the file changes this."""
+        return digest(setup, self.name, self.text)[:24]
 
 
-class Diff(Value):
-    text: str = ""
-    files: int = 0
-    omitted: tuple[str, ...] = ()  # the files that did not fit
-    binary: tuple[str, ...] = ()  # the text only says that these differ
+class Change(Value):
+    files: dict[str, tuple[str, str]]  # each changed path that is not excluded, with its blobs before and after
+    pieces: tuple[Piece, ...] = ()
+    renamed: Mapping[str, str] = {}  # the new path of each old one
+    excluded: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+    binary: tuple[str, ...] = ()
+    unreadable: Mapping[str, str] = {}  # why each of these cannot be shown
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.files or self.excluded or self.unreadable or self.binary)
 
 
-def take_range(snapshot: Snapshot, given: Range) -> str:
-    """Have the snapshot take the range's end, and return the commit at which the range begins."""
-    top = snapshot.top
-    head = head_of(snapshot, given)
-    if given.staged and given.base is None:
-        base = head
-    else:
-        name = _default_branch(top) if given.base is None else given.base
-        base = _merge_base(top, name, head)
-    if given.head is not None:
-        snapshot.take_commit(head)
-    elif given.staged:
-        snapshot.take_index()
-    else:
-        snapshot.take_work_tree()
-    return base
+class TooLarge(Exception):
+    def __init__(self, parts: int, sizes: dict[str, int]) -> None:
+        self.parts, self.sizes = parts, sizes
 
 
-def head_of(snapshot: Snapshot, given: Range) -> str:
-    if head := snapshot.head if given.head is None else _commit(snapshot.top, "--head", given.head):
-        return head
-    raise Refusal("invalid", f"{snapshot.top} has no commit yet", "Make one, then review what differs from it.")
+class _Entry(Value):
+    """A changed path as git lists it, with the place of its patch in git's output."""
+
+    old_path: str
+    path: str
+    modes: tuple[str, str]
+    blobs: tuple[str, str]  # empty where there is no file
+    start: int
+    size: int
 
 
-def branch_of(snapshot: Snapshot, given: Range) -> str:
-    """The branch whose earlier reviews count. A commit that is the tip of no branch stands for itself."""
-    top, head = snapshot.top, head_of(snapshot, given)
-    name = git.ask(top, "rev-parse", "--symbolic-full-name", given.head or "HEAD") or ""
-    if given.head and not name.startswith("refs/"):  # a pre-push hook is given the tip as an object's name
-        listed = git.run(top, "for-each-ref", f"--points-at={head}", "--format=%(HEAD)%(refname)", "refs/heads")
-        name = min(listed.splitlines(), key=lambda line: not line.startswith("*"), default="")[1:]
-    return name.removeprefix("refs/heads/") if name.startswith("refs/") else head
+def read_change(snapshot: Snapshot, span: Span, scope: Scope) -> Change:
+    reader = _Reader(snapshot, span, scope)
+    reader.read(span.base, snapshot.tree)
+    return reader.change()
 
 
-def check_focus(snapshot: Snapshot, given: Range, focus: str) -> None:
-    """Whoever types `review other-branch` means that branch, and must not get a pass for different work."""
-    if not re.fullmatch(r"[^-\s:][^\s:]*", focus):
-        return
-    if git.ask(snapshot.top, "rev-parse", "--revs-only", focus, "--") and focus != branch_of(snapshot, given):
-        remedy = "Choose the work with --head REF and --base REF. If it is a focus, say it in more than one word."
-        raise Refusal("usage", f"{focus!r} names commits in this repository, but the argument is a focus", remedy)
+def parts_of(pieces: Iterable[Piece]) -> list[tuple[Piece, ...]]:
+    parts: list[list[Piece]] = []
+    room = 0
+    for piece in pieces:
+        size = len(piece.text.encode())
+        if not parts or size > room:
+            parts.append([])
+            room = PART_BYTES
+        parts[-1].append(piece)
+        room -= size
+    return [tuple(part) for part in parts]
 
 
-def diff_from(snapshot: Snapshot, start: str, more_objects: str = "") -> Diff:
-    """From a commit or a tree to the snapshot. Plumbing, so the user's settings for `git diff` do not apply."""
-    options = ("-r", "-z", "--raw", "--patch", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
-    output = snapshot.read("diff-tree", *options, start, snapshot.tree, more_objects=more_objects)
-    patches = dict(_patches(output))
-    size, omitted = sum(map(len, patches.values())), set()
-    for path in sorted(patches, key=lambda path: -len(patches[path])):
-        if size > MAX_DIFF_BYTES:
-            size -= len(patches[path])
-            omitted.add(path)
-    text = b"".join(patch for path, patch in patches.items() if path not in omitted).decode(errors="replace")
-    binary = [path for path, patch in patches.items() if b"\nBinary files " in patch]
-    return Diff(
-        visible(text.replace("\r\n", "\n")).rstrip("\n"),
-        len(patches),
-        tuple(map(shown, sorted(omitted))),
-        tuple(map(shown, binary)),
-    )
+def read_blobs(snapshot: Snapshot, names: Sequence[str]) -> list[bytes]:
+    output, blobs, position = snapshot.read("cat-file", "--batch", stdin="\n".join(names).encode()), [], 0
+    for _ in names:
+        start = output.index(b"\n", position) + 1
+        fields = output[position:start].split()
+        size = int(fields[2]) if len(fields) == 3 else -1  # otherwise it is missing, and nothing follows
+        blobs.append(output[start : start + size])
+        position = start + size + 1
+    return blobs
 
 
-def locate(
-    claims: Sequence[Claim], snapshot: Snapshot, folders: Sequence[str], documents: Mapping[str, str]
-) -> list[Claim]:
-    """Write each path from the repository's top, and say whether it and the line exist.
-
-    This reads the snapshot and not a copy, which its seat may have edited. `folders` are those that an absolute path
-    may begin with, and `documents` the texts that were given beside the repository, by name.
-    """
-    entries = {shown(path): entry for path, entry in snapshot.entries.items()} if claims else {}
-    lengths = {name: _count_lines(text.encode()) for name, text in documents.items()}
-    located = []
-    for claim in claims:
-        path = next((path for path in _spellings(claim.path, folders) if path in lengths or path in entries), None)
-        if path is not None and path not in lengths:
-            mode, oid = entries[path]
-            lengths[path] = 1 if mode == b"160000" else _count_lines(snapshot.read("cat-file", "blob", oid.decode()))
-        exists = path is not None and (claim.line or 0) <= lengths[path]
-        located.append(claim.replace(path=claim.path if path is None else path, located=exists))
-    return located
+def as_text(content: bytes) -> str:
+    encoding = "utf-16" if content.startswith(UTF16_MARKS) else "utf-8"
+    return content.decode(encoding, "backslashreplace")
 
 
-def _spellings(path: str, folders: Sequence[str]) -> Iterator[str]:
-    yield path
-    path = posixpath.normpath(path)
-    for prefix in ("", *(f"{folder}/" for folder in folders), "a/", "b/"):
-        if path.startswith(prefix):
-            yield path[len(prefix) :]
+class _Reader:
+    def __init__(self, snapshot: Snapshot, span: Span, scope: Scope) -> None:
+        self._snapshot, self._span, self._scope = snapshot, span, scope
+        self._files: dict[str, tuple[str, str]] = {}
+        self._patches: dict[str, list[str]] = {}
+        self._renamed: dict[str, str] = {}
+        self._excluded: list[str] = []
+        self._binary: list[str] = []
+        self._unreadable: dict[str, str] = {}
+        self._sizes: dict[str, int] = {}
+        self._is_excluded: Callable[[str], bool] = lambda _: False
+
+    def read(self, old: str, new: str, submodule: str = "", prefix: str = "") -> None:
+        """All that changed in a `submodule`, at any depth, counts as that one path."""
+        # Plumbing, so the user's settings for `git diff` do not apply. To a file, since the output has no bound.
+        output = f"{self._snapshot.folder}/patch-{digest(prefix)[:12]}"
+        options = ("-r", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none", "--full-index")
+        prefixes = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
+        self._snapshot.read("diff-tree", *options, *prefixes, "-z", "--raw", "--patch", f"--output={output}", old, new)
+        with open(output, "rb") as patches:
+            entries = list(_entries(patches, prefix))
+            if not submodule:
+                self._is_excluded = _exclusion(self._snapshot, self._span, self._scope, entries)
+            wanted = []
+            for entry in entries:
+                if not (self._is_excluded(entry.path) and self._is_excluded(entry.old_path)):
+                    wanted.append(entry)
+                    self._sizes[entry.path] = entry.size
+                elif not submodule:
+                    self._excluded.append(entry.path)
+            self._check_size()
+            for entry in wanted:
+                patches.seek(entry.start)
+                self._add(entry, patches.read(entry.size), submodule or entry.path)
+                if not submodule:
+                    self._files[entry.path] = entry.blobs
+                    if entry.old_path != entry.path:
+                        self._renamed[entry.old_path] = entry.path
+
+    def change(self) -> Change:
+        notes = []
+        for path, why in self._snapshot.left_out.items():
+            full = os.path.join(self._snapshot.top, path)
+            if self._is_excluded(path):
+                self._excluded.append(path)
+            elif os.path.isdir(full) and os.fsencode(path) not in self._snapshot.entries:
+                notes.append(why)  # another repository, which no commit of this one would hold
+            elif os.path.isfile(full) and os.access(full, os.R_OK) and not _is_text(read_bytes(full, _HEAD_BYTES)):
+                self._binary.append(path)
+            else:
+                self._unreadable[path] = why
+        pieces = []
+        for path in _related_together(self._patches):
+            cuts = [cut for patch in self._patches[path] for cut in _cut(patch)]
+            pieces += [Piece(path, index, line, text) for index, (line, text) in enumerate(cuts)]
+        if (parts := len(parts_of(pieces))) > self._scope.max_parts:
+            raise TooLarge(parts, self._sizes)
+        withheld = [path for path in self._snapshot.withheld if path not in self._files]
+        return Change(
+            self._files,
+            tuple(pieces),
+            self._renamed,
+            excluded=tuple(dict.fromkeys(self._excluded)),
+            withheld=tuple(withheld),
+            binary=tuple(self._binary),
+            unreadable=self._unreadable,
+            notes=tuple(notes),
+        )
+
+    def _check_size(self) -> None:
+        parts = -(-sum(self._sizes.values()) // PART_BYTES)
+        if parts > self._scope.max_parts:
+            raise TooLarge(parts, self._sizes)
+
+    def _add(self, entry: _Entry, patch: bytes, path: str) -> None:
+        text = patch.decode(errors="backslashreplace")
+        if entry.modes[1] == _SUBMODULE:
+            self._patches.setdefault(path, []).append(text)
+            self._add_submodule(entry, path)
+        elif b"\nBinary files " in patch or (b"\n+oid sha256:" in patch and entry.blobs[1]):
+            self._add_stored_otherwise(entry, text, path)
+        else:
+            self._patches.setdefault(path, []).append(text)
+
+    def _add_submodule(self, entry: _Entry, path: str) -> None:
+        self._snapshot.borrow_submodule(entry.path)
+        old = entry.blobs[0] if entry.modes[0] == _SUBMODULE else self._snapshot.isolated("mktree").decode().strip()
+        found = self._snapshot.isolated("cat-file", "--batch-check", stdin=f"{old}\n{entry.blobs[1]}\n".encode())
+        if b" missing" in found:
+            self._unreadable[path] = f"the commits of the submodule {entry.path} are not on this machine"
+        else:
+            self.read(old, entry.blobs[1], path, f"{entry.path}/")
+
+    def _add_stored_otherwise(self, entry: _Entry, patch: str, path: str) -> None:
+        """A file that git takes for binary, or that Git LFS keeps."""
+        old, new = (self._content(blob) for blob in entry.blobs)
+        header = re.split(r"(?m)^(?:Binary files |--- )", patch)[0]
+        if new is None:
+            import mimetypes
+
+            kind = mimetypes.guess_type(entry.path)[0] or ""
+            is_binary = re.match(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|x-tar|octet-stream))", kind)
+            why = "" if is_binary else f"Git LFS keeps {entry.path}, and its content is not on this machine"
+        elif _is_plain(new) and (new or _is_plain(old or b"\0")):
+            text = header + _diff(entry, old if old and _is_plain(old) else b"", new)
+            self._patches.setdefault(path, []).append(text)
+            self._sizes[entry.path] = len(text)
+            self._check_size()
+            return
+        elif new and (_is_text(new[:_HEAD_BYTES]) or (old and _is_plain(old))):
+            why = f"{entry.path} is text with a NUL byte in it, which git takes for binary"
+        else:
+            why = ""
+        if why:
+            self._unreadable[path] = why
+        elif path == entry.path:
+            self._binary.append(path)
+
+    def _content(self, blob: str) -> bytes | None:
+        """None if Git LFS keeps it elsewhere. Past what a review can hold, only its beginning."""
+        if not blob:
+            return b""
+        [content] = read_blobs(self._snapshot, [blob])
+        if not content.startswith(b"version https://git-lfs."):
+            return content
+        if not (kept := self._snapshot.lfs_file(content)):
+            return None
+        return read_bytes(kept, -1 if _is_plain(read_bytes(kept, _HEAD_BYTES)) else _HEAD_BYTES)
 
 
-def _count_lines(content: bytes) -> int:
-    return content.count(b"\n") + (not content.endswith(b"\n"))
-
-
-def _patches(output: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each changed path with its patch. The list of paths comes first, and the patches follow in the same order."""
-    listing, _, text = output.partition(b"\0\0")
-    fields, patches = iter(listing.split(b"\0") if listing else ()), iter(re.split(rb"(?m)^(?=diff --git )", text)[1:])
+def _entries(output: BinaryIO, prefix: str) -> Iterator[_Entry]:
+    """Git lists the paths first, and their patches follow in the same order."""
+    head = b""
+    while b"\0\0" not in head and (chunk := output.read(1 << 20)):
+        head += chunk
+    listing = head.partition(b"\0\0")[0]
+    starts = [len(listing) + 2]
+    output.seek(starts[0])
+    position, tail, mark = starts[0], b"", b"\ndiff --git "
+    while chunk := output.read(1 << 20):
+        starts += (position - len(tail) + found.start() + 1 for found in re.finditer(mark, tail + chunk))
+        position, tail = position + len(chunk), chunk[1 - len(mark) :]
+    ends, start = iter([*starts[1:], position]), starts[0]
+    fields = iter(listing.split(b"\0") if listing else ())
     for summary in fields:
-        status, path = summary.rpartition(b" ")[2][:1], next(fields)
-        # A rename lists two paths. A file that became a link, or the reverse, has two patches.
-        yield next(fields) if status == b"R" else path, next(patches) + (next(patches) if status == b"T" else b"")
+        old_mode, mode, old_blob, blob, status = summary[1:].decode().split()
+        old_path = path = prefix + shown(next(fields))
+        if status.startswith("R"):
+            path = prefix + shown(next(fields))
+        if status == "T":  # a file that became a link, or the reverse, has two patches
+            next(ends)
+        end = next(ends)
+        blobs = (old_blob if old_blob.strip("0") else "", blob if blob.strip("0") else "")
+        yield _Entry(old_path, path, (old_mode, mode), blobs, start, end - start)
+        start = end
 
 
-def _commit(top: str, flag: str, name: str) -> str:
-    commit = None if name.startswith(("-", "^")) else git.ask(top, "rev-parse", "-q", "--verify", f"{name}^{{commit}}")
-    if not commit:
-        raise Refusal("not-found", f"{flag} {name!r} is not a commit in {top}", "Check the name, or fetch it first.")
-    return commit
+def _exclusion(snapshot: Snapshot, span: Span, scope: Scope, entries: Sequence[_Entry]) -> Callable[[str], bool]:
+    paths = [path for entry in entries for path in (entry.old_path, entry.path)]
+    for glob in scope.paths:
+        picks = path_matcher([glob.removeprefix("!")])
+        if not any(map(picks, paths)) and not any(picks(shown(path)) for path in snapshot.entries):
+            cause = f"--path {glob!r} matches no file of the repository"
+            raise Refusal("not-found", cause, "Write it from the repository's top, such as 'src/**'.")
+    is_picked, is_left_out = path_matcher(scope.paths or ["**"]), path_matcher(scope.exclude)
+    is_taken_back = path_matcher(glob[1:] for glob in scope.exclude if glob.startswith("!"))
+    generated = set() if scope.shows_all else _generated(snapshot, span.settings, paths)
+
+    def is_excluded(path: str) -> bool:
+        if is_left_out(path) or not is_picked(path):
+            return True
+        is_routine = path in generated or (not scope.shows_all and path.rpartition("/")[2] in LOCK_FILES)
+        return is_routine and not is_taken_back(path)
+
+    return is_excluded
 
 
-def _merge_base(top: str, name: str, head: str) -> str:
-    if base := git.ask(top, "merge-base", _commit(top, "--base", name), head):
-        return base
-    is_shallow = git.ask(top, "rev-parse", "--is-shallow-repository") == "true"
-    remedy = "This clone is shallow: run `git fetch --unshallow`." if is_shallow else "Name another with --base REF."
-    raise Refusal("invalid", f"the work has no commit in common with {name.removeprefix('refs/remotes/')}", remedy)
+def _generated(snapshot: Snapshot, commit: str, paths: Sequence[str]) -> set[str]:
+    """By the base's `.gitattributes`, so that a branch cannot mark its own files."""
+    mark = "linguist-generated"
+    if not commit or not paths or not git.ask(snapshot.top, "grep", "-l", "-e", mark, commit, "--", "*.gitattributes"):
+        return set()
+    index, tree = f"{snapshot.folder}/base-index", snapshot.read("rev-parse", f"{commit}^{{tree}}").decode().strip()
+    snapshot.isolated("read-tree", tree, index=index)
+    asked = git.to_bytes("\0".join(paths))
+    fields = snapshot.isolated("check-attr", "--cached", "-z", "--stdin", mark, stdin=asked, index=index).split(b"\0")
+    return {shown(path) for path, value in zip(fields[::3], fields[2::3]) if value in (b"set", b"true")}
 
 
-def _default_branch(top: str) -> str:
-    """The remote's comes first, so that commits on a local `main` that are not yet pushed are reviewed."""
-    patterns = [f"refs/remotes/{remote}/{name}" for remote in ("origin", "*") for name in ("HEAD", *_USUAL_BRANCHES)]
-    patterns += (f"refs/heads/{name}" for name in _USUAL_BRANCHES)
-    present = git.run(top, "for-each-ref", "--format=%(refname)", *patterns).splitlines()
-    if name := next((name for pattern in patterns for name in present if fnmatchcase(name, pattern)), None):
-        return name
-    cause = f"{os.path.basename(top)} has no default branch to compare with: no origin/HEAD, main, master or trunk"
-    raise Refusal("not-found", cause, "Name the branch with --base REF. `--base HEAD` reviews the uncommitted work.")
+def _is_plain(content: bytes) -> bool:
+    return "\0" not in as_text(content[:_HEAD_BYTES])
+
+
+def _is_text(head: bytes) -> bool:
+    """Whether it is text but for some NUL bytes. In an archive or a database, most bytes are NUL."""
+    rest = as_text(head) if head.startswith(UTF16_MARKS) else head.decode(errors="replace")
+    rest = rest.replace("\0", "")
+    odd = sum(letter == "\ufffd" or not (letter.isprintable() or letter.isspace()) for letter in rest)
+    return head.startswith(b"#!") or (head.count(0) * 2 <= len(head) and odd * 20 <= len(rest))
+
+
+def _diff(entry: _Entry, old: bytes, new: bytes) -> str:
+    """Its header names each side's encoding, which may be all that has changed."""
+
+    def label(path: str, content: bytes) -> str:
+        return f"{one_line(path)} ({'UTF-16' if content.startswith(UTF16_MARKS) else 'UTF-8'})"
+
+    before, after = (as_text(content).split("\n") if content else [] for content in (old, new))
+    hunks = list(difflib.unified_diff(before, after, lineterm=""))[2:]
+    return "\n".join((f"--- a/{label(entry.old_path, old)}", f"+++ b/{label(entry.path, new)}", *hunks, ""))
+
+
+def _cut(patch: str) -> Iterator[tuple[int, str]]:
+    """Pieces of at most a part, with their first lines' numbers. A cut is between hunks if that will do."""
+    # A carriage return or an escape that was dropped could be the very change.
+    patch = visible(patch.replace("\x1b", "\u241b"))
+    header, *hunks = re.split(r"(?m)^(?=@@ -\d)", patch)
+    room = max(PART_BYTES - len(header.encode()) - 100, PART_BYTES // 2)
+    rows: list[str] = []
+    size = first = 0
+    for hunk in hunks:
+        found = _HUNK.match(hunk)
+        old, new = (int(found[1]), int(found[2])) if found else (1, 1)
+        if rows and size + len(hunk.encode()) > room:
+            yield first, header + "".join(rows)
+            rows, size = [], 0
+        if not rows:
+            first = new
+        for line in hunk.removesuffix("\n").split("\n"):
+            for row in _rows(line, room):
+                if size + len(row.encode()) > room and len(rows) > 1:
+                    yield first, header + "".join(rows)
+                    rows, size, first = [f"@@ -{old} +{new} @@ (continued)\n"], 0, new
+                rows.append(row)
+                size += len(row.encode())
+            old += line.startswith(("-", " "))
+            new += line.startswith(("+", " "))
+    yield first, header + "".join(rows)
+
+
+def _rows(line: str, room: int) -> Iterator[str]:
+    """A line that no part could hold, as in minified code, goes on under its own sign."""
+    width = room // 4  # in characters, of which each may take four bytes
+    yield f"{line[:width]}\n"
+    for start in range(width, len(line), width):
+        yield f"{line[0]}…{line[start : start + width]}\n"
+
+
+def _related_together(paths: Iterable[str]) -> list[str]:
+    """By folder, with each test after the file that it is named for."""
+    stems = {path: path.rpartition("/")[2].rpartition(".")[0] for path in sorted(paths)}
+    sources = {stem: path for path, stem in stems.items() if stem and not _TEST_NAME.search(stem)}
+
+    def place(path: str) -> tuple[str, str, bool]:
+        stem = stems[path]
+        source = sources.get(_TEST_NAME.sub("", stem), path) if _TEST_NAME.search(stem) else path
+        return source.rpartition("/")[0], source, source != path
+
+    return sorted(stems, key=place)

@@ -1,212 +1,221 @@
-"""What is kept of a branch's reviews: the last complete one, the findings last shown, and the operator's rulings.
+"""A repository's reviews, as a list of facts that only grows, and which of those reviews count for a piece of work.
 
-`reviews/KEY/history.json` in the store is a stored format. Beside it are the Git objects of the work that the last
-complete review saw, which may never have been committed, so that the next review can show what has changed since.
+`reviews/REPOSITORY/facts.jsonl` in the store is a stored format. Each line is one write: an object with its `version`
+and its `facts`. A last line with no line end is a write that was cut off, and does not count.
 """
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
-import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from .. import git
 from ..errors import Refusal
 from ..store import locks
-from ..store.files import list_folder, read_bytes, remove_tree, replace_file, write_refusal
-from ..store.places import slug
+from ..store.files import open_private, read_bytes, write_refusal
+from ..store.places import Places, slug
 from ..value import Value
-from .findings import SEVERITIES, STATUSES, Check, Claim, Finding, Reviewer, in_order
+from . import findings
+from .findings import (
+    OPEN_STATUSES,
+    SEVERITIES,
+    Answered,
+    Check,
+    Checked,
+    Claim,
+    Concluded,
+    Dismissed,
+    Fact,
+    Reported,
+    Reviewer,
+    Work,
+    digest,
+)
+from .span import Span
 
-_VERSION = 1
-
-
-class Reviewed(Value):
-    """A review as a later one needs it."""
-
-    id: str
-    base: str
-    tree: str
-    work: str  # a digest of what was reviewed
-    setup: str  # a digest of the seats, the focus and the material
-    finished: int  # the fewest seats that finished on any part of the work
-    findings: tuple[Finding, ...]
-    next_number: int
-    omitted: tuple[str, ...]
-    absent: tuple[dict[str, str], ...]
-    end: str  # where the tree came from: `Range.end`
-
-    def with_findings(self, others: Iterable[Finding]) -> Reviewed:
-        """Add another review's findings under new IDs, but for those that are open here already."""
-        known = {(finding.claim.place, finding.claim.title) for finding in self.findings if finding.is_open}
-        new = [finding for finding in others if (finding.claim.place, finding.claim.title) not in known]
-        added = (finding.replace(number=number) for number, finding in enumerate(new, self.next_number))
-        return self.replace(findings=(*self.findings, *added), next_number=self.next_number + len(new))
+_VERSION = 2  # version 1 was a `history.json` for each branch
+_KINDS = {kind.__name__: kind for kind in vars(findings).values() if isinstance(kind, type) and issubclass(kind, Value)}
 
 
-class History(Value):
-    complete: Reviewed | None = None  # the next review looks at what has changed since this one
-    latest: Reviewed | None = None  # complete or not; the next review starts with its findings
-    rulings: tuple[Finding, ...] = ()  # the dismissed findings
+class History:
+    def __init__(self, places: Places) -> None:
+        assert places.repository
+        self._git_folder, self._stores = places.repository.git_folder, places.stores()
+        name = f"reviews/{digest(self._git_folder)[:16]}/facts.jsonl"
+        self.path = f"{places.store}/{name}"
+        self.facts: list[Fact] = []
+        self._offset = 0
+        # Once the store has moved, the earlier one's facts come first, and the next write takes them along.
+        self._source = next(filter(os.path.exists, (f"{store}/{name}" for store in self._stores)), self.path)
+        self._catch_up()
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self.latest.findings if self.latest else ()
+    def works(self) -> dict[str, Work]:
+        return {fact.review: fact for fact in self.facts if isinstance(fact, Work)}
 
-    def ruled(self, findings: Iterable[Finding]) -> list[Finding]:
-        """These findings, with the rulings in place of those that they dismiss, and every other ruling too."""
-        merged = {_identity(finding): finding for finding in findings}
-        for ruling in self.rulings:
-            shown, numbers = merged.get(_identity(ruling), ruling), [finding.number for finding in merged.values()]
-            if shown is ruling and ruling.number in numbers:  # two reviews that were not linked both used this ID
-                shown = ruling.replace(number=max(numbers) + 1)
-            merged[_identity(ruling)] = shown.replace(status="dismissed", reason=ruling.reason)
-        return in_order(merged.values())
+    def append(self, *facts: Fact) -> None:
+        self.extend(lambda: facts)
 
-
-class HistoryFile:
-    def __init__(self, store: str, git_folder: str, branch: str, documents: Iterable[str]) -> None:
-        """A document that is reviewed by itself has a history of its own."""
-        self.folder = f"{store}/reviews/{slug(branch)}--{digest(git_folder, branch, sorted(documents))[:12]}"
-        self.branch, self._store, self._path = branch, store, f"{self.folder}/history.json"
-
-    def objects_of(self, review_id: str) -> str:
-        return f"{self.folder}/objects-{review_id}"
-
-    def load(self) -> History:
+    def extend(self, make: Callable[[], Iterable[Fact]]) -> None:
+        """`make` sees every fact that any process has written, and nobody writes until its own are stored."""
+        folder, busy = os.path.dirname(self.path), "another review is writing this repository's history"
         try:
-            fields = json.loads(read_bytes(self._path))
-            if fields["version"] != _VERSION:
-                raise ValueError(f"its version is {fields['version']}")
-            complete, latest = (fields[name] and _reviewed(fields[name]) for name in ("complete", "latest"))
-            return History(complete, latest, tuple(map(_finding, fields["rulings"])))
-        except (FileNotFoundError, NotADirectoryError):
-            return History()
-        except (ValueError, LookupError, TypeError) as error:
-            remedy = "Remove that file to start over. This branch's dismissals are lost with it."
-            raise Refusal("damaged", f"the review history {self._path} cannot be read: {error}", remedy) from None
-
-    def record(self, review: Reviewed, objects: str | None, before: History, *, fresh: bool) -> None:
-        """`objects` is the snapshot's folder of them, for a complete review; None for any other.
-
-        `before` is the history when the review began. What another review has found since then is kept.
-        """
-        seen = set(map(_identity, before.findings))
-
-        def change(history: History) -> History:
-            if objects:
-                shutil.copytree(objects, self.objects_of(review.id), dirs_exist_ok=True)
-            shown = history.ruled(history.findings)
-            meanwhile = [finding for finding in shown if finding.is_open and _identity(finding) not in seen]
-            complete = review if objects else None if fresh else history.complete
-            return history.replace(latest=review.with_findings(meanwhile), complete=complete)
-
-        self._update(change)
-
-    def dismiss(self, finding_ids: Sequence[str], reason: str) -> list[Finding]:
-        last = self.load()
-        shown = {finding.id: finding for finding in last.ruled(last.findings)}
-        if unknown := [finding_id for finding_id in finding_ids if finding_id not in shown]:
-            remedy = f"It has {', '.join(shown)}." if shown else "For a document's review, give the same --file."
-            raise Refusal("not-found", f"the last review of this branch has no finding {unknown[0]}", remedy)
-        dismissed = [shown[finding_id].replace(status="dismissed", reason=reason) for finding_id in finding_ids]
-
-        def change(history: History) -> History:
-            rulings = {_identity(ruling): ruling for ruling in (*history.rulings, *dismissed)}
-            return history.replace(rulings=tuple(rulings.values()))
-
-        self._update(change)
-        return dismissed
-
-    def _update(self, change: Callable[[History], History]) -> None:
-        busy = "another review is writing this branch's history"
-        try:
-            with locks.exclusive(f"{self.folder}/lock", timeout=60, busy=busy, remedy="Try again in a moment."):
-                history = change(self.load())
-                replace_file(self._path, [json.dumps(_history_data(history)).encode()], locked=True)
-                kept = history.complete and os.path.basename(self.objects_of(history.complete.id))
-                for name in list_folder(self.folder):
-                    if name.startswith("objects-") and name != kept:
-                        remove_tree(f"{self.folder}/{name}")
+            with locks.exclusive(f"{folder}/lock", timeout=60, busy=busy, remedy="Try again in a moment."):
+                if self._source != self.path and os.path.exists(self.path):
+                    self.facts, self._offset, self._source = [], 0, self.path
+                self._catch_up()
+                new = list(make())
+                is_moving = self._source != self.path
+                if written := [*self.facts, *new] if is_moving else new:
+                    self._write(written, 0 if is_moving else self._offset)
+                    self.facts += new
         except OSError as error:
-            raise write_refusal(error, self._store) from None
+            raise write_refusal(error, self._stores[0]) from None
+
+    def migrate(self, work: Work, old_setup: str = "", answers: Sequence[Answered] = ()) -> None:
+        """Take in the branch's `history.json`, once. `answers` say what its seats saw, if it is of this very review."""
+        name = f"{slug(work.branch)}--{digest(self._git_folder, work.branch, sorted(work.documents))[:12]}"
+        for path in filter(os.path.exists, (f"{store}/reviews/{name}/history.json" for store in self._stores)):
+            try:
+                old = json.loads(read_bytes(path))
+                if old["latest"] and old["latest"]["id"] not in self.works:
+                    self.extend(lambda old=old: _migrated(old, self, work, old_setup, answers))  # type: ignore[misc]
+            except (ValueError, LookupError, TypeError) as error:
+                raise _damaged(path, error) from None
+
+    def _write(self, facts: Sequence[Fact], offset: int) -> None:
+        line = json.dumps({"version": _VERSION, "facts": facts}, default=encoded).encode() + b"\n"
+        with open(self.path, "ab", opener=open_private) as file:
+            file.truncate(offset)
+            file.write(line)
+            file.flush()
+            os.fsync(file.fileno())
+        self._source, self._offset = self.path, offset + len(line)
+
+    def _catch_up(self) -> None:
+        try:
+            with open(self._source, "rb", opener=open_private) as file:
+                file.seek(self._offset)
+                lines = file.read().split(b"\n")[:-1]
+            for line in lines:
+                fields = json.loads(line)
+                if fields["version"] != _VERSION:
+                    raise ValueError(f"its version is {fields['version']}")
+                self.facts += decoded(fields["facts"], _KINDS)
+                self._offset += len(line) + 1
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        except (ValueError, LookupError, TypeError) as error:
+            raise _damaged(self._source, error) from None
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+class Lineage:
+    """Which reviews count for a piece of work: those of its tree, of its commits and of its branch."""
+
+    def __init__(self, span: Span) -> None:
+        commits = ("rev-list", span.head, f"^{span.base}", "--")
+        self._commits = set(git.run(span.top, *commits).split()) if span.head else set()
+        # A branch that was deleted or reset has a new log, or a new first entry.
+        options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
+        log = git.ask(span.top, "log", *options, span.ref, "--") if span.ref else ""
+        self._tips, self.born = {""}, ""
+        for commit, when, action in (entry.split(" ", 2) for entry in (log or "").splitlines()):
+            self._tips.add(commit)
+            if action.startswith(("branch: Created from", "branch: Reset to")):
+                self.born = f"{commit} {when.rpartition('@')[2]}"
+                break
+
+    def line(self, work: Work, works: dict[str, Work], *, whole: bool = False) -> dict[str, Work]:
+        """In the order in which they began. The `whole` line has those that `--fresh` has set aside too."""
+        wanted = [other.review for other in works.values() if self._is_related(other, work)]
+        counted: set[str] = set()
+        while wanted:
+            if (review := wanted.pop()) in works and review not in counted:
+                counted.add(review)
+                wanted += works[review].follows
+        if not whole:
+            counted -= {review for other in (work, *map(works.__getitem__, counted)) for review in other.forgets}
+        return {review: other for review, other in works.items() if review in counted or review == work.review}
+
+    def _is_related(self, other: Work, work: Work) -> bool:
+        if other.documents != work.documents:
+            return False
+        if other.tree == work.tree or other.head in self._commits:
+            return True
+        is_on_log = other.head in self._tips or len(self._tips) == 1
+        return other.branch == work.branch and (not self.born or (other.born == self.born and is_on_log))
 
 
-def finding_data(finding: Finding) -> dict[str, object]:
-    """The stored form, which is also the one in JSON output."""
-    checks = [
-        {"seat": check.reviewer.seat, "name": check.reviewer.name, "verdict": check.verdict, "evidence": check.evidence}
-        for check in finding.checks
-    ]
-    return {
-        "id": finding.id,
-        **_claim_data(finding.claim),
-        "found_by": [reviewer.seat for reviewer in finding.found_by],
-        "found_by_names": [reviewer.name for reviewer in finding.found_by],
-        "status": finding.status,
-        "checks": checks,
-        "duplicates": [_claim_data(claim) for claim in finding.duplicates],
-        "carried": finding.carried,
-        "reason": finding.reason or None,
-    }
+def encoded(value: object) -> dict[str, object]:
+    """For `json.dumps`, as its `default`."""
+    assert isinstance(value, Value)
+    return {"is": type(value).__name__, "with": vars(value)}
 
 
-def _claim_data(claim: Claim) -> dict[str, object]:
-    return {name: getattr(claim, name) for name in ("severity", "path", "line", "title", "evidence", "located")}
+def decoded(data: Any, more_kinds: dict[str, type[Value]]) -> Any:
+    if isinstance(data, list):
+        return tuple(decoded(item, more_kinds) for item in data)
+    if not isinstance(data, dict):
+        return data
+    if data.keys() != {"is", "with"} or not isinstance(data["is"], str):
+        return {key: decoded(item, more_kinds) for key, item in data.items()}
+    value = (_KINDS.get(data["is"]) or more_kinds[data["is"]])(**decoded(data["with"], more_kinds))
+    if isinstance(value, Claim) and value.severity not in SEVERITIES:
+        raise ValueError(f"{value.severity!r} is no severity")
+    return value
 
 
-def _history_data(history: History) -> dict[str, object]:
-    def data(review: Reviewed) -> dict[str, object]:
-        plain = ("id", "base", "tree", "work", "setup", "finished", "next_number", "omitted", "absent", "end")
-        return {**{name: getattr(review, name) for name in plain}, "findings": list(map(finding_data, review.findings))}
+def _migrated(
+    old: dict[str, Any], history: History, now: Work, old_setup: str, answers: Sequence[Answered]
+) -> Iterator[Fact]:
+    """Each branch numbered its own findings then. One keeps its ID unless another branch's has taken it."""
+    latest, review = old["latest"], old["latest"]["id"]
+    if review in history.works:
+        return
+    is_complete = bool(old["complete"]) and old["complete"]["id"] == review
+    work = now.replace(review=review, follows=(), forgets=(), is_fresh=False, chosen_by="")
+    if latest["work"] != now.digest:
+        work = work.replace(digest=latest["work"], tree=latest["tree"], base=latest["base"], files={})
+    earlier = work.replace(review=f"before {review}", digest="", tree=f"before {review}", files={})
+    yield from (earlier, work.replace(follows=(earlier.review,)))
 
-    return {
-        "version": _VERSION,
-        "complete": history.complete and data(history.complete),
-        "latest": history.latest and data(history.latest),
-        "rulings": list(map(finding_data, history.rulings)),
-    }
+    reviewers = {}
+    if is_complete and (latest["work"], latest["setup"], latest["omitted"]) == (now.digest, old_setup, []):
+        reviewers = {answer.reviewer.seat: answer.reviewer for answer in answers}
+        absent = {absence["seat"] for absence in latest["absent"]}
+        finished = [answer for answer in answers if answer.reviewer.seat not in absent][: latest["finished"]]
+        yield from (answer.replace(review=review) for answer in finished)
+
+    def reviewer(seat: str, name: str) -> Reviewer:
+        return reviewers.get(seat) or Reviewer(seat, name, f"{name} ({seat})", seat)
+
+    def identity(fields: dict[str, Any]) -> tuple[str, str]:
+        return fields["path"], fields["title"]
+
+    rulings = {(ruling["id"], identity(ruling)): ruling for ruling in old["rulings"]}
+    listed = {(fields["id"], identity(fields)): fields for fields in latest["findings"]}
+    taken = {fact.numbers[0] for fact in history.facts if isinstance(fact, Reported)}
+    spare = max([*taken, *(int(name[1:]) for name, _ in (*listed, *rulings)), 0])
+    for key, fields in {**rulings, **listed}.items():
+        number = int(fields["id"][1:])
+        if number in taken:
+            number = spare = spare + 1
+        taken.add(number)
+        origin = earlier.review if fields["carried"] or key not in listed else review
+        for report in (fields, *fields["duplicates"]):
+            claim = Claim(*(report[name] for name in ("severity", "path", "line", "title", "evidence")))
+            for finder in map(reviewer, fields["found_by"], fields["found_by_names"]):
+                yield Reported(origin, (number,), finder, claim.replace(located=report["located"]))
+        for check in fields["checks"] if is_complete or fields["status"] in OPEN_STATUSES else ():
+            checker = reviewer(check["seat"], check["name"])
+            yield Checked(review, (number,), Check(checker, check["verdict"], check["evidence"]))
+        if reason := rulings.get(key, fields)["reason"]:
+            yield Dismissed((number,), reason)
+    yield Concluded(review, is_complete, tuple(latest["absent"]))
 
 
-def _reviewed(fields: dict[str, Any]) -> Reviewed:
-    names = {name: fields[name] for name in ("id", "base", "tree", "work", "setup")}
-    if not all(map(str.isalnum, names.values())):  # they go into paths and onto git's command line
-        raise ValueError("an ID or a digest is malformed")
-    return Reviewed(
-        **names,
-        finished=int(fields["finished"]),
-        findings=tuple(map(_finding, fields["findings"])),
-        next_number=int(fields["next_number"]),
-        omitted=tuple(fields["omitted"]),
-        absent=tuple(fields["absent"]),
-        end=fields["end"],
-    )
-
-
-def _finding(fields: dict[str, Any]) -> Finding:
-    if fields["status"] not in STATUSES or fields["severity"] not in SEVERITIES:
-        raise ValueError(f"the status or the severity of {fields['id']} is unknown")
-    return Finding(
-        int(fields["id"][1:]),
-        _claim(fields),
-        tuple(map(Reviewer, fields["found_by"], fields["found_by_names"])),
-        fields["status"],
-        tuple(Check(Reviewer(one["seat"], one["name"]), one["verdict"], one["evidence"]) for one in fields["checks"]),
-        tuple(map(_claim, fields["duplicates"])),
-        fields["carried"],
-        fields["reason"] or "",
-    )
-
-
-def _claim(fields: dict[str, Any]) -> Claim:
-    return Claim(*(fields[name] for name in ("severity", "path", "line", "title", "evidence", "located")))
-
-
-def _identity(finding: Finding) -> tuple[int, str, str]:
-    return finding.number, finding.claim.path, finding.claim.title
+def _damaged(path: str, error: Exception) -> Refusal:
+    remedy = "Remove that file to start over. The dismissals that it holds are lost with it."
+    return Refusal("damaged", f"the review history {path} cannot be read: {error}", remedy)

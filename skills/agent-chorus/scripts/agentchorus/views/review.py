@@ -1,24 +1,51 @@
-"""A review's result for a terminal or a pipe, as JSON, and as Markdown. A seat's words stay text in each."""
+"""A review's result for a terminal or a pipe, as JSON, and as SARIF 2.1.0. A seat's words stay text in each."""
 
 from __future__ import annotations
 
-import re
-import textwrap
-from collections import Counter
 from collections.abc import Iterator
+from urllib.parse import quote
 
-from ..review.findings import STATUSES, Claim, Finding
-from ..review.history import finding_data
-from ..review.review import Review
-from ..text import MAX_MESSAGE_BYTES, count, fence_for, one_line
-from .inert import plain
+from .. import __version__
+from ..review.findings import SEVERITIES, Claim, Finding, digest
+from ..review.report import gaps, heading, remarks, status_words, testimony, warnings
+from ..review.result import Review
+from ..text import one_line
 from .screen import Screen
 
 _SEVERITY_COLOURS = {"blocker": "31", "major": "33", "minor": "36"}
 _VERDICT_COLOURS = {"block": "31", "incomplete": "33", "pass": "32"}
-_CHECK_WORDS = {"confirm": "confirms", "refute": "refutes", "unsure": "is unsure"}
-_CHECK_COLOURS = {"confirm": "31", "refute": "32", "unsure": "39"}
+_SIDE_COLOURS = {"for": "31", "against": "32", "neutral": "39"}
 _BOLD, _DIM = "1", "2"
+_SARIF_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_SARIF_LEVELS = {"blocker": "error", "major": "error", "minor": "warning"}
+
+
+def review_lines(review: Review, screen: Screen) -> Iterator[str]:
+    """Every line begins with our own words or with an indent, so that a seat's cannot pass for the verdict."""
+    yield screen.styled(heading(review), _BOLD)
+    for finding in review.findings:
+        yield ""
+        yield from finding_lines(finding, review, screen)
+    for label, words in remarks(review):
+        yield ""
+        yield from _said(label, words, "neutral", screen)
+    yield ""
+    yield from (f"{key}: {line}" for key, line in gaps(review, is_public=False))
+    yield screen.styled(f"VERDICT: {review.verdict}", _BOLD, _VERDICT_COLOURS[review.verdict])
+    yield review.explanation()
+
+
+def finding_lines(finding: Finding, review: Review, screen: Screen) -> Iterator[str]:
+    claim = finding.claim
+    colour = _SEVERITY_COLOURS[claim.severity] if finding.is_open else _DIM
+    head = screen.styled(f"{finding.id} {claim.severity}", _BOLD, colour)
+    miss = "" if claim.located else " (not located)"
+    yield f"{head} {screen.styled(status_words(finding), colour)} {claim.place}{miss}"
+    yield from (screen.styled(row, _BOLD if finding.is_open else _DIM) for row in screen.indented(claim.title))
+    for label, words, side in testimony(finding, review):
+        yield from _said(label, words, side, screen)
+    if finding.is_open and finding.proof and finding.proof.fails:
+        yield screen.styled(f"  `agent-chorus review --proof {finding.id}` prints the script", _DIM)
 
 
 def review_data(review: Review) -> dict[str, object]:
@@ -30,127 +57,83 @@ def review_data(review: Review) -> dict[str, object]:
         "digest": review.digest,
         "previous": review.previous,
         "unchanged": review.unchanged,
-        "omitted": list(review.omitted),
-        "warnings": list(review.warnings),
+        "parts": review.parts,
+        "coverage": {name: list(paths) for name, paths in vars(review.coverage).items()},
+        "omitted": list(review.coverage.unseen),
+        "warnings": [*review.why_unseen.values(), *warnings(review)],
+        "remarks": [{"name": label, "text": words} for label, words in review.remarks],
         "absent": list(review.absent),
-        "findings": [finding_data(finding) for finding in review.findings],
+        "findings": [finding_data(finding, review.id) for finding in review.findings],
     }
 
 
-def review_lines(review: Review, screen: Screen) -> Iterator[str]:
-    """Every line begins with our own words or with an indent, so that a seat's cannot pass for the verdict."""
-    yield screen.styled(_heading(review), _BOLD)
-    for finding in review.findings:
-        yield ""
-        yield from _finding_lines(finding, screen)
-    yield ""
-    yield from (f"{key}: {line}" for key, line in gaps(review, is_public=False))
-    yield screen.styled(f"VERDICT: {review.verdict}", _BOLD, _VERDICT_COLOURS[review.verdict])
-    yield explanation(review)
+def finding_data(finding: Finding, review_id: str | None = None) -> dict[str, object]:
+    proof, dismissal = finding.proof, finding.dismissal
+    checks = [
+        {"seat": check.reviewer.seat, "name": check.reviewer.name, "verdict": check.verdict, "evidence": check.evidence}
+        for check in finding.checks
+    ]
+    return {
+        "id": finding.id,
+        **_claim_data(finding.claim),
+        "found_by": [reviewer.seat for reviewer in finding.found_by],
+        "found_by_names": [reviewer.name for reviewer in finding.found_by],
+        "status": finding.status,
+        "proof": proof and {"script": proof.script, "output": proof.output, "result": proof.result},
+        "checks": checks,
+        "duplicates": [_claim_data(claim) for claim in finding.duplicates],
+        "carried": review_id is not None and finding.origin != review_id,
+        "reason": dismissal and dismissal.reason,
+        "dismissed_by": dismissal and (dismissal.by or "operator"),
+    }
 
 
-def review_markdown(review: Review, cost: str = "") -> str:
-    blocks = [f"## Review: {review.verdict}", f"{_inline(_heading(review))}. {explanation(review)}"]
-    blocks += (f"**{key.capitalize()}:** {_inline(line)}" for key, line in gaps(review, is_public=True))
-    for finding in review.findings:
-        claim = finding.claim
-        blocks.append(f"### {finding.id} · {claim.severity} · {finding.status}: {_inline(claim.title)}")
-        blocks.append(f"{_code(claim.place)}{_miss(claim)}, {_inline(_finders(finding))}")
-        blocks.append(_block(claim.evidence))
-        for label, words, _ in _remarks(finding):
-            blocks += (_inline(label), _block(words))
-    return "\n\n".join(filter(None, (*blocks, cost and f"Cost: {_inline(cost)}"))) + "\n"
+def review_sarif(review: Review) -> dict[str, object]:
+    """Only the open findings: GitHub raises an alert for every result, and closes it once that is absent."""
+    rules = [{"id": severity, "shortDescription": {"text": f"A {severity} finding"}} for severity in SEVERITIES]
+    notes = [_sarif_message(f"{key}: {line}") for key, line in gaps(review, is_public=True)]
+    invocation = {
+        "executionSuccessful": review.is_complete and not review.coverage.unseen and not review.stop,
+        "exitCodeDescription": review.explanation(),
+        "toolExecutionNotifications": [{"level": "warning", "message": note} for note in notes],
+    }
+    run = {
+        "tool": {"driver": {"name": "AgentChorus", "version": __version__, "rules": rules}},
+        "invocations": [invocation],
+        "results": [_sarif_result(finding, review) for finding in review.findings if finding.is_open],
+        "properties": {"id": review.id, "verdict": review.verdict, "base": review.base, "head": review.head},
+    }
+    return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
-def closing_text(review: Review) -> str:
-    """The helper's close. The seats' answers stand whole in the turns above it."""
-    text = review_markdown(review)
-    if len(text.encode()) < MAX_MESSAGE_BYTES:
-        return text
-    return f"## Review: {review.verdict}\n\n{explanation(review)} The findings are too long to repeat here."
+def _said(label: str, words: str, side: str, screen: Screen) -> Iterator[str]:
+    yield from (screen.styled(row, _DIM) for row in screen.indented(one_line(label)))
+    yield from screen.quoted(words.strip("\n"), _SIDE_COLOURS[side], indent="  ")
 
 
-def explanation(review: Review) -> str:
-    """Why the verdict is what it is."""
-    if review.id is None:
-        return "No seat was called. To review earlier commits, say where they begin with `--base REF`."
-    statuses, terms = Counter(finding.status for finding in review.findings), review.terms
-    tally = ", ".join(f"{statuses[status]} {status}" for status in STATUSES if statuses[status])
-    blocking = [finding.id for finding in review.findings if finding.blocks(terms.fail_on)]
-    sentences = (
-        f"{count(len(review.findings), 'finding')}: {tally}." if tally else "No findings.",
-        f"Blocking: {', '.join(blocking)}." if blocking else "",
-        "The review was cut short." if review.cut_short else "",
-        f"{review.finished} of {count(len(terms.seats), 'seat')} finished."
-        if review.finished < len(terms.seats)
-        else "",
-    )
-    return " ".join(filter(None, sentences))
+def _claim_data(claim: Claim) -> dict[str, object]:
+    return {name: getattr(claim, name) for name in ("severity", "path", "line", "title", "evidence", "located")}
 
 
-def gaps(review: Review, *, is_public: bool) -> Iterator[tuple[str, str]]:
-    """What the verdict does not cover. A failed program's own words may hold paths or keys, and are not published."""
-    yield from (("OMITTED", f"{one_line(path)} did not fit in the prompt") for path in review.omitted)
-    yield from (("NOTE", one_line(warning)) for warning in review.warnings)
-    for absent in review.absent:
-        words = "" if is_public else f": {absent['message']}"
-        yield "ABSENT", one_line(f"{absent['seat']} ({absent['name']}): {absent['failure']}{words}")
+def _sarif_result(finding: Finding, review: Review) -> dict[str, object]:
+    """GitHub rejects the whole file if one result lacks a file or a line."""
+    claim, coverage = finding.claim, review.coverage
+    path, line = claim.path, (claim.line if claim.located else None) or 1
+    words = f"{finding.id} ({status_words(finding)}): {claim.title}\n\n{claim.evidence}".strip()
+    if not (claim.located or claim.blob):
+        path = next(iter((*coverage.shown, *coverage.unseen, *coverage.excluded, *coverage.binary)), ".")
+        words += f"\n\nIt was reported at {claim.place}, which was not located."
+    place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": line}}
+    return {
+        "ruleId": claim.severity,
+        "level": _SARIF_LEVELS[claim.severity],
+        "message": _sarif_message(words),
+        "locations": [{"physicalLocation": place}],
+        "partialFingerprints": {"finding/v1": digest(claim.path, claim.title)},
+        "properties": finding_data(finding, review.id),
+    }
 
 
-def _heading(review: Review) -> str:
-    subject = one_line(review.subject)
-    if review.id is None:
-        return f"Nothing to review: {subject}"
-    link = f", following #{review.previous}" if review.previous else ""
-    return f"Review #{review.id} of {subject}{', unchanged since' if review.unchanged else link}"
-
-
-def _finding_lines(finding: Finding, screen: Screen) -> Iterator[str]:
-    claim = finding.claim
-    colour = _SEVERITY_COLOURS[claim.severity] if finding.is_open else _DIM
-    head = screen.styled(f"{finding.id} {claim.severity}", _BOLD, colour)
-    yield f"{head} {screen.styled(finding.status, colour)} {claim.place}{_miss(claim)}"
-    yield from (screen.styled(row, _BOLD if finding.is_open else _DIM) for row in screen.indented(claim.title))
-    for label, words, shade in ((_finders(finding), claim.evidence, "39"), *_remarks(finding)):
-        yield from (screen.styled(row, _DIM) for row in screen.indented(label))
-        yield from screen.quoted(words, shade, indent="  ")
-
-
-def _remarks(finding: Finding) -> Iterator[tuple[str, str, str]]:
-    """What else was said of a finding: who says it, their words, and a colour."""
-    for claim in finding.duplicates:
-        yield f"also reported as {claim.severity} at {claim.place}", f"{claim.title}\n{claim.evidence}".strip(), "39"
-    for check in finding.checks:
-        label = f"{one_line(check.reviewer.label)} {_CHECK_WORDS[check.verdict]}"
-        yield label, check.evidence, _CHECK_COLOURS[check.verdict]
-    if finding.reason:
-        yield "dismissed by the operator", finding.reason, "32"
-
-
-def _finders(finding: Finding) -> str:
-    names = one_line(" and ".join(reviewer.label for reviewer in finding.found_by))
-    return f"found by {names}{' in an earlier review' if finding.carried else ''}"
-
-
-def _miss(claim: Claim) -> str:
-    return "" if claim.located else " (not located)"
-
-
-def _inline(line: str) -> str:
-    """A forge acts on `@name`, `#12` and addresses even when they are escaped. Only code is safe from that."""
-    words = re.findall(r"(?:`[^`]+`|\S)+", line)
-    return " ".join(
-        _code(word.replace("`", "") or word) if re.search(r"[@`]|#\d|://", word) else plain(word) for word in words
-    )
-
-
-def _code(text: str) -> str:
-    fence, padding = fence_for(text, 1), " " if "`" in text else ""
-    return fence + padding + text + padding + fence
-
-
-def _block(words: str) -> str:
-    """Wrapped here, since a forge does not wrap code."""
-    rows = (textwrap.fill(line, 110, break_long_words=False, break_on_hyphens=False) for line in words.splitlines())
-    fence = fence_for(words, 3)
-    return "\n".join((f"{fence}text", *rows, fence)) if words else ""
+def _sarif_message(text: str) -> dict[str, str]:
+    """In a SARIF message `{0}` is a placeholder, and `[text](target)` a link."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
