@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from agentchorus.errors import Refusal
+from agentchorus.workspace import checks
 from agentchorus.workspace import sandbox as sandboxes
 from agentchorus.workspace.checks import Bounds, run_check
 from agentchorus.workspace.sandbox import SANDBOX_EXEC, no_sandbox, open_sandbox
@@ -128,6 +129,17 @@ def test_a_command_that_passes_a_bound_is_ended(box, script, bound, limit):
     assert (run.passed, run.bound) == (False, bound)
 
 
+def test_the_bound_on_disk_holds_while_another_program_frees_space(box, monkeypatch):
+    monkeypatch.setattr(checks, "_free_bytes", lambda _: 1 << 40)
+    monkeypatch.setattr(checks, "_COUNT_SECONDS", 0)
+    assert box().run(FILL.format("file"), disk=2 << 20).bound == "disk"
+
+
+def test_a_script_that_cannot_be_an_argument_fails(box):
+    boxed = box()
+    assert not boxed.run("true \0").passed and not boxed.run("true" + " " * 200_000).passed
+
+
 def test_a_command_that_hangs_is_ended_though_it_ignores_signals(box):
     assert box().run("trap '' TERM; sleep 50", timeout=0.3).timed_out
 
@@ -242,8 +254,8 @@ def test_without_bubblewrap_the_refusal_and_doctor_name_the_install_command(worl
     with pytest.raises(Refusal, match="sudo dnf install bubblewrap"):
         open_sandbox(str(world.repo), env)
     for path, words in ((env["PATH"], "sudo dnf install bubblewrap"), (world.env["PATH"], "passed its probe")):
-        checks = world.run("doctor", "--json", env={"PATH": path}, code=None).json["checks"]
-        assert [it["ok"] for it in checks if it["subject"] == "sandbox" and words in it["detail"]] == [True]
+        found = world.run("doctor", "--json", env={"PATH": path}, code=None).json["checks"]
+        assert [it["ok"] for it in found if it["subject"] == "sandbox" and words in it["detail"]] == [True]
 
 
 def test_in_the_profile_for_macos_the_deeper_path_comes_later(world, box):

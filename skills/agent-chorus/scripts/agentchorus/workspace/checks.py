@@ -23,6 +23,7 @@ ENDED = 137  # the status of a check that passed a bound other than time, as a s
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _STARTED = "agent-chorus-started"
 _LOOK_SECONDS = 0.1
+_COUNT_SECONDS = 2.0
 _BLOCK_BYTES = 4096  # what even an empty file is taken to cost
 
 
@@ -139,6 +140,7 @@ class _Meter:
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self._bounds = bounds.replace(memory=min(bounds.memory, memory // 2), disk=min(bounds.disk, self._free // 2))
         self._next_look = time.monotonic() + _LOOK_SECONDS
+        self._next_count = time.monotonic() + _COUNT_SECONDS
 
     def prelude(self) -> str:
         """The kernel's own limits, which hold between two looks. Threads count as processes there."""
@@ -162,13 +164,16 @@ class _Meter:
             return "processes"
         if descendants.resident_bytes(members) > self._bounds.memory:
             return "memory"
-        # Free space is quick to ask for, but other programs use it up too.
-        if self._free - _free_bytes(self._folders[0]) > self._bounds.disk and self._has_filled(members):
+        if self._has_filled(members):
             return "disk"
         self._next_look = time.monotonic() + _LOOK_SECONDS
         return ""
 
     def _has_filled(self, members: set[int]) -> bool:
+        """Free space is quick to ask for, but other programs change it too. So it only brings the next count forward."""
+        is_suspect, now = self._free - _free_bytes(self._folders[0]) > self._bounds.disk, time.monotonic()
+        if not is_suspect and now < self._next_count:
+            return False
         counted, total = set(), 0
         try:
             for file in self._files(members):
@@ -178,7 +183,9 @@ class _Meter:
                 if total > self._bounds.disk:
                     return True
         except OSError:  # a folder that is unreadable, or too deep, could hide any amount
-            return True
+            return is_suspect
+        finally:
+            self._next_count = now + max(_COUNT_SECONDS, 20 * (time.monotonic() - now))
         return False
 
     def _files(self, members: set[int]) -> Iterator[os.stat_result]:
