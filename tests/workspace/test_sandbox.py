@@ -301,6 +301,20 @@ def test_the_tool_leaves_the_agent_no_link_setting_or_instruction(world, tool):
     assert not (world.home / "file").exists()
 
 
+def test_the_tool_does_not_fill_the_disk_by_copying_a_sparse_file(tool):
+    client, copy = tool
+    assert "NOT KEPT" in client.call("run", command="dd if=/dev/null of=hole bs=1048576 seek=300; touch small").out
+    assert (copy / "small").exists() and not (copy / "hole").exists()
+
+
+def test_the_tool_drops_what_a_command_wrote_past_its_bound(world, box):
+    boxed = box()
+    command = boxed.sandbox.replace(bounds=Bounds(disk=2 << 20)).tool_command(str(boxed.taken.copy))
+    with Client(world, command=command) as client:
+        assert client.call("run", command=FILL.format("file")).value("EXIT") == "137"
+        assert client.call("run", command="ls").out == "EXIT: 0\ncache.py\nnotes.txt\n"
+
+
 def test_the_tool_ends_a_command_that_is_cancelled_or_late(tool):
     client, _ = tool
     client.cancel(client.begin("run", command="sleep 100"))

@@ -37,14 +37,19 @@ def serve(folder: str, described: str) -> None:
 
     def run(request: Request) -> Iterator[str]:
         script, stop = request.arguments["command"], _Cancellation(request.interrupt)
-        try:
-            with one_at_a_time, twin.level() as stayed:
+        with one_at_a_time:
+            twin.update()
+            try:
                 done = run_check(script, twin.folder, {}, timeout=longest_wait(request), stop=stop, sandbox=sandbox)
-        except Interruption:
-            raise Refusal("closed", "the command was stopped", "Run it again.") from None
+            except Interruption:
+                twin.discard()
+                raise Refusal("closed", "the command was stopped, and its changes dropped", "Run it again.") from None
+            if done.bound == "disk":
+                twin.discard()
+            elif stayed := twin.give_back():
+                named = ", ".join(stayed[:_NAMED_PATHS])
+                yield f"NOT KEPT, as links, agents' settings or instructions, or files that are too large: {named}"
         yield f"EXIT: {done.status}"
-        if stayed:
-            yield f"NOT KEPT, as links, agents' settings or special files: {', '.join(stayed[:_NAMED_PATHS])}"
         yield done.output
 
     parameters = {

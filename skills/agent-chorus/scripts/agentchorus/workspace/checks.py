@@ -170,7 +170,7 @@ class _Meter:
         return ""
 
     def _has_filled(self, members: set[int]) -> bool:
-        """Free space is quick to ask for, but other programs change it too. So it only brings the next count forward."""
+        """Free space is quick to ask for, but other programs change it too. So it only hastens the next count."""
         is_suspect, now = self._free - _free_bytes(self._folders[0]) > self._bounds.disk, time.monotonic()
         if not is_suspect and now < self._next_count:
             return False

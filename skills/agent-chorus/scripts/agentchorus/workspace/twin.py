@@ -9,48 +9,67 @@ from __future__ import annotations
 import os
 import shutil
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from typing import NamedTuple
 
 from ..store.files import remove_tree
 from .contents import LOADED
 from .copies import objects_note
 
-State = dict[str, tuple[int, ...]]  # the mode of each path, then what shows that its content has changed
+MAX_RETURNED_BYTES = 256 << 20  # for one command, whose bound does not see a sparse file or a hard link grow in a copy
+_LEAST_BYTES = 4096
+
+
+class _File(NamedTuple):
+    mode: int
+    size: int = 0
+    version: tuple[int, ...] = ()
+
+
+State = dict[str, _File]
 
 
 class Twin:
     def __init__(self, copy: str, parent: str) -> None:
         self.folder, self._copy = f"{parent}/twin", os.path.realpath(copy)
-        self._seen: State = {}  # the copy, when the two were last level
-        os.mkdir(self.folder)
+        self._copy_state: State = {}
+        self._own_state: State = {}
         with suppress(FileNotFoundError):
             shutil.copyfile(objects_note(self._copy), objects_note(self.folder))
 
-    @contextmanager
-    def level(self) -> Iterator[list[str]]:
-        """Bring the agent's edits over, and afterwards the command's back. The list then has those that stayed."""
-        seen, self._seen = self._seen, _state(self._copy)
-        for path in _changed(seen, self._seen):
+    def update(self) -> None:
+        """Before a command, bring over what the agent has changed."""
+        os.makedirs(self.folder, exist_ok=True)
+        before, self._copy_state = self._copy_state, _state(self._copy)
+        for path in _changed(before, self._copy_state):
             _carry(path, self._copy, self.folder)
-        before = _state(self.folder)
-        stayed: list[str] = []
-        yield stayed
-        after = _state(self.folder)
+        self._own_state = _state(self.folder)
+
+    def give_back(self) -> list[str]:
+        """After a command, carry its changes to the copy. Return the paths of those that may not go there."""
+        now, stayed, room = _state(self.folder), [], MAX_RETURNED_BYTES
         # Tools mark their build folders so, and an agent has no use for a second one.
-        caches = tuple(path.removesuffix("CACHEDIR.TAG") for path in after if path.endswith("/CACHEDIR.TAG"))
-        caches = tuple(cache for cache in caches if cache[:-1] not in self._seen)
-        for path in _changed(before, after):
+        marked = (path.removesuffix("/CACHEDIR.TAG") for path in now if path.endswith("/CACHEDIR.TAG"))
+        caches = tuple(f"{folder}/" for folder in marked if folder not in self._copy_state)
+        for path in _changed(self._own_state, now):
             if f"{path}/".startswith(caches):
                 continue
-            mode = after[path][0] if path in after else stat.S_IFREG
-            is_plain = stat.S_ISREG(mode) or stat.S_ISDIR(mode)
-            if not is_plain or os.fsencode(path) in LOADED or not _carry(path, self.folder, self._copy):
+            file = now.get(path, _File(stat.S_IFREG))
+            is_plain = stat.S_ISREG(file.mode) or stat.S_ISDIR(file.mode)
+            cost = max(file.size, _LEAST_BYTES)
+            if not is_plain or cost > room or os.fsencode(path) in LOADED or not _carry(path, self.folder, self._copy):
                 stayed.append(path)
-            elif path in after:
-                self._seen[path] = _signature(os.lstat(f"{self._copy}/{path}"))
+            elif path in now:
+                room -= cost
+                self._copy_state[path] = _described(os.lstat(f"{self._copy}/{path}"))
             else:
-                self._seen.pop(path, None)
+                self._copy_state.pop(path, None)
+        return stayed
+
+    def discard(self) -> None:
+        """Drop all that commands have left. The next `update` makes the twin anew."""
+        remove_tree(self.folder)
+        self._copy_state = {}
 
 
 def _state(folder: str) -> State:
@@ -58,16 +77,16 @@ def _state(folder: str) -> State:
     while unvisited:
         with suppress(OSError), os.scandir(unvisited.pop()) as entries:
             for entry in entries:
-                state[entry.path[len(folder) + 1 :]] = _signature(entry.stat(follow_symlinks=False))
+                state[entry.path[len(folder) + 1 :]] = _described(entry.stat(follow_symlinks=False))
                 if entry.is_dir(follow_symlinks=False):
                     unvisited.append(entry.path)
     return state
 
 
-def _signature(file: os.stat_result) -> tuple[int, ...]:
+def _described(file: os.stat_result) -> _File:
     if stat.S_ISDIR(file.st_mode):
-        return (stat.S_IFDIR,)
-    return file.st_mode, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns
+        return _File(stat.S_IFDIR)
+    return _File(file.st_mode, file.st_size, (file.st_ino, file.st_mtime_ns, file.st_ctime_ns))
 
 
 def _changed(before: State, after: State) -> list[str]:
@@ -81,6 +100,9 @@ def _carry(path: str, source: str, destination: str) -> bool:
     if any(os.path.realpath(parent) != parent for parent in map(os.path.dirname, (old, new))):
         return False
     try:
+        with suppress(FileNotFoundError, NotADirectoryError):  # what cannot be read must not pass for deleted
+            if stat.S_ISREG(os.lstat(new).st_mode) and not os.access(new, os.R_OK):
+                return False
         if os.path.isdir(new) and not os.path.islink(new):
             if os.path.islink(old) or not os.path.isdir(old):
                 remove_tree(old)
