@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+JOBS ?= logical
 TOOLS := .tools/venv
 
 .PHONY: demo test lint soak bench interop
@@ -9,7 +10,7 @@ demo:  # scripted seats hold a discussion, and review a branch
 	@$(PYTHON) examples/review/run.py
 
 test: $(VENV)/.pytest
-	$(VENV)/bin/python -m pytest -q $(ARGS)
+	$(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.linters
 	$(VENV)/bin/ruff check .
@@ -29,8 +30,8 @@ interop: $(TOOLS)/.requirements  # against real harnesses, nginx, ssh and Chromi
 %/pyvenv.cfg:
 	$(PYTHON) -m venv $* || { rm -f $@; exit 1; }
 
-$(VENV)/.pytest: $(VENV)/pyvenv.cfg
-	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check 'pytest>=8,<10'
+$(VENV)/.pytest: $(VENV)/pyvenv.cfg Makefile
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check 'pytest>=8,<10' 'pytest-xdist>=3.2,<4'
 	@touch $@
 
 $(VENV)/.linters: $(VENV)/pyvenv.cfg Makefile

@@ -16,6 +16,7 @@ RELEASE = "6783a0d"  # 0.1.0, whose `team.db` and installation need a migration
 
 def pytest_addoption(parser):
     parser.addoption("--half", type=int, choices=(1, 2), help="run every other test of each file, from this one on")
+    parser.addoption("--no-fork", action="store_true", help="start a new Python for every command, which is slower")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -23,11 +24,25 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for _, tests in groupby(items, lambda item: item.path) for item in list(tests)[half - 1 :: 2]]
 
 
-def pytest_configure():
-    """Under `nohup` or `&` these signals are ignored, and the commands that tests interrupt would inherit that."""
+def pytest_configure(config):
+    if config.getoption("no_fork"):
+        World.forker = None
+    # The tests make and sync thousands of small files, which is quicker in memory.
+    memory = os.statvfs("/dev/shm") if os.access("/dev/shm", os.W_OK) else None
+    if memory and not memory.f_flag & os.ST_NOEXEC and memory.f_bavail * memory.f_frsize > 1 << 30:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
+    # Under `nohup` or `&` these signals are ignored, and the commands that tests interrupt would inherit that.
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _plain_python3(tmp_path_factory):
+    """Put this Python first on PATH. A version manager's `python3` is a script that is several times slower."""
+    folder = tmp_path_factory.mktemp("python")
+    (folder / "python3").symlink_to(os.path.realpath(sys.executable))
+    os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.fixture

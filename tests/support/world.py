@@ -11,10 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from .forking import Forker
+
 PROJECT = Path(__file__).resolve().parents[2]
 SKILL = PROJECT / "skills" / "agent-chorus"
 SCRIPT = SKILL / "scripts" / "agent_chorus.py"
 TIMEOUT = 60  # only a failing test waits this long
+COMMAND = [sys.executable, "-S", str(SCRIPT)]  # -S: nothing but the standard library
 
 PACKET = """\
 ## Goal
@@ -140,7 +143,7 @@ class Running:
         return self
 
     def finish(self, code=0):
-        self.process.wait(TIMEOUT)
+        until(lambda: self.process.poll() is not None, "the process to end")
         return Outcome(self.process.returncode, self._out.read_bytes(), self._err.read_bytes()).expect(code)
 
     def stop(self):
@@ -154,6 +157,8 @@ class Running:
 
 
 class World:
+    forker = Forker(SCRIPT)  # None under --no-fork
+
     def __init__(self, folder):
         self.folder = Path(os.path.realpath(folder))
         self.home, self.repo = self.folder / "home", self.folder / "project"
@@ -166,7 +171,7 @@ class World:
             "HOME": str(self.home),
             "PATH": os.environ["PATH"],
             "TMPDIR": str(self.folder),
-            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_SYSTEM": str(Path(__file__).with_name("gitconfig")),
             "GIT_AUTHOR_NAME": "test",
             "GIT_AUTHOR_EMAIL": "test@example.invalid",
             "GIT_COMMITTER_NAME": "test",
@@ -174,19 +179,16 @@ class World:
         }
         if sys.pycache_prefix:  # or each scratch home would have the standard library compiled anew
             self.env["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix
-        self.command = [sys.executable, "-S", str(SCRIPT)]  # -S: nothing but the standard library
+        self.command = list(COMMAND)
         self._running = []
 
     def execute(self, command, *, code=0, stdin=b"", cwd=None, env=None, **options):
-        done = subprocess.run(
-            [str(word) for word in command],
-            input=stdin.encode() if isinstance(stdin, str) else stdin,
-            capture_output=True,
-            cwd=cwd or self.repo,
-            env={**self.env, **(env or {})},
-            timeout=TIMEOUT,
-            **options,
-        )
+        words, cwd, env = [str(word) for word in command], cwd or self.repo, {**self.env, **(env or {})}
+        stdin = stdin.encode() if isinstance(stdin, str) else stdin
+        may_fork = self.forker and words[: len(COMMAND)] == COMMAND and stdin is not None and not options
+        if may_fork and (forked := self.forker.run(words[len(COMMAND) :], stdin, cwd, env, TIMEOUT)):
+            return Outcome(*forked).expect(code)
+        done = subprocess.run(words, input=stdin, capture_output=True, cwd=cwd, env=env, timeout=TIMEOUT, **options)
         return Outcome(done.returncode, done.stdout, done.stderr).expect(code)
 
     def run(self, *args, **options):
