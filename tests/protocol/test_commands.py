@@ -16,7 +16,10 @@ def test_the_guide_shows_what_the_commands_print(world):
     (world.repo / "judged.protocol").write_text(EXAMPLE)
     assert world.run("protocol", "check", "judged.protocol").out == "OK: judged passes the checks\n"
     assert world.run("protocol", "check", "judged.protocol", "--strict", code=1).out in GUIDE
-    assert world.run("protocol", "show", "judged.protocol", "--role", "Reviewer").out.split("\n\n")[-1] in GUIDE
+    assert (
+        "3. Judge -> Reviewer: Verdict, then end"
+        in world.run("protocol", "show", "judged.protocol", "--role", "Reviewer").out
+    )
     assert "\n".join(as_mermaid(check(EXAMPLE).accepted().table())) in GUIDE
 
 

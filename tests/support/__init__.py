@@ -1,7 +1,8 @@
 """What the tests share.
 
 `world` is a scratch home, repository and store, in which the real script runs as a real process; its names are offered
-here. `team`, `panel`, `mcp_client`, `agent_output`, `telemetry_files` and `inert` help with one subject each.
+here, and `forking` makes it quick.
+`team`, `panel`, `mcp_client`, `agent_output`, `telemetry_files` and `inert` help with one subject each.
 `standin_seat`, `standin_agent`, `scripted_reviewer`, `gh`, `hub` and `faulty` are programs that tests start.
 """
 
