@@ -69,8 +69,9 @@ def test_outside_a_review_settings_can_be_read_under_another_name(world, work):
 
 
 def test_only_a_harmless_link_stays_a_link(world, work):
-    harmless = {"alias.py": "cache.py", "deep/up": "../notes.txt", "here": "."}
-    harmful = {"out": str(world.repo), "up": "..", "sly": "here/../x", ".github": "tucked", "config": ".GIT/config"}
+    harmless = {"alias.py": "cache.py", "deep/up": "../notes.txt", "deep/top": ".."}
+    harmful = {"out": str(world.repo), "up": "..", ".github": "tucked", "config": ".GIT/config"}
+    harmful["deep/sly"] = "top/../outside"
     link(world.repo, {**harmless, **harmful})
     world.commit({"tucked/hooks/a.json": "{}"})
     copy = work().copy
