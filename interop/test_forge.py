@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import socketserver
 import ssl
 import subprocess
@@ -12,10 +11,10 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from agentchorus import forge
 from agentchorus.install.scaffold import WORKFLOW_FILE
 from programs import require
 from support.hub import HOST, Hub, respond
+from support.panel import Panel, fault
 
 # The file with the fault is on the second page of the forge's list.
 CHANGE = {"a.txt": "a\n", "b.txt": "b\n", "cache.py": "def get():\n    lock()\n    return 1\n"}
@@ -110,13 +109,62 @@ def private(hub):
         server.shutdown()
 
 
-def test_a_private_request_is_fetched_with_the_login_of_gh_which_nothing_stores(private, monkeypatch):
-    world = private.world
+def test_a_request_is_reviewed_and_posted_once_however_many_machines_run_it(hub):
+    world, head = hub.world, hub.open(7, CHANGE, body="It takes the lock.")
+    refs = world.git("for-each-ref")
+    leak = fault(evidence="Ask @ann, with token-of-reviewer.")
+    panel = Panel(world).script({"find": {"findings": [leak, fault("The notes are old", path="notes.txt", line=1)]}})
+    result = panel.review("--pr", 7, "--post", code=1)
+    [review] = hub.reviews
+    [comment] = review["comments"]
+    assert (result["head"], review["commit_id"], result["posted"]) == (head, head, review["html_url"])
+    assert (comment["path"], comment["line"]) == ("cache.py", 2) and "The notes are old" in review["body"]
+    assert "[redacted]" in comment["body"] and "token-of" not in comment["body"] + review["body"]
+    assert "It takes the lock." in panel.calls("find")[0]["prompt"]
+    assert world.git("for-each-ref") == refs and not world.git("status", "--porcelain")
+
+    # A stranger's copies of the review count for nothing, and fill the first page of the list.
+    hub.set(reviews=[*[{**review, "token": "token-of-stranger", "html_url": "theirs"}] * 2, review])
+    url = f"https://{HOST}/acme/cache/pull/7/files"
+    again = panel.review(url, "--post", "--store", world.folder / "another-store", code=1)
+    assert (again["unchanged"], again["posted"], len(hub.reviews)) == (False, review["html_url"], 3)
+
+
+def test_a_line_that_the_forge_rejects_is_posted_in_the_body(hub):
+    hub.open(7, CHANGE)
+    hub.set(rejected_paths=["cache.py"])
+    Panel(hub.world).script({"find": {"findings": [fault()]}}).review("--pr", 7, "--post", code=1)
+    [review] = hub.reviews
+    assert not review["comments"] and "The lock leaks" in review["body"]
+
+
+def test_a_pass_that_cannot_be_posted_is_no_success(hub):
+    hub.open(7, CHANGE)
+    hub.set(failure=[403, {"message": "Resource not accessible by integration"}])
+    assert Panel(hub.world).script({}).review("--pr", 7, "--post", code=2)["error"] == "forbidden"
+
+
+@pytest.mark.parametrize(
+    ("reference", "env", "error", "step"),
+    [
+        ("9", {}, "not-found", "gh pr list"),
+        (f"https://{HOST}/acme/cache/pull/9", {}, "not-found", "gh pr list"),
+        (f"https://{HOST}/other/cache/pull/7", {}, "invalid", "clone"),
+        ("7", {"GH_ENTERPRISE_TOKEN": ""}, "unreachable", "gh auth login"),
+        ("7", {"GH_HOST": "other.invalid"}, "not-found", "git remote add"),
+    ],
+)
+def test_a_request_that_cannot_be_had_is_refused_before_any_call(hub, reference, env, error, step):
+    hub.open(7, CHANGE)
+    panel = Panel(hub.world).script({})
+    refusal = panel.review("--pr", reference, env=env, code=2)
+    assert refusal["error"] == error and step in refusal["remedy"] and not panel.calls()
+
+
+def test_a_private_request_is_fetched_with_the_login_of_gh_which_nothing_stores(private):
+    world, head = private.world, private.open(7, CHANGE)
     world.git("config", "credential.helper", "store")
-    monkeypatch.setattr(os, "environ", dict(world.env))
-    head = private.open(7, CHANGE)
-    assert forge.fetch_pull_request("7", str(world.repo), world.env).head == head
-    assert "lock()" in world.git("show", f"{head}:cache.py")
+    assert Panel(world).script({}).review("--pr", 7)["head"] == head
     assert not (world.home / ".git-credentials").exists()
 
 

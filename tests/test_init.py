@@ -9,6 +9,7 @@ import pytest
 from agentchorus.install.scaffold import WORKFLOW_FILE, find_test_command
 from agentchorus.project import PROJECT_FILE, Project, parse_project
 from support import snapshot
+from support.panel import fault
 from support.world import write
 
 HOOK = ".git/hooks/pre-push"
@@ -111,6 +112,19 @@ def test_the_hook_hands_a_push_to_the_review_which_can_stop_it(world, blocker, h
     pushed = push(world, linked).expect(1)
     remote, commit = world.folder / "remote.git", world.git("rev-parse", "HEAD")
     assert f"called review --pre-push {remote} {remote} on HEAD {commit} refs/heads/linked" in pushed.err
+
+
+def test_the_real_review_stops_a_push_until_it_passes(panel):
+    world = panel.world
+    world.git("init", "-q", "--bare", world.folder / "remote.git")
+    world.git("remote", "add", "origin", world.folder / "remote.git")
+    world.git("push", "-q", "origin", "main")
+    world.run("seats", "--default", panel.seat)
+    world.run("init", "--hook")
+    panel.script({"find": {"findings": [fault()]}})
+    assert world.execute(["git", "push", "origin", "work"], code=1).value("VERDICT") == "block"
+    world.run("review", "--dismiss", "F1", "--reason", "Callers release it.")
+    assert world.execute(["git", "push", "origin", "work"]).value("VERDICT") == "pass"
 
 
 def test_a_shared_hook_reviews_only_the_repositories_that_asked(world, blocker):
