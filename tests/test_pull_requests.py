@@ -138,11 +138,11 @@ def test_an_answer_that_is_not_the_json_asked_for_is_refused(hub, answer):
 def test_one_review_has_each_comment_on_its_line_or_else_in_the_body(hub):
     inside = [comment(17, "a"), comment(23, "b"), comment(1, "c", "é x.py")]
     outside = [comment(16, "d"), comment(24, "e"), comment(1, "f", "b.bin"), comment(None, "g", "gone.py")]
-    url = post(hub, comments=[*inside, *outside])
+    url = post(hub, comments=[each.replace(body=f"`{each.key}`") for each in (*inside, *outside)])
     [review] = hub.reviews
     assert (review["html_url"], review["commit_id"], review["event"]) == (url, hub.head, "COMMENT")
     assert [(each["path"], each["line"]) for each in review["comments"]] == [(each.path, each.line) for each in inside]
-    assert re.findall("`(.*)`", review["body"]) == ["cache.py:16", "cache.py:24", "b.bin:1", "gone.py"]
+    assert re.findall("`(.*)`", review["body"]) == [each.key for each in outside]
 
 
 def test_a_rerun_repeats_no_comment_and_no_review(hub):
@@ -196,8 +196,8 @@ def test_what_does_not_fit_is_said_and_a_rerun_posts_it(hub):
 
 def test_no_secret_is_posted_even_if_it_was_escaped_or_wrapped(hub):
     text = "first_secret-value first\\_secret-value\n```\nfirst_secret-\nvalue\n```"
-    post(hub, text, [comment(body=text), comment(1, "other", "first_secret-value", text)], API_KEY="first_secret-value")
-    assert "secret" not in str(hub.reviews) and str(hub.reviews).count("[redacted]") == 10
+    post(hub, text, [comment(body=text), comment(1, "other", body=text)], API_KEY="first_secret-value")
+    assert "secret" not in str(hub.reviews) and str(hub.reviews).count("[redacted]") == 9
 
 
 def test_code_in_a_fence_is_posted_as_it_is():

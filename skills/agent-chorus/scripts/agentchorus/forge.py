@@ -62,7 +62,7 @@ class PullRequest(Value):
 class Comment(Value):
     path: str
     line: int | None
-    body: str  # Markdown
+    body: str  # Markdown that names its place, since it may not be posted on its line
     key: str  # the same for the same finding, in every run and on every machine
 
 
@@ -382,9 +382,7 @@ def _review_body(digest: str, body: str, on_lines: list[Comment], others: list[C
     room -= len(sections[0])
     shown = list(on_lines)
     for comment in others[: _MAX_COMMENTS - len(shown)]:
-        place = one_line(f"{comment.path}:{comment.line}" if comment.line else comment.path).replace("`", "'")
-        heading = f"`{place}`\n\n" if comment.path else ""
-        section = "---\n\n" + postable(heading + comment.body, env, MAX_BODY_CHARS // 4)
+        section = "---\n\n" + postable(comment.body, env, MAX_BODY_CHARS // 4)
         if len(section) + 2 <= room:
             room -= len(section) + 2
             sections.append(section)
