@@ -1,4 +1,4 @@
-"""`ask` and `review` against the calls that they make, and the copies against `git worktree add`.
+"""`ask` and `review` against the calls that they make, a large plan, and the copies against `git worktree add`.
 
 The seats are stand-ins that take two seconds a call. With `acpx` on PATH, its `compare` is timed with the same
 stand-ins, which then speak ACP. It gets a scratch home, no network, and a PATH with no agent on it.
@@ -7,6 +7,7 @@ stand-ins, which then speak ACP. It gets a scratch home, no network, and a PATH 
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -23,7 +24,8 @@ def answer(prompt):
     with open(sys.argv[1], "a") as log:
         log.write(json.dumps(prompt) + "\\n")
     time.sleep(2)
-    finding = {"severity": "major", "path": "change.py", "line": 1, "title": "T", "evidence": "E"}
+    title = os.environ.get("AGENT2AGENT_MEMBER", "T")
+    finding = {"severity": "major", "path": "change.py", "line": 1, "title": title, "evidence": "E"}
     return json.dumps({"findings": [finding]} if os.environ.get("AGENTCHORUS_TASK") == "find" else {"checks": []})
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
@@ -35,6 +37,15 @@ for request in map(json.loads, sys.stdin):
         send(method="session/update", params={"sessionId": "s", "update": update})
     if "id" in request:
         send(id=request["id"], result={"protocolVersion": 1, "sessionId": "s", "stopReason": "end_turn"})
+"""
+# Its one argument is a folder: it logs each call there, fails while `failing-SEAT` is there, and prints `findings`.
+PART_STAND_IN = """\
+#!/bin/sh
+cat >/dev/null
+echo >>"$1/calls"
+sleep 2
+test ! -e "$1/failing-$AGENT2AGENT_MEMBER" || exit 1
+if [ "$AGENTCHORUS_TASK" = check ]; then echo '{"checks": []}'; else cat "$1/findings"; fi
 """
 MAKE_COPIES = """\
 import os, sys, time
@@ -100,11 +111,71 @@ def commands(bench: Bench, report: Report) -> None:
     ):
         report.amount(f"Calls of {what}", len(prompts[name]), "calls", bound)
     git(bench, "add", "--intent-to-add", ".")
-    diff = git(bench, "diff").rstrip("\n")
+    diff = git(bench, "diff", "--full-index").rstrip("\n")
     own_words = (
         prompt.replace(diff, "").replace(QUESTION, "") for name in ("ask", "review") for prompt in prompts[name]
     )
     report.amount("Our own words in the longest prompt", max(map(len, own_words)), "characters", 2000)
+
+
+def parts(bench: Bench, report: Report) -> None:
+    program, calls, findings = (bench.folder / name for name in ("stand-in", "calls", "findings"))
+    program.write_text(PART_STAND_IN)
+    program.chmod(0o755)
+    findings.write_text('{"findings": []}')
+    git(bench, "commit", "-qm", "Start", "--allow-empty")
+    for part in range(8):
+        (bench.repo / f"part_{part}.py").write_text("".join(f"value_{line:06} = {line:06}\n" for line in range(1600)))
+    review = ["review", "--json", *["--seat", f"cmd:{program} {bench.folder}"] * 2]
+    assert json.loads(bench.run(*review, "--dry-run"))["parts"] == 8
+
+    def calls_of(*flags: str) -> int:
+        calls.write_text("")
+        subprocess.run([*bench.command, *review, *flags], cwd=bench.repo, env=bench.env, capture_output=True)
+        return len(calls.read_text())
+
+    trials = {
+        "call": lambda: bench.timed(["sh", "-c", f"{program} {bench.folder} </dev/null"]),
+        "review": lambda: bench.timed(["sh", "-c", '"$@" 2>/dev/null', "sh", *bench.command, *review, "--fresh"]),
+    }
+    samples = interleave(trials, 5)
+    two_calls = [2 * seconds for seconds in samples["call"]]
+    report.timing("`review` of eight parts by two seats, against two calls", samples["review"], two_calls, 1.15)
+
+    (failing := bench.folder / "failing-agent3").touch()
+    calls_of("--fresh")
+    failing.unlink()
+    report.amount("Calls of a retry, after one of those seats failed", calls_of(), "calls", 8)
+
+    for path in bench.repo.glob("part_*.py"):
+        path.unlink()
+    (bench.repo / "change.py").write_text("broken\n")
+    finding = {"severity": "major", "path": "change.py", "title": "T", "proof": "! grep broken change.py"}
+    findings.write_text(json.dumps({"findings": [finding]}))
+    if calls_of("--run", "--fresh"):  # otherwise there is no sandbox
+        findings.write_text('{"findings": []}')
+        (bench.repo / "change.py").write_text("mended\n")
+        report.amount("Calls of a `review` by two seats after a proved fix", calls_of("--run"), "calls", 2)
+        assert json.loads(bench.run(*review, "--run"))["findings"][0]["status"] == "fixed"
+
+
+def many_files(bench: Bench, report: Report) -> None:
+    git(bench, "commit", "-qm", "Start", "--allow-empty")
+    git(bench, "checkout", "-qb", "work")
+    for number in range(5000):
+        path = bench.repo / f"package_{number // 100}/module_{number}.py"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f"value = {number}\n" * 100)
+    git(bench, "add", ".")
+    git(bench, "commit", "-qm", "Add many files")
+    review = [*bench.command, "review", "--seat", "cmd:true", "--dry-run"]
+    for what, flags, status in (("refused", [], 2), ("planned", ["--max-parts", "1000"], 0)):
+        began, quiet = time.perf_counter(), subprocess.DEVNULL
+        child = subprocess.Popen([*review, *flags], cwd=bench.repo, env=bench.env, stdout=quiet, stderr=quiet)
+        _, ended, usage = os.wait4(child.pid, 0)
+        assert os.WEXITSTATUS(ended) == status
+        report.amount(f"5,000 changed files, {what}", time.perf_counter() - began, "s", 2)
+        report.amount(f"5,000 changed files, {what}: memory", usage.ru_maxrss / 1024, "MB", 100)
 
 
 def acpx_compare(bench: Bench, seat: list[str]) -> list[str]:
@@ -147,7 +218,7 @@ def copies(bench: Bench, report: Report) -> None:
 
 def main() -> int:
     report = Report("One-line commands")
-    for part in (commands, copies):
+    for part in (commands, parts, many_files, copies):
         with scratch() as bench:
             part(bench, report)
     return report.finish()

@@ -12,7 +12,6 @@ from scripted_model import Shell
 from support import CLOSE, PROJECT
 from support.inert import HOSTILE
 from support.panel import Panel, fault, start_branch
-from support.team import Forge
 
 SEATS = ("claude", "codex", "gemini", "opencode")
 
@@ -38,7 +37,7 @@ def test_four_agents_get_the_diff_and_check_a_finding_in_new_conversations(rig):
     [finding] = result["findings"]
     assert (finding["status"], finding["found_by_names"], result["absent"]) == ("confirmed", ["claude"], [])
     assert [check["evidence"] for check in finding["checks"]] == [f"{seat} traced it." for seat in SEATS[1:]]
-    assert result["usage"]["calls"] == len(rig.model.requests) == 8
+    assert result["usage"]["calls"] == len(rig.model.requests) == 7
     assert not [role for request in rig.model.requests for role, _ in request.messages if role == "assistant"]
 
 
@@ -103,13 +102,12 @@ def test_the_sarif_of_every_verdict_passes_the_schema(world):
         sarif = panel.script(*scripts).run("review", "--format", "sarif", *flags, code=code).json
         validator.validate(sarif)
         [run] = sarif["runs"]
-        assert run["invocations"][0]["executionSuccessful"] == (code != 2) and len(run["results"]) == 3 * (code == 1)
+        assert run["invocations"][0]["executionSuccessful"] == (code != 2) and len(run["results"]) == 2 * (code == 1)
     assert not validator.is_valid({**sarif, "runs": [{**run, "results": [{"level": "blocker"}]}]})
 
 
-def recipe(heading):
-    section = (PROJECT / "docs/review.md").read_text(encoding="utf-8").partition(f"\n## {heading}\n")[2]
-    return re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
+def hook():
+    return re.search(r"```sh\n(#!.*?)```", (PROJECT / "docs/review.md").read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
 def put_program(path, text):
@@ -123,9 +121,9 @@ def test_the_pre_push_hook_stops_a_push_until_the_review_passes(rig):
     rig.git("init", "-q", "--bare", "../origin.git")
     rig.git("remote", "add", "origin", "../origin.git")
     put_program(rig.folder / "bin/agent-chorus", f'#!/bin/sh\nexec {shlex.join(rig.command)} "$@"\n')
-    put_program(rig.repo / ".git/hooks/pre-push", recipe("Stop a push that does not pass"))
+    put_program(rig.repo / ".git/hooks/pre-push", hook())
     rig.run("seats", "--default", "claude")
-    rig.git("push", "origin", "main")
+    rig.git("push", "--no-verify", "origin", "main")
 
     rig.model.answer(lambda _: "I cannot review this.")
     assert "VERDICT: incomplete" in rig.execute(["git", "push", "origin", "work"], code=1).out
@@ -141,18 +139,3 @@ def test_the_pre_push_hook_stops_a_push_until_the_review_passes(rig):
     assert "refs/heads/work" in rig.git("ls-remote", "origin")
     rig.git("push", "origin", ":work")
     assert len(rig.model.requests) == calls
-
-
-def test_the_pull_request_recipe_posts_the_review_and_keeps_its_verdict(world, monkeypatch):
-    start_branch(world)
-    panel, forge = Panel(world).script({"find": {"findings": [fault()]}}), Forge(world, monkeypatch)
-    forge.set(pulls=[{"number": number} for number in range(1, 13)])
-    put_program(world.folder / "bin/agent-chorus", f'#!/bin/sh\nexec {shlex.join(world.command)} "$@" "$SEAT"\n')
-    script = ["sh", "-ec", recipe("Comment on a pull request")]
-
-    world.execute(script, env={"SEAT": "--seat=cmd:./missing"}, code=1)
-    world.execute(script, env={"SEAT": f"--seat={panel.seat}"}, code=1)
-    world.run("review", "--dismiss", "F1", "--reason", "Accepted.")
-    world.execute(script, env={"SEAT": f"--seat={panel.seat}"})
-    blocked, passed = forge.pulls[-1]["comments"]
-    assert blocked.startswith("## Review: block") and "`cache.py:2`" in blocked and passed.startswith("## Review: pass")

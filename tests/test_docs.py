@@ -81,6 +81,7 @@ def test_the_demo_reaches_a_signed_decision_and_says_that_its_seats_are_scripts(
 def test_the_demo_review_blocks_and_says_that_its_seats_are_scripts(world):
     shown = world.execute([sys.executable, PROJECT / "examples/review/run.py"]).out
     assert "are scripts" in shown and "2 confirmed, 1 refuted" in shown and "not located" not in shown
+    assert ("F1 blocker reproduced" in shown and "left 0 of 40" in shown) != ("nothing was run" in shown)
 
 
 @pytest.mark.parametrize("skill", ["agent-chorus", "coordinate", "second-opinion"])
