@@ -224,7 +224,7 @@ def test_a_caller_never_gets_the_turn_and_signs_nothing():
 def test_blind_answers_come_in_parts_and_the_helpers_report_is_no_decision():
     talk = Talk(caller=True).absent("agent2").do(steering.append_round, {"agent3": "B."}, usage={"agent3": Usage(2)})
     assert "has had its independent round" in refusal(talk.do, steering.append_round, {"agent3": "B."})
-    talk.do(steering.append_round, {"agent2": "A."}).do(steering.append_round, {"agent3": "C."}, again=True)
+    talk.do(steering.append_round, {"agent2": "A."}).do(steering.append_round, {"agent3": "C."}, round_="check")
     talk.absent("agent2").absent("agent3").do(moves.report, CLOSE)
     assert talk.now.header.closed and talk.positions is None and signatures.contradiction(talk.now) is None
     after = parse(

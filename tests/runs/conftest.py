@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from agentchorus.harnesses.registry import HARNESSES
-from support import PROJECT, until
+from support import PACKET, PROJECT, until
 from support.table import Table
 
 
@@ -45,6 +45,12 @@ class Seats:
 @pytest.fixture(autouse=True)
 def seats(world):
     return Seats(world)
+
+
+@pytest.fixture
+def convene(world):
+    (world.folder / "packet.md").write_text(PACKET)
+    return ("convene", "--subject", "Which lock?", "--packet-file", world.folder / "packet.md")
 
 
 @pytest.fixture

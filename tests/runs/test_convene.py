@@ -12,16 +12,10 @@ from agentchorus.cli.oneline import limits_of
 from agentchorus.discussion.steering import append_round
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
-from support import CLOSE, PACKET, Discussion, is_running, snapshot, until
+from support import CLOSE, Discussion, is_running, snapshot, until
 
 TWO = ("--seat", "cmd:seat", "--seat", "cmd:seat")
 NEVER = {"after": ["never"]}
-
-
-@pytest.fixture
-def convene(world):
-    (world.folder / "packet.md").write_text(PACKET)
-    return ("convene", "--subject", "Which lock?", "--packet-file", world.folder / "packet.md")
 
 
 def discussion_in(world):

@@ -16,17 +16,11 @@ from agentchorus.agents.pool import Request
 from agentchorus.cli.invocation import Console, Invocation
 from agentchorus.cli.progress import Progress
 from agentchorus.usage import Usage
-from support import CLOSE, PACKET, until
+from support import CLOSE, until
 from support.agent_output import claude_result
 
 TWO = ("--seat", "cmd:seat", "--seat", "codex")
 NEVER = {"after": ["never"]}
-
-
-@pytest.fixture
-def convene(world):
-    (world.folder / "packet.md").write_text(PACKET)
-    return ("convene", "--subject", "Which lock?", "--packet-file", world.folder / "packet.md")
 
 
 def resume(world, text, **options):

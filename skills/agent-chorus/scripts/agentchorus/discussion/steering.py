@@ -220,7 +220,6 @@ def append_round(
     now: str,
     usage: Mapping[str, Usage] | None = None,
     *,
-    again: bool = False,
     round_: str = "",
     part: int = 0,
 ) -> Transcript:
@@ -236,7 +235,7 @@ def append_round(
         transcript.header.require_active(seat, "Leave its answer out.")
     header, turns = transcript.header, list(transcript.turns())
     is_over = not is_due(header, turns) and not all(turn.record.independent for turn in _spoken(turns))
-    if is_over or not (again or round_ or set(answers) <= set(unanswered(header, turns))):
+    if is_over or not (round_ or set(answers) <= set(unanswered(header, turns))):
         raise Refusal("conflict", f"#{header.id} has had its independent round", "Carry on without another.")
     ring = [seat for seat in (header.next, *header.following(header.next)) if seat not in header.inactive]
     seats = [seat for seat in ring if seat in answers]

@@ -40,7 +40,6 @@ def post_round(
     answers: Mapping[str, str],
     usage: Mapping[str, Usage] | None = None,
     *,
-    again: bool = False,
     round_: str = "",
     part: int = 0,
 ) -> list[Receipt]:
@@ -48,7 +47,7 @@ def post_round(
     cleaned = {seat: clean(answer, f"the answer of {seat}") for seat, answer in answers.items()}
     written = transcripts.update(
         location,
-        lambda old: steering.append_round(old, cleaned, context.now(), usage, again=again, round_=round_, part=part),
+        lambda old: steering.append_round(old, cleaned, context.now(), usage, round_=round_, part=part),
     )
     last = written.transcript.header.turn
     numbers = range(last - len(cleaned) + 1, last + 1)

@@ -12,7 +12,6 @@ from ..discussion.seats import Identity, stamp
 from ..discussion.transcript import Turn
 from ..relay.results import Reading, State
 from ..text import count, quote
-from ..value import Value
 from .duties import Duty, Rules, turns_taken, unheard
 from .seating import Conversation
 
@@ -134,23 +133,3 @@ def _advice(reading: Reading, seat: str, rules: Rules) -> str:
 def _moves(state: State) -> list[str]:
     moves = state.protocol.moves if state.protocol else ()
     return ["\n".join(f"MOVE: {move.describe()}" for move in moves)] if moves else []
-
-
-class Rejection(Value):
-    """An answer that was not posted, for the prompt that asks again."""
-
-    answer: str
-    reason: str
-
-
-def with_rejection(prompt: str, rejection: Rejection | None) -> str:
-    if rejection is None:
-        return prompt
-    answer = rejection.answer.encode(errors="replace").decode().strip()
-    parts = (
-        prompt.rstrip("\n"),
-        answer and f"Your last answer was:\n{quote(answer)}",
-        f"That answer was not posted, because:\n{quote(rejection.reason)}",
-        "Answer again, in full.\n",
-    )
-    return "\n\n".join(filter(None, parts))

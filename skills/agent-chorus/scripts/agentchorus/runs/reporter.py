@@ -1,5 +1,0 @@
-"""What the runner tells its front."""
-
-from typing import Any
-
-Reporter = Any
