@@ -25,15 +25,15 @@ def test_open_discussions_come_first_with_their_holder_and_whether_it_needs_a_nu
     before = snapshot(world.folder)
 
     _titles, *rows, advice = world.run("list").out.splitlines()
-    assert re.fullmatch(rf"{fresh.id}  1 +Open, with agent1 for \d+[sm] +Which lock\?", rows[0])
-    assert re.fullmatch(rf"{silent.id}  1 +Open, with agent2 for \d+d, needs a nudge  Silent", rows[1])
-    assert re.fullmatch(rf"{closed.id}  2 +Closed \d+-\d+-\d+ +Which lock\?", rows[2])
+    assert re.fullmatch(rf"{fresh.id}  discussion +open +- +1 +Open, with agent1 for \d+[sm] +Which lock\?", rows[0])
+    assert re.fullmatch(rf"{silent.id} .* with agent2 for \d+d, needs a nudge  Silent", rows[1])
+    assert re.fullmatch(rf"{closed.id}  discussion +closed +- +2 +Closed \d+-\d+-\d+ +Which lock\?", rows[2])
     assert advice.startswith("NUDGE: ")
 
     listed = world.run("status", "--json").json["discussions"]
     assert [item["id"] for item in listed] == [fresh.id, silent.id, closed.id]
     assert listed[0]["protocol"]["name"] == "review" and listed[1]["doorbells"]["agent2"]["needs_nudge"]
-    assert listed[2] == closed.status()
+    assert listed[2].items() > closed.status().items()
     assert snapshot(world.folder) == before
 
 

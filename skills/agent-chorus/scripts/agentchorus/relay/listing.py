@@ -23,6 +23,7 @@ from ..value import Value
 from .context import Context
 from .report import Outcome, Outcomes
 from .results import Status, doorbells, state_of, status_of
+from .summary import Summary, summary_of
 
 T = TypeVar("T")
 
@@ -49,10 +50,12 @@ class Entry(Value):
     repository: str  # its short name
     status: Status
     outcome: Outcome | None
+    summary: Summary
 
     @property
     def needs_nudge(self) -> bool:
-        return any(bell.needs_nudge for bell in self.status.doorbells)
+        """A run's seats are programs, which no nudge reaches."""
+        return self.summary.result == "open" and any(bell.needs_nudge for bell in self.status.doorbells)
 
 
 class Listing(Value):
@@ -87,7 +90,9 @@ def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING
             raise Damage(fault, location.path)
         status = (status_of if in_full else _glance)(context, location, transcript)
         outcome = outcomes.of(location) if transcript.header.closed else None
-        return Entry(location, _repository_name(context.places, location), status, outcome)
+        return Entry(
+            location, _repository_name(context.places, location), status, outcome, summary_of(location, transcript)
+        )
 
     def rank(entry: Entry) -> tuple[bool, float]:
         header = entry.status.state.header

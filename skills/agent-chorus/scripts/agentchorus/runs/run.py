@@ -52,6 +52,7 @@ class Brief(Value):
     continues: str = ""  # the ID of the discussion that this one follows
     origin: str = ""  # the ID of the first discussion in that line
     digest: str = ""  # of all else that a resumed run must find unchanged
+    parent: str = ""  # the ID of the build that this review is a step of
 
 
 class RunOptions(Value):
@@ -353,7 +354,7 @@ def stored_brief(relay: LocalRelay) -> Brief | None:
         texts = {name: str(fields[name]) for name in ("command", "question", "continues", "origin", "digest")}
         documents = {name: str(text) for name, text in fields["documents"].items()}
         if texts["origin"].isdigit():  # the origin becomes part of a path
-            return Brief(documents=documents, **texts)
+            return Brief(documents=documents, parent=str(fields.get("parent", "")), **texts)
     return None
 
 

@@ -235,8 +235,8 @@ class Seating:
 
     def _lock(self, name: str, busy: str) -> locks.Lock:
         relay, remedy = self.relay, "Leave it to that process, or stop that first."
-        try:
-            return locks.exclusive(f"{relay.runtime}/{name}", timeout=0, busy=busy, remedy=remedy)
+        try:  # `list` takes the lock for an instant, to learn whether anyone holds it
+            return locks.exclusive(f"{relay.runtime}/{name}", timeout=0.2, busy=busy, remedy=remedy)
         except OSError as error:
             raise write_refusal(error, relay.variables().get("AGENT2AGENT_HOME", relay.runtime)) from None
 

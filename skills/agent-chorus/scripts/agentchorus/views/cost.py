@@ -36,13 +36,24 @@ def describe_spending(usage: Usage) -> str:
     if usage.output_tokens is not None:
         figures.append(f"{usage.output_tokens:,} tokens out")
     if usage.cost_usd is not None:
-        figures.append(f"${usage.cost_usd:,.4f}" if 0 < usage.cost_usd < 0.1 else f"${usage.cost_usd:,.2f}")
+        figures.append(_dollars(usage.cost_usd))
     return ", ".join(figures)
+
+
+def price(usage: Usage) -> str:
+    """For a table's cell. A `+` says that some calls reported no price."""
+    if usage.cost_usd is None:
+        return count(usage.calls, "call") if usage.calls else "-"
+    return _dollars(usage.cost_usd) + ("+" if usage.unpriced_calls else "")
 
 
 def clock(seconds: float) -> str:
     minutes, rest = divmod(int(seconds), 60)
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
 def _figures(usage: Usage) -> dict[str, object]:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ..relay.listing import Entry, Found, Listing, Unreadable
+from ..relay.summary import Summary
 from ..text import count, one_line, quote
+from ..usage import Usage
+from .cost import price, usage_data
 from .data import outcome_data, status_data
 from .phrases import aftermath, signed, standing, writer
 
@@ -14,8 +17,8 @@ NUDGE_ADVICE = "paste the silent seat's invitation again, or pass its turn on wi
 
 def listing_lines(listing: Listing, everywhere: bool, *, is_filtered: bool = False) -> Iterator[str]:
     if listing.entries:
-        titles = ["ID", *(["REPOSITORY"] if everywhere else []), "TURN", "STATUS", "SUBJECT"]
-        yield from _table([titles, *(_row(entry, everywhere) for entry in listing.entries)])
+        titles = ["ID", *(["REPOSITORY"] if everywhere else []), "KIND", "RESULT", "COST", "TURN", "STATUS", "SUBJECT"]
+        yield from table([titles, *(_row(entry, everywhere) for entry in listing.entries)])
     elif is_filtered:
         yield "No discussion matches. Without --open, --closed and --since, `list` shows them all."
     elif not listing.unreadable:
@@ -24,6 +27,7 @@ def listing_lines(listing: Listing, everywhere: bool, *, is_filtered: bool = Fal
         )
     if any(entry.needs_nudge for entry in listing.entries):
         yield f"NUDGE: {NUDGE_ADVICE}"
+    yield from (f"RESUME: {entry.summary.resume}" for entry in listing.entries if entry.summary.is_stopped)
     yield from _unreadable_lines(listing.unreadable)
 
 
@@ -75,19 +79,35 @@ def found_data(found: Found, limit: int | None) -> dict[str, object]:
     return {"matches": matches, "total": len(found.matches), "damaged": _unreadable_data(found.unreadable)}
 
 
+def summary_data(summary: Summary) -> dict[str, object]:
+    return {
+        "kind": summary.kind,
+        "result": summary.result,
+        "usage": usage_data(summary.usage),
+        "resume": summary.resume or None,
+        "parent": summary.parent or None,
+    }
+
+
 def _entry_data(entry: Entry) -> dict[str, object]:
-    """Without a recorded outcome, it is exactly what `status` prints."""
-    return {**status_data(entry.status), **({"outcome": outcome_data(entry.outcome)} if entry.outcome else {})}
+    data = {**status_data(entry.status), **summary_data(entry.summary)}
+    if entry.outcome:
+        data["outcome"] = outcome_data(entry.outcome)
+    return data
 
 
 def _row(entry: Entry, everywhere: bool) -> list[str]:
-    state = entry.status.state
+    state, summary = entry.status.state, entry.summary
     header, repository = state.header, [entry.repository] if everywhere else []
     holder = standing(state, entry.outcome) + (", needs a nudge" if entry.needs_nudge else "")
-    return [header.id, *repository, str(header.turn), holder, header.subject]
+    if not header.closed and summary.result != "open":  # in a run, nobody is waited for
+        holder = f"Open, changed {header.updated[:10]}"
+    kind = f"review for {one_line(summary.parent)}" if summary.parent else summary.kind
+    cost = price(sum(summary.usage.values(), Usage()))
+    return [header.id, *repository, kind, summary.result, cost, str(header.turn), holder, header.subject]
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     """The last column is a peer's text. It is not padded, and nothing of ours follows it."""
     widths = [max(map(len, column)) for column in zip(*rows)]
     return ("  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in rows)
