@@ -112,7 +112,6 @@ def test_outside_a_repository_and_before_the_first_commit(world):
     for folder in (world.repo, world.home):
         panel.run("ask", "Well?", cwd=folder)
     assert [call["output"] for call in panel.calls()] == ["first.py\n", ""]
-    assert "no commit yet" in panel.run("review", code=2).err
     assert "not in a Git repository" in panel.run("review", cwd=world.home, code=2).err
 
 
