@@ -123,7 +123,7 @@ class Crew:
         return self.world.execute(["sh", "-ec", line], cwd=self.folder(name), **options).out.strip()
 
     def merge(self, name):
-        return merges.merge(self.operator, name=name, env=self.world.env)
+        return merges.merge(self.operator, name=name)
 
     def state(self, number):
         return issues.show(self.operator, number=number)["state"]

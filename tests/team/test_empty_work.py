@@ -16,7 +16,7 @@ def ann(crew):
 
 def held_back(crew):
     [previewed] = merges.preview_ready(crew.operator)["lanes"]
-    [turn] = merges.merge_ready(crew.operator, env=crew.world.env)["lanes"]
+    [turn] = merges.merge_ready(crew.operator)["lanes"]
     assert previewed["refusal"] == turn["refusal"]
     return turn["refusal"] and turn["refusal"]["message"]
 

@@ -2,7 +2,7 @@ import re
 import shlex
 import sys
 
-from agentchorus.cli.main import Menu
+from agentchorus.cli.main import Menu, _load
 from agentchorus.cli.options import Parser
 from agentchorus.cli.team import MENU
 from support import PROJECT
@@ -36,12 +36,11 @@ def test_the_example_goes_from_a_decision_to_merged_work_with_no_issue_typed(wor
 
 
 def parser_for(words):
-    target = MENU
-    while isinstance(target, Menu):
-        target = target.find(words.pop(0)).target
-    module, _, suffix = target.partition(":")
+    found = MENU
+    while isinstance(found, Menu):
+        found = _load(found.find(words.pop(0)))
     parser = Parser("team", "")
-    getattr(__import__(f"agentchorus.cli.{module}", fromlist=["*"]), f"declare_{suffix}".rstrip("_"))(parser)
+    found.declare(parser)
     return parser
 
 

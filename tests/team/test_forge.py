@@ -67,7 +67,7 @@ def test_a_pull_request_is_written_from_the_record_and_reused(crew, forge):
     set_gate(crew.operator, command="test -f a")
     assert "https://forge.invalid/pull/1" in crew.run("operator", "participant", "pr", "ann").out
     head = crew.commit("ann", {"b": "b"})
-    assert publish(crew.operator, name="ann", env=crew.world.env)["reused"]
+    assert publish(crew.operator, name="ann")["reused"]
     [pull] = forge.pulls
     assert (pull["--title"], pull["--base"], pull["--head"]) == ("--web", "main", "lane/ann")
     for part in ("- Closes #1\n", "````text\nDone.\n```\nCloses #99\n````", "Tests pass.", f"Passed on {head}"):
@@ -77,7 +77,7 @@ def test_a_pull_request_is_written_from_the_record_and_reused(crew, forge):
 
 def test_a_lane_publishes_itself_only_when_every_condition_holds(crew, forge):
     def refused(kind, caller="ann"):
-        return refusal(kind, publish, crew[caller], name="ann", env=crew.world.env)
+        return refusal(kind, publish, crew[caller], name="ann")
 
     crew.commit("ann", {"src/a.py": "a"})
     assert "self-service" in refused("forbidden")
@@ -99,11 +99,11 @@ def test_a_lane_publishes_itself_only_when_every_condition_holds(crew, forge):
     assert "credits an assistant" in refused("forbidden")
     assert forge.pulls == [] and crew.world.git("branch", cwd=forge.origin) == ""
     crew.ready("ann")
-    assert publish(crew["ann"], name="ann", env=crew.world.env)["url"] == forge.pulls[0]["url"]
+    assert publish(crew["ann"], name="ann")["url"] == forge.pulls[0]["url"]
 
 
 def published(crew):
-    return publish(crew.operator, name="ann", env=crew.world.env)
+    return publish(crew.operator, name="ann")
 
 
 @pytest.mark.parametrize(

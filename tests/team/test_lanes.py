@@ -48,11 +48,11 @@ def test_no_flag_or_variable_acts_as_another_lane_or_as_the_operator(crew):
     for operation, named in [
         (policy.change, {"name": "self-service", "value": "on"}),
         (set_gate, {"command": "true"}),
-        (merges.merge, {"name": "bob", "env": {}}),
-        (merges.preview, {"name": "bob"}),
+        (merges.merge, {"name": "bob"}),
+        (merges.preview_lane, {"name": "bob"}),
         (restore, {"name": "ann"}),
         (retire, {"name": "ann"}),
-        (launch, {"name": "ann", "env": {}, "on_start": print, "warn": print}),
+        (launch, {"name": "ann", "note": print, "warn": print}),
     ]:
         assert "operator's" in refusal("forbidden", operation, crew["bob"], **named)
 
@@ -62,7 +62,7 @@ def test_a_lane_inside_the_main_checkout_neither_dirties_it_nor_becomes_the_oper
     crew.world.git("worktree", "add", "-q", nested)
     join(crew["ann"], name="ann")
     crew.commit("ann", {"a": "a"})
-    assert merges.merge(crew.operator, name="ann", env={})["merged"]
+    assert merges.merge(crew.operator, name="ann")["merged"]
     assert retire(crew["ann"])["worktree_removed"]
     refusal("forbidden", set_gate, crew.at(nested), command="true")
 

@@ -4,7 +4,7 @@ from agentchorus.errors import Refusal
 from agentchorus.team import health, issues, policy
 from agentchorus.team.issues.claims import claim
 from agentchorus.team.merging.gate import set_gate
-from agentchorus.team.merging.merges import merge, preview
+from agentchorus.team.merging.merges import merge, preview_lane
 from support.team import refusal
 
 CREDIT = "Work\n\nCo-Authored-By: Claude Opus 5 <noreply@anthropic.com>"
@@ -17,7 +17,7 @@ def base(crew):
 
 def refused_merge(crew, kind):
     before = base(crew)
-    said = refusal(kind, merge, crew.operator, name="ann", env=crew.world.env)
+    said = refusal(kind, merge, crew.operator, name="ann")
     assert base(crew) == before
     return said
 
@@ -33,7 +33,7 @@ def test_the_gate_runs_on_the_would_be_merge_and_that_commit_becomes_the_base(cr
     before = base(crew)
     assert crew.run("operator", "participant", "merge", "ann", "--preview").value("PATHS") == "lane.txt"
     assert base(crew) == before and not tried.exists()
-    merged = merge(crew.operator, name="ann", env=crew.world.env)
+    merged = merge(crew.operator, name="ann")
     assert base(crew)[:2] == (tried.read_text().strip(), "") and merged["issues"] == [1]
     assert [issue["number"] for issue in issues.listing(crew.operator)["issues"]] == [2]
     refusal("closed", claim, crew["ann"], number=1)
@@ -50,7 +50,7 @@ def test_a_conflict_leaves_the_base(crew):
     crew.commit("ann", {"README.md": "one"})
     crew.commit("operator", {"README.md": "other"})
     assert "README.md" in refused_merge(crew, "conflict")
-    refusal("conflict", preview, crew.operator, name="ann")
+    refusal("conflict", preview_lane, crew.operator, name="ann")
 
 
 def test_a_dirty_base_and_its_ignored_files_are_left_alone(crew):
@@ -65,7 +65,7 @@ def test_a_dirty_base_and_its_ignored_files_are_left_alone(crew):
 def test_a_base_that_moves_during_the_gate_is_not_merged_into(crew):
     crew.commit("ann", {"a": "a"})
     set_gate(crew.operator, command=f"git -C {crew.world.repo} commit -q --allow-empty -m Meanwhile")
-    refusal("stale", merge, crew.operator, name="ann", env=crew.world.env)
+    refusal("stale", merge, crew.operator, name="ann")
     assert not (crew.world.repo / "a").exists()
 
 
@@ -153,4 +153,4 @@ def test_an_issue_does_not_end_as_merged_without_the_commits_that_came_with_it(c
     crew.commit("ann", {"other": "the rest"})
     assert "lacks what bob handed over" in crew.run("operator", "participant", "merge", "ann", "--preview").out
     crew.world.git("cherry-pick", head, cwd=crew.folder("ann"))
-    assert preview(crew.operator, name="ann")["handoffs_missing"] == []
+    assert preview_lane(crew.operator, name="ann")["handoffs_missing"] == []

@@ -33,7 +33,7 @@ def outcomes(result):
 
 
 def merge_ready(crew, **named):
-    return outcomes(merges.merge_ready(crew.operator.replace(**named), env=crew.world.env))
+    return outcomes(merges.merge_ready(crew.operator.replace(**named)))
 
 
 def in_lane(crew, *words):

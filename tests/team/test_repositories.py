@@ -14,7 +14,7 @@ from agentchorus.team.issues.claims import claim
 from agentchorus.team.lanes import worktrees
 from agentchorus.team.lanes.membership import ensure_worktree, join, restore, retire
 from agentchorus.team.merging.gate import set_gate, show_gate
-from agentchorus.team.merging.merges import merge, preview
+from agentchorus.team.merging.merges import merge, preview_lane
 from support.team import commands_in, refusal, script
 
 
@@ -136,7 +136,7 @@ def test_a_nested_submodules_commit_is_named_until_it_is_pushed(library):
         "ann", f"git submodule -q update --init --recursive; cd lib/deep; {commit}; cd ..; {commit}; cd ..; {commit}"
     )
     library.sh("ann", "git -C lib push -q origin HEAD:refs/heads/bump")
-    assert [one["path"] for one in preview(library.operator, name="ann")["unpublished"]] == ["lib/deep"]
+    assert [one["path"] for one in preview_lane(library.operator, name="ann")["unpublished"]] == ["lib/deep"]
 
 
 def test_a_submodule_that_cannot_be_fetched_stops_the_gate_until_it_is_left_out(library):
@@ -218,7 +218,7 @@ def test_launched_and_joined_lanes_find_their_operator_in_any_layout(crew, layou
         assert layout == "separate" and not join(crew.at(bob), name="bob")["warnings"]
     mail.send(crew.at(bob), to="operator", text="Joined.")
     assert crew.bodies("operator") == ["Launched.", "Joined."]
-    assert merge(crew.operator, name="ann", env={})["merged"]
+    assert merge(crew.operator, name="ann")["merged"]
     assert (crew.folder("operator") / ("main/a" if layout == "bare" else "a")).exists()
     assert retire(crew.operator, name="ann")["worktree_removed"] and health.faults(crew.operator) == []
     if layout == "submodule":
@@ -239,7 +239,7 @@ def test_another_users_repository_is_refused_with_gits_own_reason(crew, monkeypa
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     if not git.attempt(str(crew.world.repo), "status").returncode:
         pytest.skip("this git does not check a repository's owner")
-    assert "safe.directory" in refusal("command-failed", preview, crew.operator, name="ann")
+    assert "safe.directory" in refusal("command-failed", preview_lane, crew.operator, name="ann")
     said = refusal("command-failed", ensure_worktree, crew.operator, "bob").splitlines()[0]
     crew.sh("operator", said[said.index("git config") :])
     assert crew.world.git("config", "--global", "safe.directory") == str(crew.world.repo)

@@ -119,7 +119,7 @@ def test_a_lane_hears_when_an_issue_that_it_waits_on_ends_and_not_when_that_is_o
         claim(crew["ann"], number=number)
         crew.commit("ann", {f"{number}": "done"})
         crew.ready("ann")
-        merge(crew.operator, name="ann", env=crew.world.env)
+        merge(crew.operator, name="ann")
     assert [body for body in crew.bodies("bob") + crew.bodies("cy") if body.startswith("Issue")] == [
         "Issue 1 is merged. Your issue 3 still waits for #2.",
         "Issue 2 is merged. Your issue 3 waits for nothing else.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
@@ -34,16 +34,22 @@ _OTHER_WORDS = {
 }
 
 
+class Handler(Value):
+    description: str
+    declare: Callable[[Parser], None]
+    run: Callable[[Invocation], int]
+
+
 class Command(Value):
     """`target` says where the command is, as a module under `cli`:
 
     - "view": the module has `declare(parser)` and `run(call)`, and its docstring is the help; or it has a `MENU`
-    - "team.mail:send": the module has `declare_send` and `run_send`, and the first one's docstring is the help
-    - a Menu of further commands
+    - "discussing:send": the module has `declare_send` and `run_send`, and the first one's docstring is the help
+    - a Menu of further commands, or a function that makes the command's Handler
     """
 
     name: str
-    target: str | Menu
+    target: str | Menu | Callable[[], Handler]
     summary: str
 
 
@@ -161,24 +167,31 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
         return explain(menu, program, name, console)
 
     program = f"{program} {name}"
-    if isinstance(command.target, Menu):
-        return _dispatch(command.target, program, argv, console, env)
-    module_name, _, suffix = command.target.partition(":")
-    module = __import__(module_name, globals(), fromlist=["*"], level=1)
-    if hasattr(module, "MENU") and not suffix:
-        return _dispatch(module.MENU, program, argv, console, env)
-    suffix = suffix and f"_{suffix}"
-    declare = getattr(module, f"declare{suffix}")
-    description = declare.__doc__ if suffix else module.__doc__
-    parser = Parser(program, (description or command.summary).replace("\n    ", "\n"))
-    declare(parser)
+    handler = _load(command)
+    if isinstance(handler, Menu):
+        return _dispatch(handler, program, argv, console, env)
+    parser = Parser(program, handler.description)
+    handler.declare(parser)
     try:
         args = parser.parse_args(argv)
     except SystemExit:  # argparse has printed the help
         sys.stdout.flush()
         return DONE
     console.as_json = args.json  # a `--json` among the words of a child's command is the child's
-    return int(getattr(module, f"run{suffix}")(Invocation(args, console, env, _current_folder())))
+    return handler.run(Invocation(args, console, env, _current_folder()))
+
+
+def _load(command: Command) -> Menu | Handler:
+    if isinstance(command.target, Menu):
+        return command.target
+    if not isinstance(command.target, str):
+        return command.target()
+    module_name, _, suffix = command.target.partition(":")
+    module = __import__(module_name, globals(), fromlist=["*"], level=1)
+    if not suffix:
+        return getattr(module, "MENU", None) or Handler(module.__doc__ or command.summary, module.declare, module.run)
+    declare, run = getattr(module, f"declare_{suffix}"), getattr(module, f"run_{suffix}")
+    return Handler((declare.__doc__ or command.summary).replace("\n    ", "\n"), declare, run)
 
 
 def _command_position(argv: list[str]) -> int:

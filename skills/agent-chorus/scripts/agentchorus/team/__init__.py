@@ -1,23 +1,79 @@
 """Agents work side by side, each in a Git worktree of its own: a lane. The main checkout is the operator.
 
-A team's state is one SQLite database for each clone. `place` finds it and the caller's worktree, `identity` says who
-the caller is, `schema` is the stored format, and `ledger` opens a transaction on it.
+This file is the table of the team's commands, from which both the command line and a lane's MCP tools are made. Each
+row names an operation, which has its options, its logic and its lines of text in one place: see `operations`.
 
-An operation takes a `Team` and keyword arguments, and returns the command's JSON object, whose keys `results`
-declares. `operations` makes one from a function over a transaction: it settles overdue `deadlines`, replays a
-repeated idempotency key, and commits. The keywords are also the MCP tools' argument names and are hashed into stored
-idempotency keys, so they cannot be renamed. Slow work, by Git or `gh`, is done before the write lock is taken.
-
-- Issues: `issues`, `claims`, `offers`, `planning`, `reports` and `reviews`.
-- Decisions: `decisions` finds them, `actions` splits one's next actions, and `importing` makes issues of those.
-- Reservations: `keys` says when two overlap, `holdings` keeps the queue, and `reservations` has the commands.
-- Mail: `delivery` stores a message and rings its recipients, `mail` has the commands, and `waiting` blocks for one.
-  `notices` tells the whole team of ready work and ended issues.
-- Lanes: `lanes`, `membership`, `retirement`, and `worktrees` for their folders and branches.
-- Integration: `candidate` checks a lane's work, `trial` makes the trial merge, and `gate` tests it, with its
-  `submodules`. Then `merging` moves the base through `fast_forward`, or `pull_requests` goes to the `forge`.
-  `merge_queue` merges every ready lane in turn.
-- Oversight: `status`, `events`, `policy`, `attribution`, and `health` for `doctor`.
-
-`views/team` turns results into text for the two fronts, `cli/team` and `mcp/lane_tools`.
+- `ledger` is the database that holds a team's state.
+- `issues`, `reservations` and `mail` are what lanes tell each other.
+- `lanes` makes, runs and retires them, and `merging` brings their work into the base.
+- `status`, `policy` and `health` are the operator's oversight.
 """
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ..value import Value
+
+CLI, TOOL, BOTH = ("cli",), ("tool",), ("cli", "tool")
+
+
+class Command(Value):
+    """A lane's MCP server runs outside its sandbox. So nothing is a tool that runs the gate or reaches the forge."""
+
+    name: str
+    operation: str  # as `module:function`, so that a command loads only what it uses
+    summary: str
+    fronts: tuple[str, ...] = BOTH
+    fixed: Mapping[str, object] | None = None  # arguments that its name implies
+
+
+FOR_LANES = (
+    Command("join", "lanes.membership:join", "make this linked worktree a lane", CLI),
+    Command("status", "status:status", "who you are; who owns, holds and reports what"),
+    Command("issue list", "issues:listing", "the open issues and their owners"),
+    Command("issue show", "issues:show", "one issue, with its text, source, reviews and offer or hand-off"),
+    Command("issue match", "issues.planning:match", "open issues and reservations that resemble a goal"),
+    Command("issue next", "issues.planning:next_issues", "unclaimed, unblocked issues, the best for you first"),
+    Command("issue add", "issues:add", "record an issue, or change one"),
+    Command("issue import", "issues.importing:import_actions", "record an issue for each next action of a decision"),
+    Command("issue sync", "issues.importing:sync", "record the forge's issues, through gh", CLI),
+    Command("issue claim", "issues.claims:claim", "become an issue's one owner, before you work on it"),
+    Command("issue release", "issues.claims:release", "stop owning an issue, after a partial or blocked report"),
+    Command("issue offer", "issues.claims:offer", "propose that a peer take your issue over"),
+    Command("issue accept", "issues.claims:accept", "take an offered issue, with its reservations"),
+    Command("issue decline", "issues.claims:decline", "turn an offer down"),
+    Command("issue cancel", "issues.claims:cancel", "withdraw your offer"),
+    Command("plan show", "issues.planning:plan", "the open issues as a tree, with their owners"),
+    Command("reserve", "reservations:reserve", "tell peers what you are about to edit or use"),
+    Command("unreserve", "reservations:unreserve", "release reservations, as soon as you are done with them"),
+    Command("unqueue", "reservations:unqueue", "stop waiting for a reservation"),
+    Command("mail send", "mail:send", "write to a lane, to several, or to the operator"),
+    Command("mail inbox", "mail:inbox", "the mail that you received"),
+    Command("mail show", "mail:show", "one message, and who has read it"),
+    Command("mail read", "mail:mark", "mark messages as read"),
+    Command("mail ack", "mail:mark", "acknowledge messages", fixed={"acknowledge": True}),
+    Command("mail thread", "mail:conversation", "your messages in one thread"),
+    Command("mail search", "mail:search", "your messages that contain every word"),
+    Command("mail wait", "mail:wait", "wait until you have unread mail"),
+    Command("decision list", "mail.decisions:listing", "search the decisions of mail and of closed discussions"),
+    Command("report", "issues.reports:report", "say how your work stands"),
+    Command("report show", "issues.reports:show", "a report and its reviews"),
+    Command("report review", "issues.reports:review", "give your verdict on a peer's report"),
+    Command("retire", "lanes.membership:retire", "end the lane for good, and release all that it holds"),
+)
+FOR_THE_OPERATOR = (
+    Command("run", "lanes.launcher:launch", "start a harness in a lane of its own", CLI),
+    Command("top", "status:frame", "the status and recent events, live", CLI),
+    Command("say", "mail:send", "write to a lane", CLI, {"as_operator": True}),
+    Command("verify set", "merging.gate:set_gate", "set the gate (the operator's)", CLI),
+    Command("verify show", "merging.gate:show_gate", "the gate for merges, and its last run"),
+    Command("participant list", "status:participants", "every lane, with its branch and worktree"),
+    Command("participant merge", "merging.merges:run", "merge a lane if the gate passes (the operator's)", CLI),
+    Command("participant pr", "merging.pull_requests:publish", "publish a lane as a pull request, through gh", CLI),
+    Command("participant restore", "lanes.membership:restore", "bring back a lane or its worktree", CLI),
+    Command("policy", "policy:show_or_change", "show or set the policies", CLI),
+    Command("policy", "policy:show", "the operator's policies", TOOL),
+    Command("events export", "status:export_events", "the event log as JSON Lines", CLI),
+)
+COMMANDS = FOR_LANES + FOR_THE_OPERATOR

@@ -10,13 +10,9 @@ from ..errors import Refusal
 from ..value import Value
 from . import lanes, policy
 from .lanes import worktrees
-from .ledger import read
+from .ledger import Transaction, read
+from .ledger.place import Team
 from .merging import fast_forward, trial
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .ledger import Transaction
-    from .ledger.place import Team
 
 # A lane cannot retire with ready work, so one that has finished stops with that and its reservations.
 _UNFINISHED = """SELECT 1 FROM issues WHERE owner = ?1 AND outcome IS NOT 'ready'

@@ -1,4 +1,8 @@
-"""The operator's settings: the policies and the gate. Any lane may read them."""
+"""The operator's policies, which any lane may read, and the enforcement of `attribution refuse`.
+
+At commit it is Git's `reference-transaction` hook that denies credit to an assistant. Unlike `commit-msg`, that hook
+also sees merges and tags, and `--no-verify` does not skip it. Merging and publishing check again in any case.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Iterator
 
 from .. import git
 from ..errors import Refusal
@@ -13,26 +18,22 @@ from ..store.files import make_folders, read_bytes, remove, replace_file
 from ..store.places import SCRIPT
 from ..text import one_line
 from ..timestamps import parse_span
-from .ledger import read
-from .ledger.operations import reads, writes
+from .ledger import Transaction, read
 from .ledger.place import Team
+from .ledger.requests import Result
 from .ledger.schema import POLICIES
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from . import results
-    from .ledger import Transaction
+from .operations import Option, acts, prints, reads, writes
 
 _CHOICES = {"self-service": ("off", "on"), "attribution": ("allow", "refuse"), "require-review": ("off", "on")}
 
 
-@reads
-def show(ledger: Transaction) -> results.Policies:
+@reads()
+def show(ledger: Transaction) -> Result:
     return {"policy": _all(ledger), "warnings": []}
 
 
 @writes("policy")
-def change(ledger: Transaction, *, name: str, value: str) -> results.Policies:
+def change(ledger: Transaction, *, name: str, value: str) -> Result:
     ledger.caller.as_operator("policy KEY VALUE")
     value, warnings = _checked(name, value), []
     ledger.insert("settings", name=name, value=value)
@@ -44,6 +45,23 @@ def change(ledger: Transaction, *, name: str, value: str) -> results.Policies:
             warnings.append(f"{fault[0]}. To add the check, run: {fault[1]}")
     ledger.log("policy_set", name=name, value=value)
     return {"policy": _all(ledger), "warnings": warnings}
+
+
+@acts(
+    name=Option("text", ", ".join(POLICIES), word="KEY", choices=tuple(POLICIES)),
+    value=Option("text", "on or off; seconds, or such as 15m; allow or refuse", word="VALUE"),
+)
+def show_or_change(team: Team, *, name: str | None = None, value: str | None = None) -> Result:
+    if name is None:
+        return show(team)
+    if value is None:
+        raise Refusal("usage", f"{name} needs a value", "Run `team policy` alone to see them all.")
+    return change(team, name=name, value=value)
+
+
+@prints(show, show_or_change)
+def _lines(result: Result) -> Iterator[str]:
+    yield from (f"{name}: {value}" for name, value in result["policy"].items())
 
 
 def _all(ledger: Transaction) -> dict[str, str]:

@@ -1,41 +1,60 @@
-"""The overview of the team: what each lane owns, whether it is running, and what it has reported."""
+"""The overview of the team: what each lane owns, whether it is running, what it has reported, and who did what."""
 
 from __future__ import annotations
 
 import json
+import os
+from collections.abc import Iterator
+from sqlite3 import Row
 
 from ..store import doorbell, locks
+from ..store.files import save_output
+from ..text import count, duration, one_line
 from ..timestamps import format_time
 from . import lanes
-from .ledger.operations import reads
-from .ledger.place import HELPER
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from sqlite3 import Row
-
-    from . import results
-    from .ledger import Transaction
-    from .ledger.place import Lane, Team
+from .ledger import Transaction
+from .ledger.place import HELPER, Lane, Team
+from .ledger.requests import Result, consult
+from .lines import numbers, some
+from .operations import Option, looks, prints, reads
 
 _SHOWN_EVENTS = 10
+_NO_LANES = "No lanes. Start one with `team run NAME`, or with `team join NAME` in a linked worktree."
 
 
-@reads
-def status(ledger: Transaction) -> results.Status:
+@reads()
+def status(ledger: Transaction) -> Result:
     return {**_overview(ledger), "lanes": _lanes(ledger)}
 
 
-@reads
-def participants(ledger: Transaction) -> results.Participants:
-    """As the lanes of `status`, with those that have retired."""
+@prints(status)
+def _status_lines(result: Result) -> Iterator[str]:
+    you = result["you"] or "not a lane"
+    yield f"YOU: {you}; {result['unread']} unread; {count(result['unclaimed'], 'unclaimed issue')}"
+    yield from map(_lane_line, result["lanes"]) if result["lanes"] else [_NO_LANES]
+    yield from _pending(result)
+
+
+@reads()
+def participants(ledger: Transaction) -> Result:
+    """Those that have retired are listed too."""
     return {"participants": _lanes(ledger, include_retired=True)}
 
 
-@reads
-def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> results.Frame:
-    """Each lane also gets `events`: how many things it did in the last `since` seconds."""
+@prints(participants)
+def _participants_lines(result: Result) -> Iterator[str]:
+    for lane in result["participants"]:
+        yield _lane_line(lane)
+        yield f"  {one_line(lane['branch'])} in {lane['worktree'] or 'no worktree'}"
+    if not result["participants"]:
+        yield _NO_LANES
+
+
+@reads(
+    provider=Option("provider", "only this provider's lanes"),
+    since=Option("span", "how far back events count (default 1h)", default="1h"),
+)
+def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> Result:
     lanes.check_provider(provider)
     found, start = _overview(ledger), ledger.now - since
     counts = dict(map(tuple, ledger.rows("SELECT actor, count(*) FROM events WHERE at >= ? GROUP BY actor", start)))
@@ -57,14 +76,55 @@ def frame(ledger: Transaction, *, provider: str | None = None, since: float = 36
     }
 
 
-def frames(team: Team, *, provider: str | None, since: float, interrupt: int | None = None) -> Iterator[results.Frame]:
+@prints(frame)
+def _table(result: Result) -> Iterator[str]:
+    rows: list[tuple[str, ...]] = [
+        ("LANE", "PROVIDER", "ACTIVITY", "EVENTS", "UNREAD", "OWNS", "REPORTED (A CLAIM)", "HOLDS")
+    ]
+    for lane in result["lanes"]:
+        holds = some((held["key"] for held in lane["reservations"]), 3)
+        cells = (lane["provider"], _activity(lane), lane["events"], lane["unread"], numbers(lane["issues"]))
+        rows.append((lane["name"], *(str(cell or "-") for cell in (*cells, _claims(lane), holds))))
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    yield from ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    yield from _pending(result)
+    for event in result["events"]:
+        subject = f"#{event['issue']}" if event.get("issue") else ""
+        subject += " " + some(event.get("keys") or event.get("recipients") or [event.get("lane", "")], 3)
+        yield one_line(f"{event['ts'][11:19]}Z {event['actor']} {event['event']} {subject}")
+
+
+def changes(team: Team) -> Iterator[None]:
+    """Yields at once, after every event, and now and then besides."""
     with doorbell.Listener(team.bell(HELPER)) as bell:
-        yield frame(team, provider=provider, since=since)
-        while bell.wait(doorbell.BACKSTOP_SECONDS, interrupt):
-            yield frame(team, provider=provider, since=since)
+        yield
+        while bell.wait(doorbell.BACKSTOP_SECONDS, None):
+            yield
 
 
-def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[results.LaneStatus]:
+@looks(
+    since=Option("span", "only the last 90m, 12h, 7d, ..."), output=Option("text", "write this file instead of stdout")
+)
+def export_events(team: Team, *, since: float | None = None, output: str = "-") -> Result:
+    query = "SELECT * FROM events WHERE at >= ? ORDER BY id"
+    events = [
+        _event(row) for row in consult(team, lambda ledger: ledger.rows(query, ledger.now - since if since else 0))
+    ]
+    if output == "-":
+        return {"events": events}
+    path = os.path.join(team.cwd, output)
+    save_output(path, "".join(json.dumps(event) + "\n" for event in events))
+    return {"output": path, "count": len(events)}
+
+
+@prints(export_events)
+def _exported(result: Result) -> list[str]:
+    if "output" in result:
+        return [f"Wrote {count(result['count'], 'event')} to {result['output']}"]
+    return [json.dumps(event) for event in result["events"]]
+
+
+def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[Result]:
     unread = dict(
         map(tuple, ledger.rows("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1"))
     )
@@ -86,7 +146,7 @@ def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[result
     return [lane for lane in everyone.values() if include_retired or lane["activity"] != "retired"]
 
 
-def _overview(ledger: Transaction) -> results.Overview:
+def _overview(ledger: Transaction) -> Result:
     offers = ledger.rows("SELECT number, id, sender, recipient FROM issues JOIN offers ON id = offer ORDER BY number")
     return {
         "you": ledger.caller.name,
@@ -105,7 +165,7 @@ def _overview(ledger: Transaction) -> results.Overview:
     }
 
 
-def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> results.LaneStatus:
+def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> Result:
     quiet, activity = max(0.0, ledger.now - lane.active_at), lane.presence(ledger.team)
     return {
         "name": lane.name,
@@ -124,7 +184,7 @@ def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> r
     }
 
 
-def _reported(ledger: Transaction, report: int) -> results.ReportSummary:
+def _reported(ledger: Transaction, report: int) -> Result:
     [(state, backlog, numbers)] = ledger.rows("SELECT state, backlog, issues FROM reports WHERE id = ?", report)
     verdicts = dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
     issues = json.loads(numbers)
@@ -132,13 +192,51 @@ def _reported(ledger: Transaction, report: int) -> results.ReportSummary:
     return {"id": report, "state": state, "issues": issues, "backlog": backlog, "verdicts": verdicts, "merged": merged}
 
 
-@reads
-def export_events(ledger: Transaction, *, since: float | None = None) -> results.Events:
-    """All events, or those of the last `since` seconds, oldest first."""
-    rows = ledger.rows("SELECT * FROM events WHERE at >= ? ORDER BY id", ledger.now - since if since else 0)
-    return {"events": [_event(row) for row in rows]}
-
-
-def _event(row: Row) -> results.Event:
+def _event(row: Row) -> Result:
     about = {"id": row["id"], "ts": format_time(row["at"]), "actor": row["actor"], "event": row["event"]}
     return {"schema": 1, **about, **json.loads(row["details"])}
+
+
+def _lane_line(lane: Result) -> str:
+    facts = [_activity(lane)]
+    if lane["issues"]:
+        facts.append(f"owns {numbers(lane['issues'])}" + (" (orphaned)" if lane["activity"] == "stopped" else ""))
+    if lane["reservations"]:
+        facts.append(f"holds {some(held['key'] for held in lane['reservations'])}")
+    if claims := _claims(lane):
+        facts.append(f"claims {claims}")
+    if lane["unread"]:
+        facts.append(f"{lane['unread']} unread")
+    if lane["activity"] in ("running", "joined"):
+        facts.append("can be woken" if lane["wakeable"] else "cannot be woken now")
+    provider = f" ({lane['provider']})" if lane["provider"] else ""
+    return f"{lane['name']}{provider}: {' | '.join(facts)}"
+
+
+def _activity(lane: Result) -> str:
+    if lane["activity"] in ("stopped", "retired"):
+        return str(lane["activity"])
+    return f"{lane['activity']}, {'stalled' if lane['stalled'] else 'quiet'} {duration(lane['quiet_seconds'])}"
+
+
+def _claims(lane: Result) -> str:
+    """Its newest report, and then any earlier one that is still the newest of an issue that it owns."""
+    newest = lane["report"]
+    earlier = [report for report in reversed(lane["reports"]) if newest and report["id"] != newest["id"]]
+    return ", ".join(map(_outcome, [newest, *earlier])) if newest else ""
+
+
+def _outcome(report: Result) -> str:
+    notes = [f"report {report['id']}", *(f"{reviewer}: {verdict}" for reviewer, verdict in report["verdicts"].items())]
+    if report["backlog"]:
+        notes.append(f"backlog {report['backlog']}")
+    if report["merged"]:
+        notes.append(f"{numbers(report['merged'])} merged")
+    return f"{numbers(report['issues'])} {report['state']} ({'; '.join(notes)})".lstrip()
+
+
+def _pending(result: Result) -> Iterator[str]:
+    for offer in result["offers"]:
+        yield f"OFFER: #{offer['issue']} from {offer['from']} to {offer['to']}, id {offer['offer_id']}"
+    for wish in result["queue"]:
+        yield f"QUEUE: place {wish['queue_id']}, {wish['lane']} for {some(wish['keys'])}"

@@ -1,34 +1,45 @@
-"""The record of issues: adding to it, and reading it."""
+"""The record of issues: adding to it, and reading it.
+
+`claims` says who owns one, `reports` how its work stands, and `planning` what to take next. `importing` brings issues
+in from the forge, or from a decision, whose next `actions` it splits.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from sqlite3 import Row
 
 from ...errors import Refusal
-from ...text import clean, clean_line
+from ...text import clean, clean_line, count, one_line, quote
 from ...timestamps import format_time
 from .. import lanes
-from ..ledger import read
-from ..ledger.notices import excerpt, size
-from ..ledger.operations import consult, prepares, reads
+from ..ledger import Transaction, read
+from ..ledger.place import Team
+from ..ledger.requests import Change, Result, consult
+from ..lines import excerpt, inline, numbers, quoted, size, some, standing
+from ..operations import Option, looks, prepares, prints, reads
 from ..reservations.keys import parse_keys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from sqlite3 import Row
-
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
-    from ..ledger.place import Team
-
-
+NUMBER = Option("number", "the issue", required=True, word="N")
+DISCUSSION = Option("discussion", "the six digits of the discussion behind the work")
+NO_ISSUES = "No open issues. `team issue add` records one."
 # Above every number that a forge can have: see `is_local`.
 _LOCAL_NUMBERS = range(9_000_000_001, 10_000_000_000)
 
 
-@prepares("issue add")
+@prepares(
+    "issue add",
+    number=Option("number", "the issue; leave it out for a new one, unless the forge has numbered it", word="N"),
+    title=Option("text", "what it is about; a new issue needs one"),
+    body=Option("long", "its text"),
+    discussion=DISCUSSION,
+    labels=Option("text", "its labels", repeats=True, flag="label"),
+    after=Option("number", "issues to do first", repeats=True),
+    paths=Option("text", "paths, folders or globs that it will touch", repeats=True, flag="path"),
+    provider=Option("provider", "the harness that suits it"),
+    group=Option("text", "a name for issues that belong together"),
+)
 def add(
     team: Team,
     *,
@@ -41,8 +52,8 @@ def add(
     paths: Sequence[str] = (),
     provider: str | None = None,
     group: str | None = None,
-) -> Change[results.IssueAdded]:
-    """Record an issue. For a known one, replace what is given, keep the rest, and open it if it had ended."""
+) -> Change:
+    """For a known one, it replaces what is given, keeps the rest, and reopens it."""
     read(team, lambda ledger: ledger.caller.member())
     lanes.check_provider(provider)
     given = {
@@ -57,7 +68,7 @@ def add(
         "group": group and clean_line(group, "--group", 100),
     }
 
-    def change(ledger: Transaction) -> results.IssueAdded:
+    def change(ledger: Transaction) -> Result:
         ledger.caller.member()
         for earlier in after:
             record(ledger, earlier)
@@ -77,20 +88,31 @@ def add(
     return change
 
 
-@reads
-def listing(ledger: Transaction, *, include_ended: bool = False) -> results.IssueList:
+@prints(add)
+def _added(result: Result) -> Iterator[str]:
+    verb = "Reopened" if result["reopened"] else "Updated"
+    yield f"{'Added' if result['new'] else verb} {issue_line(result)}"
+
+
+@reads(include_ended=Option("switch", "also those that are merged or closed", flag="all"))
+def listing(ledger: Transaction, *, include_ended: bool = False) -> Result:
     stopped = lanes.stopped(ledger)
     rows = ledger.rows("SELECT * FROM issues WHERE ? OR state = 'open' OR owner IS NOT NULL", include_ended)
     return {"issues": [describe(ledger, row, stopped) for row in rows]}
 
 
-def show(team: Team, *, number: int, full: bool = False) -> results.IssueShown:
-    """One issue, with all that its last hand-off recorded, and its discussion as that stands now."""
+@prints(listing)
+def _listed(result: Result) -> list[str]:
+    return [issue_line(issue) for issue in result["issues"]] or [NO_ISSUES]
 
-    def look(ledger: Transaction) -> results.IssueShown:
+
+@looks(number=NUMBER, full=Option("switch", "long texts whole, and the diff of a hand-off"))
+def show(team: Team, *, number: int, full: bool = False) -> Result:
+
+    def look(ledger: Transaction) -> Result:
         issue = get(ledger, number)
         handoff = issue["handoff"] and describe_offer(ledger, issue["handoff"], full)
-        return {**_facts(ledger, issue, lanes.stopped(ledger), full), "handoff": handoff, "warnings": []}
+        return {**_facts(ledger, issue, lanes.stopped(ledger), full), "handoff": handoff, "full": full, "warnings": []}
 
     shown = consult(team, look)
     if recorded := shown["discussion"]:
@@ -101,13 +123,29 @@ def show(team: Team, *, number: int, full: bool = False) -> results.IssueShown:
     return shown
 
 
-def find_discussion(team: Team, discussion_id: str) -> results.Discussion:
+@prints(show)
+def _shown(result: Result) -> Iterator[str]:
+    yield issue_line(result)
+    for name, words in (("LABELS", result["labels"]), ("PATHS", result["paths"])):
+        if words:
+            yield f"{name}: {some(map(inline, words), 50)}"
+    if result["body"]:
+        yield from quoted(result["body"], result["body_bytes"], f"issue show {result['number']}")
+    yield from _discussion_lines(result["discussion"])
+    if handed := result["offer"] or result["handoff"]:
+        kind = "OFFER" if result["offer"] else "HAND-OFF"
+        yield f"{kind}: {handed['offer_id']}, from {handed['from']} to {handed['to']} at {handed['ts']}"
+        yield from handoff_lines(handed, result["full"])
+    yield from report_lines(result["report"])
+
+
+def find_discussion(team: Team, discussion_id: str) -> Result:
     from ..mail import decisions  # which loads the transcript's parser, and few commands need that
 
     return decisions.find_discussion(team, discussion_id)
 
 
-def latest_report(ledger: Transaction, number: int) -> results.IssueReport | None:
+def latest_report(ledger: Transaction, number: int) -> Result | None:
     """Who last said how far the issue has come, where that work is, and what reviewers made of it."""
     row = ledger.row(
         """SELECT id, lane, state, head, branch FROM reports JOIN lanes ON name = lane
@@ -172,9 +210,9 @@ def owned(ledger: Transaction, number: int) -> Row:
     return issue
 
 
-def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> results.Offer:
+def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> Result:
     [offer] = ledger.rows("SELECT * FROM offers WHERE id = ?", offer_id)
-    context: results.OfferContext = json.loads(offer["context"])
+    context: Result = json.loads(offer["context"])
     context.setdefault("reservations_staying", [])  # which format 1 did not record
     return {
         **parties(ledger, offer_id),
@@ -186,20 +224,20 @@ def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> re
     }
 
 
-def parties(ledger: Transaction, offer_id: str) -> results.Parties:
+def parties(ledger: Transaction, offer_id: str) -> Result:
     [(sender, recipient)] = ledger.rows("SELECT sender, recipient FROM offers WHERE id = ?", offer_id)
     return {"offer_id": offer_id, "from": sender, "to": recipient}
 
 
-def headline(issue: Row) -> results.Headline:
+def headline(issue: Row) -> Result:
     return {"number": issue["number"], "title": issue["title"], "owner": issue["owner"]}
 
 
-def describe(ledger: Transaction, issue: Row, stopped: set[str]) -> results.Issue:
+def describe(ledger: Transaction, issue: Row, stopped: set[str]) -> Result:
     return {**_facts(ledger, issue, stopped, False), "handoff": issue["handoff"] and parties(ledger, issue["handoff"])}
 
 
-def _facts(ledger: Transaction, issue: Row, stopped: set[str], full: bool) -> results.IssueFacts:
+def _facts(ledger: Transaction, issue: Row, stopped: set[str], full: bool) -> Result:
     return {
         **headline(issue),
         "state": issue["state"],
@@ -241,3 +279,58 @@ def _refuse_circle(ledger: Transaction, number: int, after: Sequence[int]) -> No
             seen.add(reached)
             further = json.loads(ledger.value("SELECT after FROM issues WHERE number = ?", reached) or "[]")
             frontier += [(first, earlier) for earlier in further]
+
+
+def issue_line(issue: Result) -> str:
+    facts = [] if issue["state"] == "open" else [issue["state"]]
+    if issue["owner"]:
+        facts.append(f"owned by {issue['owner']}" + (" (orphaned)" if issue["orphaned"] else ""))
+    elif not facts:
+        facts.append("unclaimed")
+    verdicts = issue["report"]["verdicts"] if issue["reported"] and issue.get("report") else {}
+    optional = {
+        "taken from": issue["taken_from"],
+        "claimed to be": issue["reported"],
+        "reviewed by": ", ".join(f"{name} ({verdict})" for name, verdict in verdicts.items()),
+        "on offer to": issue["offer"] and issue["offer"]["to"],
+        "after": numbers(issue["after"]),
+    }
+    facts += [f"{words} {value}" for words, value in optional.items() if value]
+    return f"#{issue['number']} {'; '.join(facts)}" + (f": {inline(issue['title'])}" if issue["title"] else "")
+
+
+def report_lines(report: Result | None) -> Iterator[str]:
+    if report:
+        work = f"{report['lane']} claims {report['state']}, on branch {one_line(report['branch'])}"
+        yield f"REPORT: {work}; see `team report show {report['id']}`"
+        yield from (f"REVIEW: {name} claims {verdict}" for name, verdict in report.get("verdicts", {}).items())
+
+
+def handoff_lines(offer: Result, with_diff: bool) -> Iterator[str]:
+    command = f"issue show {offer['issue']}"
+    yield from quoted(offer["summary"], offer["summary_bytes"], command)
+    yield from (f"REMAINING: {inline(item)}" for item in offer["remaining"])
+    if offer["reservations"]:
+        yield f"RESERVATIONS: {some(offer['reservations'], 50)}"
+    if staying := offer.get("reservations_staying"):
+        yield f"STAYING: {offer['from']} keeps {some(staying, 50)}"
+    yield from _discussion_lines(offer["discussion"])
+    if offer["head"]:
+        line = f"HEAD: {offer['head'][:12]} on {one_line(offer['branch'] or 'no branch')}"
+        if offer["uncommitted"]:
+            line += f", and {count(offer['uncommitted'], 'uncommitted change')}"
+        yield line
+    if offer["diff"]:
+        line = f"DIFF: {offer['diff_bytes']:,} bytes"
+        if offer["diff_bytes"] > 64 << 10:
+            line += ", the first 64 KiB kept"
+        yield f"{line}\n{quote(offer['diff'])}" if with_diff else f"{line}; see `team {command} --full`"
+
+
+def _discussion_lines(discussion: Result | None) -> Iterator[str]:
+    if discussion:
+        yield f"DISCUSSION: #{discussion['id']} {inline(discussion['subject'])}"
+        yield from standing(discussion)
+        if discussion["decision"]:
+            yield quote(discussion["decision"])
+        yield f"(for all of it: `read --id {discussion['id']}`)"

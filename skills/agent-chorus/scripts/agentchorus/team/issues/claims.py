@@ -1,32 +1,34 @@
-"""Claim and release issues. An issue has one owner, and only a command changes it: a timeout never does."""
+"""Claim, release and hand over issues. An issue has one owner, and only a command changes it: a timeout never does.
+
+An offer moves nothing until the peer accepts it, and then everything moves.
+"""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from sqlite3 import Row
 
 from ...errors import Refusal
-from ...text import clean, clean_line
+from ...text import clean, clean_line, count
 from .. import issues, lanes
 from ..lanes import worktrees
-from ..ledger import notices, read
+from ..ledger import Transaction, notices, read
 from ..ledger.notices import notify
-from ..ledger.operations import prepares, writes
-from ..reservations import holdings
+from ..ledger.place import Team
+from ..ledger.requests import Change, Result
+from ..lines import numbers, some
+from ..operations import Option, prepares, prints, writes
+from ..reservations import freed_lines, holdings
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from sqlite3 import Row
-
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
-    from ..ledger.place import Team
+OFFER_ID = Option("text", "from the notice, or from `team issue show`", required=True)
 
 
-@writes("issue claim")
-def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> results.Claimed:
+@writes(
+    "issue claim", number=issues.NUMBER, take_orphaned=Option("switch", "take it from a lane whose process is gone")
+)
+def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> Result:
     me = ledger.caller.as_lane("issue claim").name
     is_new = issues.record(ledger, number)
     issue = issues.get(ledger, number)
@@ -56,9 +58,23 @@ def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> r
     }
 
 
-@writes("issue release")
-def release(ledger: Transaction, *, number: int) -> results.Released:
-    """The owner's, after a report that work remains; or the operator's, at any time."""
+@prints(claim)
+def _claimed(result: Result) -> Iterator[str]:
+    yield f"Claimed #{result['number']}" + (f", orphaned by {result['taken_from']}" if result["taken_from"] else "")
+    yield from _moved(result)
+    if result["new"]:
+        yield "NOTE: that number was not recorded before"
+    if result.get("has_text"):
+        yield f"NOTE: read its text and source with `team issue show {result['number']}`"
+    if result["report"] and result["report"]["lane"] != result["owner"]:
+        yield from issues.report_lines(result["report"])
+    if result["waits_for"]:
+        yield f"NOTE: it is meant to come after {numbers(result['waits_for'])}, still open"
+
+
+@writes("issue release", number=issues.NUMBER)
+def release(ledger: Transaction, *, number: int) -> Result:
+    """The operator may release any issue, at any time."""
     ledger.caller.member()
     if ledger.caller.is_operator:
         issue = issues.get(ledger, number)
@@ -72,6 +88,12 @@ def release(ledger: Transaction, *, number: int) -> results.Released:
     return {"number": number, "released_from": issue["owner"], **disown(ledger, issue)}
 
 
+@prints(release)
+def _released(result: Result) -> Iterator[str]:
+    yield f"Released #{result['number']} from {result['released_from']}"
+    yield from freed_lines(result)
+
+
 def transfer(ledger: Transaction, issue: Row, owner: str) -> list[str]:
     """Give the issue to a new owner, who has reported nothing on it yet. Returns the keys that went with it."""
     changes = "owner = ?, outcome = NULL, offer = NULL, taken_from = NULL"
@@ -79,7 +101,7 @@ def transfer(ledger: Transaction, issue: Row, owner: str) -> list[str]:
     return holdings.move(ledger, issue["number"], issue["owner"], owner)
 
 
-def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> results.Freed:
+def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> Result:
     """End a claim, with its offer and its reservations. An `ending`, `merged` or `closed`, also ends the issue."""
     number = issue["number"]
     if issue["offer"]:
@@ -131,20 +153,28 @@ def _refuse_without_report(issue: Row) -> None:
         raise Refusal("conflict", f"issue {number} has no report of what remains", f"First run {report}.")
 
 
-@prepares("issue offer")
+@prepares(
+    "issue offer",
+    number=issues.NUMBER,
+    to=Option("text", "the lane that should take it", required=True),
+    summary=Option("long", "where the work stands", required=True),
+    remaining=Option("text", "what is left to do, an item each", repeats=True),
+    discussion=issues.DISCUSSION,
+)
 def offer(
     team: Team, *, number: int, to: str, summary: str, remaining: Sequence[str] = (), discussion: str | None = None
-) -> Change[results.Offered]:
+) -> Change:
+    """Commit first, then stop editing it."""
     read(team, lambda ledger: _recipient(ledger, number, to))
     summary = clean(summary, "--summary")
     left = [clean_line(item, "--remaining", 2000) for item in remaining]
     source = issues.find_discussion(team, discussion) if discussion else None
     snapshot = worktrees.snapshot(team)
 
-    def change(ledger: Transaction) -> results.Offered:
+    def change(ledger: Transaction) -> Result:
         me, recipient, offer_id = ledger.caller.member(), _recipient(ledger, number, to), os.urandom(4).hex()
         moving = holdings.of_issue(ledger, me, number)
-        kept: results.OfferContext = {
+        kept: Result = {
             "remaining": left,
             "discussion": source,
             **snapshot,
@@ -174,8 +204,19 @@ def offer(
     return change
 
 
-@writes("issue accept")
-def accept(ledger: Transaction, *, number: int, offer_id: str) -> results.Accepted:
+@prints(offer)
+def _offered(result: Result) -> Iterator[str]:
+    yield f"Offered #{result['issue']} to {result['to']}. Stop editing it; it stays yours until they accept."
+    yield f"OFFER-ID: {result['offer_id']}"
+    if staying := result.get("reservations_staying"):
+        yield f"NOTE: these reservations stay with you, since they were not made for this issue: {some(staying)}"
+    if result["uncommitted"]:
+        yield f"NOTE: your {count(result['uncommitted'], 'uncommitted change')} cannot be merged from your branch"
+
+
+@writes("issue accept", number=issues.NUMBER, offer_id=OFFER_ID)
+def accept(ledger: Transaction, *, number: int, offer_id: str) -> Result:
+    """Then merge the branch that the offer names."""
     issue, me = _offered_to_caller(ledger, number, offer_id, "issue accept"), ledger.caller.member()
     moved = transfer(ledger, issue, me)
     ledger.execute("UPDATE issues SET handoff = ? WHERE number = ?", offer_id, number)
@@ -190,20 +231,34 @@ def accept(ledger: Transaction, *, number: int, offer_id: str) -> results.Accept
     }
 
 
-@writes("issue decline")
-def decline(ledger: Transaction, *, number: int, offer_id: str) -> results.Withdrawn:
+@prints(accept)
+def _accepted(result: Result) -> Iterator[str]:
+    yield f"Accepted #{result['number']} from {result['handoff']['from']}"
+    yield from _moved(result)
+    yield from issues.handoff_lines({**result["handoff"], "reservations": []}, with_diff=False)
+    if (head := result["handoff"]["head"]) and head != result["handoff"]["base"]:
+        yield f"Its commits have not moved. Take them with `git merge {head[:12]}`."
+
+
+@writes("issue decline", number=issues.NUMBER, offer_id=OFFER_ID)
+def decline(ledger: Transaction, *, number: int, offer_id: str) -> Result:
     return withdraw(ledger, _offered_to_caller(ledger, number, offer_id, "issue decline"), "declined")
 
 
-@writes("issue cancel")
-def cancel(ledger: Transaction, *, number: int) -> results.Withdrawn:
+@writes("issue cancel", number=issues.NUMBER)
+def cancel(ledger: Transaction, *, number: int) -> Result:
     ledger.caller.member()
     issue = issues.get(ledger, number) if ledger.caller.is_operator else issues.owned(ledger, number)
     _current_offer(ledger, issue)
     return withdraw(ledger, issue, "cancelled")
 
 
-def withdraw(ledger: Transaction, issue: Row, how: str) -> results.Withdrawn:
+@prints(decline, cancel)
+def _withdrawn(result: Result) -> Iterator[str]:
+    yield f"The offer of #{result['number']} is {result['ended']}. {result['owner']} still owns it."
+
+
+def withdraw(ledger: Transaction, issue: Row, how: str) -> Result:
     """End the offer, `declined` or `cancelled`, and leave the issue where it is."""
     number, ended = issue["number"], issues.parties(ledger, issue["offer"])
     ledger.execute("UPDATE issues SET offer = NULL WHERE number = ?", number)
@@ -222,7 +277,7 @@ def _recipient(ledger: Transaction, number: int, to: str) -> str:
     return recipient
 
 
-def _current_offer(ledger: Transaction, issue: Row) -> results.Parties:
+def _current_offer(ledger: Transaction, issue: Row) -> Result:
     if not issue["offer"]:
         holder = "you own" if issue["owner"] == ledger.caller.name else f"{issue['owner'] or 'nobody'} owns"
         cause = f"issue {issue['number']} is not on offer; {holder} it"
@@ -240,3 +295,8 @@ def _offered_to_caller(ledger: Transaction, number: int, offer_id: str, command:
         cause = f"{offer_id[:40]!r} is not the current offer of issue {number}"
         raise Refusal("stale", cause, f"Read the current one, which has its id: `team issue show {number}`.")
     return issue
+
+
+def _moved(result: Result) -> Iterator[str]:
+    if result["reservations_moved"]:
+        yield f"RESERVATIONS: {some(result['reservations_moved'], 50)}"

@@ -1,20 +1,23 @@
-"""Turn the next actions of a discussion's decision into issues."""
+"""Bring issues in from outside: the next actions of a discussion's decision, and the forge's issues."""
 
 from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator
 from itertools import islice
 
 from ... import forge
 from ...discussion.forms import decision_of
 from ...errors import Refusal
 from ...store import catalog, transcripts
-from ...text import one_line
+from ...text import count, one_line
 from .. import issues, lanes
 from ..ledger import notices, read
 from ..ledger.notices import notify
-from ..ledger.operations import prepares
+from ..ledger.requests import Change, Result
+from ..lines import standing
+from ..operations import Option, prepares, prints
 from . import claims
 from .actions import Action, split_actions
 
@@ -22,22 +25,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .. import results
     from ..ledger import Transaction
-    from ..ledger.operations import Change
     from ..ledger.place import Team
 
 
 MAX_ACTIONS = 200
 
 
-@prepares("issue import")
-def import_actions(team: Team, *, discussion: str) -> Change[results.Imported]:
-    """One issue for each action. An action that has its issue already is left as it is, even if that has ended."""
+@prepares("issue import", discussion=Option("discussion", "the six digits of a closed discussion", required=True))
+def import_actions(team: Team, *, discussion: str) -> Change:
+    """It is safe to repeat: an action that has its issue already is left as it is, even if that has ended."""
     read(team, lambda ledger: ledger.caller.member())
     source, actions = issues.find_discussion(team, discussion), _actions(team, discussion)
 
-    def change(ledger: Transaction) -> results.Imported:
+    def change(ledger: Transaction) -> Result:
         ledger.caller.member()
         numbers, added = [], []
         for position, action in enumerate(actions, 1):
@@ -59,7 +60,19 @@ def import_actions(team: Team, *, discussion: str) -> Change[results.Imported]:
     return change
 
 
-def _doubts(source: results.Discussion) -> list[str]:
+@prints(import_actions)
+def _imported(result: Result) -> Iterator[str]:
+    source, new, known = f"discussion #{result['discussion']['id']}", len(result["added"]), len(result["issues"])
+    if not known:
+        yield f"Nothing to import: {source} recommends no next action"
+        return
+    earlier = f"; {known - new} had been imported before" if known > new else ""
+    yield f"Imported {count(new, 'issue')} from {source}{earlier}"
+    yield from standing(result["discussion"])
+    yield from map(issues.issue_line, result["issues"])
+
+
+def _doubts(source: Result) -> list[str]:
     """A decision that no longer stands is still imported, since its actions may, but never silently."""
     name, outcome = f"discussion #{source['id']}", source["outcome"]
     if source["superseded_by"]:
@@ -90,12 +103,12 @@ MAX_ISSUES = 10_000
 
 
 @prepares("issue sync")
-def sync(team: Team) -> Change[results.Synced]:
-    """Record the forge's open issues, and end the known ones that it has closed."""
+def sync(team: Team) -> Change:
+    """It also ends the known issues that the forge has closed."""
     read(team, lambda ledger: ledger.caller.member())
     found = forge.list_issues(team.checkout, team.env, MAX_ISSUES)
 
-    def change(ledger: Transaction) -> results.Synced:
+    def change(ledger: Transaction) -> Result:
         added, closed = [], []
         for item in sorted(found, key=lambda item: item["number"]):
             is_open = item.get("state") != "CLOSED"
@@ -108,6 +121,12 @@ def sync(team: Team) -> Change[results.Synced]:
         return {"seen": len(found), "added": added, "closed": closed, "complete": len(found) < MAX_ISSUES}
 
     return change
+
+
+@prints(sync)
+def _synced(result: Result) -> Iterator[str]:
+    seen = count(result["seen"], "issue") + ("" if result["complete"] else " (the newest only)")
+    yield f"Synced {seen}: {len(result['added'])} added, {len(result['closed'])} closed"
 
 
 def _update(ledger: Transaction, item: dict[str, Any], is_open: bool) -> None:

@@ -5,34 +5,34 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
+from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, count
-from ..ledger.operations import reads
+from ..ledger import Transaction
+from ..ledger.requests import Result
+from ..lines import inline, numbers, some
+from ..operations import Option, prints, reads
 from ..reservations import holdings
 from ..reservations.keys import KeyIndex
-from . import headline
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from sqlite3 import Row
-
-    from .. import results
-    from ..ledger import Transaction
+from . import NO_ISSUES, headline
 
 _MOST_FOR_UNBLOCKING = 5
+_MOST_MATCHES = 10
+_DEEPEST_INDENT = 12
+_SYNC = "NOTE: the forge's issues count only after `team issue sync` has recorded them"
 _COMMON_WORDS = """a about add all an and are as at be bug but by can change do does fix for from has have how if
     implement in into is issue it its make new no not of on or our py should so src that the their then this to up
     update use we when will with"""
 _COMMON = frozenset(_COMMON_WORDS.split())
 
 
-@reads
-def match(ledger: Transaction, *, goal: str) -> results.Matches:
-    """Open issues and reservations that share subject words with the goal, the closest first."""
+@reads(goal=Option("words", "what you mean to do, in a few words", required=True, word="GOAL"))
+def match(ledger: Transaction, *, goal: str) -> Result:
+    """Run it before you add an issue."""
     wanted = _subject_words(clean(goal, "the goal"))
     if not wanted:
         raise Refusal("invalid", "the goal has no subject words", 'Say what the work is about: "retry failed uploads".')
@@ -41,12 +41,12 @@ def match(ledger: Transaction, *, goal: str) -> results.Matches:
         present = _subject_words(" ".join(filter(None, texts)))
         return [word for stem, word in wanted.items() if stem in present]
 
-    found: list[results.MatchedIssue] = [
+    found: list[Result] = [
         {**headline(issue), "words": words}
         for issue in _open_issues(ledger).values()
         if (words := shared(issue["title"], issue["group"], *json.loads(issue["labels"]), *json.loads(issue["paths"])))
     ]
-    touched: list[results.MatchedReservation] = [
+    touched: list[Result] = [
         {"key": row["key"], "owner": row["lane"], "issue": row["issue"], "reason": row["reason"], "words": words}
         for row in holdings.held(ledger)
         if (words := shared(row["key"], row["reason"]))
@@ -54,12 +54,26 @@ def match(ledger: Transaction, *, goal: str) -> results.Matches:
     return {"issues": sorted(found, key=lambda issue: -len(issue["words"])), "reservations": touched}
 
 
-@reads
-def next_issues(ledger: Transaction, *, limit: int = 5) -> results.Ranking:
-    """Unclaimed issues that wait for nothing, the best first, each with the reasons for its rank."""
+@prints(match)
+def _matched(result: Result) -> Iterator[str]:
+    issues, reservations = result["issues"], result["reservations"]
+    for issue in issues[:_MOST_MATCHES]:
+        yield f"{_brief(issue)}; shares {', '.join(issue['words'])}"
+    for held in reservations[:_MOST_MATCHES]:
+        yield f"RESERVED: {held['owner']} holds {held['key']}; shares {', '.join(held['words'])}"
+    if more := len(issues[_MOST_MATCHES:]) + len(reservations[_MOST_MATCHES:]):
+        yield f"({more} more; --json has them all)"
+    if not issues and not reservations:
+        yield "No open issue or reservation shares a subject word with that."
+        yield _SYNC
+
+
+@reads(limit=Option("number", "show at most this many (default 5)", default=5))
+def next_issues(ledger: Transaction, *, limit: int = 5) -> Result:
+    """Each comes with the reasons for its rank."""
     ranker = _Ranker(ledger)
     ranked = sorted(ranker.unblocked(), key=lambda issue: -sum(weight for weight, _ in ranker.weigh(issue)))
-    best: list[results.RankedIssue] = [
+    best: list[Result] = [
         {
             "number": issue["number"],
             "title": issue["title"],
@@ -70,14 +84,26 @@ def next_issues(ledger: Transaction, *, limit: int = 5) -> results.Ranking:
     return {"issues": best, "left_out": len(ranked) - len(best)}
 
 
-@reads
-def plan(ledger: Transaction) -> results.Plan:
-    """Open issues in the order of a tree: each stands once, below the last of those that it comes after."""
+@prints(next_issues)
+def _ranked(result: Result) -> Iterator[str]:
+    for issue in result["issues"]:
+        reasons = "; ".join(issue["reasons"]) or "nothing stands in its way"
+        yield f"#{issue['number']} {inline(issue['title'])}: {reasons}"
+    if result["left_out"]:
+        yield f"({result['left_out']} more; --limit N shows them)"
+    if not result["issues"]:
+        yield "No issue is both unclaimed and unblocked. See `team plan show`."
+        yield _SYNC
+
+
+@reads()
+def plan(ledger: Transaction) -> Result:
+    """Each stands once, below the last of those that it comes after."""
     issues = _open_issues(ledger)
     earlier, later = _edges(issues)
     unplaced = {number: len(before) for number, before in earlier.items()}
     stack = [(number, 0) for number in reversed(issues) if not earlier[number]]
-    steps: list[results.PlanStep] = []
+    steps: list[Result] = []
     while stack:
         number, depth = stack.pop()
         steps.append(
@@ -88,6 +114,21 @@ def plan(ledger: Transaction) -> results.Plan:
             if not unplaced[follower]:
                 stack.append((follower, depth + 1))
     return {"issues": steps}
+
+
+@prints(plan)
+def _tree(result: Result) -> Iterator[str]:
+    for issue in result["issues"]:
+        line = "  " * min(issue["depth"], _DEEPEST_INDENT) + _brief(issue)
+        if len(issue["after"]) > 1 or issue["depth"] > _DEEPEST_INDENT:
+            line += f"; after {numbers(issue['after'])}"
+        yield line
+    if not result["issues"]:
+        yield NO_ISSUES
+
+
+def _brief(issue: Result) -> str:
+    return f"#{issue['number']} {inline(issue['title'])}: {issue['owner'] or 'unclaimed'}"
 
 
 class _Ranker:
@@ -107,7 +148,7 @@ class _Ranker:
         if issue["group"] in self._under_way:
             yield 6, f"group {issue['group']!r} is under way ({self._under_way[issue['group']]})"
         if followers := sorted(islice(self._followers(issue["number"]), None if in_full else _MOST_FOR_UNBLOCKING)):
-            named = ", ".join(f"#{number}" for number in followers[:3]) + ", ..." * (len(followers) > 3)
+            named = some((f"#{number}" for number in followers), 3)
             yield min(len(followers), _MOST_FOR_UNBLOCKING), f"unblocks {count(len(followers), 'issue')} ({named})"
         places = (
             place for pattern in json.loads(issue["paths"]).values() for place in self._taken.overlapping(pattern)

@@ -1,9 +1,10 @@
-"""What a lane says of its work. A report is a claim: only the gate checks anything."""
+"""What a lane says of its work, and what reviewers say of that. Each is a claim: only the gate checks anything."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from sqlite3 import Row
 
 from ... import git
 from ...errors import Refusal
@@ -11,24 +12,28 @@ from ...text import clean, clean_line, count
 from ...timestamps import format_time
 from .. import issues
 from ..lanes import worktrees
-from ..ledger import notices
-from ..ledger.notices import excerpt, notify, size
-from ..ledger.operations import prepares, reads, writes
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from sqlite3 import Row
-
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
-    from ..ledger.place import Team
-
+from ..ledger import Transaction, notices
+from ..ledger.notices import notify
+from ..ledger.place import Team
+from ..ledger.requests import Change, Result
+from ..lines import excerpt, inline, numbers, quoted, size
+from ..operations import FULL, Option, prepares, prints, reads, writes
 
 STATES = ("partial", "blocked", "ready")
+VERDICTS = ("pass", "fail")
+_REPORT = Option("number", "the report", required=True, word="ID")
+_EVIDENCE = Option("long", "what you ran, and the result that you saw")
 
 
-@prepares("report")
+@prepares(
+    "report",
+    state=Option("text", "partial and blocked need `remaining`; ready needs `evidence`", required=True, choices=STATES),
+    summary=Option("long", "what you did", required=True),
+    issue=Option("number", "the issue (default: all that you own)"),
+    remaining=Option("text", "what is left to do, an item each", repeats=True),
+    evidence=_EVIDENCE,
+    backlog=Option("count", "how many items a peer could take over"),
+)
 def report(
     team: Team,
     *,
@@ -38,8 +43,8 @@ def report(
     remaining: Sequence[str] = (),
     evidence: str | None = None,
     backlog: int = 0,
-) -> Change[results.Reported]:
-    """On one issue, or else on all that the lane owns."""
+) -> Change:
+    """Commit before a ready report: it is a report of that commit."""
     _check(state, remaining, evidence)
     top = team.here.top if team.here else team.cwd
     head = git.ask(top, "rev-parse", "--verify", "HEAD")
@@ -54,7 +59,7 @@ def report(
         "in_base": in_base,
     }
 
-    def change(ledger: Transaction) -> results.Reported:
+    def change(ledger: Transaction) -> Result:
         me = ledger.caller.as_lane("report").name
         mine = ledger.column("SELECT number FROM issues WHERE owner = ? ORDER BY number", me)
         numbers = mine if issue is None else [issues.owned(ledger, issue)["number"]]
@@ -72,12 +77,35 @@ def report(
     return change
 
 
-@reads
-def show(ledger: Transaction, *, id: int, full: bool = False) -> results.Report:
+@prints(report)
+def report_lines(result: Result) -> Iterator[str]:
+    about = numbers(result["issues"]) or "its work"
+    backlog = f", with a backlog of {result['backlog']}" if result["backlog"] else ""
+    yield f"REPORT {result['id']}: {result['lane']} claims that {about} is {result['state']}{backlog}"
+
+
+@reads(id=_REPORT, full=FULL)
+def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
+    """All of them are claims."""
     return describe(ledger, id, full)
 
 
-def describe(ledger: Transaction, report_id: int, full: bool = False) -> results.Report:
+@prints(show)
+def _shown(result: Result) -> Iterator[str]:
+    command = f"report show {result['id']}"
+    yield from report_lines(result)
+    yield from quoted(result["summary"], result["summary_bytes"], command)
+    yield f"AS OF: {result['ts']}" + (f", commit {result['head'][:12]}" if result["head"] else "")
+    yield from (f"REMAINING: {inline(item)}" for item in result["remaining"])
+    if result["evidence"]:
+        yield "EVIDENCE:"
+        yield from quoted(result["evidence"], result["evidence_bytes"], command)
+    for review in result["reviews"]:
+        yield f"REVIEW: {review['reviewer']} claims {review['verdict']}"
+        yield from quoted(review["evidence"], review["evidence_bytes"], command)
+
+
+def describe(ledger: Transaction, report_id: int, full: bool = False) -> Result:
     row = ledger.row("SELECT * FROM reports WHERE id = ?", report_id)
     if row is None:
         raise Refusal("not-found", f"there is no report {report_id}", "`team status` names each lane's newest.")
@@ -109,8 +137,11 @@ def describe(ledger: Transaction, report_id: int, full: bool = False) -> results
 
 
 def _warnings(uncommitted: list[str], in_base: bool) -> list[str]:
-    faults = [f"your worktree has {count(len(uncommitted), 'uncommitted change')}"] * bool(uncommitted)
-    faults += ["the base already has your commit, so there is nothing to merge"] * in_base
+    faults = []
+    if uncommitted:
+        faults.append(f"your worktree has {count(len(uncommitted), 'uncommitted change')}")
+    if in_base:
+        faults.append("the base already has your commit, so there is nothing to merge")
     advice = "Only commits are reviewed and merged: commit any work that belongs to this, and report again."
     return [f"{', and '.join(faults)}. {advice}"] if faults else []
 
@@ -124,12 +155,14 @@ def _check(state: str, remaining: Sequence[str], evidence: str | None) -> None:
         raise Refusal("invalid", f"a {state} report needs --remaining", "Add it once for each thing left to do.")
 
 
-VERDICTS = ("pass", "fail")
-
-
-@writes("report review")
-def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> results.Reviewed:
-    """A reviewer's later verdict on the same report replaces its earlier one."""
+@writes(
+    "report review",
+    id=_REPORT,
+    verdict=Option("text", "your verdict", required=True, choices=VERDICTS),
+    evidence=_EVIDENCE.replace(required=True),
+)
+def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> Result:
+    """It replaces your earlier one."""
     me, author = ledger.caller.member(), describe(ledger, id)["lane"]
     if author == me:
         raise Refusal("forbidden", f"report {id} is your own", "Ask a peer to review it: `team mail send NAME TEXT`.")
@@ -142,6 +175,11 @@ def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> resu
         notify(ledger, author, f"{me} reviewed your report {id}, and claims: {verdict}. See `team report show {id}`.")
     ledger.log("report_reviewed", report=id, verdict=verdict)
     return {"id": id, "lane": author, "reviewer": me, "verdict": verdict, "claim": True}
+
+
+@prints(review)
+def _reviewed(result: Result) -> Iterator[str]:
+    yield f"REVIEW: {result['reviewer']} claims {result['verdict']} for {result['lane']}'s report {result['id']}"
 
 
 def refuse_unreviewed(ledger: Transaction, lane: str, head: str) -> None:

@@ -1,14 +1,14 @@
-"""Look up lanes, and find which have stopped."""
+"""Look up lanes, and find which have stopped.
+
+`membership` makes and ends them, `launcher` runs a harness in one, and `worktrees` keeps their folders and branches.
+"""
 
 from __future__ import annotations
 
 from ...errors import Refusal
 from ...text import one_line
+from ..ledger import Transaction
 from ..ledger.place import Lane
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..ledger import Transaction
 
 
 def everyone(ledger: Transaction) -> list[Lane]:

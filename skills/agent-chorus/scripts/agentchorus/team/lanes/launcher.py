@@ -22,16 +22,11 @@ from ...store.files import make_folders, read_bytes, remove, replace_file
 from ...store.places import SCRIPT, absolute
 from ...value import Value
 from .. import lanes
-from ..ledger import notices, read, write
-from ..ledger.operations import Request
+from ..ledger import Transaction, notices, read, write
 from ..ledger.place import TOKEN_VARIABLE, Team, new_token
+from ..ledger.requests import Change, Request, Result
+from ..operations import Option, acts, prints
 from . import membership
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
 
 
 class _Program(Value):
@@ -41,51 +36,56 @@ class _Program(Value):
     profile: str | None
 
 
+@acts(
+    name=membership.NAME.replace(help="the lane; its worktree and branch are made if need be"),
+    provider=Option("provider", f"the harness (default: the lane's last, or {DEFAULT})"),
+    credentials=Option("text", "a separate config folder, for a second account: a name or a path"),
+    command=Option("program", "after `--`: what to run instead, or options for the harness", word="COMMAND"),
+)
 def launch(
     team: Team,
     *,
     name: str,
-    env: Mapping[str, str],
     provider: str | None = None,
     credentials: str | None = None,
     command: Sequence[str] = (),
-    on_start: Callable[[results.Launched], None],
+    note: Callable[[str], None],
     warn: Callable[[str], None],
     stdout: int | None = None,
-) -> results.Launched:
-    """Returns the lane and the program's `exit_status`. A repeat with the same key starts nothing."""
+) -> Result:
+    """It exits with the harness's status. A repeat with the same key starts nothing."""
     request = Request(team, "run", {"name": name, "provider": provider, "credentials": credentials, "command": command})
-    first: results.Launched | None = request.earlier()
+    first: Result | None = request.earlier()
     if first is not None:
         return first
-    program = read(team, lambda ledger: _program(ledger, name, env, provider, credentials, list(command)))
+    program = read(team, lambda ledger: _program(ledger, name, provider, credentials, list(command)))
     token = new_token(team)
     with ExitStack() as held:
         alive = _occupy(team, name, held)
         opened = request.prepare_and_commit(lambda: _open(team, name, program, token))
-        own = _own_variables(team, env, token)
-        child_env = child_environment(env)
+        own = _own_variables(team, token)
+        child_env = child_environment(team.env)
         child_env.pop("AGENT2AGENT_ROOT", None)
         if program.provider and program.profile:
             make_folders(program.profile)
             child_env[_profile_variable(program.provider)] = program.profile
         words = _equip(team, program, opened["worktree"], lane_server(own), child_env, held, warn)
-        on_start(opened)
+        note("\n".join(membership.lane_lines(opened)))
         status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout, alive)
-    result: results.Launched = {**opened, "exit_status": status}
+    result: Result = {**opened, "exit_status": status}
     with suppress(Refusal):  # the kernel has already told everyone that the lane has stopped
         if write(team, lambda ledger: _close(ledger, request, result)):
             membership.clear_away(team, opened["lane"])  # which the lane could not do from inside a sandbox
     return result
 
 
+@prints(launch)
+def _launched(_result: Result) -> list[str]:
+    return []  # stdout is the harness's
+
+
 def _program(
-    ledger: Transaction,
-    name: str,
-    env: Mapping[str, str],
-    provider: str | None,
-    credentials: str | None,
-    words: list[str],
+    ledger: Transaction, name: str, provider: str | None, credentials: str | None, words: list[str]
 ) -> _Program:
     ledger.caller.as_operator("run")
     membership.check_name(name)
@@ -101,14 +101,14 @@ def _program(
     if is_harness and provider not in (None, called):
         raise Refusal("usage", f"--provider is {provider}, but the command is {called}", "Leave one of them out.")
     provider = called if is_harness else provider or remembered
-    if "/" not in words[0] and not shutil.which(words[0], path=env.get("PATH")):
+    if "/" not in words[0] and not shutil.which(words[0], path=ledger.team.env.get("PATH")):
         raise _cannot_run(words[0], "it is not on PATH")
     profile = before.profile if before and provider == remembered else None
     if credentials is not None:
         if provider is None:
             raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
         _profile_variable(provider)
-        profile = profile_folder(ledger.team, provider, credentials, env)
+        profile = profile_folder(ledger.team, provider, credentials)
     return _Program(words, provider, HARNESSES.get(called), profile)
 
 
@@ -129,10 +129,10 @@ def _occupy(team: Team, name: str, held: ExitStack) -> locks.Lock:
     return alive
 
 
-def _open(team: Team, name: str, program: _Program, token: str) -> Change[results.Launched]:
+def _open(team: Team, name: str, program: _Program, token: str) -> Change:
     path, branch = membership.ensure_worktree(team, name)
 
-    def change(ledger: Transaction) -> results.Launched:
+    def change(ledger: Transaction) -> Result:
         lane = membership.enrol(ledger, name, path, branch, token, program.provider)
         ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
         ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
@@ -141,12 +141,12 @@ def _open(team: Team, name: str, program: _Program, token: str) -> Change[result
     return change
 
 
-def _own_variables(team: Team, env: Mapping[str, str], token: str) -> dict[str, str]:
+def _own_variables(team: Team, token: str) -> dict[str, str]:
     """What the harness and its MCP server need in order to be this lane, in this store."""
     variables = {TOKEN_VARIABLE: token}
     if team.places.store_is_pinned:
         variables["AGENT2AGENT_HOME"] = team.places.store
-    if "AGENT2AGENT_CONFIG" in env:
+    if "AGENT2AGENT_CONFIG" in team.env:
         variables["AGENT2AGENT_CONFIG"] = team.places.config_file
     return variables
 
@@ -198,7 +198,7 @@ def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int 
     return status if status >= 0 else 128 - status
 
 
-def _close(ledger: Transaction, request: Request, result: results.Launched) -> bool:
+def _close(ledger: Transaction, request: Request, result: Result) -> bool:
     """Says whether the lane retired during the run."""
     ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
     request.complete(ledger, ledger.caller.reader(), result)
@@ -222,10 +222,10 @@ def granted_folders(team: Team, worktree: str) -> list[str]:
     return [team.places.store, own, *filter(os.path.isdir, shared)]
 
 
-def profile_folder(team: Team, provider: str, profile: str, env: Mapping[str, str]) -> str:
+def profile_folder(team: Team, provider: str, profile: str) -> str:
     """A path as it is; a name is kept beside the config file, since every lane may write to the store."""
     if "/" in profile:
-        return absolute(profile, env, team.cwd)
+        return absolute(profile, team.env, team.cwd)
     if not re.fullmatch(r"\w[\w.-]{0,63}", profile):
         raise Refusal("invalid", f"{profile[:70]!r} cannot be a profile's name", "Use letters and digits, or a path.")
     return os.path.join(os.path.dirname(team.places.config_file), "agent-chorus-profiles", provider, profile)

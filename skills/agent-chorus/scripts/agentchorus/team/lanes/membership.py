@@ -1,9 +1,12 @@
-"""Create a lane: a worktree joins by itself, or the operator opens or restores one."""
+"""A lane begins when a worktree joins, or the operator opens or restores one. It ends when it retires.
+
+Retiring releases all that the lane holds in one transaction. Only then is its worktree removed.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from ... import git
@@ -13,26 +16,26 @@ from ...store.places import default_store, is_bare
 from ...text import count, one_line
 from .. import issues, lanes
 from ..issues import claims
-from ..ledger import notices, read, write
+from ..ledger import Transaction, notices, read, write
 from ..ledger.notices import notify
-from ..ledger.operations import Request, prepares
-from ..ledger.place import EVERYONE, HELPER, OPERATOR, Caller
-from ..reservations import holdings
+from ..ledger.place import EVERYONE, HELPER, OPERATOR, Caller, Lane, Team
+from ..ledger.requests import Change, Request, Result
+from ..lines import numbers
+from ..operations import Option, acts, prepares, prints
+from ..reservations import freed_lines, holdings
 from . import worktrees
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
-    from ..ledger.place import Lane, Team
-
 MAX_LANES = 32
+NAME = Option("text", "the lane", required=True, word="NAME")
 
 
-@prepares("join")
-def join(team: Team, *, name: str, provider: str | None = None) -> Change[results.NewlyJoined]:
-    """Make the caller's linked worktree a lane. Joining again under the same name is harmless."""
+@prepares(
+    "join",
+    name=NAME.replace(help="what peers will call this lane"),
+    provider=Option("provider", "your harness, for `issue next` and `top`"),
+)
+def join(team: Team, *, name: str, provider: str | None = None) -> Change:
+    """Joining again under the same name is harmless."""
     check_name(name)
     lanes.check_provider(provider)
     here = team.here
@@ -44,7 +47,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change[result
         )
     branch = worktrees.branch_at(here.top)
 
-    def change(ledger: Transaction) -> results.NewlyJoined:
+    def change(ledger: Transaction) -> Result:
         mine, namesake = ledger.caller.lane, lanes.find(ledger, "name", name)
         if mine and ledger.caller.member().lower() != name.lower():
             raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
@@ -63,9 +66,9 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change[result
     return change
 
 
-@prepares("participant restore")
-def restore(team: Team, *, name: str) -> Change[results.Joined]:
-    """Bring a lane back, and its worktree if that is gone, without starting anything in it."""
+@prepares("participant restore", name=NAME)
+def restore(team: Team, *, name: str) -> Change:
+    """Only the operator may. Nothing is started in the lane."""
 
     def existing(ledger: Transaction) -> Lane:
         ledger.caller.as_operator("participant restore")
@@ -74,13 +77,19 @@ def restore(team: Team, *, name: str) -> Change[results.Joined]:
     before = read(team, existing)
     path, branch = ensure_worktree(team, before.name)
 
-    def change(ledger: Transaction) -> results.Joined:
+    def change(ledger: Transaction) -> Result:
         now = existing(ledger).replace(retired=False)
         lane = enrol(ledger, name, path, branch, now.token if now.presence(team) == "running" else None)
         ledger.log("lane_restored", lane=lane.name, worktree=path)
         return describe(lane)
 
     return change
+
+
+@prints(join, restore)
+def lane_lines(result: Result) -> Iterator[str]:
+    yield f"LANE: {result['lane']}, on branch {one_line(result['branch'])}"
+    yield f"WORKTREE: {result['worktree']}"
 
 
 def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
@@ -110,7 +119,7 @@ def enrol(
     return lanes.named(ledger, name)
 
 
-def describe(lane: Lane) -> results.Joined:
+def describe(lane: Lane) -> Result:
     return {"lane": lane.name, "worktree": lane.worktree or "", "branch": lane.branch, "provider": lane.provider}
 
 
@@ -144,12 +153,13 @@ def _refuse_when_full(ledger: Transaction, name: str) -> None:
         )
 
 
-def retire(team: Team, *, name: str | None = None) -> results.Retired:
-    """The caller's own lane; or, for the operator, the one that is named."""
+@acts(name=Option("text", "for the operator: a lane that is not running", word="NAME", for_tools=False))
+def retire(team: Team, *, name: str | None = None) -> Result:
+    """A clean worktree is removed; its branch is kept."""
     request = Request(team, "retire", {"name": name})
     # The worktree that said who is calling may be the very thing that the first attempt removed.
     homeless = read(team, lambda ledger: ledger.caller.lane is None) and name is None
-    result: results.Retired = request.earlier(of_anyone=homeless) or request.commit(_change(team, name))
+    result: Result = request.earlier(of_anyone=homeless) or request.commit(_change(team, name))
     if result["worktree_removed"] is not None:
         return result
     kept = clear_away(team, result["lane"])
@@ -163,6 +173,20 @@ def retire(team: Team, *, name: str | None = None) -> results.Retired:
 
     _after_commit(team, complete)
     return result
+
+
+@prints(retire)
+def _retired(result: Result) -> Iterator[str]:
+    yield f"Retired {result['lane']}. Branch {one_line(result['branch'])} is kept."
+    if result["issues_released"]:
+        yield f"Released {numbers(result['issues_released'])}"
+    if result["offers_declined"]:
+        yield f"Declined the offer of {numbers(result['offers_declined'])}"
+    yield from freed_lines(result)
+    if result["worktree_removed"]:
+        yield f"REMOVED: {result['worktree']}"
+    else:
+        yield f"KEPT: {result['worktree']}: {'; '.join(result['kept_because'])}"
 
 
 def clear_away(team: Team, name: str) -> list[str]:
@@ -181,7 +205,7 @@ def clear_away(team: Team, name: str) -> list[str]:
     return kept
 
 
-def _change(team: Team, name: str | None) -> Change[results.Retired]:
+def _change(team: Team, name: str | None) -> Change:
     """A retirement that was cut short has only its worktree left to remove. Any other repeat is refused."""
 
     def retired(ledger: Transaction) -> Lane | None:
@@ -197,7 +221,7 @@ def _change(team: Team, name: str | None) -> Change[results.Retired]:
     return lambda ledger: _retire(ledger, name)
 
 
-def _what_is_left(team: Team, result: results.Retired) -> str:
+def _what_is_left(team: Team, result: Result) -> str:
     name, branch = result["lane"], result["branch"]
     notice = f"{name} has retired."
     if released := result["issues_released"]:
@@ -216,7 +240,7 @@ def _after_commit(team: Team, change: Callable[[Transaction], object]) -> None:
         write(team.replace(here=None), change)
 
 
-def _retire(ledger: Transaction, name: str | None) -> results.Retired:
+def _retire(ledger: Transaction, name: str | None) -> Result:
     lane = _chosen(ledger, name)
     owned = ledger.rows("SELECT * FROM issues WHERE owner = ? ORDER BY number", lane.name)
     if ready := [str(issue["number"]) for issue in owned if issue["outcome"] == "ready"]:
@@ -244,9 +268,7 @@ def _retire(ledger: Transaction, name: str | None) -> results.Retired:
     return _result(ledger, lane.replace(branch=branch), released, declined, dropped)
 
 
-def _result(
-    ledger: Transaction, lane: Lane, released: list[int], declined: list[int], dropped: results.Freed
-) -> results.Retired:
+def _result(ledger: Transaction, lane: Lane, released: list[int], declined: list[int], dropped: Result) -> Result:
     return {
         "lane": lane.name,
         "by": ledger.caller.reader(),

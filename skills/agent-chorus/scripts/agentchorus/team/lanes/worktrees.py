@@ -16,12 +16,10 @@ from ...errors import Refusal
 from ...store import locks
 from ...store.files import list_folder, read_bytes, remove, remove_tree, replace_file
 from ...store.places import find_work_tree, first_line, superproject
-from ...text import count, one_line
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger.place import Team
+from ...text import count
+from ..ledger.place import Team
+from ..ledger.requests import Result
+from ..lines import some
 
 MAX_DIFF_BYTES = 64 << 10
 # What git keeps while an operation is under way, and the command that aborts it.
@@ -96,7 +94,7 @@ def changed_paths(team: Team, *revisions: str) -> list[str]:
     return git.entries(team.checkout, "diff", *always, *revisions, "--")
 
 
-def snapshot(team: Team) -> results.Snapshot:
+def snapshot(team: Team) -> Result:
     """Where the caller's work stands, for a hand-off. What git cannot tell is None."""
     top = team.here.top if team.here else team.cwd
     try:
@@ -207,7 +205,7 @@ def reasons_to_keep(team: Team, path: str) -> list[str]:
         return [f"its folder is missing, and git still holds {'; '.join(held)}"] if held else []
     if not registration or not exists(team, path):
         return ["it is no longer a worktree of this repository"]
-    if reasons := [*_unsaved_files(path, registration), *_held_by_git(registration, in_detail=False)]:
+    if reasons := [*_unsaved_files(path, registration), *_held_by_git(registration)]:
         return reasons
     if not all(os.access(folder, os.W_OK) for folder in (os.path.dirname(path), os.path.dirname(registration))):
         return ["it cannot be removed from here, as in a sandbox"]
@@ -326,13 +324,13 @@ def _unsaved_files(path: str, registration: str) -> list[str]:
     return [_listed(kind, names) for kind, names in found.items() if names]
 
 
-def _held_by_git(registration: str | None, *, in_detail: bool = True) -> list[str]:
+def _held_by_git(registration: str | None) -> list[str]:
     """What only a worktree's own git folder keeps."""
     if not registration or _is_half_made(registration):
         return []
     held = []
     if commit := _unreferenced(registration, "HEAD", "--not", *_SHARED_REFS):
-        held.append("commits that are on no branch" + f" (`git branch NAME {commit[:12]}` keeps them)" * in_detail)
+        held.append(f"commits that are on no branch (`git branch NAME {commit[:12]}` keeps them)")
     elif commit := _unreferenced(registration, *_left_behind(registration), "--not", *_SHARED_REFS):
         held.append(f"commits left on a detached HEAD (`git branch NAME {commit[:12]}` keeps them)")
     for folder, inner, files in os.walk(f"{registration}/modules"):
@@ -358,4 +356,4 @@ def _unreferenced(git_folder: str, *revisions: str) -> str:
 
 
 def _listed(kind: str, names: list[str]) -> str:
-    return f"{count(len(names), kind)} ({one_line(', '.join(names[:3]))}{', ...' * (len(names) > 3)})"
+    return f"{count(len(names), kind)} ({some(names, 3)})"

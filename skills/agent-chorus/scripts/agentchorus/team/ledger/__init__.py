@@ -1,4 +1,7 @@
-"""Open the team's database. `read` and `write` each run one transaction on it.
+"""Open the team's database, of which each clone has one. `read` and `write` each run one transaction on it.
+
+`place` finds it and says who is calling, and `schema` is its format. `requests` makes a write safe to repeat, and
+`notices` tells lanes what has happened.
 
 It keeps a rollback journal, because a reader of a write-ahead log needs to write beside it, which a sandbox forbids.
 """

@@ -1,8 +1,12 @@
-"""Store messages and notices in inboxes, and shorten long texts for display."""
+"""Mail from the team itself: notices of what has happened, and of deadlines that have passed.
+
+No daemon watches a deadline: the next command or wait settles it.
+"""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Mapping
 
 from ...text import count, duration
 from .. import lanes
@@ -12,11 +16,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Sequence
     from sqlite3 import Row
+    from typing import Any
 
-    from .. import results
     from . import Transaction
-
-EXCERPT_BYTES = 4096
 
 
 def deliver(
@@ -52,16 +54,7 @@ def notify(ledger: Transaction, recipient: str, notice: str) -> None:
         deliver(ledger, HELPER, [recipient], notice)
 
 
-def excerpt(text: str, full: bool) -> str:
-    """The first 4 KiB of the text, unless `full`."""
-    return text if full else text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
-
-
-def size(text: str | None) -> int:
-    return len((text or "").encode())
-
-
-def reported_ready(ledger: Transaction, report: results.Report) -> None:
+def reported_ready(ledger: Transaction, report: Mapping[str, Any]) -> None:
     author, number = report["lane"], report["id"]
     commit = f" at commit {report['head'][:12]}" if report["head"] else ""
     notice = f"{author} reports {_issues(report['issues']) or 'its work'} ready{commit}: `team report show {number}`."

@@ -1,22 +1,21 @@
-"""Find a clone's team database, and the caller's worktree. No process is started, and nothing is created."""
+"""Find a clone's team, and who is calling. No process is started, and nothing is created.
+
+The caller's worktree says who it is, and a launched lane's token must agree with that.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import time
+from collections.abc import Callable, Mapping
+from sqlite3 import Connection, Row
 
 from ...errors import Refusal
 from ...store import locks
 from ...store.files import list_folder, make_folders, write_refusal
 from ...store.places import Places, WorkTree, absolute, find_work_tree, identify, lane_marker, resolve, superproject
 from ...value import Value
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-    from sqlite3 import Connection, Row
-
 
 # Harnesses withhold variables whose names hold TOKEN, KEY or SECRET from shells and MCP servers.
 TOKEN_VARIABLE = "AGENT2AGENT_LANE"

@@ -1,10 +1,15 @@
-"""Mail between lanes and the operator. Each sees what it sent or received, and fetching marks nothing."""
+"""Mail between lanes and the operator: sending it, reading it, and waiting for it.
+
+Each sees what it sent or received, and fetching marks nothing. `decisions` is the part that every lane may search.
+"""
 
 from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from sqlite3 import Row
 
 from ...errors import Refusal
 from ...store import doorbell, locks
@@ -12,28 +17,32 @@ from ...text import clean, clean_line
 from ...timestamps import format_time
 from ...value import Value
 from .. import lanes
-from ..ledger import notices, read
-from ..ledger.notices import deliver, excerpt, size
-from ..ledger.operations import consult, reads, writes
-from ..ledger.place import EVERYONE, HELPER, OPERATOR, locate
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
-    from sqlite3 import Row
-
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.place import Lane, Team
+from ..ledger import Transaction, notices, read
+from ..ledger.notices import deliver
+from ..ledger.place import EVERYONE, HELPER, OPERATOR, Lane, Team, locate
+from ..ledger.requests import Result, consult
+from ..lines import excerpt, inline, quoted, size, some
+from ..operations import FULL, LIMIT, Option, looks, prints, reads, writes
 
 # The one query for mail, so the one place that decides who may see it. ?1 is the reader.
 _VISIBLE = """
     SELECT {} FROM messages LEFT JOIN deliveries ON message = id AND recipient = ?1
     WHERE (recipient IS NOT NULL OR sender = ?1) AND {}"""
 _THREAD = "coalesce(thread, CAST(id AS TEXT))"
+_IN_THREAD = Option("thread", "a thread's name, or the id of a message in it")
+_AFTER = Option("count", "only messages after this id")
 
 
-@writes("mail send")
+@writes(
+    "mail send",
+    to=Option("text", "a lane, several with commas between, `all` or `operator`", required=True, word="NAME"),
+    text=Option("long", "the message", required=True, word="TEXT", flag="message"),
+    reply_to=Option("number", "answer this message, in its thread"),
+    thread=_IN_THREAD,
+    ack=Option("switch", "ask for an acknowledgement; without one, the message comes back to you"),
+    ack_within=Option("seconds", "the same, with this deadline in seconds"),
+    decision=Option("switch", "also put it in the log that every lane can search"),
+)
 def send(
     ledger: Transaction,
     *,
@@ -45,8 +54,7 @@ def send(
     ack_within: float | None = None,
     decision: bool = False,
     as_operator: bool = False,
-) -> results.Sent:
-    """`to` is a lane, `operator`, `all`, or several names with commas between."""
+) -> Result:
     if as_operator:
         ledger.caller.as_operator("say")
     elif ledger.caller.is_operator:
@@ -71,9 +79,17 @@ def send(
     }
 
 
-@writes("mail mark")
-def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> results.Marked:
-    """Mark messages as read, or as read and acknowledged."""
+@prints(send)
+def _sent(result: Result) -> Iterator[str]:
+    yield f"Sent message {result['id']} to {some(result['recipients'])}"
+    if result["returned"]:
+        yield "RETURNED: no recipient is running, so do not wait for the acknowledgement. The message stays for them."
+    elif result["ack_by"]:
+        yield f"ACK-BY: {result['ack_by']}; without one, it comes back to your inbox"
+
+
+@writes("mail mark", ids=Option("number", "messages that you received", required=True, repeats=True, word="ID"))
+def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> Result:
     me = ledger.caller.member()
     changes = "read_at = coalesce(read_at, ?1)" + (", ack_at = coalesce(ack_at, ?1), due = NULL" if acknowledge else "")
     for message in ids:
@@ -88,7 +104,18 @@ def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) 
     return {"ids": list(ids), "acknowledged": acknowledge}
 
 
-@reads
+@prints(mark)
+def _marked(result: Result) -> Iterator[str]:
+    yield f"{'Acknowledged' if result['acknowledged'] else 'Marked as read:'} {some(result['ids'])}"
+
+
+@reads(
+    unread=Option("switch", "only what you have not marked as read"),
+    unacknowledged=Option("switch", "only requests that you have not acknowledged"),
+    after=_AFTER,
+    limit=LIMIT,
+    full=FULL,
+)
 def inbox(
     ledger: Transaction,
     *,
@@ -98,8 +125,8 @@ def inbox(
     thread: str | None = None,
     limit: int | None = None,
     full: bool = False,
-) -> results.Messages:
-    """Oldest first. Past `limit`, a plain inbox leaves out the oldest and a filtered one the newest."""
+) -> Result:
+    """Fetching marks nothing. Past the limit, a plain inbox leaves out the oldest and a filtered one the newest."""
     conditions = ["recipient IS NOT NULL AND id > ?2", f"(?3 IS NULL OR {_THREAD} = ?3)"]
     values: list[object] = [after or 0, thread and _thread_name(ledger, thread)]
     if unread:
@@ -111,14 +138,41 @@ def inbox(
     return _listing(ledger, ids, limit, full, newest=not (unread or unacknowledged or after is not None))
 
 
-@reads
-def show(ledger: Transaction, *, id: int, full: bool = False) -> results.Message:
+@reads(id=Option("number", "the message", required=True, word="ID"), full=FULL)
+def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
     return _describe(ledger, id, full)
 
 
-@reads
-def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, full: bool = False) -> results.Thread:
-    """`thread` is a thread's name, or the id of any message in it."""
+@prints(show)
+def _message_lines(result: Result) -> Iterator[str]:
+    if result["received"]:
+        facts = [f"from {result['sender']}", result["ts"], _state(result)]
+        if result["ack_by"] and not result["ack_ts"]:
+            needs = f"needs `team mail ack {result['id']}` by {result['ack_by']}"
+            facts.append(
+                f"its request for an acknowledgement expired at {result['ack_by']}" if result["expired"] else needs
+            )
+    else:
+        receipts = some(f"{receipt['name']} ({_state(receipt)})" for receipt in result["recipients"])
+        facts = [f"to {receipts}", result["ts"]]
+    if result["decision"]:
+        facts.append("a decision")
+    if result["reply_to"]:
+        facts.append(f"reply to {result['reply_to']}")
+    elif result["thread"] != str(result["id"]):
+        facts.append(f"thread {inline(result['thread'])}")
+    yield f"MAIL {result['id']}: {', '.join(facts)}"
+    yield from quoted(result["body"], result["body_bytes"], f"mail show {result['id']}")
+
+
+def _state(receipt: Result) -> str:
+    if receipt["ack_ts"]:
+        return "acknowledged"
+    return "read" if receipt["read_ts"] else "unread"
+
+
+@reads(thread=_IN_THREAD.replace(required=True, word="ID"), limit=LIMIT, full=FULL)
+def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, full: bool = False) -> Result:
     name = _thread_name(ledger, thread)
     ids = _ids(ledger, f"{_THREAD} = ?2", name)
     if not ids:
@@ -126,17 +180,22 @@ def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, 
     return {"thread": name, **_listing(ledger, ids, limit, full, newest=True)}
 
 
-@reads
-def search(ledger: Transaction, *, query: str, limit: int | None = None, full: bool = False) -> results.Messages:
-    """Mail that holds every word of the query, in any letter case."""
-    query = clean_line(query, "the query")
+@reads(query=Option("words", "words, in any order and letter case", required=True, word="Q"), limit=LIMIT, full=FULL)
+def search(ledger: Transaction, *, query: str, limit: int | None = None, full: bool = False) -> Result:
+    words = clean_line(query, "the query").casefold().split()
     rows = ledger.rows(_VISIBLE.format("id, body", "1 ORDER BY id"), ledger.caller.reader())
-    return _listing(ledger, [row["id"] for row in rows if mentions(row["body"], query)], limit, full, newest=True)
+    found = [row["id"] for row in rows if all(word in row["body"].casefold() for word in words)]
+    return _listing(ledger, found, limit, full, newest=True)
 
 
-def mentions(text: str, query: str) -> bool:
-    folded = text.casefold()
-    return all(word in folded for word in query.casefold().split())
+@prints(inbox, conversation, search)
+def _listed(result: Result) -> Iterator[str]:
+    for each in result["messages"]:
+        yield from _message_lines(each)
+    if result["left_out"]:
+        yield f"({result['left_out']} more; raise --limit, or narrow it)"
+    if not result["messages"]:
+        yield "No mail."
 
 
 def _recipients(ledger: Transaction, to: str) -> list[str]:
@@ -186,12 +245,12 @@ def _message(ledger: Transaction, message: int) -> Row:
     return row
 
 
-def _listing(ledger: Transaction, ids: list[int], limit: int | None, full: bool, *, newest: bool) -> results.Messages:
-    shown = ids if not limit else ids[-limit:] if newest else ids[:limit]
+def _listing(ledger: Transaction, ids: list[int], limit: int | None, full: bool, *, newest: bool) -> Result:
+    shown = ids[-limit:] if limit and newest else ids[:limit]
     return {"messages": [_describe(ledger, message, full) for message in shown], "left_out": len(ids) - len(shown)}
 
 
-def _describe(ledger: Transaction, message: int, full: bool) -> results.Message:
+def _describe(ledger: Transaction, message: int, full: bool) -> Result:
     row = _message(ledger, message)
     receipts = ledger.rows("SELECT * FROM deliveries WHERE message = ?", message)
     return {
@@ -211,7 +270,7 @@ def _describe(ledger: Transaction, message: int, full: bool) -> results.Message:
     }
 
 
-def _receipt(row: Row) -> results.Receipt:
+def _receipt(row: Row) -> Result:
     return {"read_ts": _stamp(row["read_at"]), "ack_ts": _stamp(row["ack_at"])}
 
 
@@ -246,6 +305,12 @@ def waiting_for(team: Team) -> Waiting:
     return consult(team, _waiting)
 
 
+@looks(
+    thread=_IN_THREAD,
+    after=_AFTER,
+    timeout=Option("timeout", "stop waiting after so many seconds; 0 is never", default=0),
+    limit=LIMIT,
+)
 def wait(
     team: Team,
     *,
@@ -253,9 +318,9 @@ def wait(
     after: int | None = None,
     timeout: float = 0,
     limit: int | None = None,
-    interrupt: int | None = None,
-) -> results.Waited:
-    """Unread mail, as soon as there is some. Timeout 0 is for ever; a readable `interrupt` ends the wait too."""
+    interrupt: int | None = None,  # a descriptor that ends the wait when it is readable
+) -> Result:
+    """Offers and grants come as mail. After a timeout, do other work."""
     deadline = time.monotonic() + (timeout or float("inf"))
     with _listening(team, for_all_mail=thread is None) as bell:
         while True:
@@ -266,6 +331,14 @@ def wait(
             read(team, lambda ledger: ledger.caller.member())  # no mail comes to a lane that has retired meanwhile
             if not bell.wait(min(left, doorbell.BACKSTOP_SECONDS), interrupt):
                 return {"decision": "interrupted", **found}
+
+
+@prints(wait)
+def _waited(result: Result) -> Iterator[str]:
+    if result["messages"]:
+        yield from _listed(result)
+        yield f"Before you wait again: `team mail read {' '.join(str(each['id']) for each in result['messages'])}`"
+    yield f"DECISION: {result['decision']}"
 
 
 def watch(team: Team, interrupt: int) -> Iterator[Waiting]:

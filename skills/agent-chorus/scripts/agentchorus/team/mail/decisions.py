@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
 from ...discussion.forms import decision_of
 from ...discussion.signatures import signatures_of
+from ...discussion.transcript import Transcript
 from ...relay.listing import Query, gather
 from ...relay.report import Outcomes
 from ...store import catalog, transcripts
+from ...text import one_line
 from ...timestamps import format_time
-from ..ledger.notices import excerpt, size
-from ..ledger.operations import consult
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ...discussion.transcript import Transcript
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.place import Team
+from ..ledger import Transaction
+from ..ledger.place import Team
+from ..ledger.requests import Result, consult
+from ..lines import excerpt, inline, quoted, size, standing
+from ..operations import FULL, LIMIT, Option, looks, prints
 
 
-def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool = False) -> results.Decisions:
-    """Those that hold every word of the query, oldest first. Past `limit`, the oldest are left out."""
+@looks(query=Option("words", "only those that contain every word", word="Q"), limit=LIMIT, full=FULL)
+def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool = False) -> Result:
+    """Past the limit, the oldest are left out."""
     words = Query(query.split())
     outcomes = Outcomes()
     settled, unreadable = gather(team.places, False, partial(_from_discussion, outcomes), words.may_match)
@@ -34,13 +34,24 @@ def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool
         (entry for entry in found if words.matches(entry["subject"] or "", entry["body"])),
         key=lambda entry: entry["ts"],
     )
-    shown: list[results.Decision] = [
-        {**entry, "body": excerpt(entry["body"], full)} for entry in matching[-(limit or 0) :]
-    ]
+    shown: list[Result] = [{**entry, "body": excerpt(entry["body"], full)} for entry in matching[-(limit or 0) :]]
     return {"decisions": shown, "left_out": len(matching) - len(shown), "warnings": warnings + outcomes.warnings}
 
 
-def find_discussion(team: Team, discussion_id: str) -> results.Discussion:
+@prints(listing)
+def _listed(result: Result) -> Iterator[str]:
+    if result["left_out"]:
+        yield f"({result['left_out']} older; narrow the search, or raise --limit)"
+    for entry in result["decisions"]:
+        about = f"by {entry['author']}" if entry["source"] == "mail" else f"on {inline(entry['subject'] or '')}"
+        yield f"DECIDED: {entry['source']} {entry['id']}, {one_line(entry['ts'][:10])}, {about}"
+        yield from standing(entry)
+        yield from quoted(entry["body"], entry["body_bytes"], "decision list")
+    if not result["decisions"]:
+        yield "No decisions found."
+
+
+def find_discussion(team: Team, discussion_id: str) -> Result:
     """What an issue or an offer keeps of the discussion behind it."""
     location = catalog.find(team.places, discussion_id)
     transcript = transcripts.load(location)
@@ -57,7 +68,7 @@ def find_discussion(team: Team, discussion_id: str) -> results.Discussion:
     }
 
 
-def _from_mail(ledger: Transaction) -> list[results.Decision]:
+def _from_mail(ledger: Transaction) -> list[Result]:
     return [
         {
             "source": "mail",
@@ -76,7 +87,7 @@ def _from_mail(ledger: Transaction) -> list[results.Decision]:
     ]
 
 
-def _from_discussion(outcomes: Outcomes, location: catalog.Location, transcript: Transcript) -> results.Decision | None:
+def _from_discussion(outcomes: Outcomes, location: catalog.Location, transcript: Transcript) -> Result | None:
     header, consensus = transcript.header, decision_of(transcript)
     if consensus is None:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from sqlite3 import Row
 
 from ... import git
 from ...errors import Refusal
@@ -11,18 +12,11 @@ from .. import issues, lanes, policy
 from ..issues import reports
 from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
-from ..ledger import read, write
+from ..ledger import Transaction, read, write
 from ..ledger.notices import notify
-from ..ledger.place import Lane
+from ..ledger.place import Lane, Team
+from ..ledger.requests import Result
 from .trial import Merge
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from sqlite3 import Row
-
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.place import Team
 
 
 class Candidate(Merge):
@@ -31,8 +25,8 @@ class Candidate(Merge):
     lane: Lane
     claims: list[Row]  # each issue that it owns
     ready: dict[int, str | None]  # those that it reported ready, and at which commit
-    report: results.Report | None  # its newest
-    earlier_reports: list[results.Report]  # the others in which it called those issues ready
+    report: Result | None  # its newest
+    earlier_reports: list[Result]  # the others in which it called those issues ready
     gate: str | None
     gate_timeout: float | None
     commits: int = 0
@@ -79,7 +73,7 @@ def ready_at(ledger: Transaction, lane: str) -> dict[int, str | None]:
     return {number: report["head"] for number, report in _ready_reports(ledger, lane).items()}
 
 
-def _ready_reports(ledger: Transaction, lane: str) -> dict[int, results.IssueReport]:
+def _ready_reports(ledger: Transaction, lane: str) -> dict[int, Result]:
     numbers = ledger.column("SELECT number FROM issues WHERE owner = ? AND outcome = 'ready' ORDER BY number", lane)
     return {number: report for number in numbers if (report := issues.latest_report(ledger, number))}
 

@@ -23,11 +23,8 @@ from .. import lanes
 from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
 from ..ledger import read
+from ..ledger.place import Team
 from .trial import Merge
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..ledger.place import Team
 
 # The trial has already checked the lane's signature; the merge commit is ours.
 _ONLY_FORWARD = ("-q", "--ff-only", "--no-squash", "--no-overwrite-ignore", "--no-verify-signatures")
@@ -181,8 +178,8 @@ def _restore(team: Team, folder: str, move: Move) -> None:
     differing = (changed | deleted) & set(git.entries(folder, "ls-files", "-z", "--modified"))
 
     def is_ours(path: str) -> bool:
-        commits = [move.commit] * (path not in deleted) + [move.base] * (path not in added)
-        blobs = (f"{commit}:{path}" for commit in commits)
+        sides = ((move.commit, deleted), (move.base, added))
+        blobs = (f"{commit}:{path}" for commit, lacking in sides if path not in lacking)
         return worktrees.is_file(folder, path) and worktrees.is_checkout_of(folder, f"{folder}/{path}", *blobs)
 
     for path in list(filter(is_ours, differing | (added - set(move.not_ours)))):

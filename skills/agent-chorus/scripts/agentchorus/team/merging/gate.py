@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 
 from ...errors import Refusal
-from ...text import clean, quote
+from ...text import clean, one_line, quote
 from ...timestamps import format_time, parse_span
 from ...workspace.checks import run_check
-from ..ledger import write
-from ..ledger.operations import reads, writes
+from ..ledger import Transaction, write
 from ..ledger.place import TOKEN_VARIABLE, Team
+from ..ledger.requests import Result
+from ..operations import Option, prints, reads, writes
 from . import submodules, trial
 from .candidate import Candidate, gate_timeout, tell
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger import Transaction
 
-
-@writes("verify set")
-def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | None = None) -> results.Gate:
-    """What is left out stays as it is. A `timeout` of 0 removes the limit."""
+@writes(
+    "verify set",
+    command=Option("shell", "one quoted shell line, or words after `--`", word="COMMAND"),
+    timeout=Option("text", "fail the gate after so many seconds, or such as 10m; 0 for no limit"),
+)
+def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | None = None) -> Result:
+    """What is left out stays as it is."""
+    if command is None and timeout is None:
+        raise Refusal("usage", "the gate's COMMAND is missing", "For example: `team verify set 'make test'`.")
     ledger.caller.as_operator("verify set")
     if command is not None:
         ledger.insert("settings", name="gate", value=clean(command, "the gate's command"))
@@ -32,37 +34,48 @@ def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | 
     return {"command": ledger.setting("gate"), "timeout": gate_timeout(ledger), "last_run": None}
 
 
-@reads
-def show_gate(ledger: Transaction) -> results.Gate:
+@reads()
+def show_gate(ledger: Transaction) -> Result:
     last = ledger.row("SELECT * FROM gate_runs ORDER BY id DESC LIMIT 1")
-    run: results.LastGateRun | None = None
+    run = None
     if last:
-        run = {
-            "lane": last["lane"],
-            "head": last["head"],
-            "base": last["base"],
-            "status": last["status"],
-            "output": last["output"],
-            "ts": format_time(last["at"]),
-        }
+        run = {key: last[key] for key in ("lane", "head", "base", "status", "output")}
+        run["ts"] = format_time(last["at"])
     return {"command": ledger.setting("gate"), "timeout": gate_timeout(ledger), "last_run": run}
 
 
-def try_merge(team: Team, work: Candidate, env: Mapping[str, str]) -> tuple[str, results.GateRun | None]:
+@prints(set_gate, show_gate)
+def _gate_lines(result: Result) -> Iterator[str]:
+    yield f"GATE: {one_line(result['command'])}" if result["command"] else verdict_line(None)
+    if timeout := result.get("timeout"):
+        yield f"TIMEOUT: {timeout:g} s"
+    if run := result["last_run"]:
+        yield f"LAST RUN: exit {run['status']} on {run['lane']} at {run['head'][:12]}, {run['ts']}"
+        if run["status"] and run["output"].strip():
+            yield quote(run["output"])
+
+
+def verdict_line(run: Result | None) -> str:
+    if run is None:
+        return "GATE: none is set; `team verify set COMMAND` sets one"
+    return "GATE: passed" if run["passed"] else f"GATE: FAILED with exit {run['status']}; see `team verify show`"
+
+
+def try_merge(team: Team, work: Candidate) -> tuple[str, Result | None]:
     """The merge commit, and how the gate went on it if one is set. The lane hears of a conflict."""
     try:
         with trial.merged(team, work) as merged:
             if work.gate is None:
                 return merged.commit, None
             submodules.check_out(team, work, merged.folder)
-            return merged.commit, _run(team, work, work.gate, merged.folder, env)
+            return merged.commit, _run(team, work, work.gate, merged.folder)
     except trial.Conflict as conflict:
         notice = f"Your work was not merged: it conflicts with {work.base_branch}."
         told = tell(team, work, f"{notice} Run `git merge {work.base_branch}`, resolve it, commit and report again.")
         raise trial.Conflict(conflict.cause, conflict.remedy + told, conflict.paths) from None
 
 
-def refuse_failure(team: Team, work: Candidate, gate: results.GateRun | None) -> None:
+def refuse_failure(team: Team, work: Candidate, gate: Result | None) -> None:
     if gate is None or gate["passed"]:
         return
     name = work.lane.name
@@ -71,18 +84,15 @@ def refuse_failure(team: Team, work: Candidate, gate: results.GateRun | None) ->
     notice = (
         f"Your work was not merged: the gate {failure}. See `team verify show`, then fix it, commit and report again."
     )
-    raise Refusal(
-        "command-failed",
-        f"the gate {failure} on the merge of {name}\n{last}".strip(),
-        f"Nothing was changed. {name} must fix it and commit; `team verify show` has more output."
-        + tell(team, work, notice)
-        + " To allow more time: `team verify set --timeout S`." * gate["timed_out"],
-        gate=gate,
-    )
+    remedy = f"Nothing was changed. {name} must fix it and commit; `team verify show` has more output."
+    remedy += tell(team, work, notice)
+    if gate["timed_out"]:
+        remedy += " To allow more time: `team verify set --timeout S`."
+    raise Refusal("command-failed", f"the gate {failure} on the merge of {name}\n{last}".strip(), remedy, gate=gate)
 
 
-def _run(team: Team, work: Candidate, command: str, folder: str, env: Mapping[str, str]) -> results.GateRun:
-    env = {name: value for name, value in env.items() if name != TOKEN_VARIABLE}
+def _run(team: Team, work: Candidate, command: str, folder: str) -> Result:
+    env = {name: value for name, value in team.env.items() if name != TOKEN_VARIABLE}
     check = run_check(command, folder, env, timeout=work.gate_timeout, pipefail=True)
     status, output = check.status, check.output
 

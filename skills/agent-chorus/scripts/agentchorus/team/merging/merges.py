@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 from ...errors import Interruption, Refusal
@@ -11,24 +11,42 @@ from ...text import count, one_line
 from ...value import Value
 from .. import issues, lanes
 from ..issues import claims
+from ..issues.reports import report_lines
 from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
-from ..ledger import read
+from ..ledger import Transaction, read
 from ..ledger.notices import notify
-from ..ledger.operations import Request
+from ..ledger.place import Lane, Team
+from ..ledger.requests import Change, Request, Result
+from ..lines import numbers, some
+from ..operations import Option, acts, prints
+from ..reservations import granted_lines
 from . import candidate, fast_forward, submodules, trial
 from .candidate import Candidate
-from .gate import refuse_failure, try_merge
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
-    from ..ledger.place import Lane, Team
+from .gate import refuse_failure, try_merge, verdict_line
 
 
-def preview(team: Team, *, name: str) -> results.Preview:
+@acts(
+    name=Option("text", "the lane", word="NAME"),
+    ready=Option("switch", "every ready lane, in dependency order, each as it was reported"),
+    preview=Option("switch", "show what it would merge; the gate does not run"),
+)
+def run(team: Team, *, name: str | None = None, ready: bool = False, preview: bool = False) -> Result:
+    if ready == (name is not None):
+        raise Refusal("usage", "give either a lane's NAME or --ready", "`team status` shows the lanes.")
+    if name is None:
+        return preview_ready(team) if preview else merge_ready(team)
+    return preview_lane(team, name=name) if preview else merge(team, name=name)
+
+
+@prints(run)
+def _lines(result: Result) -> Iterator[str]:
+    if "lanes" in result:
+        return _ready_lines(result)
+    return _preview_lines(result) if result["preview"] else _merged_lines(result)
+
+
+def preview_lane(team: Team, *, name: str) -> Result:
     """What `merge` would bring, refused as it would be for a conflict. The gate is not run."""
     begin(team)
     work = candidate.examine(team, name)
@@ -38,19 +56,19 @@ def preview(team: Team, *, name: str) -> results.Preview:
     return previewed(team, work)
 
 
-def previewed(team: Team, work: Candidate) -> results.Preview:
+def previewed(team: Team, work: Candidate) -> Result:
     folder = worktrees.base_folder(team, work.base_branch)
     is_dirty = bool(folder and fast_forward.dirt(team, folder))
     return {**_describe(team, work), "preview": True, "base_is_dirty": is_dirty}
 
 
-def merge(team: Team, *, name: str, env: Mapping[str, str]) -> results.Merged:
+def merge(team: Team, *, name: str) -> Result:
     """If this is killed after the base has moved, a repeat finds nothing to merge and completes the record."""
     begin(team)
     with fast_forward.take_turn(team), ExitStack() as until_recorded:
         fast_forward.recover(team)
         request = Request(team, "participant merge", {"name": name})
-        return request.prepare_and_commit(lambda: _merge(team, name, env, until_recorded))
+        return request.prepare_and_commit(lambda: _merge(team, name, until_recorded))
 
 
 def begin(team: Team) -> None:
@@ -58,9 +76,9 @@ def begin(team: Team) -> None:
     trial.discard_abandoned(team)
 
 
-def _merge(team: Team, name: str, env: Mapping[str, str], until_recorded: ExitStack) -> Change[results.Merged]:
+def _merge(team: Team, name: str, until_recorded: ExitStack) -> Change:
     work = candidate.examine(team, name)
-    result: results.Merged = {
+    result: Result = {
         **_describe(team, work),
         "gate": None,
         "commit": None,
@@ -70,7 +88,7 @@ def _merge(team: Team, name: str, env: Mapping[str, str], until_recorded: ExitSt
     }
     if work.commits:
         folder = fast_forward.clean_folder(team, work.base_branch)
-        commit, gate = try_merge(team, work, env)
+        commit, gate = try_merge(team, work)
         refuse_failure(team, work, gate)
         submodules.keep(folder, work.lane.name, result["unpublished"])
         result.update({"gate": gate, "commit": commit, "submodules_behind": submodules.behind(folder, commit)})
@@ -90,7 +108,7 @@ def _merge(team: Team, name: str, env: Mapping[str, str], until_recorded: ExitSt
     return lambda ledger: _record(ledger, work, result)
 
 
-def _record(ledger: Transaction, work: Candidate, result: results.Merged) -> results.Merged:
+def _record(ledger: Transaction, work: Candidate, result: Result) -> Result:
     name, commit, granted = work.lane.name, result["commit"], []
     # An issue that was reported again while the gate ran has work which this merge never saw.
     ended = [number for number, _ in sorted(work.ready.items() & candidate.ready_at(ledger, name).items())]
@@ -103,7 +121,7 @@ def _record(ledger: Transaction, work: Candidate, result: results.Merged) -> res
     return {**result, "merged": commit is not None, "issues": ended, "granted": granted}
 
 
-def _describe(team: Team, work: Candidate) -> results.LaneWork:
+def _describe(team: Team, work: Candidate) -> Result:
     folder = work.lane.worktree
     return {
         "lane": work.lane.name,
@@ -130,7 +148,7 @@ def _left_out(team: Team, work: Candidate, commit: str) -> list[str]:
     return [path for path in work.paths if path in differing and path not in merged]
 
 
-def _handoffs_missing(team: Team, work: Candidate) -> list[results.MissingHandoff]:
+def _handoffs_missing(team: Team, work: Candidate) -> list[Result]:
     """The hand-offs of its ready issues whose commits neither the lane nor the base has."""
     accepted = [claim["handoff"] for claim in work.claims if claim["number"] in work.ready and claim["handoff"]]
     return [
@@ -155,12 +173,12 @@ class _Entry(Value):
         return {*filter(None, self.waits_for.values()), *self.contains}
 
 
-def preview_ready(team: Team) -> results.ReadyLanes:
+def preview_ready(team: Team) -> Result:
     """Each lane is tried on top of those before it, so a conflict between two of them shows. No gate is run."""
     begin(team)
     base = worktrees.base(team)
 
-    def attempt(entry: _Entry, turn: results.ReadyLane) -> None:
+    def attempt(entry: _Entry, turn: Result) -> None:
         nonlocal base
         work = _examine(team, entry)
         turn["would_merge"] = previewed(team, work)
@@ -170,20 +188,20 @@ def preview_ready(team: Team) -> results.ReadyLanes:
     return {"preview": True, "lanes": _in_order(team, attempt)}
 
 
-def merge_ready(team: Team, *, env: Mapping[str, str]) -> results.ReadyLanes:
+def merge_ready(team: Team) -> Result:
     begin(team)
     fast_forward.recover(team)
     request, done = Request(team, "participant merge --ready", {}), []
     if (first := request.earlier()) is not None:
         return {"preview": False, "lanes": first["lanes"]}
 
-    def attempt(entry: _Entry, turn: results.ReadyLane) -> None:
+    def attempt(entry: _Entry, turn: Result) -> None:
         _examine(team, entry)
-        turn["merge"] = merge(team.replace(key=None), name=entry.lane.name, env=env)
+        turn["merge"] = merge(team.replace(key=None), name=entry.lane.name)
         done.append(entry.lane.name)
 
     try:
-        result: results.ReadyLanes = {"preview": False, "lanes": _in_order(team, attempt)}
+        result: Result = {"preview": False, "lanes": _in_order(team, attempt)}
     except KeyboardInterrupt as interruption:
         so_far = f"Merged so far: {', '.join(done) or 'no lane'}. Repeat the command for the rest."
         doubt = f"\n{interruption}" if getattr(interruption, "details", None) else ""
@@ -213,12 +231,12 @@ def _merge_onto(team: Team, work: Candidate, earlier_lanes: str) -> str:
         )
 
 
-def _in_order(team: Team, attempt: Callable[[_Entry, results.ReadyLane], None]) -> list[results.ReadyLane]:
+def _in_order(team: Team, attempt: Callable[[_Entry, Result], None]) -> list[Result]:
     waiting, turns = _ready(team), []
     failed: set[str] = set()
     while waiting:
         entry = waiting.pop(_next(waiting))
-        turn: results.ReadyLane = {
+        turn: Result = {
             "lane": entry.lane.name,
             "issues": entry.issues,
             "waits_for": list(entry.waits_for),
@@ -319,3 +337,78 @@ def _reported(ledger: Transaction) -> list[_Entry]:
                 lane, ready, waits_for, report["head"], bool(report["in_base"]), report["id"] != lane.report
             )
     return [entries[number] for number in sorted(entries)]
+
+
+def _preview_lines(result: Result) -> Iterator[str]:
+    if not result["commits"]:
+        yield _nothing_new(result)
+    else:
+        yield f"Would merge {_what(result)}, without a conflict"
+        yield f"PATHS: {some(result['paths'], 20)}"
+        yield f"GATE: would run {one_line(result['gate_command'])}" if result["gate_command"] else verdict_line(None)
+    yield from _claims(result)
+    if result["base_is_dirty"]:
+        yield "NOTE: the main checkout has uncommitted changes, so the merge would be refused"
+
+
+def _merged_lines(result: Result) -> Iterator[str]:
+    if result["commit"]:
+        yield f"Merged {_what(result)}, as {result['commit'][:12]}"
+        yield verdict_line(result["gate"])
+    else:
+        yield _nothing_new(result)
+    if result["commit"] or result["issues"]:
+        yield from _claims(result)
+    if left_out := result.get("left_out"):
+        base = one_line(result["base_branch"])
+        yield f"NOTE: the merge keeps {base}'s version of {some(left_out)}, not {result['lane']}'s"
+    if behind := result.get("submodules_behind"):
+        yield f"NOTE: run `git submodule update` to bring the main checkout's {some(behind)} up to date"
+    if result["issues"]:
+        yield f"DONE: {numbers(result['issues'])}"
+    yield from granted_lines(result)
+
+
+def _ready_lines(result: Result) -> Iterator[str]:
+    turns = result["lanes"]
+    if not turns:
+        yield "Nothing to merge: no lane has work that it reports as ready"
+        return
+    yield f"ORDER: {', '.join(turn['lane'] for turn in turns)}"
+    for turn in turns:
+        if turn["contains"]:
+            yield f"CONTAINS: {turn['lane']} has all the commits of {some(turn['contains'])}"
+        if turn["waits_for"]:
+            yield f"AFTER: {turn['lane']} comes after {numbers(turn['waits_for'])}"
+    for turn in turns:
+        yield ""
+        if refusal := turn["refusal"]:
+            label = "WOULD NOT MERGE" if result["preview"] else "UNRECORDED" if refusal.get("merged") else "NOT MERGED"
+            yield f"{label}: {turn['lane']}: {refusal['message']}\n{refusal['remedy']}"
+        elif turn["merge"]:
+            yield from _merged_lines(turn["merge"])
+        elif turn["would_merge"]:
+            yield from _preview_lines(turn["would_merge"])
+
+
+def _what(result: Result) -> str:
+    size = f"{count(result['commits'], 'commit')}, {count(len(result['paths']), 'file')}"
+    return f"{result['lane']} into {one_line(result['base_branch'])}: {size}"
+
+
+def _nothing_new(result: Result) -> str:
+    return f"Nothing to merge: {one_line(result['base_branch'])} has all of {result['lane']}'s commits"
+
+
+def _claims(result: Result) -> Iterator[str]:
+    for report in filter(None, [result["report"], *result.get("earlier_reports", ())]):
+        verdicts = "".join(f"; {review['reviewer']} claims {review['verdict']}" for review in report["reviews"])
+        outdated = "" if report["head"] == result["head"] else "; made before the last commit"
+        yield from (line + verdicts + outdated for line in report_lines(report))
+    for handoff in result["handoffs_missing"]:
+        yield f"NOTE: this lacks what {handoff['from']} handed over with #{handoff['issue']}: {handoff['head'][:12]}"
+    for one in result.get("unpublished", ()):
+        needs = f"submodule {one_line(one['path'])} needs commit {one['commit'][:12]}"
+        yield f"NOTE: {needs}, which was made in a lane and is on no remote: push it from {one_line(one['folder'])}"
+    if result["uncommitted"]:
+        yield f"NOTE: {result['lane']} has {count(result['uncommitted'], 'uncommitted change')}, not part of this"

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from ... import forge, git
 from ...errors import Refusal
 from ...harnesses.tokens import redact
 from ...text import fence_for, one_line
 from .. import issues, lanes, policy
-from ..ledger import read
-from ..ledger.operations import Request
+from ..ledger import Transaction, read
+from ..ledger.place import Team
+from ..ledger.requests import Change, Request, Result
+from ..operations import Option, acts, prints
 from ..reservations import holdings
 from . import candidate
 from .candidate import Candidate
-from .gate import refuse_failure, try_merge
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
-    from ..ledger.place import Team
+from .gate import refuse_failure, try_merge, verdict_line
 
 
 def check_publishable(team: Team) -> None:
@@ -42,7 +37,7 @@ def publish_branch(
     body: str,
     labels: Sequence[str] = (),
     milestone: str | None = None,
-) -> results.PullRequest:
+) -> Result:
     """Push `commit` as `branch`, never by force, and open its pull request. One that is open gets the new body."""
     top, env = team.checkout, team.env
     title, body = one_line(redact(title, env))[:200], forge.postable(body, env)
@@ -61,18 +56,26 @@ def publish_branch(
     return {"url": url, "reused": False, "warnings": warnings}
 
 
-def publish(team: Team, *, name: str, env: Mapping[str, str]) -> results.Published:
-    return Request(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name, env))
+@acts(name=Option("text", "the lane", required=True, word="NAME"))
+def publish(team: Team, *, name: str) -> Result:
+    """It is never pushed by force."""
+    return Request(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name))
 
 
-def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Published]:
+@prints(publish)
+def _published(result: Result) -> Iterator[str]:
+    yield f"{'Updated' if result['reused'] else 'Opened'} the pull request of {result['lane']}: {result['url']}"
+    yield verdict_line(result["gate"])
+
+
+def _publish(team: Team, name: str) -> Change:
     self_service = read(team, lambda ledger: _is_self_service(ledger, name))
     check_publishable(team)
     work = candidate.examine(team, name)
     branch = _branch(team, work, self_service)
     if self_service:
         _refuse_unless_fit(team, work)
-    gate = try_merge(team, work, env)[1] if work.gate else None
+    gate = try_merge(team, work)[1] if work.gate else None
     candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
     if self_service:
         refuse_failure(team, work, gate)
@@ -88,7 +91,7 @@ def _publish(team: Team, name: str, env: Mapping[str, str]) -> Change[results.Pu
         milestone=next((claim["group"] for claim in work.claims if claim["group"]), None),
     )
 
-    def change(ledger: Transaction) -> results.Published:
+    def change(ledger: Transaction) -> Result:
         ledger.log("lane_published", lane=work.lane.name, head=work.head, url=published["url"])
         return {"lane": work.lane.name, "branch": branch, "head": work.head, "gate": gate, **published}
 
@@ -140,7 +143,7 @@ def _title(work: Candidate) -> str:
     return work.report["summary"].splitlines()[0] if work.report else f"Work of lane {work.name}"
 
 
-def _sections(work: Candidate, gate: results.GateRun | None) -> Iterator[str]:
+def _sections(work: Candidate, gate: Result | None) -> Iterator[str]:
     if numbers := [claim["number"] for claim in work.claims if not issues.is_local(claim["number"])]:
         yield "## Issues"
         yield "\n".join(f"- {'Closes' if number in work.ready else 'Part of'} #{number}" for number in numbers)

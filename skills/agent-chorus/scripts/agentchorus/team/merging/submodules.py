@@ -12,12 +12,9 @@ from ...store.files import remove_tree
 from .. import lanes
 from ..lanes import worktrees
 from ..ledger import read
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger.place import Team
-    from .candidate import Candidate
+from ..ledger.place import Team
+from ..ledger.requests import Result
+from .candidate import Candidate
 
 
 def check_out(team: Team, work: Candidate, folder: str) -> None:
@@ -25,12 +22,12 @@ def check_out(team: Team, work: Candidate, folder: str) -> None:
     _check_out(folder, _worktrees(team, work))
 
 
-def unpublished(team: Team, work: Candidate) -> list[results.UnpublishedCommit]:
+def unpublished(team: Team, work: Candidate) -> list[Result]:
     """The commits to which the lane moves submodules, and which are on no remote as far as its clones know."""
     return list(_unpublished(team.checkout, work.base, work.head, _worktrees(team, work), ""))
 
 
-def keep(main: str, lane: str, commits: list[results.UnpublishedCommit]) -> None:
+def keep(main: str, lane: str, commits: list[Result]) -> None:
     """Copy them to the main checkout's clones, where they outlast the lane and `git submodule update` finds them."""
     for one in commits:
         for clone in _clones([main], one["path"]):
@@ -47,9 +44,7 @@ def behind(main: str, commit: str) -> list[str]:
     ]
 
 
-def _unpublished(
-    repository: str, base: str | None, head: str, peers: list[str], prefix: str
-) -> Iterator[results.UnpublishedCommit]:
+def _unpublished(repository: str, base: str | None, head: str, peers: list[str], prefix: str) -> Iterator[Result]:
     before = {path: commit for _, path, commit in _listed(repository, base)} if base else {}
     for _, path, commit in _listed(repository, head):
         if holders := _holders(_clones(peers, path), commit) if commit != before.get(path) else []:

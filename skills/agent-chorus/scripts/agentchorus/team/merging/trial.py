@@ -18,10 +18,7 @@ from ...store.files import list_folder, make_folders, remove, remove_tree
 from ...text import one_line
 from ...value import Value
 from ..lanes import worktrees
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..ledger.place import Team
+from ..ledger.place import Team
 
 # Not post-merge, which acts on a merge that has happened: it runs when the base moves.
 _HOOKS = ("post-checkout", "pre-merge-commit", "prepare-commit-msg", "commit-msg")

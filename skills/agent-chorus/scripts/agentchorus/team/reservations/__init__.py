@@ -1,37 +1,42 @@
-"""Reserve paths and names, queue for them, and release them. Reservations are advice: nothing stops an edit."""
+"""Reserve paths and names, queue for them, and release them. Reservations are advice: nothing stops an edit.
+
+`keys` says when two could mean the same thing, and `holdings` keeps who holds and who waits.
+"""
 
 from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ...errors import Refusal
-from ...text import clean_line
-from ..ledger import read
+from ...text import clean_line, count, one_line
+from ..ledger import Transaction, read
 from ..ledger.notices import notify
-from ..ledger.operations import prepares, writes
+from ..ledger.place import Team
+from ..ledger.requests import Change, Result
+from ..lines import some
+from ..operations import Option, prepares, prints, writes
 from . import holdings
 from .holdings import Holdings, Wish
 from .keys import KeyIndex, is_name, parse_keys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .. import results
-    from ..ledger import Transaction
-    from ..ledger.operations import Change
-    from ..ledger.place import Team
 
 _COMMITS = 300
 _SWEEPING = 40  # a commit of more files is a rename or a reformat, and says nothing about any two of them
 _OFTEN_TIMES, _OFTEN_SHARE = 2, 0.3
 
 
-@prepares("reserve")
+@prepares(
+    "reserve",
+    keys=Option("text", "paths, folders, globs, or names such as port:5432", required=True, repeats=True, word="KEY"),
+    issue=Option("number", "the issue that they go with, in a hand-off too"),
+    reason=Option("text", "shown to a peer who asks for the same"),
+    queue=Option("switch", "on a conflict, wait in line; mail tells you of the grant"),
+)
 def reserve(
     team: Team, *, keys: Sequence[str], issue: int | None = None, reason: str | None = None, queue: bool = False
-) -> Change[results.Reserved]:
-    """All of the keys or none. With `queue`, a conflict takes a place in the queue instead of being refused."""
+) -> Change:
+    """You get all of the keys or none. On a conflict, do not edit there."""
     lane = read(team, lambda ledger: ledger.caller.as_lane("reserve"))
     wanted = parse_keys(team, keys)
     if not wanted:
@@ -43,9 +48,24 @@ def reserve(
     return lambda ledger: _reserve(ledger, wish, queue)
 
 
-@writes("unreserve")
-def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> results.Freed:
-    """A lane's own keys, all of them if none is named; or, for the operator, anyone's that are named."""
+@prints(reserve)
+def _reserved(result: Result) -> Iterator[str]:
+    if result["reserved"]:
+        yield f"Reserved {some(result['reserved'])}"
+    for item in result["forecast"]:
+        shared = count(item["commits"], "commit")
+        yield f"FORECAST: {one_line(item['path'])}, which {item['owner']} holds, changed with these in {shared}"
+    if result["queued"]:
+        behind = (
+            "; ".join(list(dict.fromkeys(map(holdings.explain, result["conflicts"])))[:3]) or "your earlier request"
+        )
+        yield f"QUEUED: place {result['queue_id']} for {some(result['queued'])}; {behind}"
+        yield "Do not edit there yet. Mail tells you of the grant: `team mail wait`."
+
+
+@writes("unreserve", keys=Option("text", "as reserved (default: all of yours)", repeats=True, word="KEY"))
+def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
+    """The operator may name anyone's."""
     me, everything = ledger.caller.member(), Holdings(ledger)
     if ledger.caller.is_operator and not keys:
         raise Refusal("usage", "the operator holds no keys", "Name the ones to release. `team status` lists them.")
@@ -69,9 +89,14 @@ def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> results.Freed
     return {"reservations_released": released, "granted": holdings.serve_queue(ledger)}
 
 
-@writes("unqueue")
-def unqueue(ledger: Transaction, *, id: int | None = None) -> results.Unqueued:
-    """Leave one place in the queue, or all of one's own. The operator may name anyone's."""
+@prints(unreserve)
+def _unreserved(result: Result) -> Iterator[str]:
+    yield from freed_lines(result) if result["reservations_released"] else ["You hold no reservations."]
+
+
+@writes("unqueue", id=Option("number", "a place in the queue (default: all of yours)", word="ID"))
+def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
+    """The operator may name anyone's place."""
     me = ledger.caller.member()
     allowed = [wish for wish in holdings.queue(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
     chosen = [wish for wish in allowed if id in (None, wish.id)]
@@ -84,6 +109,23 @@ def unqueue(ledger: Transaction, *, id: int | None = None) -> results.Unqueued:
         notify(ledger, wish.lane, f"The operator removed your place {wish.id} in the queue.")
     ledger.log("unqueued", queue_ids=[wish.id for wish in chosen])
     return {"unqueued": [wish.id or 0 for wish in chosen], "granted": holdings.serve_queue(ledger)}
+
+
+@prints(unqueue)
+def _unqueued(result: Result) -> Iterator[str]:
+    yield f"Left place {some(result['unqueued'])} in the queue" if result["unqueued"] else "You are in no queue."
+    yield from granted_lines(result)
+
+
+def freed_lines(result: Result) -> Iterator[str]:
+    if result["reservations_released"]:
+        yield f"Unreserved {some(result['reservations_released'])}"
+    yield from granted_lines(result)
+
+
+def granted_lines(result: Result) -> Iterator[str]:
+    for grant in result["granted"]:
+        yield f"GRANTED: {some(grant['keys'])} to {grant['lane']}"
 
 
 def _companions(team: Team, patterns: Collection[str]) -> dict[str, int]:
@@ -103,7 +145,7 @@ def _companions(team: Team, patterns: Collection[str]) -> dict[str, int]:
     return {path: times for path, times in together.most_common(50) if times >= often}
 
 
-def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> results.Reserved:
+def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:
     ledger.caller.as_lane("reserve")
     owner = ledger.value("SELECT owner FROM issues WHERE number = ?", wish.issue)
     if owner not in (None, wish.lane):
@@ -119,7 +161,7 @@ def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> results.Reserv
     return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
 
 
-def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> results.Reserved:
+def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> Result:
     """Keys that the lane already waits for keep their place, and only the rest go to the back."""
     places = {
         key: entry.queue_id
@@ -148,7 +190,7 @@ def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> results.Reser
     }
 
 
-def _conflict(wish: Wish, conflicts: list[results.Conflict]) -> Refusal:
+def _conflict(wish: Wish, conflicts: list[Result]) -> Refusal:
     owner, reasons = conflicts[0]["owner"], list(dict.fromkeys(map(holdings.explain, conflicts)))
     more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
     again = shlex.join(wish.keys) + (f" --issue {wish.issue}" if wish.issue else "")

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ...value import Value
 from ..ledger.notices import deliver
 from ..ledger.place import HELPER
+from ..ledger.requests import Result
 from .keys import KeyIndex
 
 TYPE_CHECKING = False
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from sqlite3 import Row
     from typing import Any
 
-    from .. import results
     from ..ledger import Transaction
 
 
@@ -85,7 +85,7 @@ class Holdings:
         rows = ((place, self._rows[place][1]) for place in self._index.overlapping(pattern))
         return [self._entry(place) for place, theirs in rows if self._index.same(theirs, key)]
 
-    def obstacles(self, wish: Wish) -> Iterator[results.Conflict]:
+    def obstacles(self, wish: Wish) -> Iterator[Result]:
         """The peers' reservations and earlier wishes that stand in its way."""
         for key, pattern in wish.keys.items():
             for rival in self._overlapping(pattern):
@@ -99,8 +99,8 @@ class Holdings:
                         "reason": rival.reason,
                     }
 
-    def forecast(self, lane: str, companions: Mapping[str, int]) -> list[results.Forecast]:
-        found: list[results.Forecast] = [
+    def forecast(self, lane: str, companions: Mapping[str, int]) -> list[Result]:
+        found: list[Result] = [
             {"path": path, "owner": holder.lane, "commits": commits}
             for path, commits in companions.items()
             if (holder := self.holder(path, besides=lane))
@@ -124,7 +124,7 @@ class Holdings:
         self._ledger.log("reserved", actor=wish.lane, keys=list(wish.keys), issue=wish.issue, queue_id=wish.id)
         return changed
 
-    def serve(self) -> Iterator[results.Grant]:
+    def serve(self) -> Iterator[Result]:
         """Grant, first come first served, each wish that nothing stands in the way of now."""
         for wish in self._waiting:
             if wish.id and not any(self.obstacles(wish)):
@@ -158,7 +158,7 @@ class Holdings:
         return not self._waits_for[queue_id, wish.lane]
 
 
-def explain(conflict: results.Conflict) -> str:
+def explain(conflict: Result) -> str:
     """One obstacle from `obstacles`, on one line."""
     verb = "is queued for" if conflict["queue_id"] else "holds"
     line = f"{conflict['owner']} {verb} {conflict['held']}"
@@ -166,9 +166,9 @@ def explain(conflict: results.Conflict) -> str:
     return line + (f" (its reason: {conflict['reason']!r})" if conflict["reason"] else "")
 
 
-def serve_queue(ledger: Transaction) -> list[results.Grant]:
+def serve_queue(ledger: Transaction) -> list[Result]:
     """A grant can let its lane pass a waiter, so the queue is served until nothing more moves."""
-    served: list[results.Grant] = []
+    served: list[Result] = []
     while ledger.value("SELECT 1 FROM queue") and (granted := list(Holdings(ledger).serve())):
         served += granted
     return served
@@ -199,7 +199,7 @@ def move(ledger: Transaction, issue: int, source: str, target: str) -> list[str]
     return moved
 
 
-def drop(ledger: Transaction, lane: str, issue: int | None = None) -> results.Freed:
+def drop(ledger: Transaction, lane: str, issue: int | None = None) -> Result:
     """Release what a lane holds and waits for: all of it, or what is for one issue."""
     which = "WHERE lane = ?1 AND (?2 IS NULL OR issue = ?2)"
     released = ledger.column(f"SELECT key FROM reservations {which} ORDER BY key", lane, issue)

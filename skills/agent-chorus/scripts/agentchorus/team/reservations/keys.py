@@ -154,7 +154,7 @@ def _parse(key: str, top: str, cwd: str) -> tuple[str, str]:
         return ".", "**"
     on_disk, last = os.path.join(top, path), os.path.basename(path)
     if key.endswith("/") or os.path.isdir(on_disk) or not (os.path.isfile(on_disk) or "." in last[1:]):
-        return path + "/" * key.endswith("/"), path if last == "**" else f"{path}/**"
+        return (f"{path}/" if key.endswith("/") else path), (path if last == "**" else f"{path}/**")
     return path, path
 
 

@@ -1,17 +1,28 @@
-"""Results as short lines of text. Each function takes an operation's result, and needs nothing else.
+"""What the commands' lines of text share. A long text is cut to 4 KiB, and has its size beside it as `NAME_bytes`.
 
 A peer's words are quoted on every line, or stand in quotation marks on one, so that none can pass for the helper's.
 """
 
 from __future__ import annotations
 
-from ...text import one_line, quote
+from collections.abc import Iterable, Iterator, Mapping
+
+from ..text import one_line, quote
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from typing import Any
 
-    from ...team import results
+EXCERPT_BYTES = 4096
+
+
+def excerpt(text: str, full: bool) -> str:
+    """The first 4 KiB of the text, unless `full`."""
+    return text if full else text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
+
+
+def size(text: str | None) -> int:
+    return len((text or "").encode())
 
 
 def inline(text: str) -> str:
@@ -34,8 +45,8 @@ def numbers(issues: Iterable[int]) -> str:
     return some(f"#{number}" for number in issues)
 
 
-def standing(decision: results.Standing) -> Iterator[str]:
-    from ...discussion.signatures import describe  # not above: most commands show no decision
+def standing(decision: Mapping[str, Any]) -> Iterator[str]:
+    from ..discussion.signatures import describe  # not above: most commands show no decision
 
     signatures, outcome = decision.get("signatures"), decision.get("outcome")
     known = {

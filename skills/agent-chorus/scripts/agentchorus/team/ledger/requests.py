@@ -1,29 +1,27 @@
-"""What every operation goes through: overdue deadlines first, then the retry's key, then one transaction."""
+"""What every write goes through: overdue deadlines first, then the retry's key, then one transaction."""
 
 from __future__ import annotations
 
 import functools
 import hashlib
 import json
+from collections.abc import Callable, Mapping
 
 from ...errors import Refusal
 from ...text import clean_line
-from . import notices, read, write
+from . import Transaction, notices, read, write
+from .place import Team
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
     from typing import Any, TypeVar
 
-    from typing_extensions import Concatenate, ParamSpec
-
-    from . import Transaction
-    from .place import Team
-
-    P = ParamSpec("P")
     T = TypeVar("T")
-    R = TypeVar("R", bound=Mapping[str, object])  # one of `results`
-    Change = Callable[[Transaction], R]
+
+# A command's JSON object. Its keys are interface: add to them, and never rename one. A result that an earlier release
+# stored under a key lacks those that were added since, so the lines of a write read them with `get`.
+Result = dict[str, "Any"]
+Change = Callable[[Transaction], Result]
 
 # These say nothing about the request itself, so a retry must be free to succeed.
 _PASSING = ("locked", "unwritable", "io", "unreachable")
@@ -43,15 +41,15 @@ class Request:
         """What this request returned the first time, or None. A refusal is raised again."""
         return read(self._team, lambda ledger: self._recall(ledger, of_anyone)) if self._key else None
 
-    def commit(self, change: Change[R]) -> R:
+    def commit(self, change: Change) -> Result:
         outcome = write(self._team, lambda ledger: self._apply(ledger, change))
         if isinstance(outcome, Refusal):
             raise outcome
         return outcome
 
-    def prepare_and_commit(self, prepare: Callable[[], Change[R]]) -> R:
+    def prepare_and_commit(self, prepare: Callable[[], Change]) -> Result:
         """For a write that needs other programs first. They run before the lock is taken, and never for a repeat."""
-        first: R | None = self.earlier()
+        first: Result | None = self.earlier()
         if first is not None:
             return first
         try:
@@ -67,9 +65,9 @@ class Request:
         outcome = json.dumps({"result": result})
         ledger.execute("UPDATE requests SET outcome = ? WHERE key = ? AND caller = ?", outcome, self._key, caller)
 
-    def _apply(self, ledger: Transaction, change: Change[R]) -> R | Refusal:
+    def _apply(self, ledger: Transaction, change: Change) -> Result | Refusal:
         notices.settle_deadlines(ledger)
-        first: R | None = self._recall(ledger)
+        first: Result | None = self._recall(ledger)
         if first is not None:
             return first
         ledger.execute("SAVEPOINT change")
@@ -114,49 +112,6 @@ def consult(team: Team, look: Callable[[Transaction], T]) -> T:
             if refusal.kind not in _PASSING:
                 raise
     return read(team, look)
-
-
-def reads(look: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Team, P], R]:
-    @functools.wraps(look)
-    def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> R:
-        return consult(team, lambda ledger: look(ledger, *positional, **named))
-
-    return operation
-
-
-def writes(
-    command: str,
-) -> Callable[[Callable[Concatenate[Transaction, P], R]], Callable[Concatenate[Team, P], R]]:
-    """Make an operation of a change to the ledger. `command` and the keywords are stored, hashed, with a key."""
-
-    def decorate(change: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Team, P], R]:
-        @functools.wraps(change)
-        def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> R:
-            return Request(team, command, _given(named)).commit(lambda ledger: change(ledger, *positional, **named))
-
-        return operation
-
-    return decorate
-
-
-def prepares(
-    command: str,
-) -> Callable[[Callable[Concatenate[Team, P], Change[R]]], Callable[Concatenate[Team, P], R]]:
-    """As `writes`, for a function that does its slow work first and then returns the change."""
-
-    def decorate(prepare: Callable[Concatenate[Team, P], Change[R]]) -> Callable[Concatenate[Team, P], R]:
-        @functools.wraps(prepare)
-        def operation(team: Team, /, *positional: P.args, **named: P.kwargs) -> R:
-            return Request(team, command, _given(named)).prepare_and_commit(lambda: prepare(team, *positional, **named))
-
-        return operation
-
-    return decorate
-
-
-def _given(arguments: Mapping[str, object]) -> dict[str, object]:
-    """An option that is left out and one that is passed empty are the same request, from any front and version."""
-    return {name: value for name, value in arguments.items() if value}
 
 
 def _refuse(refusal: Refusal, _ledger: Transaction) -> Any:
