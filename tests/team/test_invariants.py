@@ -111,7 +111,6 @@ def test_one_owner_an_issue_no_overlapping_holders_and_queues_in_order(crew, mon
         if operation is not claims.accept:
             check_order(before, state)
         if result:
-            done.update([operation.__name__, *["granted"] * len(result.get("granted", ()))])
-    assert min(done[name] for name in ("claim", "release", "accept", "reserve", "granted", "retire", "restore")) > 0, (
-        done
-    )
+            done.update([operation, *["granted"] * len(result.get("granted", ()))])
+    wanted = (claims.claim, claims.release, claims.accept, reservations.reserve, membership.retire, membership.restore)
+    assert all(done[each] for each in (*wanted, "granted")), done

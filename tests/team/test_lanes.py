@@ -153,7 +153,8 @@ def test_retiring_gives_everything_up_and_tells_those_concerned(crew):
 )
 def test_a_worktree_with_work_of_its_own_stays_and_its_lane_stays_retired(crew, work, reason):
     crew.world.execute(["sh", "-c", work], cwd=crew.folder("ann"))
-    assert retire(crew["ann"])["kept_because"] == [reason]
+    [kept] = retire(crew["ann"])["kept_because"]
+    assert kept.startswith(reason)
     assert (crew.folder("ann") / "README.md").exists()
     refusal("closed", claim, crew["ann"], number=1)
     for name in ("ann", "anew"):

@@ -18,8 +18,11 @@ import stat
 from ..timestamps import format_time
 from ..value import Value
 from . import locks
-from .catalog import Location
 from .files import PRIVATE_FILE, list_folder, make_folders, open_private, read_bytes, remove
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .catalog import Location  # which would load the transcript's parser for every team command
 
 BACKSTOP_SECONDS = 1.0
 
