@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agentchorus.team import issues
+from agentchorus.team import issues, ledger
 from agentchorus.team.issues import actions, claims
 from agentchorus.team.issues.importing import import_actions
 from support import CLOSE
@@ -43,20 +43,54 @@ def decided(crew, section):
         "1. Lock the cache\n\n```\n# no heading\n2. no item\n```\n\n2. Test it\n\n---\n\n* * *\nThat is all.",
         "#### 1. Lock the cache\nWith flock:\n- on the folder\n1. first\n\n#### Step 2: Test it",
         "Step 1 — Lock the cache\nStep 2 — Test it",
-        "1. Lock the cache\n2. Test it\n\n### Minority opinion\n- Do not lock it",
-        "1. Lock the cache\n2. Test it\n\nNot doing:\n1. Redis,\n   which needs a daemon\n\n2. NFS",
-        "**Out of scope (for 1.0):**\n\n- Redis\n  - or etcd\n\nThese remain.\n- Lock the cache\n- Test it",
-        "1. Lock the cache\n\n#### What we won’t do\n- Redis\n2. Test it",
-        "1. Lock the cache\n\n   Non-goals:\n   - Redis\n\nRejected requests:\n2. Test it",
-        "### Now\n- Lock the cache\n### Later\n- Test it",
-        "In this order:\n1. Lock the cache\n\n**Later**\n- Test it",
-        "#### Now\n- Lock the cache\n#### Later\n- Test it\n#### Never\n- None.",
+        "1. Lock the cache\n\nUse flock.\n\nRun this:\n```\nmake\n```\n\n2. Test it",
+        "**1. Lock the cache**\n\nSteps:\n- open\n- flock\n\n**2. Test it**",
+        "Why | Action\n-|-\nTwo writers lose data today | Lock the cache\nNobody knows if it works | Test it",
         "| # | Action | Who |\n|---|:--|--|\n| 1 | Lock the cache | ann |\n| 2 | Test it | bob |",
         "1. Lock the cache\n\n   | a | b |\n   |---|---|\n   | 1 | 2 |\n2. Test it",
     ],
 )
 def test_each_way_of_writing_a_list_gives_the_same_actions(section):
     assert [action.title for action in split_actions(section)] == TWO
+
+
+@pytest.mark.parametrize(
+    ("section", "titles"),
+    [
+        ("- Lock\n\nDo not:\n- Drop\n- Wipe", ["Lock", "Do not: Drop", "Do not: Wipe"]),
+        ("- Lock\nNe pas faire :\n- Drop", ["Lock", "Ne pas faire : Drop"]),
+        ("1. Lock\n不要：\n2. Drop", ["Lock", "不要： Drop"]),
+        ("- Lock\n\nWe decided against\nthese.\n\n- Drop", ["Lock", "We decided against these. Drop"]),
+        ("- Lock\n- **Never:**\n- Drop", ["Lock", "Never: Drop"]),
+        ("- Avoid:\n  - Drop\n  - Wipe\n- Lock", ["Avoid: Drop; Wipe", "Lock"]),
+        ("**Rejected**\n\nToo risky:\n- Drop\n\n**Now**\n- Lock", ["Rejected: Too risky: Drop", "Now: Lock"]),
+        (
+            "### Not now\n#### Data\n- Drop\n#### Logs\n- Wipe\n### Now\n- Lock",
+            ["Not now: Data: Drop", "Not now: Logs: Wipe", "Now: Lock"],
+        ),
+        ("Skip these.\n\n### One\n1. Drop\n\n### Two\n2. Wipe", ["Skip these. One: Drop", "Skip these. Two: Wipe"]),
+        ("### 1. Lock\n- a detail\n### Not doing\n- Drop", ["Lock", "Not doing: Drop"]),
+        ("### 1. Lock\n\nDo not:\n\n### 2. Drop", ["Lock", "Do not: Drop"]),
+        ("1. Lock\n\n### Minority opinion\n- Drop\n#### Never\n- None.", ["Lock", "Minority opinion: Drop"]),
+        ("| # | Do not | Why |\n|-|-|-|\n| 1 | Drop it | It holds the only copy of the data |", ["Do not: Drop it"]),
+        ("| Wer | Was |\n|-|-|\n| Team A | Lock it |\n| Team A | Test it |", ["Was: Lock it", "Was: Test it"]),
+    ],
+)
+def test_every_item_is_imported_under_the_labels_that_govern_it(section, titles):
+    assert [action.title for action in split_actions(section)] == titles
+
+
+def test_a_long_label_keeps_both_of_its_ends():
+    [action] = split_actions(f"Never, {'whatever the load, ' * 50}do this:\n- Drop")
+    assert action.title.startswith("Never") and action.title.endswith("do this: Drop") and len(action.title) < 150
+
+
+def test_a_decision_that_another_version_split_otherwise_is_not_imported_again(crew):
+    talk = decided(crew, "1. Lock the cache\n2. Test it")
+    import_actions(crew.operator, discussion=talk.id)
+    ledger.write(crew.operator, lambda open: open.execute("UPDATE issues SET action = action || 'other'"))
+    again = import_actions(crew.operator, discussion=talk.id)
+    assert (again["added"], len(again["issues"])) == ([], 2)
 
 
 def test_text_around_the_list_goes_with_the_items_that_it_is_about():
@@ -187,7 +221,7 @@ def test_a_signed_decision_is_imported_without_its_signatures_and_one_that_no_lo
     [
         "1. **agent1**\n   - Lock\n   - Test",
         "- agent1:\n\n  1. Lock\n  2. Test",
-        "| Who | What |\n|---|---|\n| agent1 (claude-opus, the author) | agent1: Lock; Test |",
+        "| Who | Action |\n|---|---|\n| agent1 (claude-opus, the author) | agent1: Lock; Test |",
     ],
 )
 def test_a_title_says_what_to_do_and_not_only_who_does_it(section):

@@ -1,32 +1,31 @@
 """Split a decision's Recommended Next Actions into items, so that each can become an issue.
 
 An item is a numbered heading, an entry of the outermost list or a table's row, with what follows up to the next item.
-Text that introduces items, such as a plain heading, goes with each of them. A section with no item is one item.
+A section with no item is one item. Nothing here knows what "Do not:" means, in any language. So every item is kept,
+and its title begins with its labels: the headings over it, and the words that introduce it.
 """
 
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import groupby, zip_longest
 
 from ...fences import fenced_lines, find_fences
 from ...text import one_line
 from ...value import Value
 
-_TITLE_CHARS = 120
+_TITLE_CHARS = 120  # for what an item says, and again for its labels
 _SHARED_CHARS = 2000  # of a lead-in, for each item after the first that it introduces
 # The kinds of marker. Even at the same indent, an item holds those of a later kind.
 _HEADING, _NUMBER, _BULLET, _ROW = range(4)
-_NUMBERED = re.compile(r"(#+\s+)?(\*\*|__)?(?:step\s+)?\(?[0-9]{1,9}(?:[.):](?![0-9])|\s+[-–—]\s)(.*)", re.IGNORECASE)
+# A label holds until the next one of its level or a lower one. A heading's level is its number of #.
+_OPENING, _BOLD, _PROSE = 0, 7, 8
+_NUMBERED = re.compile(r"(#+\s+)?(\*\*|__)?(?:step\s+)?\(?([0-9]{1,9})(?:[.):](?![0-9])|\s+[-–—]\s)(.*)", re.I)
 _BULLETED = re.compile(r"[-*+•–—]\s(?![-*\s]+$)(.*)")  # but not a rule, such as `* * *`
-_SECTION = re.compile(r"#{1,3}\s")  # a heading as high as that of the next actions
-_OWNER = re.compile(r"\W*(agent ?[0-9]+(?: \([^()]*\))?)\W*", re.IGNORECASE)  # and nothing of what it is to do
+_OWNER = re.compile(r"\W*(agent ?[0-9]+(?: \([^()]*\))?)\W*", re.I)  # and nothing of what it is to do
 _NOTHING = re.compile(r"\W*(none|nothing|n/a|no (further |next )?actions?)( (is |are )?(needed|required))?\W*", re.I)
-_RULED_OUT = re.compile(
-    r"[#*_ ]*(explicitly )?(not (doing|planned|in scope)|out[- ]of[- ]scope|non-goals|rejected( alternatives| options)?"
-    r"|(what )?(we )?(will not|won['’]t|are not) do(ing)?)( now| for now| yet)?( \(.*\))?[*_: ]*",
-    re.IGNORECASE,
-)
 
 
 class Action(Value):
@@ -38,89 +37,93 @@ class _Marker(Value):
     kind: int
     indent: int
     rest: str  # the line without it
+    number: int = 0
 
 
 class _Item(Value):
     marker: _Marker
     lead_in: str
+    labels: dict[int, str]  # by level
     lines: list[str]
 
 
 def split_actions(section: str) -> Iterator[Action]:
     """Every line is in some action's text, but for items that say that there is nothing to do."""
     lines = section.strip("\n").split("\n")
-    items = _items(lines) or [_Item(_Marker(_BULLET, 0, lines[0].lstrip("# ")), "", lines)]
-    return (
-        Action(_title(item), "\n\n".join(filter(None, [item.lead_in, "\n".join(item.lines).rstrip()])))
-        for item in items
-        if not _NOTHING.fullmatch(one_line(" ".join([item.marker.rest, *item.lines[1:]])))
-    )
+    for item in _items(lines) or [_Item(_Marker(_BULLET, 0, lines[0].lstrip("# ")), "", {}, lines)]:
+        if not _NOTHING.fullmatch(one_line(" ".join([item.marker.rest, *item.lines[1:]]))):
+            text = "\n\n".join(filter(None, [item.lead_in, "\n".join(item.lines).rstrip()]))
+            yield Action(f"{_governing(item.labels)} {_title(item)}".strip(), text)
 
 
 def _items(lines: list[str]) -> list[_Item]:
-    fences = list(find_fences(lines))
-    code = {number for fence in fences for number in range(fence.start + 1, fence.end)}
-    openings = {fence.start for fence in fences}
+    code = {number for fence in find_fences(lines) for number in range(fence.start, fence.end)}
+    markers = {number: found for number, line in enumerate(lines) if number not in code and (found := _marker(line))}
+    markers.update(_rows(lines, code))
+    written, marked = [number for number, line in enumerate(lines) if line.strip()], sorted(markers)
     items: list[_Item] = []
     loose: list[str] = []  # text outside the list, which introduces the next item or else ends the last
-    in_table = False
-    ruled_out: _Marker | None = None  # begins a list of what is not to be done, which stays loose text
     for number, line in enumerate(lines):
-        last = items[-1] if items else None
-        marker = None if number in code else _row(line) if in_table and "|" in line else _marker(line)
-        in_table = "|" in line and number not in code and (in_table or ("-" in line and not line.strip("|:- \t")))
-        if number and not marker and number not in code and _SECTION.match(line) and not _SECTION.match(lines[0]):
-            loose += lines[number:]  # another section, such as a minority's opinion, whose lists are no actions
-            break
-        if ruled_out and line.strip() and _indent(line) <= ruled_out.indent:
-            ruled_out = ruled_out if marker and marker.kind == ruled_out.kind else None
-        elif marker and not ruled_out and _RULED_OUT.fullmatch(next(filter(str.strip, reversed(loose)), "")):
-            ruled_out = marker
-        if marker and not ruled_out and (last is None or _starts_item(marker, last.marker, loose)):
+        last, marker, below = items[-1] if items else None, markers.get(number), _after(written, number)
+        if marker and (last is None or loose or _is_beside(marker, last.marker)):
+            if _ends_in_colon(line) and below in markers and _is_beside(markers[below], marker):
+                loose.append(line)  # an entry that only introduces those after it
+                continue
+            labels = _labels(last.labels if last else {}, loose, is_opening=last is None)
             lead_in = "\n".join(loose).strip() or (last.lead_in[-_SHARED_CHARS:] if last else "")
-            items.append(_Item(marker, lead_in, [line]))
+            items.append(_Item(marker, lead_in, labels, [line]))
             loose = []
         elif last is None or loose:
             loose.append(line)
-        elif marker or number in code or number in openings or not _leaves(last.marker, line, lines[number - 1]):
+        elif marker or number in code or not line.strip() or _indent(line) > last.marker.indent:
             last.lines.append(line)
         else:
-            loose.append(line)
+            upcoming = markers.get(_after(marked, number))
+            introduces = _ends_in_colon(line) and below not in code
+            if _leaves(last, line, introduces, upcoming, is_adjacent=below in markers):
+                loose.append(line)
+            else:
+                last.lines.append(line)
     if items:
         items[-1].lines.extend(loose)
     return items
 
 
-def _marker(line: str) -> _Marker | None:
-    words, indent = line.strip(), _indent(line)
-    if found := _NUMBERED.match(words):
-        return _Marker(_HEADING if found[1] else _NUMBER, indent, (found[2] or "") + found[3])
-    found = _BULLETED.match(words)
-    return found and _Marker(_BULLET, indent, found[1])
+def _leaves(item: _Item, line: str, introduces: bool, upcoming: _Marker | None, *, is_adjacent: bool) -> bool:
+    """Whether this line, which has no marker and is not indented, is about what follows and not about the item."""
+    if item.marker.kind == _HEADING:
+        is_above_next = is_adjacent and upcoming is not None and upcoming.kind == _HEADING
+        return _level(line) <= _level(item.lines[0]) or (introduces and is_above_next)
+    if introduces or _level(line) < _PROSE or item.marker.kind == _ROW:
+        return True
+    numbers_go_on = upcoming is not None and upcoming.number > item.marker.number > 0
+    return not item.lines[-1].strip() and not numbers_go_on
 
 
-def _row(line: str) -> _Marker:
-    """Its longest cell says what to do; the others are usually a number and an owner."""
-    cells = [cell.strip() for cell in line.split("|")]
-    return _Marker(_ROW, _indent(line), max(cells, key=lambda cell: 0 if _OWNER.fullmatch(cell) else len(cell)))
+def _labels(earlier: dict[int, str], loose: list[str], *, is_opening: bool) -> dict[int, str]:
+    """The labels that hold after these lines."""
+    labels, code, prose = dict(earlier), fenced_lines(loose), ""
+    for number, line in enumerate(loose):
+        if number in code or "|" in line or not re.search(r"\w", line):
+            continue
+        level, marker = _level(line), _marker(line)
+        words = marker.rest if marker else line.strip().lstrip("#")
+        if level == _PROSE:
+            words = prose = f"{prose} {words}"
+        elif prose:
+            if is_opening or _ends_in_colon(prose):  # it introduces the headings themselves
+                labels[_OPENING] = prose
+            prose = ""
+        labels = {**{above: label for above, label in sorted(labels.items()) if above < level}, level: words}
+    return labels
 
 
-def _starts_item(marker: _Marker, last: _Marker, loose: list[str]) -> bool:
-    # One more column is no nesting: numbers may be aligned on the right.
-    return bool(loose) or (marker.kind <= last.kind and marker.indent <= last.indent + 1)
-
-
-def _leaves(marker: _Marker, line: str, before: str) -> bool:
-    """Whether this line, which has no marker, is a heading or a label for what follows."""
-    words = line.strip()
-    if not words or marker.kind == _HEADING or _indent(line) > marker.indent:
-        return False
-    is_label = words.rstrip("*_").endswith(":") or bool(re.fullmatch(r"\*\*[^*]+\*\*", words))
-    return words.startswith("#") or (is_label and not before.strip())
-
-
-def _indent(line: str) -> int:
-    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+def _governing(labels: dict[int, str]) -> str:
+    """Labels that are too long lose their middle, and visibly: what they rule may be said first or last."""
+    plain = (_plain(label) for label in labels.values())
+    words = " ".join(label + ":" if label[-1:].isalnum() or label.endswith(")") else label for label in plain)
+    half = _TITLE_CHARS // 2
+    return words if len(words) <= _TITLE_CHARS else f"{words[:half]}...{words[-half:]}"
 
 
 def _title(item: _Item) -> str:
@@ -132,12 +135,73 @@ def _title(item: _Item) -> str:
         if words[0].strip() and (not is_prose or item.marker.kind in (_HEADING, _ROW)):
             break
         words = [*filter(str.strip, words), line]
-    nested = [marker.rest.strip() for marker in map(_marker, item.lines[1:_TITLE_CHARS]) if marker]
-    if nested and (owner := _OWNER.fullmatch(" ".join(words))):
-        words = [f"{owner[1]}:", "; ".join(nested)]
-    plain = one_line(" ".join(words))[: 10 * _TITLE_CHARS]
-    plain = re.sub(r"(`[^`]*`)|^\[[ xX]\] |(?<!\S)\*\*(?!/)([^*]*)\*\*", r"\1\2", plain).strip()
+    first = " ".join(words)
+    nested = "; ".join(marker.rest.strip() for marker in map(_marker, item.lines[1:_TITLE_CHARS]) if marker)
+    if nested and (owner := _OWNER.fullmatch(first)):
+        first = f"{owner[1]}: {nested}"
+    elif _ends_in_colon(first):
+        first += f" {nested}"
+    plain = _plain(first[: 10 * _TITLE_CHARS])
     if len(plain) <= _TITLE_CHARS:
         return plain or one_line(item.lines[0])
     sentence = re.match(r".{20,}?[.;。](?=\s)", plain[:_TITLE_CHARS])
     return sentence[0].rstrip(";") if sentence else plain[:_TITLE_CHARS].rsplit(" ", 1)[0] + "..."
+
+
+def _marker(line: str) -> _Marker | None:
+    words, indent = line.strip(), _indent(line)
+    if found := _NUMBERED.match(words):
+        kind = _HEADING if _level(line) < _PROSE else _NUMBER
+        return _Marker(kind, indent, (found[2] or "") + found[4], int(found[3]))
+    found = _BULLETED.match(words)
+    return found and _Marker(_BULLET, indent, found[1])
+
+
+def _rows(lines: list[str], code: set[int]) -> Iterator[tuple[int, _Marker]]:
+    """Each row of each table, as its cell in the column of actions. Any other heading of that column is its label."""
+    for is_table, run in groupby(range(len(lines)), lambda number: "|" in lines[number] and number not in code):
+        numbers = list(run)
+        if not is_table or len(numbers) < 3 or lines[numbers[1]].strip("|:- \t"):
+            continue
+        headings, _, *rows = (re.split(r"(?<!\\)\|", lines[number].strip().removeprefix("|")) for number in numbers)
+        columns = list(zip_longest(headings, *rows, fillvalue=""))[: len(headings)]
+        heading, *cells = max(columns, key=_likeness_to_actions)
+        label = "" if re.fullmatch(r"\W*((next )?actions?)?\W*", heading, re.I) else f"{_plain(heading)}: "
+        for number, cell in zip(numbers[2:], cells):
+            yield number, _Marker(_ROW, _indent(lines[number]), label + cell.strip() if cell.strip() else "")
+
+
+def _likeness_to_actions(column: tuple[str, ...]) -> tuple[bool, ...]:
+    """A column that is headed as the section is; or else the first of phrases, each different, that name no seat."""
+    heading, *cells = (_plain(cell) for cell in column)
+    worded = [cell for cell in cells if re.search(r"[^\W\d]{2}", cell) and not _OWNER.fullmatch(cell)]
+    phrases = {cell for cell in worded if " " in cell or not cell.isascii()}
+    return bool(re.search(r"\baction", heading, re.I)), 2 * len(phrases) > len(cells), bool(worded)
+
+
+def _is_beside(marker: _Marker, last: _Marker) -> bool:
+    # One more column is no nesting: numbers may be aligned on the right.
+    return marker.kind <= last.kind and marker.indent <= last.indent + 1
+
+
+def _level(line: str) -> int:
+    if found := re.match(r"\s*(#{1,6})\s", line):
+        return len(found[1])
+    return _BOLD if re.fullmatch(r"\s*(\*\*[^*]+\*\*|__[^_]+__)[:\s]*", line) else _PROSE
+
+
+def _ends_in_colon(line: str) -> bool:
+    return line.rstrip("*_ \t").endswith((":", "："))
+
+
+def _after(numbers: list[int], number: int) -> int:
+    place = bisect_right(numbers, number)
+    return numbers[place] if place < len(numbers) else -1
+
+
+def _indent(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+
+
+def _plain(words: str) -> str:
+    return re.sub(r"(`[^`]*`)|^\[[ xX]\] |(?<!\S)\*\*(?!/)([^*]*)\*\*", r"\1\2", one_line(words)).strip()

@@ -40,8 +40,8 @@ def import_actions(team: Team, *, discussion: str) -> Change:
 
     def change(ledger: Transaction) -> Result:
         ledger.caller.member()
-        numbers, added = [], []
-        for position, action in enumerate(actions, 1):
+        numbers, added = _imported_before(ledger, source), []
+        for position, action in enumerate(() if numbers else actions, 1):
             # With the text's digest, because a removed discussion's ID can be given to a new one.
             key = f"{source['id']}/{position}/{hashlib.sha256(action.text.encode()).hexdigest()[:16]}"
             number = ledger.value("SELECT number FROM issues WHERE action = ?", key)
@@ -70,6 +70,13 @@ def _imported(result: Result) -> Iterator[str]:
     yield f"Imported {count(new, 'issue')} from {source}{earlier}"
     yield from standing(result["discussion"])
     yield from map(issues.issue_line, result["issues"])
+
+
+def _imported_before(ledger: Transaction, source: Result) -> list[int]:
+    """Not by each action's key alone, since another version may have split the same decision in another way."""
+    rows = ledger.rows("SELECT number, discussion FROM issues WHERE action LIKE ? ORDER BY 1", f"{source['id']}/%")
+    recorded = {number: json.loads(discussion) for number, discussion in rows}
+    return [n for n, then in recorded.items() if all(then[key] == source[key] for key in ("subject", "decision"))]
 
 
 def _doubts(source: Result) -> list[str]:
