@@ -108,6 +108,7 @@ def test_if_only_excluded_and_binary_files_changed_nothing_was_reviewed(desk):
 def test_a_path_that_matches_nothing_is_refused_and_a_move_into_an_excluded_folder_is_shown(desk, world):
     with pytest.raises(Refusal, match="matches no file"):
         desk.review(Seat(), scope=Scope(paths=("scr/**",)))
+    assert desk.review(Seat(), scope=Scope(paths=("!notes.txt",))).coverage.shown == ("cache.py",)
     (world.repo / "vendor").mkdir()
     world.git("mv", ".gitignore", "vendor/ignore")
     assert "vendor/ignore" in shown_by(desk, scope=Scope(exclude=("vendor",)))[0].coverage.shown

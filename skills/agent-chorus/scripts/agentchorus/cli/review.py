@@ -92,7 +92,7 @@ def declare(parser: Parser) -> None:
 
 def run(call: Invocation) -> int:
     args, places = call.args, call.places()
-    if "/pull/" in (args.focus or "") or (args.focus or "").lstrip("#").isdigit():
+    if any(map(str.isdigit, args.focus or "")):
         _take_pull_request_from_focus(call)
     _check_options(call)
     if places.repository is None:

@@ -9,6 +9,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import BinaryIO
 
 from .. import git
@@ -29,6 +30,7 @@ LOCK_FILES = (
     *("packages.lock.json", "gradle.lockfile", ".terraform.lock.hcl"),
 )
 _HEAD_BYTES = 8000  # as many as git reads to tell text from binary
+_BATCH_BYTES = 8 << 20
 _SUBMODULE = "160000"
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _TEST_NAME = re.compile(r"^tests?_|[._-](tests?|spec)$|(?<=[a-z])Tests?$")
@@ -149,19 +151,29 @@ class _Reader:
                 self._is_excluded = _exclusion(self._snapshot, self._span, self._scope, entries)
             wanted = []
             for entry in entries:
-                if not (self._is_excluded(entry.path) and self._is_excluded(entry.old_path)):
+                if not all(map(self._is_excluded, {entry.path, entry.old_path})):
                     wanted.append(entry)
                     self._sizes[entry.path] = entry.size
                 elif not submodule:
                     self._excluded.append(entry.path)
             self._check_size()
+            otherwise = []
             for entry in wanted:
                 patches.seek(entry.start)
-                self._add(entry, patches.read(entry.size), submodule or entry.path)
+                patch, path = patches.read(entry.size).decode(errors="backslashreplace"), submodule or entry.path
+                if "\nBinary files " in patch or ("\n+oid sha256:" in patch and entry.blobs[1]):
+                    otherwise.append((entry, patch, path))
+                else:
+                    self._patches.setdefault(path, []).append(patch)
+                if entry.modes[1] == _SUBMODULE:
+                    self._add_submodule(entry, path)
                 if not submodule:
                     self._files[entry.path] = entry.blobs
                     if entry.old_path != entry.path:
                         self._renamed[entry.old_path] = entry.path
+        heads = _heads(self._snapshot, [blob for entry, _, _ in otherwise for blob in entry.blobs if blob])
+        for entry, patch, path in otherwise:
+            self._add_stored_otherwise(entry, patch, path, heads)
 
     def change(self) -> Change:
         notes = []
@@ -198,16 +210,6 @@ class _Reader:
         if parts > self._scope.max_parts:
             raise TooLarge(parts, self._sizes)
 
-    def _add(self, entry: _Entry, patch: bytes, path: str) -> None:
-        text = patch.decode(errors="backslashreplace")
-        if entry.modes[1] == _SUBMODULE:
-            self._patches.setdefault(path, []).append(text)
-            self._add_submodule(entry, path)
-        elif b"\nBinary files " in patch or (b"\n+oid sha256:" in patch and entry.blobs[1]):
-            self._add_stored_otherwise(entry, text, path)
-        else:
-            self._patches.setdefault(path, []).append(text)
-
     def _add_submodule(self, entry: _Entry, path: str) -> None:
         self._snapshot.borrow_submodule(entry.path)
         old = entry.blobs[0] if entry.modes[0] == _SUBMODULE else self._snapshot.isolated("mktree").decode().strip()
@@ -217,9 +219,9 @@ class _Reader:
         else:
             self.read(old, entry.blobs[1], path, f"{entry.path}/")
 
-    def _add_stored_otherwise(self, entry: _Entry, patch: str, path: str) -> None:
+    def _add_stored_otherwise(self, entry: _Entry, patch: str, path: str, heads: Mapping[str, bytes]) -> None:
         """A file that git takes for binary, or that Git LFS keeps."""
-        old, new = (self._content(blob) for blob in entry.blobs)
+        old, new = (self._content(blob, heads.get(blob, b"")) for blob in entry.blobs)
         header = re.split(r"(?m)^(?:Binary files |--- )", patch)[0]
         if new is None:
             import mimetypes
@@ -242,16 +244,26 @@ class _Reader:
         elif path == entry.path:
             self._binary.append(path)
 
-    def _content(self, blob: str) -> bytes | None:
-        """None if Git LFS keeps it elsewhere. Past what a review can hold, only its beginning."""
-        if not blob:
-            return b""
-        [content] = read_blobs(self._snapshot, [blob])
-        if not content.startswith(b"version https://git-lfs."):
-            return content
-        if not (kept := self._snapshot.lfs_file(content)):
+    def _content(self, blob: str, head: bytes) -> bytes | None:
+        """None if Git LFS keeps it elsewhere. Unless it is text, only its beginning."""
+        if not head.startswith(b"version https://git-lfs."):
+            return read_blobs(self._snapshot, [blob])[0] if head and _is_plain(head) else head
+        if not (kept := self._snapshot.lfs_file(head)):
             return None
-        return read_bytes(kept, -1 if _is_plain(read_bytes(kept, _HEAD_BYTES)) else _HEAD_BYTES)
+        head = read_bytes(kept, _HEAD_BYTES)
+        return read_bytes(kept) if _is_plain(head) else head
+
+
+def _heads(snapshot: Snapshot, blobs: Sequence[str]) -> dict[str, bytes]:
+    """The beginning of each, read in batches: a process for each file would be slow, and one for all too large."""
+    if not blobs:
+        return {}
+    sizes = snapshot.read("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(blobs).encode()).split()
+    batches: dict[int, list[str]] = {}
+    for blob, total in zip(blobs, accumulate(map(int, sizes))):
+        batches.setdefault(total // _BATCH_BYTES, []).append(blob)
+    pairs = (pair for batch in batches.values() for pair in zip(batch, read_blobs(snapshot, batch)))
+    return {blob: content[:_HEAD_BYTES] for blob, content in pairs}
 
 
 def _entries(output: BinaryIO, prefix: str) -> Iterator[_Entry]:
@@ -288,7 +300,9 @@ def _exclusion(snapshot: Snapshot, span: Span, scope: Scope, entries: Sequence[_
         if not any(map(picks, paths)) and not any(picks(shown(path)) for path in snapshot.entries):
             cause = f"--path {glob!r} matches no file of the repository"
             raise Refusal("not-found", cause, "Write it from the repository's top, such as 'src/**'.")
-    is_picked, is_left_out = path_matcher(scope.paths or ["**"]), path_matcher(scope.exclude)
+    picks_some = any(not glob.startswith("!") for glob in scope.paths)
+    is_picked = path_matcher(scope.paths if picks_some else ("**", *scope.paths))
+    is_left_out = path_matcher(scope.exclude)
     is_taken_back = path_matcher(glob[1:] for glob in scope.exclude if glob.startswith("!"))
     generated = set() if scope.shows_all else _generated(snapshot, span.settings, paths)
 
@@ -340,6 +354,9 @@ def _cut(patch: str) -> Iterator[tuple[int, str]]:
     """Pieces of at most a part, with their first lines' numbers. A cut is between hunks if that will do."""
     # A carriage return or an escape that was dropped could be the very change.
     patch = visible(patch.replace("\x1b", "\u241b"))
+    if len(patch.encode()) <= PART_BYTES:
+        yield 1, patch
+        return
     header, *hunks = re.split(r"(?m)^(?=@@ -\d)", patch)
     room = max(PART_BYTES - len(header.encode()) - 100, PART_BYTES // 2)
     rows: list[str] = []
