@@ -13,8 +13,8 @@ from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.report import account_of
 from agentchorus.store import places
 from agentchorus.views import documents
-from agentchorus.views.web.frame import Frame
-from agentchorus.views.web.pages import decision_page
+from agentchorus.views.web import Frame
+from agentchorus.views.web.discussion import decision_page
 from support.inert import Reading
 
 # Each W becomes a word that occurs nowhere else.

@@ -19,8 +19,8 @@ from agentchorus.store import places
 from agentchorus.usage import Usage
 from agentchorus.views import documents
 from agentchorus.views.terminal import Coloured
-from agentchorus.views.web.frame import Frame
-from agentchorus.views.web.pages import decision_page, discussion_page
+from agentchorus.views.web import Frame
+from agentchorus.views.web.discussion import decision_page, discussion_page
 from support import CLOSE, PACKET
 from support.inert import HOSTILE, Reading
 

@@ -21,8 +21,8 @@ from ..text import count, one_line
 from ..views import documents
 from ..views.data import reading_data
 from ..views.terminal import Coloured, Plain
-from ..views.web.frame import Frame
-from ..views.web.pages import decision_page, discussion_page
+from ..views.web import Frame
+from ..views.web.discussion import decision_page, discussion_page
 from .connect import local_relay
 from .invocation import DONE, FAULTS_FOUND, Invocation
 from .options import Parser, add_id, whole_number

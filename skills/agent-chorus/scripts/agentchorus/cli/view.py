@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 
-from ..web.server import Viewer
+from ..web import Viewer
 from .connect import context_of, local_relay
 from .invocation import DONE, Invocation
 from .options import Parser, add_id, port

@@ -8,8 +8,7 @@ from html import escape
 from ...relay.listing import Entry, Listing
 from ...text import count
 from ..phrases import DOCTOR_ADVICE, facts, liveness, seats_of, standing
-from .frame import Page, fault, seat_class
-from .nudge import remedies
+from . import Page, fault, remedies, seat_class
 
 _TITLES = {"stalled": "Needs a nudge", "open": "Open", "closed": "Closed"}
 

@@ -12,7 +12,7 @@ from ...relay.report import Account
 from ...timestamps import parse_time
 from ..phrases import cost, describe_absence, lapse, liveness, seats_of, sitter, writer
 from ..screen import HELPER
-from .frame import seat_class, tag, time_tag
+from . import seat_class, tag, time_tag
 
 Span = tuple[float, float]  # where a bar starts, and its width, in per cent of a lane
 

@@ -19,14 +19,14 @@ from collections import Counter
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
-from ..errors import Refusal
-from ..relay.context import Context
-from ..relay.listing import locations, survey
-from ..relay.report import account_of
-from ..store import catalog
-from ..views.web.frame import Frame, Page
-from ..views.web.overview import list_page
-from ..views.web.pages import digest_of, discussion_page, explain, refusal_page
+from .errors import Refusal
+from .relay.context import Context
+from .relay.listing import locations, survey
+from .relay.report import account_of
+from .store import catalog
+from .views.web import Frame, Page
+from .views.web.discussion import digest_of, discussion_page, explain, refusal_page
+from .views.web.overview import list_page
 
 LOOPBACK = "127.0.0.1"
 
