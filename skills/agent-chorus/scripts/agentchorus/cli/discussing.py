@@ -369,7 +369,7 @@ def declare_steer(parser: Parser) -> None:
 
 
 def run_steer(call: Invocation) -> int:
-    from ..hook.sessions import marked_harnesses
+    from ..harnesses.marks import marked_harnesses
 
     args = call.args
     via = " or ".join(marked_harnesses(call.env))

@@ -21,8 +21,8 @@ from typing import TYPE_CHECKING
 
 from ..agents.pool import CallPool
 from ..errors import Refusal
+from ..harnesses.marks import marked_harnesses
 from ..harnesses.tokens import redact
-from ..hook.sessions import marked_harnesses
 from ..project import Project, read_project
 from ..review import report
 from ..review.case import ReviewOptions

@@ -6,6 +6,8 @@ every turn, and loading all of those files would make each about a tenth slower.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..value import Value
 
 
@@ -42,3 +44,8 @@ MARKS = {
     "copilot": Marks("COPILOT_AGENT_SESSION_ID", others=("COPILOT_CLI",)),
     "qwen": Marks("QWEN_CODE_SESSION_ID", others=("QWEN_CODE", "QWEN_CODE_PROMPT_ID")),
 }
+
+
+def marked_harnesses(env: Mapping[str, str]) -> list[str]:
+    """The harness whose shell this is, and any from whose shell that one was started."""
+    return [name for name, marks in MARKS.items() if env.get(marks.variable)]

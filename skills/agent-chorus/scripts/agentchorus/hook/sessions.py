@@ -19,7 +19,7 @@ import time
 from collections.abc import Iterator, Mapping
 
 from ..errors import Refusal
-from ..harnesses.marks import MARKS
+from ..harnesses.marks import MARKS, marked_harnesses
 from ..relay.context import DRIVEN_VARIABLE
 from ..store import places
 from ..store.files import list_folder, make_folders, open_private, read_bytes, remove, replace_file
@@ -41,11 +41,6 @@ class _Process(Value):
     name: str = ""
     parent: int = 0
     started: str = ""  # distinguishes it from a later process with the same pid; empty on macOS
-
-
-def marked_harnesses(env: Mapping[str, str]) -> list[str]:
-    """The harness whose shell this is, and any from whose shell that one was started."""
-    return [name for name, marks in MARKS.items() if env.get(marks.variable)]
 
 
 def is_agents_shell(env: Mapping[str, str]) -> bool:

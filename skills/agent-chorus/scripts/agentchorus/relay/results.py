@@ -187,7 +187,10 @@ def _turn_state(context: Context, location: Location, transcript: Transcript) ->
         successor = transcript.header.superseded_by or transcripts.successor_of(location)
         header = transcript.header.replace(superseded_by=successor)
         return State(header, location.path, 0, _standing(transcript), cancelled, last.outcome)
-    given = parse_time(transcript.last_hand_off().timestamp) or parse_time(transcript.header.updated)
+    handed_over = transcript.last_hand_off().timestamp
+    if handed_over == context.now():  # a hand-off usually ends here, and is quicker without `datetime`
+        return State(transcript.header, location.path, 0, _standing(transcript))
+    given = parse_time(handed_over) or parse_time(transcript.header.updated)
     held_for = 0 if given is None else max(0, int(context.clock() - given))
     return State(transcript.header, location.path, held_for, _standing(transcript))
 
