@@ -130,5 +130,6 @@ def test_the_usual_commands_load_nothing_heavy_and_need_no_git(talk, command):
         "http",
         "_colorize",
     }
+    assert not loaded & {"agentchorus.discussion.steering", "agentchorus.discussion.forms"}
     ours = {name.split(".")[1] for name in loaded if name.startswith("agentchorus.")}
     assert not ours & {"protocol", "team", "bridge", "mcp", "telemetry", "runs", "agents"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -117,6 +116,8 @@ def reply_lines(call: Invocation, relay: Relay, verdict: Verdict, timeout: float
 
 
 def command_line(call: Invocation, relay: Relay, command: str, seat: str | None, *flags: str) -> str:
+    import shlex
+
     words = [sys.executable, SCRIPT, *relay.flags()]
     if call.args.stale_after is not None:
         words += ["--stale-after", number_word(call.args.stale_after)]

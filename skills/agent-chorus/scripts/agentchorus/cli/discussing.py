@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ..discussion.fields import Draft, Field, draft_from
 from ..discussion.seats import identity
-from ..discussion.steering import Steering
 from ..errors import Refusal
 from ..relay.local import LocalRelay, post_and_wait
 from ..relay.results import Joined, Receipt, Verdict
-from ..relay.writing import invite, steer
 from ..text import clean
 from ..views.data import announcement_data, exchange_data, joined_data, reading_data, status_data, verdict_data
 from ..views.lines import decision_lines, join_lines, receipt_lines, state_line, status_lines
@@ -369,7 +367,9 @@ def declare_steer(parser: Parser) -> None:
 
 
 def run_steer(call: Invocation) -> int:
+    from ..discussion.steering import Steering
     from ..harnesses.marks import marked_harnesses
+    from ..relay.writing import steer
 
     args = call.args
     via = " or ".join(marked_harnesses(call.env))
@@ -387,6 +387,8 @@ def declare_invite(parser: Parser) -> None:
 
 
 def run_invite(call: Invocation) -> int:
+    from ..relay.writing import invite
+
     relay = local_relay(call)
     receipt = invite(relay.context, relay.location, call.args.agent, call.args.reason)
     added = receipt.state.header.agents[-1]

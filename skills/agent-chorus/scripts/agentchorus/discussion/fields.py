@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 from ..errors import Refusal
 from ..text import clean, clean_line, one_line
-from ..usage import Usage
 from ..value import Value
 from .seats import NOBODY, STAMP, stamp
 from .transcript import Record, Transcript, Turn, describe_git, encode
@@ -105,7 +104,7 @@ class Draft(Value):
             label=None if self.label is None else clean_line(self.label, "the label"),
             key=None if self.key is None else clean_line(self.key, "the idempotency key", _MAX_KEY_CHARS),
             remark=self.remark and text is not None,
-            usage=Usage.from_json(self.usage).as_json() if self.usage else None,
+            usage=_cleaned_usage(self.usage) if self.usage else None,
         )
 
     def required_text(self) -> str:
@@ -171,6 +170,12 @@ def record_from(read: Callable[[Field], Any]) -> Record:
     """The reverse of `record_data`."""
     shown = {field.record: read(field) for field in FIELDS if field.record}
     return Record("").replace(**{name: value for name, value in shown.items() if value is not None})
+
+
+def _cleaned_usage(given: dict[str, object]) -> dict[str, object]:
+    from ..usage import Usage
+
+    return Usage.from_json(given).as_json()
 
 
 class Move(Value):

@@ -17,7 +17,6 @@ from ..store.doorbell import BACKSTOP_SECONDS, Listener, Presence
 from ..store.files import write_refusal
 from .context import Context
 from .results import Joined, Reading, Receipt, Status, Verdict, doorbells, state_of, status_of, verdict_for
-from .writing import post
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,6 +78,8 @@ class LocalRelay:
             raise write_refusal(error, self.location.store) from None
 
     def post(self, draft: Draft) -> Receipt:
+        from .writing import post
+
         return post(self.context, self.location, draft)
 
     def arm(self, seat: str) -> LocalWatch:

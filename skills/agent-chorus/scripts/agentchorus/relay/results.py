@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from ..discussion.fields import Draft, Standing
 from ..discussion.header import Header
 from ..discussion.seats import Identity
-from ..discussion.signatures import close_warnings, signatures_of
 from ..discussion.transcript import Transcript, Turn
 from ..store import doorbell, transcripts
 from ..store.catalog import Location
@@ -170,14 +169,13 @@ class Relay(Protocol):
 
 def state_of(context: Context, location: Location, transcript: Transcript) -> State:
     state, number = _turn_state(context, location, transcript), transcript.open_proposal()
-    if number or transcript.header.closed:
-        signatures = signatures_of(transcript)
-        state = state.replace(signatures=signatures.positions if signatures else {})
-    if number:
-        state = state.replace(
-            proposal=Proposal(number, transcript.authors[number - 1], close_warnings(transcript, number))
-        )
-    return state
+    if not (number or transcript.header.closed):
+        return state
+    from ..discussion.signatures import close_warnings, signatures_of
+
+    signatures = signatures_of(transcript)
+    proposal = Proposal(number, transcript.authors[number - 1], close_warnings(transcript, number)) if number else None
+    return state.replace(signatures=signatures.positions if signatures else {}, proposal=proposal)
 
 
 def _turn_state(context: Context, location: Location, transcript: Transcript) -> State:

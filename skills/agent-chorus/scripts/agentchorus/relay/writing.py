@@ -1,6 +1,7 @@
 """Writing a turn, a seat's or the operator's, and its receipt.
 
-A receipt is read back from the transcript, so that a keyed retry can be given the first one again.
+A receipt is read back from the transcript, so that a keyed retry can be given the first one again. What an
+ordinary `send` does not need is imported where it is used.
 """
 
 from __future__ import annotations
@@ -8,11 +9,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 
-from ..discussion import steering
 from ..discussion.fields import Draft
 from ..discussion.moves import play, replayed_turn, report
 from ..discussion.signatures import close_warnings
-from ..discussion.steering import Absence, Steering
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import doorbell, transcripts
@@ -21,9 +20,13 @@ from ..store.doorbell import Sighting
 from ..store.files import write_refusal
 from ..store.places import identify, is_within
 from ..text import clean, line_citations
-from ..usage import Usage
 from .context import Context
 from .results import Receipt, doorbells_as_seen, sightings, state_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..discussion.steering import Absence, Steering
+    from ..usage import Usage
 
 
 def post(context: Context, location: Location, draft: Draft) -> Receipt:
@@ -44,6 +47,8 @@ def post_round(
     part: int = 0,
 ) -> list[Receipt]:
     """Independent answers, in one write: no reader ever sees some without the others."""
+    from ..discussion import steering
+
     cleaned = {seat: clean(answer, f"the answer of {seat}") for seat, answer in answers.items()}
     written = transcripts.update(
         location,
@@ -58,12 +63,16 @@ def post_round(
 
 
 def steer(context: Context, location: Location, wanted: Steering) -> Receipt:
+    from ..discussion import steering
+
     if wanted.message is not None:
         wanted = wanted.replace(message=clean(wanted.message, "the message"))
     return _operate(context, location, "steer", lambda transcript: steering.steer(transcript, wanted, context.now()))
 
 
 def invite(context: Context, location: Location, seat: str | None, reason: str | None) -> Receipt:
+    from ..discussion import steering
+
     reason = clean(reason, "the reason") if reason else None
 
     def widen(transcript: Transcript) -> Transcript:
@@ -78,10 +87,14 @@ def invite(context: Context, location: Location, seat: str | None, reason: str |
 
 
 def mark_absent(context: Context, location: Location, absence: Absence) -> Receipt:
+    from ..discussion import steering
+
     return _write(context, location, lambda transcript: steering.mark_absent(transcript, absence, context.now()))
 
 
 def mark_present(context: Context, location: Location, seat: str) -> None:
+    from ..discussion import steering
+
     transcripts.update(location, lambda transcript: steering.mark_present(transcript, seat, context.now()))
 
 
@@ -96,6 +109,8 @@ def close_by_helper(context: Context, location: Location, text: str) -> Receipt:
 
 def record_unposted(location: Location, usage: Mapping[str, Usage]) -> None:
     """Count calls that made no turn. It adds no turn, and works after the close too."""
+    from ..discussion import steering
+
     transcripts.update(location, lambda transcript: steering.add_unposted(transcript, usage))
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from ..discussion.fields import proposal_remark, turn_heading
 from ..discussion.header import Header
 from ..discussion.seats import STAMP, stamp
-from ..discussion.signatures import describe
 from ..discussion.transcript import Turn, describe_git
 from ..relay.results import Doorbell, Joined, Receipt, State, Status, Verdict
 from ..text import count, one_line, quote
@@ -186,6 +185,8 @@ def _ending_lines(state: State) -> Iterator[str]:
 
 def signed_lines(state: State) -> Iterator[str]:
     if state.header.closed and state.signatures:
+        from ..discussion.signatures import describe
+
         yield f"SIGNATURES: {_positions(state)} — {describe(state.signatures)}"
 
 
