@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from support import CLOSE
 from support.inert import HOSTILE, Reading
 
@@ -112,3 +114,13 @@ def test_output_goes_to_a_file_in_the_format_of_its_name_but_never_over_a_transc
     (world.repo / "link").symlink_to(talk.path)
     assert "is a transcript" in talk.refused("export", "--output", "link")
     assert talk.path.read_bytes() == before
+
+
+@pytest.mark.parametrize("command", [("ask", "Why?"), ("review", "--quorum", 1)], ids=lambda words: words[0])
+def test_the_export_of_a_run_has_no_word_of_a_failed_programs_error_or_command(world, panel, command):
+    failing = "cmd:sh -c 'echo SECRET-IN-ERROR >&2; exit 1' SECRET-IN-COMMAND"
+    panel.script({"find": {"findings": []}})
+    run = world.run(*command, *panel.flags, "--seat", failing, "--json", code=None).json
+    assert "SECRET-IN-ERROR" in world.run("read", "--id", run["id"], "--json").out
+    for form in ("html", "markdown", "json"):
+        assert "SECRET" not in world.run("export", "--id", run["id"], "--format", form).out
