@@ -88,6 +88,7 @@ CALLER_GOALS = {
     "ask": "Answer the operator's question.",
     "decide": "Settle the operator's question.",
     "review": "Find the faults in this work.",
+    "build": "Do the operator's task.",
 }
 OPERATOR_ASKS = "The operator asks:\n\n"
 

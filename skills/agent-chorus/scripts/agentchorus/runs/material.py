@@ -35,13 +35,14 @@ def packet(command: str, question: str, material: str) -> str:
         "ask": "One answer from each seat.",
         "decide": "A decision, with its reasons and any dissent.",
         "review": "Findings with evidence, checked by the other seats.",
+        "build": "A branch on which the gate and a review pass.",
     }[command]
     sections = (
         CALLER_GOALS[command],
         "Only that.",
         "Each seat works in a throwaway copy of the project.",
         material or "The project's files.",
-        "Edit nothing.",
+        "Edit only the copy." if command == "build" else "Edit nothing.",
         OPERATOR_ASKS + quote(question) if question else "What is wrong with it?",
         outcome,
     )

@@ -340,6 +340,9 @@ def resumable_brief(relay: LocalRelay, command: str, seats: int) -> Brief:
     if brief is None or brief.command != command:
         remedy = f"Resume it with `{brief.command if brief else 'convene'} --id`, or follow it with --continue."
         raise Refusal("invalid", f"#{relay.id} was not started by `{command}`", remedy)
+    if brief.parent:
+        build = one_line(brief.parent)
+        raise Refusal("invalid", f"#{relay.id} is a step of the build #{build}", f"Resume `build --id {build}`.")
     if header.closed:
         raise Refusal("closed", f"#{relay.id} has ended", f"`read` shows it, and --continue {relay.id} follows it up.")
     if seats != len(header.agents) - 1:
@@ -358,9 +361,9 @@ def stored_brief(relay: LocalRelay) -> Brief | None:
     return None
 
 
-def stored_seats(relay: LocalRelay) -> list[str]:
+def stored_seats(relay: LocalRelay, option: str = "--seat") -> list[str]:
     """The seats of the run's resume command. They come from the store, so the caller must check each."""
     with suppress(ValueError):
         words = shlex.split(str(read_state(f"{relay.runtime}/run.json").get("resume", "")))
-        return [word for flag, word in zip(words, words[1:]) if flag == "--seat"]
+        return [word for flag, word in zip(words, words[1:]) if flag == option]
     return []

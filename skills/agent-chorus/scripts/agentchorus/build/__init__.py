@@ -1,0 +1,172 @@
+"""A build: one agent writes, we run the gate, other agents review, and the author fixes, until it passes or cannot.
+
+The author is never believed. Its "done" only ends its turn, and moves the build to the states in which others judge.
+So the one way to `done` leads through `gate` and then `review`, on one commit, and every later edit starts that way
+anew. Each way back to the author opens a round, and rounds are counted, so every build ends.
+
+A state does its work and names what happened. `NEXT` alone says what follows. The whole of a build is one `Build`,
+which is stored after each step, and any step can be done again without a second call. So to resume is only to go on.
+What is no fault of the work, such as a failed seat, a bound or Ctrl-C, is no event: the build stays in its state.
+
+This file has the table and the record. `build` has the steps, which use the `author`, the `gate` and the `branch`.
+
+`build.json`, in the discussion's runtime folder, is a stored format, under the names of these classes and fields. So
+add a field only with a default, and rename none. Agents can write the store, so nothing in that file is ever run.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ..errors import Interruption, Refusal
+from ..review.findings import Finding
+from ..review.history import decoded, encoded
+from ..review.result import Coverage, Review
+from ..store.files import read_json, replace_file
+from ..text import count, one_line
+from ..usage import Usage
+from ..value import Value
+
+NEXT = {
+    "write": {"replied": "commit"},
+    "fix": {"replied": "commit"},
+    "commit": {"changed": "gate", "rebutted": "gate", "unchanged": "blocked", "cannot": "gave-up"},
+    "gate": {"passed": "review", "failed": "fix"},
+    "review": {"passed": "land", "item-done": "write", "findings": "fix", "upheld": "blocked", "unseen": "blocked"},
+    "land": {"landed": "done", "clashed": "fix"},
+}
+ENDS = ("done", "blocked", "gave-up")
+_WHY = {
+    "landed": "The gate and the review passed.",
+    "cannot": "The author says that it cannot be done.",
+    "unchanged": "The author changed nothing, and rebutted nothing.",
+    "upheld": "The author rebutted a finding twice, and the reviewers upheld it both times.",
+    "unseen": "The reviewers could not be shown the change.",
+    "failed": "The gate fails",
+    "findings": "A finding is open",
+    "clashed": "The work does not merge",
+}
+_VERSION = 1
+
+
+class GateRun(Value):
+    status: int
+    output: str  # its end
+    seconds: float
+
+    @property
+    def passed(self) -> bool:
+        return self.status == 0
+
+
+class Clash(Value):
+    """Why the work could not be merged into a base that had moved."""
+
+    base: str
+    conflicts: tuple[str, ...]
+    gate: GateRun | None  # on the merge, if there was no conflict
+
+
+class Round(Value):
+    """One turn of the author's, and what came of it. The fields are filled in this order."""
+
+    item: int  # which of the build's tasks it is for
+    task: str
+    base: str  # the commit with which its work is compared
+    cause: str = ""  # the event that sent the work back; empty for a task's first round
+    reply: str = ""  # done or cannot
+    summary: str = ""
+    rebuttals: Mapping[str, str] = {}  # the author's evidence, by the finding's ID
+    commit: str = ""  # empty if it changed nothing
+    gate: GateRun | None = None
+    protected: tuple[str, ...] = ()  # the protected paths that differ from the base
+    restored_gate: GateRun | None = None  # the gate with those put back
+    review_id: str = ""  # known as soon as the review begins
+    review: Review | None = None
+    clash: Clash | None = None
+
+    @property
+    def blocking(self) -> list[Finding]:
+        return self.review.blocking if self.review else []
+
+
+class Build(Value):
+    id: str
+    tasks: tuple[str, ...]  # one, or a plan's items
+    branch: str
+    into: str  # the branch that it began on; empty if HEAD was detached
+    base: str
+    tip: str
+    rounds: tuple[Round, ...]
+    gate: str  # the command, to show and to compare
+    state: str = "write"
+    reason: str = ""  # why it ended, or last stopped
+    most_fixes: int = 3  # for each task
+    names: Mapping[str, str] = {}  # of `author`, `reviewer1` and so on
+    usage: Mapping[str, Usage] = {}  # by the same keys, of all its runs
+    lent: str = ""  # the tree of the author's copy, while that may hold work which no commit has
+    changes: Mapping[str, str] = {}  # such as "+12 -1", for each path that differs from the base
+    notes: tuple[str, ...] = ()
+    merged: str = ""  # the merge commit
+    pull_request: str = ""
+    stop: Refusal | Interruption | None = None  # what stopped this run of it; not stored
+
+    @property
+    def round(self) -> Round:
+        return self.rounds[-1]
+
+    @property
+    def task_rounds(self) -> list[Round]:
+        return [each for each in self.rounds if each.item == self.round.item]
+
+    @property
+    def result(self) -> str:
+        return self.state if self.state in ENDS and not self.stop else "incomplete"
+
+    @property
+    def title(self) -> str:
+        more = f", and {count(len(self.tasks) - 1, 'more item')}" if len(self.tasks) > 1 else ""
+        return headline(self.tasks[0]) + more
+
+    def with_round(self, **changes: object) -> Build:
+        return self.replace(rounds=(*self.rounds[:-1], self.round.replace(**changes)))
+
+    def after(self, event: str) -> Build:
+        state, last = NEXT[self.state][event], self.round
+        if state == "write":
+            opened = Round(last.item + 1, self.tasks[last.item + 1], self.tip)
+        elif state != "fix":
+            return self.replace(state=state, reason=_WHY[event] if state in ENDS else "")
+        elif len(self.task_rounds) > self.most_fixes:
+            return self.replace(state="blocked", reason=f"{_WHY[event]}, and the rounds are over.")
+        elif last.clash:  # what is compared with the new base is the work of every item
+            opened = Round(last.item, "\n\n".join(self.tasks), last.clash.base, event)
+        else:  # a rebuttal waits for the next review
+            opened = Round(last.item, last.task, last.base, event, rebuttals={} if last.review else last.rebuttals)
+        return self.replace(state=state, rounds=(*self.rounds, opened))
+
+
+def headline(task: str) -> str:
+    line = one_line(task.strip().partition("\n")[0]).lstrip("# ").rstrip(".")
+    return line if len(line) <= 72 else f"{line[:71].rsplit(' ', 1)[0]}…"
+
+
+def save_build(runtime: str, build: Build) -> None:
+    stored = json.dumps({"version": _VERSION, "build": build.replace(stop=None)}, default=encoded)
+    replace_file(f"{runtime}/build.json", [stored.encode(), b"\n"], locked=True)
+
+
+def stored_build(runtime: str) -> Build | None:
+    """The build that has this runtime folder, whether it runs, has stopped or has ended. None if it cannot be read."""
+    fields = read_json(f"{runtime}/build.json")
+    kinds: list[type[Value]] = [Build, Round, GateRun, Clash, Review, Coverage, Usage]
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        build: Build = decoded(fields["build"], {kind.__name__: kind for kind in kinds})
+        names = (build.base, build.tip, build.lent or build.tip, *(each.base for each in build.rounds))
+        is_sound = all(re.fullmatch("[0-9a-f]{40,64}", name) for name in names)  # they become arguments of git
+        if fields["version"] == _VERSION and is_sound and build.state in (*NEXT, *ENDS) and build.round:
+            return build
+    return None
