@@ -171,7 +171,7 @@ class Caller(Value):
         if self.lane is None:
             raise Refusal(
                 "forbidden",
-                f"`team {command}` is a lane's, and the main checkout is the operator",
+                f"`team {command}` is for a lane, and the main checkout is the operator",
                 "Run it in a lane's worktree. `team run NAME` starts a lane; `team join NAME` makes a worktree one.",
             )
         return self.lane

@@ -58,7 +58,7 @@ def send(
     if as_operator:
         ledger.caller.as_operator("say")
     elif ledger.caller.is_operator:
-        raise Refusal("forbidden", "`team mail send` is a lane's, and this is the main checkout", "Use `team say`.")
+        raise Refusal("forbidden", "`team mail send` is for a lane, and this is the main checkout", "Use `team say`.")
     sender, body = ledger.caller.member(), clean(text, "the message")
     recipients, thread = _recipients(ledger, to), _thread_for(ledger, reply_to, thread)
     ack_by = ledger.now + (ack_within or float(ledger.policy("ack-within"))) if ack or ack_within else None
