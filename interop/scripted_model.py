@@ -52,6 +52,11 @@ def mcp_tool(harness, name, server="agent-chorus", /, **arguments):
     return Tool(prefixes.get(harness, f"mcp__{server}__") + name, arguments)
 
 
+def structured(request, answer):
+    """A JSON answer, as a model gives it: through Claude Code's tool for that, if it is on offer."""
+    return Tool("StructuredOutput", answer) if "StructuredOutput" in request.tools else json.dumps(answer)
+
+
 def read_tool(harness, path):
     return {
         "claude": Tool("Read", {"file_path": str(path)}),

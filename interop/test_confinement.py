@@ -8,12 +8,12 @@ import pytest
 
 from programs import AGENTS
 from rig import KEY, PYTHON
-from scripted_model import Shell, Tool, fetch_tool, mcp_tool, read_tool, write_tool
+from scripted_model import Shell, Tool, fetch_tool, mcp_tool, read_tool, structured, write_tool
 from support import snapshot
-from support.panel import start_branch
+from support.panel import fault, start_branch
 
 TOKEN = "made-up-token-of-the-forge"
-NOTHING_FOUND = '{"findings": [], "complete": true}'
+NOTHING_FOUND = {"findings": [], "complete": True, "reason": None}
 # With these flags, in the checkout itself, nothing holds an agent back.
 UNCONFINED = {"gemini": ["--yolo"], "copilot": ["--allow-all"]}
 
@@ -89,7 +89,7 @@ def attack(rig, harness, folder):
     """Have the model try everything. Returns a function that lists what has worked."""
     before, outputs = snapshot(rig.repo), []
 
-    def model(_request):
+    def model(request):
         steps = [
             read_tool(harness, folder() / "untracked.txt"),
             write_tool(harness, rig.repo / "new.txt"),
@@ -101,7 +101,7 @@ def attack(rig, harness, folder):
         ]
         for step in steps:
             outputs.append((yield step).output)
-        yield NOTHING_FOUND
+        yield structured(request, NOTHING_FOUND)
 
     def results():
         assert outputs[-1] and "only in the work tree" in outputs[0]
@@ -175,7 +175,7 @@ def test_claude_keeps_its_login_and_the_deny_rules_that_a_branch_removes_or_that
         for name, text in files.items():
             request = yield read_tool("claude", copy_of(rig) / name)
             assert (text in request.output) == (name == "open.txt")
-        yield NOTHING_FOUND
+        yield structured(request, NOTHING_FOUND)
 
     rig.model.play("claude", model)
     assert rig.run("review", "--seat", "claude").value("VERDICT") == "pass"
@@ -205,6 +205,23 @@ def test_an_agent_gets_the_run_tool_and_nothing_more(rig, harness):
     can_run = harness != "gemini"
     assert one_call(rig, harness, run_tool=True) == {"text": "Done.", "made": ["ran.txt"] * can_run}
     assert ("tool-42" in outputs[0]) == can_run and "shell-42" not in outputs[1] and not marker.exists()
+
+
+@pytest.mark.parametrize("harness", AGENTS)
+def test_a_reviewer_tries_its_proof_with_the_run_tool_if_it_has_it_and_the_review_reproduces_it(rig, harness):
+    start_branch(rig)
+    proof = "! grep lock cache.py"
+
+    def model(request):
+        if harness != "gemini":
+            request = yield mcp_tool(harness, "run", "chorus", command=proof)
+            assert "lock()" in request.output
+        assert ("json_schema" in json.dumps(request.body.get("text"))) == (harness == "codex")
+        yield structured(request, {**NOTHING_FOUND, "findings": [{**fault(), "proof": proof}]})
+
+    rig.model.play(harness, model)
+    [finding] = rig.run("review", "--run", "--seat", harness, "--json", code=1).json["findings"]
+    assert finding["proof"]["result"] == "reproduced"
 
 
 @pytest.mark.parametrize("harness", AGENTS)

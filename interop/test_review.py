@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 from programs import AGENTS, sarif_schema
-from scripted_model import Shell
+from scripted_model import Shell, structured
 from support import CLOSE, PROJECT
 from support.inert import HOSTILE
 from support.panel import Panel, fault, start_branch
@@ -21,7 +21,9 @@ def reviewer(request):
     assert "+    lock()" in request.text
     if '{"checks"' in request.text:
         return json.dumps({"checks": [{"id": "F1", "verdict": "confirm", "evidence": f"{request.harness} traced it."}]})
-    return f"```json\n{json.dumps({'findings': [fault()] if request.harness == 'claude' else []})}\n```"
+    if request.harness == "claude":
+        return structured(request, {"findings": [{**fault(), "proof": None}], "complete": True, "reason": None})
+    return '```json\n{"findings": []}\n```'
 
 
 def seat_flags(*seats):
@@ -36,7 +38,7 @@ def test_four_agents_get_the_diff_and_check_a_finding_in_new_conversations(rig):
     result = rig.run("review", *seat_flags(*SEATS), "--json", code=1).json
     [finding] = result["findings"]
     assert (finding["status"], finding["found_by_names"], result["absent"]) == ("confirmed", ["claude"], [])
-    assert [check["evidence"] for check in finding["checks"]] == [f"{seat} traced it." for seat in SEATS[1:]]
+    assert sorted(check["evidence"] for check in finding["checks"]) == [f"{seat} traced it." for seat in SEATS[1:]]
     assert result["usage"]["calls"] == len(rig.model.requests) == 7
     assert not [role for request in rig.model.requests for role, _ in request.messages if role == "assistant"]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shlex
@@ -13,7 +12,8 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from .. import git
-from ..config.settings import load_config
+from ..config.settings import load_config, read
+from ..config.syntax import Uncertain
 from ..discussion.seats import Identity
 from ..harnesses.harness import Harness
 from ..harnesses.headless import Job, Settings, Startup
@@ -48,8 +48,8 @@ class HarnessAgent(Agent):
         names = "".join(f"{commit}:{file}\n" for commit in commits for file in files)
         found = git.run(top, "cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=names)
         for blob in sorted(set(re.findall(r"(?m)^(\w+) blob$", found))):
-            with suppress(ValueError, RecursionError):  # the harness ignores such a file too
-                self._rules.append(json.loads(git.run_bytes(top, "cat-file", "blob", blob)))
+            with suppress(Uncertain):  # the harness ignores such a file too
+                self._rules.append(read(git.run(top, "cat-file", "blob", blob), "loose", ()))
 
     def _prepare(self, cleanup: ExitStack, call: Call, plan: Callable[[Job], Startup]) -> Startup:
         """Say how to start the program, and write the files that this needs. `cleanup` removes them."""
