@@ -139,6 +139,18 @@ def test_a_stored_review_still_blocks_with_no_call_and_keeps_its_dismissal(world
 
 
 @since_reviews
+def test_stored_runs_have_their_kind_result_and_calls(world):
+    def run(*words):
+        return world.run(*words, "--json", cwd=world.folder / "shop").json
+
+    listed = {it["id"]: it for it in run("list")["discussions"]}
+    standing = [(listed[it]["kind"], listed[it]["result"]) for it in ("100011", "100012", "100015")]
+    assert standing == [("review", "block"), ("ask", "stopped"), ("decide", "decided")]
+    assert [answer["text"] for answer in run("show", "100012")["answers"]] == ["Use flock."]
+    assert run("usage")["total"]["calls"] == sum(it["usage"]["calls"] for it in listed.values()) > 0
+
+
+@since_reviews
 def test_a_stored_finding_is_checked_after_a_fix(world):
     (world.folder / "shop/cache.py").write_text("def get():\n    lock()\n    return 1\n")
     refuted = json.dumps({"checks": [{"id": "F2", "verdict": "refute", "evidence": "Line 3 returns 1."}]})

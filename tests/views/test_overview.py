@@ -9,10 +9,16 @@ from agentchorus.cli.main import MENU, explain
 from agentchorus.errors import Refusal
 
 
-def test_the_bare_command_and_help_list_every_command_under_who_uses_it(world):
+def test_help_fits_one_screen_and_says_how_to_start_a_discussion(world):
     overview = world.run().out
     assert overview == world.run("--help").out
-    assert "paste the invitation" in overview
+    assert overview.count("\n") <= 30 and max(map(len, overview.splitlines())) <= 80
+    assert {"ask", "decide", "review", "list", "show", "view", "install", "init", "doctor"} < set(overview.split())
+    assert "paste the invitation" in overview and "help all" in overview
+
+
+def test_help_all_lists_every_command_under_who_uses_it(world):
+    overview = world.run("help", "all").out
     groups = {part.partition(":\n")[0]: part for part in overview.split("\n\n")}
     for title, commands in MENU.groups.items():
         assert all(f"\n  {command.name} " in groups[title] for command in commands)

@@ -19,7 +19,7 @@ from ..errors import Refusal
 from ..text import clean
 from .connect import URL_VARIABLE
 from .invocation import DONE, INTERRUPTED, Console, Invocation
-from .options import discussion_id, positive_seconds, seat, seconds, whole_number
+from .options import positive_seconds, seat, seconds, six_digits, whole_number
 
 FAILED = 1
 DEFAULT_URL = "http://127.0.0.1:8080"
@@ -128,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str, *, seated: bool = True, writes: bool = False) -> argparse.ArgumentParser:
         options = commands.add_parser(name, help=summary, description=summary, parents=[common], allow_abbrev=False)
-        options.add_argument("--id", type=discussion_id, required=True)
+        options.add_argument("--id", type=six_digits, required=True)
         if seated:
             options.add_argument("--agent", type=seat, required=True, metavar="N")
         if writes:

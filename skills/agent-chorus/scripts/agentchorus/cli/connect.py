@@ -30,11 +30,16 @@ def add_discussion(parser: Parser, *, seat: bool = True, required: bool = True) 
     parser.add_argument("--url", help=f"the bridge that serves it, if it is on another machine (or {URL_VARIABLE})")
 
 
-def connect(call: Invocation, discussion_id: str | None = None) -> Relay:
-    url = call.args.url
-    # A flag outranks a variable, so a command that was printed for a store stays with that store.
+def bridge_url(call: Invocation) -> str | None:
+    """A flag outranks a variable, so a command that was printed for a store stays with that store."""
+    url: str | None = call.args.url
     if url is None and call.args.store is None:
-        url = call.env.get(URL_VARIABLE) or None
+        return call.env.get(URL_VARIABLE) or None
+    return url
+
+
+def connect(call: Invocation, discussion_id: str | None = None) -> Relay:
+    url = bridge_url(call)
     if url is None:
         return local_relay(call, discussion_id)
     from ..bridge.http_client import Link

@@ -25,12 +25,12 @@ from ..runs.run import Run
 from ..store import transcripts
 from ..text import one_line
 from ..views.data import reading_data
-from ..views.lines import TELEMETRY_NOTICE, link_lines, signed_lines, state_line
+from ..views.lines import TELEMETRY_NOTICE, link_lines, quoted_turn, signed_lines, state_line
 from . import oneline
 from .connect import context_of, local_relay
 from .invocation import DONE, TIMED_OUT, Invocation
 from .options import Parser, discussion_id, seconds
-from .progress import Progress, quoted_turn
+from .progress import Progress
 from .start import add_plan, read_plan
 
 

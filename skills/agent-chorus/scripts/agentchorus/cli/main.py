@@ -10,19 +10,23 @@ from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
 from ..value import Value
 from .invocation import DONE, INTERRUPTED, REFUSED, Console, Invocation
-from .options import LEADING_OPTIONS, Parser
+from .options import LAST, LEADING_OPTIONS, Parser
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
 
+_HELP = ("-h", "--help", "help")
 # What other tools have taught people and models to type.
 _OTHER_WORDS = {
     "start": ("new", "create", "open"),
     "send": ("reply", "post", "say", "write"),
     "watch": ("wait", "poll"),
-    "read": ("show", "cat", "log"),
+    "read": ("cat", "log"),
+    "show": ("last", "result"),
+    "usage": ("cost", "stats"),
+    "prune": ("clean", "gc", "rm", "delete"),
     "close": ("end", "finish", "done"),
     "steer": ("cancel", "abort", "skip"),
     "list": ("ls", "ps"),
@@ -57,6 +61,7 @@ class Menu(Value):
     introduction: str
     groups: dict[str, tuple[Command, ...]]  # by who uses them
     footer: str = ""
+    first: tuple[str, ...] = ()  # the groups that --help shows, if `help all` has more
 
     def commands(self) -> list[Command]:
         return [command for group in self.groups.values() for command in group]
@@ -65,14 +70,26 @@ class Menu(Value):
         return next((command for command in self.commands() if command.name == name), None)
 
 
+_AGENTS, _RESULTS, _SETUP = "With the agents that are installed", "Their results", "Setting up"
+
 MENU = Menu(
-    "Coding agents take strict turns in one Markdown file, outside the repository, until they record a decision.\n"
-    "Ask one agent to start an AgentChorus discussion, then paste the invitation that it shows you into another.",
+    "Have your coding agents answer, decide, review and build together.",
     {
-        "In one line, with the agents that are installed": (
+        _AGENTS: (
             Command("ask", "ask", "have each agent answer a question, unseen by the others"),
             Command("decide", "decide", "have them answer, debate briefly, and sign one decision"),
-            Command("review", "review", "have them review this branch, and check each other's findings"),
+            Command("review", "review", "have them review this branch, and prove their findings"),
+        ),
+        _RESULTS: (
+            Command("list", "listing:list", "this repository's runs, each with its result and cost"),
+            Command("show", "results:show", "one result as it stands now; by default the last"),
+            Command("view", "view", "the same in a browser, live"),
+            Command("usage", "results:usage", "what each agent cost, and what became of its findings"),
+        ),
+        _SETUP: (
+            Command("install", "setup:install", "add the skills and the hook to each agent on this machine"),
+            Command("init", "setup:init", "write this repository's settings, a pre-push hook or a workflow"),
+            Command("doctor", "setup:doctor", "check the set-up, and name the command that fixes each fault"),
         ),
         "For an agent in a discussion": (
             Command("start", "start", "open a discussion from a packet, and print the invitations"),
@@ -93,13 +110,12 @@ MENU = Menu(
             Command("invite", "discussing:invite", "add a seat"),
         ),
         "For the operator: seeing and keeping them": (
-            Command("list", "listing:list", "this repository's discussions, open ones first"),
             Command("status", "discussing:status", "who holds the turn, and who is listening"),
             Command("follow", "reading:follow", "watch a discussion live in the terminal"),
-            Command("view", "view", "watch discussions live in a browser"),
             Command("search", "listing:search", "find words in turns and decisions"),
             Command("export", "reading:export", "a discussion, or its decision, as one file"),
             Command("verify-citations", "reading:verify_citations", "check the files and commits that the turns cite"),
+            Command("prune", "results:prune", "remove old runs of ask, review and build"),
             Command("outcome", "telemetry:outcome", "record what came of a closed discussion"),
             Command("telemetry", "telemetry", "inspect, audit or purge the local, opt-in metrics"),
         ),
@@ -107,10 +123,7 @@ MENU = Menu(
             Command("protocol", "protocol", "check, show and list declared protocols"),
             Command("team", "team", "work side by side in worktrees, with claims, reservations and mail"),
         ),
-        "Setting up": (
-            Command("install", "setup:install", "set up the skills, the store and the hook for each harness"),
-            Command("init", "setup:init", "write this repository's settings, a pre-push hook or a workflow"),
-            Command("doctor", "setup:doctor", "check the set-up, and name the command that fixes each fault"),
+        "More setting up": (
             Command("seats", "setup:seats", "list the agents that can take a seat, and save your default ones"),
             Command("configure-store", "setup:configure_store", "choose the folder that holds discussions"),
             Command("bridge", "bridge", "serve discussions to seats on other machines"),
@@ -120,7 +133,10 @@ MENU = Menu(
             Command("mcp", "mcp", "serve the same operations as MCP tools, over stdio"),
         ),
     },
-    "Exit codes: 0 done, 1 a check found faults, 2 refused, 3 timed out, 130 interrupted.",
+    "For a discussion between agents that you have open, tell one to start an\n"
+    "AgentChorus discussion, and paste the invitation that it shows you into another.\n"
+    "Exit codes: 0 done, 1 faults found, 2 refused, 3 timed out, 130 interrupted.",
+    first=(_AGENTS, _RESULTS, _SETUP),
 )
 
 
@@ -160,6 +176,8 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
     if name == "--version":
         console.result({"version": __version__}, [f"agent-chorus {__version__}"])
         return DONE
+    if name in _HELP and argv[position:][:1] == ["all"]:
+        return explain(menu.replace(first=()), program, name, console)
     if name == "help" and position < len(argv):
         return _dispatch(menu, program, [*argv, "--help"], console, env)
     command = menu.find(name)
@@ -178,7 +196,9 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
         sys.stdout.flush()
         return DONE
     console.as_json = args.json  # a `--json` among the words of a child's command is the child's
-    return handler.run(Invocation(args, console, env, _current_folder()))
+    call = Invocation(args, console, env, _current_folder())
+    _replace_last(call)
+    return handler.run(call)
 
 
 def _load(command: Command) -> Menu | Handler:
@@ -192,6 +212,23 @@ def _load(command: Command) -> Menu | Handler:
         return getattr(module, "MENU", None) or Handler(module.__doc__ or command.summary, module.declare, module.run)
     declare, run = getattr(module, f"declare_{suffix}"), getattr(module, f"run_{suffix}")
     return Handler((declare.__doc__ or command.summary).replace("\n    ", "\n"), declare, run)
+
+
+def _replace_last(call: Invocation) -> None:
+    for name, value in vars(call.args).items():
+        if value is LAST:
+            setattr(call.args, name, _last_id(call))
+        elif isinstance(value, list):
+            value[:] = [_last_id(call) if item is LAST else item for item in value]
+
+
+def _last_id(call: Invocation) -> str:
+    from ..relay.listing import last_id
+    from .connect import bridge_url
+
+    if "url" in call.args and bridge_url(call):
+        raise Refusal("usage", "a bridge does not know which discussion is `last`", "Give its six digits.")
+    return last_id(call.places())
 
 
 def _command_position(argv: list[str]) -> int:
@@ -214,11 +251,11 @@ def _current_folder() -> str:
 
 
 def explain(menu: Menu, program: str, word: str, console: Console) -> int:
-    if word in ("-h", "--help", "help"):
+    if word in _HELP:
         summaries = {command.name: command.summary for command in menu.commands()}
         console.result({"commands": summaries}, _overview(menu, program))
         return DONE
-    remedy = f"Run `{program} --help` for the commands."
+    remedy = f"Run `{program} {'help all' if menu.first else '--help'}` for the commands."
     if word.startswith("-"):
         raise Refusal("usage", f"a command must come before {word!r}", remedy)
     if guess := _guess(word.lower(), [command.name for command in menu.commands()]):
@@ -237,10 +274,13 @@ def _guess(word: str, names: list[str]) -> str | None:
 
 def _overview(menu: Menu, program: str) -> Iterator[str]:
     yield f"usage: {program} COMMAND [options]\n\n{menu.introduction}"
-    width = max(len(command.name) for command in menu.commands())
-    for title, commands in menu.groups.items():
+    groups = {title: menu.groups[title] for title in menu.first or menu.groups}
+    width = max(len(command.name) for commands in groups.values() for command in commands)
+    for title, commands in groups.items():
         yield f"\n{title}:"
         yield from (f"  {command.name:<{width}}  {command.summary}" for command in commands)
     if menu.footer:
         yield f"\n{menu.footer}"
     yield f"\n`{program} COMMAND --help` explains a command."
+    if menu.first:
+        yield f"`{program} help all` lists the other commands."

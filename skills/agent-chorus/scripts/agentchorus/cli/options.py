@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 LEADING_OPTIONS = {"--root": 1, "--store": 1, "--stale-after": 1, "--url": 1, "--json": 0}
 
 
+class _Last(str):
+    """The ID `last`. It is told from another option's text by its identity, and replaced before a command runs."""
+
+
+LAST = _Last("last")
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str) -> None:
         # An abbreviation that works today would become ambiguous with the next new flag.
@@ -51,7 +58,7 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 
 def add_id(parser: Parser, *, required: bool = True) -> None:
-    parser.add_argument("--id", type=discussion_id, required=required, help="the discussion's six digits")
+    parser.add_argument("--id", type=discussion_id, required=required, help="the discussion's six digits, or last")
 
 
 def add_seat(parser: Parser, *, required: bool = True) -> None:
@@ -100,6 +107,10 @@ def add_max_chars(parser: Parser) -> None:
 
 
 def discussion_id(value: str) -> str:
+    return LAST if value.strip().lower() == LAST else six_digits(value)
+
+
+def six_digits(value: str) -> str:
     digits = value.strip().removeprefix("#")
     if len(digits) != 6 or not _is_number(digits):
         raise argparse.ArgumentTypeError(f"{value!r} is not an ID of six digits")

@@ -16,7 +16,6 @@ from contextlib import suppress
 
 from ..agents.agent import Task
 from ..agents.pool import Request
-from ..discussion.fields import turn_heading
 from ..discussion.header import Header
 from ..discussion.opening import invitation
 from ..discussion.seats import NOBODY
@@ -26,6 +25,7 @@ from ..text import one_line, quote
 from ..usage import Usage
 from ..value import Value
 from ..views.cost import clock, describe_spending
+from ..views.lines import quoted_turn
 from ..views.screen import wrap
 from .invocation import Invocation
 
@@ -182,14 +182,6 @@ class Progress:
 
     def _write(self, text: str) -> None:
         (self._console.write if self._stream == 1 else self._console.write_errors)(text)
-
-
-def quoted_turn(turn: Turn, author: str) -> list[str]:
-    """Seats call each other agent2 and so on, so the heading has that beside the author's name."""
-    heading = turn_heading(turn)
-    if turn.author not in author:
-        heading = heading.replace(turn.author, f"{turn.author} ({author})", 1)
-    return [heading, quote(turn.body)] if turn.body else [heading]
 
 
 def _is_foreground(descriptor: int) -> bool:

@@ -65,7 +65,8 @@ def _print_turns(call: Invocation, accounts: Iterable[Account]) -> None:
             kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(known, turns)))
             if (known, reported) != (turns, header.next):
                 opening = style.title(header) if not known else style.rewound(kept) if kept < len(known) else ""
-                call.console.write(opening + "".join(map(style.turn, turns[max(kept, call.args.after) :])))
+                new = turns[max(kept, call.args.after) :]
+                call.console.write(opening + "".join(style.turn(turn, header) for turn in new))
                 call.console.write((style.ending(account) if header.closed else "") + style.state(header))
                 known, reported = turns, header.next
             if header.closed or call.console.lost:

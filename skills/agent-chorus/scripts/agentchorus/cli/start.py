@@ -15,7 +15,7 @@ from ..views.data import state_data
 from ..views.lines import started_lines
 from .connect import bind_seat, context_of, next_lines
 from .invocation import DONE, Invocation
-from .options import Parser, add_identity, discussion_id, whole_number
+from .options import Parser, add_identity, discussion_id, six_digits, whole_number
 
 
 def declare(parser: Parser) -> None:
@@ -25,7 +25,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument(
         "--supersedes", type=discussion_id, metavar="ID", help="replace that discussion, closing it if it is open"
     )
-    parser.add_argument("--id", type=discussion_id, help="use this ID instead of a random one")
+    parser.add_argument("--id", type=six_digits, help="use this ID instead of a random one")
     parser.add_argument("--print-template", action="store_true", help="print the packet's form, and do nothing else")
     add_identity(parser)
 

@@ -15,7 +15,7 @@ from ..discussion.transcript import Transcript, Turn
 from ..errors import Refusal
 from ..store import catalog, transcripts
 from ..store.catalog import Location, own_folders
-from ..store.files import list_folder
+from ..store.files import list_folder, read_json
 from ..store.places import Places
 from ..text import clean_line, one_line
 from ..timestamps import parse_time
@@ -94,12 +94,32 @@ def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING
             location, _repository_name(context.places, location), status, outcome, summary_of(location, transcript)
         )
 
-    def rank(entry: Entry) -> tuple[bool, float]:
+    def rank(entry: Entry) -> tuple[bool, tuple[float, float]]:
         header = entry.status.state.header
-        return header.closed, -(parse_time(header.updated) or 0)
+        return not header.closed, recency(entry.location, header.updated)
 
     entries, unreadable = gather(context.places, everywhere, entry, selection.may_take)
-    return Listing(tuple(sorted(filter(None, entries), key=rank)), unreadable + unreadable_indexes(outcomes))
+    ranked = sorted(filter(None, entries), key=rank, reverse=True)
+    return Listing(tuple(ranked), unreadable + unreadable_indexes(outcomes))
+
+
+def last_id(places: Places) -> str:
+    """This repository's discussion that changed last. A build's own reviews do not count."""
+    changed = {location: catalog.peek(location.path).get("UPDATED", "") for location in locations(places, False)}
+    for location in sorted(changed, key=lambda it: recency(it, changed[it]), reverse=True):
+        if not read_json(f"{location.runtime}/brief.json").get("parent"):
+            return location.id
+    remedy = "Start one with `ask`, `review` or `build`. `list --all` has those of other repositories."
+    raise Refusal("not-found", "this repository has no run or discussion yet", remedy)
+
+
+def recency(location: Location, updated: str) -> tuple[float, float]:
+    """The header's time is in whole seconds, and the file's is lost when a store is copied, so both are needed."""
+    try:
+        written = os.stat(location.path).st_mtime
+    except OSError:
+        written = 0
+    return parse_time(updated) or written, written
 
 
 def unreadable_indexes(outcomes: Outcomes) -> tuple[Unreadable, ...]:

@@ -161,6 +161,8 @@ def _free_id(context: Context, plan: StartRequest, requested: list[str]) -> str:
     # An invitation is looked for in the user's other stores too, so a drawn ID should be new in those as well.
     elsewhere = places.other_stores()
     for candidate in _random_ids():
+        if any(os.path.lexists(catalog.pruned_mark(store, candidate)) for store in (places.store, *elsewhere)):
+            continue
         if not catalog.matches(places, candidate) and not any(any(catalog.in_store(s, candidate)) for s in elsewhere):
             return candidate
     raise Refusal("conflict", f"no free ID was found in {places.store}", "Move old discussions out of the store.")

@@ -62,8 +62,12 @@ def summary_of(location: Location, transcript: Transcript) -> Summary:
     else:
         result = result or "stopped"
         resume = one_line(str(run.get("resume") or f"agent-chorus {kind} --id {header.id}"))
-    usage = usage_by_seat(header, transcript.stored_turns_containing(b'"usage":'))
-    return Summary(kind, result, usage, resume, str(brief.get("parent", "")), str(brief.get("continues", "")))
+    parent, continues = (one_line(str(brief.get(key) or "")) for key in ("parent", "continues"))
+    return Summary(kind, result, usage_of(transcript), resume, parent, continues)
+
+
+def usage_of(transcript: Transcript) -> dict[str, Usage]:
+    return usage_by_seat(transcript.header, transcript.stored_turns_containing(b'"usage":'))
 
 
 def _kind_by_goal(transcript: Transcript) -> str:

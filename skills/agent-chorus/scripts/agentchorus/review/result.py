@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 from ..errors import Interruption, Refusal
 from ..runs.run import Run
@@ -149,3 +150,11 @@ def stored_review(runtime: str) -> Review | None:
     except (ValueError, LookupError, TypeError):
         return None
     return review if isinstance(review, Review) else None
+
+
+def stored_findings(report: Any) -> tuple[Finding, ...]:
+    """Those of a review's stored form, without the cost of decoding the rest. Any other report has none."""
+    try:
+        return tuple(it for it in decoded(report["with"]["findings"], {}) if isinstance(it, Finding))
+    except (ValueError, LookupError, TypeError):
+        return ()

@@ -47,6 +47,8 @@ def find(places: Places, discussion_id: str) -> Location:
         paths = "".join(f"\n  {location.path}" for location in found)
         remedy = "Move the copy that is not wanted, or choose a store with --store."
         raise Refusal("ambiguous", f"discussion #{discussion_id} is ambiguous; it was found at:{paths}", remedy)
+    if not found and any(os.path.lexists(pruned_mark(store, discussion_id)) for store in places.stores()):
+        raise Refusal("not-found", f"#{discussion_id} was removed by `prune`", "`list` shows what is still stored.")
     if not found:
         listed = "".join(f"\n  {folder}{_why_unreadable(folder)}" for folder in searched)
         remedy = "Check the ID. If the discussion is in another store, name that with --store."
@@ -99,6 +101,11 @@ def location_in(store: str, folder: str) -> Location:
     return Location(
         os.path.basename(folder)[:6], f"{folder}/{TRANSCRIPT_NAME}", store, runtime, f"{runtime}/discussion.lock"
     )
+
+
+def pruned_mark(store: str, discussion_id: str) -> str:
+    """The empty file that `prune` leaves in place of a run."""
+    return f"{store}/pruned/{discussion_id}"
 
 
 def peek(path: str) -> dict[str, str]:

@@ -9,8 +9,8 @@ from ..usage import Usage
 
 
 def usage_data(by_seat: Mapping[str, Usage]) -> dict[str, object]:
-    seats = {seat: _figures(usage) for seat, usage in by_seat.items()}
-    return {**_figures(sum(by_seat.values(), Usage())), "seats": seats}
+    seats = {seat: figures(usage) for seat, usage in by_seat.items()}
+    return {**figures(sum(by_seat.values(), Usage())), "seats": seats}
 
 
 def describe_cost(by_seat: Mapping[str, Usage], labels: Mapping[str, str] | None = None) -> str:
@@ -56,7 +56,7 @@ def _dollars(amount: float) -> str:
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
-def _figures(usage: Usage) -> dict[str, object]:
+def figures(usage: Usage) -> dict[str, object]:
     return {
         "calls": usage.calls,
         "seconds": usage.seconds,

@@ -71,6 +71,14 @@ def join_lines(joined: Joined) -> Iterator[str]:
     yield from _peer_doorbell_lines(joined.doorbells, state)
 
 
+def quoted_turn(turn: Turn, author: str) -> list[str]:
+    """Seats call each other agent2 and so on, so the heading has that beside the author's name."""
+    heading = turn_heading(turn)
+    if turn.author not in author:
+        heading = heading.replace(turn.author, f"{turn.author} ({author})", 1)
+    return [heading, quote(turn.body)] if turn.body else [heading]
+
+
 def state_line(header: Header) -> str:
     return f"STATE: turn={header.turn} next={header.next} status={header.status}"
 

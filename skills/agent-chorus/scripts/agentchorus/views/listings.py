@@ -28,13 +28,13 @@ def listing_lines(listing: Listing, everywhere: bool, *, is_filtered: bool = Fal
     if any(entry.needs_nudge for entry in listing.entries):
         yield f"NUDGE: {NUDGE_ADVICE}"
     yield from (f"RESUME: {entry.summary.resume}" for entry in listing.entries if entry.summary.is_stopped)
-    yield from _unreadable_lines(listing.unreadable)
+    yield from unreadable_lines(listing.unreadable)
 
 
 def listing_data(listing: Listing) -> dict[str, object]:
     return {
         "discussions": [_entry_data(entry) for entry in listing.entries],
-        "damaged": _unreadable_data(listing.unreadable),
+        "damaged": unreadable_data(listing.unreadable),
     }
 
 
@@ -54,7 +54,7 @@ def found_lines(found: Found, limit: int | None, everywhere: bool) -> Iterator[s
         discussions = count(len({match.path for match in found.matches}), "discussion")
         rest = f"; {len(shown)} shown, and --limit 0 shows all" if len(shown) < len(found.matches) else ""
         yield f"{count(len(found.matches), 'turn')} in {discussions}{rest}."
-    yield from _unreadable_lines(found.unreadable)
+    yield from unreadable_lines(found.unreadable)
 
 
 def found_data(found: Found, limit: int | None) -> dict[str, object]:
@@ -76,7 +76,7 @@ def found_data(found: Found, limit: int | None) -> dict[str, object]:
         }
         for match in found.matches[:limit]
     ]
-    return {"matches": matches, "total": len(found.matches), "damaged": _unreadable_data(found.unreadable)}
+    return {"matches": matches, "total": len(found.matches), "damaged": unreadable_data(found.unreadable)}
 
 
 def summary_data(summary: Summary) -> dict[str, object]:
@@ -102,7 +102,7 @@ def _row(entry: Entry, everywhere: bool) -> list[str]:
     holder = standing(state, entry.outcome) + (", needs a nudge" if entry.needs_nudge else "")
     if not header.closed and summary.result != "open":  # in a run, nobody is waited for
         holder = f"Open, changed {header.updated[:10]}"
-    kind = f"review for {one_line(summary.parent)}" if summary.parent else summary.kind
+    kind = f"review for {summary.parent}" if summary.parent else summary.kind
     cost = price(sum(summary.usage.values(), Usage()))
     return [header.id, *repository, kind, summary.result, cost, str(header.turn), holder, header.subject]
 
@@ -113,11 +113,11 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     return ("  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in rows)
 
 
-def _unreadable_lines(unreadable: Sequence[Unreadable]) -> Iterator[str]:
+def unreadable_lines(unreadable: Sequence[Unreadable]) -> Iterator[str]:
     yield from (f"DAMAGED: {item.cause}" for item in unreadable)
     if unreadable:
         yield "`doctor` says what to do about each."
 
 
-def _unreadable_data(unreadable: Sequence[Unreadable]) -> list[dict[str, object]]:
+def unreadable_data(unreadable: Sequence[Unreadable]) -> list[dict[str, object]]:
     return [{"id": item.id, "path": item.path, "error": item.kind, "message": item.cause} for item in unreadable]

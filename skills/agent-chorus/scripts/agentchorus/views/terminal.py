@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ..discussion.fields import turn_heading, turn_remarks
+from ..discussion.fields import turn_remarks
 from ..discussion.header import Header
 from ..discussion.transcript import Turn
 from ..fences import find_fences
 from ..relay.report import Account
-from ..text import one_line, quote, visible
+from ..text import one_line, visible
 from .cost import describe_cost
-from .lines import link_lines, signed_lines, state_line
+from .lines import link_lines, quoted_turn, signed_lines, state_line
 from .phrases import (
     cost,
     describe_absence,
@@ -40,8 +40,8 @@ class Plain:
     def title(self, header: Header) -> str:
         return f"XYZ AgentChorus #{header.id}\nSubject: {header.subject}\n\n"
 
-    def turn(self, turn: Turn) -> str:
-        return "\n".join(filter(None, (turn_heading(turn), quote(turn.body)))) + "\n\n"
+    def turn(self, turn: Turn, header: Header) -> str:
+        return "\n".join(quoted_turn(turn, header.name(turn.author))) + "\n\n"
 
     def ending(self, account: Account) -> str:
         outcome = one_line(account.status.state.outcome)
@@ -74,11 +74,12 @@ class Coloured:
     def title(self, header: Header) -> str:
         return f"{styled(f'#{header.id}', _DIM)}  {styled(header.subject, _BOLD)}\n\n"
 
-    def turn(self, turn: Turn) -> str:
+    def turn(self, turn: Turn, header: Header) -> str:
         colour, vouched = COLOURS[colour_of(writer(turn))], (*turn_remarks(turn), verification(turn))
         remarks = "".join(f"  {styled(f'[{remark}]', _BOLD)}" for remark in vouched if remark)
+        name = header.name(writer(turn))
         when = styled(f"turn {turn.number} · {moment(turn.timestamp)}", _DIM)
-        lines = [f"{styled(f' {writer(turn)} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
+        lines = [f"{styled(f' {name} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
         if seat_stamp(turn):
             lines.append(styled(turn.stamp.removeprefix(f"{turn.author} · "), colour))
         lines += (f"{styled('┃', colour)} {row}" for row in self._rows(turn.body))
@@ -99,7 +100,7 @@ class Coloured:
     def state(self, header: Header) -> str:
         if header.closed:
             return self.erase + styled(f"Closed at turn {header.turn}.", _DIM) + "\n"
-        return f"{self.erase}Waiting for {styled(header.next, COLOURS[colour_of(header.next)])} "
+        return f"{self.erase}Waiting for {styled(header.name(header.next), COLOURS[colour_of(header.next)])} "
 
     def _rows(self, body: str) -> Iterator[str]:
         lines = visible(body).expandtabs(4).splitlines()

@@ -1,0 +1,88 @@
+"""The commands for runs that are stored: show one, add them up, or remove the old ones."""
+
+from __future__ import annotations
+
+from ..errors import Refusal
+from ..relay.listing import Selection, last_id
+from ..relay.pruning import empty_bins, prunable, remove_run
+from ..relay.report import account_of
+from ..relay.summary import summary_of
+from ..review.result import stored_review
+from ..review.totals import totals
+from ..store import transcripts
+from ..timestamps import format_time, parse_since
+from ..views import results
+from ..views.listings import listing_data, summary_data
+from .connect import context_of, local_relay
+from .invocation import DONE, Invocation
+from .oneline import screen_of
+from .options import Parser, discussion_id
+
+
+def declare_show(parser: Parser) -> None:
+    """The result of a run or a discussion as it stands now, later dismissals included. It calls no agent.
+
+    A run that has stopped shows what it has, and the command that resumes it. The exit code is 0 whatever the result.
+    """
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("run", nargs="?", type=discussion_id, metavar="ID", help="default: this repository's last")
+    either.add_argument("--id", type=discussion_id, help="the same")
+
+
+def run_show(call: Invocation) -> int:
+    relay = local_relay(call, call.args.run or call.args.id or last_id(call.places()))
+    transcript = transcripts.load(relay.location)
+    account, summary = account_of(relay.context, relay.location, transcript), summary_of(relay.location, transcript)
+    if account.damage:
+        raise account.damage
+    review = stored_review(relay.runtime) if summary.kind == "review" else None
+    data = results.result_data(account, summary, review)
+    lines = results.result_lines(account, summary, review, screen_of(call))
+    known = {"id": relay.id, "subject": account.header.subject, **summary_data(summary)}
+    call.console.result({**data, **known}, (*lines, *results.standing_lines(account, summary)))
+    return DONE
+
+
+def declare_usage(parser: Parser) -> None:
+    """For each agent: its calls, tokens and cost as it reported them, and its findings by what became of them."""
+    parser.add_argument("--since", metavar="WHEN", help="only runs that changed since 2026-09-09, or within 12h, 30d")
+    parser.add_argument("--all", action="store_true", help="every repository's, in every store")
+
+
+def run_usage(call: Invocation) -> int:
+    args, context = call.args, context_of(call)
+    since = None if args.since is None else parse_since(args.since, context.clock())
+    found = totals(context.places, args.all, Selection(since=since))
+    scope = "in all repositories" if args.all else "in this repository"
+    if since is not None:
+        scope += f" since {format_time(max(since, 0))[:10]}"
+    call.console.result(results.totals_data(found), results.totals_lines(found, scope))
+    return DONE
+
+
+def declare_prune(parser: Parser) -> None:
+    """List the old, closed runs of ask, review and build, and with --yes remove them.
+
+    It keeps decisions, discussions, findings and dismissals, branches, every run that is open, and every run that a
+    kept one continues or is a step of. What is removed no longer counts in `usage`.
+    """
+    age = "only runs that last changed more than 90d ago, or before 2026-09-09"
+    parser.add_argument("--older-than", required=True, metavar="WHEN", help=age)
+    parser.add_argument("--all", action="store_true", help="every repository's, in every store")
+    parser.add_argument("--yes", action="store_true", help="remove them; this cannot be undone")
+
+
+def run_prune(call: Invocation) -> int:
+    args, context = call.args, context_of(call)
+    if args.yes and context.is_driven:
+        raise Refusal("forbidden", "only the operator may remove runs", "Leave --yes out to list them.")
+    runs = prunable(context, args.all, parse_since(args.older_than, context.clock()))
+    if args.yes:
+        # The latest goes first, so that a kill leaves no run without the one that it continues.
+        for entry in runs.entries:
+            remove_run(entry.location)
+        call.console.committed = True
+        call.console.warn(*(f"cannot delete all of {path}" for path in empty_bins(context.places)))
+    data = {**listing_data(runs), "removed": args.yes}
+    call.console.result(data, results.pruning_lines(runs, args.all, is_removed=args.yes))
+    return DONE

@@ -1,0 +1,104 @@
+"""What `show`, `usage` and `prune` print: one stored result, the totals of many, and the runs that can go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..relay.listing import Listing
+from ..relay.report import Account
+from ..relay.summary import Summary
+from ..review.findings import STATUSES
+from ..review.result import Review
+from ..review.totals import Totals
+from ..text import count, one_line
+from ..usage import Usage
+from .cost import describe_cost, figures, price
+from .documents import decision_data, decision_markdown
+from .listings import listing_lines, table, unreadable_data, unreadable_lines
+from .phrases import standing, writer
+from .review import review_data, review_lines
+from .screen import COLOURS, Screen, colour_of
+
+
+def result_lines(account: Account, summary: Summary, review: Review | None, screen: Screen) -> Iterator[str]:
+    """As the command printed it. A run that has not ended shows what it has so far."""
+    header, last = account.header, account.turns[-1]
+    if review:
+        yield from review_lines(review, screen)
+        return
+    if header.closed and summary.kind in ("decide", "discussion"):
+        yield decision_markdown(account)
+        return
+    yield screen.styled(f"#{header.id} ({summary.kind}): {header.subject}", "1")
+    turns = [turn for turn in account.turns if turn.record.independent]
+    if summary.kind != "ask" and header.closed:
+        turns = [last]
+    elif summary.kind != "ask" and last.number > 1 and not last.record.independent:
+        turns.append(last)
+    for turn in turns:
+        colour = COLOURS[colour_of(writer(turn))]
+        yield from ("", screen.styled(header.name(writer(turn)), "1", colour), *screen.quoted(turn.body, colour))
+    yield ""
+    yield from (one_line(f"ABSENT: {it.name}: {it.failure}: {it.message}") for it in account.absences)
+    if summary.kind == "review" and header.closed:
+        yield "NOTE: this is the report as it was written. Later dismissals are not marked; `review` shows them."
+    if summary.result == "open":
+        yield f"{standing(account.status.state)}. `read --id {header.id}` prints every turn."
+
+
+def result_data(account: Account, summary: Summary, review: Review | None) -> dict[str, object]:
+    """The keys of the command's own `--json`, or else those of `export --decision`."""
+    if review:
+        return review_data(review)
+    if summary.kind != "ask":
+        return decision_data(account)
+    name = account.header.name
+    answers = [{"seat": it.author, "name": name(it.author), "text": it.body} for it in account.first_answers()]
+    return {"answers": answers, "absent": [absence.as_json() for absence in account.absences]}
+
+
+def standing_lines(account: Account, summary: Summary) -> Iterator[str]:
+    if summary.parent:
+        yield f"This review is a step of a build: `show {summary.parent}` has its result."
+    yield f"RESULT: {summary.result}"
+    if summary.usage:
+        yield f"COST: {describe_cost(summary.usage, account.header.names)}"
+    if summary.is_stopped:
+        yield f"RESUME: {summary.resume}"
+
+
+def totals_lines(totals: Totals, scope: str) -> Iterator[str]:
+    statuses = [status for status in STATUSES if any(found[status] for found in totals.findings.values())]
+
+    def row(name: str, usage: Usage, findings: Sequence[str]) -> list[str]:
+        tokens = ("-" if number is None else f"{number:,}" for number in (usage.input_tokens, usage.output_tokens))
+        return [name, f"{usage.calls:,}", *tokens, "-" if usage.cost_usd is None else price(usage), *findings]
+
+    rows = [["AGENT", "CALLS", "TOKENS IN", "TOKENS OUT", "COST", *map(str.upper, statuses)]]
+    for agent, usage in totals.usage.items():
+        rows.append(row(agent, usage, [str(totals.findings[agent][it]) for it in statuses]))
+    total = sum(totals.usage.values(), Usage())
+    if totals.usage:
+        yield from (line.rstrip() for line in table([*rows, row("Total", total, [""] * len(statuses))]))
+    unpriced = f" {count(total.unpriced_calls, 'call')} reported no price." if total.unpriced_calls else ""
+    yield f"{count(totals.runs, 'run')} {scope}.{unpriced}"
+    yield from unreadable_lines(totals.unreadable)
+
+
+def totals_data(totals: Totals) -> dict[str, object]:
+    agents = []
+    for agent, usage in totals.usage.items():
+        findings = {status: totals.findings[agent][status] for status in STATUSES}
+        agents.append({"name": agent, **figures(usage), "findings": findings})
+    total = figures(sum(totals.usage.values(), Usage()))
+    return {"runs": totals.runs, "total": total, "agents": agents, "damaged": unreadable_data(totals.unreadable)}
+
+
+def pruning_lines(runs: Listing, everywhere: bool, *, is_removed: bool) -> Iterator[str]:
+    if not runs.entries:
+        yield from unreadable_lines(runs.unreadable)
+        yield "Nothing to remove: no closed ask, review or build is that old and no longer needed."
+        return
+    yield from listing_lines(runs, everywhere)
+    number = count(len(runs.entries), "run")
+    yield f"Removed {number}." if is_removed else f"This would remove {number}. To do that, add --yes."
