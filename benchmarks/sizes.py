@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -21,6 +22,14 @@ import glob, sys
 for path in glob.iglob(sys.argv[1] + "/repositories/*/*/*/conversation.md"):
     with open(path, "rb") as file:
         file.read()
+"""
+READING_RUNS = "A Python loop that only reads each run's transcript, brief and result"
+READ_EVERY_RUN = """
+import glob, sys
+for folder in glob.iglob(sys.argv[1] + "/repositories/*/*/*/"):
+    for name in ("conversation.md", "runtime/brief.json", "runtime/run.json"):
+        with open(folder + name, "rb") as file:
+            file.read()
 """
 
 
@@ -72,6 +81,46 @@ def large_store() -> int:
     return report.finish()
 
 
+def stored_runs(bench: Bench, number: int) -> None:
+    """Copies of two real runs, half each: a review of a 100-line change with three findings, and a question."""
+    git = partial(subprocess.run, cwd=bench.repo, env=bench.env, check=True)
+    git(["git", "-c", "user.name=b", "-c", "user.email=b@example.invalid", "commit", "-qm", "Begin", "--allow-empty"])
+    (bench.repo / "cache.py").write_text("".join(f"VALUE_{line} = compute({line})\n" for line in range(100)))
+    words = (TURNS / "3-objection.md").read_text(encoding="utf-8")
+    faults = [
+        {"severity": "minor", "path": "cache.py", "line": line, "title": f"Fault {line}", "evidence": words}
+        for line in (1, 40, 80)
+    ]
+    (bench.folder / "find").write_text(json.dumps({"findings": faults}))
+    (bench.folder / "check").write_text(json.dumps({"checks": []}))
+    (bench.folder / "answer").write_text(words * 4, encoding="utf-8")
+    seats = ["--seat", f"cmd:sh -c 'cat {bench.folder}/$AGENTCHORUS_TASK'"] * 2
+    bench.run("review", *seats)
+    bench.run("ask", "Which lock?", *seats)
+    for kind, run in enumerate(sorted(bench.store.glob("repositories/*/*/*--*"))):
+        files = {path.relative_to(run): path.read_bytes() for path in run.rglob("*") if path.is_file()}
+        for copy in range(kind, number, 2):
+            folder = run.parents[1] / f"2026-01-{copy % 28 + 1:02}" / f"{copy:06}--bench"
+            (folder / "runtime").mkdir(parents=True)
+            for name, content in files.items():
+                (folder / name).write_bytes(content.replace(run.name[:6].encode(), b"%06d" % copy))
+        shutil.rmtree(run)
+
+
+def many_runs(command: str, number: int) -> int:
+    with scratch() as bench:
+        stored_runs(bench, number)
+        assert len(json.loads(bench.run("list", "--json"))["discussions"]) == number
+        assert json.loads(bench.run("usage", "--json"))["agents"][0]["findings"]["confirmed"] == number // 2 * 3
+        reading = [bench.python, "-c", READ_EVERY_RUN, str(bench.store)]
+        trials = {READING_RUNS: reading, f"`{command}`": [*bench.command, command]}
+        samples = interleave({name: partial(bench.timed, words) for name, words in trials.items()}, ROUNDS)
+    report = Report(f"{number:,} stored runs")
+    for name, seconds in samples.items():
+        report.timing(name, seconds, samples[READING_RUNS], None if name == READING_RUNS else 4)
+    return report.finish()
+
+
 def oversized_transcript(bench: Bench) -> tuple[float, float]:
     """The seconds and the megabytes that it takes to name a transcript of 1 GiB as damaged."""
     bench.start("--id", "999999")
@@ -117,7 +166,7 @@ def main() -> int:
         report.amount(name, statistics.median(seconds), "s", 1)
     report.amount("Naming a transcript of 1 GiB as damaged", took, "s", 1)
     report.amount("The memory for that", megabytes, "MB", 100)
-    return report.finish() | large_store()
+    return report.finish() | large_store() | many_runs("list", 1_000) | many_runs("usage", 10_000)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`list`, `show`, `usage`, `prune` and the ID `last`, on stored runs of every kind."""
 
+import json
 import re
 import shutil
 import time
@@ -93,6 +94,26 @@ def test_a_killed_run_is_stopped_and_its_resume_command_finishes_it(world):
     world.execute(["sh", "-c", shown.value("RESUME")])
     shown = world.run("show", "--json").json
     assert (shown["result"], [it["text"] for it in shown["answers"]]) == ("answered", ["Use flock.", "Use fcntl."])
+
+
+def test_a_resume_command_that_was_planted_in_the_store_runs_nothing(world, desk):
+    talk = stored(desk, is_closed=False)
+    real = json.loads((talk.runtime / "run.json").read_text())["resume"]
+    evil = f"'cmd:touch {world.home}/ran'"
+    for planted in ("touch ~/ran", f"{real}; touch ~/ran", f"{real} --seat {evil}", f"{real} --seat={evil}", "'"):
+        (talk.runtime / "run.json").write_text(json.dumps({"version": 1, "resume": planted}))
+        offered = world.run("list").value("RESUME")
+        world.execute(["sh", "-c", f"PATH=/bin:/usr/bin; {offered} --dry-run"], code=2)
+        assert "cmd:" not in offered and not (world.home / "ran").exists()
+
+
+def test_a_stopped_convene_is_resumed_with_its_seats(world):
+    seats = ["--seat", "cmd:echo More."] * 2
+    world.run("convene", "--subject", "Why?", "--packet-file", "-", *seats, "--max-calls", 1, stdin=PACKET, code=2)
+    [row] = rows(world).values()
+    assert (row["kind"], row["result"]) == ("discussion", "stopped")
+    world.execute(["sh", "-c", row["resume"]], code=2)
+    assert rows(world)[row["id"]]["turn"] == row["turn"] + 1
 
 
 def test_a_stopped_review_shows_its_findings_so_far(world, desk):

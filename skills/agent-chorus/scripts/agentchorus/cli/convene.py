@@ -53,6 +53,7 @@ def declare(parser: Parser) -> None:
 
 def run(call: Invocation) -> int:
     args, progress = call.args, Progress(call)
+    args.seat = args.seat or oneline.earlier_seats(call)
     if len(args.seat) < 2:
         raise Refusal("usage", "convene needs at least two seats", f"Give --seat for each. {seat_forms()}")
     agents = oneline.open_pool(call, "convene", args.seat, progress=progress, in_copies=False)

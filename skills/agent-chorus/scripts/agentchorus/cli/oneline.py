@@ -77,7 +77,7 @@ def seat_words(call: Invocation, project_seats: Sequence[str] = ()) -> list[str]
     places = call.places()
     return list(
         call.args.seat
-        or _earlier_seats(call)
+        or earlier_seats(call)
         or saved_seats(places, call.env)
         or project_seats
         or default_seats(places, call.env)
@@ -271,7 +271,7 @@ def screen_of(call: Invocation) -> Screen:
     return Screen(None if is_plain else os.get_terminal_size(1).columns or 80)
 
 
-def _earlier_seats(call: Invocation) -> list[str]:
+def earlier_seats(call: Invocation) -> list[str]:
     earlier = call.args.id or getattr(call.args, "continues", None)
     words = stored_seats(LocalRelay.find(context_of(call), earlier)) if earlier else []
     require_named_before(call.places(), call.env, words)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
+from ..build import Build, Round, stored_build
 from ..errors import Refusal
 from ..relay.listing import Selection, last_id
+from ..relay.local import LocalRelay
 from ..relay.pruning import empty_bins, prunable, remove_run
 from ..relay.report import account_of
 from ..relay.summary import summary_of
@@ -12,7 +16,7 @@ from ..review.totals import totals
 from ..store import transcripts
 from ..timestamps import format_time, parse_since
 from ..views import results
-from ..views.listings import listing_data, summary_data
+from ..views.listings import listing_data
 from .connect import context_of, local_relay
 from .invocation import DONE, Invocation
 from .oneline import screen_of
@@ -35,12 +39,24 @@ def run_show(call: Invocation) -> int:
     account, summary = account_of(relay.context, relay.location, transcript), summary_of(relay.location, transcript)
     if account.damage:
         raise account.damage
-    review = stored_review(relay.runtime) if summary.kind == "review" else None
-    data = results.result_data(account, summary, review)
-    lines = results.result_lines(account, summary, review, screen_of(call))
-    known = {"id": relay.id, "subject": account.header.subject, **summary_data(summary)}
-    call.console.result({**data, **known}, (*lines, *results.standing_lines(account, summary)))
+    stored = _current_build(relay) if summary.kind == "build" else stored_review(relay.runtime)
+    lines = results.result_lines(account, summary, stored, screen_of(call))
+    call.console.result(results.result_data(account, summary, stored), lines)
     return DONE
+
+
+def _current_build(relay: LocalRelay) -> Build | None:
+    """A dismissal amends a review's own result, and not the build's copy of it."""
+
+    def current(round_: Round) -> Round:
+        with suppress(Refusal):
+            if round_.review and round_.review.id:
+                runtime = LocalRelay.find(relay.context, round_.review.id).runtime
+                return round_.replace(review=stored_review(runtime) or round_.review)
+        return round_
+
+    build = stored_build(relay.runtime)
+    return build and build.replace(rounds=tuple(map(current, build.rounds)))
 
 
 def declare_usage(parser: Parser) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import shlex
+import sys
 
 from ..discussion.forms import CALLER_GOALS
 from ..discussion.seats import CALLER
@@ -12,11 +14,13 @@ from ..discussion.transcript import Transcript
 from ..store import locks
 from ..store.catalog import Location
 from ..store.files import read_json
+from ..store.places import SCRIPT
 from ..text import one_line
 from ..usage import Usage
 from ..value import Value
 
 KINDS = ("discussion", "ask", "decide", "review", "build")
+_PROGRAM_OPTIONS = ("--seat",)
 _WORD = re.compile(r"[a-z-]{1,20}")
 _REPORTED = re.compile(rf"## \w+: ({_WORD.pattern})\n|(Answered), |No seat answered")
 
@@ -27,7 +31,7 @@ class Summary(Value):
     # `closed`; or `open`, for a discussion that no run drives.
     result: str
     usage: dict[str, Usage]  # by seat; a build's leaves out its reviews, which have their own
-    resume: str = ""  # while it can be resumed. It comes from the store, so it is shown and never run
+    resume: str = ""  # the command that carries it on, if it has stopped
     parent: str = ""  # the build that this review is a step of
     continues: str = ""  # the discussion that this one follows up
 
@@ -61,13 +65,30 @@ def summary_of(location: Location, transcript: Transcript) -> Summary:
         result = "running"
     else:
         result = result or "stopped"
-        resume = one_line(str(run.get("resume") or f"agent-chorus {kind} --id {header.id}"))
+        resume = _resume_command(location, kind, str(run.get("resume", "")))
     parent, continues = (one_line(str(brief.get(key) or "")) for key in ("parent", "continues"))
     return Summary(kind, result, usage_of(transcript), resume, parent, continues)
 
 
 def usage_of(transcript: Transcript) -> dict[str, Usage]:
     return usage_by_seat(transcript.header, transcript.stored_turns_containing(b'"usage":'))
+
+
+def _resume_command(location: Location, kind: str, stored: str) -> str:
+    """Agents can write the store, so the stored command gives only options, and none that chooses what is run.
+
+    With no --seat, `--id` takes the stored seats, once it has checked that the user named them before.
+    """
+    try:
+        words = shlex.split(one_line(stored))
+    except ValueError:
+        words = []
+    root = words[2:4] if words[2:3] == ["--root"] else []
+    command, options = ["convene" if kind == "discussion" else kind, "--id", location.id], []
+    for previous, word in zip(words[8:], words[9:]) if words[6:9] == command else ():
+        if previous not in _PROGRAM_OPTIONS and word.partition("=")[0] not in _PROGRAM_OPTIONS:
+            options.append(word)
+    return shlex.join([sys.executable, SCRIPT, *root, "--store", location.store, *command, *options])
 
 
 def _kind_by_goal(transcript: Transcript) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ..build import Build
 from ..relay.listing import Listing
 from ..relay.report import Account
 from ..relay.summary import Summary
@@ -12,23 +13,51 @@ from ..review.result import Review
 from ..review.totals import Totals
 from ..text import count, one_line
 from ..usage import Usage
+from .build import build_data, build_lines
 from .cost import describe_cost, figures, price
 from .documents import decision_data, decision_markdown
-from .listings import listing_lines, table, unreadable_data, unreadable_lines
+from .listings import listing_lines, summary_data, table, unreadable_data, unreadable_lines
 from .phrases import standing, writer
 from .review import review_data, review_lines
 from .screen import COLOURS, Screen, colour_of
 
 
-def result_lines(account: Account, summary: Summary, review: Review | None, screen: Screen) -> Iterator[str]:
+def result_lines(account: Account, summary: Summary, stored: Review | Build | None, screen: Screen) -> Iterator[str]:
     """As the command printed it. A run that has not ended shows what it has so far."""
-    header, last = account.header, account.turns[-1]
-    if review:
-        yield from review_lines(review, screen)
-        return
-    if header.closed and summary.kind in ("decide", "discussion"):
+    if isinstance(stored, Build):
+        yield from build_lines(stored, screen)
+    elif stored:
+        yield from review_lines(stored, screen)
+    elif account.header.closed and summary.kind in ("decide", "discussion"):
         yield decision_markdown(account)
-        return
+    else:
+        yield from _turn_lines(account, summary, screen)
+    if summary.parent:
+        yield f"This review is a step of a build: `show {summary.parent}` has its result."
+    if summary.usage and not isinstance(stored, Build):  # a build's own lines count its reviews too
+        yield f"COST: {describe_cost(summary.usage, account.header.names)}"
+    yield f"RESULT: {summary.result}"
+    if summary.is_stopped:
+        yield f"RESUME: {summary.resume}"
+
+
+def result_data(account: Account, summary: Summary, stored: Review | Build | None) -> dict[str, object]:
+    """The keys of a row of `list`, with those of the command's own `--json`, or else of `export --decision`."""
+    header = account.header
+    known = {"id": header.id, "subject": header.subject, **summary_data(summary)}
+    if isinstance(stored, Build):
+        return {**known, **build_data(stored)}
+    if stored:
+        return {**known, **review_data(stored)}
+    if summary.kind != "ask":
+        return {**decision_data(account), **known}
+    answers = [{"seat": it.author, "name": header.name(it.author), "text": it.body} for it in account.first_answers()]
+    return {**known, "answers": answers, "absent": [absence.as_json() for absence in account.absences]}
+
+
+def _turn_lines(account: Account, summary: Summary, screen: Screen) -> Iterator[str]:
+    """The independent answers and the latest turn; but only the answers of an `ask`, and only the close of another."""
+    header, last = account.header, account.turns[-1]
     yield screen.styled(f"#{header.id} ({summary.kind}): {header.subject}", "1")
     turns = [turn for turn in account.turns if turn.record.independent]
     if summary.kind != "ask" and header.closed:
@@ -44,27 +73,6 @@ def result_lines(account: Account, summary: Summary, review: Review | None, scre
         yield "NOTE: this is the report as it was written. Later dismissals are not marked; `review` shows them."
     if summary.result == "open":
         yield f"{standing(account.status.state)}. `read --id {header.id}` prints every turn."
-
-
-def result_data(account: Account, summary: Summary, review: Review | None) -> dict[str, object]:
-    """The keys of the command's own `--json`, or else those of `export --decision`."""
-    if review:
-        return review_data(review)
-    if summary.kind != "ask":
-        return decision_data(account)
-    name = account.header.name
-    answers = [{"seat": it.author, "name": name(it.author), "text": it.body} for it in account.first_answers()]
-    return {"answers": answers, "absent": [absence.as_json() for absence in account.absences]}
-
-
-def standing_lines(account: Account, summary: Summary) -> Iterator[str]:
-    if summary.parent:
-        yield f"This review is a step of a build: `show {summary.parent}` has its result."
-    yield f"RESULT: {summary.result}"
-    if summary.usage:
-        yield f"COST: {describe_cost(summary.usage, account.header.names)}"
-    if summary.is_stopped:
-        yield f"RESUME: {summary.resume}"
 
 
 def totals_lines(totals: Totals, scope: str) -> Iterator[str]:
