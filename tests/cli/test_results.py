@@ -189,7 +189,7 @@ def test_usage_has_failed_calls_and_both_finders_of_one_fault(world, desk):
     desk.review(Priced("one", [fault()]), Priced("two", [fault()]), Seat(None))
     found = totals(desk.context.places, False, EVERYTHING)
     assert sum(usage.calls for usage in found.usage.values()) == desk.calls and found.usage["script"].calls
-    assert found.findings == {"one": {"confirmed": 1}, "two": {"confirmed": 1}}
+    assert found.findings == {"one": {"confirmed": 1}, "two": {"confirmed": 1}, "script": {}}
 
 
 def test_prune_only_lists_until_it_is_told_yes(world, desk):

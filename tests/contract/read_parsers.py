@@ -55,7 +55,7 @@ def output_of(script, command):
         try:
             os.dup2(writer, 1)
             argparse.ArgumentParser.parse_args = argparse.ArgumentParser.parse_known_args = report
-            sys.argv, sys.path[0] = [script, *command, "--help"], os.path.dirname(script)
+            sys.argv, sys.path[0] = [script, *command, "--help", *([] if command else ["all"])], os.path.dirname(script)
             runpy.run_path(script, run_name="__main__")
         except Exception:
             sys.excepthook(*sys.exc_info())
