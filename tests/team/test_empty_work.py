@@ -16,8 +16,9 @@ def ann(crew):
 
 def held_back(crew):
     [previewed] = merges.preview_ready(crew.operator)["lanes"]
+    [checked] = merges.check_ready(crew.operator)
     [turn] = merges.merge_ready(crew.operator)["lanes"]
-    assert previewed["refusal"] == turn["refusal"]
+    assert previewed["refusal"] == checked["refusal"] == turn["refusal"]
     return turn["refusal"] and turn["refusal"]["message"]
 
 
@@ -42,7 +43,10 @@ def test_merging_all_that_is_ready_ends_no_issue_whose_lane_brings_nothing(ann, 
     ann.sh("ann", mislay)
     ann.ready("ann")
     assert "changes no file" in held_back(ann) and ann.state(1) == "open"
-    assert ann.merge("ann")["issues"] == [1]
+    assert "--no-change" in refusal("conflict", ann.merge, "ann") and ann.state(1) == "open"
+    before = ann.world.git("rev-parse", "HEAD")
+    assert ann.run("operator", "participant", "merge", "ann", "--no-change", "--json").json["issues"] == [1]
+    assert (ann.state(1), ann.world.git("rev-parse", "HEAD")) == ("merged", before)
 
 
 def test_a_merge_that_the_base_reverted_does_not_end_the_reopened_issue(ann):
@@ -64,11 +68,74 @@ def test_work_that_the_operator_merged_by_hand_ends_its_issue(ann):
     assert "claims #1 ready (report 1; #1 merged)" in ann.run("ann", "status").out
 
 
-def test_work_that_was_undone_after_its_report_is_refused(ann):
+@pytest.mark.parametrize(
+    "undo",
+    [
+        "git revert --no-edit HEAD",
+        "git revert --no-edit HEAD; touch other; git add .; git commit -qm Other",
+        "git revert --no-edit HEAD; echo else > README.md; echo else > f; git add .; git commit -qm Else",
+        "git checkout main README.md; git commit -qm 'Half of it'",
+    ],
+)
+def test_work_that_was_undone_after_its_report_is_refused(ann, undo):
+    ann.commit("ann", {"f": "new", "README.md": "new"})
+    ann.ready("ann")
+    ann.sh("ann", undo)
+    assert "has since undone" in refusal("stale", ann.merge, "ann") and "has since undone" in held_back(ann)
+    assert ann.state(1) == "open"
+
+
+def test_work_that_was_merged_by_hand_and_reverted_there_does_not_end_its_issue(ann):
     ann.commit("ann", {"f": "new"})
     ann.ready("ann")
-    ann.sh("ann", "git revert --no-edit HEAD")
-    assert "has since undone" in refusal("stale", ann.merge, "ann")
+    ann.sh("operator", "git merge -q --no-ff lane/ann; git revert --no-edit -m 1 HEAD")
+    assert "main has since undone f" in held_back(ann) and ann.state(1) == "open"
+
+
+@pytest.mark.parametrize(
+    ("second", "ended"),
+    [
+        ("echo two > README.md; git stash -q", [1]),
+        ("echo two > README.md; git commit -qam Two; git revert --no-edit HEAD", [1]),
+        ("true", [1, 2]),  # one commit finishes both
+        ("echo two > README.md; git commit -qam Two; echo rest > f; git stash -q", [1]),
+        ("echo two > README.md; git stash -q; touch other; git add .; git commit -qm Other", [1]),
+        ("touch two; git add .; git commit -qm Two; cd ../project; echo main > README.md; git stash -q", [1, 2]),
+    ],
+)
+def test_one_issues_work_does_not_end_another_that_has_none(ann, second, ended):
+    claim(ann["ann"], number=2)
+    ann.commit("ann", {"f": "new"})
+    ann.ready("ann", issue=1)
+    ann.sh("ann", second)
+    ann.ready("ann", issue=2)
+    result = ann.merge("ann")
+    assert (result["issues"], sorted(result["issues"] + result["left_open"])) == (ended, [1, 2])
+    assert (ann.state(2) == "merged") == (2 in ended)
+
+
+def test_no_change_ends_no_issue_that_has_work_and_goes_only_with_a_name(ann):
+    ann.commit("ann", {"f": "new"})
+    ann.ready("ann")
+    refusal("not-found", merges.run, ann.operator, name="ann", no_change=True)
+    refusal("usage", merges.run, ann.operator, ready=True, no_change=True)
+
+
+def test_an_issue_with_a_stash_ends_only_after_its_commits_are_merged_and_the_operator_says_so(ann):
+    ann.commit("ann", {"f": "new"})
+    ann.sh("ann", "echo rest > f; git stash -q")
+    assert "stash" in ann.ready("ann")["warnings"][0] and "stash" in held_back(ann)
+    refusal("not-found", merges.end_unchanged, ann.operator, name="ann")
+    assert ann.merge("ann")["left_open"] == [1]
+    assert merges.end_unchanged(ann.operator, name="ann")["issues"] == [1]
+
+
+def test_an_issue_whose_every_change_a_driver_drops_stays_open(ann):
+    ann.commit("ann", {"README.md": "ann's"})
+    ann.ready("ann")
+    ann.commit("operator", {"README.md": "main's", ".gitattributes": "README.md merge=ours"})
+    ann.sh("operator", "git config merge.ours.driver true")
+    assert ann.run("operator", "participant", "merge", "ann").value("OPEN").startswith("#1") and ann.state(1) == "open"
 
 
 def test_a_merge_names_the_files_in_which_a_driver_dropped_the_lanes_change(ann):

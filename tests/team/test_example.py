@@ -60,7 +60,7 @@ def test_every_command_in_the_manual_and_the_skill_parses():
 
 
 def test_the_manual_names_every_command_and_option():
-    manual = "".join((PROJECT / "docs" / page).read_text() for page in ("teams.md", "lanes.md", "merging.md"))
+    manual = (PROJECT / "docs/teams.md").read_text()
     for words in commands(MENU):
         assert " ".join(words) in manual
         if words == ("doctor",):  # which has its own page

@@ -150,3 +150,16 @@ def test_unsettled_or_unreviewed_work_is_not_pushed(crew, forge):
     policy.change(crew.operator, name="require-review", value="on")
     assert "require-review" in refusal("forbidden", published, crew)
     assert forge.pulls == [] and crew.world.git("branch", cwd=forge.origin) == ""
+
+
+def test_the_operator_publishes_nothing_that_fails_the_gate_and_closes_no_issue_without_work(crew, forge):
+    for number, line in ((1, "touch a; git add .; git commit -qm One"), (2, "git commit -q --allow-empty -m Two")):
+        claim(crew["ann"], number=number)
+        crew.sh("ann", line)
+        crew.ready("ann", issue=number)
+    set_gate(crew.operator, command="false")
+    refusal("command-failed", publish, crew.operator, name="ann")
+    assert forge.pulls == [] and not crew.world.git("ls-remote", "origin")
+    set_gate(crew.operator, command="true")
+    publish(crew.operator, name="ann")
+    assert "Closes #1\n- Part of #2" in forge.pulls[0]["body"]

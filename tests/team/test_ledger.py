@@ -11,6 +11,7 @@ from contextlib import closing
 
 import pytest
 
+from agentchorus.hook.stop import find_lane
 from agentchorus.team import health, issues, mail, status
 from agentchorus.team.issues.claims import accept, claim, offer, release
 from agentchorus.team.lanes.membership import join, retire
@@ -159,3 +160,12 @@ def test_the_event_log_is_exported_as_json_lines_and_shown_by_top(crew):
     logged = map(json.loads, (crew.folder("ann") / "log").read_text().splitlines())
     assert [(event["actor"], event["event"]) for event in logged] == [("bob", "lane_joined"), ("ann", "issue_claimed")]
     assert len(crew.run("ann", "events", "export").out.splitlines()) == 4
+
+
+def test_a_team_outlasts_a_move_of_the_store(crew):
+    crew.world.env.pop("AGENT2AGENT_HOME", None)
+    claim(crew["ann"], number=1)
+    before = crew.operator.places.store
+    crew.world.run("configure-store", "--path", crew.world.folder / "new-store")
+    assert crew.operator.places.store != before and crew.lane("ann")["issues"] == [1]
+    assert find_lane(crew.world.env, str(crew.folder("ann")))[1].name == "ann"

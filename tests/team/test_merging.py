@@ -75,6 +75,7 @@ def test_ready_work_ends_only_once_it_is_in_the_base(crew):
     crew.ready("ann")
     refused_merge(crew, "not-clean")
     crew.commit("ann", {"a": "a"})
+    crew.ready("ann")
     crew.world.git("merge", "-q", "lane/ann")  # as a merge that was killed before its record would leave it
     assert crew.run("operator", "participant", "merge", "ann").value("DONE") == "#1"
 

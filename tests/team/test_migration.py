@@ -64,9 +64,9 @@ def test_reading_leaves_format_1_and_the_first_write_migrates_it_with_every_key_
     assert (version(crew), crew.dump()) == (1, before)
 
     assert [crew.run(name, *shlex.split(command)).out for name, command in keyed] == first
-    assert version(crew) == schema.VERSION == 2 and reported(crew) == {1: 1, 21: 2}
+    assert version(crew) == schema.VERSION and reported(crew) == {1: 1, 21: 2}
     rows = [line for line in crew.dump() if line.startswith("INSERT") and '"issue_reports"' not in line]
-    rows = [row.replace(",NULL);", ");") if '"reports"' in row[:22] else row for row in rows]
+    rows = [row.replace(",NULL,NULL,NULL);", ");") if '"reports"' in row[:22] else row for row in rows]
     assert {row.replace(",NULL,NULL,NULL);", ");") if '"issues"' in row[:21] else row for row in rows} == {
         line for line in before if line.startswith("INSERT")
     }
@@ -86,7 +86,7 @@ def test_a_kill_at_any_statement_leaves_one_whole_format_and_a_repeat_finishes(c
         seen.add((version(crew), *owned))
         claim(crew["bob"], number=2)
         assert reported(crew) == {1: 1, 2: None, 21: 1}
-    assert seen == {(1,), (2, 2)}
+    assert seen == {(1,), (schema.VERSION, 2)}
 
 
 def test_many_openers_of_both_versions_lose_nothing(crew, old, released):

@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from agentchorus.team import issues, policy
-from agentchorus.team.issues.claims import claim, release
+from agentchorus.team import issues, ledger, policy
+from agentchorus.team.issues.claims import accept, claim, offer, release
 from agentchorus.team.issues.reports import review
 from agentchorus.team.merging import merges
 from agentchorus.team.merging.gate import set_gate
@@ -166,8 +166,9 @@ def test_work_that_is_not_all_ready_is_left_for_the_operator_to_name(crew):
     crew.partial("bob", issue=3)
     finish(crew, "cy", 4)
     release(crew.operator, number=4)
-    [(_, waiting), (_, moved_on)] = merge_ready(crew)
-    assert "issue 9, which is not ready" in waiting and "not ready" in moved_on
+    [(_, waiting), bob] = merge_ready(crew)
+    assert "issue 9, which is not ready" in waiting and bob == ("bob", None)
+    assert (crew.state(2), crew.state(3)) == ("merged", "open") and not (crew.world.repo / "half").exists()
     assert crew.merge("ann")["issues"] == [1]
 
 
@@ -178,3 +179,59 @@ def test_lanes_that_wait_for_each_other_are_merged_and_the_preview_shows_their_c
     expected = [("bob", None), ("ann", "ann conflicts with main in same")]
     assert outcomes(merges.preview_ready(crew.operator))[1] == ("ann", "ann conflicts in same with the lanes before it")
     assert merge_ready(crew) == expected
+
+
+def test_only_the_reported_commit_is_merged_and_tested_unless_the_lane_is_named(crew):
+    finish(crew, "ann", 1)
+    crew.commit("ann", {"half": ""})
+    set_gate(crew.operator, command="test ! -e half")
+    [turn] = merges.merge_ready(crew.operator)["lanes"]
+    assert (turn["merge"]["issues"], turn["merge"]["later_commits"]) == ([1], 1)
+    assert not (crew.world.repo / "half").exists() and merge_ready(crew) == []
+    set_gate(crew.operator, command="true")
+    assert crew.merge("ann")["merged"] and (crew.world.repo / "half").exists()
+
+
+def test_a_commit_that_was_amended_after_its_report_is_held_back(crew):
+    finish(crew, "ann", 1)
+    crew.sh("ann", "touch more; git add .; git commit -q --amend --no-edit")
+    assert "no longer has the commit" in merge_ready(crew)[0][1] and crew.state(1) == "open"
+
+
+@pytest.mark.parametrize("dodge", ["true", "git commit -q --amend -m Other", "git commit -q --allow-empty -m Again"])
+def test_a_standing_fail_holds_a_lane_back_until_its_files_change(crew, dodge):
+    review(crew["bob"], id=finish(crew, "ann", 1), verdict="fail", evidence="It loses data.")
+    crew.sh("ann", dodge)
+    crew.ready("ann")
+    [turn] = merges.merge_ready(crew.operator)["lanes"]
+    assert turn["refusal"]["review"] == "failed" and crew.state(1) == "open"
+    assert merges.preview_lane(crew.operator, name="ann")["objection"].startswith("bob failed")
+    crew.commit("ann", {"ann": "fixed"})
+    crew.ready("ann")
+    assert merge_ready(crew) == [("ann", None)]
+
+
+def test_a_fail_that_comes_during_the_gate_holds_the_lane_back_too(crew):
+    report, _ = finish(crew, "bob", 1), crew.folder("ann")
+    failing = in_lane(crew, "report", "review", str(report), "--verdict", "fail", "--evidence", "E")
+    set_gate(crew.operator, command=failing)
+    assert "ann failed" in merge_ready(crew)[0][1] and not (crew.world.repo / "bob").exists()
+
+
+def test_a_lane_that_never_took_its_hand_off_is_held_back(crew):
+    claim(crew["bob"], number=1)
+    crew.commit("bob", {"first half": ""})
+    crew.commit("ann", {"second half": ""})
+    accept(crew["ann"], number=1, offer_id=offer(crew["bob"], number=1, to="ann", summary="Half.")["offer_id"])
+    crew.ready("ann")
+    assert "never took bob's commits" in merge_ready(crew)[0][1]
+    assert crew.merge("ann")["issues"] == [1]
+
+
+@pytest.mark.parametrize("line", ["false | tail", "false; true", "false\ntrue"])
+def test_a_stored_gate_fails_if_any_of_its_commands_does(crew, line):
+    finish(crew, "ann", 1)
+    ledger.write(crew.operator, lambda stored: stored.insert("settings", name="gate", value=line))
+    refusal("command-failed", crew.merge, "ann")
+    set_gate(crew.operator, command="{ false || true; } | tail; true")
+    assert crew.merge("ann")["gate"]["passed"]

@@ -2,11 +2,12 @@
 
 import pytest
 
-from agentchorus.team import issues, ledger, mail, policy
+from agentchorus.team import issues, mail, policy
 from agentchorus.team.issues import claims, reports
 from agentchorus.team.issues.claims import claim, release
 from agentchorus.team.lanes.membership import retire
-from agentchorus.team.merging.merges import merge
+from agentchorus.team.merging import candidate
+from agentchorus.team.merging.merges import end_unchanged, merge
 from agentchorus.team.reservations import reserve
 from support.team import refusal
 
@@ -21,8 +22,7 @@ def check(crew):
     policy.change(crew.operator, name="require-review", value="on")
 
     def run(name):
-        head = crew.world.git("rev-parse", "HEAD", cwd=crew.folder(name)).strip()
-        ledger.read(crew.operator, lambda transaction: reports.refuse_unreviewed(transaction, name, head))
+        candidate.examine(crew.operator, name)
 
     return run
 
@@ -93,8 +93,9 @@ def test_an_issue_with_nothing_to_merge_does_not_end_over_a_failure(crew, check)
     claim(crew["ann"], number=1)
     review(crew, "bob", crew.ready("ann"), "fail")
     assert "bob failed commit" in refusal("forbidden", crew.merge, "ann")
+    assert "bob failed commit" in refusal("forbidden", end_unchanged, crew.operator, name="ann")
     policy.change(crew.operator, name="require-review", value="off")
-    assert "bob claims fail" in crew.run("operator", "participant", "merge", "ann").out
+    assert "bob claims fail" in crew.run("operator", "participant", "merge", "ann", "--no-change").out
 
 
 def test_the_operator_and_the_peers_hear_of_a_ready_report_but_not_its_words(crew):

@@ -82,10 +82,10 @@ def find_lane(env: Mapping[str, str], cwd: str, store: str | None = None) -> tup
     if tree is None or tree.top == tree.checkout:
         return None
     try:
-        store_folder = places.resolve(env, cwd, None, store).store
+        stores = places.resolve(env, cwd, None, store).stores()
     except Refusal:  # for the commands that need a store to report
         return None
-    if not os.path.exists(places.lane_marker(store_folder, tree.top)):
+    if not any(os.path.exists(places.lane_marker(each, tree.top)) for each in stores):
         return None
     from ..team.mail import lane_at
 

@@ -5,7 +5,7 @@ row names an operation, which has its options, its logic and its lines of text i
 
 - `ledger` is the database that holds a team's state.
 - `issues`, `reservations` and `mail` are what lanes tell each other.
-- `lanes` makes, runs and retires them, and `merging` brings their work into the base.
+- `lanes` makes, runs and retires them, and `merging` brings their work into the base, if its `verdicts` allow.
 - `status`, `policy` and `health` are the operator's oversight.
 """
 

@@ -12,7 +12,7 @@ from ..store.files import save_output
 from ..text import count, duration, one_line
 from ..timestamps import format_time
 from . import lanes
-from .ledger import Transaction
+from .ledger import Transaction, read
 from .ledger.place import HELPER, Lane, Team
 from .ledger.requests import Result, consult
 from .lines import numbers, some
@@ -100,6 +100,12 @@ def changes(team: Team) -> Iterator[None]:
         yield
         while bell.wait(doorbell.BACKSTOP_SECONDS, None):
             yield
+
+
+def glance(team: Team) -> tuple[list[Result], dict[int, str]]:
+    """The lanes of `status`, and the titles of their issues. Unlike a command, this settles no deadline."""
+    titles = "SELECT number, title FROM issues WHERE owner IS NOT NULL"
+    return read(team, lambda ledger: (_lanes(ledger), dict(map(tuple, ledger.rows(titles)))))
 
 
 @looks(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from sqlite3 import Row
 
 from ... import git
 from ...errors import Refusal
@@ -49,14 +48,18 @@ def report(
     top = team.here.top if team.here else team.cwd
     head = git.ask(top, "rev-parse", "--verify", "HEAD")
     is_ready = state == "ready" and head is not None
-    in_base = is_ready and git.ask(team.checkout, "merge-base", "--is-ancestor", f"{head}", "HEAD") is not None
-    warnings = _warnings(worktrees.changes(top), in_base) if is_ready else []
+    fork = git.ask(team.checkout, "merge-base", "HEAD", f"{head}") if is_ready else None
+    in_base = is_ready and fork == head
+    stashed = fork is not None and worktrees.has_stash(top, since=fork)
+    warnings = _warnings(worktrees.changes(top), in_base, stashed) if is_ready else []
     said = {
         "summary": clean(summary, "--summary"),
         "evidence": None if evidence is None else clean(evidence, "--evidence"),
         "remaining": [clean_line(item, "--remaining", 2000) for item in remaining],
         "head": head,
         "in_base": in_base,
+        "fork": fork,
+        "stashed": stashed,
     }
 
     def change(ledger: Transaction) -> Result:
@@ -136,10 +139,12 @@ def describe(ledger: Transaction, report_id: int, full: bool = False) -> Result:
     }
 
 
-def _warnings(uncommitted: list[str], in_base: bool) -> list[str]:
+def _warnings(uncommitted: list[str], in_base: bool, stashed: bool) -> list[str]:
     faults = []
     if uncommitted:
         faults.append(f"your worktree has {count(len(uncommitted), 'uncommitted change')}")
+    if stashed:
+        faults.append("your branch has a stash, so no merge will end the issue until you report without one")
     if in_base:
         faults.append("the base already has your commit, so there is nothing to merge")
     advice = "Only commits are reviewed and merged: commit any work that belongs to this, and report again."
@@ -180,39 +185,3 @@ def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> Resu
 @prints(review)
 def _reviewed(result: Result) -> Iterator[str]:
     yield f"REVIEW: {result['reviewer']} claims {result['verdict']} for {result['lane']}'s report {result['id']}"
-
-
-def refuse_unreviewed(ledger: Transaction, lane: str, head: str) -> None:
-    """Under `require-review`, refuse unless somebody passed the lane's report of this commit and nobody fails it."""
-    if ledger.policy("require-review") != "on":
-        return
-    refuse_failed(ledger, lane, head)
-    if any((row["lane"], row["verdict"]) == (lane, "pass") for row in _verdicts(ledger, head)):
-        return
-    work = f"commit {head[:12]} of {lane}"
-    if report := ledger.value("SELECT max(id) FROM reports WHERE lane = ? AND head = ?", lane, head):
-        remedy = f"A peer or the operator must run `team report review {report} --verdict pass --evidence TEXT`."
-        raise _unreviewed(f"nobody has passed {work}", remedy, "missing")
-    remedy = f"{lane} must run `team report` on that commit, and a peer or the operator must review the report."
-    raise _unreviewed(f"no report covers {work}, so no review does", remedy, "missing")
-
-
-def refuse_failed(ledger: Transaction, lane: str, head: str) -> None:
-    """Under `require-review`, refuse if a reviewer's last verdict on this commit is a failure.
-
-    It counts whichever report it was given to, so neither reporting again nor handing the commit to a peer removes it.
-    """
-    last = {row["reviewer"]: row for row in _verdicts(ledger, head)}.values()
-    failed = next((row for row in last if row["verdict"] == "fail"), None)
-    if failed and ledger.policy("require-review") == "on":
-        reviewer, report = failed["reviewer"], failed["report"]
-        remedy = f"{lane} must fix what `team report show {report}` says and report again, or {reviewer} must pass it."
-        raise _unreviewed(f"{reviewer} failed commit {head[:12]} of {lane}", remedy, "failed")
-
-
-def _verdicts(ledger: Transaction, head: str) -> list[Row]:
-    return ledger.rows("SELECT * FROM reviews JOIN reports ON id = report WHERE head = ? ORDER BY reviews.rowid", head)
-
-
-def _unreviewed(cause: str, remedy: str, state: str) -> Refusal:
-    return Refusal("forbidden", f"require-review is on, and {cause}", remedy, review=state)

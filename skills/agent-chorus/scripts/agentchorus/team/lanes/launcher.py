@@ -219,7 +219,7 @@ def granted_folders(team: Team, worktree: str) -> list[str]:
     """The store, and what a commit in a linked worktree writes. Not Git's hooks or config, which run programs."""
     shared = [os.path.join(team.git_folder, name) for name in ("objects", "refs", "logs", "reftable", "lfs")]
     own = git.run(worktree, "rev-parse", "--absolute-git-dir")
-    return [team.places.store, own, *filter(os.path.isdir, shared)]
+    return [*dict.fromkeys((team.places.store, team.store)), own, *filter(os.path.isdir, shared)]
 
 
 def profile_folder(team: Team, provider: str, profile: str) -> str:

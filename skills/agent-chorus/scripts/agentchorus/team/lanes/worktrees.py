@@ -94,6 +94,15 @@ def changed_paths(team: Team, *revisions: str) -> list[str]:
     return git.entries(team.checkout, "diff", *always, *revisions, "--")
 
 
+def has_stash(folder: str, *, since: str) -> bool:
+    """Whether something was stashed on this branch, at that commit or a later one. All worktrees share one stash."""
+    stashes = git.ask(folder, "log", "-g", "--no-show-signature", "--format=%P %gs", "refs/stash", "--")
+    if not stashes:
+        return False
+    commits, branch = {since, *git.run(folder, "rev-list", f"{since}..HEAD", "--").split()}, branch_at(folder)
+    return any(line.partition(" ")[0] in commits and f" {branch}: " in line for line in stashes.split("\n"))
+
+
 def snapshot(team: Team) -> Result:
     """Where the caller's work stands, for a hand-off. What git cannot tell is None."""
     top = team.here.top if team.here else team.cwd

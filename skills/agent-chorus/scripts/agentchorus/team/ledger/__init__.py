@@ -165,7 +165,7 @@ def _explain(team: Team, fault: str, writing: bool) -> Refusal:
     if "locked" in fault:
         return Refusal("locked", _BUSY, _TRY_AGAIN)
     if "readonly" in fault or "unable to open" in fault:
-        refusal = write_refusal(OSError(errno.EACCES, fault), team.places.store)
+        refusal = write_refusal(OSError(errno.EACCES, fault), team.store)
         cause = f"cannot read {team.database} without writing to it: {fault}"
         return refusal if writing else Refusal("unwritable", cause, refusal.remedy)
     if "disk is full" in fault or "I/O" in fault:

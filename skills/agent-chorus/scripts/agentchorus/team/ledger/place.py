@@ -25,6 +25,7 @@ class Team(Value):
     """One caller's view of the team. For a write that may be retried, use `team.replace(key=...)`."""
 
     places: Places
+    store: str  # the one that has the team: the store in use, or one that was used before
     folder: str
     git_folder: str
     cwd: str
@@ -57,15 +58,15 @@ class Team(Value):
         try:
             return locks.exclusive(self.lock(name), timeout=timeout, busy=busy, remedy=remedy)
         except OSError as error:
-            raise write_refusal(error, self.places.store) from None
+            raise write_refusal(error, self.store) from None
 
     def mark(self, worktree: str) -> None:
-        marker = lane_marker(self.places.store, worktree)
+        marker = lane_marker(self.store, worktree)
         try:
             make_folders(os.path.dirname(marker))
             locks.create(marker)
         except OSError as error:
-            raise write_refusal(error, self.places.store) from None
+            raise write_refusal(error, self.store) from None
 
     def bell(self, name: str) -> str:
         return os.path.join(self.folder, "bells", name)
@@ -85,10 +86,10 @@ def locate(env: Mapping[str, str], cwd: str, root: str | None = None, store: str
     # A worktree that stood inside the main checkout, and has gone, must not leave its caller as the operator.
     if here and (here.git_folder != git_folder or not os.path.isdir(cwd)):
         here = None
-    team = Team(places, _folder(places, git_folder), git_folder, os.path.realpath(cwd), here, env, token, time.time)
-    if here and not os.path.isdir(team.folder) and (outer := superproject(here.top)):
+    team = Team(places, *_find(places, git_folder), git_folder, os.path.realpath(cwd), here, env, token, time.time)
+    if here and not os.path.exists(team.database) and (outer := superproject(here.top)):
         around = locate(env, outer.top, root and absolute(root, env, cwd), store and absolute(store, env, cwd))
-        if around.here and os.path.exists(lane_marker(around.places.store, around.here.top)):
+        if around.here and os.path.exists(lane_marker(around.store, around.here.top)):
             return around.replace(cwd=team.cwd)  # an agent in a submodule of its lane is still that lane
     return team
 
@@ -97,16 +98,19 @@ def new_token(team: Team) -> str:
     return f"{os.urandom(12).hex()}@{team.checkout}"
 
 
-def _folder(places: Places, git_folder: str) -> str:
+def _find(places: Places, git_folder: str) -> tuple[str, str]:
+    """The team's store and folder. Neither a new store nor a new `origin`, which renames the folder, disbands it."""
     # Clones of one origin share the repository's folder, but not worktrees, branches or an operator.
     clone = os.path.join("team", hashlib.sha256(os.fsencode(git_folder)).hexdigest()[:12])
     usual = os.path.join(identify(places).folder, clone)
-    if os.path.isdir(usual):
-        return usual
-    # Adding or changing `origin` gives the repository another folder, and must not disband its team.
-    parent = os.path.join(places.store, "repositories")
-    earlier = (os.path.join(parent, name, clone) for name in sorted(list_folder(parent)))
-    return next((folder for folder in earlier if os.path.isdir(folder)), usual)
+    if os.path.exists(os.path.join(usual, "team.db")):
+        return places.store, usual
+    for store in places.stores():
+        parent = os.path.join(store, "repositories")
+        for name in sorted(list_folder(parent)):
+            if os.path.exists(os.path.join(parent, name, clone, "team.db")):
+                return store, os.path.join(parent, name, clone)
+    return places.store, usual
 
 
 OPERATOR = "operator"

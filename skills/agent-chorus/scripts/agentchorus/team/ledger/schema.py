@@ -152,5 +152,17 @@ MIGRATIONS = (
     )
     INSERT INTO issue_reports SELECT issue, report FROM split WHERE issue IS NOT NULL;
     """,
+    """
+    ALTER TABLE reports ADD COLUMN fork TEXT;       -- where the commit of a ready report left the base
+    ALTER TABLE reports ADD COLUMN stashed INTEGER; -- whether the lane had stashed something since then
+    CREATE TABLE verdicts (                         -- those of `agent-chorus review`
+        id INTEGER PRIMARY KEY,
+        at REAL NOT NULL,
+        review TEXT NOT NULL,
+        tree TEXT NOT NULL,                         -- the files that were reviewed
+        fork TEXT NOT NULL,
+        verdict TEXT NOT NULL                       -- pass, block
+    );
+    """,
 )
 VERSION = len(MIGRATIONS)

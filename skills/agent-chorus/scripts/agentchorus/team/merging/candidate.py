@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from sqlite3 import Row
 
 from ... import git
 from ...errors import Refusal
 from ...text import one_line
-from .. import issues, lanes, policy
+from .. import lanes, policy, verdicts
 from ..issues import reports
 from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
@@ -24,58 +25,93 @@ class Candidate(Merge):
 
     lane: Lane
     claims: list[Row]  # each issue that it owns
-    ready: dict[int, str | None]  # those that it reported ready, and at which commit
+    ready: dict[int, Row]  # those that it reported ready, each with that report
     report: Result | None  # its newest
     earlier_reports: list[Result]  # the others in which it called those issues ready
     gate: str | None
     gate_timeout: float | None
+    as_reported: bool  # the operator has not named it, so only what is beyond doubt is merged
     commits: int = 0
+    later_commits: int = 0  # which the lane has made since `head`
+    files: Mapping[int, Sequence[str] | None] = {}  # those that each ready issue changes; None if that is not known
+
+    @property
+    def unchanged(self) -> list[int]:
+        """The ready issues that have no work to show, or some of it in a stash."""
+        return [number for number, files in self.files.items() if files == []]
 
 
-def examine(team: Team, name: str) -> Candidate:
+def examine(team: Team, name: str, *, as_reported: bool = False, to_merge: bool = True) -> Candidate:
+    """The lane at its tip; or `as_reported`, at the commit that it called ready.
+
+    If only its unchanged issues are to end, its commits need no review.
+    """
     # The record is read before the commit, so that work which it calls ready is in that commit.
-    work = read(team, lambda ledger: _recorded(ledger, name))
+    work, reported = read(team, lambda ledger: (_recorded(ledger, name, as_reported), last_ready_report(ledger, name)))
     base_branch = worktrees.branch_at(team.checkout)
     if base_branch is None:
         raise Refusal("not-clean", "the main checkout is on no branch", "Check out the base branch there, and repeat.")
     if base_branch == work.lane.branch:
-        cause = f"the main checkout is on {work.lane.name}'s own branch, {one_line(base_branch)}"
+        cause = f"the main checkout is on {work.name}'s own branch, {one_line(base_branch)}"
         raise Refusal("not-clean", cause, "Check out the base branch there, and repeat.")
     base = worktrees.base(team)
-    branch, head = _settled_tip(team, work, base)
-    paths = worktrees.changed_paths(team, f"{base}...{head}")
-    commits = int(git.run(team.checkout, "rev-list", "--count", f"{base}..{head}"))
-    work = work.replace(branch=branch, head=head, base=base, base_branch=base_branch, commits=commits, paths=paths)
-    if work.ready:
-        work = work.replace(remark=f"Ready in lane {work.name}: {', '.join(f'#{number}' for number in work.ready)}")
-    for number, reported in work.ready.items():
-        if reported:
-            _refuse_unless_present(team, work, number, reported)
-    policy.check_attribution(team, base, head)
-    refuse_unreviewed(team, work)
+    branch, tip = _settled_tip(team, work, base)
+    work = work.replace(branch=branch, head=tip, base=base, base_branch=base_branch)
+    work = work.replace(files={number: _files_of(team, work, number) for number in work.ready})
+    if as_reported:
+        work = _at_report(team, work, reported)
+    paths = worktrees.changed_paths(team, f"{base}...{work.head}")
+    work = work.replace(commits=_count(team, work.head, base), paths=paths)
+    if done := [f"#{number}" for number in work.ready if number not in work.unchanged]:
+        work = work.replace(remark=f"Ready in lane {work.name}: {', '.join(done)}")
+    if to_merge:
+        policy.check_attribution(team, base, work.head)
+    refuse_unreviewed(team, work if to_merge else work.replace(commits=0))
     return work
 
 
+def held_back(name: str, cause: str, advice: str, **details: object) -> Refusal:
+    return Refusal("conflict", cause, f"{advice} To merge it anyway: `team participant merge {name}`.", **details)
+
+
+def objection(team: Team, work: Candidate) -> Refusal | None:
+    """A peer's pass of the lane's commit may be of another issue's report, so it lifts no fail of an earlier one."""
+    commits = {report["head"] for report in work.ready.values() if report["head"]}
+
+    def look(ledger: Transaction) -> Refusal | None:
+        found = verdicts.objection(ledger, work.name, work.base, work.head) if work.commits else None
+        for commit in sorted(commits):
+            found = found or verdicts.failure(ledger, work.name, commit)
+        return found
+
+    return read(team, look)
+
+
 def refuse_unreviewed(team: Team, work: Candidate) -> None:
-    """A pass of the lane's commit may be of another issue's report, so it lifts no failure of an earlier one."""
-
-    def check(ledger: Transaction) -> None:
-        if work.commits:
-            reports.refuse_unreviewed(ledger, work.lane.name, work.head)
-        for reported in filter(None, work.ready.values()):
-            reports.refuse_failed(ledger, work.lane.name, reported)
-
-    read(team, check)
-
-
-def ready_at(ledger: Transaction, lane: str) -> dict[int, str | None]:
-    """The issues that the lane reports as ready, each with the commit of that report."""
-    return {number: report["head"] for number, report in _ready_reports(ledger, lane).items()}
+    """Needing no review is not ignoring one: without the policy, a fail still holds back a lane that was not named."""
+    found = objection(team, work)
+    if read(team, lambda ledger: ledger.policy("require-review")) == "on":
+        if work.commits and not found:
+            found = read(team, lambda ledger: verdicts.missing_pass(ledger, work.name, work.base, work.head))
+        if found:
+            raise Refusal(found.kind, f"require-review is on, and {found.cause}", found.remedy, **found.details)
+    elif found and work.as_reported:
+        raise held_back(work.name, found.cause, found.remedy, **found.details)
 
 
-def _ready_reports(ledger: Transaction, lane: str) -> dict[int, Result]:
-    numbers = ledger.column("SELECT number FROM issues WHERE owner = ? AND outcome = 'ready' ORDER BY number", lane)
-    return {number: report for number in numbers if (report := issues.latest_report(ledger, number))}
+def ready_reports(ledger: Transaction, lane: str) -> dict[int, Row]:
+    """The issues that the lane reports as ready, each with its newest report."""
+    query = """SELECT number, reports.* FROM issues
+        JOIN reports ON id = (SELECT max(report) FROM issue_reports WHERE issue = number)
+        WHERE owner = ? AND outcome = 'ready' ORDER BY number"""
+    return {row["number"]: row for row in ledger.rows(query, lane)}
+
+
+def last_ready_report(ledger: Transaction, name: str) -> Row | None:
+    """Its newest that still stands: of an issue that it has ready, or of none if it has not reported since."""
+    lane = lanes.named(ledger, name, even_retired=True)
+    general = ledger.rows("SELECT * FROM reports WHERE id = ? AND state = 'ready' AND issues = '[]'", lane.report)
+    return max([*general, *ready_reports(ledger, lane.name).values()], key=lambda row: row["id"], default=None)
 
 
 def contains(team: Team, work: Candidate, commit: str) -> bool:
@@ -99,18 +135,18 @@ def contains(team: Team, work: Candidate, commit: str) -> bool:
 
 def tell(team: Team, work: Candidate, notice: str) -> str:
     """Tell the lane why its work was refused. Returns a sentence on that for the operator's refusal."""
-    if work.caller == work.lane.name or work.lane.retired:
+    if work.caller == work.name or work.lane.retired:
         return ""
     with suppress(Refusal):
-        write(team, lambda ledger: notify(ledger, work.lane.name, notice))
+        write(team, lambda ledger: notify(ledger, work.name, notice))
         return " It has been told."
-    return f" Tell it with `team say {work.lane.name} TEXT`."
+    return f" Tell it with `team say {work.name} TEXT`."
 
 
-def _recorded(ledger: Transaction, name: str) -> Candidate:
+def _recorded(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
     lane = lanes.named(ledger, name, even_retired=True)
-    ready = _ready_reports(ledger, lane.name).values()
-    earlier = sorted({report["id"] for report in ready} - {lane.report or 0})
+    ready = ready_reports(ledger, lane.name)
+    earlier = sorted({report["id"] for report in ready.values()} - {lane.report or 0})
     return Candidate(
         caller=ledger.caller.member(),
         name=lane.name,
@@ -123,11 +159,12 @@ def _recorded(ledger: Transaction, name: str) -> Candidate:
         remark="",
         lane=lane,
         claims=ledger.rows("SELECT * FROM issues WHERE owner = ? ORDER BY number", lane.name),
-        ready=ready_at(ledger, lane.name),
+        ready=ready,
         report=reports.describe(ledger, lane.report) if lane.report else None,
         earlier_reports=[reports.describe(ledger, report) for report in earlier],
         gate=ledger.setting("gate"),
         gate_timeout=gate_timeout(ledger),
+        as_reported=as_reported,
     )
 
 
@@ -135,27 +172,71 @@ def gate_timeout(ledger: Transaction) -> float | None:
     return float(ledger.setting("gate-timeout") or 0) or None
 
 
-def _refuse_unless_present(team: Team, work: Candidate, number: int, reported: str) -> None:
-    if not contains(team, work, reported):
-        fault, command = "its branch lacks that work", f"git merge {reported[:12]}"
-    elif not work.paths and (undone := _differing(team, work, reported)):
-        fault, command = f"has since undone its change to {one_line(undone[0])}", f"git diff HEAD {reported[:12]}"
-    else:
-        return
-    raise Refusal(
+def _files_of(team: Team, work: Candidate, number: int) -> list[str] | None:
+    """The files that the lane changed for a ready issue. It is refused if it has since lost or undone any of that."""
+    commit = work.ready[number]["head"]
+    if commit is None:
+        return None
+    if not contains(team, work, commit):
+        raise _stale(work, number, "its branch lacks that work", f"git merge {commit[:12]}")
+    start = _start_of(team, work, number)
+    if start is None:
+        return None
+    if work.ready[number]["stashed"]:
+        return []
+    files = worktrees.changed_paths(team, start, commit)
+    holder = work.base if is_ancestor(team, commit, work.base) else work.head
+    still_changed = set(worktrees.changed_paths(team, start, holder))
+    if undone := [path for path in files if path not in still_changed] or _reverted(team, start, commit, holder):
+        who = work.base_branch if holder == work.base else "it"
+        raise _stale(work, number, f"{who} has since undone {one_line(undone[0])}", f"git diff HEAD {commit[:12]}")
+    return files
+
+
+def _start_of(team: Team, work: Candidate, number: int) -> str | None:
+    """Where its work begins: where the lane left the base, or at the last commit that was ready for another issue."""
+    report = work.ready[number]
+    commit = report["head"]
+    start: str | None = commit if report["in_base"] else report["fork"]
+    if start is None and not is_ancestor(team, commit, work.base):  # an earlier release recorded no fork
+        start = git.ask(team.checkout, "merge-base", work.base, commit)
+    for other in {each["head"] for each in work.ready.values()} - {commit, None}:
+        if start and is_ancestor(team, start, other) and is_ancestor(team, other, commit):
+            start = other
+    return start
+
+
+def _reverted(team: Team, start: str, commit: str, holder: str) -> list[str]:
+    """The commits of the work that `git revert` has named since, which shows even if their files changed again."""
+    if not is_ancestor(team, commit, holder):
+        return []
+    since = git.run(team.checkout, "log", "--no-show-signature", "--format=%B", f"{commit}..{holder}", "--")
+    own = git.run(team.checkout, "rev-list", f"{start}..{commit}").split()
+    return [f"commit {each[:12]}" for each in own if f"This reverts commit {each}" in since]
+
+
+def _stale(work: Candidate, number: int, fault: str, command: str) -> Refusal:
+    return Refusal(
         "stale",
-        f"{work.lane.name} reported issue {number} ready at {reported[:12]}, and {fault}",
+        f"{work.name} reported issue {number} ready at {work.ready[number]['head'][:12]}, and {fault}",
         f"In its worktree, bring the work back (`{command}`). If the branch is right as it is,"
         f" report again there: `team report --issue {number} --state ready --summary TEXT --evidence TEXT`.",
     )
 
 
-def _differing(team: Team, work: Candidate, commit: str) -> list[str]:
-    """The files that the work up to `commit` changed, and that the lane now has otherwise."""
-    if not is_ancestor(team, commit, work.head):
-        return []
-    changed = set(worktrees.changed_paths(team, f"{work.base}...{commit}"))
-    return [path for path in worktrees.changed_paths(team, commit, work.head) if path in changed]
+def _at_report(team: Team, work: Candidate, report: Row | None) -> Candidate:
+    commit = report["head"] if report else None
+    if commit is None or not any(is_ancestor(team, commit, holder) for holder in (work.head, work.base)):
+        raise held_back(work.name, "its branch no longer has the commit that it reported", "Ask it to report again.")
+    earlier = work.replace(head=commit, later_commits=_count(team, work.head, work.base, commit))
+    for number, each in work.ready.items():
+        if each["head"] and not contains(team, earlier, each["head"]):
+            raise held_back(work.name, f"its last ready commit lacks issue {number}", "Ask it to report again.")
+    return earlier
+
+
+def _count(team: Team, commit: str, *beyond: str) -> int:
+    return int(git.run(team.checkout, "rev-list", "--count", commit, "--not", *beyond, "--"))
 
 
 def _settled_tip(team: Team, work: Candidate, base: str) -> tuple[str | None, str]:

@@ -1,4 +1,4 @@
-"""Merge a lane into the main checkout's branch. The base moves once, to the very commit that passed the gate."""
+"""Merge one lane, or every ready lane in turn. The base moves once for each, to the commit that passed the gate."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
 from ..ledger import Transaction, read
 from ..ledger.notices import notify
-from ..ledger.place import Lane, Team
+from ..ledger.place import Team
 from ..ledger.requests import Change, Request, Result
 from ..lines import numbers, some
 from ..operations import Option, acts, prints
@@ -25,17 +25,26 @@ from . import candidate, fast_forward, submodules, trial
 from .candidate import Candidate
 from .gate import refuse_failure, try_merge, verdict_line
 
+_NOTHING_MERGED: Result = {"gate": None, "commit": None, "submodules_behind": [], "left_out": []}
+
 
 @acts(
-    name=Option("text", "the lane", word="NAME"),
-    ready=Option("switch", "every ready lane, in dependency order, each as it was reported"),
+    name=Option("text", "the lane, with all of its commits", word="NAME"),
+    ready=Option("switch", "every ready lane, in dependency order, each at the commit that it reported"),
     preview=Option("switch", "show what it would merge; the gate does not run"),
+    no_change=Option("switch", "merge nothing, and end the lane's ready issues that needed no change"),
 )
-def run(team: Team, *, name: str | None = None, ready: bool = False, preview: bool = False) -> Result:
+def run(
+    team: Team, *, name: str | None = None, ready: bool = False, preview: bool = False, no_change: bool = False
+) -> Result:
     if ready == (name is not None):
         raise Refusal("usage", "give either a lane's NAME or --ready", "`team status` shows the lanes.")
+    if no_change and (ready or preview):
+        raise Refusal("usage", "--no-change goes with a lane's NAME alone", "Leave out --ready and --preview.")
     if name is None:
         return preview_ready(team) if preview else merge_ready(team)
+    if no_change:
+        return end_unchanged(team, name=name)
     return preview_lane(team, name=name) if preview else merge(team, name=name)
 
 
@@ -49,7 +58,7 @@ def _lines(result: Result) -> Iterator[str]:
 def preview_lane(team: Team, *, name: str) -> Result:
     """What `merge` would bring, refused as it would be for a conflict. The gate is not run."""
     begin(team)
-    work = candidate.examine(team, name)
+    work = _examine(team, name, as_reported=False)
     if work.commits:
         with trial.merged(team, work):
             pass
@@ -62,13 +71,28 @@ def previewed(team: Team, work: Candidate) -> Result:
     return {**_describe(team, work), "preview": True, "base_is_dirty": is_dirty}
 
 
-def merge(team: Team, *, name: str) -> Result:
+def merge(team: Team, *, name: str, as_reported: bool = False) -> Result:
     """If this is killed after the base has moved, a repeat finds nothing to merge and completes the record."""
     begin(team)
     with fast_forward.take_turn(team), ExitStack() as until_recorded:
         fast_forward.recover(team)
         request = Request(team, "participant merge", {"name": name})
-        return request.prepare_and_commit(lambda: _merge(team, name, until_recorded))
+        return request.prepare_and_commit(lambda: _merge(team, _examine(team, name, as_reported), until_recorded))
+
+
+def end_unchanged(team: Team, *, name: str) -> Result:
+    def prepare() -> Change:
+        work = candidate.examine(team, name, to_merge=False)
+        # A stash is no reason to end an issue whose commits have yet to be merged.
+        done = [n for n in work.unchanged if not (work.ready[n]["stashed"] and work.paths)]
+        if not done:
+            remedy = f"Merge its work with `team participant merge {name}`."
+            raise Refusal("not-found", f"{work.name} has no ready issue that changes nothing", remedy)
+        result = {**_describe(team, work), **_NOTHING_MERGED, "left_open": []}
+        return lambda ledger: _record(ledger, work, result, done)
+
+    begin(team)
+    return Request(team, "participant merge --no-change", {"name": name}).prepare_and_commit(prepare)
 
 
 def begin(team: Team) -> None:
@@ -76,55 +100,73 @@ def begin(team: Team) -> None:
     trial.discard_abandoned(team)
 
 
-def _merge(team: Team, name: str, until_recorded: ExitStack) -> Change:
-    work = candidate.examine(team, name)
-    result: Result = {
-        **_describe(team, work),
-        "gate": None,
-        "commit": None,
-        "granted": [],
-        "submodules_behind": [],
-        "left_out": [],
-    }
+def _examine(team: Team, name: str, as_reported: bool) -> Candidate:
+    """Besides what `candidate` refuses, a lane that seems to bring work and brings none."""
+    work = candidate.examine(team, name, as_reported=as_reported)
+    missing = _handoffs_missing(team, work)
+    if missing and (as_reported or not work.commits):
+        cause = f"{work.name} never took {missing[0]['from']}'s commits for issue {missing[0]['issue']}"
+        advice = f"Ask it to: `team say {work.name} 'git merge {missing[0]['head'][:12]}'`."
+        raise candidate.held_back(work.name, cause, advice) if work.commits else Refusal("conflict", cause, advice)
+    if not work.commits and not as_reported and (changes := _uncommitted(team, work)):
+        cause = f"{work.name} has no commit to merge, but {count(changes, 'uncommitted change')}"
+        raise Refusal("not-clean", cause, f"Ask it to commit: `team say {work.name} TEXT`.")
+    if work.ready and len(work.unchanged) == len(work.ready) and (as_reported or not work.paths):
+        cause = f"what {work.name} reported as ready for {numbers(work.unchanged)} changes no file, or is in a stash"
+        raise Refusal("conflict", cause, _where_is_it(work.name), left_open=work.unchanged)
+    if as_reported and not work.ready and not work.paths:
+        raise candidate.held_back(work.name, "what it reported as ready changes no file", "Ask it where the work is.")
+    return work
+
+
+def _where_is_it(name: str) -> str:
+    return (
+        f"Ask it to commit the work and report again. If none is missing: `team participant merge {name} --no-change`."
+    )
+
+
+def _merge(team: Team, work: Candidate, until_recorded: ExitStack) -> Change:
+    result = {**_describe(team, work), **_NOTHING_MERGED}
     if work.commits:
         folder = fast_forward.clean_folder(team, work.base_branch)
         commit, gate = try_merge(team, work)
         refuse_failure(team, work, gate)
-        submodules.keep(folder, work.lane.name, result["unpublished"])
-        result.update({"gate": gate, "commit": commit, "submodules_behind": submodules.behind(folder, commit)})
-        result["left_out"] = _left_out(team, work, commit)
+        submodules.keep(folder, work.name, result["unpublished"])
+        left_out = _left_out(team, work, commit)
+        dropped = [number for number, files in work.files.items() if files and set(files) <= set(left_out)]
+        result.update(gate=gate, commit=commit, submodules_behind=submodules.behind(folder, commit), left_out=left_out)
+        result["left_open"] += dropped
         candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
         until_recorded.enter_context(fast_forward.moving(team, work, commit))
-    elif result["uncommitted"]:
-        cause = f"{work.lane.name} has no commit to merge, but {count(result['uncommitted'], 'uncommitted change')}"
-        raise Refusal("not-clean", cause, f"Ask it to commit: `team say {work.lane.name} TEXT`.")
-    elif result["handoffs_missing"]:
-        handoff = result["handoffs_missing"][0]
-        raise Refusal(
-            "conflict",
-            f"{work.lane.name} has no commit to merge, and never took {handoff['from']}'s for issue {handoff['issue']}",
-            f"Nothing was changed. Ask it to: `team say {work.lane.name} 'git merge {handoff['head'][:12]}'`.",
-        )
-    return lambda ledger: _record(ledger, work, result)
+    return lambda ledger: _record(ledger, work, result, [n for n in work.ready if n not in result["left_open"]])
 
 
-def _record(ledger: Transaction, work: Candidate, result: Result) -> Result:
-    name, commit, granted = work.lane.name, result["commit"], []
+def _record(ledger: Transaction, work: Candidate, result: Result, done: list[int]) -> Result:
+    commit, granted = result["commit"], []
     # An issue that was reported again while the gate ran has work which this merge never saw.
-    ended = [number for number, _ in sorted(work.ready.items() & candidate.ready_at(ledger, name).items())]
+    now = candidate.ready_reports(ledger, work.name)
+    ended = [number for number in done if number in now and now[number]["head"] == work.ready[number]["head"]]
     for number in ended:
         granted += claims.disown(ledger, issues.get(ledger, number), "merged")["granted"]
     if commit or ended:
-        done = "".join(f" Issue {number} is done, and its reservations are released." for number in ended)
-        notify(ledger, name, f"Your work up to {work.head[:12]} is merged into {work.base_branch}.{done}")
-        ledger.log("lane_merged", lane=name, head=work.head, commit=commit, issues=ended)
+        said = [f"Issue {number} is done, and its reservations are released." for number in ended]
+        said += [f"Issue {number} stays open: the merge lacks its work." for number in result["left_open"]]
+        if commit or not work.commits:
+            said.insert(0, f"Your work up to {work.head[:12]} is merged into {work.base_branch}.")
+        notify(ledger, work.name, " ".join(said))
+        ledger.log("lane_merged", lane=work.name, head=work.head, commit=commit, issues=ended)
     return {**result, "merged": commit is not None, "issues": ended, "granted": granted}
 
 
-def _describe(team: Team, work: Candidate) -> Result:
+def _uncommitted(team: Team, work: Candidate) -> int:
     folder = work.lane.worktree
+    return len(worktrees.changes(folder)) if folder and worktrees.exists(team, folder) else 0
+
+
+def _describe(team: Team, work: Candidate) -> Result:
+    objection = candidate.objection(team, work)
     return {
-        "lane": work.lane.name,
+        "lane": work.name,
         "preview": False,
         "merged": False,
         "base_branch": work.base_branch,
@@ -132,8 +174,11 @@ def _describe(team: Team, work: Candidate) -> Result:
         "head": work.head,
         "commits": work.commits,
         "paths": list(work.paths),
-        "uncommitted": len(worktrees.changes(folder)) if folder and worktrees.exists(team, folder) else 0,
-        "issues": list(work.ready),
+        "later_commits": work.later_commits,
+        "uncommitted": _uncommitted(team, work),
+        "issues": [number for number in work.ready if number not in work.unchanged],
+        "left_open": work.unchanged,
+        "objection": objection.cause if objection else None,
         "handoffs_missing": _handoffs_missing(team, work),
         "unpublished": submodules.unpublished(team, work),
         "report": work.report,
@@ -159,13 +204,10 @@ def _handoffs_missing(team: Team, work: Candidate) -> list[Result]:
 
 
 class _Entry(Value):
-    lane: Lane
+    lane: str
     issues: list[int]
     waits_for: dict[int, str | None]  # open issues that come before its own, and the lane that has each one ready
-    reported: str | None  # the commit of its newest ready report
-    was_in_base: bool  # the base had that commit before the report
-    has_moved_on: bool  # its newest report is not a ready one
-    head: str | None = None
+    commit: str | None  # that of its last ready report
     contains: tuple[str, ...] = ()
 
     @property
@@ -180,12 +222,17 @@ def preview_ready(team: Team) -> Result:
 
     def attempt(entry: _Entry, turn: Result) -> None:
         nonlocal base
-        work = _examine(team, entry)
+        work = _examine(team, entry.lane, as_reported=True)
         turn["would_merge"] = previewed(team, work)
         if not is_ancestor(team, work.head, base):
             base = _merge_onto(team, work, base)
 
     return {"preview": True, "lanes": _in_order(team, attempt)}
+
+
+def check_ready(team: Team) -> list[Result]:
+    """The lanes that `merge_ready` would try, and why it would hold any back. This writes and merges nothing."""
+    return _in_order(team, lambda entry, _turn: _examine(team, entry.lane, as_reported=True))
 
 
 def merge_ready(team: Team) -> Result:
@@ -196,9 +243,8 @@ def merge_ready(team: Team) -> Result:
         return {"preview": False, "lanes": first["lanes"]}
 
     def attempt(entry: _Entry, turn: Result) -> None:
-        _examine(team, entry)
-        turn["merge"] = merge(team.replace(key=None), name=entry.lane.name)
-        done.append(entry.lane.name)
+        turn["merge"] = merge(team.replace(key=None), name=entry.lane, as_reported=True)
+        done.append(entry.lane)
 
     try:
         result: Result = {"preview": False, "lanes": _in_order(team, attempt)}
@@ -222,7 +268,7 @@ def _merge_onto(team: Team, work: Candidate, earlier_lanes: str) -> str:
             raise
         conflicts = conflict.paths
     with trial.merged(team, work):  # which refuses if the conflict is with the base itself
-        name = work.lane.name
+        name = work.name
         raise Refusal(
             "conflict",
             f"{name} conflicts in {one_line(', '.join(conflicts[:10]))} with the lanes before it",
@@ -231,13 +277,13 @@ def _merge_onto(team: Team, work: Candidate, earlier_lanes: str) -> str:
         )
 
 
-def _in_order(team: Team, attempt: Callable[[_Entry, Result], None]) -> list[Result]:
+def _in_order(team: Team, attempt: Callable[[_Entry, Result], object]) -> list[Result]:
     waiting, turns = _ready(team), []
     failed: set[str] = set()
     while waiting:
         entry = waiting.pop(_next(waiting))
         turn: Result = {
-            "lane": entry.lane.name,
+            "lane": entry.lane,
             "issues": entry.issues,
             "waits_for": list(entry.waits_for),
             "contains": list(entry.contains),
@@ -251,7 +297,7 @@ def _in_order(team: Team, attempt: Callable[[_Entry, Result], None]) -> list[Res
         except Refusal as refusal:
             turn["refusal"] = refusal.as_json()
             if not refusal.details.get("merged"):
-                failed.add(entry.lane.name)
+                failed.add(entry.lane)
         turns.append(turn)
     return turns
 
@@ -267,7 +313,6 @@ def _next(waiting: dict[str, _Entry]) -> str:
 
 
 def _refuse_out_of_order(entry: _Entry, failed: set[str]) -> None:
-    name = entry.lane.name
     causes = [
         f"it contains the commits of {other}, which was not merged" for other in entry.contains if other in failed
     ]
@@ -277,65 +322,34 @@ def _refuse_out_of_order(entry: _Entry, failed: set[str]) -> None:
         if owner is None or owner in failed
     ]
     if causes:
-        raise Refusal("conflict", causes[0], f"Fix that first, or merge it anyway: `team participant merge {name}`.")
-
-
-def _examine(team: Team, entry: _Entry) -> Candidate:
-    work = candidate.examine(team, entry.lane.name)
-    if entry.has_moved_on and work.commits and work.head != entry.reported:
-        raise Refusal(
-            "conflict",
-            "it has commits after its ready report, and has since reported work that is not ready",
-            f"Wait for its next ready report, or merge all of it: `team participant merge {entry.lane.name}`.",
-        )
-    if not work.paths and (work.commits or (entry.was_in_base and work.head == entry.reported)):
-        raise Refusal(
-            "conflict",
-            "what it reported as ready changes no file",
-            f"Ask it where the work is. If no change was needed: `team participant merge {entry.lane.name}`.",
-        )
-    return work
+        raise candidate.held_back(entry.lane, causes[0], "Fix that first.")
 
 
 def _ready(team: Team) -> dict[str, _Entry]:
     """The lanes that own a ready issue, or whose newest report calls ready a commit that the base lacks."""
-    base = worktrees.base(team)
-    entries = [
-        entry.replace(head=worktrees.branch_tip(team, entry.lane.branch) or entry.reported)
-        for entry in read(team, _reported)
-        if entry.issues or (entry.reported and not is_ancestor(team, entry.reported, base))
-    ]
-    unmerged = {
-        entry.lane.name: entry.head for entry in entries if entry.head and not is_ancestor(team, entry.head, base)
-    }
+    base, reported = worktrees.base(team), read(team, _reported)
+    unmerged = {it.lane: it.commit for it in reported if it.commit and not is_ancestor(team, it.commit, base)}
 
-    def contained(name: str, head: str | None) -> tuple[str, ...]:
-        return tuple(
-            other for other, tip in unmerged.items() if other != name and head and is_ancestor(team, tip, head)
-        )
+    def contained(name: str) -> tuple[str, ...]:
+        others = (other for other in unmerged if other != name and name in unmerged)
+        return tuple(other for other in others if is_ancestor(team, unmerged[other], unmerged[name]))
 
-    return {entry.lane.name: entry.replace(contains=contained(entry.lane.name, entry.head)) for entry in entries}
+    return {it.lane: it.replace(contains=contained(it.lane)) for it in reported if it.issues or it.lane in unmerged}
 
 
 def _reported(ledger: Transaction) -> list[_Entry]:
     """In the order of their ready reports."""
     entries = {}
     for lane in lanes.active(ledger):
-        report = ledger.row(
-            "SELECT * FROM reports WHERE lane = ? AND state = 'ready' ORDER BY id DESC LIMIT 1", lane.name
-        )
-        ready = list(candidate.ready_at(ledger, lane.name))
-        # A report on issues that the operator has since released no longer stands.
-        if report and (ready or (report["id"] == lane.report and not json.loads(report["issues"]))):
+        if report := candidate.last_ready_report(ledger, lane.name):
+            ready = list(candidate.ready_reports(ledger, lane.name))
             before = {number for mine in ready for number in json.loads(issues.get(ledger, mine)["after"])} - {*ready}
             waits_for = {
                 issue["number"]: issue["owner"] if issue["outcome"] == "ready" else None
                 for issue in (issues.get(ledger, number) for number in sorted(before))
                 if issue["state"] == "open"
             }
-            entries[report["id"]] = _Entry(
-                lane, ready, waits_for, report["head"], bool(report["in_base"]), report["id"] != lane.report
-            )
+            entries[report["id"]] = _Entry(lane.name, ready, waits_for, report["head"])
     return [entries[number] for number in sorted(entries)]
 
 
@@ -355,7 +369,7 @@ def _merged_lines(result: Result) -> Iterator[str]:
     if result["commit"]:
         yield f"Merged {_what(result)}, as {result['commit'][:12]}"
         yield verdict_line(result["gate"])
-    else:
+    elif not result["commits"]:
         yield _nothing_new(result)
     if result["commit"] or result["issues"]:
         yield from _claims(result)
@@ -410,5 +424,11 @@ def _claims(result: Result) -> Iterator[str]:
     for one in result.get("unpublished", ()):
         needs = f"submodule {one_line(one['path'])} needs commit {one['commit'][:12]}"
         yield f"NOTE: {needs}, which was made in a lane and is on no remote: push it from {one_line(one['folder'])}"
+    if result.get("objection"):
+        yield f"NOTE: {result['objection']}"
+    if later := result.get("later_commits"):
+        yield f"NOTE: {result['lane']} has made {count(later, 'commit')} since its report, not part of this"
+    if left_open := result.get("left_open"):
+        yield f"OPEN: {numbers(left_open)}, whose work this lacks. {_where_is_it(result['lane'])}"
     if result["uncommitted"]:
         yield f"NOTE: {result['lane']} has {count(result['uncommitted'], 'uncommitted change')}, not part of this"

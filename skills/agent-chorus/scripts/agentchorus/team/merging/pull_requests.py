@@ -77,8 +77,8 @@ def _publish(team: Team, name: str) -> Change:
         _refuse_unless_fit(team, work)
     gate = try_merge(team, work)[1] if work.gate else None
     candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
+    refuse_failure(team, work, gate)
     if self_service:
-        refuse_failure(team, work, gate)
         _refuse_unless_fit(team, work)  # a peer may have reserved something while the gate ran
     published = publish_branch(
         team,
@@ -124,6 +124,8 @@ def _refuse_unless_fit(team: Team, work: Candidate) -> None:
     if not work.report or work.report["state"] != "ready":
         remedy = "Run `team report --state ready --summary TEXT --evidence TEXT`."
         raise _not_for_a_lane("your newest report is not a ready one", remedy)
+    if objection := candidate.objection(team, work):
+        raise _not_for_a_lane(objection.cause, objection.remedy)
     if work.gate is None:
         raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")
     reserved = read(team, holdings.Holdings)
@@ -146,7 +148,8 @@ def _title(work: Candidate) -> str:
 def _sections(work: Candidate, gate: Result | None) -> Iterator[str]:
     if numbers := [claim["number"] for claim in work.claims if not issues.is_local(claim["number"])]:
         yield "## Issues"
-        yield "\n".join(f"- {'Closes' if number in work.ready else 'Part of'} #{number}" for number in numbers)
+        done = work.ready.keys() - work.unchanged
+        yield "\n".join(f"- {'Closes' if number in done else 'Part of'} #{number}" for number in numbers)
     if report := work.report:
         yield f"## Report\n\nThe lane claims that this is **{report['state']}**, as of {report['head']}."
         yield _fenced(report["summary"])
@@ -156,8 +159,7 @@ def _sections(work: Candidate, gate: Result | None) -> Iterator[str]:
         for review in report["reviews"]:
             yield f"Reviewer `{review['reviewer']}` claims **{review['verdict']}**:\n\n{_fenced(review['evidence'])}"
     if gate:
-        verdict = "Passed" if gate["passed"] else f"**Failed** (exit {gate['status']})"
-        yield f"## Gate\n\n{verdict} on {gate['head']} merged into {gate['base']}.\n\n{_fenced(gate['command'])}"
+        yield f"## Gate\n\nPassed on {gate['head']} merged into {gate['base']}.\n\n{_fenced(gate['command'])}"
     else:
         yield "## Gate\n\nNone is set."
 

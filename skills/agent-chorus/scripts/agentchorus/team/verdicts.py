@@ -1,0 +1,171 @@
+"""Which verdicts stand on a lane's commit: those of peers on its reports, and those of `agent-chorus review`.
+
+A verdict against a commit is about its files, so neither reporting again, amending the message nor handing the commit
+to a peer removes it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from .. import git
+from ..errors import Refusal
+from ..value import Value
+from . import lanes
+from .lanes import worktrees
+from .ledger import Transaction, read, write
+from .ledger.notices import deliver
+from .ledger.place import HELPER, OPERATOR, Team
+
+_SETTINGS = {".agent-chorus.toml", "REVIEW.md"}
+
+
+class Verdict(Value):
+    """What a run of `review` found."""
+
+    review: str  # its ID
+    verdict: str  # pass, block or incomplete
+    head: str  # the commit that was reviewed, or on which uncommitted work stood
+    tree: str  # the files that were reviewed
+    base: str  # the commit that they were compared with
+    settings: str  # the commit from which the project's settings were read
+    covers_all: bool  # something was shown, nothing went unseen, and no flag left a path out
+    chosen_by: Sequence[str]  # the agents and lanes that chose its seats or settings, or dismissed a finding
+
+
+def record_verdict(team: Team, found: Verdict) -> str | None:
+    """Keep it for the merge, if it is about a lane's work. Returns a sentence on what it means there, or None.
+
+    It never refuses, since the review's own result must not be lost to a fault of the team's.
+    """
+    if found.verdict == "incomplete" or not os.path.exists(team.database):
+        return None
+    try:
+        return _record(team.replace(here=None), found)
+    except Refusal as refusal:
+        return f"the team has not recorded this verdict, so repeat the command: {refusal.cause}"
+
+
+def _record(team: Team, found: Verdict) -> str | None:
+    fork = git.ask(team.checkout, "merge-base", "HEAD", found.head)
+    names = _lanes_of(team, found.head, is_merged=fork == found.head)
+    if fork is None or not names:
+        return None
+    whose, trees = " and ".join(names), {found.tree}
+    if found.verdict == "block":
+        trees.add(_tree(team, found.head))  # which an uncommitted file beside it must not clear
+    elif doubt := _doubt(team, found, fork):
+        return f"this pass does not count for merging {whose}: {doubt}"
+
+    def change(ledger: Transaction) -> None:
+        last = "SELECT review, verdict FROM verdicts WHERE tree = ? AND fork = ? ORDER BY id DESC LIMIT 1"
+        is_new = tuple(ledger.row(last, found.tree, fork) or ()) != (found.review, found.verdict)
+        for tree in sorted(trees):
+            ledger.insert("verdicts", at=ledger.now, review=found.review, tree=tree, fork=fork, verdict=found.verdict)
+        if is_new:
+            notice = f"Review {found.review} of your work at {found.head[:12]}: {found.verdict}."
+            deliver(ledger, HELPER, names, notice)
+            ledger.log("commit_reviewed", lanes=names, head=found.head, review=found.review, verdict=found.verdict)
+
+    write(team, change)
+    if found.verdict == "block":
+        return f"this holds back {whose} from `team participant merge --ready`"
+    if found.tree != _tree(team, found.head):
+        return f"this pass counts for merging {whose} once exactly these files are committed"
+    return f"this pass counts for merging {whose}"
+
+
+def _lanes_of(team: Team, commit: str, *, is_merged: bool) -> list[str]:
+    """The lanes whose branches have the commit, and the one in whose worktree the review ran."""
+    listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", commit, "refs/heads")
+    branches = [] if is_merged else git.run(team.checkout, *listing).split("\n")
+    top = team.places.repository and team.places.repository.top
+    return [lane.name for lane in read(team, lanes.everyone) if lane.branch in branches or lane.worktree == top]
+
+
+def _doubt(team: Team, found: Verdict, fork: str) -> str | None:
+    """Why a pass says less than that all of the lane's work was judged as the operator would have it judged."""
+    if found.chosen_by:
+        return f"{' and '.join(found.chosen_by)} chose its seats, settings or dismissals"
+    if not found.covers_all:
+        return "it left out some of the change"
+    again = f"Review again with `--base {worktrees.branch_at(team.checkout) or 'BRANCH'}`"
+    # Against an earlier commit, a lane's revert of what the base has done since would not show.
+    between = set(worktrees.changed_paths(team, found.base, fork))
+    if between.intersection(worktrees.changed_paths(team, fork, found.tree)):
+        return f"it was not compared with the commit at which the lane left the base. {again}"
+    if _SETTINGS.intersection(worktrees.changed_paths(team, found.settings, "HEAD")):
+        return f"its settings were not the base's. {again}"
+    return None
+
+
+def objection(ledger: Transaction, lane: str, base: str, commit: str) -> Refusal | None:
+    """For a standing fail or block on the commit. The operator's later pass of its report overrules a block."""
+    if failed := failure(ledger, lane, commit):
+        return failed
+    overruled = "SELECT max(reviews.at) FROM reviews JOIN reports ON id = report WHERE head = ? AND reviewer = ?"
+    review = _block(ledger, base, commit, since=ledger.value(overruled, commit, OPERATOR) or 0)
+    if review is None:
+        return None
+    remedy = f"{lane} must fix its findings and pass `review`, or the operator must dismiss them or pass its report."
+    return Refusal("forbidden", f"review {review} blocked the work of {lane}", remedy, review="failed")
+
+
+def failure(ledger: Transaction, lane: str, commit: str) -> Refusal | None:
+    """For a peer, or the operator, whose last verdict on the commit is a fail."""
+    rows = ledger.rows(
+        "SELECT report, reviewer, verdict, head FROM reviews JOIN reports ON id = report ORDER BY reviews.rowid"
+    )
+    failed = sorted({row["head"] for row in rows if row["head"] and row["verdict"] == "fail"})
+    alike = {commit, *_with_the_same_files(ledger.team, commit, failed)}
+    for reviewer, row in {row["reviewer"]: row for row in rows if row["head"] in alike}.items():
+        if row["verdict"] == "fail":
+            shown = f"team report show {row['report']}"
+            remedy = f"{lane} must fix what `{shown}` says and report again, or {reviewer} must pass it."
+            return Refusal("forbidden", f"{reviewer} failed commit {commit[:12]} of {lane}", remedy, review="failed")
+    return None
+
+
+def missing_pass(ledger: Transaction, lane: str, base: str, commit: str) -> Refusal | None:
+    """A pass that a peer gave to another lane's report of the commit does not count: the lane may be that peer."""
+    team, work = ledger.team, f"commit {commit[:12]} of {lane}"
+    passed = "SELECT 1 FROM reviews JOIN reports ON id = report WHERE head = ? AND lane = ? AND verdict = 'pass'"
+    reviewed = "SELECT verdict FROM verdicts WHERE tree = ? AND fork = ? ORDER BY id DESC LIMIT 1"
+    fork = git.ask(team.checkout, "merge-base", base, commit)
+    if ledger.value(passed, commit, lane) or ledger.value(reviewed, _tree(team, commit), fork) == "pass":
+        return None
+    if report := ledger.value("SELECT max(id) FROM reports WHERE lane = ? AND head = ?", lane, commit):
+        remedy = f"A peer or the operator must run `team report review {report} --verdict pass --evidence TEXT`"
+        return Refusal(
+            "forbidden", f"nobody has passed {work}", f"{remedy}, or it must pass `review`.", review="missing"
+        )
+    remedy = f"It must pass `review`, or {lane} must run `team report` on it for a peer or the operator to review."
+    return Refusal("forbidden", f"no report covers {work}, so no review does", remedy, review="missing")
+
+
+def _block(ledger: Transaction, base: str, commit: str, *, since: float) -> str | None:
+    """The review whose block stands. A later commit does not lift it: only a pass of that or a later commit does."""
+    team, last = ledger.team, {row["tree"]: row for row in ledger.rows("SELECT * FROM verdicts ORDER BY id")}
+    if not last:
+        return None
+    log = git.run(team.checkout, "log", "--no-show-signature", "--format=%H %T", f"{base}..{commit}", "--")
+    judged = {each: last[tree] for each, tree in map(str.split, log.splitlines()) if tree in last}
+    passed = [each for each, row in judged.items() if row["verdict"] == "pass"]
+    for each, row in judged.items():
+        is_block = row["verdict"] == "block" and row["at"] > since
+        if is_block and not any(worktrees.is_ancestor(team, each, later) for later in passed):
+            return str(row["review"])
+    return None
+
+
+def _with_the_same_files(team: Team, commit: str, others: list[str]) -> list[str]:
+    if not others:
+        return []
+    asked = "".join(f"{each}^{{tree}}\n" for each in (commit, *others))
+    own, *trees = git.run(team.checkout, "cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n")
+    return [each for each, tree in zip(others, trees) if tree == own]
+
+
+def _tree(team: Team, commit: str) -> str:
+    return git.run(team.checkout, "rev-parse", f"{commit}^{{tree}}")
