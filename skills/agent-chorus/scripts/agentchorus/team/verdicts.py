@@ -29,7 +29,7 @@ class Verdict(Value):
     head: str  # the commit that was reviewed, or on which uncommitted work stood
     tree: str  # the files that were reviewed
     base: str  # the commit that they were compared with
-    settings: str  # the commit from which the project's settings were read
+    settings: str  # the commit from which the project's settings were read, if any
     covers_all: bool  # something was shown, nothing went unseen, and no flag left a path out
     chosen_by: Sequence[str]  # the agents and lanes that chose its seats or settings, or dismissed a finding
 
@@ -49,8 +49,7 @@ def record_verdict(team: Team, found: Verdict) -> str | None:
 
 def _record(team: Team, found: Verdict) -> str | None:
     fork = git.ask(team.checkout, "merge-base", "HEAD", found.head)
-    names = _lanes_of(team, found.head, is_merged=fork == found.head)
-    if fork is None or not names:
+    if fork is None or not (names := _lanes_of(team, found.head, is_merged=fork == found.head)):
         return None
     whose, trees = " and ".join(names), {found.tree}
     if found.verdict == "block":
@@ -95,7 +94,7 @@ def _doubt(team: Team, found: Verdict, fork: str) -> str | None:
     between = set(worktrees.changed_paths(team, found.base, fork))
     if between.intersection(worktrees.changed_paths(team, fork, found.tree)):
         return f"it was not compared with the commit at which the lane left the base. {again}"
-    if _SETTINGS.intersection(worktrees.changed_paths(team, found.settings, "HEAD")):
+    if _SETTINGS.intersection(worktrees.changed_paths(team, found.settings or found.base, "HEAD")):
         return f"its settings were not the base's. {again}"
     return None
 
