@@ -8,12 +8,15 @@ import signal
 import threading
 from http.server import BaseHTTPRequestHandler
 from socketserver import TCPServer
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support import CLOSE, TIMEOUT, until
 from support.inert import HOSTILE
+from support.panel import Panel, fault, start_branch
+from support.sandbox import require_sandbox
 
 OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync")
 OFFLINE += ("--disable-background-networking", "--disable-component-update")
@@ -69,6 +72,12 @@ def talk(world):
     return world.start()
 
 
+@pytest.fixture
+def panel(world):
+    start_branch(world)
+    return Panel(world)
+
+
 def view(world, *args):
     running = world.spawn("view", "--json", *args).wait_for("}\n")
     return running, json.loads(running.out)["url"]
@@ -77,6 +86,22 @@ def view(world, *args):
 def exported(world, talk):
     talk.run("export", "--output", world.folder / "export.html")
     return (world.folder / "export.html").as_uri()
+
+
+def finder(*findings, **step):
+    return {"find": {"findings": list(findings), **step}}
+
+
+def open_last(world, page):
+    page.goto(view(world)[1])
+    page.locator("a.row").first.click()
+
+
+def copied(page, button):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("navigator.clipboard.writeText('')")
+    button.click()
+    return until(lambda: page.evaluate("navigator.clipboard.readText()"))
 
 
 def test_turns_and_the_consensus_arrive_without_moving_the_page_or_the_selection(world, talk, page):
@@ -203,17 +228,11 @@ def test_a_stalled_discussion_comes_first_with_remedies_that_work(world, page):
     stalled.path.write_text(re.sub(r"\b20\d\d-", "2020-", stalled.path.read_text()))
     for number in range(11):
         world.start(subject=f"Busy {number}")
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto(view(world, "--store", world.store)[1])
     expect(page.locator(".row")).to_have_count(12)
     expect(page.locator(".row").first).to_contain_text("needs a nudge")
 
-    def copied(button):
-        page.evaluate("navigator.clipboard.writeText('')")
-        button.click()
-        return until(lambda: page.evaluate("navigator.clipboard.readText()"))
-
-    invitation, command = map(copied, page.get_by_role("button", name="Copy").all())
+    invitation, command = (copied(page, button) for button in page.get_by_role("button", name="Copy").all())
     assert world.run("join", "--invitation", invitation).value("DECISION") == "take-turn"
     page.locator(".row").first.click()
     expect(page.locator("#stalled")).to_contain_text(command)
@@ -336,3 +355,169 @@ def test_a_long_closed_discussion_has_labelled_dates_turn_numbers_and_a_link_to_
         assert all(one["x"] + one["width"] < other["x"] for one, other in zip(boxes, boxes[1:]))
     page.locator(".outcome").get_by_role("link", name="turn 60").first.click()
     expect(page.locator("#turn-60")).to_be_in_viewport()
+
+
+def test_a_reviews_verdict_is_on_its_row_and_heads_its_page(world, panel, page):
+    scripts = {"Pass": finder(), "Incomplete": {"find": {"exit": 1}}, "Block": finder(fault())}
+    ids = {}
+    for verdict, script in scripts.items():
+        world.commit({"notes.txt": verdict})
+        ids[verdict] = panel.script(script).review(code=None)["id"]
+    url = view(world)[1]
+    for verdict, review in ids.items():
+        page.goto(url)
+        row = page.locator(".row", has_text=review)
+        expect(row.locator(".result")).to_have_text(verdict)
+        row.click()
+        expect(page.get_by_role("heading", level=1)).to_contain_text(f"{verdict} Review of")
+        assert page.title().startswith(verdict)
+
+
+def test_a_copied_nudge_goes_once_it_is_run(world, talk, page):
+    talk.path.write_text(re.sub(r"\b20\d\d-", "2020-", talk.path.read_text()))
+    page.goto(view(world, "--id", talk.id)[1])
+    world.run(*shlex.split(copied(page, page.get_by_role("button", name="Copy").last))[1:])
+    expect(page.locator("main")).not_to_contain_text("needs a nudge")
+
+
+def test_seats_sign_beside_a_selected_word_of_the_proposal(world, page):
+    talk = world.start("--agents", 3)
+    talk.run("propose", "--agent", 2, "--message", CLOSE)
+    page.goto(view(world, "--id", talk.id)[1])
+    page.locator(".outcome .rationale p").select_text()
+    talk.run("sign", "--agent", 3, "--dissent", "--message", "It loses writes.")
+    expect(page.locator(".signers")).to_contain_text("agent3 dissented")
+    talk.run("sign", "--agent", 1)
+    expect(page.locator(".lead h2")).to_have_text("Signed with dissent")
+    assert page.evaluate("getSelection().toString()").strip() == "The kernel releases it."
+
+
+@pytest.mark.parametrize("part", ["Use flock.", "The kernel releases it."], ids=["above it", "below it"])
+def test_a_long_proposal_stays_put_when_a_dissent_arrives(world, page, part):
+    talk = world.start("--agents", 3)
+    talk.run("propose", "--agent", 2, "--message", CLOSE.replace(part, LONG))
+    page.set_viewport_size({"width": 390, "height": 600})
+    page.goto(view(world, "--id", talk.id)[1])
+    reading = page.locator(".outcome").get_by_text("Paragraph 55.", exact=True)
+    reading.evaluate("paragraph => paragraph.scrollIntoView()")
+    page.evaluate("scrollBy(0, -300)")
+    top = reading.bounding_box()["y"]
+    talk.run("sign", "--agent", 3, "--dissent", "--message", "It loses writes.\n\n" * 10)
+    expect(page.locator(".objection")).to_contain_text("It loses writes.")
+    assert reading.bounding_box()["y"] == pytest.approx(top, abs=1)
+
+
+def test_an_interrupted_ask_says_who_is_missing_and_its_command_resumes_it(world, panel, page):
+    running = panel.script({"answer": "Take flock."}, {"answer": {"say": "Take none.", "after": "go"}}).spawn(
+        "ask", "Why?"
+    )
+    running.wait_for("Take flock.")
+    open_last(world, page)
+    expect(page.locator(".lead h2")).to_have_text("Running")
+    assert "the turn" not in page.inner_text("main")
+    running.process.send_signal(signal.SIGINT)
+    running.finish(code=None)
+    expect(page.locator(".lead h2")).to_have_text("Stopped")
+    expect(page.locator(".lead .note")).to_have_text(re.compile(r"^No answer from \S+ \(agent3\)\.$"))
+    assert not re.search("the turn|nudge|identity unrecorded", page.inner_text("main"))
+    panel.release("go")
+    world.execute(shlex.split(copied(page, page.get_by_role("button", name="Copy"))))
+    expect(page.locator(".result")).to_have_text("Answered")
+    expect(page.locator(".turn > .prose")).to_have_text(["Take flock.", "Take none."])
+    expect(page.locator(".lead")).to_have_count(0)
+
+
+def test_answers_that_were_written_side_by_side_are_drawn_so_and_to_scale(world, panel, page):
+    panel.script(*[{"answer": "Yes."}] * 3).run("ask", "Why?")
+    [path], seconds = world.store.rglob("conversation.md"), [20, 21, 15]
+    taken = iter(seconds)
+    path.write_text(re.sub(r'"seconds":[\d.]+', lambda _: f'"seconds":{next(taken)}', path.read_text()))
+    open_last(world, page)
+    expect(page.locator(".lane text")).to_have_text(["20s", "21s", "15s"])
+    boxes = [bar.bounding_box() for bar in page.locator(".lane rect").all()]
+    assert len({box["x"] for box in boxes}) == 1
+    assert [21 * box["width"] / boxes[1]["width"] for box in boxes] == pytest.approx(seconds, abs=0.1)
+
+
+def test_a_dismissal_reaches_the_open_page(world, panel, page):
+    panel.script(finder(fault())).review(code=1)
+    open_last(world, page)
+    expect(page.locator("h1 .result")).to_have_text("Block")
+    world.run("review", "--dismiss", "F1", "--reason", "The caller releases it.")
+    expect(page.locator("h1 .result")).to_have_text("Pass")
+    expect(page.locator(".lead h2")).to_contain_text("1 finding dismissed")
+    expect(page.locator("#F1").get_by_text("The caller releases it.")).to_be_visible()
+
+
+@pytest.mark.parametrize("end", ["Cancelled", "Stopped", "killed"])
+def test_a_review_that_ends_after_a_blocker_was_found_says_so(world, panel, page, end):
+    running = panel.script(finder(fault(severity="blocker")), {"check": {"after": "never"}}).spawn("review")
+    panel.wait_for_calls(1, "check")
+    open_last(world, page)
+    expect(page.locator(".finding.blocker")).to_contain_text("The lock leaks")
+    if end == "Cancelled":
+        world.run("steer", "--id", page.url[-6:], "--close")
+    else:
+        running.process.send_signal(signal.SIGINT if end == "Stopped" else signal.SIGKILL)
+    running.finish(code=None)
+    panel.release("never")
+    expected = "Stopped, with 1 unchecked finding" if end == "killed" else f"{end}, with 1 blocking finding"
+    expect(page.locator(".lead h2")).to_have_text(expected)
+    expect(page.locator(".finding.blocker")).to_contain_text("The lock leaks")
+    expect(page.get_by_role("button", name="Copy")).to_have_count(0 if end == "Cancelled" else 1)
+
+
+def test_a_review_reads_on_a_phone_with_its_code_and_proof(world, panel, page):
+    require_sandbox()
+    evidence = "Every caller after the first waits for ever, since nothing releases it. " * 4
+    proof = "! grep -q ' lock' cache.py || { echo never released; exit 1; }"
+    world.commit({"cache.py": f"def get():\n    lock()  # {'wide ' * 40}\n    return 1\n"})
+    found = finder({**fault(evidence=evidence), "proof": proof})
+    review = panel.script(found, {"check": {"checks": {"The lock leaks": "confirm"}}}).review("--run", code=1)["id"]
+    world.run("export", "--id", review, "--output", world.folder / "review.html")
+    page.set_viewport_size({"width": 390, "height": 700})
+    for url in (view(world, "--id", review)[1], (world.folder / "review.html").as_uri()):
+        page.goto(url)
+        finding = page.locator("#F1")
+        expect(finding.locator("mark")).to_be_in_viewport()
+        expect(finding.locator("mark")).to_contain_text("lock()")
+        expect(finding.locator(".prose p")).to_have_text([evidence, "I traced it."])
+        expect(finding.locator(".code").first).to_have_text("never released")
+        finding.get_by_text("The script").click()
+        assert proof in finding.inner_text()
+        assert page.evaluate("[...document.querySelectorAll('html, #F1 *')].every(it => it.scrollWidth <= 390)")
+        assert not re.search(r'"findings"|## Goal|identity unrecorded', page.inner_text("main"))
+        page.locator("#turn-2").get_by_text("Show").click()
+        assert '"findings"' in page.inner_text("main")
+
+
+def test_the_list_and_the_page_tell_the_same_local_time(world, talk, browser):
+    talk.close(2)
+    talk.path.write_text(re.sub(r"20\d\d-\d\d-\d\dT\d\d:\d\d", "2020-01-01T23:30", talk.path.read_text()))
+    with browser.new_context(timezone_id="Asia/Tokyo", locale="en-US") as context:
+        page = context.new_page()
+        page.goto(view(world)[1])
+        assert "2020-01-01" not in page.inner_text(".row")
+        expect(page.locator(".row time")).to_have_text("Jan 2, 2020, 8:30 AM")
+        page.locator(".row").click()
+        expect(page.locator(".facts time").last).to_have_text("Jan 2, 2020, 8:30 AM")
+
+
+def test_a_row_keeps_the_focus_when_another_arrives_and_when_it_closes(world, talk, page):
+    page.goto(view(world)[1])
+    row = page.locator(".row", has_text=talk.id)
+    row.focus()
+    world.start(subject="A second one")
+    expect(page.locator(".row")).to_have_count(2)
+    expect(row).to_be_focused()
+    talk.close(2)
+    expect(page.locator("#closed .row")).to_be_focused()
+
+
+def test_after_a_restart_the_old_tab_says_where_the_new_address_is(world, talk, page):
+    running, url = view(world)
+    page.goto(url)
+    running.stop()
+    expect(page.get_by_role("status")).to_contain_text(re.compile("has stopped.*new address", re.DOTALL))
+    view(world, "--port", urlsplit(url).port)
+    expect(page.get_by_role("status")).to_contain_text(re.compile("was restarted.*new address", re.DOTALL))

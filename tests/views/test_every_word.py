@@ -11,10 +11,11 @@ from agentchorus.errors import Refusal
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.report import account_of
+from agentchorus.relay.summary import Summary
 from agentchorus.store import places
 from agentchorus.views import documents
 from agentchorus.views.web import Frame
-from agentchorus.views.web.discussion import decision_page
+from agentchorus.views.web.discussion import Stored, decision_page
 from support.inert import Reading
 
 # Each W becomes a word that occurs nowhere else.
@@ -54,7 +55,7 @@ def random_close(chance):
 
 
 def records(account):
-    page = Reading(Frame(live=False).document(decision_page(account)))
+    page = Reading(Frame(live=False).document(decision_page(Stored(account, Summary("discussion", "closed", {})))))
     addresses = " ".join(attributes.get("href", "") for _tag, attributes in page.elements)
     return {
         "markdown": documents.decision_markdown(account),

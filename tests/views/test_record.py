@@ -15,12 +15,13 @@ from agentchorus.relay import starting, writing
 from agentchorus.relay.context import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.report import account_of
+from agentchorus.runs.seating import save_state
 from agentchorus.store import places
 from agentchorus.usage import Usage
 from agentchorus.views import documents
 from agentchorus.views.terminal import Coloured
 from agentchorus.views.web import Frame
-from agentchorus.views.web.discussion import decision_page, discussion_page
+from agentchorus.views.web.discussion import decision_page, discussion_page, read_stored
 from support import CLOSE, PACKET
 from support.inert import HOSTILE, Reading
 
@@ -39,7 +40,7 @@ class Held:
         return self
 
     def page(self):
-        return Reading(Frame(live=False).document(discussion_page(account_of(*self.at), live=False)))
+        return Reading(Frame(live=False).document(discussion_page(read_stored(*self.at), live=False)))
 
     def mood(self):
         [card] = self.page().having("outcome")
@@ -50,7 +51,7 @@ class Held:
 
     def records(self):
         account = account_of(*self.at).for_sharing()
-        page = Reading(Frame(live=False).document(decision_page(account)))
+        page = Reading(Frame(live=False).document(decision_page(read_stored(*self.at, to_share=True))))
         return [re.sub(r"\*\*|\\", "", documents.decision_markdown(account)), page.text]
 
     def views(self):
@@ -124,6 +125,7 @@ def test_a_callers_record_has_each_first_answer_and_a_report_is_no_decision(worl
     if is_decided:
         assert held.post("proposal", CLOSE).post("signature").mood() == "all"
     else:
+        save_state(f"{held.relay.runtime}/brief.json", {"command": "ask"})
         writing.close_by_helper(*held.at, "Two seats answered.")
         assert not any(re.search("(?i)consensus|deci[sd]|signed|cancel|agent1", view) for view in held.views())
         assert held.data()["consensus"] is None and "Two seats answered." in held.records()[1]
@@ -222,4 +224,4 @@ def test_an_export_has_the_kind_of_a_failure_and_not_the_programs_error(world, f
 def test_the_operator_still_sees_the_programs_error(world):
     held = Held(world)
     writing.mark_absent(*held.at, Absence("agent3", "codex", "rate-limit", "Slow down"))
-    assert "Slow down" in Reading(Frame(live=True).document(discussion_page(account_of(*held.at), live=True))).text
+    assert "Slow down" in Reading(Frame(live=True).document(discussion_page(read_stored(*held.at), live=True))).text

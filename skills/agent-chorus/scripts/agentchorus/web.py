@@ -16,16 +16,16 @@ import socketserver
 import sys
 import time
 from collections import Counter
+from collections.abc import Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
 from .errors import Refusal
 from .relay.context import Context
 from .relay.listing import locations, survey
-from .relay.report import account_of
 from .store import catalog
 from .views.web import Frame, Page
-from .views.web.discussion import digest_of, discussion_page, explain, refusal_page
+from .views.web.discussion import digest_of, discussion_page, explain, read_stored, refusal_page
 from .views.web.overview import list_page
 
 LOOPBACK = "127.0.0.1"
@@ -50,7 +50,7 @@ class Viewer(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = 64
 
-    def __init__(self, context: Context, everywhere: bool, port: int) -> None:
+    def __init__(self, context: Context, env: Mapping[str, str], everywhere: bool, port: int) -> None:
         self.token, self.frame = secrets.token_urlsafe(24), Frame(live=True)
         self._context, self._everywhere = context, everywhere
         try:
@@ -65,15 +65,15 @@ class Viewer(socketserver.ThreadingTCPServer):
         places = self._context.places
         store = places.store if places.store_is_pinned else None
         if name:
-            account = account_of(self._context, self._locate(name))
-            is_restored = digest not in (None, digest_of(account.turns[:after]))
-            return discussion_page(account, live=True, after=0 if is_restored else after, store=store)
+            stored = read_stored(self._context, self._locate(name))
+            is_restored = digest not in (None, digest_of(stored.account.turns[:after]))
+            return discussion_page(stored, live=True, after=0 if is_restored else after, store=store)
         listing = survey(self._context, self._everywhere)
         found = [entry.location for entry in listing.entries]
         uses = Counter([*(location.id for location in found), *(item.id for item in listing.unreadable)])
         addresses = [place.id if uses[place.id] == 1 else f"{place.id}-{_mark(place)}" for place in found]
         scope = os.path.basename(places.checkout) or "/"
-        return list_page(listing, addresses, None if self._everywhere else scope, store)
+        return list_page(listing, addresses, [], None if self._everywhere else scope, store)
 
     def handle_error(self, request: object, client_address: object) -> None:
         """Without the traceback, which could show the address."""
@@ -121,11 +121,11 @@ class _Request(BaseHTTPRequestHandler):
         if not slash:  # the page's links are relative
             self._reply(HTTPStatus.FOUND, "text/plain", "", Location=f"/{self.server.token}/")
             return
-        update, began = _UPDATE.fullmatch(query), time.thread_time()
+        update, began = _UPDATE.fullmatch(query), _cpu_seconds()
         after, digest = (int(update[1]), update[2]) if update else (0, None)
         try:
             status, page = HTTPStatus.OK, self.server.page(name, after, digest)
-            news = {**_page_data(page), "cpu_seconds": time.thread_time() - began}
+            news = {**_page_data(page), "cpu_seconds": _cpu_seconds() - began}
         except Refusal as refusal:
             status = HTTPStatus.NOT_FOUND if refusal.kind == "not-found" else HTTPStatus.CONFLICT
             page, news = refusal_page(refusal), {**refusal.as_json(), "notice": explain(refusal)}
@@ -164,6 +164,12 @@ def _page_data(page: Page) -> dict[str, object]:
         "digest": page.digest,
         "is_final": page.is_final,
     }
+
+
+def _cpu_seconds() -> float:
+    """Of this request's thread, and of the `git` commands that tell which lanes can merge."""
+    times = os.times()
+    return time.thread_time() + times.children_user + times.children_system
 
 
 def _mark(location: catalog.Location) -> str:

@@ -12,7 +12,7 @@ from itertools import takewhile
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..evidence.citations import Verification, verify
-from ..relay.local import changes
+from ..relay.local import LocalRelay, changes
 from ..relay.report import Account, account_of
 from ..store.catalog import peek
 from ..store.doorbell import Listener
@@ -21,8 +21,6 @@ from ..text import count, one_line
 from ..views import documents
 from ..views.data import reading_data
 from ..views.terminal import Coloured, Plain
-from ..views.web import Frame
-from ..views.web.discussion import decision_page, discussion_page
 from .connect import local_relay
 from .invocation import DONE, FAULTS_FOUND, Invocation
 from .options import Parser, add_id, whole_number
@@ -109,7 +107,7 @@ def run_export(call: Invocation) -> int:
     call.console.warn(*account.warnings, *([account.damage.cause] if account.damage else []))
     usual = "json" if args.json and args.output == "-" else "markdown"
     form = args.format or _FORMATS_BY_ENDING.get(os.path.splitext(args.output)[1].lower(), usual)
-    content = _render(account, form, args.decision)
+    content = _html(relay, args.decision) if form == "html" else _render(account, form, args.decision)
     if args.output != "-":
         path = _save(os.path.normpath(os.path.join(call.cwd, args.output)), content)
         call.console.committed = True
@@ -121,9 +119,15 @@ def run_export(call: Invocation) -> int:
     return DONE
 
 
+def _html(relay: LocalRelay, decision: bool) -> str:
+    from ..views.web import Frame  # not above: the pages load all of `review` and `build`
+    from ..views.web.discussion import decision_page, discussion_page, read_stored
+
+    stored = read_stored(relay.context, relay.location, to_share=True)
+    return Frame(live=False).document(decision_page(stored) if decision else discussion_page(stored, live=False))
+
+
 def _render(account: Account, form: str, decision: bool) -> str:
-    if form == "html":
-        return Frame(live=False).document(decision_page(account) if decision else discussion_page(account, live=False))
     if form == "json":
         return (
             json.dumps((documents.decision_data if decision else documents.discussion_data)(account), indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""Serve the discussions as a live, read-only page on this machine, until Ctrl-C.
+"""Serve the discussions, reviews, builds and lanes as a live, read-only page on this machine, until Ctrl-C.
 
 Whoever has the printed address can read them, so keep it to yourself. It is new each time.
 """
@@ -22,8 +22,9 @@ def declare(parser: Parser) -> None:
 def run(call: Invocation) -> int:
     call.end_on_signals()
     page = local_relay(call).id if call.args.id else ""
+    viewer = Viewer(context_of(call), call.env, call.args.all, call.args.port)
     # Ctrl-C is how this command is meant to end.
-    with Viewer(context_of(call), call.args.all, call.args.port) as viewer, contextlib.suppress(KeyboardInterrupt):
+    with viewer, contextlib.suppress(KeyboardInterrupt):
         url = viewer.url + page
         call.console.result({"url": url}, [f"VIEW: {url}", "Open that address in a browser. Ctrl-C stops serving it."])
         if not call.console.lost:  # without its address, nobody could ever reach it

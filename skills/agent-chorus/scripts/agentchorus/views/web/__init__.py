@@ -1,4 +1,9 @@
-"""What every page shares: its style, its content security policy, and a few common tags."""
+"""Pages for a browser, live from `view` or as a file from `export`. They load nothing from anywhere.
+
+`overview` builds the list, and `discussion` the page of one, with its `timeline` and the results of `runs`. Here is
+what they share: a `Page` of named regions, common tags, and the `Frame` that wraps a page in a document with page.css.
+A live one also gets live.js, which asks the server for the page again and redraws what changed.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +13,7 @@ import os
 import shlex
 from html import escape
 
+from ...discussion.header import Header
 from ...discussion.opening import invitation
 from ...discussion.seats import seat_number
 from ...relay.results import Status
@@ -17,6 +23,14 @@ from ...value import Value
 from ..inert import to_html
 from ..phrases import moment
 from ..screen import colour_of
+
+# By a run's result. A decision gets none: only its own card can say how far it was agreed.
+MOODS = {
+    **dict.fromkeys(("pass", "done", "answered"), "good"),
+    **dict.fromkeys(("block", "blocked", "gave-up", "unanswered", "undecided"), "bad"),
+    **dict.fromkeys(("incomplete", "stopped"), "warn"),
+    "running": "busy",
+}
 
 
 class Page(Value):
@@ -58,6 +72,20 @@ def tag(kind: str, text: str) -> str:
     return f'<span class="tag {kind}">{escape(text)}</span>'
 
 
+def result_tag(result: str) -> str:
+    return tag(f"result {MOODS.get(result, '')}", result.replace("-", " ").capitalize())
+
+
+def banner(mood: str, title: str, detail: str, more: str = "") -> str:
+    """`more` is HTML."""
+    lead = f'<h2>{escape(title)}</h2><p class="note">{escape(detail)}</p>{more}'
+    return f'<section class="card outcome is-{mood}"><div class="lead">{lead}</div></section>'
+
+
+def warning(label: str, html: str) -> str:
+    return f'<p class="warning"><b>{label}:</b> {html}</p>'
+
+
 def fault(text: str) -> str:
     return f'<p class="fault">{escape(text)}</p>'
 
@@ -65,6 +93,10 @@ def fault(text: str) -> str:
 def prose(text: str) -> str:
     """A peer's Markdown, in a box of its own."""
     return f'<div class="prose" dir="auto">{to_html(text)}</div>' if text else ""
+
+
+def seat_tag(header: Header, seat: str) -> str:
+    return f'<b class="seat">{escape(header.name(seat))}</b>'
 
 
 def seat_class(author: str) -> str:
@@ -79,15 +111,6 @@ def time_tag(timestamp: str) -> str:
     )
 
 
-def _asset(name: str) -> str:
-    # A browser hashes the text with its line ends made LF, whatever a checkout made of them.
-    return read_bytes(os.path.join(os.path.dirname(__file__), name)).decode().replace("\r\n", "\n")
-
-
-def _hash(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
 def remedies(status: Status, store: str | None) -> str:
     """Empty unless a seat needs a nudge. `store` is the one that `view` was told to use, if any."""
     header = status.state.header
@@ -98,14 +121,25 @@ def remedies(status: Status, store: str | None) -> str:
     # To give the turn to a seat that has signed would void the proposal.
     others = [seat for seat in header.following(header.next) if signatures.get(seat, "unasked") == "unasked"]
     if others and not header.protocol:
-        other_way = _copy(f"Or pass the turn to {others[0]}:", f"{steer} --next-agent {seat_number(others[0])}")
+        command = f"{steer} --next-agent {seat_number(others[0])}"
+        other_way = copy_box(f"Or pass the turn to {header.name(others[0])}:", command)
     elif signatures:
-        other_way = _copy("Or go on without its signature:", f"{steer} --drop {seat_number(header.next)}")
+        other_way = copy_box("Or go on without its signature:", f"{steer} --drop {seat_number(header.next)}")
     else:
-        other_way = _copy("Or, since no other seat can take this turn, end the discussion:", f"{steer} --close")
-    again = _copy(f"Paste this to {header.next}:", invitation(header, header.next))
+        other_way = copy_box("Or, since no other seat can take this turn, end the discussion:", f"{steer} --close")
+    again = copy_box(f"Paste this to {header.name(header.next)}:", invitation(header, header.next))
     return f'<div class="remedies">{again}{other_way}</div>'
 
 
-def _copy(advice: str, text: str) -> str:
-    return f'<small>{advice}</small><p class="copy"><code>{escape(text)}</code><button type="button">Copy</button></p>'
+def copy_box(advice: str, text: str) -> str:
+    box = f'<p class="copy"><code>{escape(text)}</code><button type="button">Copy</button></p>'
+    return f"<small>{escape(advice)}</small>{box}"
+
+
+def _asset(name: str) -> str:
+    # A browser hashes the text with its line ends made LF, whatever a checkout made of them.
+    return read_bytes(os.path.join(os.path.dirname(__file__), name)).decode().replace("\r\n", "\n")
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -8,12 +8,20 @@ import re
 from collections.abc import Iterable
 from html import escape
 
+from ...build import Build, stored_build
 from ...discussion.fields import turn_remarks
-from ...discussion.seats import NOBODY, OPERATOR
+from ...discussion.header import Header
+from ...discussion.seats import NOBODY, OPERATOR, Identity, stamp
 from ...discussion.transcript import Turn
 from ...errors import Refusal
-from ...relay.report import Account
+from ...relay.context import Context
+from ...relay.report import Account, account_of
+from ...relay.summary import Summary, summary_of
+from ...review.result import Review, stored_review
+from ...store import transcripts
+from ...store.catalog import Location
 from ...text import one_line, visible
+from ...value import Value
 from ..phrases import (
     DOCTOR_ADVICE,
     Position,
@@ -33,26 +41,56 @@ from ..phrases import (
     verification,
     writer,
 )
-from . import Page, fault, prose, remedies, seat_class, tag, time_tag
+from . import Page, fault, prose, remedies, result_tag, runs, seat_class, seat_tag, tag, time_tag, warning
 from .timeline import run_notes, timeline
 
+_COLUMN_CHARS = 400  # a consensus whose sections are this short is set in columns
+_MARKS = {"agree": "✓", "dissent": "!", "absent": "–", "unasked": "?"}
 
-def discussion_page(account: Account, *, live: bool, after: int = 0, store: str | None = None) -> Page:
+
+class Stored(Value):
+    """A discussion, with what its run keeps beside the transcript."""
+
+    account: Account
+    summary: Summary
+    review: Review | None = None
+    build: Build | None = None
+
+
+def read_stored(context: Context, location: Location, *, to_share: bool = False) -> Stored:
+    transcript = transcripts.load(location)
+    account = account_of(context, location, transcript)
+    stored = Stored(account.for_sharing() if to_share else account, summary_of(location, transcript))
+    if stored.summary.kind == "build" and not account.damage:
+        return stored.replace(build=stored_build(location.runtime))
+    if stored.summary.kind != "review" or account.damage:
+        return stored
+    review = stored_review(location.runtime)
+    # A report with no stored result is of version 0.2.0, and is shown as it was written.
+    if not review and account.turns[-1].record.kind != "report":
+        review = runs.review_so_far(account)
+    return stored.replace(review=review)
+
+
+def discussion_page(stored: Stored, *, live: bool, after: int = 0, store: str | None = None) -> Page:
     """`after` leaves out the turns that a live page already has. `store` is for the commands that it offers."""
-    header = account.header
+    account, summary, header = stored.account, stored.summary, stored.account.header
     faults = [f"The transcript is damaged: {account.damage.fault}.\n{DOCTOR_ADVICE}"] if account.damage else []
     faults += account.warnings if live else ()  # they name paths of this machine
-    nudge = remedies(account.status, store) if live and not account.damage else ""
+    nudge = remedies(account.status, store) if live and not (account.damage or summary.is_stopped) else ""
+    silent = escape(header.name(header.next))
+    is_in_subject = account.questions()[0].text == header.subject
     regions = {
-        "head": _head(account, live),
+        "head": _head(stored, live),
         "damaged": "".join(map(fault, faults)),
-        "stalled": nudge and f'<section class="card"><h2>{header.next} needs a nudge</h2>{nudge}</section>',
-        "outcome": outcome_card(account, live=live),
-        "lanes": timeline(account, live),
+        "stalled": nudge and f'<section class="card"><h2>{silent} needs a nudge</h2>{nudge}</section>',
+        **_results(stored, live=live),
+        "question": _question(account) if summary.kind in ("ask", "decide", "build") and not is_in_subject else "",
+        "lanes": "" if stored.build else timeline(account, summary, live),  # which would lack its reviewers
     }
-    turns = "\n".join(map(_turn, account.turns[after:]))
-    title = f"#{header.id} {header.subject}"
-    return Page(title, regions, turns, after, header.turn, digest_of(account.turns), is_final=account.has_ended)
+    turns = "\n".join(_turn(turn, header, summary.kind) for turn in account.turns[after:])
+    digest = digest_of(account.turns)
+    return Page(_title(stored), regions, turns, after, header.turn, digest, is_final=account.has_ended)
 
 
 def digest_of(turns: Iterable[Turn]) -> str:
@@ -60,25 +98,22 @@ def digest_of(turns: Iterable[Turn]) -> str:
     return hashlib.sha256(json.dumps(list(shown)).encode()).hexdigest()[:32]
 
 
-def decision_page(account: Account) -> Page:
-    header = account.header
-    asked = "".join(
-        (f'<p class="note">Extended in turn {question.turn}</p>' if question.turn > 1 else "") + prose(question.text)
-        for question in account.questions()
-    )
+def decision_page(stored: Stored) -> Page:
+    account, header = stored.account, stored.account.header
     seats = "".join(
-        f'<li class="{seat_class(seat)}"><b class="seat">{seat}</b> {escape(describe_seat(account, seat))}</li>'
+        f'<li class="{seat_class(seat)}">{seat_tag(header, seat)} {escape(describe_seat(account, seat))}</li>'
         for seat in seats_of(header)
     )
-    answers = (part("card", title, text) for title, text in titled_answers(account))
+    answers = [] if stored.review or stored.build else titled_answers(account)
+    notes = "" if stored.build else run_notes(account)
     regions = {
-        "head": _head(account, live=False),
-        "outcome": outcome_card(account, live=False, is_whole=True),
-        "question": f'<section class="card"><h2>Question</h2>{asked}</section>',
-        "seats": f'<section class="card"><h2>Seats</h2><ul class="seats">{seats}</ul>{run_notes(account)}</section>',
-        "answers": "".join(answers),
+        "head": _head(stored, live=False),
+        **_results(stored, live=False, is_whole=True),
+        "question": _question(account),
+        "seats": f'<section class="card"><h2>Seats</h2><ul class="seats">{seats}</ul>{notes}</section>',
+        "answers": "".join(_part("card", title, text) for title, text in answers),
     }
-    return Page(f"#{header.id} {header.subject}", regions, is_final=True)
+    return Page(_title(stored), regions, is_final=True)
 
 
 def refusal_page(refusal: Refusal) -> Page:
@@ -91,44 +126,87 @@ def explain(refusal: Refusal) -> str:
     return f"{refusal.cause}\n{DOCTOR_ADVICE}" if refusal.kind == "damaged" else str(refusal)
 
 
-def _head(account: Account, live: bool) -> str:
-    header = account.header
+def _verdict(stored: Stored) -> str:
+    """Empty unless it is a review or a build, which is opened for this one word."""
+    return stored.summary.result if stored.summary.kind in ("review", "build") and not stored.account.damage else ""
+
+
+def _title(stored: Stored) -> str:
+    header, verdict = stored.account.header, _verdict(stored)
+    return (verdict and f"{verdict.capitalize()} · ") + f"#{header.id} {header.subject}"
+
+
+def _head(stored: Stored, live: bool) -> str:
+    account, summary, header = stored.account, stored.summary, stored.account.header
     linked = {f"#{other}": other for other in (header.supersedes, header.superseded_by) if live and other}
-    status = "Damaged" if account.damage else header.status
-    items = [tag(status.lower(), status), *(f"{label} {time_tag(date)}" for label, date in labelled_dates(account))]
+    verdict = _verdict(stored) and f"{result_tag(summary.result)} "
+    if account.damage:
+        status = tag("damaged", "Damaged")
+    elif summary.kind == "discussion" and not summary.is_stopped:
+        status = tag(header.status.lower(), header.status)
+    else:
+        status = "" if verdict else result_tag(summary.result)
+    items = [status, *(f"{label} {time_tag(date)}" for label, date in labelled_dates(account))]
+    if live and summary.parent.isdecimal():
+        items.append(f'<a href="./{summary.parent}">part of build #{summary.parent}</a>')
     for fact in facts(header):
         other = linked.get(fact.rpartition(" ")[2], "")
         items.append(f'<a href="./{other}">{escape(fact)}</a>' if other.isdecimal() else escape(fact))
     home = '<a href="./">All discussions</a>' if live else "AgentChorus"
     return (
-        f'<header><p class="crumbs">{home} / #{escape(header.id)}</p><h1>{escape(header.subject)}</h1>'
+        f'<header><p class="crumbs">{home} / #{escape(header.id)}</p><h1>{verdict}{escape(header.subject)}</h1>'
         f'<p class="facts">{"".join(f"<span>{item}</span>" for item in items if item)}</p></header>'
     )
 
 
-def _turn(turn: Turn) -> str:
+def _results(stored: Stored, *, live: bool, is_whole: bool = False) -> dict[str, str]:
+    account, summary, review = stored.account, stored.summary, stored.review
+    progress, findings = "", ""
+    if stored.build:
+        outcome, findings = runs.build_card(summary, stored.build, live), runs.rounds(summary, stored.build, live)
+    elif review:
+        outcome, findings = runs.review_card(account, summary, review, live), runs.findings(review)
+    elif summary.result == "answered" and not is_whole and not later_news(account):
+        outcome = ""  # the answers are the result, and its report only names their authors
+    else:
+        progress, outcome = runs.progress(account, summary, live), _outcome_card(account, live=live, is_whole=is_whole)
+    return {"progress": progress, "outcome": outcome, "findings": findings}
+
+
+def _question(account: Account) -> str:
+    asked = "".join(
+        (f'<p class="note">Extended in turn {question.turn}</p>' if question.turn > 1 else "") + prose(question.text)
+        for question in account.questions()
+    )
+    return f'<section class="card"><h2>Question</h2>{asked}</section>'
+
+
+def _turn(turn: Turn, header: Header, kind: str) -> str:
     record, author = turn.record, writer(turn)
-    tags = [tag("remark", remark) for remark in turn_remarks(turn)]
+    remarks = turn_remarks(turn)
+    if kind in ("review", "build") and record.round:
+        remarks = [f"{record.round}, part {record.part}" if record.part else record.round]
+    tags = [tag("remark", remark) for remark in remarks]
     if verified := verification(turn):
         tags.append(tag("verified", verified))
     is_routed = record.next not in ("", NOBODY, turn.author) and turn.author != OPERATOR and not record.independent
-    stamp = " · ".join(filter(None, (seat_stamp(turn).removeprefix(f"{author} · "), spending(turn))))
+    route = one_line(f"→ {header.name(record.next)}") if is_routed and kind in ("discussion", "decide") else ""
+    who = "" if turn.stamp == stamp(author, Identity()) else seat_stamp(turn).removeprefix(f"{author} · ")
+    # A run's packet and report, and the JSON of a review or a build, are said better at the top of the page.
+    is_folded = kind != "discussion" and record.kind in ("packet", "report")
+    is_folded |= kind in ("review", "build") and author == turn.author != OPERATOR
     # A browser drops a line break that directly follows <pre>.
-    source = turn.body and f"<details><summary>Source</summary><pre>\n{escape(visible(turn.body))}</pre></details>"
+    source = f"<summary>{'Show' if is_folded else 'Source'}</summary><pre>\n{escape(visible(turn.body))}</pre>"
     return (
-        f'<article id="turn-{turn.number}" class="turn {seat_class(author)}"><header>'
-        f'<h3><a href="#turn-{turn.number}">{turn.number}</a> <b class="seat">{author}</b>'
-        f"<span>{escape(one_line(f'→ {record.next}')) if is_routed else ''}</span></h3>"
-        f'<span class="stamp">{escape(stamp)}</span>{"".join(tags)}'
-        f'<span class="when">{time_tag(turn.timestamp)}</span></header>{source}{prose(turn.body)}</article>'
+        f'<article id="turn-{turn.number}" class="turn {seat_class(author)}{" folded" if is_folded else ""}"><header>'
+        f'<h3><a href="#turn-{turn.number}">{turn.number}</a> {seat_tag(header, author)}<span>{escape(route)}</span>'
+        f'</h3><span class="stamp">{escape(" · ".join(filter(None, (who, spending(turn)))))}</span>{"".join(tags)}'
+        f'<span class="when">{time_tag(turn.timestamp)}</span></header>'
+        f"{turn.body and f'<details>{source}</details>'}{'' if is_folded else prose(turn.body)}</article>"
     )
 
 
-_COLUMN_CHARS = 400  # a consensus whose sections are this short is set in columns
-_MARKS = {"agree": "✓", "dissent": "!", "absent": "–", "unasked": "?"}
-
-
-def outcome_card(account: Account, *, live: bool, is_whole: bool = False) -> str:
+def _outcome_card(account: Account, *, live: bool, is_whole: bool = False) -> str:
     """`is_whole` is for a page without the turns, where none can be looked up or linked."""
     if not (leading := lead(account)):
         return ""
@@ -142,7 +220,7 @@ def outcome_card(account: Account, *, live: bool, is_whole: bool = False) -> str
         f'<b class="seat">{escape(each.name)}</b> {words(each.phrase)}</li>'
         for each in positions(account)
     )
-    warnings = "".join(f'<p class="warning"><b>Warning:</b> {words(text)}</p>' for text in account.close_warnings)
+    warnings = "".join(warning("Warning", words(text)) for text in account.close_warnings)
     head = (
         f'<div class="lead"><h2>{escape(leading.title)}</h2><p class="note">{words(leading.detail)}</p>'
         + (signers and f'<ul class="signers">{signers}</ul>')
@@ -155,7 +233,7 @@ def outcome_card(account: Account, *, live: bool, is_whole: bool = False) -> str
     return f'<section class="{" ".join(kinds)}">{_news(account, live)}{head}{body}</section>'
 
 
-def part(kind: str, title: str, text: str) -> str:
+def _part(kind: str, title: str, text: str) -> str:
     return f'<div class="{kind}"><h2>{escape(title)}</h2>{prose(text)}</div>'
 
 
@@ -170,15 +248,15 @@ def _news(account: Account, live: bool) -> str:
 def _body(account: Account, is_whole: bool) -> str:
     """An objection stands directly under the decision that it objects to."""
     last, consensus = account.turns[-1], account.consensus or account.proposed
-    parts = [part("wide", describe_move(move), move.body) for move in account.last_moves()]
+    parts = [_part("wide", describe_move(move), move.body) for move in account.last_moves()]
     for name, title, text in sections(consensus) if consensus else ():
-        parts.append(part(name, title if account.has_ended or name != "decision" else "Proposal", text))
+        parts.append(_part(name, title if account.has_ended or name != "decision" else "Proposal", text))
         parts += map(_objection, positions(account)) if name == "decision" else ()
     if not consensus and (is_whole or last.record.kind == "report"):
-        parts.append(part("wide", "Report" if last.record.kind == "report" else "The closing turn", last.body))
+        parts.append(_part("wide", "Report" if last.record.kind == "report" else "The closing turn", last.body))
     return f'<div class="parts">{"".join(parts)}</div>' if parts else ""
 
 
 def _objection(position: Position) -> str:
     kind = "wide" if position.position == "agree" else "objection"
-    return position.words and part(kind, position.heading, position.words)
+    return position.words and _part(f"of-{position.seat} {kind}", position.heading, position.words)

@@ -1,50 +1,79 @@
-"""The page that lists discussions: those that need a nudge, then the other open ones, then the closed."""
+"""The list: discussions that need a nudge, stopped runs, the other open ones, the team's lanes, and the closed."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 
 from ...relay.listing import Entry, Listing
-from ...text import count
-from ..phrases import DOCTOR_ADVICE, facts, liveness, seats_of, standing
-from . import Page, fault, remedies, seat_class
+from ...text import count, one_line
+from ...usage import Usage
+from ..cost import price
+from ..phrases import DOCTOR_ADVICE, aftermath, facts, liveness, seats_of, signed
+from . import Page, fault, remedies, result_tag, seat_class, seat_tag, time_tag
 
-_TITLES = {"stalled": "Needs a nudge", "open": "Open", "closed": "Closed"}
+_TITLES = {"stalled": "Needs a nudge", "open": "Open", "team": "Lanes", "stopped": "Stopped", "closed": "Closed"}
 
 
-def list_page(listing: Listing, addresses: Sequence[str], scope: str | None, store: str | None) -> Page:
-    """`addresses` has one for each entry. `scope` is the repository's name, or None for all of them."""
+def list_page(
+    listing: Listing, addresses: Sequence[str], lanes: Sequence[str], scope: str | None, store: str | None
+) -> Page:
+    """`addresses` has one for each entry. `lanes` are rows. `scope` is the repository's name, or None for all."""
     title = f"Discussions in {scope or 'all repositories'}"
     groups: dict[str, list[str]] = {name: [] for name in _TITLES}
+    groups["team"] += lanes
+    # A build's reviews are on its page, and what they cost is in its row.
+    costs: dict[tuple[str, str], Usage] = defaultdict(Usage)
+    listed = {(entry.location.store, entry.location.id) for entry in listing.entries}
+    for entry in listing.entries:
+        for owner in (entry.location.id, entry.summary.parent):
+            costs[entry.location.store, owner] += sum(entry.summary.usage.values(), Usage())
     for entry, address in zip(listing.entries, addresses):
-        group = "stalled" if entry.needs_nudge else entry.status.state.header.status.lower()
-        groups[group].append(_row(entry, address, with_repository=scope is None) + remedies(entry.status, store))
-    sections = {
-        name: f'<h2>{_TITLES[name]} <span>{len(rows)}</span></h2><div class="rows">{"".join(rows)}</div>'
-        if rows
-        else ""
-        for name, rows in groups.items()
-    }
-    if not listing.entries:
-        sections["open"] = '<p class="card">None yet. Ask an agent to start an AgentChorus discussion.</p>'
+        if (entry.location.store, entry.summary.parent) in listed:
+            continue
+        row = _row(entry, address, costs[entry.location.store, entry.location.id], with_repository=scope is None)
+        if entry.summary.is_stopped:
+            groups["stopped"].append(row)
+        elif entry.needs_nudge:
+            groups["stalled"].append(row + remedies(entry.status, store))
+        else:
+            groups[entry.status.state.header.status.lower()].append(row)
+    sections = dict.fromkeys(groups, "")
+    for name, rows in groups.items():
+        if rows:
+            sections[name] = f'<h2>{_TITLES[name]} <span>{len(rows)}</span></h2><div class="rows">{"".join(rows)}</div>'
+    if not any(groups.values()):
+        sections["open"] = '<p class="card">None yet. Each discussion, question, review and build will be here.</p>'
     damage = "".join(fault(f"{item.cause}\n{DOCTOR_ADVICE}") for item in listing.unreadable)
     head = f'<header><p class="crumbs">AgentChorus</p><h1>{escape(title)}</h1></header>'
     return Page(title, {"head": head, "damaged": damage, **sections})
 
 
-def _row(entry: Entry, address: str, with_repository: bool) -> str:
-    state = entry.status.state
-    header = state.header
-    details = [f"#{header.id}", *([entry.repository] if with_repository else []), count(len(seats_of(header)), "seat")]
-    now = f"<span>{escape(standing(state, entry.outcome))}</span>"
-    for bell in entry.status.doorbells:
-        if bell.state == "active":
-            now = (
-                f'<span class="pulse {seat_class(bell.seat)} {"late" if bell.needs_nudge else "active"}">'
-                f'<b class="seat">{bell.seat}</b> {liveness(bell, state)}</span>'
-            )
+def _row(entry: Entry, address: str, cost: Usage, with_repository: bool) -> str:
+    header, kind = entry.status.state.header, entry.summary.kind
+    details = [f"#{header.id}", *([entry.repository] if with_repository else [])]
+    if kind == "discussion":
+        details += (count(len(seats_of(header)), "seat"), *facts(header))
+    else:
+        details += (kind, ", ".join(map(header.name, seats_of(header))))
+    details += [price(cost)] if cost.calls else []
     return (
         f'<a class="row" href="./{escape(address)}"><span><strong>{escape(header.subject)}</strong>'
-        f"<small>{escape(' · '.join((*details, *facts(header))))}</small></span>{now}</a>"
+        f"<small>{escape(' · '.join(details))} · {time_tag(header.updated)}</small></span>{_standing(entry)}</a>"
     )
+
+
+def _standing(entry: Entry) -> str:
+    state, result = entry.status.state, entry.summary.result
+    holder = next((bell for bell in entry.status.doorbells if bell.state == "active"), None)
+    if holder and (result == "open" or (entry.needs_nudge and not entry.summary.is_stopped)):
+        kinds = f"pulse {seat_class(holder.seat)} {'late' if holder.needs_nudge else 'active'}"
+        return f'<span class="{kinds}">{seat_tag(state.header, holder.seat)} {liveness(holder, state)}</span>'
+    notes = (
+        "cancelled" if state.cancelled and result != "cancelled" else "",
+        state.outcome and f"ended with {one_line(state.outcome)}",
+        signed(state.signatures) if state.header.closed else "",
+        aftermath(state.header.superseded_by, entry.outcome),
+    )
+    return f'<span class="ending">{result_tag(result)} {escape(", ".join(filter(None, notes)))}</span>'

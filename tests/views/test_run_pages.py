@@ -1,0 +1,59 @@
+"""The pages of reviews and builds, as HTML. What a browser does with them is tested under interop/."""
+
+import re
+
+import pytest
+
+from agentchorus.agents.agent import Answer, Failure
+from agentchorus.relay.local import LocalRelay
+from agentchorus.views.web import Frame
+from agentchorus.views.web.discussion import decision_page, discussion_page, read_stored
+from support.desk import Seat
+from support.inert import HOSTILE, Reading
+from support.panel import fault
+
+TEXT = HOSTILE.format(address="http://127.0.0.1")
+MARKUP = '</pre></h3></code>"><img src=x>'
+
+
+class Broken(Seat):
+    def answer(self, _call):
+        return Answer(failure=Failure("auth", "it is not logged in", "bad key SECRETKEY"))
+
+
+def page_of(desk, run_id, form="live"):
+    live, location = form == "live", LocalRelay.find(desk.context, run_id).location
+    stored = read_stored(desk.context, location, to_share=not live)
+    page = decision_page(stored) if form == "decision" else discussion_page(stored, live=live)
+    return Reading(Frame(live=False).document(page))
+
+
+@pytest.mark.parametrize("form", ["live", "whole", "decision"])
+def test_a_findings_words_and_code_stay_text(desk, form):
+    desk.write({"cache.py": f"def get():\n    lock()  # {MARKUP}\n"})
+    faults = [fault(f"`{MARKUP}`", evidence=TEXT), fault("Elsewhere", path=MARKUP)]
+    review = desk.review(Seat(faults), Seat(check={"Elsewhere": {"verdict": "confirm", "evidence": TEXT}}))
+    desk.dismiss("F2", MARKUP)
+    page = page_of(desk, review.id, form)
+    assert not page.count("script", "img", "iframe", "link") and not page.having("verified")
+    assert len(page.having("finding")) == 2 and f"lock()  # {MARKUP}" in page.text
+
+
+@pytest.mark.parametrize("form", ["live", "whole", "decision"])
+def test_only_the_live_page_has_a_failed_programs_words(desk, form):
+    page = page_of(desk, desk.review(Seat(), Broken()).id, form)
+    assert "auth" in page.text and ("SECRETKEY" in page.text) == (form == "live")
+
+
+def test_an_export_of_a_stopped_review_has_its_findings_and_no_command(desk, world):
+    review = desk.review(Seat([fault()]), Seat(), max_calls=2)
+    live, shared = (page_of(desk, review.id, form) for form in ("live", "whole"))
+    assert all("Stopped, with 1 blocking finding" in page.text for page in (live, shared))
+    assert live.having("copy") and not shared.having("copy") and str(world.folder) not in shared.text
+
+
+def test_a_review_that_stored_no_result_is_shown_as_it_was_reported(desk, world):
+    review = desk.review(Seat([fault()]))
+    next(world.store.rglob("run.json")).unlink()
+    page = page_of(desk, review.id)
+    assert re.search("Block Review of.*The lock leaks", page.text, re.DOTALL) and page.having("is-report")
