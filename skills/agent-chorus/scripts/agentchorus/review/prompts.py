@@ -15,6 +15,7 @@ from .change import Change, Piece
 from .findings import Claim, Finding, Proof
 
 _MAX_NAMES = 500
+_MAX_EXCLUDED_NAMES = 50
 _MAX_KNOWN = 100
 _MAX_CLAIM_CHARS = 8000
 _MAX_OUTPUT_CHARS = 2000
@@ -133,12 +134,12 @@ def check(setting: Setting, part: Sequence[Piece], findings: Sequence[Finding], 
 
 def diff(change: Change, pieces: Sequence[Piece]) -> str:
     text = fenced("".join(piece.text for piece in pieces).rstrip("\n"), "diff") if pieces else ""
-    names = [one_line(name) for name in (*change.files, *change.excluded)]
+    names = [*list(change.files)[:_MAX_NAMES], *change.excluded[:_MAX_EXCLUDED_NAMES]]
     if len(pieces) == len(change.pieces) and len(names) == len({piece.path for piece in pieces}):
         return f"The change:\n\n{text}"
-    listed = quote("\n".join(names[:_MAX_NAMES]))
-    if len(names) > _MAX_NAMES:
-        listed += f"\nand {len(names) - _MAX_NAMES} more"
+    listed = quote("\n".join(map(one_line, names)))
+    if rest := len(change.files) + len(change.excluded) - len(names):
+        listed += f"\nand {rest} more"
     part = text and f"Your part of it, and the only place to look for faults. The rest is seen to:\n\n{text}"
     return joined(f"The change touches these files:\n{listed}", part).rstrip("\n")
 
