@@ -117,3 +117,27 @@ def test_words_beside_a_list_are_in_the_result(desk):
     for _ in range(2):
         result = desk.review(Seat('The tests are thin.\n{"findings": [], "complete": true}'))
         assert (result.verdict, result.remarks) == ("pass", (("script", "The tests are thin."),))
+
+
+def test_a_refutation_needs_evidence_under_that_key(desk):
+    checker = Seat(check={"The lock leaks": {"verdict": "refute", "evidence": "", "confidence": "low"}})
+    assert standing(desk.review(Seat([fault()]), checker)) == ("block", {"F1": "unchecked"})
+    assert len(checker.prompts("check")) == 2
+
+
+def test_a_repeat_with_another_finding_on_the_same_line_does_not_drop_the_first(desk):
+    small = fault("Small", "minor", evidence="A typo.")
+    answers = iter([[fault(severity="blocker"), {**small, "severity": "slight"}], [small]])
+    assert standing(desk.review(Seat(lambda _: next(answers)))) == ("block", {"F1": "unchecked", "F2": "unchecked"})
+
+
+def test_a_confirmation_stands_though_its_answer_was_asked_for_again_and_the_repeat_failed(desk):
+    answers = iter(['{"checks": [{"id": "F1", "verdict": "confirm"}, {"verdict": "confirm"}]}', None])
+    result = desk.review(Seat([fault()]), Seat(check="refute"), Seat(check=lambda _: next(answers)), quorum=2)
+    assert standing(result) == ("block", {"F1": "disputed"})
+
+
+def test_a_secret_is_taken_out_of_prose_however_json_spells_it_and_not_out_of_a_path(desk, world):
+    world.env.update(GH_TOKEN='made"up\\value', DB_PASSWORD="cache.py")
+    [finding] = desk.review(Seat([fault(evidence=f"It is {world.env['GH_TOKEN']}")])).findings
+    assert "made" not in finding.claim.evidence and finding.claim.located

@@ -161,13 +161,14 @@ def test_a_submodules_diff_is_shown_and_work_that_cannot_be_had_is_unseen(desk, 
     world.commit({"x.c": "first\n"}, cwd=library)
     world.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", "./library", "library")
     world.git("commit", "-qm", "Add the library")
-    world.commit({"x.c": "second\n"}, cwd=library)
+    world.commit({"x.c": "second\n", "yarn.lock": "text\n", "tool.exe": "\0\0\0"}, cwd=library)
     result, prompt = shown_by(desk, base="HEAD")
     assert (result.verdict, result.coverage.shown) == ("pass", ("library",)) and "scratch" in result.notes[0]
     assert "+++ b/library/x.c\n@@ -1 +1 @@\n-first\n+second" in prompt
 
+    assert (result.coverage.excluded, result.coverage.binary) == (("library/yarn.lock",), ("library/tool.exe",))
     (library / "x.c").write_text("not committed\n")
-    assert shown_by(desk, base="HEAD")[0].coverage == Coverage(unseen=("library",))
+    assert shown_by(desk, base="HEAD")[0].coverage.unseen == ("library",)
     world.git("update-index", "--cacheinfo", f"160000,{'1' * 40},library")
     assert shown_by(desk, staged=True)[0].verdict == "incomplete"
 
@@ -200,3 +201,12 @@ def test_locating(desk):
         "../home/x": ("../home/x", False),
         "/etc/passwd": ("/etc/passwd", False),
     }
+
+
+def test_code_cannot_hide_behind_an_lfs_pointer_or_among_nul_bytes(desk):
+    oid = hashlib.sha256(b"echo hi\n").hexdigest()
+    desk.write({f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}": "echo hi\n"})
+    desk.write({"deploy.sh": f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 8\nsteal\n"})
+    desk.write({"plugin.js": b"/*" + b"\0\xff" * 60 + b"*/ steal()", "huge.csv": ("x\n" * 1_100_000).encode("utf-16")})
+    result, prompt = shown_by(desk)
+    assert "+steal" in prompt and result.coverage.unseen == ("huge.csv", "plugin.js")

@@ -115,3 +115,9 @@ def test_without_a_sandbox_run_is_refused_and_the_projects_setting_is_a_note(wor
     assert "error" in panel.script({}).review("--run", code=2) and not panel.calls()
     (world.folder / "try.toml").write_text('test = "make check"\n')
     assert "nothing was run" in panel.review("--config", "../try.toml")["warnings"][0]
+
+
+def test_an_earlier_refutation_does_not_close_what_a_proof_has_since_reproduced(desk, review):
+    review(Seat([fault()]), Seat(check="refute"))
+    desk.write({"notes.txt": "The caller has changed.\n"})
+    assert standing(review(Seat(PROVED), Seat())) == ("block", {"F1": "unchecked"})

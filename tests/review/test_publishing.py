@@ -40,6 +40,7 @@ def test_a_pull_requests_address_is_never_a_focus_and_its_code_is_not_run_unaske
     result = panel.review(hub.state["pulls"]["7"]["html_url"], code=1)
     assert (result["head"], result["findings"][0]["proof"]["result"]) == (head, "not-run")
     assert panel.review("acme/cache#7", code=1)["head"] == head
+    assert panel.review(f"as in {hub.state['pulls']['7']['html_url']}", code=2)["error"] == "ambiguous"
 
 
 def test_posting_needs_a_pull_request_and_a_token_is_in_no_form(world, panel):

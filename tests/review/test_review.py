@@ -343,3 +343,20 @@ def test_the_hook_reviews_what_the_remote_lacks_from_the_first_push_on(world, pa
     assert "+    lock()" in panel.calls()[0]["prompt"] and "notes" not in panel.calls()[0]["prompt"]
     world.git("tag", "v1")
     world.git("push", "-q", "origin", "v1")
+
+
+def test_a_push_has_one_budget_and_its_resumed_review_keeps_the_default_branchs_settings(world, panel):
+    world.git("update-ref", "refs/remotes/origin/main", "main")
+    pushed = world.commit({".agent-chorus.toml": '[review]\nfail_on = "blocker"\n'})
+    heads = [world.commit({"more.py": f"{number}\n"}) for number in range(2)]
+    lines = "".join(f"HEAD {head} refs/heads/{head} {pushed}\n" for head in heads)
+    stopped = panel.script(FINDS_LEAK).run(
+        "review", "--pre-push", "origin", "URL", "--max-calls", 1, stdin=lines, code=2
+    )
+    assert len(panel.calls()) == 1
+    resume = stopped.err.rpartition("RESUME: ")[2]
+    assert "VERDICT: block" in world.execute(["sh", "-c", resume], code=1).out
+
+
+def test_an_empty_pull_request_is_not_taken_for_the_checkout(panel):
+    assert panel.script({}).review("--pr", "", code=2)["error"] == "usage"

@@ -95,3 +95,12 @@ def test_a_push_begins_at_what_the_remote_has(desk, world):
     assert [(span.base, span.head) for span in pushed_spans(str(world.repo), "origin", lines)] == [(pushed, head)]
     with pytest.raises(Refusal, match="--head"):
         pushed_spans(str(world.repo), "origin", "anything else\n")
+
+
+def test_a_push_after_a_merge_of_the_default_branch_leaves_out_its_commits(desk, world):
+    pushed = [world.commit({"mine.py": f"{number}\n"}) for number in range(3)][-1]
+    theirs = advance_main(world, {"theirs.py": "theirs\n"})
+    world.git("update-ref", "refs/remotes/origin/main", theirs)
+    world.git("merge", "-q", "--no-edit", "main")
+    [span] = pushed_spans(str(world.repo), "origin", f"HEAD {world.git('rev-parse', 'HEAD')} refs/heads/work {pushed}")
+    assert span.base == theirs

@@ -1,10 +1,15 @@
 """What stands on a tree, after the reviews and the rulings before it."""
 
+import json
+import shutil
+
 import pytest
 
 from agentchorus.relay.local import LocalRelay
-from agentchorus.review.findings import Claim
+from agentchorus.review.change import Scope
+from agentchorus.review.findings import Claim, digest
 from agentchorus.review.result import stored_review
+from agentchorus.views.review import finding_data
 from support.desk import Seat, standing
 from support.panel import fault
 
@@ -198,8 +203,6 @@ def test_a_fresh_review_starts_over_and_its_retry_does_not(desk):
 
 
 def test_excluding_its_file_does_not_clear_a_finding(desk):
-    from agentchorus.review.change import Scope
-
     desk.review(Seat(LEAK))
     assert desk.review(Seat(), scope=Scope(exclude=("**",))).verdict == "block"
 
@@ -224,3 +227,38 @@ def test_a_finding_of_our_own_needs_a_refutation_and_is_about_one_tree(desk):
     assert standing(desk.review(Seat(), own_claims=ours)) == ("block", {"F3": "unchecked"})
     desk.write({"notes.txt": "The test is back.\n"})
     assert standing(desk.review(Seat())) == ("pass", {})
+
+
+def test_two_seats_that_each_call_the_other_report_a_duplicate_refute_neither(desk):
+    seats = [Seat(check={one: {"verdict": "refute", "same_as": other}}) for one, other in ("AB", "BA")]
+    assert standing(desk.review(Seat([fault("A"), fault("B")]), *seats)) == ("block", {"F1": "unchecked"})
+
+
+def test_a_dismissal_is_as_severe_as_the_worst_report_in_it(desk):
+    desk.review(Seat([fault(severity="minor")]), Seat())
+    for title in ("Worse", "Reworded"):
+        checker = Seat(
+            check={title: {"verdict": "confirm", "same_as": "The lock leaks" if title == "Worse" else "Worse"}}
+        )
+        result = desk.review(Seat([fault(title)]), checker, focus=title)
+        desk.dismiss("F1")
+    assert standing(result) == ("pass", {"F1": "dismissed"})
+
+
+def test_a_line_separator_in_a_commits_subject_is_no_obstacle(desk, world):
+    world.git("commit", "-q", "--amend", "-m", "Pasted\u2028text")
+    assert desk.review(Seat()).verdict == "pass"
+
+
+def test_a_stored_finding_that_a_refutation_left_open_stays_open(desk, world):
+    result = desk.review(Seat(LEAK), Seat(check="refute"))
+    shutil.rmtree(world.store / "reviews")
+    stored = {**finding_data(result.findings[0], result.id), "status": "unchecked"}
+    latest = {"id": "100001", "base": result.base, "tree": "0", "work": result.digest, "setup": "", "omitted": []}
+    latest.update(findings=[stored], absent=[], finished=2)
+    folder = world.store / f"reviews/work--{digest(str(world.repo / '.git'), 'work', [])[:12]}"
+    folder.mkdir(parents=True)
+    (folder / "history.json").write_text(
+        json.dumps({"version": 1, "complete": latest, "latest": latest, "rulings": []})
+    )
+    assert standing(desk.review(Seat(), Seat())) == ("block", {"F1": "unchecked"})

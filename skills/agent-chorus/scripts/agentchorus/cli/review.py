@@ -19,7 +19,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..agents.pool import CallPool
+from ..agents.pool import Budget, CallPool
 from ..errors import Refusal
 from ..harnesses.marks import marked_harnesses
 from ..harnesses.tokens import redact
@@ -55,7 +55,21 @@ _CLASHES = {
     "id": ("focus", "file", "continues"),
 }
 # With any of these, a verdict rests on the choices of whoever typed the command.
-_CHOICES = ("seat", "focus", "file", "continues", "config", "path", "exclude", "fail_on", "quorum", "effort", "fresh")
+_CHOICES = (
+    "settings_from",
+    "no_run",
+    "seat",
+    "focus",
+    "file",
+    "continues",
+    "config",
+    "path",
+    "exclude",
+    "fail_on",
+    "quorum",
+    "effort",
+    "fresh",
+)
 
 
 def declare(parser: Parser) -> None:
@@ -71,6 +85,7 @@ def declare(parser: Parser) -> None:
     add("--path", action="append", default=[], metavar="GLOB", help="review only these paths; repeatable")
     add("--exclude", action="append", default=[], metavar="GLOB", help="leave these paths out; repeatable")
     add("--max-parts", type=positive_number, metavar="N", help="refuse a change of more 40 KB parts (default 12)")
+    add("--settings-from", metavar="REF", help="read the project file and REVIEW.md from this commit, not the base")
     add("--config", metavar="FILE", help="use this in place of the base's .agent-chorus.toml")
 
     add = parser.add_argument_group("how it is judged").add_argument
@@ -108,7 +123,8 @@ def run(call: Invocation) -> int:
         return _rule(call, span) if _is_ruling(call) else _review(call, span, request)
     if args.pre_push:
         spans = pushed_spans(top, args.pre_push[0], call.read("-", "--pre-push"), args.config or "")
-        return max((_review(call, span) for span in spans), default=DONE)
+        budget = Budget(oneline.limits_of(args))
+        return max((_review(call, span, budget=budget) for span in spans), default=DONE)
     if _is_ruling(call) or _is_of_document(call):
         span = span_to(top, args.head)
         if not _is_of_document(call):
@@ -118,12 +134,14 @@ def run(call: Invocation) -> int:
     return _review(call, choose_span(top, args.base, args.head, staged=args.staged, config=args.config or ""))
 
 
-def _review(call: Invocation, span: Span, request: PullRequest | None = None) -> int:
+def _review(call: Invocation, span: Span, request: PullRequest | None = None, budget: Budget | None = None) -> int:
     args = call.args
     check_focus(span, args.focus or "")
+    span = span.replace(settings=args.settings_from or span.settings)
     project = read_project(span.top, span.settings, config=args.config or "")
     words = oneline.seat_words(call, project.seats)
     with oneline.open_pool(call, "review", words, args.effort or project.effort) as agents:
+        agents.budget = budget or agents.budget
         options = _options(call, span, project, agents, words, request)
         if args.dry_run:
             return _dry_run(call, options, agents)
@@ -175,7 +193,7 @@ def _options(
         sandbox=sandbox,
         test=project.test,
         notes=notes,
-        chosen_by=_agent(call) if args.no_run or any(getattr(args, name) for name in _CHOICES) else "",
+        chosen_by=_agent(call) if any(getattr(args, name) for name in _CHOICES) else "",
         resumes=args.id or "",
         resume_flags=tuple(oneline.resume_flags(call, words, *_own_flags(call, span))),
         notices=(*oneline.seat_lines(agents, words), *([TELEMETRY_NOTICE] if context.telemetry else [])),
@@ -236,13 +254,15 @@ def _post(call: Invocation, request: PullRequest, top: str, result: Review) -> s
     from ..forge import Comment, post_review
 
     comments, times = [], Counter[str]()
-    for finding in sorted((it for it in result.findings if it.is_open), key=lambda it: it.numbers):
+    for finding in sorted(result.findings, key=lambda it: it.numbers):
         claim = finding.claim
-        # In CI each run has new IDs and new words for a fault. The line that it is on stays the same.
-        place = f"{claim.path}\n{dict(finding.excerpt).get(claim.line or 0, claim.title).strip()}"
+        # In CI each run has new IDs and new words for a fault. The lines at which it stands stay the same.
+        around = [text.strip() for number, text in finding.excerpt if abs(number - (claim.line or 0)) <= 1]
+        place = "\n".join((claim.path, *(around or [claim.title])))
         times[place] += 1
-        body = report.finding_markdown(finding, result)
-        comments.append(Comment(claim.path, claim.line if claim.located else None, body, f"{place}\n{times[place]}"))
+        if finding.is_open:
+            line, body = claim.line if claim.located else None, report.finding_markdown(finding, result)
+            comments.append(Comment(claim.path, line, body, f"{place}\n{times[place]}"))
     return post_review(request, top, call.env, report.summary_markdown(result), comments)
 
 
@@ -280,8 +300,14 @@ def _take_pull_request_from_focus(call: Invocation) -> None:
     from ..forge import pull_request_in
 
     args = call.args
-    if (named := pull_request_in(args.focus)) and not args.pr:
-        args.pr, args.focus = named, None if len(args.focus.split()) == 1 else args.focus
+    named = pull_request_in(args.focus)
+    if not named or args.pr:
+        return
+    if len(args.focus.split()) == 1:
+        args.pr, args.focus = named, None
+    elif not (args.base or args.head or args.staged):
+        remedy = f"To review that request, add --pr {named}. To review your own work, add --base REF."
+        raise Refusal("ambiguous", "the focus names a pull request", remedy)
 
 
 def _check_options(call: Invocation) -> None:
@@ -293,6 +319,9 @@ def _check_options(call: Invocation) -> None:
             raise Refusal("usage", cause, "Leave one of them out.")
     if args.json and args.format != "text":
         raise Refusal("usage", f"--json cannot go with --format {args.format}", "Leave one of them out.")
+    for name in ("pr", "proof", "config", "settings_from"):
+        if getattr(args, name) == "":
+            raise Refusal("usage", f"{_flag(name)} is empty", "Give it a value, or leave it out.")
     if args.post:
         call.require("pr")
 
@@ -302,9 +331,9 @@ def _own_flags(call: Invocation, span: Span) -> list[str]:
     args = call.args
     flags = [f"--{name}={glob}" for name in ("path", "exclude") for glob in getattr(args, name)]
     if args.pre_push:
-        flags += (f"--base={span.base}", f"--head={span.head}")
+        flags += (f"--base={span.base}", f"--head={span.head}", f"--settings-from={span.settings or span.base}")
     names = ("base", "head", "staged", "pr", "config", "max_parts", "run", "no_run", "fail_on", "quorum", "fresh")
-    return [*flags, *oneline.given_flags(call, *names, "format", "post")]
+    return [*flags, *oneline.given_flags(call, *names, "settings_from", "format", "post")]
 
 
 def _is_ruling(call: Invocation) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..text import one_line, trim_blank_lines, visible
@@ -31,6 +31,15 @@ class Reading(Value):
     gave_up: str = ""  # why, if the seat says that its work is not complete
     error: str = ""  # why it cannot count as an answer
     oddity: str = ""  # what is worth asking about once, though the answer can count as it is
+
+    def with_prose(self, change: Callable[[str], str]) -> Reading:
+        """With `change` applied to all that people read. Paths and scripts stay as they are."""
+        claims = (claim.replace(title=change(claim.title), evidence=change(claim.evidence)) for claim in self.claims)
+        checks = {
+            number: tuple(check.replace(evidence=change(check.evidence)) for check in given)
+            for number, given in self.checks.items()
+        }
+        return self.replace(claims=tuple(claims), checks=checks, words=change(self.words), gave_up=change(self.gave_up))
 
 
 def schema(key: str) -> dict[str, object]:
@@ -80,11 +89,14 @@ def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[int]) -> Readin
         if not number or not verdict:
             cause = f'check {position} needs an "id" such as "F1", and a "verdict" of confirm, refute or unsure'
             oddities.append(cause)
-        if not verdict or (verdict == "refute" and not _is_evidence(evidence)):
+        # Another key may hold anything, such as "confidence", so its text cannot clear a finding.
+        if verdict == "refute" and not _is_evidence(_text(entry.get("evidence"))):
             verdict = "unsure"
+            if _is_evidence(evidence):
+                oddities.append(f'check {position} refutes, and has no "evidence"')
         if number in checks:
             script = _script(entry) if verdict == "confirm" else ""
-            checks[number].append(Check(reviewer, verdict, evidence, _number(entry.get("same_as")), script))
+            checks[number].append(Check(reviewer, verdict or "unsure", evidence, _number(entry.get("same_as")), script))
     if not entries and not reading.error and reading.oddity:
         return reading.replace(error=reading.oddity)
     given = {number: tuple(found or [Check(reviewer, "unsure")]) for number, found in checks.items()}

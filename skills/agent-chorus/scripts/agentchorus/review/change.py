@@ -31,8 +31,15 @@ LOCK_FILES = (
 )
 _HEAD_BYTES = 8000  # as many as git reads to tell text from binary
 _BATCH_BYTES = 8 << 20
+_MAX_COMPARED_BYTES = 4 << 20  # of a text that git does not compare for us
 _SUBMODULE = "160000"
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:[0-9a-f]{64}\r?\nsize \d+\s*")
+_CODE_NAME = re.compile(
+    r"(\.([cm]?[jt]sx?|py[iw]?|rb|php|pl|lua|(ba|z)?sh|ps1|bat|cmd|[ch](pp)?|cc|cs|go|rs|java|kt|swift|sql|html?|css|svg"
+    r"|vue|svelte|json|xml|ya?ml|toml|ini|cfg|mk|cmake|gradle|tf|md|txt)|(^|/)(Make|Docker|Gem|Rake)file)$",
+    re.IGNORECASE,
+)
 _TEST_NAME = re.compile(r"^tests?_|[._-](tests?|spec)$|(?<=[a-z])Tests?$")
 
 
@@ -139,7 +146,7 @@ class _Reader:
         self._is_excluded: Callable[[str], bool] = lambda _: False
 
     def read(self, old: str, new: str, submodule: str = "", prefix: str = "") -> None:
-        """All that changed in a `submodule`, at any depth, counts as that one path."""
+        """All that is shown of a `submodule`, at any depth, counts as that one path."""
         # Plumbing, so the user's settings for `git diff` do not apply. To a file, since the output has no bound.
         output = f"{self._snapshot.folder}/patch-{digest(prefix)[:12]}"
         options = ("-r", "-M", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none", "--full-index")
@@ -154,7 +161,7 @@ class _Reader:
                 if not all(map(self._is_excluded, {entry.path, entry.old_path})):
                     wanted.append(entry)
                     self._sizes[entry.path] = entry.size
-                elif not submodule:
+                else:
                     self._excluded.append(entry.path)
             self._check_size()
             otherwise = []
@@ -183,7 +190,9 @@ class _Reader:
                 self._excluded.append(path)
             elif os.path.isdir(full) and os.fsencode(path) not in self._snapshot.entries:
                 notes.append(why)  # another repository, which no commit of this one would hold
-            elif os.path.isfile(full) and os.access(full, os.R_OK) and not _is_text(read_bytes(full, _HEAD_BYTES)):
+            elif (
+                os.path.isfile(full) and os.access(full, os.R_OK) and not _is_text(path, read_bytes(full, _HEAD_BYTES))
+            ):
                 self._binary.append(path)
             else:
                 self._unreadable[path] = why
@@ -229,29 +238,31 @@ class _Reader:
             kind = mimetypes.guess_type(entry.path)[0] or ""
             is_binary = re.match(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|x-tar|octet-stream))", kind)
             why = "" if is_binary else f"Git LFS keeps {entry.path}, and its content is not on this machine"
+        elif max(len(new), len(old or b"")) > _MAX_COMPARED_BYTES:
+            why = f"{entry.path} is larger than 4 MiB, which is too large to compare"
         elif _is_plain(new) and (new or _is_plain(old or b"\0")):
             text = header + _diff(entry, old if old and _is_plain(old) else b"", new)
             self._patches.setdefault(path, []).append(text)
             self._sizes[entry.path] = len(text)
             self._check_size()
             return
-        elif new and (_is_text(new[:_HEAD_BYTES]) or (old and _is_plain(old))):
+        elif new and (_is_text(entry.path, new[:_HEAD_BYTES]) or (old and _is_plain(old))):
             why = f"{entry.path} is text with a NUL byte in it, which git takes for binary"
         else:
             why = ""
         if why:
             self._unreadable[path] = why
-        elif path == entry.path:
-            self._binary.append(path)
+        else:
+            self._binary.append(entry.path)
 
     def _content(self, blob: str, head: bytes) -> bytes | None:
         """None if Git LFS keeps it elsewhere. Unless it is text, only its beginning."""
-        if not head.startswith(b"version https://git-lfs."):
+        if not _LFS_POINTER.fullmatch(head):
             return read_blobs(self._snapshot, [blob])[0] if head and _is_plain(head) else head
         if not (kept := self._snapshot.lfs_file(head)):
             return None
         head = read_bytes(kept, _HEAD_BYTES)
-        return read_bytes(kept) if _is_plain(head) else head
+        return read_bytes(kept, _MAX_COMPARED_BYTES + 1) if _is_plain(head) else head
 
 
 def _heads(snapshot: Snapshot, blobs: Sequence[str]) -> dict[str, bytes]:
@@ -331,12 +342,16 @@ def _is_plain(content: bytes) -> bool:
     return "\0" not in as_text(content[:_HEAD_BYTES])
 
 
-def _is_text(head: bytes) -> bool:
-    """Whether it is text but for some NUL bytes. In an archive or a database, most bytes are NUL."""
-    rest = as_text(head) if head.startswith(UTF16_MARKS) else head.decode(errors="replace")
-    rest = rest.replace("\0", "")
+def _is_text(path: str, head: bytes) -> bool:
+    """Whether it is text but for some NUL bytes. In an archive or a database, most bytes are NUL.
+
+    A comment can hold any bytes at all, so code goes by its name.
+    """
+    if head.startswith(b"#!") or _CODE_NAME.search(path):
+        return True
+    rest = (as_text(head) if head.startswith(UTF16_MARKS) else head.decode(errors="replace")).replace("\0", "")
     odd = sum(letter == "\ufffd" or not (letter.isprintable() or letter.isspace()) for letter in rest)
-    return head.startswith(b"#!") or (head.count(0) * 2 <= len(head) and odd * 20 <= len(rest))
+    return head.count(0) * 2 <= len(head) and odd * 20 <= len(rest)
 
 
 def _diff(entry: _Entry, old: bytes, new: bytes) -> str:

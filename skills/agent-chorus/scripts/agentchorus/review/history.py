@@ -121,7 +121,7 @@ class Lineage:
         options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
         log = git.ask(span.top, "log", *options, span.ref, "--") if span.ref else ""
         self._tips, self.born = {""}, ""
-        for commit, when, action in (entry.split(" ", 2) for entry in (log or "").splitlines()):
+        for commit, when, action in (entry.split(" ", 2) for entry in (log or "").split("\n") if entry):
             self._tips.add(commit)
             if action.startswith(("branch: Created from", "branch: Reset to")):
                 self.born = f"{commit} {when.rpartition('@')[2]}"
@@ -208,9 +208,12 @@ def _migrated(
             claim = Claim(*(report[name] for name in ("severity", "path", "line", "title", "evidence")))
             for finder in map(reviewer, fields["found_by"], fields["found_by_names"]):
                 yield Reported(origin, (number,), finder, claim.replace(located=report["located"]))
-        for check in fields["checks"] if is_complete or fields["status"] in OPEN_STATUSES else ():
-            checker = reviewer(check["seat"], check["name"])
-            yield Checked(review, (number,), Check(checker, check["verdict"], check["evidence"]))
+        is_open = fields["status"] in OPEN_STATUSES
+        verdicts = {check["verdict"] for check in fields["checks"]}
+        for check in fields["checks"] if is_complete or is_open else ():
+            # A refutation that left the finding open then, as one of a duplicate did, must not close it now.
+            verdict = "unsure" if is_open and "confirm" not in verdicts else check["verdict"]
+            yield Checked(review, (number,), Check(reviewer(check["seat"], check["name"]), verdict, check["evidence"]))
         if reason := rulings.get(key, fields)["reason"]:
             yield Dismissed((number,), reason)
     yield Concluded(review, is_complete, tuple(latest["absent"]))

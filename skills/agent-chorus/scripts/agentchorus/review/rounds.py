@@ -37,7 +37,7 @@ class Rounds:
         unused: dict[Asking, tuple[Claim, ...]] = {}  # from an answer that did not count, and must not be lost
         try:
             for asking, outcome in self._ask("find", askings, schema("findings")):
-                reading = read_findings(outcome.answer.text)
+                reading = read_findings(outcome.answer.text).with_prose(self._redacted)
                 claims = tuple(case.files.locate(claim, [outcome.request.cwd]) for claim in reading.claims)
                 claims += _not_repeated(unused.pop(asking, ()), claims)
                 if self._accept(outcome, reading):
@@ -61,14 +61,15 @@ class Rounds:
             askings[asking] = prompts.check(setting, asking.pieces, shuffled, others)
         numbers = {finding.numbers[0] for finding in listed}
         for asking, outcome in self._ask("check", askings, schema("checks")):
-            reading = read_checks(outcome.answer.text, asking.reviewer, [it.numbers[0] for it in asking.findings])
+            asked = [finding.numbers[0] for finding in asking.findings]
+            reading = read_checks(outcome.answer.text, asking.reviewer, asked).with_prose(self._redacted)
             is_accepted = self._accept(outcome, reading)
             facts = [
                 Checked(review, finding.numbers, check if check.same_as in numbers else check.replace(same_as=0))
                 for finding in asking.findings
                 for check in reading.checks.get(finding.numbers[0], ())
-                # A seat that fails cannot clear a finding, but what it has confirmed stands.
-                if is_accepted or (check.verdict == "confirm" and (outcome.request.is_repeat or reading.gave_up))
+                # An answer that does not count cannot clear a finding, but what it confirms stands.
+                if is_accepted or check.verdict == "confirm"
             ]
             said = [Answered(review, asking.reviewer, (), words=reading.words)] if is_accepted and reading.words else []
             case.history.append(*facts, *said)
@@ -105,7 +106,7 @@ class Rounds:
                 self._copies.remove(label)
 
         def printed(run: CheckRun) -> str:
-            output = redact(run.output, self._options.env)
+            output = self._redacted(run.output)
             return visible(output.replace("\r\n", "\n"))[-_KEPT_OUTPUT_CHARS:].strip("\n")
 
         if len(script.encode()) > _MAX_SCRIPT_BYTES:
@@ -134,8 +135,10 @@ class Rounds:
             env = self._run.environment(seat)
             requests[label] = asking, Request(seat, label, task, prompt, folder, env, part, schema=form, run_tool=tool)
         for outcome in self._run.ask(request for _, request in requests.values()):
-            answer = outcome.answer.replace(text=redact(outcome.answer.text, self._options.env))
-            yield requests[outcome.request.label][0], outcome.replace(answer=answer)
+            yield requests[outcome.request.label][0], outcome
+
+    def _redacted(self, text: str) -> str:
+        return redact(text, self._options.env)
 
     def _accept(self, outcome: Outcome, reading: Reading) -> bool:
         """Whether the answer counts. If not, its seat is asked once more, or has failed."""
@@ -146,7 +149,7 @@ class Rounds:
             if cause := reading.error or ("" if outcome.request.is_repeat else reading.oddity):
                 remedy = "Answer with one JSON object in the form given."
                 raise Refusal("invalid", f"the answer cannot be read: {cause}", remedy)
-            self._run.keep(outcome, outcome.answer.text)
+            self._run.keep(outcome, self._redacted(outcome.answer.text))
         except Refusal as refusal:
             self._run.reject(outcome, refusal)
             return False
@@ -185,6 +188,8 @@ class Rounds:
 
 
 def _not_repeated(first: Sequence[Claim], second: Sequence[Claim]) -> tuple[Claim, ...]:
-    titles = {(claim.path, claim.title) for claim in second}
-    lines = {(claim.path, claim.line) for claim in second if claim.line}
-    return tuple(it for it in first if (it.path, it.title) not in titles and (it.path, it.line) not in lines)
+    def repeats(new: Claim, old: Claim) -> bool:
+        is_reworded = new.line == old.line and new.rank <= old.rank and new.evidence == old.evidence
+        return new.path == old.path and (new.title == old.title or is_reworded)
+
+    return tuple(old for old in first if not any(repeats(new, old) for new in second))

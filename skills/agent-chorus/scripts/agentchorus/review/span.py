@@ -63,7 +63,7 @@ def span_to(top: str, head: str | None = None, *, staged: bool = False) -> Span:
         ref = git.ask(top, "rev-parse", "--symbolic-full-name", head) or ""
         if not ref.startswith("refs/"):  # a hook is given the tip as an object's name
             listed = git.run(top, "for-each-ref", f"--points-at={commit}", "--format=%(HEAD)%(refname)", "refs/heads")
-            ref = min(listed.splitlines(), key=lambda line: not line.startswith("*"), default="")[1:]
+            ref = min(listed.split("\n"), key=lambda line: not line.startswith("*"))[1:]
     end = "index" if staged else "work-tree"
     if head is not None:
         end = "commit"
@@ -79,7 +79,7 @@ def pushed_spans(top: str, remote: str, lines: str, config: str = "") -> list[Sp
     """What a remote lacks of each branch that git names to a pre-push hook. Tags and deletions are passed over."""
     spans = []
     tips = _default_tips(top, config)
-    for line in filter(str.strip, lines.splitlines()):
+    for line in filter(str.strip, lines.split("\n")):
         fields = re.fullmatch(r".+ ([0-9a-f]{40,}) (\S+) ([0-9a-f]{40,})\s*", line)
         if not fields:
             cause = f"--pre-push reads the lines that git gives that hook, not {line[:80]!r}"
@@ -89,7 +89,7 @@ def pushed_spans(top: str, remote: str, lines: str, config: str = "") -> list[Sp
             known = [f"--remotes={remote}", *(tip for tip in tips if tip.startswith("refs/remotes/"))]
             if git.ask(top, "cat-file", "-e", theirs) is not None:
                 known.append(theirs)
-            span = _beyond(span_to(top, commit), known)
+            span = _beyond(span_to(top, commit), known, tips)
             if tips and tips[0].startswith("refs/remotes/"):
                 span = span.replace(settings=tips[0])
             spans.append(span)
@@ -117,12 +117,14 @@ def _from_nearest(span: Span, heads: Sequence[str], tips: Sequence[str], name: s
     return span.replace(base=base, settings=next(tip for tip in bases if bases[tip] == base))
 
 
-def _beyond(span: Span, known: Sequence[str]) -> Span:
+def _beyond(span: Span, known: Sequence[str], tips: Sequence[str] = ()) -> Span:
     listed = git.run(span.top, "rev-list", "--boundary", span.head, "--not", *known, "--").split()
     if not listed:
         return span
     if edges := [name[1:] for name in listed if name.startswith("-")]:
-        base = _nearest(span.top, edges, [span.head])
+        # After a merge of the default branch, any other edge would bring in other people's work.
+        merged = [base for tip in tips if (base := git.ask(span.top, "merge-base", tip, span.head)) in edges]
+        base = _nearest(span.top, filter(None, merged or edges), [span.head])
         return span.replace(base=base, settings=base)
     return span.replace(base=_empty_tree(span.top), settings="")
 
@@ -176,7 +178,7 @@ def _commit(top: str, flag: str, name: str) -> str:
 
 def _refs(top: str, *patterns: str) -> dict[str, str]:
     listed = git.run(top, "for-each-ref", "--format=%(refname) %(objectname)", *patterns)
-    return dict(line.split(" ") for line in listed.splitlines())
+    return dict(line.split(" ") for line in listed.split("\n") if line)
 
 
 def _empty_tree(top: str) -> str:

@@ -136,8 +136,8 @@ def _groups(
         merged = group_of[one] | group_of[other]
         group_of.update(dict.fromkeys(merged, merged))
 
-    def worst(number: int) -> int:
-        return min(event.claim.rank for _, event in said[number] if isinstance(event, Reported))
+    def worst(numbers: Iterable[int]) -> int:
+        return min(event.claim.rank for number in numbers for _, event in said[number] if isinstance(event, Reported))
 
     for number, dismissal in dismissals.items():
         if number in reports and dismissal.numbers[0] in reports:
@@ -151,7 +151,7 @@ def _groups(
     # Someone ruled on one fault. A seat's word cannot stretch that to another file, a worse fault or an older finding.
     settled = set(dismissals)
     for number, ruled, review in links:
-        if ruled in dismissals and number not in settled and worst(number) >= worst(ruled):
+        if ruled in dismissals and number not in settled and worst([number]) >= worst(dismissals[ruled].numbers):
             is_new = line[review].tree == line[reports[number].review].tree
             if is_new and tree.follow(reports[number].claim).path == tree.follow(reports[ruled].claim).path:
                 settled.add(number)
@@ -214,12 +214,16 @@ class _Hearing:
             return "disputed" if refutations else "confirmed"
         if self.is_proved_fixed(reproducing):
             return "fixed"
-        # "Refuted, as a duplicate of F1" must not take F1 with it.
-        if not set(numbers) <= {number for event in refutations for number in event.numbers}:
+        # "Refuted, as a duplicate of F1" must not take F1 with it: it counts only if that seat refutes both.
+        by_seat: dict[str, set[int]] = defaultdict(set)
+        for event in refutations:
+            by_seat[event.check.reviewer.key].update(event.numbers)
+        on_merit = {number for it in refutations if it.check.same_as not in numbers for number in it.numbers}
+        if not any(refuted.issuperset(numbers) for refuted in (on_merit, *by_seat.values())):
             return "unchecked"
         if self.still_fails(reproducing):
             judges = set(panel.keys) - self.finders
-            return "refuted" if judges <= {event.check.reviewer.key for event in refutations} else "disputed"
+            return "refuted" if judges <= by_seat.keys() else "disputed"
         return "refuted" if self.is_origin or self.is_first else "fixed"
 
 
@@ -261,12 +265,12 @@ def _judged(
     finding = _as_reported(numbers, events, tree)
     claims = [event.claim for event in events if isinstance(event, Reported)]
     checks, is_doubtful = here.counted(), not (status == "fixed" and here.is_proved_fixed(reproducing))
-    if cleared and status == "unchecked" and not here.is_origin:
+    if cleared and status == "unchecked" and not here.is_origin and not here.still_fails(reproducing):
         if cleared_as == "refuted":
             if not here.reports and not _is_unchanged(claims, cleared.work, tree):
                 return None
             status, checks, is_doubtful = "refuted", [*cleared.counted(), *checks], bool(here.reports)
-        elif not here.still_fails(reproducing) and not _is_undone(faulty.work, cleared.work, tree):
+        elif not _is_undone(faulty.work, cleared.work, tree):
             is_kept = all(tree.blob(path) == after for path, (_, after) in _fix(faulty.work, cleared.work).items())
             status, is_doubtful = "fixed", not (is_kept and _is_unchanged(claims, cleared.work, tree))
 
