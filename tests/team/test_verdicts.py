@@ -61,7 +61,14 @@ def test_a_block_holds_a_lane_back_until_the_operators_dismissal_makes_it_a_pass
     assert standing(ann) == "failed"
 
 
-@pytest.mark.parametrize("dodge", ["git commit -q --amend -m Other", "touch c; git add .; git commit -qm More"])
+@pytest.mark.parametrize(
+    "dodge",
+    [
+        "git commit -q --amend -m Other",
+        "touch c; git add .; git commit -qm More",
+        "touch c; git add .; git commit -q --amend --no-edit",
+    ],
+)
 def test_a_block_outlasts_a_new_commit_until_that_passes(ann, dodge):
     reviewed(ann, "block")
     ann.sh("ann", dodge)

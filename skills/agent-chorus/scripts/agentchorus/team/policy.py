@@ -69,8 +69,6 @@ def _all(ledger: Transaction) -> dict[str, str]:
 
 
 def _checked(name: str, value: str) -> str:
-    if name not in POLICIES:
-        raise Refusal("invalid", f"there is no policy {name[:40]!r}", f"Choose one of {', '.join(POLICIES)}.")
     if name in _CHOICES:
         if value not in _CHOICES[name]:
             raise Refusal("invalid", f"{name} cannot be {value[:40]!r}", f"Choose {' or '.join(_CHOICES[name])}.")

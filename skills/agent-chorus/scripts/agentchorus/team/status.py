@@ -55,7 +55,6 @@ def _participants_lines(result: Result) -> Iterator[str]:
     since=Option("span", "how far back events count (default 1h)", default="1h"),
 )
 def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> Result:
-    lanes.check_provider(provider)
     found, start = _overview(ledger), ledger.now - since
     counts = dict(map(tuple, ledger.rows("SELECT actor, count(*) FROM events WHERE at >= ? GROUP BY actor", start)))
     shown = [lane for lane in _lanes(ledger) if provider in (None, lane["provider"])]

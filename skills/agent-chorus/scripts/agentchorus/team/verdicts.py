@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from .. import git
 from ..errors import Refusal
+from ..text import one_line
 from ..value import Value
 from . import lanes
 from .lanes import worktrees
@@ -19,6 +20,7 @@ from .ledger.notices import deliver
 from .ledger.place import HELPER, OPERATOR, Team
 
 _SETTINGS = {".agent-chorus.toml", "REVIEW.md"}
+_ORIGIN = "%ae %at %s"
 
 
 class Verdict(Value):
@@ -56,12 +58,16 @@ def _record(team: Team, found: Verdict) -> str | None:
         trees.add(_tree(team, found.head))  # which an uncommitted file beside it must not clear
     elif doubt := _doubt(team, found, fork):
         return f"this pass does not count for merging {whose}: {doubt}"
+    origin = one_line(
+        git.run(team.checkout, "log", "-1", "--no-show-signature", f"--format={_ORIGIN}", found.head, "--")
+    )
+    kept = {"review": found.review, "verdict": found.verdict, "fork": fork, "origin": origin}
 
     def change(ledger: Transaction) -> None:
         last = "SELECT review, verdict FROM verdicts WHERE tree = ? AND fork = ? ORDER BY id DESC LIMIT 1"
         is_new = tuple(ledger.row(last, found.tree, fork) or ()) != (found.review, found.verdict)
         for tree in sorted(trees):
-            ledger.insert("verdicts", at=ledger.now, review=found.review, tree=tree, fork=fork, verdict=found.verdict)
+            ledger.insert("verdicts", at=ledger.now, tree=tree, **kept)
         if is_new:
             notice = f"Review {found.review} of your work at {found.head[:12]}: {found.verdict}."
             deliver(ledger, HELPER, names, notice)
@@ -144,12 +150,16 @@ def missing_pass(ledger: Transaction, lane: str, base: str, commit: str) -> Refu
 
 
 def _block(ledger: Transaction, base: str, commit: str, *, since: float) -> str | None:
-    """The review whose block stands. A later commit does not lift it: only a pass of that or a later commit does."""
+    """The review whose block stands. No rewrite or later commit lifts it: only a pass of that commit or a later one."""
     team, last = ledger.team, {row["tree"]: row for row in ledger.rows("SELECT * FROM verdicts ORDER BY id")}
     if not last:
         return None
-    log = git.run(team.checkout, "log", "--no-show-signature", "--format=%H %T", f"{base}..{commit}", "--")
-    judged = {each: last[tree] for each, tree in map(str.split, log.splitlines()) if tree in last}
+    blocked = {row["origin"]: row for row in last.values() if row["verdict"] == "block"}
+    log = git.entries(
+        team.checkout, "log", "-z", "--no-show-signature", f"--format=%H %T {_ORIGIN}", f"{base}..{commit}"
+    )
+    commits = (entry.split(" ", 2) for entry in log)
+    judged = {each: row for each, tree, origin in commits if (row := last.get(tree) or blocked.get(one_line(origin)))}
     passed = [each for each, row in judged.items() if row["verdict"] == "pass"]
     for each, row in judged.items():
         is_block = row["verdict"] == "block" and row["at"] > since

@@ -55,7 +55,6 @@ def add(
 ) -> Change:
     """For a known one, it replaces what is given, keeps the rest, and reopens it."""
     read(team, lambda ledger: ledger.caller.member())
-    lanes.check_provider(provider)
     given = {
         "title": None if title is None else clean_line(title, "--title"),
         "state": "open",
@@ -154,18 +153,8 @@ def latest_report(ledger: Transaction, number: int) -> Result | None:
     )
     if row is None:
         return None
-    return {
-        "id": row["id"],
-        "lane": row["lane"],
-        "state": row["state"],
-        "branch": row["branch"],
-        "head": row["head"],
-        "verdicts": _verdicts(ledger, row["id"]),
-    }
-
-
-def _verdicts(ledger: Transaction, report: int) -> dict[str, str]:
-    return dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
+    verdicts = ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", row["id"])
+    return {**row, "verdicts": dict(map(tuple, verdicts))}
 
 
 def is_local(number: int) -> bool:

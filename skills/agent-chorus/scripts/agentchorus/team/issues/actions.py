@@ -17,6 +17,7 @@ from ...text import one_line
 from ...value import Value
 
 _TITLE_CHARS = 120  # for what an item says, and again for its labels
+_COLUMNS = 20  # of a table, among which its actions are looked for
 _SHARED_CHARS = 2000  # of a lead-in, for each item after the first that it introduces
 # The kinds of marker. Even at the same indent, an item holds those of a later kind.
 _HEADING, _NUMBER, _BULLET, _ROW = range(4)
@@ -107,9 +108,9 @@ def _labels(earlier: dict[int, str], loose: list[str], *, is_opening: bool) -> d
         if number in code or "|" in line or not re.search(r"\w", line):
             continue
         level, marker = _level(line), _marker(line)
-        words = marker.rest if marker else line.strip().lstrip("#")
+        words = _ends(marker.rest if marker else line.strip().lstrip("#"))
         if level == _PROSE:
-            words = prose = f"{prose} {words}"
+            words = prose = _ends(f"{prose} {words}")
         elif prose:
             if is_opening or _ends_in_colon(prose):  # it introduces the headings themselves
                 labels[_OPENING] = prose
@@ -119,11 +120,14 @@ def _labels(earlier: dict[int, str], loose: list[str], *, is_opening: bool) -> d
 
 
 def _governing(labels: dict[int, str]) -> str:
-    """Labels that are too long lose their middle, and visibly: what they rule may be said first or last."""
     plain = (_plain(label) for label in labels.values())
-    words = " ".join(label + ":" if label[-1:].isalnum() or label.endswith(")") else label for label in plain)
+    return _ends(" ".join(label + ":" if label[-1:].isalnum() or label.endswith(")") else label for label in plain))
+
+
+def _ends(label: str) -> str:
+    """One that is too long loses its middle, and visibly: what it rules may be said first or last."""
     half = _TITLE_CHARS // 2
-    return words if len(words) <= _TITLE_CHARS else f"{words[:half]}...{words[-half:]}"
+    return label if len(label) <= _TITLE_CHARS + 3 else f"{label[:half]}...{label[-half:]}"
 
 
 def _title(item: _Item) -> str:
@@ -163,7 +167,8 @@ def _rows(lines: list[str], code: set[int]) -> Iterator[tuple[int, _Marker]]:
         numbers = list(run)
         if not is_table or len(numbers) < 3 or lines[numbers[1]].strip("|:- \t"):
             continue
-        headings, _, *rows = (re.split(r"(?<!\\)\|", lines[number].strip().removeprefix("|")) for number in numbers)
+        inner = (lines[number].strip().removeprefix("|") for number in numbers)
+        headings, _, *rows = (re.split(r"(?<!\\)\|", line)[:_COLUMNS] for line in inner)
         columns = list(zip_longest(headings, *rows, fillvalue=""))[: len(headings)]
         heading, *cells = max(columns, key=_likeness_to_actions)
         label = "" if re.fullmatch(r"\W*((next )?actions?)?\W*", heading, re.I) else f"{_plain(heading)}: "

@@ -152,8 +152,6 @@ def _warnings(uncommitted: list[str], in_base: bool, stashed: bool) -> list[str]
 
 
 def _check(state: str, remaining: Sequence[str], evidence: str | None) -> None:
-    if state not in STATES:
-        raise Refusal("invalid", f"there is no state {state!r}", "Choose partial, blocked or ready.")
     if state == "ready" and evidence is None:
         raise Refusal("invalid", "a ready report needs --evidence", "Add what you ran, and the result that you saw.")
     if state != "ready" and not remaining:
@@ -171,8 +169,6 @@ def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> Resu
     me, author = ledger.caller.member(), describe(ledger, id)["lane"]
     if author == me:
         raise Refusal("forbidden", f"report {id} is your own", "Ask a peer to review it: `team mail send NAME TEXT`.")
-    if verdict not in VERDICTS:
-        raise Refusal("invalid", f"there is no verdict {verdict!r}", "Choose pass or fail.")
     evidence = clean(evidence, "--evidence")
     earlier = ledger.row("SELECT verdict, evidence FROM reviews WHERE report = ? AND reviewer = ?", id, me)
     ledger.insert("reviews", report=id, reviewer=me, at=ledger.now, verdict=verdict, evidence=evidence)

@@ -47,12 +47,3 @@ def stopped_warnings(ledger: Transaction, recipients: list[str]) -> list[str]:
         for name in recipients
         if (lane := find(ledger, "name", name)) and lane.presence(ledger.team) == "stopped"
     ]
-
-
-def check_provider(provider: str | None) -> None:
-    if provider is None:
-        return
-    from ...harnesses.registry import HARNESSES  # not above: most commands name no harness
-
-    if provider not in HARNESSES:
-        raise Refusal("invalid", f"there is no provider {provider!r}", f"Choose one of {', '.join(HARNESSES)}.")

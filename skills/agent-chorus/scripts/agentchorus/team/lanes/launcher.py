@@ -89,7 +89,6 @@ def _program(
 ) -> _Program:
     ledger.caller.as_operator("run")
     membership.check_name(name)
-    lanes.check_provider(provider)
     before = lanes.find(ledger, "name", name)
     remembered = before.provider if before else None
     if not words or words[0].startswith("-"):

@@ -37,7 +37,6 @@ NAME = Option("text", "the lane", required=True, word="NAME")
 def join(team: Team, *, name: str, provider: str | None = None) -> Change:
     """Joining again under the same name is harmless."""
     check_name(name)
-    lanes.check_provider(provider)
     here = team.here
     if here is None or here.top == here.checkout:
         raise Refusal(

@@ -84,15 +84,9 @@ def read(team: Team, look: Callable[[Transaction], T]) -> T:
 
 def write(team: Team, change: Callable[[Transaction], T]) -> T:
     """All of `change` or none of it, and then a ring for those that it concerns."""
-    bells: set[str] = set()
-
-    def noting_bells(ledger: Transaction) -> T:
-        ledger.bells = bells
-        return change(ledger)
-
     # SQLite would queue writers by itself, but with sleeps of up to 100 ms.
     with team.hold("writer", timeout=_TIMEOUT_SECONDS, busy=_BUSY, remedy=_TRY_AGAIN):
-        result = _transact(team, noting_bells, writing=True)
+        result, bells = _transact(team, lambda ledger: (change(ledger), ledger.bells), writing=True)
     for name in bells:
         doorbell.ring(team.bell(name))
     return result

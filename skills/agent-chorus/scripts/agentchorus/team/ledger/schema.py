@@ -161,6 +161,7 @@ MIGRATIONS = (
         review TEXT NOT NULL,
         tree TEXT NOT NULL,                         -- the files that were reviewed
         fork TEXT NOT NULL,
+        origin TEXT NOT NULL,                   -- the commit's author, date and subject, which a rewrite keeps
         verdict TEXT NOT NULL                       -- pass, block
     );
     """,
