@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -103,7 +104,8 @@ def stored_runs(bench: Bench, number: int) -> None:
             folder = run.parents[1] / f"2026-01-{copy % 28 + 1:02}" / f"{copy:06}--bench"
             (folder / "runtime").mkdir(parents=True)
             for name, content in files.items():
-                (folder / name).write_bytes(content.replace(run.name[:6].encode(), b"%06d" % copy))
+                timed = re.sub(rb"\d\d:\d\d(?=\+00:00)", b"%02d:%02d" % divmod(copy % 3600, 60), content)
+                (folder / name).write_bytes(timed.replace(run.name[:6].encode(), b"%06d" % copy))
         shutil.rmtree(run)
 
 

@@ -112,7 +112,7 @@ def _without_controls(text: str) -> str:
 
 def one_line(text: str) -> str:
     """A stored value, made safe to print inside one of the helper's own lines."""
-    return " ".join(visible(text).split())
+    return " ".join((text if text.isprintable() else visible(text)).split())
 
 
 def quote(text: str) -> str:

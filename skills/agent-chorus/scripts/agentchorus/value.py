@@ -22,24 +22,27 @@ class Value:
     """Subclass it and annotate the fields, as with a frozen dataclass."""
 
     _fields: ClassVar[tuple[str, ...]] = ()
+    _defaults: ClassVar[dict[str, Any]] = {}  # of every field, in order
+    _required: ClassVar[set[str]] = set()
 
     def __init_subclass__(cls) -> None:
         declared = (name for name in cls.__annotations__ if not name.startswith("_"))
         cls._fields = tuple(dict.fromkeys((*cls._fields, *declared)))
+        cls._defaults = {name: getattr(cls, name, None) for name in cls._fields}
+        cls._required = {name for name in cls._fields if not hasattr(cls, name)}
 
     def __init__(self, *positional: Any, **named: Any) -> None:
-        cls = type(self)
+        cls, values = type(self), self.__dict__
         if len(positional) == len(cls._fields) and not named:
-            self.__dict__.update(zip(cls._fields, positional))
+            values.update(zip(cls._fields, positional))
             return
-        given = dict(zip(cls._fields, positional), **named)
-        try:
-            values = {name: given[name] if name in given else getattr(cls, name) for name in cls._fields}
-        except AttributeError as missing:
-            raise TypeError(f"a field without a default was left out: {missing}") from None
-        if len(given) != len(positional) + len(named) or not given.keys() <= values.keys():
+        given = dict(zip(cls._fields, positional), **named) if positional else named
+        values.update(cls._defaults)
+        values.update(given)
+        if len(given) != len(positional) + len(named) or len(values) != len(cls._fields):
             raise TypeError(f"{cls.__name__} has the fields {', '.join(cls._fields)}")
-        self.__dict__.update(values)
+        if not cls._required <= given.keys():
+            raise TypeError(f"{cls.__name__} has no default for {', '.join(cls._required - given.keys())}")
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is immutable: use replace({name}=...)")

@@ -259,10 +259,19 @@ def usage_by_seat(header: Header, turns: Iterable[Turn]) -> dict[str, Usage]:
     The calls that made a turn are counted in its record. Those that made none, such as failed ones, are added up by
     seat on the header's `UNPOSTED-USAGE:` line.
     """
-    spent = _unposted(header)
-    for turn in turns:
-        if turn.record.usage:
-            spent[turn.author] = spent.get(turn.author, Usage()) + Usage.from_json(turn.record.usage)
+    return _added_up(header, ((turn.author, turn.record.usage) for turn in turns if turn.record.usage))
+
+
+def usage_of(transcript: Transcript) -> dict[str, Usage]:
+    """As `usage_by_seat`, for a stored transcript whose turns are not otherwise needed."""
+    return _added_up(transcript.header, transcript.recorded_usage())
+
+
+def _added_up(header: Header, recorded: Iterable[tuple[str, object]]) -> dict[str, Usage]:
+    spent = _unposted(header) if header.unposted_usage else {}
+    for seat, figures in recorded:
+        usage = Usage.from_json(figures)
+        spent[seat] = spent[seat] + usage if seat in spent else usage
     return {seat: spent[seat] for seat in header.agents if seat in spent}
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from ..fences import closing_line
 from ..text import UTF16_MARKS, one_line, trim_blank_lines
@@ -26,6 +27,7 @@ OUTCOME_END = "The helper's account ends here."  # or the closer's first lines c
 
 _HEADING = b"\n### Turn "
 _STAMPED = (f"\n\n{STAMP}".encode(), f"\n\r\n{STAMP}".encode())
+_USAGE = rf'.*\n\s*{re.escape(STAMP)}.*\n{OPENING}.*"usage": ?({{.*?}})'.encode()  # from the start of a turn
 _DASHES = ("—".encode(), "–".encode(), b"-", b"--")
 
 _TITLES = ("Scope Extension", "Roster Widened", "Protocol Outcome")
@@ -186,6 +188,16 @@ class Transcript(Value):
             if self.stored.find(needle, self.offsets[number], self.offsets[number + 1]) >= 0:
                 yield self.turn(number)
 
+    def recorded_usage(self) -> Iterator[tuple[str, object]]:
+        """Each stored turn's author and `record.usage`, if it has one. No turn is decoded, so this is quick."""
+        match = re.compile(_USAGE).match
+        for author, start in zip(self.authors, self.offsets[1:-1]):
+            if found := match(self.stored, start):
+                try:
+                    yield author, json.loads(found[1].decode())
+                except ValueError:
+                    raise Damage(f"the record line of a turn of {author} cannot be read") from None
+
     def with_fields(self, changes: dict[str, str]) -> Transcript:
         head = with_fields(self.head, changes)
         return self.replace(head=head, header=parse_header(head))
@@ -343,6 +355,7 @@ def _is_author(word: bytes) -> bool:
     return word == b"operator" or (word.startswith(b"agent") and word[5:].isdigit())
 
 
+@lru_cache(maxsize=2)  # nearly every question about a transcript begins with its last turn
 def _split_turn(section: bytes, number: int) -> tuple[str, str, Record | None, str]:
     """A turn's heading, stamp, record and body as stored."""
     text = section.decode("utf-8", "backslashreplace").replace("\r\n", "\n").lstrip("\n")

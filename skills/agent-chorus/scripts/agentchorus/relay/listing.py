@@ -180,9 +180,10 @@ def _repository_name(places: Places, location: Location) -> str:
 def _glance(context: Context, location: Location, transcript: Transcript) -> Status:
     header = transcript.header
     if header.protocol:  # replaying one costs more than all the rest
-        transcript = transcript.replace(header=header.replace(protocol=None))
-    state = state_of(context, location, transcript)
-    state = state.replace(header=state.header.replace(protocol=header.protocol))
+        state = state_of(context, location, transcript.replace(header=header.replace(protocol=None)))
+        state = state.replace(header=state.header.replace(protocol=header.protocol))
+    else:
+        state = state_of(context, location, transcript)
     return Status(state, doorbells(context, location, state, [] if header.closed else [header.next]))
 
 

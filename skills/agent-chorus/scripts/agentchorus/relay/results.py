@@ -173,17 +173,19 @@ def state_of(context: Context, location: Location, transcript: Transcript) -> St
         return state
     from ..discussion.signatures import close_warnings, signatures_of
 
-    signatures = signatures_of(transcript)
+    if not (signatures := signatures_of(transcript)):
+        return state
     proposal = Proposal(number, transcript.authors[number - 1], close_warnings(transcript, number)) if number else None
-    return state.replace(signatures=signatures.positions if signatures else {}, proposal=proposal)
+    return state.replace(signatures=signatures.positions, proposal=proposal)
 
 
 def _turn_state(context: Context, location: Location, transcript: Transcript) -> State:
     if transcript.header.closed:
         last = transcript.turn(transcript.header.turn).record
         cancelled = last.trivial or last.kind == "steer"
-        successor = transcript.header.superseded_by or transcripts.successor_of(location)
-        header = transcript.header.replace(superseded_by=successor)
+        header = transcript.header
+        if not header.superseded_by and (successor := transcripts.successor_of(location)):
+            header = header.replace(superseded_by=successor)
         return State(header, location.path, 0, _standing(transcript), cancelled, last.outcome)
     handed_over = transcript.last_hand_off().timestamp
     if handed_over == context.now():  # a hand-off usually ends here, and is quicker without `datetime`

@@ -9,7 +9,7 @@ import sys
 from ..discussion.forms import CALLER_GOALS
 from ..discussion.seats import CALLER
 from ..discussion.signatures import signatures_of
-from ..discussion.steering import usage_by_seat
+from ..discussion.steering import usage_of
 from ..discussion.transcript import Transcript
 from ..store import locks
 from ..store.catalog import Location
@@ -68,10 +68,6 @@ def summary_of(location: Location, transcript: Transcript) -> Summary:
         resume = _resume_command(location, kind, str(run.get("resume", "")))
     parent, continues = (one_line(str(brief.get(key) or "")) for key in ("parent", "continues"))
     return Summary(kind, result, usage_of(transcript), resume, parent, continues)
-
-
-def usage_of(transcript: Transcript) -> dict[str, Usage]:
-    return usage_by_seat(transcript.header, transcript.stored_turns_containing(b'"usage":'))
 
 
 def _resume_command(location: Location, kind: str, stored: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
 
 from ..errors import Interruption, Refusal
 from ..runs.run import Run
@@ -152,9 +152,23 @@ def stored_review(runtime: str) -> Review | None:
     return review if isinstance(review, Review) else None
 
 
-def stored_findings(report: Any) -> tuple[Finding, ...]:
-    """Those of a review's stored form, without the cost of decoding the rest. Any other report has none."""
-    try:
-        return tuple(it for it in decoded(report["with"]["findings"], {}) if isinstance(it, Finding))
-    except (ValueError, LookupError, TypeError):
-        return ()
+class Tally(Value):
+    """The little of a stored finding that is needed to count it."""
+
+    numbers: tuple[int, ...]
+    origin: str
+    status: str
+    finders: tuple[tuple[str, str], ...]  # each one's seat and label
+
+
+def stored_tallies(runtime: str) -> list[Tally]:
+    """Decoding a whole review takes ten times as long. A run that is no review has none."""
+    tallies = []
+    with suppress(ValueError, LookupError, TypeError):
+        for stored in read_json(f"{runtime}/run.json")["report"]["with"]["findings"]:
+            fields = stored["with"]
+            finders = tuple((str(it["with"]["seat"]), str(it["with"]["label"])) for it in fields["found_by"])
+            status = "dismissed" if fields["dismissal"] else str(fields["standing"])
+            first, *others = map(int, fields["numbers"])
+            tallies.append(Tally((first, *others), str(fields["origin"]), status, finders))
+    return tallies

@@ -6,16 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..discussion.header import Header
+from ..discussion.steering import usage_of
 from ..discussion.transcript import Transcript
 from ..relay.listing import Selection, Unreadable, gather, recency
-from ..relay.summary import usage_of
 from ..store.catalog import Location
-from ..store.files import read_json
 from ..store.places import Places
+from ..text import one_line
 from ..usage import Usage
 from ..value import Value
 from .findings import OURSELVES
-from .result import stored_findings
+from .result import stored_tallies
 
 
 class Totals(Value):
@@ -59,13 +59,13 @@ def _latest_statuses(reviews: Sequence[Location]) -> Iterator[tuple[str, str]]:
     merged: set[tuple[str, int]] = set()  # since found to be the same as an earlier one
     for location in reversed(reviews):
         repository = location.repository_folder
-        for finding in stored_findings(read_json(f"{location.runtime}/run.json").get("report")):
+        for finding in stored_tallies(location.runtime):
             first, *others = finding.numbers
             is_known = (finding.origin, first) in counted or (repository, first) in merged
             counted.add((finding.origin, first))
             merged.update((repository, number) for number in others)
             if finding.origin in origins and not is_known:
-                finders = {_unnumbered(it.label, it.seat) for it in finding.found_by if it != OURSELVES}
+                finders = {_unnumbered(label, seat) for seat, label in finding.finders if seat != OURSELVES.seat}
                 yield from ((agent, finding.status) for agent in finders)
 
 
@@ -75,4 +75,4 @@ def _agent_at(header: Header, seat: str) -> str:
 
 
 def _unnumbered(label: str, seat: str) -> str:
-    return label.replace(f" ({seat})", "")
+    return one_line(label.replace(f" ({seat})", ""))

@@ -49,7 +49,7 @@ def open_private(path: str, flags: int) -> int:
 
 def read_bytes(path: str, limit: int = -1) -> bytes:
     # O_NONBLOCK: opening a FIFO that stands where a file should would otherwise hang.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+    with open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)
         return file.read(limit)
