@@ -99,7 +99,7 @@ def stored_runs(bench: Bench, number: int) -> None:
     bench.run("review", *seats)
     bench.run("ask", "Which lock?", *seats)
     for kind, run in enumerate(sorted(bench.store.glob("repositories/*/*/*--*"))):
-        files = {path.relative_to(run): path.read_bytes() for path in run.rglob("*") if path.is_file()}
+        files = {path.relative_to(run): path.read_bytes() for path in run.rglob("*.[jm]*")}  # no locks
         for copy in range(kind, number, 2):
             folder = run.parents[1] / f"2026-01-{copy % 28 + 1:02}" / f"{copy:06}--bench"
             (folder / "runtime").mkdir(parents=True)

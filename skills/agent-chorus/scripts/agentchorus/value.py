@@ -32,13 +32,12 @@ class Value:
         cls._required = {name for name in cls._fields if not hasattr(cls, name)}
 
     def __init__(self, *positional: Any, **named: Any) -> None:
-        cls, values = type(self), self.__dict__
+        cls = type(self)
         if len(positional) == len(cls._fields) and not named:
-            values.update(zip(cls._fields, positional))
+            object.__setattr__(self, "__dict__", dict(zip(cls._fields, positional)))
             return
         given = dict(zip(cls._fields, positional), **named) if positional else named
-        values.update(cls._defaults)
-        values.update(given)
+        object.__setattr__(self, "__dict__", values := {**cls._defaults, **given})
         if len(given) != len(positional) + len(named) or len(values) != len(cls._fields):
             raise TypeError(f"{cls.__name__} has the fields {', '.join(cls._fields)}")
         if not cls._required <= given.keys():

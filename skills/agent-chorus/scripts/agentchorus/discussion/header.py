@@ -14,6 +14,7 @@ FIELD_ORDER = (
     *("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "SEATS", "NAMES", "NEXT", "STATUS", "SUPERSEDES", "SUPERSEDED-BY", "TURN"),
     *("TURN-LIMIT", "TIMED-WATCH", "EXTENSIONS", "PROTOCOL", "INACTIVE", "UNPOSTED-USAGE", "CREATED", "UPDATED"),
 )
+_KNOWN = frozenset(FIELD_ORDER)
 # What chat windows add, drop or restyle in a subject.
 _RESTYLED = str.maketrans("", "", "\"“”„«»'‘’\\*_`—–-….>")
 
@@ -111,8 +112,8 @@ def read_fields(head: str) -> dict[str, str]:
     fields: dict[str, str] = {}
     for line in head.split("\n"):
         key, colon, value = line.removeprefix("\ufeff").partition(":")
-        if colon and key in FIELD_ORDER:
-            fields.setdefault(key, one_line(value.removesuffix("\r")))
+        if colon and key not in fields and key in _KNOWN:
+            fields[key] = one_line(value.removesuffix("\r"))
     return fields
 
 

@@ -90,6 +90,9 @@ _JSON_TYPES = {"str": str, "int": int, "bool": bool, "dict": dict}
 STORED_KEYS = {key: _JSON_TYPES[declared.partition("[")[0]] for key, declared in Record.__annotations__.items()}
 
 
+_NO_RECORD = Record("")
+
+
 def format_record(record: Record) -> str:
     unset = Record("")
     stored = {key: value for key in STORED_KEYS if (value := getattr(record, key)) != getattr(unset, key)}
@@ -142,18 +145,10 @@ class Transcript(Value):
     appended: tuple[bytes, ...] = ()
 
     def turn(self, number: int) -> Turn:
-        heading, stamp, record, body = _split_turn(self._section(number), number)
-        author = self.authors[number - 1]
-        if record and record.fence:
-            body = body.removesuffix(f"\n{record.fence}")
-        return Turn(
-            number,
-            author,
-            one_line(heading).rpartition(" ")[2],
-            one_line(stamp),
-            unescape(body) if record else body,
-            record or Record(self._inferred_kind(number, author, body)),
-        )
+        turn = _decode_turn(self._section(number), number, self.authors[number - 1])
+        if turn.record is _NO_RECORD:
+            return turn.replace(record=Record(self._inferred_kind(number, turn.author, turn.body)))
+        return turn
 
     def turns(self, after: int = 0) -> Iterator[Turn]:
         return map(self.turn, range(after + 1, len(self.authors) + 1))
@@ -355,7 +350,15 @@ def _is_author(word: bytes) -> bool:
     return word == b"operator" or (word.startswith(b"agent") and word[5:].isdigit())
 
 
-@lru_cache(maxsize=2)  # nearly every question about a transcript begins with its last turn
+@lru_cache(maxsize=1)  # nearly every question about a transcript begins with its last turn
+def _decode_turn(section: bytes, number: int, author: str) -> Turn:
+    heading, stamp, record, body = _split_turn(section, number)
+    if record:
+        body = unescape(body.removesuffix(f"\n{record.fence}") if record.fence else body)
+    return Turn(number, author, one_line(heading).rpartition(" ")[2], one_line(stamp), body, record or _NO_RECORD)
+
+
+@lru_cache(maxsize=1)  # `parse` has just split that turn, to see that it is whole
 def _split_turn(section: bytes, number: int) -> tuple[str, str, Record | None, str]:
     """A turn's heading, stamp, record and body as stored."""
     text = section.decode("utf-8", "backslashreplace").replace("\r\n", "\n").lstrip("\n")

@@ -6,7 +6,6 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from ..discussion.forms import decision_of
 from ..discussion.header import Damage, Header
@@ -25,7 +24,11 @@ from .report import Outcome, Outcomes
 from .results import Status, doorbells, state_of, status_of
 from .summary import Summary, summary_of
 
-T = TypeVar("T")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 _HEAD_BYTES = 8192
 _STATUS_AND_UPDATED = re.compile(rb"\nSTATUS: (Open|Closed)\n(?:[A-Z-]+: .*\n)*?UPDATED: ([\w:+-]+)\n")

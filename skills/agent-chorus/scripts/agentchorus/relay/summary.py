@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
 import sys
+from contextlib import suppress
 
 from ..discussion.forms import CALLER_GOALS
 from ..discussion.seats import CALLER
@@ -13,7 +15,7 @@ from ..discussion.steering import usage_of
 from ..discussion.transcript import Transcript
 from ..store import locks
 from ..store.catalog import Location
-from ..store.files import read_json
+from ..store.files import read_bytes, read_json
 from ..store.places import SCRIPT
 from ..text import one_line
 from ..usage import Usage
@@ -49,7 +51,7 @@ def summary_of(location: Location, transcript: Transcript) -> Summary:
     header = transcript.header
     is_one_line = header.inactive.get("agent1") == CALLER
     brief = read_json(f"{location.runtime}/brief.json") if is_one_line else {}
-    run = read_json(f"{location.runtime}/run.json") if is_one_line or header.names else {}
+    run = _run_without_report(location) if is_one_line or header.names else {}
     kind = "discussion"
     if is_one_line:
         kind = brief["command"] if brief.get("command") in KINDS else _kind_by_goal(transcript)
@@ -68,6 +70,14 @@ def summary_of(location: Location, transcript: Transcript) -> Summary:
         resume = _resume_command(location, kind, str(run.get("resume", "")))
     parent, continues = (one_line(str(brief.get(key) or "")) for key in ("parent", "continues"))
     return Summary(kind, result, usage_of(transcript), resume, parent, continues)
+
+
+def _run_without_report(location: Location) -> dict[str, object]:
+    """The report comes last in `run.json`, and is nearly all of it."""
+    with suppress(OSError, ValueError, RecursionError):
+        start = read_bytes(f"{location.runtime}/run.json").partition(b', "report": ')[0]
+        return dict(json.loads(start.decode() + "}"))
+    return read_json(f"{location.runtime}/run.json")
 
 
 def _resume_command(location: Location, kind: str, stored: str) -> str:

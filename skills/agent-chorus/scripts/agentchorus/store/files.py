@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600
 _DEEPEST_CHARS = 200
+_SMALL_BYTES = 1 << 16
 # Linux sandboxes answer EROFS, macOS ones EPERM, and plain permissions EACCES.
 DENIED = (errno.EROFS, errno.EPERM, errno.EACCES)
 
@@ -49,10 +50,20 @@ def open_private(path: str, flags: int) -> int:
 
 def read_bytes(path: str, limit: int = -1) -> bytes:
     # O_NONBLOCK: opening a FIFO that stands where a file should would otherwise hang.
-    with open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        found = os.fstat(descriptor)
+        if not stat.S_ISREG(found.st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)
-        return file.read(limit)
+        # A list reads thousands of small files, and a file object costs more than one of them.
+        start = os.read(descriptor, _SMALL_BYTES if limit < 0 else min(limit, _SMALL_BYTES))
+        if 0 < len(start) == found.st_size or len(start) == limit:
+            return start
+        with open(descriptor, "rb", closefd=False) as file:
+            file.seek(0)
+            return file.read(limit)
+    finally:
+        os.close(descriptor)
 
 
 def read_json(path: str, limit: int = -1) -> dict[str, Any]:
