@@ -17,6 +17,7 @@ from support import CLOSE, TIMEOUT, until
 from support.inert import HOSTILE
 from support.panel import Panel, fault, start_branch
 from support.sandbox import require_sandbox
+from support.team import Crew
 
 OFFLINE = ("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync")
 OFFLINE += ("--disable-background-networking", "--disable-component-update")
@@ -489,6 +490,22 @@ def test_a_review_reads_on_a_phone_with_its_code_and_proof(world, panel, page):
         assert not re.search(r'"findings"|## Goal|identity unrecorded', page.inner_text("main"))
         page.locator("#turn-2").get_by_text("Show").click()
         assert '"findings"' in page.inner_text("main")
+
+
+def test_the_list_says_which_lane_has_what_and_which_can_merge(world, page):
+    crew = Crew(world)
+    for number, (name, title) in enumerate({"ann": "Add a lock", "bob": "Write the manual"}.items(), 1):
+        crew.run("operator", "issue", "add", title)
+        crew.run(name, "issue", "claim", number)
+        crew.commit(name, {f"{name}.txt": title})
+    page.goto(view(world)[1])
+    ann, bob = page.locator("#lane-ann"), page.locator("#lane-bob")
+    expect(bob).to_contain_text("#2 Write the manual")
+    crew.ready("ann")
+    expect(ann).to_contain_text(re.compile("#1 Add a lock.*Ready to merge"))
+    assert not re.search("merge", bob.inner_text()) and "None yet" not in page.inner_text("main")
+    world.run(*shlex.split(copied(page, page.get_by_role("button", name="Copy")))[1:])
+    expect(ann).not_to_contain_text(re.compile("Add a lock|merge"))
 
 
 def test_the_list_and_the_page_tell_the_same_local_time(world, talk, browser):

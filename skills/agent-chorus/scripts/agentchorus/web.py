@@ -24,9 +24,12 @@ from .errors import Refusal
 from .relay.context import Context
 from .relay.listing import locations, survey
 from .store import catalog
-from .views.web import Frame, Page
+from .team import status as team_status
+from .team.ledger.place import TOKEN_VARIABLE, locate
+from .team.merging.merges import check_ready
+from .views.web import Frame, Page, fault
 from .views.web.discussion import digest_of, discussion_page, explain, read_stored, refusal_page
-from .views.web.overview import list_page
+from .views.web.overview import lane_rows, list_page
 
 LOOPBACK = "127.0.0.1"
 
@@ -53,6 +56,7 @@ class Viewer(socketserver.ThreadingTCPServer):
     def __init__(self, context: Context, env: Mapping[str, str], everywhere: bool, port: int) -> None:
         self.token, self.frame = secrets.token_urlsafe(24), Frame(live=True)
         self._context, self._everywhere = context, everywhere
+        self._env = {name: env[name] for name in env if name != TOKEN_VARIABLE}
         try:
             super().__init__((LOOPBACK, port), _Request)
         except OSError as error:
@@ -73,7 +77,19 @@ class Viewer(socketserver.ThreadingTCPServer):
         uses = Counter([*(location.id for location in found), *(item.id for item in listing.unreadable)])
         addresses = [place.id if uses[place.id] == 1 else f"{place.id}-{_mark(place)}" for place in found]
         scope = os.path.basename(places.checkout) or "/"
-        return list_page(listing, addresses, [], None if self._everywhere else scope, store)
+        return list_page(listing, addresses, self._lanes(store), None if self._everywhere else scope, store)
+
+    def _lanes(self, store: str | None) -> list[str]:
+        """As the operator sees them, wherever `view` was started. A team that cannot be read hides no discussion."""
+        places = self._context.places
+        if not places.repository:
+            return []
+        try:
+            team = locate(self._env, places.checkout, store=store)
+            lanes, titles = team_status.glance(team)
+            return lane_rows(lanes, titles, check_ready(team) if lanes else [])
+        except Refusal as refusal:
+            return [fault(str(refusal))]
 
     def handle_error(self, request: object, client_address: object) -> None:
         """Without the traceback, which could show the address."""

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 
 from ...relay.listing import Entry, Listing
+from ...team.ledger.requests import Result
+from ...team.lines import some
 from ...text import count, one_line
 from ...usage import Usage
 from ..cost import price
-from ..phrases import DOCTOR_ADVICE, aftermath, facts, liveness, seats_of, signed
-from . import Page, fault, remedies, result_tag, seat_class, seat_tag, time_tag
+from ..phrases import DOCTOR_ADVICE, aftermath, facts, lapse, liveness, seats_of, signed
+from . import Page, copy_box, fault, remedies, result_tag, seat_class, seat_tag, tag, time_tag
 
 _TITLES = {"stalled": "Needs a nudge", "open": "Open", "team": "Lanes", "stopped": "Stopped", "closed": "Closed"}
 
@@ -48,6 +50,38 @@ def list_page(
     damage = "".join(fault(f"{item.cause}\n{DOCTOR_ADVICE}") for item in listing.unreadable)
     head = f'<header><p class="crumbs">AgentChorus</p><h1>{escape(title)}</h1></header>'
     return Page(title, {"head": head, "damaged": damage, **sections})
+
+
+def lane_rows(lanes: Sequence[Result], titles: Mapping[int, str], ready: Sequence[Result]) -> list[str]:
+    """`ready` is what a merge of the ready lanes would try. Only that merge can find a conflict or a failing gate."""
+    refusals, rows = {turn["lane"]: turn["refusal"] for turn in ready}, []
+    for lane in lanes:
+        name, report = lane["name"], lane["report"]
+        details = (
+            lane["provider"],
+            lane["activity"],
+            lane["stalled"] and f"quiet for {lapse(lane['quiet_seconds'])}",
+            lane["branch"],
+            lane["reservations"] and f"holds {some(held['key'] for held in lane['reservations'])}",
+        )
+        owned = "".join(f"<div>#{number} {escape(one_line(titles.get(number, '')))}</div>" for number in lane["issues"])
+        standing, below = "", ""
+        if refusal := refusals.get(name):
+            standing, below = (
+                tag("result warn", "Cannot merge yet"),
+                f"<small>{escape(str(refusal['message']))}</small>",
+            )
+        elif name in refusals:
+            standing = tag("result good", "Ready to merge")
+            below = copy_box("To try the merge and its gate:", f"agent-chorus team participant merge {name}")
+        elif report and report["state"] != "ready":
+            standing = tag("result", f"Reported {report['state']}")
+        rows.append(
+            f'<div id="lane-{escape(name)}" class="row"><div><strong>{escape(name)}</strong>{owned}'
+            f"<small>{escape(' · '.join(map(str, filter(None, details))))}</small></div>"
+            f'<span class="ending">{standing}</span></div>' + (below and f'<div class="remedies">{below}</div>')
+        )
+    return rows
 
 
 def _row(entry: Entry, address: str, cost: Usage, with_repository: bool) -> str:
