@@ -434,7 +434,7 @@ def test_answers_that_were_written_side_by_side_are_drawn_so_and_to_scale(world,
     taken = iter(seconds)
     path.write_text(re.sub(r'"seconds":[\d.]+', lambda _: f'"seconds":{next(taken)}', path.read_text()))
     open_last(world, page)
-    expect(page.locator(".lane text")).to_have_text(["20s", "21s", "15s"])
+    expect(page.locator(".lane text")).to_have_text(["20.0s", "21.0s", "15.0s"])
     boxes = [bar.bounding_box() for bar in page.locator(".lane rect").all()]
     assert len({box["x"] for box in boxes}) == 1
     assert [21 * box["width"] / boxes[1]["width"] for box in boxes] == pytest.approx(seconds, abs=0.1)
@@ -495,7 +495,7 @@ def test_a_review_reads_on_a_phone_with_its_code_and_proof(world, panel, page):
 def test_the_list_says_which_lane_has_what_and_which_can_merge(world, page):
     crew = Crew(world)
     for number, (name, title) in enumerate({"ann": "Add a lock", "bob": "Write the manual"}.items(), 1):
-        crew.run("operator", "issue", "add", title)
+        crew.run("operator", "issue", "add", number, "--title", title)
         crew.run(name, "issue", "claim", number)
         crew.commit(name, {f"{name}.txt": title})
     page.goto(view(world)[1])

@@ -12,11 +12,12 @@ import pytest
 
 from support import CLOSE, TIMEOUT, snapshot
 from support.inert import Reading
+from support.team import Crew
 
 
 class Site:
-    def __init__(self, world, *args):
-        self.running = world.spawn("view", "--json", *args).wait_for("}\n")
+    def __init__(self, world, *args, **options):
+        self.running = world.spawn("view", "--json", *args, **options).wait_for("}\n")
         self.url = urlsplit(json.loads(self.running.out)["url"])
         self.token = self.url.path.split("/")[1]
 
@@ -129,3 +130,23 @@ def test_a_busy_port_or_an_unknown_id_is_refused(world, site):
     assert "cannot listen" in world.refused("view", "--port", site.url.port)
     assert "is not a port" in world.refused("view", "--port", 65536)
     assert "was not found" in world.refused("view", "--id", 123456)
+
+
+def test_lanes_are_shown_from_any_worktree_with_why_one_is_held_back_and_nothing_is_written(world):
+    crew = Crew(world)
+    crew.run("operator", "issue", "add", 1, "--title", "<img src=x>")
+    crew.run("ann", "issue", "claim", 1)
+    crew.commit("ann", {"lock.py": "pass\n"})
+    crew.run("bob", "report", "review", crew.ready("ann")["id"], "--verdict", "fail", "--evidence", "It leaks.")
+    site = Site(world, cwd=crew.worktree("stranger"))
+    before = snapshot(world.store), snapshot(world.repo)
+    page = Reading(site.get())
+    assert "#1 <img src=x>" in page.text and "Held back" in page.text and not page.having("copy")
+    assert (snapshot(world.store), snapshot(world.repo)) == before
+
+
+def test_a_team_that_cannot_be_read_is_named_and_hides_no_discussion(world, talk):
+    with open(Crew(world)["ann"].database, "w") as database:
+        database.write("Not a database. " * 100)
+    page = Reading(Site(world).get())
+    assert page.having("fault") and "team.db" in page.text and len(page.having("row")) == 1

@@ -87,7 +87,7 @@ class Viewer(socketserver.ThreadingTCPServer):
         try:
             team = locate(self._env, places.checkout, store=store)
             lanes, titles = team_status.glance(team)
-            return lane_rows(lanes, titles, check_ready(team) if lanes else [])
+            return lane_rows(lanes, titles, check_ready(team) if lanes else [], store)
         except Refusal as refusal:
             return [fault(str(refusal))]
 

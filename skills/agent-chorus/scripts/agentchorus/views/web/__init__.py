@@ -116,7 +116,7 @@ def remedies(status: Status, store: str | None) -> str:
     header = status.state.header
     if not any(bell.needs_nudge for bell in status.doorbells):
         return ""
-    steer = f"agent-chorus steer --id {header.id}" + (f" --store {shlex.quote(store)}" if store else "")
+    steer = f"agent-chorus steer --id {header.id}{store_option(store)}"
     signatures = status.state.signatures
     # To give the turn to a seat that has signed would void the proposal.
     others = [seat for seat in header.following(header.next) if signatures.get(seat, "unasked") == "unasked"]
@@ -129,6 +129,10 @@ def remedies(status: Status, store: str | None) -> str:
         other_way = copy_box("Or, since no other seat can take this turn, end the discussion:", f"{steer} --close")
     again = copy_box(f"Paste this to {header.name(header.next)}:", invitation(header, header.next))
     return f'<div class="remedies">{again}{other_way}</div>'
+
+
+def store_option(store: str | None) -> str:
+    return f" --store {shlex.quote(store)}" if store else ""
 
 
 def copy_box(advice: str, text: str) -> str:

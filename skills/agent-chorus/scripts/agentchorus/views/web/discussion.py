@@ -79,13 +79,14 @@ def discussion_page(stored: Stored, *, live: bool, after: int = 0, store: str | 
     faults += account.warnings if live else ()  # they name paths of this machine
     nudge = remedies(account.status, store) if live and not (account.damage or summary.is_stopped) else ""
     silent = escape(header.name(header.next))
-    is_in_subject = account.questions()[0].text == header.subject
+    is_asked = summary.kind in ("ask", "decide", "build")
+    is_cut = is_asked and account.questions()[0].text.rstrip(".") != header.subject.rstrip(".")
     regions = {
         "head": _head(stored, live),
         "damaged": "".join(map(fault, faults)),
         "stalled": nudge and f'<section class="card"><h2>{silent} needs a nudge</h2>{nudge}</section>',
         **_results(stored, live=live),
-        "question": _question(account) if summary.kind in ("ask", "decide", "build") and not is_in_subject else "",
+        "question": _question(stored) if is_cut else "",
         "lanes": "" if stored.build else timeline(account, summary, live),  # which would lack its reviewers
     }
     turns = "\n".join(_turn(turn, header, summary.kind) for turn in account.turns[after:])
@@ -109,7 +110,7 @@ def decision_page(stored: Stored) -> Page:
     regions = {
         "head": _head(stored, live=False),
         **_results(stored, live=False, is_whole=True),
-        "question": _question(account),
+        "question": _question(stored),
         "seats": f'<section class="card"><h2>Seats</h2><ul class="seats">{seats}</ul>{notes}</section>',
         "answers": "".join(_part("card", title, text) for title, text in answers),
     }
@@ -149,7 +150,8 @@ def _head(stored: Stored, live: bool) -> str:
     items = [status, *(f"{label} {time_tag(date)}" for label, date in labelled_dates(account))]
     if live and summary.parent.isdecimal():
         items.append(f'<a href="./{summary.parent}">part of build #{summary.parent}</a>')
-    for fact in facts(header):
+    takes_turns = summary.kind in ("discussion", "decide")
+    for fact in facts(header)[0 if takes_turns else 1 :]:  # the first is the count of turns
         other = linked.get(fact.rpartition(" ")[2], "")
         items.append(f'<a href="./{other}">{escape(fact)}</a>' if other.isdecimal() else escape(fact))
     home = '<a href="./">All discussions</a>' if live else "AgentChorus"
@@ -173,12 +175,12 @@ def _results(stored: Stored, *, live: bool, is_whole: bool = False) -> dict[str,
     return {"progress": progress, "outcome": outcome, "findings": findings}
 
 
-def _question(account: Account) -> str:
+def _question(stored: Stored) -> str:
     asked = "".join(
         (f'<p class="note">Extended in turn {question.turn}</p>' if question.turn > 1 else "") + prose(question.text)
-        for question in account.questions()
+        for question in stored.account.questions()
     )
-    return f'<section class="card"><h2>Question</h2>{asked}</section>'
+    return f'<section class="card"><h2>{"Task" if stored.build else "Question"}</h2>{asked}</section>'
 
 
 def _turn(turn: Turn, header: Header, kind: str) -> str:

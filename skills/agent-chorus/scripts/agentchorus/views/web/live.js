@@ -58,7 +58,11 @@ function update(old, fresh) {
   }
 }
 
+const drawn = new Map();
+
 function redraw(id, html) {
+  if (drawn.get(id) === html) return;
+  drawn.set(id, html);
   const region = document.getElementById(id);
   const fresh = region.cloneNode();
   fresh.append(parse(html));

@@ -13,7 +13,7 @@ from ...text import count, one_line
 from ...usage import Usage
 from ..cost import price
 from ..phrases import DOCTOR_ADVICE, aftermath, facts, lapse, liveness, seats_of, signed
-from . import Page, copy_box, fault, remedies, result_tag, seat_class, seat_tag, tag, time_tag
+from . import Page, copy_box, fault, remedies, result_tag, seat_class, seat_tag, store_option, tag, time_tag, warning
 
 _TITLES = {"stalled": "Needs a nudge", "open": "Open", "team": "Lanes", "stopped": "Stopped", "closed": "Closed"}
 
@@ -52,7 +52,9 @@ def list_page(
     return Page(title, {"head": head, "damaged": damage, **sections})
 
 
-def lane_rows(lanes: Sequence[Result], titles: Mapping[int, str], ready: Sequence[Result]) -> list[str]:
+def lane_rows(
+    lanes: Sequence[Result], titles: Mapping[int, str], ready: Sequence[Result], store: str | None
+) -> list[str]:
     """`ready` is what a merge of the ready lanes would try. Only that merge can find a conflict or a failing gate."""
     refusals, rows = {turn["lane"]: turn["refusal"] for turn in ready}, []
     for lane in lanes:
@@ -64,23 +66,24 @@ def lane_rows(lanes: Sequence[Result], titles: Mapping[int, str], ready: Sequenc
             lane["branch"],
             lane["reservations"] and f"holds {some(held['key'] for held in lane['reservations'])}",
         )
-        owned = "".join(f"<div>#{number} {escape(one_line(titles.get(number, '')))}</div>" for number in lane["issues"])
-        standing, below = "", ""
+        lines = [f"<div>#{number} {escape(one_line(titles.get(number, '')))}</div>" for number in lane["issues"]]
+        lines.append(f"<small>{escape(' · '.join(filter(None, details)))}</small>")
+        standing = ""
         if refusal := refusals.get(name):
-            standing, below = (
-                tag("result warn", "Cannot merge yet"),
-                f"<small>{escape(str(refusal['message']))}</small>",
-            )
+            standing = tag("result warn", "Held back")
+            lines.append(warning("Why", escape(refusal["message"])))
         elif name in refusals:
             standing = tag("result good", "Ready to merge")
-            below = copy_box("To try the merge and its gate:", f"agent-chorus team participant merge {name}")
         elif report and report["state"] != "ready":
             standing = tag("result", f"Reported {report['state']}")
         rows.append(
-            f'<div id="lane-{escape(name)}" class="row"><div><strong>{escape(name)}</strong>{owned}'
-            f"<small>{escape(' · '.join(map(str, filter(None, details))))}</small></div>"
-            f'<span class="ending">{standing}</span></div>' + (below and f'<div class="remedies">{below}</div>')
+            f'<div id="lane-{escape(name)}" class="row"><div><strong>{escape(name)}</strong>{"".join(lines)}</div>'
+            f'<span class="ending">{standing}</span></div>'
         )
+    if not all(refusals.values()):
+        advice = "To merge each ready lane that has no conflict and passes the gate, run this in the main checkout:"
+        command = f"agent-chorus team participant merge --ready{store_option(store)}"
+        rows[-1] += f'<div class="remedies merge">{copy_box(advice, command)}</div>'
     return rows
 
 
@@ -104,10 +107,11 @@ def _standing(entry: Entry) -> str:
     if holder and (result == "open" or (entry.needs_nudge and not entry.summary.is_stopped)):
         kinds = f"pulse {seat_class(holder.seat)} {'late' if holder.needs_nudge else 'active'}"
         return f'<span class="{kinds}">{seat_tag(state.header, holder.seat)} {liveness(holder, state)}</span>'
+    positions = {state.header.name(seat): position for seat, position in state.signatures.items()}
     notes = (
         "cancelled" if state.cancelled and result != "cancelled" else "",
         state.outcome and f"ended with {one_line(state.outcome)}",
-        signed(state.signatures) if state.header.closed else "",
+        signed(positions) if state.header.closed else "",
         aftermath(state.header.superseded_by, entry.outcome),
     )
     return f'<span class="ending">{result_tag(result)} {escape(", ".join(filter(None, notes)))}</span>'

@@ -84,7 +84,7 @@ def findings(review: Review) -> str:
 def build_card(summary: Summary, build: Build, live: bool) -> str:
     """Why a build stopped may be in a failed program's own words, which a file goes without."""
     result, command = summary.result, ""
-    if build.state in ENDS:
+    if build.state in ENDS and not summary.is_stopped:
         title, reason = build.state.replace("-", " ").capitalize(), build.reason
         command = next_command(build) and copy_box("Next:", next_command(build))
     elif summary.is_running:

@@ -13,8 +13,8 @@ from ...runs.run import has_debate
 from ...timestamps import parse_time
 from ...usage import Usage
 from ...value import Value
-from ..cost import clock
-from ..phrases import cost, liveness, seats_of, sitter, writer
+from ..cost import describe_spending
+from ..phrases import cost, lapse, liveness, seats_of, sitter, writer
 from ..screen import HELPER
 from . import seat_class, seat_tag, tag, time_tag
 
@@ -44,7 +44,7 @@ def timeline(account: Account, summary: Summary, live: bool) -> str:
     bars = _bars(account.turns, is_run, is_awaited)
     drawn = defaultdict(list)
     for bar in bars:
-        drawn[writer(bar.turn)].append(_drawn(account, bar, clock(bar.seconds) if is_run else str(bar.turn.number)))
+        drawn[writer(bar.turn)].append(_drawn(account, bar, is_run))
     if is_awaited:
         end = max(bar.start + bar.width for bar in bars)
         title = f"<title>{escape(header.name(header.next))} is next</title>"
@@ -127,10 +127,11 @@ def _is_beside(turn: Turn, other: Turn) -> bool:
     return one.independent and two.independent and one.round == two.round and not is_repeat
 
 
-def _drawn(account: Account, bar: Bar, words: str) -> str:
-    turn = bar.turn
+def _drawn(account: Account, bar: Bar, is_run: bool) -> str:
+    turn, taken = bar.turn, describe_spending(Usage(seconds=bar.seconds))
+    words = taken if is_run else str(turn.number)
     title = f"Turn {turn.number}, {account.header.name(writer(turn))}"
-    title += f", {clock(bar.seconds)}" if bar.seconds else ""
+    title += f", {taken if is_run else lapse(bar.seconds)}" if bar.seconds else ""
     fits = bar.rows == 1 and bar.width >= _CHARACTER * max(len(words), 2)
     text = f'<text x="{bar.middle:.2f}%" y="50%">{words}</text>' if fits else ""
     shape = _rectangle(bar.start, bar.width, bar.row, bar.rows)
