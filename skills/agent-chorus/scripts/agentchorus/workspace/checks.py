@@ -75,7 +75,7 @@ def run_check(
     stop: threading.Event | None = None,
     sandbox: Enclosure | None = None,
 ) -> CheckRun:
-    """Run `script` with `sh` in `folder`. With `pipefail`, as for a gate, a failure anywhere in a pipeline counts.
+    """Run `script` with `sh` in `folder`. With `pipefail`, as for a gate, a failure anywhere in it counts.
 
     Any thread may call this. Setting `stop` ends the script and raises `Interruption`, since it has shown nothing.
     For the same reason, a sandbox that does not start is a refusal, and never a failed check.
@@ -110,14 +110,14 @@ def run_check(
 
 
 def gate_shell(script: str) -> list[str]:
-    """A shell in which `make test | tail` fails when `make test` does. Without one, such a gate is refused."""
+    """A shell in which `make test; make lint` and `make test | tail` fail when `make test` does, or a refusal."""
     for shell in (["/bin/sh"], [shutil.which("bash") or "/bin/bash", "--posix"]):
         if process.capture([*shell, "-c", "set -o pipefail"], timeout=30).returncode == 0:
-            return [*shell, "-o", "pipefail"]
+            return [*shell, "-e", "-o", "pipefail"]
     if _PIPE.search(script):
         cause = "the gate has a pipeline, and this machine's sh would miss a failure in any command but the last"
         raise Refusal("invalid", cause, "Install bash, or write the gate without `|`.")
-    return ["/bin/sh"]
+    return ["/bin/sh", "-e"]
 
 
 class _Tail:

@@ -74,6 +74,23 @@ class Copies:
         snapshot.keep(tree)
         return tree
 
+    def take_again(self, label: str, tree: str) -> str:
+        """As `take`, for a copy that `make` made of `tree`, perhaps in a process that has since been killed."""
+        if not os.path.isdir(folder := self.folder(label)) or os.path.realpath(folder) != folder:
+            self.left_out = {"": "the copy was removed, with whatever it held"}
+            return self._snapshot.read("rev-parse", f"{tree}^{{tree}}").decode().strip()
+        if label not in self._made:
+            self._made[label] = self._plan(tree, "", is_exact=False)
+            self._write_index(label, self._made[label])
+        return self.take(label)
+
+    def mixed(self, tree: str, other: str, paths: Iterable[str]) -> str:
+        """`tree`, with these paths as `other` has them or lacks them."""
+        snapshot, index = self._snapshot, self._index("mixed")
+        snapshot.isolated("read-tree", tree, index=index)
+        self._set(index, map(os.fsencode, paths), snapshot.files_of(other))
+        return snapshot.isolated("write-tree", "--missing-ok", index=index).decode().strip()
+
     def remove(self, label: str) -> None:
         remove_tree(os.path.join(self._parent, label))
         self._made.pop(label, None)
@@ -114,13 +131,18 @@ class Copies:
             self._plans[oid, base, is_exact] = plan
             return plan
 
-    def _write(self, label: str, plan: _Plan) -> None:
-        snapshot, folder, index = self._snapshot, self._empty(label), self._index(label)
-        stored, held = plan.stored, plan.held
+    def _write_index(self, label: str, plan: _Plan) -> set[bytes]:
+        """Our own index of what the copy holds. Returns the paths at which that is not what the tree has."""
+        stored, held, index = plan.stored, plan.held, self._index(label)
         different = {path for path in stored.keys() | held.keys() if stored.get(path) != held.get(path)}
         remove_tree(index)
-        snapshot.isolated("read-tree", plan.tree, index=index)
+        self._snapshot.isolated("read-tree", plan.tree, index=index)
         self._set(index, different, held)
+        return different
+
+    def _write(self, label: str, plan: _Plan) -> None:
+        snapshot, folder, index = self._snapshot, self._empty(label), self._index(label)
+        stored, different = plan.stored, self._write_index(label, plan)
         snapshot.isolated("checkout-index", "--all", "--force", "--index", work_tree=folder, index=index)
 
         # The copy's own index has the true tree, so that `git diff BASE` there shows the change and only that.

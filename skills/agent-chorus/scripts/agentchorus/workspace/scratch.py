@@ -16,6 +16,7 @@ from ..store.files import PRIVATE_FOLDER, list_folder, make_folders, remove_tree
 from ..store.locks import Lock
 
 PREFIX = "agent-chorus-scratch-"
+_KEPT = f"{PREFIX}kept-"
 _ATTEMPTS = 5
 
 
@@ -30,11 +31,7 @@ def scratch_parents(env: Mapping[str, str]) -> tuple[str, str]:
 @contextmanager
 def scratch_folder(env: Mapping[str, str], name: str = "") -> Iterator[str]:
     """A new folder. It gets a random name if `name` is empty, or is taken by a run that is still going."""
-    parent, temporary = scratch_parents(env)
-    with suppress(OSError):
-        make_folders(parent)
-    if not os.access(parent, os.W_OK):
-        parent = temporary
+    parent = _parent(env)
     _sweep(parent)
     path, lock = _claim(parent, name)
     with lock:
@@ -43,6 +40,30 @@ def scratch_folder(env: Mapping[str, str], name: str = "") -> Iterator[str]:
         finally:
             remove_tree(path)
             _sweep(parent)  # a harness may have killed a `run` tool
+
+
+@contextmanager
+def kept_folder(env: Mapping[str, str], name: str) -> Iterator[str]:
+    """A folder for work that a kill must not cost. It goes only once it is empty, and until then is found as it was."""
+    path = os.path.join(_parent(env), _KEPT + name)
+    with suppress(FileExistsError):
+        os.mkdir(path, PRIVATE_FOLDER)
+    lock = _try_lock(path)
+    if not lock:
+        raise Refusal("io", f"{path} is in use, or is not yours", "Set XDG_CACHE_HOME to a folder of yours.")
+    with lock:
+        try:
+            yield path
+        finally:
+            with suppress(OSError):
+                os.rmdir(path)
+
+
+def _parent(env: Mapping[str, str]) -> str:
+    cache, temporary = scratch_parents(env)
+    with suppress(OSError):
+        make_folders(cache)
+    return cache if os.access(cache, os.W_OK) else temporary
 
 
 def _claim(parent: str, name: str) -> tuple[str, Lock]:
@@ -60,7 +81,8 @@ def _claim(parent: str, name: str) -> tuple[str, Lock]:
 def _sweep(parent: str) -> None:
     """Remove this user's scratch folders whose runs have ended."""
     for name in list_folder(parent):
-        if name.startswith(PREFIX) and (lock := _try_lock(path := os.path.join(parent, name))):
+        is_scratch = name.startswith(PREFIX) and not name.startswith(_KEPT)
+        if is_scratch and (lock := _try_lock(path := os.path.join(parent, name))):
             with lock:
                 remove_tree(path)
 

@@ -93,8 +93,7 @@ def refuse_failure(team: Team, work: Candidate, gate: Result | None) -> None:
 
 def _run(team: Team, work: Candidate, command: str, folder: str) -> Result:
     env = {name: value for name, value in team.env.items() if name != TOKEN_VARIABLE}
-    # Without `set -e`, `make lint; make test` would pass whatever the lint found.
-    check = run_check(f"set -e\n{command}", folder, env, timeout=work.gate_timeout, pipefail=True)
+    check = run_check(command, folder, env, timeout=work.gate_timeout, pipefail=True)
     status, output = check.status, check.output
 
     def record(ledger: Transaction) -> None:
