@@ -39,12 +39,17 @@ class Limits(Value):
 class Budget:
     """What a run has spent against its limits. Several pools can share one."""
 
-    def __init__(self, limits: Limits, spent: Usage | None = None) -> None:
-        self.limits, self.spent = limits, spent or Usage()
-        self.started = self.spent.calls  # running calls count against --max-calls too
+    def __init__(self, limits: Limits) -> None:
+        self.limits, self.spent = limits, Usage()
+        self.started = 0  # running calls count against --max-calls too
+        self.spans_runs = False
         self.unpriced: list[str] = []  # the labels of the seats that answered with no price
         self.uncounted: list[str] = []  # and of those that answered with no tokens
         self._end = None if limits.timeout is None else time.monotonic() + limits.timeout
+
+    def carry_over(self, spent: Usage) -> None:
+        """Count what the earlier runs of the same work have spent."""
+        self.spent, self.started, self.spans_runs = self.spent + spent, self.started + spent.calls, True
 
     def remaining(self) -> float | None:
         return None if self._end is None else max(0.0, self._end - time.monotonic())
@@ -138,6 +143,7 @@ class CallPool:
     def __init__(self, agents: Mapping[str, Agent], budget: Budget, reporter: Reporter) -> None:
         self.agents, self.budget, self.reporter = agents, budget, reporter
         self.calls: dict[str, list[Usage]] = {seat: [] for seat in agents}  # of each that has ended, by seat
+        self.after_call: Callable[[], None] = lambda: None  # runs once the caller has dealt with an outcome
         self._waiting: list[Request] = []
         self._running: list[_Worker] = []
         self._copies = {seat: [agent] for seat, agent in agents.items()}  # an agent takes one call at a time
@@ -196,6 +202,7 @@ class CallPool:
                     outcome = self._finish(worker)
                     if worker.is_unwanted or not self._start_afresh(outcome):
                         yield outcome
+                    self.after_call()
                 if self._running or self._waiting:
                     self.budget.check_time()
                     check()
@@ -203,6 +210,8 @@ class CallPool:
                     self.reporter.tick()
             if self._waiting:
                 remedy = "The bound applies to each run, so resuming allows as much again."
+                if self.budget.spans_runs:
+                    remedy = "The bound counts across resumes, so raise it to go on."
                 raise Refusal("bound", self.budget.reached(), remedy)
         except (Exception, KeyboardInterrupt) as stop:
             for worker in self._running if isinstance(stop, TimeoutError) else ():

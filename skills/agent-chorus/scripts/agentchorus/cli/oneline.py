@@ -17,6 +17,7 @@ from ..agents.pool import Budget, CallPool, Limits
 from ..discussion.opening import StartRequest
 from ..discussion.steering import usage_by_seat
 from ..errors import Interruption, Refusal
+from ..harnesses.marks import marked_harnesses
 from ..project import read_project
 from ..relay.local import LocalRelay
 from ..relay.results import Relay
@@ -266,14 +267,19 @@ def cost_lines(pool: CallPool, relay: Relay | None) -> Iterator[str]:
     yield f"COST: {cost_of(pool)}"
 
 
+def calling_agent(call: Invocation) -> str:
+    """The agent in whose shell this runs; empty in a person's."""
+    return " or ".join(marked_harnesses(call.env))
+
+
 def screen_of(call: Invocation) -> Screen:
     is_plain = not os.isatty(1) or call.env.get("NO_COLOR") or call.env.get("TERM") == "dumb"
     return Screen(None if is_plain else os.get_terminal_size(1).columns or 80)
 
 
-def earlier_seats(call: Invocation) -> list[str]:
+def earlier_seats(call: Invocation, option: str = "--seat") -> list[str]:
     earlier = call.args.id or getattr(call.args, "continues", None)
-    words = stored_seats(LocalRelay.find(context_of(call), earlier)) if earlier else []
+    words = stored_seats(LocalRelay.find(context_of(call), earlier), option) if earlier else []
     require_named_before(call.places(), call.env, words)
     return words
 

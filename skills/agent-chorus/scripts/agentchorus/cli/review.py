@@ -21,7 +21,6 @@ from typing import TYPE_CHECKING
 
 from ..agents.pool import Budget, CallPool
 from ..errors import Refusal
-from ..harnesses.marks import marked_harnesses
 from ..harnesses.tokens import redact
 from ..project import Project, read_project
 from ..review import report
@@ -193,7 +192,7 @@ def _options(
         sandbox=sandbox,
         test=project.test,
         notes=notes,
-        chosen_by=_agent(call) if any(getattr(args, name) for name in _CHOICES) else "",
+        chosen_by=oneline.calling_agent(call) if any(getattr(args, name) for name in _CHOICES) else "",
         resumes=args.id or "",
         resume_flags=tuple(oneline.resume_flags(call, words, *_own_flags(call, span))),
         notices=(*oneline.seat_lines(agents, words), *([TELEMETRY_NOTICE] if context.telemetry else [])),
@@ -286,7 +285,7 @@ def _rule(call: Invocation, span: Span) -> int:
     reason = "" if args.undismiss else clean(args.reason, "the reason")
     ids = args.undismiss or args.dismiss
     written = [add_to_rules(span.top, list(map(rulings.find, ids)), reason)] if args.project else []
-    findings = rulings.dismiss(ids, reason, _agent(call))
+    findings = rulings.dismiss(ids, reason, oneline.calling_agent(call))
     call.console.committed = True
     key = "undismissed" if args.undismiss else "dismissed"
     lines = [f"{key.upper()}: {finding.id} {finding.claim.place}: {finding.claim.title}" for finding in findings]
@@ -347,11 +346,6 @@ def _is_of_document(call: Invocation) -> bool:
         return False
     brief = stored_brief(local_relay(call)) if args.id else None
     return bool(brief.documents if brief else args.file)
-
-
-def _agent(call: Invocation) -> str:
-    """The agent in whose shell this runs; empty in a person's."""
-    return " or ".join(marked_harnesses(call.env))
 
 
 def _flag(name: str) -> str:

@@ -22,7 +22,7 @@ from ..usage import Usage
 from ..value import Value
 
 KINDS = ("discussion", "ask", "decide", "review", "build")
-_PROGRAM_OPTIONS = ("--seat",)
+_PROGRAM_OPTIONS = ("--seat", "--author", "--gate")
 _WORD = re.compile(r"[a-z-]{1,20}")
 _REPORTED = re.compile(rf"## \w+: ({_WORD.pattern})\n|(Answered), |No seat answered")
 
@@ -92,7 +92,7 @@ def _resume_command(location: Location, kind: str, stored: str) -> str:
     root = words[2:4] if words[2:3] == ["--root"] else []
     command, options = ["convene" if kind == "discussion" else kind, "--id", location.id], []
     for previous, word in zip(words[8:], words[9:]) if words[6:9] == command else ():
-        if previous not in _PROGRAM_OPTIONS and word.partition("=")[0] not in _PROGRAM_OPTIONS:
+        if previous not in _PROGRAM_OPTIONS and word.partition("=")[0] not in (*_PROGRAM_OPTIONS, "--no-sandbox"):
             options.append(word)
     return shlex.join([sys.executable, SCRIPT, *root, "--store", location.store, *command, *options])
 

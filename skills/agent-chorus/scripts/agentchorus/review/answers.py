@@ -51,20 +51,20 @@ def schema(key: str) -> dict[str, object]:
         fields = {"severity": severity, "path": text, "line": line, "title": text, "evidence": text}
     else:
         fields = {"id": text, "verdict": {**text, "enum": list(_VERDICTS)}, "evidence": text, "same_as": optional}
-    entries = {"type": "array", "items": _object_schema({**fields, "proof": optional})}
-    return _object_schema({key: entries, "complete": {"type": "boolean"}, "reason": optional})
+    entries = {"type": "array", "items": object_schema({**fields, "proof": optional})}
+    return object_schema({key: entries, "complete": {"type": "boolean"}, "reason": optional})
 
 
 def read_findings(answer: str) -> Reading:
     entries, reading = _entries(answer, "findings", "severity")
     claims, oddities = [], []
     for number, entry in enumerate(entries, 1):
-        path = next((_text(entry[key]).strip("`") for key in _PATH_KEYS if entry.get(key)), "")
+        path = next((text_of(entry[key]).strip("`") for key in _PATH_KEYS if entry.get(key)), "")
         line = next(filter(None, (_line(entry.get(key)) for key in _LINE_KEYS)), None)
         if suffix := re.search(r":(\d{1,9})(?:[-:]\d{1,9})?$", path):
             path, line = path[: suffix.start()], line or int(suffix[1])
         evidence = _evidence(entry, ("severity", "title", *_PATH_KEYS, *_LINE_KEYS))
-        severity, title = _word(entry.get("severity"), _SEVERITIES), one_line(_text(entry.get("title")))
+        severity, title = _word(entry.get("severity"), _SEVERITIES), one_line(text_of(entry.get("title")))
         if not severity:
             oddities.append(f'the "severity" of finding {number} is not blocker, major or minor')
         if not title:
@@ -90,7 +90,7 @@ def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[int]) -> Readin
             cause = f'check {position} needs an "id" such as "F1", and a "verdict" of confirm, refute or unsure'
             oddities.append(cause)
         # Another key may hold anything, such as "confidence", so its text cannot clear a finding.
-        if verdict == "refute" and not _is_evidence(_text(entry.get("evidence"))):
+        if verdict == "refute" and not _is_evidence(text_of(entry.get("evidence"))):
             verdict = "unsure"
             if _is_evidence(evidence):
                 oddities.append(f'check {position} refutes, and has no "evidence"')
@@ -111,14 +111,14 @@ def _entries(answer: str, key: str, field: str) -> tuple[list[dict[str, Any]], R
     """
     answer = re.sub(r"(?is)\A\s*<(think|thinking)>.*?</\1>", "", answer)
     objects, between, position = [], [], 0
-    for found, start, end in _objects(answer, key):
+    for found, start, end in json_objects(answer, key):
         objects.append(found)
         between.append(answer[position:start])
         position = end
     prose = re.sub(r"(?m)^\s*(`{3,}|~{3,})\w*\s*$|```(json)?", "", "\n".join([*between, answer[position:]]))
     others = [{name: it for name, it in found.items() if it and name not in (key, "complete")} for found in objects]
-    said = (f"{name}: {_text(value)}" for other in others for name, value in other.items())
-    words = "\n".join(filter(None, (_text(prose).strip(), *said)))
+    said = (f"{name}: {text_of(value)}" for other in others for name, value in other.items())
+    words = "\n".join(filter(None, (text_of(prose).strip(), *said)))
     lists = [found[key] for found in objects if isinstance(found[key], list)]
     entries = [entry if isinstance(entry, dict) else {"title": entry} for listed in lists for entry in listed]
 
@@ -141,7 +141,7 @@ def _entries(answer: str, key: str, field: str) -> tuple[list[dict[str, Any]], R
     return entries, reading
 
 
-def _objects(answer: str, key: str) -> Iterator[tuple[dict[str, Any], int, int]]:
+def json_objects(answer: str, key: str) -> Iterator[tuple[dict[str, Any], int, int]]:
     # Not strict: models put raw line breaks in strings.
     decoder, end = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats), 0
     for tries, brace in enumerate(re.finditer(r'\{\s*"', answer)):
@@ -165,12 +165,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _object_schema(fields: Mapping[str, object]) -> dict[str, object]:
+def object_schema(fields: Mapping[str, object]) -> dict[str, object]:
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
 def _word(value: object, words: Mapping[str, Sequence[str]]) -> str:
-    given = one_line(_text(value)).lower()
+    given = one_line(text_of(value)).lower()
     return next((word for word, synonyms in words.items() if given in (word, *synonyms)), "")
 
 
@@ -178,9 +178,9 @@ def _evidence(entry: Mapping[str, object], read_elsewhere: Sequence[str]) -> str
     """Text under a key that the form lacks, such as "description", is evidence too."""
     rest = {name: value for name, value in entry.items() if name not in (*read_elsewhere, "evidence", "proof")}
     texts = [
-        f"{name}: {_text(value)}" for name, value in rest.items() if isinstance(value, (str, list, dict)) and value
+        f"{name}: {text_of(value)}" for name, value in rest.items() if isinstance(value, (str, list, dict)) and value
     ]
-    return "\n".join(filter(None, (_text(entry.get("evidence")), *map(visible, texts))))
+    return "\n".join(filter(None, (text_of(entry.get("evidence")), *map(visible, texts))))
 
 
 def _script(entry: Mapping[str, object]) -> str:
@@ -197,7 +197,7 @@ def _script(entry: Mapping[str, object]) -> str:
     return fenced[1] if fenced else script
 
 
-def _text(value: object) -> str:
+def text_of(value: object) -> str:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = "\n".join(value)
     if not isinstance(value, str):

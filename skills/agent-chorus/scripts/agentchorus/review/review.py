@@ -6,7 +6,7 @@ was stopped, resumed or repeated is judged by the same code as any other, and as
 
 from __future__ import annotations
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from ..agents.pool import CallPool
 from ..discussion.opening import StartRequest
@@ -46,7 +46,10 @@ def review(options: ReviewOptions, agents: CallPool) -> Review:
 
         run = _open_run(case, agents)
         copying = open_copies(snapshot, run.id, options.env)
-        with run.until_stopped(), run.seated(options.resume_flags), copying as copies:
+        if options.on_start:
+            options.on_start(run.id)
+        stopping = nullcontext() if options.brief.parent else run.until_stopped()  # a build explains its own stop
+        with stopping, run.seated(options.resume_flags), copying as copies:
             case.begin(run.id)
             _take_in_unnamed_answers(case, run)
             rounds = Rounds(case, run, copies)

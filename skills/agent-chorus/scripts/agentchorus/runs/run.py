@@ -173,6 +173,11 @@ class Run(Seating):
                 make_folders(os.path.dirname(path))
                 save_state(path, {"text": text, "usage": outcome.answer.usage.as_json()})
 
+    def post(self, outcome: Outcome, text: str) -> None:
+        """For an answer that is no part of a round."""
+        self.keep(outcome, text)
+        self._post_round()
+
     def reject(self, outcome: Outcome, refusal: Refusal, *, ask_again: bool = True) -> None:
         """Ask once more for an answer that cannot be used. The second such answer is the seat's failure."""
         request = outcome.request
@@ -363,7 +368,11 @@ def stored_brief(relay: LocalRelay) -> Brief | None:
 
 def stored_seats(relay: LocalRelay, option: str = "--seat") -> list[str]:
     """The seats of the run's resume command. They come from the store, so the caller must check each."""
+    words = stored_command(relay)
+    return [word for flag, word in zip(words, words[1:]) if flag == option]
+
+
+def stored_command(relay: LocalRelay) -> list[str]:
     with suppress(ValueError):
-        words = shlex.split(str(read_state(f"{relay.runtime}/run.json").get("resume", "")))
-        return [word for flag, word in zip(words, words[1:]) if flag == option]
+        return shlex.split(str(read_state(f"{relay.runtime}/run.json").get("resume", "")))
     return []
