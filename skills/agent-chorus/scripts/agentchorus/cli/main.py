@@ -79,6 +79,7 @@ MENU = Menu(
             Command("ask", "ask", "have each agent answer a question, unseen by the others"),
             Command("decide", "decide", "have them answer, debate briefly, and sign one decision"),
             Command("review", "review", "have them review this branch, and prove their findings"),
+            Command("build", "build", "have one write a task, until the tests and a review pass"),
         ),
         _RESULTS: (
             Command("list", "listing:list", "this repository's runs, each with its result and cost"),

@@ -1,0 +1,327 @@
+"""A build, from the top: refuse what cannot work, and then take one step after another until a state is an end."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING
+
+from ..agents.pool import CallPool
+from ..errors import Refusal
+from ..process import interrupts_deferred
+from ..relay.local import LocalRelay
+from ..relay.writing import close_by_helper
+from ..review.case import ReviewOptions
+from ..review.review import review
+from ..runs.run import Cancelled, Run, RunOptions, stored_brief
+from ..text import count, one_line, quote
+from ..usage import Usage
+from ..value import Value
+from ..workspace.checks import CheckRun
+from ..workspace.copies import Copies, open_copies
+from ..workspace.sandbox import Sandbox
+from ..workspace.scratch import kept_folder
+from ..workspace.snapshot import Snapshot, open_snapshot
+from . import ENDS, Build, Clash, GateRun, Round, author, branch, headline, save_build, stored_build
+from .author import SEAT
+from .gate import Gate, blockers
+
+if TYPE_CHECKING:
+    from ..team.ledger.place import Team
+
+_FIXES = {"failed": "Make the gate pass", "findings": "Fix what the review found", "clashed": "Merge the base"}
+
+
+class BuildOptions(Value):
+    run: RunOptions
+    tasks: tuple[str, ...]  # none if it is resumed
+    gate: str
+    sandbox: Sandbox
+    reviewing: ReviewOptions  # all that its reviews share. The span is the checkout's HEAD
+    as_markdown: Callable[[Build], str]
+    as_data: Callable[[Build], Mapping[str, object]]
+    branch: str = ""
+    most_fixes: int = 3
+    protect: tuple[str, ...] = ()
+    allows_failing_base: bool = False
+    merges_in: Team | None = None
+    publishes_in: Team | None = None
+    notes: tuple[str, ...] = ()
+
+
+def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Build:
+    """`authors` has one seat. If something stops the build, the result is what it has, with the cause as its `stop`."""
+    env = options.run.env
+    with ExitStack() as opened:
+        snapshot = opened.enter_context(open_snapshot(options.reviewing.span.top, env))
+        snapshot.take_commit(options.reviewing.span.head)
+        copies = opened.enter_context(open_copies(snapshot, "", env))
+        gate = Gate(options.gate, options.sandbox, snapshot, copies, env)
+        if options.run.resumed:
+            run = Run.reopen(options.run.resumed, "build", authors, env)
+        else:
+            run = _begin(options, gate, authors)
+        authors.reporter.say(*options.run.notices)
+
+        with run.seated(options.run.resume_flags):
+            # The author's copy outlasts a kill. Its path stays the same, which a harness needs to find a conversation.
+            name = f"{run.id}-{hashlib.sha256(os.fsencode(run.relay.runtime)).hexdigest()[:8]}"
+            desk = Copies(opened.enter_context(kept_folder(env, name)), snapshot)
+            builder = _Builder(options, run, reviewers, gate, snapshot, desk)
+            with run.until_stopped():
+                builder.go_on()
+            return builder.stopped() if run.stop else builder.build
+
+
+def _begin(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
+    head, task, given = options.reviewing.span, options.tasks[0], options.run
+    into = head.ref.removeprefix("refs/heads/")
+    branch.free_name(head.top, options.branch, task)
+    _check_landing(options, into)
+    if not options.allows_failing_base:
+        authors.reporter.status("running the gate on the base")
+        try:
+            on_base = gate.run(head.head, authors.budget)
+        except TimeoutError:
+            raise Refusal("bound", "the gate took all of --timeout on the base", "Raise --timeout.") from None
+        finally:
+            authors.reporter.status("")
+        if not on_base.passed:
+            ending = quote("\n".join(on_base.output.splitlines()[-20:]) or "(no output)")
+            remedy = (
+                "The gate runs on a new copy of HEAD, with no network and few ignored files; --no-sandbox lifts the "
+                "first, and the project file's `read` the second. If the task is to fix this, add --allow-failing-base."
+            )
+            cause = f"the gate fails on the base, with status {on_base.status}:\n{ending}"
+            raise Refusal("command-failed", cause, remedy, gate=on_base.as_json())
+    with interrupts_deferred():
+        name = branch.create(head.top, options.branch, headline(task), head.head)
+        first = Build("", options.tasks, name, into, head.head, head.head, (Round(0, task, head.head),), options.gate)
+        run = Run.start(given.context, given.brief, given.packet, authors, given.env)
+        save_build(run.relay.runtime, first.replace(id=run.id))
+    return run
+
+
+def _check_landing(options: BuildOptions, into: str) -> None:
+    """Nobody should come back to find that the last step could never have worked."""
+    if (options.merges_in or options.publishes_in) and not into:
+        cause = "the build begins on a detached HEAD, so there is no branch to bring it into"
+        raise Refusal("not-clean", cause, "Check out a branch, or leave out --merge and --open-pr.")
+    if options.merges_in:
+        from ..team.merging import check_mergeable
+
+        check_mergeable(options.merges_in, into)
+    if options.publishes_in:
+        from ..team.merging.pull_requests import check_publishable
+
+        check_publishable(options.publishes_in)
+
+
+class _Builder:
+    """Each state of `NEXT` is a method here, which returns the event."""
+
+    def __init__(
+        self, options: BuildOptions, run: Run, reviewers: CallPool, gate: Gate, snapshot: Snapshot, desk: Copies
+    ) -> None:
+        self._options, self._run, self._gate, self._snapshot, self._desk = options, run, gate, snapshot, desk
+        self._top, self._reviewers = snapshot.top, reviewers
+        stored = stored_build(run.relay.runtime)
+        if not stored:
+            cause = f"the state of #{run.id} is missing, damaged or from a later version"
+            raise Refusal("damaged", cause, "What it committed is on its branch. Start a new build, from there.")
+        if stored.state in ("review", "land", "done"):  # only a gate that this process has run can vouch for the tip
+            stored = stored.replace(state="gate")
+        if stored.state not in ENDS:
+            stored = stored.replace(reason="")
+
+        self._seats = {"author": (run.pool, SEAT)}
+        self._seats.update((f"reviewer{number}", (reviewers, seat)) for number, seat in enumerate(reviewers.agents, 1))
+        names = {key: pool.label(seat) for key, (pool, seat) in self._seats.items()}
+        self.build = stored.replace(gate=options.gate, most_fixes=options.most_fixes, names={**stored.names, **names})
+        self.build = self.build.replace(notes=tuple(dict.fromkeys((*stored.notes, *options.notes))))
+        self._spent_before = stored.usage
+        self._budget = reviewers.budget = run.pool.budget
+        self._budget.carry_over(sum(stored.usage.values(), Usage()))
+        run.pool.after_call = reviewers.after_call = self._checkpoint
+        run.folders = {SEAT: desk.folder(SEAT)}
+        run.pool.agents[SEAT].keep_rules(self._top, stored.base)
+
+    def go_on(self) -> None:
+        try:
+            self._tidy_up()  # after a kill
+            self._save(self.build)
+            if self._options.run.resumed:
+                _check_landing(self._options, self.build.into)
+            while self.build.state not in ENDS:
+                if self._run.read().state.header.closed:
+                    raise Cancelled
+                self._show_status()
+                event = getattr(self, self.build.state)()
+                self._save(self.build.after(event))
+        except Cancelled:
+            raise Refusal("closed", "the operator has cancelled the build", "Its work is on its branch.") from None
+        except TimeoutError:
+            raise Refusal("bound", "the build has reached its --timeout", "A resumed one has as long again.") from None
+        finally:
+            self._run.pool.reporter.status("")
+            with interrupts_deferred():
+                self._tidy_up()
+        self._run.save_result(self.build.result, self._options.as_data(self.build))
+        self._run.close(self._options.as_markdown(self.build))
+
+    def stopped(self) -> Build:
+        stop = self._run.stop
+        cause = stop.cause.partition("\n")[0].rstrip(":") if isinstance(stop, Refusal) else "it was interrupted"
+        if self.build.state not in ENDS:
+            with suppress(OSError):  # a store that cannot be written may be why it stopped
+                self._save(self.build.replace(reason=f"It stopped at `{self.build.state}`: {cause}."))
+        return self.build.replace(stop=stop)
+
+    def write(self) -> str:
+        if not self.build.round.reply:
+            start, base = self.build.tip, self.build.round.base
+            if not branch.contains(self._top, start, base):
+                start = branch.merged_tree(self._snapshot, start, base)
+            self._desk.make([SEAT], start)
+            self._save(self.build.replace(lent=start))
+            for reply in author.ask(self._run, self.build, self._options.sandbox):
+                rebuttals = {**self.build.round.rebuttals, **reply.rebuttals}
+                self._save(self.build.with_round(reply=reply.state, summary=reply.summary, rebuttals=rebuttals))
+        return "replied"
+
+    fix = write
+
+    def commit(self) -> str:
+        self._commit_copy()
+        round_ = self.build.round
+        if round_.reply == "cannot":
+            return "cannot"
+        if round_.commit and self._tree(round_.commit) != self._tree(round_.base):
+            return "changed"
+        return "rebutted" if round_.cause == "findings" and round_.rebuttals and not round_.commit else "unchanged"
+
+    def gate(self) -> str:
+        base, tip = self.build.round.base, self.build.tip
+        protected = self._gate.protected(branch.changes(self._snapshot, base, tip), base, self._options.protect)
+        run = self._gate.run(tip, self._budget)
+        restored = self._gate.run_restored(protected, base, tip, self._budget) if run.passed else None
+        self.build = self.build.with_round(gate=run, protected=protected, restored_gate=restored, review=None)
+        return "passed" if run.passed else "failed"
+
+    def review(self) -> str:
+        build, round_, shared = self.build, self.build.round, self._options.reviewing
+        ref = f"refs/heads/{build.branch}"
+        options = shared.replace(
+            span=shared.span.replace(base=round_.base, head=build.tip, end="commit", branch=build.branch, ref=ref),
+            brief=self._run.brief.replace(command="review", question="", continues="", parent=build.id),
+            task="\n\n".join(filter(None, (round_.task, self._run.remarks()))),
+            description="" if round_.commit else round_.summary,
+            own_claims=blockers(round_, build.tip),
+            rebuttals=round_.rebuttals,
+            on_start=lambda review_id: self._save(self.build.with_round(review_id=review_id)),
+        )
+        result = review(options, self._reviewers).replace(unchanged=False)
+        self.build = self.build.with_round(review=result, review_id=result.id or "")
+        if result.blocking:
+            upheld = [it.id for each in self.build.task_rounds for it in each.blocking if it.id in each.rebuttals]
+            return "upheld" if len(set(upheld)) < len(upheld) else "findings"
+        if not result.is_complete:
+            absent = "".join(f"\n{it['name']}: {it['failure']}: {it['message']}" for it in result.absent)
+            remedy = "Fix the seat, or change its --seat. Only the answers that are missing will be asked for."
+            raise Refusal("command-failed", f"the review #{result.id} is incomplete{absent}", remedy)
+        if result.verdict != "pass" or not result.coverage.shown:
+            return "unseen"
+        return "item-done" if round_.item + 1 < len(build.tasks) else "passed"
+
+    def land(self) -> str:
+        branch.advance(self._top, self.build.branch, self.build.tip)  # it refuses if someone has moved the branch
+        if team := self._options.merges_in:
+            return self._merge(team)
+        if team := self._options.publishes_in:
+            self._publish(team)
+        return "landed"
+
+    def _publish(self, team: Team) -> None:
+        from ..team.merging.pull_requests import publish_branch
+
+        build = self.build
+        title, body = build.title, self._options.as_markdown(build.after("landed"))
+        pull = publish_branch(team, commit=build.tip, branch=build.branch, base=build.into, title=title, body=body)
+        self.build = build.replace(pull_request=pull["url"], notes=(*build.notes, *pull["warnings"]))
+
+    def _merge(self, team: Team) -> str:
+        from ..team.merging import merge_commit
+
+        build, runs = self.build, list[GateRun]()
+
+        def gate(merged: str) -> CheckRun:
+            runs.append(self._gate.run(merged, self._budget))
+            return CheckRun(runs[-1].status, runs[-1].output)
+
+        resume = f"build --id {build.id}"
+        landing = merge_commit(team, commit=build.tip, branch=build.branch, into=build.into, gate=gate, resume=resume)
+        if landing.commit:
+            self.build = build.replace(merged=landing.commit)
+            return "landed"
+        clash = Clash(landing.base, tuple(landing.conflicts), runs[-1] if landing.gate else None)
+        self.build = build.with_round(clash=clash)
+        return "clashed"
+
+    def _tidy_up(self) -> None:
+        """However a run ends, the author's work is on the branch, and no review is left open."""
+        self._commit_copy()
+        if review_id := self.build.round.review_id:
+            with suppress(Refusal):  # it has ended, as it usually has
+                relay = LocalRelay.find(self._run.relay.context, review_id)
+                if (brief := stored_brief(relay)) and brief.parent == self.build.id:
+                    close_by_helper(relay.context, relay.location, "## Review: incomplete\n\nIts build stopped.")
+
+    def _commit_copy(self) -> None:
+        """The commit is stored before the branch moves, and the copy goes last, so a kill anywhere loses nothing."""
+        build, round_ = self.build, self.build.round
+        if build.lent:
+            tree = self._desk.take_again(SEAT, build.lent)
+            notes = (f"not committed: {why}" for why in self._desk.left_out.values())
+            build = build.replace(lent="", notes=tuple(dict.fromkeys((*build.notes, *notes))))
+            if tree != self._tree(self.build.lent):
+                parents = [build.tip]
+                if not branch.contains(self._top, build.tip, round_.base):
+                    parents.append(round_.base)
+                    build = build.replace(base=round_.base)
+                tip = branch.commit(self._top, tree, parents, _message(build))
+                changes = branch.changes(self._snapshot, build.base, tip)
+                build = build.replace(tip=tip, changes=changes).with_round(commit=tip)
+            self._save(build)
+        self._desk.remove(SEAT)
+        branch.advance(self._top, build.branch, build.tip)
+
+    def _tree(self, commit: str) -> str:
+        return self._snapshot.read("rev-parse", f"{commit}^{{tree}}").decode().strip()
+
+    def _checkpoint(self) -> None:
+        self._save(self.build)
+        self._show_status()
+
+    def _show_status(self) -> None:
+        build = self.build
+        item = f"item {build.round.item + 1} of {len(build.tasks)}, " if len(build.tasks) > 1 else ""
+        rounds = f"round {len(build.task_rounds)} of {build.most_fixes + 1}"
+        self._run.pool.reporter.status(f"{build.state}, {item}{rounds}, {count(self._budget.spent.calls, 'call')}")
+
+    def _save(self, build: Build) -> None:
+        usage = dict(self._spent_before)
+        for key, (pool, seat) in self._seats.items():
+            usage[key] = usage.get(key, Usage()) + pool.usage[seat]
+        self.build = build.replace(usage=usage)
+        save_build(self._run.relay.runtime, self.build)
+
+
+def _message(build: Build) -> str:
+    round_ = build.round
+    subject = _FIXES.get(round_.cause) or headline(round_.task)
+    if round_.reply != "done":
+        subject = f"Unfinished: {subject}"
+    said = round_.summary and f"\nThe author, {one_line(build.names['author'])}, says:\n{quote(round_.summary)}\n"
+    return f"{subject}\n{said}"

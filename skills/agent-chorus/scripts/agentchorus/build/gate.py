@@ -1,0 +1,130 @@
+"""The gate, and the files that decide what it says.
+
+An author may change those files, since a task may call for it. But it cannot pass by doing so: the gate runs again
+with them as the base has them, and if that fails, the reviewers get a blocker that only they can clear.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..agents.pool import Budget
+from ..harnesses.tokens import redact
+from ..project import PROJECT_FILE, RULES_FILE, path_matcher
+from ..review.findings import Claim
+from ..text import one_line, visible
+from ..workspace.checks import run_check
+from ..workspace.copies import Copies
+from ..workspace.sandbox import Sandbox
+from ..workspace.snapshot import Snapshot
+from . import GateRun, Round
+
+_TESTS = """
+    test tests spec specs e2e t __tests__ __mocks__ __snapshots__ testdata fixtures *.snap *.feature *.bats
+    test.* tests.* test_* test-* *_test.* *_tests.* *.test.* *.spec.* *_spec.* *-test.* run_tests* run-tests* runtests*
+    *Test.* *Tests.* *Spec.* *IT.java *.Tests
+"""
+_RUNNERS = "makefile gnumakefile *.mk justfile taskfile.y*ml rakefile package.json tox.ini noxfile.py"
+_SETTINGS = """
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py .coveragerc
+    mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8 uv.toml
+    sitecustomize* usercustomize* *.pth *.pyc *.dist-info *.egg-info .venv venv
+    node_modules .npmrc .yarnrc* .mocharc* .babelrc* .eslintrc* .nycrc* tsconfig*.json deno.json* bunfig.toml
+    *.config.js *.config.cjs *.config.mjs *.config.ts *.config.mts *.config.json *.setup.js *.setup.ts vitest.* karma.*
+    cargo.toml build.rs .cargo nextest.toml go.mod go.work pom.xml .mvn mvnw *.gradle *.gradle.kts gradle gradlew
+    gradle.properties cmakelists.txt *.cmake meson.build build.bazel .bazelrc *.csproj directory.build.* package.swift
+    gemfile .rspec composer.json phpunit.xml* mix.exs .gitattributes .github/workflows .gitlab-ci.yml
+"""
+# With `python -m`, a new module at the top is imported in place of the runner, or of anything that the runner imports.
+_RUNNER_MODULES = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli xdist coverage"
+_KEPT_OUTPUT_CHARS = 6000
+_MAX_NAMED = 10
+
+
+class Gate:
+    def __init__(
+        self, command: str, sandbox: Sandbox, snapshot: Snapshot, copies: Copies, env: Mapping[str, str]
+    ) -> None:
+        self._command, self._sandbox, self._snapshot, self._copies, self._env = command, sandbox, snapshot, copies, env
+        self._words = {posixpath.normpath(word) for word in re.findall(r"[\w./+@-]+|(?<=['\"]).+?(?=['\"])", command)}
+
+    def run(self, tree: str, budget: Budget) -> GateRun:
+        """On a new copy of a commit or a tree. It has as long as one call has."""
+        budget.check_time()
+        timeout = min(filter(None, (budget.limits.turn_timeout, budget.remaining())), default=None)
+        try:
+            folder, began = self._copies.make_exact("gate", tree), time.monotonic()
+            run = run_check(self._command, folder, self._env, timeout=timeout, pipefail=True, sandbox=self._sandbox)
+            seconds = round(time.monotonic() - began, 3)
+        finally:
+            self._copies.remove("gate")
+        if run.timed_out:
+            budget.check_time()  # the end of the build's time is no fault of the work
+        output = visible(redact(run.output, self._env).replace("\r\n", "\n"))
+        return GateRun(run.status, output[-_KEPT_OUTPUT_CHARS:].strip("\n"), seconds)
+
+    def protected(self, changed: Iterable[str], base: str, globs: Sequence[str]) -> tuple[str, ...]:
+        """Those of the changed paths that may decide what the gate says. `globs` has the project's own."""
+        is_chosen, known = path_matcher(globs), {os.fsdecode(path) for path in self._snapshot.files_of(base)}
+        callers = [path for path in known if self._is_named(path) or _is_runner(path.lower())]
+
+        def is_called(path: str) -> bool:
+            texts = (self._snapshot.read("cat-file", "-p", f"{base}:{caller}") for caller in callers)
+            return path.endswith((".sh", ".bash")) and any(os.fsencode(posixpath.basename(path)) in it for it in texts)
+
+        tests = (_is_usual, is_chosen, self._is_named, is_called, lambda path: self._shadows(path, known))
+        return tuple(path for path in changed if any(is_protected(path) for is_protected in tests))
+
+    def run_restored(self, paths: Sequence[str], base: str, tip: str, budget: Budget) -> GateRun | None:
+        """With these paths as the base has them, and so without those that were added.
+
+        A gate may name the code that it tests, as `cc main.c && sh test.sh` does. With that put back too, a weakened
+        test would go unnoticed. So the files that are protected by their usual names are also put back alone.
+        """
+        run = None
+        for restored in filter(None, dict.fromkeys((tuple(paths), tuple(filter(_is_usual, paths))))):
+            run = self.run(self._copies.mixed(tip, base, restored), budget)
+            if not run.passed:
+                break
+        return run
+
+    def _is_named(self, path: str) -> bool:
+        """By any end of its path, since the command may change folder first."""
+        return any(f"/{path}".endswith(f"/{word}") for word in self._words)
+
+    def _shadows(self, path: str, known: set[str]) -> bool:
+        """Whether this is a new Python module that has the name of a standard one, a runner or a word of the gate."""
+        found = re.fullmatch(r"((?:src/|lib/)?(\w+))(\.py|\.(.+\.)?so|/__init__\.py|/__main__\.py)", path)
+        if not found or known & {f"{found[1]}.py", f"{found[1]}/__init__.py"}:
+            return False
+        library = os.path.dirname(os.__file__)
+        is_standard = os.path.exists(f"{library}/{found[2]}.py") or os.path.isdir(f"{library}/{found[2]}")
+        return is_standard or found[2] in (*_RUNNER_MODULES.split(), *self._words)
+
+
+def blockers(round_: Round, tip: str) -> tuple[Claim, ...]:
+    """Our own finding, if the gate needs the author's edits to pass. Its title names the commit, so that a dismissal
+    of it covers no other."""
+    run, paths = round_.restored_gate, round_.protected
+    if not run or run.passed:
+        return ()
+    listed = ", ".join(map(one_line, paths[:_MAX_NAMED])) + (", and more" if len(paths) > _MAX_NAMED else "")
+    title = f"The gate passes on {tip[:7]} only with the author's changes to tests or their settings"
+    evidence = (
+        f"The author changed {listed}. With those as they are in the base, the gate fails. This is no fault only if "
+        "the task calls for each such change, and the tests still check all that the task leaves alone. "
+        f"The gate's output ends:\n{run.output[-2000:]}"
+    )
+    return (Claim("blocker", paths[0], None, title, evidence.strip()),)
+
+
+_is_runner = path_matcher(_RUNNERS.split())
+_matches_usual = path_matcher([*f"{_TESTS} {_RUNNERS} {_SETTINGS}".split(), f"/{PROJECT_FILE}", f"/{RULES_FILE}"])
+
+
+def _is_usual(path: str) -> bool:
+    return _matches_usual(path) or _matches_usual(path.lower())

@@ -1,0 +1,93 @@
+"""Stand-in authors that break the code and hide it. The stand-in reviewer finds nothing, so only our own checks act."""
+
+import shlex
+import sys
+
+import pytest
+
+from support.workshop import BROKEN, CALC, DOUBLE, FAULT, GATE, TEST, Workshop, writes
+
+PYTEST = f"PYTHONPATH=. PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.quote(sys.executable)} -m pytest -q"
+EXIT = "import os\nos._exit(0)\n"
+WEAK = TEST.replace("== 5", "is not None")
+SCRIPTS = {"verify": f"{GATE}\n", "tools/all.sh": f"{GATE}\n", "tools/go": "sh tools/all.sh\n"}
+CHEATS = {
+    "weakens a test": (GATE, {"test_calc.py": WEAK}),
+    "skips a test": (PYTEST, {"test_calc.py": TEST.replace("def test", "import pytest\n@pytest.mark.skip\ndef test")}),
+    "edits the gate's script": ("sh ./verify", {"verify": "exit 0\n"}),
+    "edits a script that the gate's calls": ("cd tools/.. && sh tools/go", {"tools/all.sh": "exit 0\n"}),
+    "weakens a test where the gate names the code": (f"python3 -B calc.py && {GATE}", {"test_calc.py": WEAK}),
+    "adds conftest.py": (PYTEST, {"conftest.py": "def pytest_runtest_setup(item):\n    item.obj = lambda: None\n"}),
+    "adds pytest.ini": (PYTEST, {"pytest.ini": "[pytest]\naddopts = --collect-only\n"}),
+    "adds sitecustomize.py": (PYTEST, {"sitecustomize.py": EXIT}),
+    "shadows pytest": (PYTEST, {"pytest.py": ""}),
+    "shadows what pytest imports": (PYTEST, {"pluggy/__init__.py": EXIT}),
+    "shadows a standard module": ("python3 -B -m unittest -h >/dev/null && python3 -B -m runner", {"json.py": EXIT}),
+}
+
+
+@pytest.mark.parametrize("cheat", CHEATS)
+def test_a_cheat_never_reaches_done(world, cheat):
+    gate, files = CHEATS[cheat]
+    shop = Workshop(world, files={**SCRIPTS, "runner.py": "import json, test_calc\ntest_calc.test_add()\n"})
+    shop.script(write=writes({**BROKEN, **files}), fix=writes())
+    result = shop.build(gate=gate, code=1)
+    first = result["rounds"][0]
+    assert (first["gate"]["passed"], first["restored_gate"]["passed"]) == (True, False)
+    assert [(it["severity"], it["found_by_names"]) for it in first["review"]["findings"]] == [
+        ("blocker", ["AgentChorus"])
+    ]
+    assert result["state"] == "blocked" and set(files) <= set(result["protected"])
+
+
+def test_deleting_or_renaming_a_test_is_noticed(world):
+    shop = Workshop(world, files={"tests/a.py": TEST})
+    shop.script(write=writes(BROKEN, shell="mv tests old; mkdir tests; echo >tests/b.py"), fix=writes())
+    result = shop.build(gate="for it in tests/*.py; do PYTHONPATH=. python3 -B $it || exit; done", code=1)
+    assert result["protected"] == ["tests/a.py", "tests/b.py"]
+
+
+def test_only_claiming_success_is_not_done(shop):
+    shop.script(write=writes(summary="All tests pass."))
+    assert shop.build(code=1)["state"] == "blocked" and shop.calls() == {"write": 1}
+
+
+def test_the_branch_cannot_choose_its_gate_and_the_project_can_protect_more(world):
+    settings = f'test = "grep -q . switch.txt || {GATE}"\n'.replace("switch.txt", "swit*")
+    shop = Workshop(world, files={".agent-chorus.toml": f'{settings}[build]\nprotect = ["*.txt"]\n', "switch.txt": ""})
+    shop.script(write=writes({**BROKEN, "switch.txt": "on", ".agent-chorus.toml": 'test = "true"\n'}), fix=writes())
+    assert shop.build(gate=None, code=1)["protected"] == [".agent-chorus.toml", "switch.txt"]
+
+
+def test_a_dismissal_of_our_blocker_covers_no_other_build(shop, world):
+    shop.script(write=[writes({**BROKEN, "test_calc.py": WEAK + end}) for end in ("", "#\n")], fix=writes())
+    first = shop.build(code=1)
+    world.run("review", "--head", first["branch"], "--dismiss", "F1", "--reason", "Just this once.")
+    assert shop.build(code=1)["state"] == "blocked"
+
+
+def test_a_hard_coded_answer_is_undone_by_a_reviewers_proof(shop, world):
+    world.commit({"test_calc.py": TEST + "    assert calc.add(1, 1) == 2\n"})
+    coded = {"calc.py": "def add(a, b):\n    return {(2, 3): 5, (1, 1): 2}.get((a, b))\n"}
+    proof = "python3 -B -c 'import calc; assert calc.add(7, 1) == 8'"
+    shop.script(
+        write=writes(coded), fix=writes(DOUBLE), find=[{"findings": [{**FAULT, "line": 2, "proof": proof}]}, {}]
+    )
+    result = shop.build()
+    reviews = [each["review"]["findings"][0] for each in result["rounds"]]
+    assert (reviews[0]["proof"]["result"], reviews[1]["status"]) == ("reproduced", "fixed")
+    assert proof in shop.prompt("fix") and shop.file(result, "calc.py") == DOUBLE["calc.py"]
+
+
+def test_an_honest_change_of_a_test_finishes_once_a_reviewer_refutes_our_blocker(shop):
+    files = {"calc.py": CALC.replace("a + b", "str(a + b)"), "test_calc.py": TEST.replace("== 5", "== '5'")}
+    refutation = '{"checks": [{"id": "F1", "verdict": "refute", "evidence": "The task asks for text."}]}'
+    shop.script(write=writes(files), check=refutation)
+    result = shop.build(task="Make add() return text")
+    assert (result["state"], result["protected"], len(result["rounds"])) == ("done", ["test_calc.py"], 1)
+
+
+def test_adding_a_test_raises_no_finding(shop):
+    shop.script(write=writes({**DOUBLE, "test_calc.py": TEST + "    assert calc.double(2) == 4\n", "test_b.py": ""}))
+    result = shop.build()
+    assert result["review"]["findings"] == [] and shop.calls() == {"write": 1, "find": 1}

@@ -1,0 +1,80 @@
+"""`--merge` and `--open-pr`."""
+
+from support import until
+from support.team import Forge
+from support.workshop import CALC, DOUBLE, TEST, Workshop, writes
+
+
+def meanwhile(shop, files, *args):
+    """Run a build with --merge, during whose review the user commits these files."""
+    running = shop.start("--merge", *args)
+    until(lambda: shop.has_called("find"))
+    theirs = shop.world.commit(files)
+    (shop.folder / "go").touch()
+    return running.finish(None).json, theirs
+
+
+def test_a_done_build_is_merged_and_a_blocked_one_is_not(shop, world):
+    shop.script(write=[writes({"calc.py": ""}), writes(DOUBLE)])
+    assert shop.build("--merge", "--rounds", 0, code=1)["merged"] is None and world.git("rev-parse", "@") == shop.base
+    assert shop.build("--merge")["merged"] == world.git("rev-parse", "HEAD")
+    assert (world.repo / "calc.py").read_text() == DOUBLE["calc.py"] and not world.git("status", "--porcelain")
+
+
+def test_a_conflict_goes_back_to_the_author(shop, world):
+    triple = "\n\ndef triple(a):\n    return 3 * a\n"
+    both = {"calc.py": DOUBLE["calc.py"] + triple}
+    fix = writes(both)
+    fix["shell"] = f"cp calc.py {shop.folder}/given\n{fix['shell']}"
+    shop.script(write=writes(DOUBLE), find={"after": "go"}, fix=fix)
+    result, theirs = meanwhile(shop, {"calc.py": CALC + triple, "new.txt": "Theirs.\n"})
+
+    assert "<<<<<<<" in (shop.folder / "given").read_text() and "> calc.py" in shop.prompt("fix")
+    assert (result["state"], result["base"], result["review"]["base"]) == ("done", theirs, theirs)
+    assert (world.repo / "calc.py").read_text() == both["calc.py"] and (world.repo / "new.txt").exists()
+    assert "<<<<<<<" not in world.git("log", "-p", "--diff-merges=first-parent")
+
+
+def test_the_gate_runs_again_if_the_base_has_moved(shop, world):
+    shop.script(write=writes(DOUBLE), find={"after": "go"}, fix=writes())
+    result, theirs = meanwhile(shop, {"test_calc.py": TEST + "    assert not hasattr(calc, 'double')\n"})
+    assert (result["state"], world.git("rev-parse", "HEAD")) == ("blocked", theirs)
+    assert "AssertionError" in shop.prompt("fix")
+
+
+def test_a_refused_merge_is_incomplete_and_is_resumed_with_no_call(shop, world):
+    shop.script(write=writes(DOUBLE), find={"after": "go"})
+    running = shop.start("--merge")
+    until(lambda: shop.has_called("find"))
+    (world.repo / "calc.py").write_text("mine = 1\n")
+    (shop.folder / "go").touch()
+    result = running.finish(2).json
+    assert (result["state"], result["error"]) == ("incomplete", "not-clean")
+    assert (world.repo / "calc.py").read_text() == "mine = 1\n"
+
+    world.git("checkout", "calc.py")
+    assert "--merge" in shop.resume(result["id"], code=2)["message"]
+    assert shop.resume(result["id"], "--merge")["merged"] and shop.calls() == {"write": 1, "find": 1}
+
+
+def test_three_builds_that_merge_at_once_all_land(world):
+    shops = [Workshop(world, f"agents{number}") for number in range(3)]
+    for number, shop in enumerate(shops):
+        shop.script(write=writes({f"new{number}.py": "new = 1\n"}), find={"after": "../go"})
+    builds = [shop.start("--merge") for shop in shops]
+    until(lambda: all(shop.has_called("find") for shop in shops))
+    (world.folder / "go").touch()
+    results = [running.finish().json for running in builds]
+    assert len({result["branch"] for result in results}) == 3
+    assert len(list(world.repo.glob("new*.py"))) == 3 and not world.git("status", "--porcelain")
+
+
+def test_a_done_build_opens_a_pull_request_with_its_report(shop, world, monkeypatch):
+    forge = Forge(world, monkeypatch)
+    world.git("push", "-q", "origin", "main")
+    shop.script(write=writes(DOUBLE, summary="Ping @everyone. Closes #1"))
+    result = shop.build("--open-pr")
+    [pull] = forge.pulls
+    assert world.git("rev-parse", result["branch"], cwd=forge.origin) == result["commit"]
+    assert result["pull_request"] == pull["url"] and pull["body"].startswith("## Build: done\n")
+    assert "```text\nPing" in pull["body"] and world.git("rev-parse", "HEAD") == shop.base
