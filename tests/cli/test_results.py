@@ -22,6 +22,7 @@ from agentchorus.usage import Usage
 from support import PACKET, snapshot
 from support.desk import Desk, Seat, Silence
 from support.panel import Panel, fault, start_branch
+from support.workshop import DOUBLE, FAULT, Workshop, writes
 from support.world import Discussion
 
 LONG_AGO = 1_600_000_000
@@ -121,7 +122,7 @@ def test_a_stopped_review_shows_its_findings_so_far(world, desk):
     desk.review(Seat([fault()]), Seat(), max_calls=2)
     shown = world.run("show", "--json").json
     assert (shown["result"], [it["status"] for it in shown["findings"]]) == ("stopped", ["unchecked"])
-    assert shown["resume"]
+    assert shown["resume"].endswith(f"review --id {shown['id']}")
 
 
 def test_a_discussion_shows_its_last_turn_and_then_its_decision(world, talk):
@@ -190,6 +191,27 @@ def test_usage_has_failed_calls_and_both_finders_of_one_fault(world, desk):
     found = totals(desk.context.places, False, EVERYTHING)
     assert sum(usage.calls for usage in found.usage.values()) == desk.calls and found.usage["script"].calls
     assert found.findings == {"one": {"confirmed": 1}, "two": {"confirmed": 1}, "script": {}}
+
+
+def test_a_build_is_the_last_run_and_its_reviews_calls_count_once(world):
+    shop = Workshop(world)
+    fix, check = writes({"calc.py": DOUBLE["calc.py"] + "#\n"}), {"checks": {FAULT["title"]: "confirm"}}
+    shop.script(write=writes(DOUBLE), find={"findings": [FAULT]}, fix=fix, check=check)
+    built = shop.build("--rounds", 1, code=1)
+    shown = world.run("show", "--json").json
+    assert shown.items() > built.items() and (shown["kind"], shown["result"]) == ("build", "blocked")
+    listed = rows(world).values()
+    assert sorted(str(it["parent"]) for it in listed) == [built["id"], built["id"], "None"]
+
+    used = world.run("usage", "--json").json
+    calls = sum(shop.calls().values())
+    assert used["total"]["calls"] == built["usage"]["calls"] == sum(it["usage"]["calls"] for it in listed) == calls
+    assert sum(sum(agent["findings"].values()) for agent in used["agents"]) == 1
+
+    world.run("review", "--dismiss", "F1", "--reason", "It is meant.", "--head", built["branch"])
+    assert world.run("show").value("DISMISSED").startswith("F1 ")
+    assert len(world.run("prune", "--older-than", "2999-01-01", "--yes", "--json").json["discussions"]) == 3
+    assert world.git("rev-parse", built["branch"]) == built["commit"]
 
 
 def test_prune_only_lists_until_it_is_told_yes(world, desk):

@@ -5,7 +5,7 @@ docs/development.md, in the repository, has the map of its parts.
 
 import sys
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Every entry point imports this file first, so it must stay readable to any Python.
 if sys.platform == "win32":
