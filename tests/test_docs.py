@@ -36,11 +36,11 @@ def shell(world):
     return ["/bin/sh", "-ec"]
 
 
-def test_the_readmes_discussion_by_hand(world, shell):
+def test_the_discussion_by_hand(world, shell):
     (world.repo / "packet.md").write_text(PACKET)
     (world.repo / "decision.md").write_text(CLOSE)
-    readme = (PROJECT / "README.md").read_text(encoding="utf-8")
-    ran = world.execute([*shell, first_block(section(readme, "Two seats by hand"))])
+    page = (PROJECT / "docs/discussions.md").read_text(encoding="utf-8")
+    ran = world.execute([*shell, first_block(section(page, "Two seats by hand"))])
     assert ran.values("DECISION") == ["take-turn", "take-turn"] and "Signed by all seats" in ran.out
 
 
