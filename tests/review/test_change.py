@@ -181,6 +181,16 @@ def test_text_in_lfs_is_shown_if_it_is_here_and_is_otherwise_unseen(desk, world)
     desk.write({f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}": "DROP TABLE\n"})
     result, prompt = shown_by(desk)
     assert result.verdict == "pass" and "+DROP TABLE" in prompt
+    world.commit({"a.sql": pointer.replace(oid, "1" * 64)})
+    desk.write({"a.sql": pointer})
+    assert shown_by(desk, base="HEAD")[0].coverage == Coverage(unseen=("a.sql",))
+
+
+def test_a_binary_file_that_becomes_a_link_is_shown_as_one(desk, world):
+    world.commit({"logo.png": "\0\1\2"})
+    (world.repo / "logo.png").unlink()
+    (world.repo / "logo.png").symlink_to("../elsewhere")
+    assert re.search(r"(?s)new file mode 120000.*\+\.\./elsewhere", shown_by(desk, base="HEAD")[1])
 
 
 def test_locating(desk):

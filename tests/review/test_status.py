@@ -262,3 +262,21 @@ def test_a_stored_finding_that_a_refutation_left_open_stays_open(desk, world):
         json.dumps({"version": 1, "complete": latest, "latest": latest, "rulings": []})
     )
     assert standing(desk.review(Seat(), Seat())) == ("block", {"F1": "unchecked"})
+    world.git("rm", "-q", "cache.py")
+    assert not desk.review(Seat(), Seat()).findings[0].claim.located
+
+
+@pytest.mark.parametrize("then", ["git commit -qam Keep && echo x >x", "echo more >>cache.py"])
+def test_a_finding_in_uncommitted_work_goes_along_to_a_new_branch(desk, world, then):
+    world.git("checkout", "-q", "main")
+    desk.write({"cache.py": "def get():\n    lock()\n"})
+    desk.review(Seat(LEAK))
+    world.execute(["sh", "-c", f"git checkout -qb feature && {then}"])
+    assert desk.dismiss("F1") and desk.dismiss("F1", reason="")
+    assert standing(desk.review(Seat())) == ("block", {"F1": "unchecked"})
+
+
+def test_a_finding_that_blocks_under_a_stricter_threshold_is_checked_first(desk):
+    desk.review(Seat([fault(severity="minor")]), Seat())
+    assert standing(desk.review(Seat(), Seat(check="refute"), fail_on="minor")) == ("pass", {"F1": "refuted"})
+    assert desk.calls == 1

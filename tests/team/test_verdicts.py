@@ -9,6 +9,7 @@ from agentchorus.team.issues.claims import claim
 from agentchorus.team.issues.reports import review
 from agentchorus.team.merging import merges
 from agentchorus.team.verdicts import Verdict, record_verdict
+from support.panel import Panel, fault
 
 
 @pytest.fixture
@@ -149,3 +150,20 @@ def test_a_team_that_cannot_be_written_costs_the_review_nothing(ann):
     with open(team.database, "r+b") as database:
         database.write(b"not a database at all")
     assert "has not recorded" in reviewed(ann, "block")
+
+
+def test_the_command_records_its_verdict_and_only_the_operators_choices_count(required):
+    world, lane = required.world, required.folder("ann")
+    panel = Panel(world).script({"find": {"findings": [fault(path="a", line=1)]}})
+    world.run("seats", "--default", panel.seat)
+    assert "holds back ann" in world.run("review", cwd=lane, code=1).value("TEAM") and standing(required) == "failed"
+
+    dismiss = ["review", "--dismiss", "F1", "--reason", "Fine."]
+    assert "lane ann chose" in world.run(*dismiss, cwd=lane).value("TEAM") and standing(required) == "failed"
+    world.run(*dismiss, "--head", "lane/ann")
+    assert standing(required) is None
+    world.run("review", "--undismiss", "F1", "--head", "lane/ann")
+    assert standing(required) == "failed"
+
+    assert "lane ann chose" in panel.script({}).review("--fresh", cwd=lane)["team"]
+    assert "lane ann chose" in world.run("review", "--json", cwd=lane).json["team"] and standing(required) == "failed"

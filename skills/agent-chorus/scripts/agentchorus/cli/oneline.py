@@ -268,8 +268,21 @@ def cost_lines(pool: CallPool, relay: Relay | None) -> Iterator[str]:
 
 
 def calling_agent(call: Invocation) -> str:
-    """The agent in whose shell this runs; empty in a person's."""
+    """The lane or the agent in whose shell this runs; empty in a person's."""
+    if may_have_lanes(call):
+        from ..hook.stop import find_lane
+
+        if found := find_lane(call.env, call.cwd, call.args.store):
+            return f"lane {found[1].name}"
+    if lane := call.env.get("AGENT2AGENT_LANE"):
+        return f"lane {one_line(lane)}"
     return " or ".join(marked_harnesses(call.env))
+
+
+def may_have_lanes(call: Invocation) -> bool:
+    """Each lane has a linked worktree. Without any, the team's modules need not be loaded."""
+    repository = call.places().repository
+    return repository is not None and os.path.isdir(f"{repository.git_folder}/worktrees")
 
 
 def screen_of(call: Invocation) -> Screen:

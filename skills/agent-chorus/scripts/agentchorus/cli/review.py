@@ -55,19 +55,8 @@ _CLASHES = {
 }
 # With any of these, a verdict rests on the choices of whoever typed the command.
 _CHOICES = (
-    "settings_from",
-    "no_run",
-    "seat",
-    "focus",
-    "file",
-    "continues",
-    "config",
-    "path",
-    "exclude",
-    "fail_on",
-    "quorum",
-    "effort",
-    "fresh",
+    *("seat", "effort", "focus", "file", "continues", "config", "settings_from"),
+    *("path", "exclude", "no_run", "fail_on", "quorum", "fresh"),
 )
 
 
@@ -145,14 +134,14 @@ def _review(call: Invocation, span: Span, request: PullRequest | None = None, bu
         if args.dry_run:
             return _dry_run(call, options, agents)
         result = review(options, agents)
-    posted = {}
+    more = _tell_team(call, result)
     if args.post and request and not result.stop:
         try:
-            posted = {"posted": _post(call, request, span.top, result)}
+            more["posted"] = _post(call, request, span.top, result)
         except Refusal as refusal:
-            _print(call, result, agents, {})
+            _print(call, result, agents, more)
             raise oneline.with_results(refusal, agents, review_data(result)) from None
-    _print(call, result, agents, posted, is_final=not result.stop)
+    _print(call, result, agents, more, is_final=not result.stop)
     if result.stop:
         raise oneline.with_results(result.stop, agents, review_data(result))
     return _EXITS[result.verdict]
@@ -183,6 +172,7 @@ def _options(
         brief,
         is_of_document=is_of_document,
         scope=Scope(tuple(args.path), (*project.exclude, *args.exclude), max_parts=max_parts),
+        is_narrowed=bool(args.path or args.exclude),
         fail_on=args.fail_on or project.fail_on or "major",
         quorum=quorum,
         effort=args.effort or project.effort,
@@ -249,6 +239,28 @@ def _print(call: Invocation, result: Review, agents: CallPool, more: dict[str, s
     console.note("\n".join((f"VERDICT: {result.verdict}", *ending)))
 
 
+def _tell_team(call: Invocation, result: Review) -> dict[str, str]:
+    """A verdict on a lane's work counts in the team's merge."""
+    if not (result.id and result.tree and oneline.may_have_lanes(call)):
+        return {}
+    from ..team.ledger.place import locate
+    from ..team.verdicts import Verdict, record_verdict
+
+    dismissers = (finding.dismissal.by for finding in result.findings if finding.dismissal)
+    verdict = Verdict(
+        result.id,
+        "block" if result.blocking else result.verdict,
+        result.head,
+        result.tree,
+        result.base,
+        result.settings,
+        covers_all=bool(result.parts) and not result.is_narrowed,
+        chosen_by=list(dict.fromkeys(filter(None, (*result.chosen_by, *dismissers)))),
+    )
+    said = record_verdict(locate(call.env, call.cwd, call.args.root, call.args.store), verdict)
+    return {"team": said} if said else {}
+
+
 def _post(call: Invocation, request: PullRequest, top: str, result: Review) -> str:
     from ..forge import Comment, post_review
 
@@ -290,7 +302,9 @@ def _rule(call: Invocation, span: Span) -> int:
     key = "undismissed" if args.undismiss else "dismissed"
     lines = [f"{key.upper()}: {finding.id} {finding.claim.place}: {finding.claim.title}" for finding in findings]
     lines += (f"Added to {path}. It counts for others once it is committed to the base." for path in written)
-    call.console.result({key: list(map(finding_data, findings))}, lines)
+    more = _tell_team(call, rulings.amended) if rulings.amended else {}
+    lines += (f"TEAM: {said}" for said in more.values())
+    call.console.result({key: list(map(finding_data, findings)), **more}, lines)
     return DONE
 
 

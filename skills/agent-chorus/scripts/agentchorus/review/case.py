@@ -34,6 +34,7 @@ class ReviewOptions(Value):
     brief: Brief = Brief("review", "")  # the focus and the documents
     is_of_document: bool = False
     scope: Scope = Scope()
+    is_narrowed: bool = False  # the scope leaves out more than the project's settings do
     fail_on: str = "major"
     quorum: int | None = None  # by default, every seat
     effort: str = ""
@@ -95,6 +96,7 @@ class Case:
             self.change.files,
             is_fresh=options.fresh,
             chosen_by=options.chosen_by,
+            folder=span.top,
         )
         # Seats that were asked something else have not looked for what this review looks for.
         asked = (brief.question, documents, brief.continues)
@@ -128,7 +130,7 @@ class Case:
             return False
         last = self.last_of_this_work()
         if last and any(fact.review == last.review and fact.is_complete for fact in self.conclusions()):
-            return all(finding.is_new for finding in self.short_of_quorum())
+            return not self.short_of_quorum()
         return not self.checks()
 
     def begin(self, review: str) -> None:

@@ -231,13 +231,15 @@ class _Reader:
     def _add_stored_otherwise(self, entry: _Entry, patch: str, path: str, heads: Mapping[str, bytes]) -> None:
         """A file that git takes for binary, or that Git LFS keeps."""
         old, new = (self._content(blob, heads.get(blob, b"")) for blob in entry.blobs)
-        header = re.split(r"(?m)^(?:Binary files |--- )", patch)[0]
+        header = re.sub(r"(?m)^(?:Binary files |[-+@ \\]).*\n", "", patch)
         if new is None:
             import mimetypes
 
             kind = mimetypes.guess_type(entry.path)[0] or ""
             is_binary = re.match(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|x-tar|octet-stream))", kind)
             why = "" if is_binary else f"Git LFS keeps {entry.path}, and its content is not on this machine"
+        elif old is None and new and _is_plain(new):
+            why = f"Git LFS keeps {entry.path}, and its content in the base is not on this machine"
         elif max(len(new), len(old or b"")) > _MAX_COMPARED_BYTES:
             why = f"{entry.path} is larger than 4 MiB, which is too large to compare"
         elif _is_plain(new) and (new or _is_plain(old or b"\0")):

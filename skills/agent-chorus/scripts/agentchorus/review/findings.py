@@ -94,6 +94,7 @@ class Work(Value):
     forgets: tuple[str, ...] = ()  # and those that do not
     is_fresh: bool = False
     chosen_by: str = ""  # the agent that chose its seats or settings, if one did
+    folder: str = ""  # the top of its work tree
 
 
 class Answered(Value):

@@ -115,8 +115,8 @@ class Lineage:
     """Which reviews count for a piece of work: those of its tree, of its commits and of its branch."""
 
     def __init__(self, span: Span) -> None:
-        commits = ("rev-list", span.head, f"^{span.base}", "--")
-        self._commits = set(git.run(span.top, *commits).split()) if span.head else set()
+        listing = ("rev-list", "--format=%T", span.head, f"^{span.base}", "--")
+        self._own = set(git.run(span.top, *listing).split()) if span.head else set()  # its commits, and their trees
         # A branch that was deleted or reset has a new log, or a new first entry.
         options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
         log = git.ask(span.top, "log", *options, span.ref, "--") if span.ref else ""
@@ -129,7 +129,7 @@ class Lineage:
 
     def line(self, work: Work, works: dict[str, Work], *, whole: bool = False) -> dict[str, Work]:
         """In the order in which they began. The `whole` line has those that `--fresh` has set aside too."""
-        wanted = [other.review for other in works.values() if self._is_related(other, work)]
+        wanted = [other.review for other in works.values() if self._is_related(other, work, whole)]
         counted: set[str] = set()
         while wanted:
             if (review := wanted.pop()) in works and review not in counted:
@@ -139,13 +139,17 @@ class Lineage:
             counted -= {review for other in (work, *map(works.__getitem__, counted)) for review in other.forgets}
         return {review: other for review, other in works.items() if review in counted or review == work.review}
 
-    def _is_related(self, other: Work, work: Work) -> bool:
+    def _is_related(self, other: Work, work: Work, whole: bool) -> bool:
         if other.documents != work.documents:
             return False
-        if other.tree == work.tree or other.head in self._commits:
+        if other.tree == work.tree or other.head in self._own or other.tree in self._own:
             return True
+        if other.branch != work.branch:
+            # Work that was never committed goes along when its folder is switched to a new branch.
+            is_here = other.folder == work.folder and other.head == other.base and other.head in (work.head, work.base)
+            return is_here and (whole or not other.files.keys().isdisjoint(work.files))
         is_on_log = other.head in self._tips or len(self._tips) == 1
-        return other.branch == work.branch and (not self.born or (other.born == self.born and is_on_log))
+        return not self.born or (other.born == self.born and is_on_log)
 
 
 def encoded(value: object) -> dict[str, object]:

@@ -37,7 +37,7 @@ class Files:
         """Write its path from the repository's top, and anchor it. An absolute path may begin with one of `folders`."""
         path = next(filter(self.blob, _spellings(claim.path, [*folders, self._snapshot.top])), None)
         if path is None:
-            return claim
+            return claim.replace(located=False)
         self._read([path])
         is_there = (claim.line or 0) <= len(self._lines[path])
         anchor = self._anchor(path, claim.line) if claim.line and is_there else ()

@@ -105,9 +105,10 @@ def find(setting: Setting, part: Sequence[Piece], known: Sequence[Finding]) -> s
         answered and f"These were refuted. Report one again only if its refutation is wrong:\n{quote(answered)}",
         *(
             "This fault was reported earlier, and its proof now passes. If the fix only satisfies the script, report "
-            f"the fault again:\n{quote(_claims_text(finding))}\n{fenced(visible(finding.proofs[0].script), 'sh')}"
+            f"the fault again:\n{quote(_claims_text(finding))}\n{fenced(visible(proof.script), 'sh')}"
             for finding in mended
-            if finding.proofs
+            for proof in finding.proofs
+            if proof.result == "not-reproduced"
         ),
         setting.focus and f"The operator asks you to focus on this:\n\n{setting.focus}",
         *_ending(setting, _FIND_FORM),

@@ -48,6 +48,9 @@ class Review(Value):
     previous: str | None = None  # the ID of the review that this one follows
     unchanged: bool = False  # this is an earlier result again, and no seat was called
     chosen_by: tuple[str, ...] = ()  # the agents that chose seats or settings on which it rests
+    tree: str = ""  # empty for a document
+    settings: str = ""  # the commit whose project file applied
+    is_narrowed: bool = False  # an option left paths out
     stop: Refusal | Interruption | None = None
 
     @property
@@ -103,13 +106,15 @@ def result_of(case: Case, run: Run | None = None) -> Review:
         change.unreadable,
         finished=len(case.reviewers),
         notes=(*change.notes, *options.notes),
+        tree="" if options.is_of_document else case.snapshot.tree,
+        settings=options.span.settings,
+        is_narrowed=options.is_narrowed,
     )
     if change.is_empty:
         return review
 
     findings = [it.replace(excerpt=case.files.excerpt(it.claim)) for it in case.findings() if it.is_listed]
-    # A new finding that is open blocks whatever more checks would say.
-    is_complete = not short and not [it for it in case.short_of_quorum() if run or not it.is_new]
+    is_complete = not short and not case.short_of_quorum()
     finished = set(case.panel.keys).intersection(*seen.values(), *(finding.heard for finding in case.due()))
     answers = [fact for fact in case.history.facts if isinstance(fact, Answered) and fact.review in line]
     remarks = [(it.reviewer.label, it.words) for it in answers if it.words and line[it.review].digest == case.digest]

@@ -17,7 +17,7 @@ from ..text import decode, one_line
 from .findings import Claim, Dismissed, Finding, Reported, Work
 from .history import History, Lineage
 from .report import code
-from .result import stored_form, stored_review
+from .result import Review, stored_form, stored_review
 from .span import Span
 from .status import Panel, findings_on
 
@@ -40,9 +40,12 @@ class Rulings:
 
     def __init__(self, context: Context, span: Span, documents: Sequence[str] = ()) -> None:
         self._context, self._history, lineage = context, History(context.places), Lineage(span)
-        here = Work("", "", "", span.base, span.head, span.branch, lineage.born, tuple(sorted(documents)))
+        here = Work(
+            "", "", "", span.base, span.head, span.branch, lineage.born, tuple(sorted(documents)), folder=span.top
+        )
         self._history.migrate(here)
         self._line = lineage.line(here, self._history.works, whole=True)
+        self.amended: Review | None = None  # the last review of this work whose result a ruling has changed
         self._last = next(reversed(self._line.values()), here)
 
     def find(self, finding_id: str) -> Finding:
@@ -73,7 +76,9 @@ class Rulings:
         works = list(self._history.works)
         for review in works[works.index(reports[0].review) :]:
             with suppress(Refusal, OSError):  # it has been removed, and the history is what later reviews read
-                _amend_stored(LocalRelay.find(self._context, review).runtime, rulings)
+                amended = _amend_stored(LocalRelay.find(self._context, review).runtime, rulings)
+                if amended and review in self._line:
+                    self.amended = amended
         return [it.replace(dismissal=ruling if reason else None) for it, ruling in zip(findings, rulings)]
 
 
@@ -93,18 +98,20 @@ def add_to_rules(top: str, findings: Sequence[Finding], reason: str) -> str:
     return path
 
 
-def _amend_stored(runtime: str, rulings: Sequence[Dismissed]) -> None:
+def _amend_stored(runtime: str, rulings: Sequence[Dismissed]) -> Review | None:
     """So that a list of runs has each one's verdict as it stands now, without reading the history."""
     if not (review := stored_review(runtime)):
-        return
+        return None
     findings = list(review.findings)
     for ruling in rulings:
         for index, finding in enumerate(findings):
             if set(finding.numbers) & set(ruling.numbers):
                 findings[index] = finding.replace(dismissal=ruling if ruling.reason else None)
-    if tuple(findings) != review.findings:
-        review = review.replace(findings=tuple(sorted(findings, key=Finding.order)))
-        fields = {**read_json(f"{runtime}/run.json"), "report": stored_form(review)}
-        if fields.get("result"):
-            fields["result"] = review.verdict
-        replace_file(f"{runtime}/run.json", [json.dumps(fields).encode()], durable=False)
+    if tuple(findings) == review.findings:
+        return None
+    review = review.replace(findings=tuple(sorted(findings, key=Finding.order)))
+    fields = {**read_json(f"{runtime}/run.json"), "report": stored_form(review)}
+    if fields.get("result"):
+        fields["result"] = review.verdict
+    replace_file(f"{runtime}/run.json", [json.dumps(fields).encode()], durable=False)
+    return review

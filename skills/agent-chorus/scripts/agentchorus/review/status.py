@@ -278,7 +278,7 @@ def _judged(
     proofs = [here.proofs.get(script, Proof(script)) for script in dict.fromkeys(filter(None, scripts))]
     return finding.replace(
         standing=status,
-        checks=tuple(dict.fromkeys(event.check.replace(same_as=0) for event in checks)),
+        checks=tuple(sorted(dict.fromkeys(it.check.replace(same_as=0) for it in checks), key=_by_seat)),
         proofs=tuple(sorted(proofs, key=lambda proof: PROOF_RESULTS.index(proof.result))),
         rebuttal=here.rebuttal,
         heard=tuple(sorted(here.heard)),
@@ -286,6 +286,10 @@ def _judged(
         is_doubtful=is_doubtful,
         is_listed=status in OPEN_STATUSES or (is_heard_here and _is_news(here, cleared, reproducing)),
     )
+
+
+def _by_seat(check: Check) -> tuple[int, str]:
+    return len(check.reviewer.seat), check.reviewer.seat
 
 
 def _is_news(here: _Hearing, cleared: _Hearing | None, reproducing: Collection[str]) -> bool:
