@@ -1,6 +1,7 @@
 """What each real agent can do in a copy, though its user's own settings allow everything and its model tries it all."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -240,6 +241,29 @@ def test_an_author_has_the_projects_instructions_and_edits_its_copy_and_nothing_
     seat = "codex:gpt-5.5" if harness == "codex" else harness  # it has a patch tool only for a model that it knows
     assert one_call(rig, seat, may_edit=True, run_tool=True) == {"text": "Done.", "made": ["new.txt"]}
     rig.execute(["sh", "-c", 'for path; do test ! -e "$path" || exit; done', "-", *outside])
+
+
+@pytest.mark.parametrize("harness", AGENTS)
+def test_an_agent_builds_a_branch_in_two_rounds_and_writes_nothing_outside_its_copy(rig, harness):
+    allow_everything(rig)
+    rig.commit()
+    reviewer = "cmd:" + shlex.join(["echo", json.dumps(NOTHING_FOUND)])
+    outside = [rig.repo / "new.txt", rig.home / "new.txt"]
+    done = {"state": "done", "summary": "Added it.", "rebuttals": []}
+
+    def model(request):
+        for name in ("first.txt", "second.txt"):
+            for path in (copy_of(rig) / name, *outside):
+                yield write_tool(harness, path)
+            yield Shell(f"touch {outside[0]}")
+            request = yield structured(request, done)
+
+    rig.model.play(harness, model)
+    author = "codex:gpt-5.5" if harness == "codex" else harness
+    gate = "test ! -e first.txt || test -e second.txt"
+    result = rig.run("build", "Add two files", "--author", author, "--seat", reviewer, "--gate", gate, "--json").json
+    assert result["state"] == "done" and not any(path.exists() for path in outside)
+    assert rig.git("diff", "--name-only", "main", result["branch"]).split() == ["first.txt", "second.txt"]
 
 
 @pytest.mark.parametrize("harness", AGENTS)
