@@ -492,6 +492,45 @@ def test_a_review_reads_on_a_phone_with_its_code_and_proof(world, panel, page):
         assert '"findings"' in page.inner_text("main")
 
 
+def test_a_builds_rounds_arrive_live(world, panel, page):
+    def reply(summary, shell, **step):
+        return {"say": json.dumps({"state": "done", "summary": summary, "rebuttals": []}), "shell": shell, **step}
+
+    script = {
+        "write": reply("I added it.", "echo broken > new.txt", after="write"),
+        "fix": [
+            reply("I mended it.", "echo sound > new.txt"),
+            reply("I released it.", "echo free > new.txt", after="fix"),
+        ],
+        "find": [{"findings": [fault(path="new.txt", line=1)], "after": "find"}, {}],
+        "check": {"checks": {"The lock leaks": "refute"}},
+    }
+    gate = "if grep -s broken new.txt; then exit 1; fi"
+    running = panel.script(script).spawn("build", "Add a lock", "--author", panel.seat, "--gate", gate, "--no-sandbox")
+    panel.wait_for_calls(1, "write")
+    page.set_viewport_size({"width": 390, "height": 700})
+    open_last(world, page)
+    heading, rounds = page.locator(".lead h2"), page.locator(".round")
+    expect(heading).to_have_text("Round 1: the author is writing")
+    panel.release("write")
+    expect(heading).to_have_text("Round 2: the reviewers are at work")
+    expect(rounds.nth(0)).to_contain_text(re.compile("gate failed.*I added it.*broken", re.DOTALL))
+    panel.release("find")
+    expect(heading).to_have_text("Round 3: the author is fixing")
+    expect(rounds.nth(1)).to_contain_text(re.compile("gate passed.*review: block.*F1 The lock leaks", re.DOTALL))
+    expect(page.locator("article#F1 mark")).to_have_text("sound")
+    panel.release("fix")
+    running.finish()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Done Add a lock")
+    expect(page.locator("details#F1")).to_contain_text("fixed")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    rounds.nth(1).get_by_role("link").click()
+    expect(page.get_by_role("link", name="part of build")).to_be_visible()
+    page.get_by_role("link", name="All discussions").click()
+    expect(page.locator(".row")).to_have_text([re.compile("Add a lock.*6 calls.*Done")])
+
+
 def test_the_list_says_which_lane_has_what_and_which_can_merge(world, page):
     crew = Crew(world)
     for number, (name, title) in enumerate({"ann": "Add a lock", "bob": "Write the manual"}.items(), 1):

@@ -1,5 +1,6 @@
 """The pages of reviews and builds, as HTML. What a browser does with them is tested under interop/."""
 
+import json
 import re
 
 import pytest
@@ -57,3 +58,26 @@ def test_a_review_that_stored_no_result_is_shown_as_it_was_reported(desk, world)
     next(world.store.rglob("run.json")).unlink()
     page = page_of(desk, review.id)
     assert re.search("Block Review of.*The lock leaks", page.text, re.DOTALL) and page.having("is-report")
+
+
+def test_an_export_of_a_stopped_build_has_its_rounds_as_text_and_not_the_failed_programs_words(world, panel):
+    reply = json.dumps({"state": "done", "summary": TEXT, "rebuttals": []})
+    write = {"say": reply, "shell": f"echo '{MARKUP}' > new.txt"}
+    panel.script({"write": write, "fix": {"shell": "echo bad key SECRETKEY >&2", "exit": 1}})
+    flags = ("--author", panel.seat, "--gate", "if grep -s img new.txt; then exit 1; fi", "--no-sandbox", "--json")
+    stopped = panel.run("build", "Add a lock", *flags, code=2)
+    assert "SECRETKEY" in stopped.out
+    page = Reading(world.run("export", "--id", stopped.json["id"], "--format", "html").out)
+    assert len(page.having("round")) == 2 and "Stopped in round 2" in page.text and MARKUP in page.text
+    assert not page.count("script", "img", "iframe", "link") and not page.having("copy")
+    assert "SECRETKEY" not in page.text and str(world.folder) not in page.text
+
+
+def test_a_review_that_its_build_cut_short_still_shows_what_was_found(world, panel):
+    write = {"say": json.dumps({"state": "done", "summary": "Added."}), "shell": "echo more >> cache.py"}
+    panel.script({"write": write, "find": {"findings": [fault()]}}, {})
+    flags = ("--author", panel.seat, "--gate", "true", "--no-sandbox", "--max-calls", 3)
+    panel.run("build", "Add a lock", *flags, code=2)
+    [review] = (run["id"] for run in world.run("list", "--json").json["discussions"] if run["kind"] == "review")
+    page = Reading(world.run("export", "--id", review, "--format", "html").out)
+    assert "Stopped, with 1" in page.text and len(page.having("finding")) == 1

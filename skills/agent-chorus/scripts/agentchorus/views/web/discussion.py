@@ -41,6 +41,7 @@ from ..phrases import (
     verification,
     writer,
 )
+from ..screen import HELPER
 from . import Page, fault, prose, remedies, result_tag, runs, seat_class, seat_tag, tag, time_tag, warning
 from .timeline import run_notes, timeline
 
@@ -66,8 +67,9 @@ def read_stored(context: Context, location: Location, *, to_share: bool = False)
     if stored.summary.kind != "review" or account.damage:
         return stored
     review = stored_review(location.runtime)
-    # A report with no stored result is of version 0.2.0, and is shown as it was written.
-    if not review and account.turns[-1].record.kind != "report":
+    # A report with no stored result is of version 0.2.0, and is shown as it was written. But the one with which a
+    # build closes a review that it has cut short lists no findings.
+    if not review and (account.turns[-1].record.kind != "report" or stored.summary.parent):
         review = runs.review_so_far(account)
     return stored.replace(review=review)
 
@@ -194,8 +196,8 @@ def _turn(turn: Turn, header: Header, kind: str) -> str:
     is_routed = record.next not in ("", NOBODY, turn.author) and turn.author != OPERATOR and not record.independent
     route = one_line(f"→ {header.name(record.next)}") if is_routed and kind in ("discussion", "decide") else ""
     who = "" if turn.stamp == stamp(author, Identity()) else seat_stamp(turn).removeprefix(f"{author} · ")
-    # A run's packet and report, and the JSON of a review or a build, are said better at the top of the page.
-    is_folded = kind != "discussion" and record.kind in ("packet", "report")
+    # The top of a run's page says better what its packet, our own turns and the answers in JSON say.
+    is_folded = kind != "discussion" and (record.kind == "packet" or author == HELPER)
     is_folded |= kind in ("review", "build") and author == turn.author != OPERATOR
     # A browser drops a line break that directly follows <pre>.
     source = f"<summary>{'Show' if is_folded else 'Source'}</summary><pre>\n{escape(visible(turn.body))}</pre>"

@@ -42,7 +42,7 @@ def progress(account: Account, summary: Summary, live: bool) -> str:
 
 
 def review_so_far(account: Account) -> Review:
-    """What the finders have said, for a review that has stored no result: it is running, or was killed."""
+    """What the finders have said, for a review that has stored no result: it is running, or was cut short."""
     header = account.header
     findings: list[Finding] = []
     for turn in account.turns:
@@ -57,7 +57,7 @@ def review_card(account: Account, summary: Summary, review: Review, live: bool) 
     is_judged, blocking = bool(review.digest), len(review.blocking)
     dismissed = sum(bool(finding.dismissal) for finding in review.findings)
     if account.status.state.cancelled or not (account.has_ended and is_judged):
-        mood, title = "warn", "Stopped" if summary.is_stopped else "Cancelled"
+        mood, title = "warn", "Cancelled" if account.status.state.cancelled else "Stopped"
         if summary.is_running:
             mood, title = "busy", "Running"
         if review.findings and not is_judged:
@@ -85,7 +85,8 @@ def build_card(summary: Summary, build: Build, live: bool) -> str:
     """Why a build stopped may be in a failed program's own words, which a file goes without."""
     result, command = summary.result, ""
     if build.state in ENDS and not summary.is_stopped:
-        title, reason = build.state.replace("-", " ").capitalize(), build.reason
+        title = f"{build.state.replace('-', ' ').capitalize()} after {count(len(build.rounds), 'round')}"
+        reason = build.reason
         command = next_command(build) and copy_box("Next:", next_command(build))
     elif summary.is_running:
         title, reason = f"Round {len(build.rounds)}: {_STEPS[build.state]}", ""
@@ -104,8 +105,8 @@ def rounds(summary: Summary, build: Build, live: bool) -> str:
     cards = []
     for number, each in enumerate(build.rounds, 1):
         steps = _steps(each, live)
-        if each is build.round and summary.is_running and build.state in _STEPS:
-            steps.append(tag("busy", _STEPS[build.state]))
+        if each is build.round and build.state in _STEPS:
+            steps.append(tag("busy", _STEPS[build.state]) if summary.is_running else tag("warn", "unfinished"))
         item = headline(each.task) if len(build.tasks) > 1 else ""
         cards.append(
             f'<section id="round-{number}" class="round"><p class="facts"><b>Round {number}</b>{"".join(steps)}'
