@@ -139,6 +139,13 @@ def test_a_stored_review_still_blocks_with_no_call_and_keeps_its_dismissal(world
 
 
 @since_reviews
+def test_the_pages_of_stored_runs_lead_with_their_results(world):
+    for run, words in {"100011": "Block", "100012": "No answer from", "100014": "It hangs"}.items():
+        page = world.run("export", "--id", run, "--format", "html", cwd=world.folder / "shop").out
+        assert words in page.partition("<main>")[2].partition('<div id="turns">')[0]
+
+
+@since_reviews
 def test_stored_runs_have_their_kind_result_and_calls(world):
     def run(*words):
         return world.run(*words, "--json", cwd=world.folder / "shop").json

@@ -115,8 +115,8 @@ def test_each_commands_record_reads_as_what_it_is(world, panel):
         assert world.run("export", "--id", id_, "--decision", "--json").json["questions"][0]["text"] == question
     assert all("Answer of python" in record and "First answer" not in record for record in records(world, asked))
     for record in records(world, reviewed):
-        assert "findings and checks" in record and "It is never released." in record and "Or none?" in record
-        assert "severity" not in record and "closing turn" not in record
+        assert "The lock leaks" in record and "It is never released." in record and "Or none?" in record
+        assert "evidence" not in record and "closing turn" not in record
 
 
 def test_a_proposal_whose_other_signer_is_dropped_is_no_decision(world, panel):
