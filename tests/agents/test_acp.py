@@ -240,6 +240,17 @@ def test_an_effort_is_left_out_only_if_it_is_the_runs_and_the_session_has_none(a
     assert bool(agent.ask(seat).failure) == fails
 
 
+def test_an_unknown_agent_is_started_again_in_a_folder_that_was_made_anew(agent, tmp_path):
+    turn, copy = [*opening(), *reply(end_turn(3)), "hang"], tmp_path / "copy"
+    seat = agent.seat("acp:other", *turn, *turn)
+    copy.mkdir()
+    agent.ask(seat, cwd=str(copy))
+    until(lambda: (agent.folder / "taken").stat().st_size == len(turn), "the hang")
+    copy.rmdir()
+    copy.mkdir()
+    assert (agent.ask(seat, cwd=str(copy), timeout=20).failure, len(agent.starts)) == (None, 2)
+
+
 def test_a_twin_has_a_process_of_its_own(agent):
     turn = [*opening(), *reply(end_turn(3)), "hang"]
     seat = agent.seat("qwen", *turn, *turn)

@@ -57,6 +57,7 @@ class AcpAgent(HarnessAgent):
             self.identity = identity.replace(effort="")
         self._cleanup = ExitStack()
         self._client: AcpClient | None = None
+        self._terms: tuple[object, ...] = ()  # what was fixed when it started
         self._open: dict[str, OpenSession] = {}  # those of the running agent, by ID
 
     def answer(self, call: Call) -> Answer:
@@ -94,11 +95,15 @@ class AcpAgent(HarnessAgent):
         self._cleanup.close()
 
     def _running(self, call: Call) -> AcpClient:
-        if (client := self._client) and _terms(client.process.call) == _terms(call):
+        # A copy is made anew at the same path. The known agents go by that path, but another may be in the old folder.
+        folder = os.stat(call.cwd).st_ino if self._is_users_command else 0
+        terms = call.cwd, folder, tuple(call.run_tool), call.may_edit
+        if (client := self._client) and terms == self._terms:
             client.process.begin(call)
             if client.catch_up():
                 return client
         self.close()
+        self._terms = terms
         startup = self._prepare(self._cleanup, call, self._acp.startup)
         if self._is_users_command:
             startup = startup.replace(command=[self.program, *self.arguments])
@@ -199,11 +204,6 @@ class AcpAgent(HarnessAgent):
                 return session.permits(value_at(message, "params", "toolCall"))
             session.take(value_at(message, "params", "update"))
         return False
-
-
-def _terms(call: Call) -> tuple[object, ...]:
-    """What is fixed when the program starts."""
-    return call.cwd, tuple(call.run_tool), call.may_edit
 
 
 def _option(offer: Any, category: str, wish: str = "") -> Any:
