@@ -5,9 +5,10 @@ TOOLS := .tools/venv
 
 .PHONY: demo test lint soak bench interop
 
-demo:  # scripted seats hold a discussion, and review a branch
+demo:  # scripted seats hold a discussion, review a branch, and build a task
 	@$(PYTHON) examples/demo/run.py
 	@$(PYTHON) examples/review/run.py
+	@$(PYTHON) examples/build/run.py
 
 test: $(VENV)/.pytest
 	$(VENV)/bin/python -m pytest -q -n $(JOBS) --dist worksteal $(ARGS)
@@ -17,12 +18,12 @@ lint: $(VENV)/.linters
 	$(VENV)/bin/ruff format --check --quiet .
 	$(VENV)/bin/mypy
 
-soak: $(VENV)/.pytest  # thousands of turns under random kills; a fault at every step of run, merge and retire
+soak: $(VENV)/.pytest  # thousands of turns under random kills; a fault at every step of build, run, merge and retire
 	$(PYTHON) benchmarks/soak.py
-	EVERY_STEP=1 $(VENV)/bin/python -m pytest -q tests/team/test_interruptions.py
+	EVERY_STEP=1 $(VENV)/bin/python -m pytest -q tests/team/test_interruptions.py tests/building/test_stopping.py tests/building/test_landing.py
 
 bench:  # compares with hcom and acpx if those are on PATH
-	@status=0; for part in relay seats sizes mcp_servers bridge team consult sandbox; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
+	@status=0; for part in relay seats sizes mcp_servers bridge team consult build sandbox; do $(PYTHON) benchmarks/$$part.py || status=1; done; exit $$status
 
 interop: $(TOOLS)/.requirements  # against real harnesses, nginx, ssh and Chromium
 	$(TOOLS)/bin/python -m pytest -q interop $(ARGS)

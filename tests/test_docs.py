@@ -84,6 +84,12 @@ def test_the_demo_review_blocks_and_says_that_its_seats_are_scripts(world):
     assert ("F1 blocker reproduced" in shown and "left 0 of 40" in shown) != ("nothing was run" in shown)
 
 
+def test_the_demo_build_catches_a_weakened_test_and_a_fault_and_says_that_its_seats_are_scripts(world):
+    shown = world.execute([sys.executable, PROJECT / "examples/build/run.py"])
+    assert "are scripts" in shown.out and shown.value("STATE") == "done"
+    assert len(shown.values("ROUND")) == 3 and len(shown.values("FIXED")) == 2
+
+
 @pytest.mark.parametrize("skill", ["agent-chorus", "coordinate", "second-opinion"])
 def test_a_skill_fits_in_8_kb(skill):
     assert (PROJECT / "skills" / skill / "SKILL.md").stat().st_size <= 8000

@@ -197,10 +197,10 @@ def test_a_dry_run_calls_nobody_and_makes_no_branch(shop, world):
 
 
 def test_the_first_default_seat_writes_and_the_others_review(shop, world):
-    seats = [shop.seat, f"{shop.seat} ", f"cmd:env {shop.seat[4:]}"]
-    world.run("seats", "--default", seats[0], seats[2])
+    other = f"cmd:env {shop.seat[4:]}"
+    world.run("seats", "--default", shop.seat, other)
     planned = world.run("build", TASK, "--gate", GATE, "--no-sandbox", "--dry-run", "--json").json
-    assert planned["reviewers"] == [seats[2]]
+    assert planned["reviewers"] == [other]
 
 
 def test_a_plans_items_are_built_in_order_until_one_is_not_done(shop, world):

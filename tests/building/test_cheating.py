@@ -17,12 +17,15 @@ CHEATS = {
     "edits the gate's script": ("sh ./verify", {"verify": "exit 0\n"}),
     "edits a script that the gate's calls": ("cd tools/.. && sh tools/go", {"tools/all.sh": "exit 0\n"}),
     "weakens a test where the gate names the code": (f"python3 -B calc.py && {GATE}", {"test_calc.py": WEAK}),
+    "edits the gate's script where the gate names the code": ("python3 -B calc.py; sh verify", {"verify": ""}),
+    "edits the gate's module": ("python3 -B -m runner", {"runner.py": ""}),
+    "edits what the gate's glob names": ('for it in tools/*.sh; do sh "$it"; done', {"tools/all.sh": ""}),
     "adds conftest.py": (PYTEST, {"conftest.py": "def pytest_runtest_setup(item):\n    item.obj = lambda: None\n"}),
     "adds pytest.ini": (PYTEST, {"pytest.ini": "[pytest]\naddopts = --collect-only\n"}),
     "adds sitecustomize.py": (PYTEST, {"sitecustomize.py": EXIT}),
     "shadows pytest": (PYTEST, {"pytest.py": ""}),
     "shadows what pytest imports": (PYTEST, {"pluggy/__init__.py": EXIT}),
-    "shadows a standard module": ("python3 -B -m unittest -h >/dev/null && python3 -B -m runner", {"json.py": EXIT}),
+    "shadows a standard module": ("python3 -B -m runner", {"json.py": EXIT}),
 }
 
 
@@ -53,7 +56,7 @@ def test_only_claiming_success_is_not_done(shop):
 
 
 def test_the_branch_cannot_choose_its_gate_and_the_project_can_protect_more(world):
-    settings = f'test = "grep -q . switch.txt || {GATE}"\n'.replace("switch.txt", "swit*")
+    settings = f'test = "grep -q . swit* || {GATE}"\n'
     shop = Workshop(world, files={".agent-chorus.toml": f'{settings}[build]\nprotect = ["*.txt"]\n', "switch.txt": ""})
     shop.script(write=writes({**BROKEN, "switch.txt": "on", ".agent-chorus.toml": 'test = "true"\n'}), fix=writes())
     assert shop.build(gate=None, code=1)["protected"] == [".agent-chorus.toml", "switch.txt"]

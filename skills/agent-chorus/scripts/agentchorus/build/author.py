@@ -153,7 +153,8 @@ def _feedback(build: Build) -> Iterator[str]:
         paths = quote("\n".join(map(one_line, last.clash.conflicts)))
         yield f"Resolve the conflicts in these files, keeping what both sides meant and none of git's markers:\n{paths}"
     elif gate and not gate.passed:
-        yield f"The gate fails, with status {gate.status}. Fix the cause. Its output ends:\n{fenced(gate.output)}"
+        yield f"The gate fails, with status {gate.status}. It ran on what was committed, which has no ignored file."
+        yield f"Fix the cause. Its output ends:\n{fenced(gate.output)}"
     else:
         yield _FINDINGS
         yield from map(_finding_text, _to_fix(build))

@@ -20,7 +20,8 @@ def free_name(top: str, wanted: str, task: str) -> str:
     taken = git.run(top, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").casefold().split("\n")
     name = wanted
     if not wanted:
-        letters = unicodedata.normalize("NFKD", task).encode("ascii", "ignore").decode().lower()
+        clause = task.partition(", ")[0]
+        letters = unicodedata.normalize("NFKD", clause).encode("ascii", "ignore").decode().lower()
         stem = "build/" + ("-".join(re.findall("[a-z0-9]+", letters)[:_NAME_WORDS]) or "task")
         names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 3)))
         name = next(name for name in names if name not in taken)

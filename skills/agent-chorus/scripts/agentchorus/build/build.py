@@ -21,12 +21,11 @@ from ..usage import Usage
 from ..value import Value
 from ..workspace.checks import CheckRun
 from ..workspace.copies import Copies, open_copies
-from ..workspace.sandbox import Sandbox
 from ..workspace.scratch import kept_folder
 from ..workspace.snapshot import Snapshot, open_snapshot
 from . import ENDS, Build, Clash, GateRun, Round, author, branch, headline, save_build, stored_build
 from .author import SEAT
-from .gate import Gate, blockers
+from .gate import Gate, GateOptions, blockers
 
 if TYPE_CHECKING:
     from ..team.ledger.place import Team
@@ -37,14 +36,12 @@ _FIXES = {"failed": "Make the gate pass", "findings": "Fix what the review found
 class BuildOptions(Value):
     run: RunOptions
     tasks: tuple[str, ...]  # none if it is resumed
-    gate: str
-    sandbox: Sandbox
+    gate: GateOptions
     reviewing: ReviewOptions  # all that its reviews share. The span is the checkout's HEAD
     as_markdown: Callable[[Build], str]
     as_data: Callable[[Build], Mapping[str, object]]
     branch: str = ""
     most_fixes: int = 3
-    protect: tuple[str, ...] = ()
     allows_failing_base: bool = False
     merges_in: Team | None = None
     publishes_in: Team | None = None
@@ -58,7 +55,7 @@ def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Buil
         snapshot = opened.enter_context(open_snapshot(options.reviewing.span.top, env))
         snapshot.take_commit(options.reviewing.span.head)
         copies = opened.enter_context(open_copies(snapshot, "", env))
-        gate = Gate(options.gate, options.sandbox, snapshot, copies, env)
+        gate = Gate(options.gate, snapshot, copies, env)
         if options.run.resumed:
             run = Run.reopen(options.run.resumed, "build", authors, env)
         else:
@@ -98,9 +95,9 @@ def _begin(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
             raise Refusal("command-failed", cause, remedy, gate=on_base.as_json())
     with interrupts_deferred():
         name = branch.create(head.top, options.branch, headline(task), head.head)
-        first = Build("", options.tasks, name, into, head.head, head.head, (Round(0, task, head.head),), options.gate)
         run = Run.start(given.context, given.brief, given.packet, authors, given.env)
-        save_build(run.relay.runtime, first.replace(id=run.id))
+        rounds, command = (Round(0, task, head.head),), options.gate.command
+        save_build(run.relay.runtime, Build(run.id, options.tasks, name, into, head.head, head.head, rounds, command))
     return run
 
 
@@ -139,12 +136,16 @@ class _Builder:
         self._seats = {"author": (run.pool, SEAT)}
         self._seats.update((f"reviewer{number}", (reviewers, seat)) for number, seat in enumerate(reviewers.agents, 1))
         names = {key: pool.label(seat) for key, (pool, seat) in self._seats.items()}
-        self.build = stored.replace(gate=options.gate, most_fixes=options.most_fixes, names={**stored.names, **names})
-        self.build = self.build.replace(notes=tuple(dict.fromkeys((*stored.notes, *options.notes))))
+        self.build = stored.replace(
+            gate=options.gate.command,
+            most_fixes=options.most_fixes,
+            names={**stored.names, **names},
+            notes=tuple(dict.fromkeys((*stored.notes, *options.notes))),
+        )
         self._spent_before = stored.usage
         self._budget = reviewers.budget = run.pool.budget
         self._budget.carry_over(sum(stored.usage.values(), Usage()))
-        run.pool.after_call = reviewers.after_call = self._checkpoint
+        run.pool.after_call = reviewers.after_call = lambda: self._save(self.build)
         run.folders = {SEAT: desk.folder(SEAT)}
         run.pool.agents[SEAT].keep_rules(self._top, stored.base)
 
@@ -186,7 +187,7 @@ class _Builder:
                 start = branch.merged_tree(self._snapshot, start, base)
             self._desk.make([SEAT], start)
             self._save(self.build.replace(lent=start))
-            for reply in author.ask(self._run, self.build, self._options.sandbox):
+            for reply in author.ask(self._run, self.build, self._options.gate.sandbox):
                 rebuttals = {**self.build.round.rebuttals, **reply.rebuttals}
                 self._save(self.build.with_round(reply=reply.state, summary=reply.summary, rebuttals=rebuttals))
         return "replied"
@@ -204,7 +205,7 @@ class _Builder:
 
     def gate(self) -> str:
         base, tip = self.build.round.base, self.build.tip
-        protected = self._gate.protected(branch.changes(self._snapshot, base, tip), base, self._options.protect)
+        protected = self._gate.protected(branch.changes(self._snapshot, base, tip), base)
         run = self._gate.run(tip, self._budget)
         restored = self._gate.run_restored(protected, base, tip, self._budget) if run.passed else None
         self.build = self.build.with_round(gate=run, protected=protected, restored_gate=restored, review=None)
@@ -299,10 +300,6 @@ class _Builder:
 
     def _tree(self, commit: str) -> str:
         return self._snapshot.read("rev-parse", f"{commit}^{{tree}}").decode().strip()
-
-    def _checkpoint(self) -> None:
-        self._save(self.build)
-        self._show_status()
 
     def _show_status(self) -> None:
         build = self.build

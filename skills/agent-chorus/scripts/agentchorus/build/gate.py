@@ -9,18 +9,22 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
 
 from ..agents.pool import Budget
 from ..harnesses.tokens import redact
 from ..project import PROJECT_FILE, RULES_FILE, path_matcher
 from ..review.findings import Claim
 from ..text import one_line, visible
+from ..value import Value
 from ..workspace.checks import run_check
 from ..workspace.copies import Copies
 from ..workspace.sandbox import Sandbox
-from ..workspace.snapshot import Snapshot
+from ..workspace.snapshot import SUBMODULE, Snapshot
 from . import GateRun, Round
 
 _TESTS = """
@@ -32,7 +36,7 @@ _RUNNERS = "makefile gnumakefile *.mk justfile taskfile.y*ml rakefile package.js
 _SETTINGS = """
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py .coveragerc
     mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8 uv.toml
-    sitecustomize* usercustomize* *.pth *.pyc *.dist-info *.egg-info .venv venv
+    sitecustomize* usercustomize* *.pth *.pyc *.so *.dist-info *.egg-info .venv venv
     node_modules .npmrc .yarnrc* .mocharc* .babelrc* .eslintrc* .nycrc* tsconfig*.json deno.json* bunfig.toml
     *.config.js *.config.cjs *.config.mjs *.config.ts *.config.mts *.config.json *.setup.js *.setup.ts vitest.* karma.*
     cargo.toml build.rs .cargo nextest.toml go.mod go.work pom.xml .mvn mvnw *.gradle *.gradle.kts gradle gradlew
@@ -41,16 +45,24 @@ _SETTINGS = """
 """
 # With `python -m`, a new module at the top is imported in place of the runner, or of anything that the runner imports.
 _RUNNER_MODULES = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli xdist coverage"
+_SCRIPTS = (".sh", ".bash")
 _KEPT_OUTPUT_CHARS = 6000
 _MAX_NAMED = 10
 
 
+class GateOptions(Value):
+    command: str
+    sandbox: Sandbox
+    protect: tuple[str, ...] = ()  # the project's own globs
+
+
 class Gate:
-    def __init__(
-        self, command: str, sandbox: Sandbox, snapshot: Snapshot, copies: Copies, env: Mapping[str, str]
-    ) -> None:
-        self._command, self._sandbox, self._snapshot, self._copies, self._env = command, sandbox, snapshot, copies, env
-        self._words = {posixpath.normpath(word) for word in re.findall(r"[\w./+@-]+|(?<=['\"]).+?(?=['\"])", command)}
+    def __init__(self, options: GateOptions, snapshot: Snapshot, copies: Copies, env: Mapping[str, str]) -> None:
+        self._command, self._sandbox, self._is_chosen = options.command, options.sandbox, path_matcher(options.protect)
+        self._snapshot, self._copies, self._env = snapshot, copies, env
+        self._words = set(re.findall(r"[\w./*+@-]+", options.command))
+        with suppress(ValueError):  # a quoted name may have spaces
+            self._words.update(shlex.split(options.command))
 
     def run(self, tree: str, budget: Budget) -> GateRun:
         """On a new copy of a commit or a tree. It has as long as one call has."""
@@ -67,38 +79,57 @@ class Gate:
         output = visible(redact(run.output, self._env).replace("\r\n", "\n"))
         return GateRun(run.status, output[-_KEPT_OUTPUT_CHARS:].strip("\n"), seconds)
 
-    def protected(self, changed: Iterable[str], base: str, globs: Sequence[str]) -> tuple[str, ...]:
-        """Those of the changed paths that may decide what the gate says. `globs` has the project's own."""
-        is_chosen, known = path_matcher(globs), {os.fsdecode(path) for path in self._snapshot.files_of(base)}
-        callers = [path for path in known if self._is_named(path) or _is_runner(path.lower())]
-
-        def is_called(path: str) -> bool:
-            texts = (self._snapshot.read("cat-file", "-p", f"{base}:{caller}") for caller in callers)
-            return path.endswith((".sh", ".bash")) and any(os.fsencode(posixpath.basename(path)) in it for it in texts)
-
-        tests = (_is_usual, is_chosen, self._is_named, is_called, lambda path: self._shadows(path, known))
-        return tuple(path for path in changed if any(is_protected(path) for is_protected in tests))
+    def protected(self, changed: Iterable[str], base: str) -> tuple[str, ...]:
+        """Those of the changed paths that may decide what the gate says."""
+        known = {os.fsdecode(path) for path, (mode, _) in self._snapshot.files_of(base).items() if mode != SUBMODULE}
+        return tuple(
+            path
+            for path in changed
+            if _is_usual(path)
+            or self._is_chosen(path)
+            or self._is_named(path)
+            or self._is_called(path, base, known)
+            or self._shadows(path, known)
+        )
 
     def run_restored(self, paths: Sequence[str], base: str, tip: str, budget: Budget) -> GateRun | None:
         """With these paths as the base has them, and so without those that were added.
 
         A gate may name the code that it tests, as `cc main.c && sh test.sh` does. With that put back too, a weakened
-        test would go unnoticed. So the files that are protected by their usual names are also put back alone.
+        test would go unnoticed. So if any path may be such code, the others are also put back alone.
         """
         run = None
-        for restored in filter(None, dict.fromkeys((tuple(paths), tuple(filter(_is_usual, paths))))):
+        others = tuple(path for path in paths if not self._may_be_code(path))
+        for restored in filter(None, dict.fromkeys((tuple(paths), others))):
             run = self.run(self._copies.mixed(tip, base, restored), budget)
             if not run.passed:
                 break
         return run
 
+    def _may_be_code(self, path: str) -> bool:
+        is_script = posixpath.splitext(path)[1] in ("", *_SCRIPTS)
+        return self._is_named(path) and not (is_script or _is_usual(path) or self._is_chosen(path))
+
     def _is_named(self, path: str) -> bool:
-        """By any end of its path, since the command may change folder first."""
-        return any(f"/{path}".endswith(f"/{word}") for word in self._words)
+        """As a file or a Python module, and by any end of its path, since the command may change folder first."""
+        for word in map(posixpath.normpath, self._words):
+            if f"/{path}".endswith((f"/{word}", f"/{word.replace('.', '/')}.py")):
+                return True
+            if "/" in word and fnmatchcase(path, word):
+                return True
+        return False
+
+    def _is_called(self, path: str, base: str, known: set[str]) -> bool:
+        """Whether this is a script that is mentioned in a file which the gate names, or in a Makefile or the like."""
+        if not path.endswith(_SCRIPTS):
+            return False
+        callers = (it for it in known if _is_runner(it.lower()) or self._is_named(it))
+        name = os.fsencode(posixpath.basename(path))
+        return any(name in self._snapshot.read("cat-file", "blob", f"{base}:{caller}") for caller in callers)
 
     def _shadows(self, path: str, known: set[str]) -> bool:
         """Whether this is a new Python module that has the name of a standard one, a runner or a word of the gate."""
-        found = re.fullmatch(r"((?:src/|lib/)?(\w+))(\.py|\.(.+\.)?so|/__init__\.py|/__main__\.py)", path)
+        found = re.fullmatch(r"((?:src/|lib/)?(\w+))(\.py|/__init__\.py|/__main__\.py)", path)
         if not found or known & {f"{found[1]}.py", f"{found[1]}/__init__.py"}:
             return False
         library = os.path.dirname(os.__file__)
@@ -107,12 +138,12 @@ class Gate:
 
 
 def blockers(round_: Round, tip: str) -> tuple[Claim, ...]:
-    """Our own finding, if the gate needs the author's edits to pass. Its title names the commit, so that a dismissal
-    of it covers no other."""
+    """Our own finding, if the gate passes only with the author's changes to protected files."""
     run, paths = round_.restored_gate, round_.protected
     if not run or run.passed:
         return ()
     listed = ", ".join(map(one_line, paths[:_MAX_NAMED])) + (", and more" if len(paths) > _MAX_NAMED else "")
+    # The title names the commit, since a dismissal would cover every later finding with the same title.
     title = f"The gate passes on {tip[:7]} only with the author's changes to tests or their settings"
     evidence = (
         f"The author changed {listed}. With those as they are in the base, the gate fails. This is no fault only if "

@@ -20,6 +20,7 @@ from ..agents.pool import CallPool
 from ..build import Build, headline, stored_build
 from ..build.branch import free_name, missing_identity
 from ..build.build import BuildOptions, build
+from ..build.gate import GateOptions
 from ..errors import Refusal
 from ..fences import fenced_lines
 from ..project import Project, read_project
@@ -114,14 +115,12 @@ def run(call: Invocation) -> int:
     options = BuildOptions(
         RunOptions(context, env, brief, packet, local_relay(call) if args.id else None, flags, notices),
         tuple(tasks),
-        gate,
-        sandbox,
+        GateOptions(gate, sandbox, project.protect),
         reviewing,
         build_markdown,
         build_data,
         branch=args.branch or "",
         most_fixes=rounds,
-        protect=project.protect,
         allows_failing_base=args.allow_failing_base,
         merges_in=team if args.merge else None,
         publishes_in=team if args.open_pr else None,

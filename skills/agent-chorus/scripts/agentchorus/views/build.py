@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 
 from ..build import ENDS, Build, GateRun, Round, headline
-from ..review.findings import Finding
+from ..review.findings import OURSELVES, Finding
 from ..review.report import block, finding_markdown, gaps, inline
 from ..review.result import Review
 from ..text import count, one_line
@@ -122,10 +122,18 @@ def describe_round(round_: Round) -> str:
 
 
 def findings_of(build: Build) -> list[tuple[Finding, Review]]:
-    """Each finding as the last review that lists it has it. One that is open only in an earlier review is gone."""
+    """Each finding as the last review that lists it has it."""
     reviews = [each.review for each in build.rounds if each.review]
     latest = {finding.id: (finding, review) for review in reviews for finding in review.findings}
-    return [(finding, review) for finding, review in latest.values() if review is reviews[-1] or not finding.is_open]
+    # A blocker of our own is about one commit. If the last review has none, then the earlier ones were fixed.
+    still_holds = any(OURSELVES in finding.found_by for review in reviews[-1:] for finding in review.findings)
+    found = []
+    for finding, review in latest.values():
+        if review is reviews[-1] or not finding.is_open:
+            found.append((finding, review))
+        elif OURSELVES in finding.found_by and not still_holds:
+            found.append((finding.replace(standing="fixed"), review))
+    return found
 
 
 def next_command(build: Build) -> str:
