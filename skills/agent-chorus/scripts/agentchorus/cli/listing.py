@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 from ..relay.listing import EVERYTHING, Selection, search, survey
 from ..timestamps import parse_since
 from ..views.listings import found_data, found_lines, listing_data, listing_lines
@@ -26,6 +28,7 @@ def run_list(call: Invocation) -> int:
 
 
 def show(call: Invocation, selection: Selection = EVERYTHING) -> int:
+    gc.disable()  # the rows live until the process ends, and searching them for garbage takes a seventh of the time
     listing = survey(context_of(call), call.args.all, selection, in_full=call.console.as_json)
     lines = listing_lines(listing, call.args.all, is_filtered=selection != EVERYTHING)
     call.console.result(listing_data(listing) if call.console.as_json else {}, lines)

@@ -27,7 +27,7 @@ OUTCOME_END = "The helper's account ends here."  # or the closer's first lines c
 
 _HEADING = b"\n### Turn "
 _STAMPED = (f"\n\n{STAMP}".encode(), f"\n\r\n{STAMP}".encode())
-_USAGE = rf'.*\n\s*{re.escape(STAMP)}.*\n{OPENING}.*"usage": ?({{.*?}})'.encode()  # from the start of a turn
+_USAGE = rf'.*\n\s*{re.escape(STAMP)}.*\n{OPENING}.*"usage": ?({{[^}}\n]*}})'.encode()  # from the start of a turn
 _DASHES = ("—".encode(), "–".encode(), b"-", b"--")
 
 _TITLES = ("Scope Extension", "Roster Widened", "Protocol Outcome")
