@@ -8,6 +8,7 @@ import pty
 import re
 import subprocess
 import sys
+import textwrap
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,14 +31,19 @@ def printed(demo: str) -> list[str]:
                 output += chunk
     if process.returncode:
         sys.exit(process.returncode)
-    return output.decode().strip().splitlines()
+    rows = []
+    for line in output.decode().strip().splitlines():
+        if len(line) > COLUMNS and "\x1b" not in line:  # the command wraps its styled lines itself
+            rows += textwrap.wrap(line, COLUMNS, subsequent_indent="    ", break_on_hyphens=False)
+        else:
+            rows.append(line)
+    return rows
 
 
 def draw(rows: list[str]) -> Image.Image:
     plain, bold = (ImageFont.truetype(f"DejaVuSansMono{weight}.ttf", FONT_SIZE) for weight in ("", "-Bold"))
     cell = plain.getlength("m")
-    columns = max(COLUMNS, *(len(re.sub(r"\x1b\[[\d;]*m", "", row)) for row in rows))
-    image = Image.new("RGB", (int(columns * cell) + 2 * MARGIN, len(rows) * ROW_HEIGHT + 2 * MARGIN), BACKGROUND)
+    image = Image.new("RGB", (int(COLUMNS * cell) + 2 * MARGIN, len(rows) * ROW_HEIGHT + 2 * MARGIN), BACKGROUND)
     pen = ImageDraw.Draw(image)
     for number, row in enumerate(rows):
         x = MARGIN
