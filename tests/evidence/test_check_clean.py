@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from support import CLOSE, snapshot
+from support.mcp_client import Client
 
 WRITES = {
     "send": ["--message", "Pushed."],
@@ -77,3 +80,62 @@ def test_a_keyed_retry_gets_its_receipt_after_the_tree_got_dirty(world, head, ta
     assert first["git"]["head"] == head
     assert talk.send(1, "Pushed.", *keyed, code=2).json["error"] == "not-clean"
     assert talk.status()["turn"] == 2
+
+
+@pytest.fixture
+def submodule(world, head):
+    (inner := world.repo / "inner").mkdir()
+    (inner / "README.md").write_text("Inner.\n")
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Begin"]):
+        world.git("-C", inner, *command)
+    world.git("add", "inner")
+    world.git("commit", "-qm", "Add a submodule")
+    world.git("push", "-q")
+    return inner
+
+
+def filter_the_readme(top, name):
+    """With another time, git has to read the file to tell whether it has changed."""
+    (top / ".git/info").mkdir(exist_ok=True)
+    (top / ".git/info/attributes").write_text(f"README.md filter={name}\n")
+    os.utime(top / "README.md", (1, 1))
+
+
+def send_through_mcp(world, talk):
+    with Client(world) as client:
+        arguments = {"id": talk.id, "agent": 2, "message": "Pushed.", "check_clean": True}
+        return client.request("tools/call", name="send", arguments=arguments)["result"]["content"][0]["text"]
+
+
+@pytest.mark.parametrize("folder", [".", "inner"])
+@pytest.mark.parametrize("key", ["core.fsmonitor", "filter.own.clean", "filter.own.process"])
+def test_the_server_starts_no_program_that_the_repository_names(world, submodule, talk, folder, key):
+    top, mark = world.repo / folder, world.folder / "started"
+    world.git("-C", top, "config", key, f"touch '{mark}' #")
+    world.git("-C", top, "config", "filter.own.required", "true")
+    filter_the_readme(top, "own")
+    said = send_through_mcp(world, talk)
+    assert not mark.exists()
+    assert "VERIFIED-GIT:" in said
+
+
+def test_a_filter_that_cannot_be_turned_off_is_refused(world, head, talk):
+    mark = world.folder / "started"
+    world.git("config", "filter.a=b.clean", f"touch '{mark}'")
+    filter_the_readme(world.repo, "a=b")
+    assert send_through_mcp(world, talk).endswith("ERROR: invalid")
+    assert not mark.exists()
+
+
+def test_the_users_own_filter_runs_in_place_of_the_repositorys(world, head, talk):
+    for scope in ("global", "local"):
+        world.git("config", f"--{scope}", "filter.own.clean", f"touch '{world.folder / scope}'; cat")
+    filter_the_readme(world.repo, "own")
+    assert "VERIFIED-GIT:" in send_through_mcp(world, talk)
+    assert (world.folder / "global").exists()
+    assert not (world.folder / "local").exists()
+
+
+def test_a_change_in_a_submodule_is_not_clean(world, submodule, talk):
+    (submodule / "README.md").write_text("Changed.\n")
+    assert send_through_mcp(world, talk).endswith("ERROR: not-clean")

@@ -13,6 +13,10 @@ from .text import one_line
 OLDEST = (2, 29)
 # Git sets these inside its hooks, and they would turn a command away from the folder that it was given.
 REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# In a partial clone, git fetches a missing object through whatever program the remote's settings name.
+OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+# Git LFS is itself a filter, and runs the extensions that the repository names.
+_FILTER_KEYS = r"^(filter|lfs\.extension)\..*\.(clean|smudge|process|required)$"
 _USAGE_ERROR = 129
 _GRACE_SECONDS = 3
 
@@ -114,15 +118,28 @@ def _output(folder: str, arguments: Sequence[str], stdin: str, extra_env: Mappin
     return done.stdout
 
 
+def without_programs(folder: str) -> list[str]:
+    """Options that keep git from starting the monitor, hooks and filters that this repository's own settings name.
+
+    An agent may have written those, and a server runs outside its sandbox. The user's global filters stay.
+    """
+    settings = {"core.fsmonitor": "", "core.hooksPath": os.devnull}
+    listed = attempt(folder, "config", "-z", "--show-scope", "--get-regexp", _FILTER_KEYS).stdout.split("\0")
+    users = {}
+    for scope, entry in zip(listed[::2], listed[1::2]):
+        key, _, value = entry.partition("\n")
+        if scope in ("system", "global"):
+            users[key] = value
+        elif "=" in key:  # `-c` would end the key there, and leave the filter on
+            raise Refusal("invalid", f"{folder} has a Git filter with `=` in its name", "Rename it, then try again.")
+        else:
+            settings[key] = users.get(key, "")
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+
+
 def verify_pushed(work_tree: str) -> dict[str, str]:
     """The `head` and `upstream` of a work tree that is clean and level with its upstream; otherwise a refusal."""
-    status = attempt(work_tree, "status", "--porcelain=v2", "--branch", "--untracked-files=normal", "--ahead-behind")
-    if status.returncode:
-        raise _not_clean(f"git cannot read {work_tree}: {one_line(status.stderr)}", "Run it in your Git work tree")
-    lines = status.stdout.splitlines()
-    branch = dict(line.removeprefix("# branch.").split(" ", 1) for line in lines if line.startswith("# branch."))
-    if changes := sum(not line.startswith("#") for line in lines):
-        raise _not_clean(f"{work_tree} is not clean: {changes} changed or untracked", "Commit and push your work")
+    branch = _require_clean(os.path.realpath(work_tree))
     if branch["head"] == "(detached)":
         raise _not_clean(f"HEAD is detached in {work_tree}", "Check out a branch and push it")
     if "ab" not in branch:
@@ -134,6 +151,25 @@ def verify_pushed(work_tree: str) -> dict[str, str]:
         cause = f"HEAD does not match {branch['upstream']}: {ahead} ahead, {behind} behind"
         raise _not_clean(cause, "Push or pull until they match")
     return {"head": branch["oid"], "upstream": branch["upstream"]}
+
+
+def _require_clean(top: str) -> dict[str, str]:
+    """Returns what git says of the branch. Submodules are visited here, as git would obey the settings of each."""
+    options = without_programs(top)
+    always = ("--porcelain=v2", "--branch", "--ahead-behind", "--untracked-files=normal", "--ignore-submodules=dirty")
+    status = attempt(top, *options, "status", *always, extra_env=OFFLINE)
+    if status.returncode:
+        raise _not_clean(f"git cannot read {top}: {one_line(status.stderr)}", "Run it in your Git work tree")
+    lines = status.stdout.splitlines()
+    if changes := sum(not line.startswith("#") for line in lines):
+        remedy = "Commit and push what `git status` shows (which also clears a file that only a filter makes differ)"
+        raise _not_clean(f"{top} is not clean: {changes} changed or untracked", remedy)
+    for entry in entries(top, *options, "ls-files", "-z", "--stage", extra_env=OFFLINE):
+        if entry.startswith("160000 "):
+            submodule = os.path.realpath(os.path.join(top, entry.partition("\t")[2]))
+            if submodule.startswith(f"{top}/") and os.path.exists(f"{submodule}/.git"):
+                _require_clean(submodule)
+    return dict(line.removeprefix("# branch.").split(" ", 1) for line in lines if line.startswith("# branch."))
 
 
 def _not_clean(cause: str, remedy: str) -> Refusal:

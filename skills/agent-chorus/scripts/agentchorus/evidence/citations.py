@@ -23,8 +23,6 @@ Result = Literal["verified", "unresolvable", "unchecked"]
 Judgement = tuple[Result, str]
 
 _EXCUSES = {"proposed": "proposed, and not written yet", "absent": "not said to exist", "foreign": "another project's"}
-# In a partial clone, asking for a missing object would otherwise fetch it.
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 _NOT_SEARCHED = (".git", "node_modules", "__pycache__")
 # These mark a virtual environment and a cache, whose files would lend their names to citations of our own.
@@ -121,10 +119,9 @@ def _commits(top: str, hashes: Iterable[str]) -> dict[str, str] | None:
     if not asked or not find_work_tree(top):
         return None
     questions = "".join(f"{digits}^{{commit}}\n" for digits in asked)
-    done = git.attempt(top, "cat-file", "--batch-check=%(objectname)", "--buffer", stdin=questions, extra_env=_OFFLINE)
+    done = git.attempt(top, "cat-file", "--batch-check=%(objectname)", stdin=questions, extra_env=git.OFFLINE)
     if done.returncode:
-        cause = f"git cannot read {top}: {' '.join(done.stderr.split())[:600]}"
-        raise Refusal("command-failed", cause, "Fix what git reports, then try again.")
+        raise git.failure(top, done)
     answers = zip(asked, done.stdout.splitlines())
     # A branch may be named like a hash, and git prefers the branch.
     return {digits: answer for digits, answer in answers if " " not in answer and answer.startswith(digits.lower())}
