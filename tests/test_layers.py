@@ -14,7 +14,7 @@ from support import PROJECT, SCRIPT, SKILL
 
 PACKAGE = SKILL / "scripts" / "agentchorus"
 # Small modules at the package's top, which any part may use.
-BASICS = {"__init__", "errors", "value", "text", "timestamps", "fences", "usage"}
+BASICS = {"__init__", "errors", "value", "text", "fences", "usage"}
 CORE = BASICS | {"protocol", "discussion"}
 FRONTS = {"cli", "mcp", "bridge", "web"}
 _TABLE = re.findall(
@@ -27,7 +27,7 @@ PURE_MODULES = {
     *("__future__", "collections", "collections.abc", "typing", "typing_extensions", "re", "json", "hashlib"),
     *("math", "itertools", "functools", "bisect", "difflib", "unicodedata", "urllib.parse"),
 }
-# `timestamps` may convert times with these modules, but not ask them what time it is.
+# `text` may convert times with these modules, but not ask them what time it is.
 CALENDARS = {"time", "datetime"}
 CLOCKS = {"time", "time_ns", "monotonic", "perf_counter", "sleep", "now", "utcnow", "today", "localtime"}
 IO_BUILTINS = {"open", "print", "input", "exec", "eval", "__import__", "breakpoint"}
@@ -95,10 +95,10 @@ def test_no_modules_import_each_other(sources):
 def test_the_core_has_no_files_clock_or_environment(sources):
     for name, tree in sources.items():
         if name[0] in CORE - {"__init__"}:  # which asks `sys` whether the product can run at all
-            allowed = PURE_MODULES | (CALENDARS if name == ("timestamps",) else set())
+            allowed = PURE_MODULES | (CALENDARS if name == ("text",) else set())
             assert not set(outside_imports(tree)) - allowed, name
             assert not names_used(tree) & IO_BUILTINS, name
-    attributes = {node.attr for node in ast.walk(sources["timestamps",]) if isinstance(node, ast.Attribute)}
+    attributes = {node.attr for node in ast.walk(sources["text",]) if isinstance(node, ast.Attribute)}
     assert not attributes & CLOCKS
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from agentchorus import text
 from agentchorus.errors import Refusal
-from agentchorus.timestamps import format_time, parse_since, parse_time
+from agentchorus.text import format_time, parse_since, parse_time
 from agentchorus.value import Value
 
 

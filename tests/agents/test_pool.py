@@ -7,7 +7,7 @@ import pytest
 
 from agentchorus.agents.agent import Answer, Failure, Session
 from agentchorus.agents.pool import CALLS_AT_ONCE, Budget, CallPool, Limits, Request
-from agentchorus.discussion.seats import Identity
+from agentchorus.discussion import Identity
 from agentchorus.errors import Refusal
 from agentchorus.usage import Usage
 from support import until

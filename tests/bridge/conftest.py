@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import pytest
 
 from agentchorus.bridge.server import Server, Settings
-from agentchorus.relay.context import Context
+from agentchorus.relay import Context
 from agentchorus.store.places import resolve
 from support import TIMEOUT, Discussion, World
 

@@ -12,7 +12,7 @@ from agentchorus.discussion.transcript import Record
 from agentchorus.errors import Refusal
 from agentchorus.mcp.discussions import Discussions
 from agentchorus.mcp.server import Request
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.store import transcripts
 from agentchorus.store.places import resolve

@@ -12,8 +12,7 @@ import pytest
 from agentchorus.agents.agent import Answer
 from agentchorus.agents.pool import Budget, CallPool, Limits
 from agentchorus.discussion.opening import StartRequest
-from agentchorus.relay import pruning, starting
-from agentchorus.relay.context import DRIVEN_VARIABLE
+from agentchorus.relay import DRIVEN_VARIABLE, pruning, starting
 from agentchorus.relay.listing import EVERYTHING, Selection, last_id
 from agentchorus.relay.local import LocalRelay
 from agentchorus.review.totals import totals

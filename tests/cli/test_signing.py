@@ -7,8 +7,7 @@ from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Absence
 from agentchorus.discussion.transcript import parse
-from agentchorus.relay import writing
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for, writing
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.store.places import resolve

@@ -8,10 +8,9 @@ import time
 import pytest
 
 from agentchorus.discussion.fields import Draft
-from agentchorus.relay import local
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for, local
 from agentchorus.relay.local import LocalRelay
-from agentchorus.store import catalog, doorbell, locks, places
+from agentchorus.store import doorbell, locks, places, transcripts
 from support import TIMEOUT, unshared, until
 
 
@@ -47,7 +46,7 @@ def test_the_ring_and_liveness_cross_namespaces(talk):
 
 def test_a_send_between_a_look_and_the_sleep_still_wakes(talk, monkeypatch):
     monkeypatch.setattr(local, "BACKSTOP_SECONDS", 3600)
-    location = catalog.find(places.resolve(talk.world.env, str(talk.world.repo)), talk.id)
+    location = transcripts.find(places.resolve(talk.world.env, str(talk.world.repo)), talk.id)
     with doorbell.Listener(location.bells) as bell:
         looks = local.changes(location, bell, timeout=TIMEOUT, interval=3600)
         assert next(looks).header.turn == 1

@@ -7,16 +7,14 @@ from contextlib import suppress
 import pytest
 
 from agentchorus import text
-from agentchorus.discussion import forms, moves, steering
+from agentchorus.discussion import forms, identity, moves, steering
 from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest, invitation, parse_invitation, prepare
-from agentchorus.discussion.seats import identity
 from agentchorus.discussion.steering import Steering
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
 from agentchorus.protocol.compiler import BUILTIN
-from agentchorus.relay import writing
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for, writing
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.store import places

@@ -11,7 +11,7 @@ import pytest
 from agentchorus.agents.agent import Answer, Failure, Session
 from agentchorus.agents.choosing import parse_agent
 from agentchorus.agents.pool import Limits
-from agentchorus.discussion.seats import Identity
+from agentchorus.discussion import Identity
 from agentchorus.usage import Usage
 from agentchorus.views.cost import describe_cost
 from support import CLOSE, PROJECT, until

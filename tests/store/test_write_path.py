@@ -13,7 +13,7 @@ import pytest
 
 from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.transcript import parse
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.store import files, locks, places
 from support import PACKET, PROJECT, TIMEOUT, unshared

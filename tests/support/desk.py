@@ -5,7 +5,7 @@ import re
 
 from agentchorus.agents.agent import Agent, Answer, Failure
 from agentchorus.agents.pool import Budget, CallPool, Limits
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for
 from agentchorus.review.case import ReviewOptions
 from agentchorus.review.review import review
 from agentchorus.review.rulings import Rulings

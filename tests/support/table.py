@@ -9,7 +9,7 @@ from agentchorus.agents.pool import Budget, CallPool, Limits
 from agentchorus.discussion.opening import StartRequest
 from agentchorus.discussion.steering import Steering, usage_by_seat
 from agentchorus.errors import Refusal
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.relay.writing import steer

@@ -2,8 +2,8 @@ import re
 import shlex
 import sys
 
+from agentchorus.cli.invocation import Parser
 from agentchorus.cli.main import Menu, _load
-from agentchorus.cli.options import Parser
 from agentchorus.cli.team import MENU
 from support import PROJECT
 

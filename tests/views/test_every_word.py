@@ -8,10 +8,9 @@ import re
 from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.forms import CLOSE
 from agentchorus.errors import Refusal
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
-from agentchorus.relay.report import account_of
-from agentchorus.relay.summary import Summary
+from agentchorus.relay.report import Summary, account_of
 from agentchorus.store import places
 from agentchorus.views import documents
 from agentchorus.views.web import Frame

@@ -5,14 +5,13 @@ import re
 
 import pytest
 
+from agentchorus.discussion import Identity
 from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest
-from agentchorus.discussion.seats import Identity
 from agentchorus.discussion.steering import Absence, Steering
 from agentchorus.fences import fenced_lines
 from agentchorus.protocol.compiler import BUILTIN
-from agentchorus.relay import starting, writing
-from agentchorus.relay.context import context_for
+from agentchorus.relay import context_for, starting, writing
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.report import account_of
 from agentchorus.runs.seating import save_state

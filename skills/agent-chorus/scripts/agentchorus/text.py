@@ -1,8 +1,9 @@
-"""Decode and clean incoming text the same way on every front, and quote a peer's text for output."""
+"""Decode and clean incoming text the same way on every front, quote a peer's for output, and read and write times."""
 
 from __future__ import annotations
 
 import re
+import time
 
 from .errors import Refusal
 
@@ -25,6 +26,8 @@ _VISIBLE = {
 
 # The look-behind lets a match begin only where a word does, which keeps the search linear on any line.
 _LINE_CITATION = r"(?<![\w./:@~-])([\w./~-]{1,300}):\d{1,9}"
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def decode(data: bytes, what: str) -> str:
@@ -132,21 +135,6 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
-def parse_seconds(text: str) -> float | None:
-    """None unless it is a number, 0 or more, that a timeout can hold."""
-    try:
-        return float(text) if 0 <= float(text) < 1e9 else None
-    except ValueError:
-        return None
-
-
-def duration(seconds: float) -> str:
-    whole = max(0, int(seconds))
-    if whole < 7200:
-        return f"{whole}s"
-    return f"{whole // 3600}h" if whole < 172800 else f"{whole // 86400}d"
-
-
 def _too_large(what: str) -> Refusal:
     return Refusal(
         "too-large",
@@ -168,3 +156,55 @@ def _is_file(word: str) -> bool:
     if dot:
         return extension[:1].isalpha() and (bool(stem) or len(extension) > 1)
     return name.endswith("file") or ("/" in word and name[:1].isalpha())
+
+
+def parse_seconds(text: str) -> float | None:
+    """None unless it is a number, 0 or more, that a timeout can hold."""
+    try:
+        return float(text) if 0 <= float(text) < 1e9 else None
+    except ValueError:
+        return None
+
+
+def duration(seconds: float) -> str:
+    whole = max(0, int(seconds))
+    if whole < 7200:
+        return f"{whole}s"
+    return f"{whole // 3600}h" if whole < 172800 else f"{whole // 86400}d"
+
+
+def format_time(seconds: float) -> str:
+    """The stored form, `2026-09-09T17:26:46+00:00`."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(seconds))
+
+
+def parse_time(stamp: str) -> float | None:
+    """None for what is no time."""
+    from datetime import datetime  # a command that reads no time starts sooner without this module
+
+    try:
+        return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+def parse_span(text: str) -> float:
+    """`90`, `15m` or `7d`, in seconds."""
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?([smhdw]?)", text.strip().lower())
+    if not found or not float(found[1]):
+        raise Refusal(
+            "invalid", f"{text[:40]!r} is not a length of time", "Use seconds above 0, or a unit: 15m, 2h, 7d."
+        )
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def parse_since(text: str, now: float) -> float:
+    """A date or a time such as `2026-09-09`, or a length of time before now."""
+    # A bare number is refused: 20260909 or 2026 would be taken for seconds.
+    if re.fullmatch(r"[0-9.]+ ?[smhdw]", text.strip().lower()):
+        return now - parse_span(text)
+    if "-" not in text or (moment := parse_time(text.strip())) is None:
+        raise Refusal(
+            "invalid", f"{text[:40]!r} is not a date or a length of time", "Write it as 2026-09-09, 2h or 7d."
+        )
+    return moment

@@ -21,9 +21,9 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 
 from .errors import Refusal
-from .relay.context import Context
+from .relay import Context
 from .relay.listing import locations, survey
-from .store import catalog
+from .store import places, transcripts
 from .team import status as team_status
 from .team.ledger.place import TOKEN_VARIABLE, locate
 from .team.merging.merges import check_ready
@@ -97,14 +97,14 @@ class Viewer(socketserver.ThreadingTCPServer):
         if not isinstance(error, OSError):  # a browser that went away is no news
             print(f"agent-chorus: warning: a page failed with {type(error).__name__}", file=sys.stderr, flush=True)
 
-    def _locate(self, name: str) -> catalog.Location:
+    def _locate(self, name: str) -> places.Location:
         """An ID is unique only within a store, so an address may add a mark of the file."""
         if not (named := _DISCUSSION.fullmatch(name)):
             raise Refusal("not-found", "there is no such page", "Choose a discussion from the list.")
         places = self._context.places
         same_id = (place for place in locations(places, self._everywhere) if place.id == named[1])
         found = [place for place in same_id if named[2] in (None, _mark(place))]
-        return found[0] if len(found) == 1 else catalog.find(places, named[1])
+        return found[0] if len(found) == 1 else transcripts.find(places, named[1])
 
 
 class _Request(BaseHTTPRequestHandler):
@@ -188,5 +188,5 @@ def _cpu_seconds() -> float:
     return time.thread_time() + times.children_user + times.children_system
 
 
-def _mark(location: catalog.Location) -> str:
+def _mark(location: places.Location) -> str:
     return hashlib.sha256(os.fsencode(location.path)).hexdigest()[:8]

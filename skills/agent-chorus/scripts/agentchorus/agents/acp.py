@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from ..discussion.seats import Identity
+from ..discussion import Identity
 from ..harnesses.codex import is_adapter_failure
 from ..harnesses.harness import Harness
 from ..harnesses.headless import (

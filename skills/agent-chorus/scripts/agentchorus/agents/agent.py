@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from ..discussion.seats import Identity
+from ..discussion import Identity
 from ..errors import Refusal
 from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, child_environment

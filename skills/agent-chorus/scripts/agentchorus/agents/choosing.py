@@ -17,7 +17,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ..discussion.seats import identity
+from ..discussion import identity
 from ..errors import Refusal
 from ..harnesses.harness import Harness
 from ..harnesses.headless import Settings

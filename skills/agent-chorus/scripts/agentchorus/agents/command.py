@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from ..discussion.seats import Identity
+from ..discussion import Identity
 from ..errors import Refusal
 from ..text import MAX_INPUT_BYTES, decode
 from .agent import Agent, Answer, Call, Failure

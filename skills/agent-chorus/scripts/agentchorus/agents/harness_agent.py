@@ -14,7 +14,7 @@ from typing import Any
 from .. import git
 from ..config.settings import load_config, read
 from ..config.syntax import Uncertain
-from ..discussion.seats import Identity
+from ..discussion import Identity
 from ..harnesses.harness import Harness
 from ..harnesses.headless import Job, Settings, Startup
 from ..store.places import find_work_tree

@@ -10,9 +10,9 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from typing import Literal, TypeVar
 
+from ..discussion import MAX_SEATS, Identity, seat_name
 from ..discussion.fields import Draft, Field, Move, Standing, draft_from, given_fields, record_data, record_from
 from ..discussion.header import Header
-from ..discussion.seats import MAX_SEATS, Identity, seat_name
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Proposal, Receipt, State
 from ..store.files import read_bytes

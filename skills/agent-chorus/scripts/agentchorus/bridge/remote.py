@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from ..discussion import Identity
 from ..discussion.fields import COMMANDS, Draft
 from ..discussion.header import Header
-from ..discussion.seats import Identity
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..relay.results import Joined, Reading, Receipt, Status, Verdict

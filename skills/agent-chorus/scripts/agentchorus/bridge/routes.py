@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from .. import __version__
+from ..discussion import Identity, identity, seat_number
 from ..discussion.fields import COMMANDS
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations
-from ..discussion.seats import Identity, identity, seat_number
 from ..errors import Refusal
-from ..relay.context import Context
+from ..relay import Context
 from ..relay.local import LocalRelay, post_and_wait
 from ..relay.results import Receipt, Verdict, decision_for, state_of
 from ..relay.starting import protocol_text, start
 from ..store import transcripts
-from ..timestamps import format_time
+from ..text import format_time
 from ..value import Value
 from ..views.data import doorbells_data
 from ..views.lines import describe_doorbell

@@ -21,7 +21,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from ..errors import Refusal
-from ..relay.context import Context
+from ..relay import Context
 from ..value import Value
 from . import wire
 from .leases import MAX_WAITS, Leases

@@ -14,7 +14,7 @@ from collections.abc import Collection, Mapping
 from email.message import Message
 from typing import TypeVar
 
-from ..discussion.seats import parse_agent
+from ..discussion import parse_agent
 from ..errors import Refusal
 from ..value import Value
 

@@ -11,8 +11,7 @@ from ..errors import Refusal
 from ..harnesses.tokens import redact
 from ..review.answers import json_objects, object_schema, text_of
 from ..review.findings import Finding
-from ..runs.material import fenced, joined
-from ..runs.run import Cancelled, Run, material_of
+from ..runs.run import Cancelled, Run, fenced, joined, material_of
 from ..runs.seating import Conversation
 from ..text import one_line, quote, visible
 from ..value import Value

@@ -1,7 +1,7 @@
 """The command line. It turns arguments into operations and results into lines, and decides nothing.
 
 `main` looks the command up in its table, imports only that command's module, and runs it with an `Invocation`, which
-holds the console. A command takes shared options from `options`, finds its discussion through `connect`, and prints
+holds the console. A command takes shared options from `invocation`, finds its discussion through `connect`, and prints
 lines and JSON that `views` makes.
 
 `discussing` has the commands on an open discussion, `reading` and `listing` those that look at one or many, and `setup`

@@ -15,8 +15,7 @@ from ..runs.run import packet_for
 from ..views.screen import COLOURS, colour_of
 from . import oneline
 from .connect import context_of
-from .invocation import DONE, REFUSED, Invocation
-from .options import Parser
+from .invocation import DONE, REFUSED, Invocation, Parser
 
 
 def declare(parser: Parser) -> None:

@@ -12,8 +12,7 @@ from ..bridge.server import Server, Settings
 from ..bridge.tunnel import Tunnel
 from ..bridge.wire import credentials_from
 from .connect import context_of
-from .invocation import DONE, Invocation
-from .options import Parser, discussion_id, port, positive_seconds
+from .invocation import DONE, Invocation, Parser, discussion_id, port, positive_seconds
 
 
 def declare(parser: Parser) -> None:

@@ -36,8 +36,7 @@ from ..views.lines import TELEMETRY_NOTICE
 from ..workspace.sandbox import Sandbox, no_sandbox, open_sandbox
 from . import oneline
 from .connect import command_line, context_of, local_relay
-from .invocation import DONE, FAULTS_FOUND, Invocation
-from .options import Parser, discussion_id, positive_number, seconds, whole_number
+from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, discussion_id, positive_number, seconds, whole_number
 from .progress import Progress
 
 _CLASHES = {"merge": ("open_pr",), "plan": ("task", "decision"), "id": ("task", "decision", "plan", "branch")}

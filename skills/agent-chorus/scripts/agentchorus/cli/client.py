@@ -18,8 +18,17 @@ from ..bridge.wire import SECRET_PATTERN, Denial, Fields, credentials_from
 from ..errors import Refusal
 from ..text import clean
 from .connect import URL_VARIABLE
-from .invocation import DONE, INTERRUPTED, Console, Invocation
-from .options import positive_seconds, seat, seconds, six_digits, whole_number
+from .invocation import (
+    DONE,
+    INTERRUPTED,
+    Console,
+    Invocation,
+    positive_seconds,
+    seat,
+    seconds,
+    six_digits,
+    whole_number,
+)
 
 FAILED = 1
 DEFAULT_URL = "http://127.0.0.1:8080"

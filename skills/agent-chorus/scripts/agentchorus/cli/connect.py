@@ -5,16 +5,15 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 
-from ..discussion.seats import seat_number
+from ..discussion import seat_number
 from ..discussion.transcript import Turn
-from ..relay.context import Context, context_for
+from ..relay import Context, context_for
 from ..relay.local import LocalRelay
 from ..relay.results import Verdict
 from ..store.places import SCRIPT, Places
 from ..text import DEFAULT_MAX_CHARS
 from ..views.lines import page
-from .invocation import Invocation
-from .options import Parser, add_id, add_seat
+from .invocation import Invocation, Parser, add_id, add_seat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..agents.choosing import seat_forms
+from ..discussion import CALLER, seat_name
 from ..discussion.forms import decision_of
 from ..discussion.opening import DEFAULT_TURN_LIMIT
-from ..discussion.seats import CALLER, seat_name
 from ..discussion.signatures import close_warnings
 from ..discussion.steering import is_due, require_possible
 from ..errors import Refusal
@@ -28,8 +28,7 @@ from ..views.data import reading_data
 from ..views.lines import TELEMETRY_NOTICE, link_lines, quoted_turn, signed_lines, state_line
 from . import oneline
 from .connect import context_of, local_relay
-from .invocation import DONE, TIMED_OUT, Invocation
-from .options import Parser, discussion_id, seconds
+from .invocation import DONE, TIMED_OUT, Invocation, Parser, discussion_id, seconds
 from .progress import Progress
 from .start import add_plan, read_plan
 

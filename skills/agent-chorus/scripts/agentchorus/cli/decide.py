@@ -21,8 +21,7 @@ from ..views.documents import decision_markdown
 from . import oneline
 from .connect import context_of, local_relay
 from .convene import ending_data
-from .invocation import DONE, Invocation
-from .options import Parser, whole_number
+from .invocation import DONE, Invocation, Parser, whole_number
 from .progress import Progress
 
 

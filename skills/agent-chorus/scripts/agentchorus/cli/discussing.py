@@ -6,8 +6,8 @@ import _thread
 import time
 from collections.abc import Callable, Iterable, Iterator
 
+from ..discussion import identity
 from ..discussion.fields import Draft, Field, draft_from
-from ..discussion.seats import identity
 from ..errors import Refusal
 from ..relay.local import LocalRelay, post_and_wait
 from ..relay.results import Joined, Receipt, Verdict
@@ -26,8 +26,19 @@ from .connect import (
     reply_lines,
     turn_lines,
 )
-from .invocation import DONE, TIMED_OUT, Invocation
-from .options import Parser, add_id, add_identity, add_max_chars, add_text, add_timing, seat, whole_number
+from .invocation import (
+    DONE,
+    TIMED_OUT,
+    Invocation,
+    Parser,
+    add_id,
+    add_identity,
+    add_max_chars,
+    add_text,
+    add_timing,
+    seat,
+    whole_number,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

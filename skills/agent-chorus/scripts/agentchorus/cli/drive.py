@@ -13,7 +13,7 @@ from ..agents.agent import Agent
 from ..agents.choosing import agent_names, harness_agent, known_agents
 from ..agents.command import CommandAgent
 from ..agents.pool import Budget, CallPool
-from ..discussion.seats import identity, seat_number
+from ..discussion import identity, seat_number
 from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..runs.drive import DriveOptions, Sender, drive
@@ -22,8 +22,7 @@ from ..views.data import state_data
 from ..views.lines import link_lines, state_line
 from . import oneline
 from .connect import add_discussion, connect
-from .invocation import DONE, TIMED_OUT, Invocation
-from .options import Parser, add_identity, add_timing, positive_number
+from .invocation import DONE, TIMED_OUT, Invocation, Parser, add_identity, add_timing, positive_number
 from .progress import Progress
 
 

@@ -10,8 +10,7 @@ import os
 from ..errors import Refusal
 from ..hook.stop import find_mailbox, read_stop, seats_for, send_back
 from ..text import one_line
-from .invocation import DONE, Console, Invocation
-from .options import Parser
+from .invocation import DONE, Console, Invocation, Parser
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

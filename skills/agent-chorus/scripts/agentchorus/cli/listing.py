@@ -5,11 +5,10 @@ from __future__ import annotations
 import gc
 
 from ..relay.listing import EVERYTHING, Selection, search, survey
-from ..timestamps import parse_since
+from ..text import parse_since
 from ..views.listings import found_data, found_lines, listing_data, listing_lines
 from .connect import context_of
-from .invocation import DONE, Invocation
-from .options import Parser, whole_number
+from .invocation import DONE, Invocation, Parser, whole_number
 
 
 def declare_list(parser: Parser) -> None:

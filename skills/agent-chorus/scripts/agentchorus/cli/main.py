@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from .. import __version__
 from ..errors import Interruption, Refusal, io_refusal
 from ..value import Value
-from .invocation import DONE, INTERRUPTED, REFUSED, Console, Invocation
-from .options import LAST, LEADING_OPTIONS, Parser
+from .invocation import DONE, INTERRUPTED, LAST, LEADING_OPTIONS, REFUSED, Console, Invocation, Parser
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -13,8 +13,7 @@ from ..hook.stop import find_lane
 from ..mcp.discussions import INSTRUCTIONS, Discussions
 from ..mcp.server import Server
 from .connect import context_of
-from .invocation import DONE, Invocation
-from .options import Parser
+from .invocation import DONE, Invocation, Parser
 
 
 def declare(parser: Parser) -> None:

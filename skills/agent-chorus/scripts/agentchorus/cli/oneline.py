@@ -31,8 +31,7 @@ from ..views.lines import TELEMETRY_NOTICE
 from ..views.screen import Screen
 from ..workspace.copies import is_copy
 from .connect import URL_VARIABLE, command_line, context_of, local_relay, number_word
-from .invocation import DONE, Invocation
-from .options import Parser, discussion_id, positive_number, seconds
+from .invocation import DONE, Invocation, Parser, discussion_id, positive_number, seconds
 from .progress import Progress
 
 PIPE_SECONDS = 3  # an agent's shell may leave a silent pipe open

@@ -16,9 +16,9 @@ from contextlib import suppress
 
 from ..agents.agent import Task
 from ..agents.pool import Request
+from ..discussion import NOBODY
 from ..discussion.header import Header
 from ..discussion.opening import invitation
-from ..discussion.seats import NOBODY
 from ..discussion.transcript import Turn
 from ..harnesses.registry import child_environment
 from ..text import one_line, quote

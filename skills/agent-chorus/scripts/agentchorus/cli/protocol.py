@@ -9,9 +9,8 @@ from .. import text
 from ..errors import Refusal
 from ..protocol.compiler import BUILTIN, Report, check, load_table, rejection
 from ..protocol.syntax import TOO_LARGE, listing
-from .invocation import DONE, FAULTS_FOUND, Invocation
+from .invocation import DONE, FAULTS_FOUND, Invocation, Parser
 from .main import Command, Menu
-from .options import Parser
 
 MENU = Menu(
     "A protocol declares who says what to whom, where someone chooses, and what repeats.\n"

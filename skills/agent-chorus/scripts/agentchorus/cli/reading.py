@@ -14,16 +14,15 @@ from ..errors import Refusal
 from ..evidence.citations import Verification, verify
 from ..relay.local import LocalRelay, changes
 from ..relay.report import Account, account_of
-from ..store.catalog import peek
 from ..store.doorbell import Listener
 from ..store.files import save_output
+from ..store.transcripts import peek
 from ..text import count, one_line
 from ..views import documents
 from ..views.data import reading_data
 from ..views.terminal import Coloured, Plain
 from .connect import local_relay
-from .invocation import DONE, FAULTS_FOUND, Invocation
-from .options import Parser, add_id, whole_number
+from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, add_id, whole_number
 
 _STDOUT = 1
 

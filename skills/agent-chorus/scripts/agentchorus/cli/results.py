@@ -9,18 +9,16 @@ from ..errors import Refusal
 from ..relay.listing import Selection, last_id
 from ..relay.local import LocalRelay
 from ..relay.pruning import empty_bins, prunable, remove_run
-from ..relay.report import account_of
-from ..relay.summary import summary_of
+from ..relay.report import account_of, summary_of
 from ..review.result import stored_review
 from ..review.totals import totals
 from ..store import transcripts
-from ..timestamps import format_time, parse_since
+from ..text import format_time, parse_since
 from ..views import results
 from ..views.listings import listing_data
 from .connect import context_of, local_relay
-from .invocation import DONE, Invocation
+from .invocation import DONE, Invocation, Parser, discussion_id
 from .oneline import screen_of
-from .options import Parser, discussion_id
 
 
 def declare_show(parser: Parser) -> None:

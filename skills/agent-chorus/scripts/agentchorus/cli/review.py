@@ -37,8 +37,7 @@ from ..views.lines import TELEMETRY_NOTICE
 from ..views.review import finding_data, review_data, review_lines, review_sarif
 from . import oneline
 from .connect import context_of, local_relay
-from .invocation import DONE, FAULTS_FOUND, REFUSED, Invocation
-from .options import Parser, positive_number
+from .invocation import DONE, FAULTS_FOUND, REFUSED, Invocation, Parser, positive_number
 
 if TYPE_CHECKING:
     from ..forge import PullRequest

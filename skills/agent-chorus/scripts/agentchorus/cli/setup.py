@@ -17,8 +17,7 @@ from ..install.scaffold import initialize
 from ..store import locks
 from ..store.places import configure_store, find_work_tree
 from ..text import count, one_line
-from .invocation import DONE, FAULTS_FOUND, Invocation
-from .options import Parser
+from .invocation import DONE, FAULTS_FOUND, Invocation, Parser
 
 
 def declare_install(parser: Parser) -> None:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import os
 
+from ..discussion import identity
 from ..discussion.forms import PACKET
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations
-from ..discussion.seats import identity
 from ..relay.local import LocalRelay
 from ..relay.results import Verdict, decision_for
 from ..relay.starting import start
-from ..store.catalog import location_in
+from ..store.transcripts import location_in
 from ..views.data import state_data
 from ..views.lines import started_lines
 from .connect import bind_seat, context_of, next_lines
-from .invocation import DONE, Invocation
-from .options import Parser, add_identity, discussion_id, six_digits, whole_number
+from .invocation import DONE, Invocation, Parser, add_identity, discussion_id, six_digits, whole_number
 
 
 def declare(parser: Parser) -> None:

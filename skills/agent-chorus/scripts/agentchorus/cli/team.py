@@ -12,11 +12,10 @@ from ..errors import Refusal
 from ..team.ledger.place import Team, locate
 from ..team.ledger.requests import Result
 from ..team.operations import PAGE, Operation, Option, describe, load
-from ..timestamps import parse_span
-from . import options
-from .invocation import DONE, REFUSED, TIMED_OUT, Invocation
+from ..text import parse_span
+from . import invocation
+from .invocation import DONE, REFUSED, TIMED_OUT, Invocation, Parser
 from .main import Command, Handler, Menu
-from .options import Parser
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,13 +33,13 @@ _SUBJECTS = {
 }
 # How a value of each kind is read, and what the help calls it. Any other kind is a text.
 _VALUES: dict[str, tuple[Callable[[str], object], str]] = {
-    "number": (lambda value: options.positive_number(value.strip().removeprefix("#")), "N"),
-    "count": (options.whole_number, "N"),
-    "limit": (options.positive_number, "N"),
-    "seconds": (options.positive_seconds, "S"),
-    "timeout": (options.seconds, "S"),
+    "number": (lambda value: invocation.positive_number(value.strip().removeprefix("#")), "N"),
+    "count": (invocation.whole_number, "N"),
+    "limit": (invocation.positive_number, "N"),
+    "seconds": (invocation.positive_seconds, "S"),
+    "timeout": (invocation.seconds, "S"),
     "span": (parse_span, "SPAN"),
-    "discussion": (options.discussion_id, "ID"),
+    "discussion": (invocation.discussion_id, "ID"),
 }
 _REPORT_USAGE = """%(prog)s --state STATE --summary TEXT [--issue N] [--remaining TEXT]... [--evidence TEXT]
        %(prog)s show ID [--full]
@@ -112,7 +111,7 @@ def _add(parser: Parser, name: str, option: Option) -> None:
     if option.kind == "long":
         if option.word:
             _add(parser, name, Option("text", option.help, word=option.word))
-        options.add_text(parser, flag, option.help)
+        invocation.add_text(parser, flag, option.help)
         return
     read, metavar = _VALUES.get(option.kind, (str, None))
     settings: dict[str, Any] = {"type": read, "help": option.help, "choices": option.choices or None}

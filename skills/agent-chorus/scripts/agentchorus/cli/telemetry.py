@@ -12,9 +12,8 @@ from ..telemetry.events import RESULTS
 from ..telemetry.index import path_in
 from ..text import count, one_line
 from .connect import context_of, local_relay
-from .invocation import DONE, FAULTS_FOUND, Invocation
+from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, add_id, seat
 from .main import Command, Menu
-from .options import Parser, add_id, seat
 
 MENU = Menu(
     "Telemetry is counts and times, kept in the store and sent nowhere. It is off unless AGENT2AGENT_TELEMETRY=1.",

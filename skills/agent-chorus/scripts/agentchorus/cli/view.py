@@ -9,8 +9,7 @@ import contextlib
 
 from ..web import Viewer
 from .connect import context_of, local_relay
-from .invocation import DONE, Invocation
-from .options import Parser, add_id, port
+from .invocation import DONE, Invocation, Parser, add_id, port
 
 
 def declare(parser: Parser) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from ..errors import Refusal
 from ..text import clean, clean_line, one_line
 from ..value import Value
-from .seats import NOBODY, STAMP, stamp
+from . import NOBODY, STAMP, stamp
 from .transcript import Record, Transcript, Turn, describe_git, encode
 
 TYPE_CHECKING = False

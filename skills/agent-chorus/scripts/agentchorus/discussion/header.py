@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ..errors import Refusal
 from ..text import MAX_SUBJECT_CHARS, one_line
 from ..value import Value
-from .seats import ABSENT, CALLER, MAX_SEATS, NOBODY, Identity, parse_seats, seat_name
+from . import ABSENT, CALLER, MAX_SEATS, NOBODY, Identity, parse_seats, seat_name
 
 # A field that a file lacks is inserted after the nearest one before it in this order.
 FIELD_ORDER = (

@@ -10,9 +10,9 @@ from __future__ import annotations
 from ..errors import Refusal
 from ..fences import with_fence_closed
 from ..text import quote
+from . import ABSENT, CALLER, NOBODY, OPERATOR, administrative_stamp
 from .fields import Draft
 from .header import Header
-from .seats import ABSENT, CALLER, NOBODY, OPERATOR, administrative_stamp
 from .signatures import SIGNATURES_TITLE, Signatures, last_words, signatures_of
 from .transcript import EXTENSION_TITLE, MAX_TRANSCRIPT_BYTES, OUTCOME_END, Record, Transcript, Turn, encode
 

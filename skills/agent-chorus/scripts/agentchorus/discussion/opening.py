@@ -7,8 +7,8 @@ import re
 from ..errors import Refusal
 from ..text import MAX_SUBJECT_CHARS, clean, clean_line, one_line
 from ..value import Value
+from . import CALLER, MAX_SEATS, Identity, format_seats, seat_name, seat_number, stamp
 from .header import FIELD_ORDER, Header
-from .seats import CALLER, MAX_SEATS, Identity, format_seats, seat_name, seat_number, stamp
 from .transcript import Record, Transcript, empty_transcript
 
 DEFAULT_TURN_LIMIT = 50

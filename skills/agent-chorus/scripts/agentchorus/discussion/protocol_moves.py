@@ -7,9 +7,9 @@ from ..protocol.compiler import check, load_table
 from ..protocol.table import Step, Table, describe, is_nothing, payload_fault
 from ..text import normal_lines, one_line, quote
 from ..value import Value
+from . import administrative_stamp, seat_name
 from .fields import Draft, Move, Standing
 from .header import Damage
-from .seats import administrative_stamp, seat_name
 from .transcript import Record, Transcript, Turn
 
 OUTCOME_TITLE = "## Protocol Outcome — Recorded by the Helper"

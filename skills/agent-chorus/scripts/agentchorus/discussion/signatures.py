@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 
 from ..text import one_line
 from ..value import Value
+from . import CALLER, NOBODY, OPERATOR
 from .header import Damage
-from .seats import CALLER, NOBODY, OPERATOR
 from .transcript import Transcript, Turn
 
 TYPE_CHECKING = False

@@ -13,9 +13,9 @@ from ..errors import Refusal
 from ..text import one_line, visible
 from ..usage import Usage
 from ..value import Value
+from . import ABSENT, DROPPED, MAX_SEATS, NOBODY, OPERATOR, administrative_stamp, seat_name, stamp
 from .header import Damage, Header
 from .moves import awaited, close_if_signed, conclusion, require_unchanged_route
-from .seats import ABSENT, DROPPED, MAX_SEATS, NOBODY, OPERATOR, administrative_stamp, seat_name, stamp
 from .signatures import signatures_of
 from .transcript import INVITE_TITLE, MAX_TRANSCRIPT_BYTES, Record, Transcript, Turn, encode
 

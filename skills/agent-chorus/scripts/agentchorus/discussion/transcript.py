@@ -14,8 +14,8 @@ from functools import lru_cache
 from ..fences import closing_line
 from ..text import UTF16_MARKS, one_line, trim_blank_lines
 from ..value import Value
+from . import OPERATOR, STAMP, Identity, format_seats
 from .header import Damage, Header, parse_header, with_fields
-from .seats import OPERATOR, STAMP, Identity, format_seats
 
 OPENING, CLOSING = "<!-- chorus ", " -->"
 

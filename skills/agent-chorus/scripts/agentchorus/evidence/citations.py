@@ -11,10 +11,9 @@ from typing import Literal
 from .. import git
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
-from ..relay.context import Context
-from ..store import catalog, transcripts
-from ..store.catalog import Location
-from ..store.places import Places, find_work_tree, is_within
+from ..relay import Context
+from ..store import transcripts
+from ..store.places import Location, Places, find_work_tree, is_within
 from ..text import UTF16_MARKS, count
 from ..value import Value
 from .mentions import Mention, Place, mentions
@@ -83,13 +82,13 @@ def _work_trees(places: Places, location: Location) -> tuple[str, ...]:
     callers = tuple(dict.fromkeys((places.own_tree, places.root)))
     if location.in_repository:
         return callers
-    recorded = catalog.read_metadata(location).get("repository_root")
+    recorded = transcripts.read_metadata(location).get("repository_root")
     if isinstance(recorded, str) and os.path.isabs(recorded) and os.path.isdir(recorded):
         root, tree = os.path.realpath(recorded), find_work_tree(recorded)
         is_shared = tree and places.repository and tree.git_folder == places.repository.git_folder
         return tuple(dict.fromkeys((places.own_tree, root))) if is_shared else (root,)
     # The checkout has gone, or the metadata has. The discussion's folder still says whose it is.
-    if any(is_within(location.path, folder) for folder in catalog.own_folders(places, location.store)):
+    if any(is_within(location.path, folder) for folder in transcripts.own_folders(places, location.store)):
         return callers
     raise Refusal(
         "not-found",

@@ -6,9 +6,9 @@ import re
 import time
 from collections.abc import Iterator
 
+from ..discussion import seat_number
 from ..discussion.header import Header
-from ..discussion.seats import seat_number
-from ..relay.context import Context
+from ..relay import Context
 from ..relay.local import LocalRelay, changes
 from ..store import transcripts
 from ..store.doorbell import Listener

@@ -20,7 +20,7 @@ from collections.abc import Iterator, Mapping
 
 from ..errors import Refusal
 from ..harnesses.marks import MARKS, marked_harnesses
-from ..relay.context import DRIVEN_VARIABLE
+from ..relay import DRIVEN_VARIABLE
 from ..store import places
 from ..store.files import list_folder, make_folders, open_private, read_bytes, remove, replace_file
 from ..value import Value

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from ..errors import Refusal
-from ..relay.context import DRIVEN_VARIABLE
+from ..relay import DRIVEN_VARIABLE
 from ..store import places
 from ..value import Value
 from .sessions import Nudge, find_notes, hook_harness, hook_session_id, is_session_id

@@ -28,14 +28,14 @@ from ..harnesses.config import SKILL
 from ..harnesses.harness import Trust
 from ..harnesses.headless import string_at, value_at
 from ..hook.sessions import usual_store
-from ..relay.context import context_for
+from ..relay import context_for
 from ..relay.listing import Unreadable, gather, locations
 from ..relay.results import status_of
 from ..store import places
-from ..store.catalog import Location
 from ..store.places import (
     DEFAULT_STORE_NAME,
     SCRIPT,
+    Location,
     Places,
     absolute,
     default_store,

@@ -11,15 +11,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
+from ..discussion import Identity, identity, parse_agent, seat_number
 from ..discussion.fields import Draft, Field, draft_from
 from ..discussion.forms import CLOSE, PACKET
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations, parse_address, parse_invitation
-from ..discussion.seats import Identity, identity, parse_agent, seat_number
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..hook.sessions import bind, tool_session
-from ..relay import writing  # noqa: F401 (loaded now, not during the first hand-off)
-from ..relay.context import Context
+from ..relay import (
+    Context,
+    writing,  # noqa: F401 (loaded now, not during the first hand-off)
+)
 from ..relay.local import LocalRelay, LocalWatch, post_and_wait
 from ..relay.results import Receipt, Verdict
 from ..relay.starting import protocol_text, start

@@ -12,17 +12,15 @@ from ..discussion.header import Damage, Header
 from ..discussion.signatures import false_ending, signatures_of
 from ..discussion.transcript import Transcript, Turn
 from ..errors import Refusal
-from ..store import catalog, transcripts
-from ..store.catalog import Location, own_folders
+from ..store import transcripts
 from ..store.files import list_folder, read_json
-from ..store.places import Places
-from ..text import clean_line, one_line
-from ..timestamps import parse_time
+from ..store.places import Location, Places
+from ..store.transcripts import own_folders
+from ..text import clean_line, one_line, parse_time
 from ..value import Value
-from .context import Context
-from .report import Outcome, Outcomes
+from . import Context
+from .report import Outcome, Outcomes, Summary, summary_of
 from .results import Status, doorbells, state_of, status_of
-from .summary import Summary, summary_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -108,7 +106,7 @@ def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING
 
 def last_id(places: Places) -> str:
     """This repository's discussion that changed last. A build's own reviews do not count."""
-    changed = {location: catalog.peek(location.path).get("UPDATED", "") for location in locations(places, False)}
+    changed = {location: transcripts.peek(location.path).get("UPDATED", "") for location in locations(places, False)}
     for location in sorted(changed, key=lambda it: recency(it, changed[it]), reverse=True):
         if not read_json(f"{location.runtime}/brief.json").get("parent"):
             return location.id
@@ -163,8 +161,8 @@ def locations(places: Places, everywhere: bool) -> Iterator[Location]:
 
 def _locations(places: Places, folders: list[tuple[str, str]]) -> Iterator[Location]:
     for store, folder in folders:
-        yield from catalog.in_repository_folder(store, folder)
-    yield from catalog.in_relay_system(places)
+        yield from transcripts.in_repository_folder(store, folder)
+    yield from transcripts.in_relay_system(places)
 
 
 def _looks_whole(data: bytes) -> bool:
@@ -194,12 +192,12 @@ def _repository_folders(places: Places, everywhere: bool) -> list[tuple[str, str
     return [
         (store, folder)
         for store in places.stores()
-        for folder in (catalog.repository_folders(store) if everywhere else own_folders(places, store))
+        for folder in (transcripts.repository_folders(store) if everywhere else own_folders(places, store))
     ]
 
 
 def _forbidden_folders(places: Places, repositories: list[str]) -> list[str]:
-    """The catalog takes these for empty, which would pass for having no discussions."""
+    """A listing takes these for empty, which would pass for having no discussions."""
     days = [f"{folder}/{name}" for folder in repositories for name in list_folder(folder)]
     discussions = [f"{folder}/{name}" for folder in days for name in list_folder(folder)]
     tops = [folder for store in places.stores() for folder in (store, f"{store}/repositories")]

@@ -6,16 +6,16 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
+from ..discussion import Identity
 from ..discussion.fields import Draft
 from ..discussion.header import Header
-from ..discussion.seats import Identity
 from ..discussion.transcript import Transcript
 from ..errors import Interruption, Refusal
-from ..store import catalog, doorbell, transcripts
-from ..store.catalog import Location
+from ..store import doorbell, places, transcripts
 from ..store.doorbell import BACKSTOP_SECONDS, Listener, Presence
 from ..store.files import write_refusal
-from .context import Context
+from ..store.places import Location
+from . import Context
 from .results import Joined, Reading, Receipt, Status, Verdict, doorbells, state_of, status_of, verdict_for
 
 TYPE_CHECKING = False
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 class LocalRelay:
     """See `Relay`."""
 
-    def __init__(self, context: Context, location: catalog.Location) -> None:
+    def __init__(self, context: Context, location: places.Location) -> None:
         self.context = context
         self.location = location
         self.id = location.id
@@ -40,7 +40,7 @@ class LocalRelay:
 
     @classmethod
     def find(cls, context: Context, discussion_id: str) -> LocalRelay:
-        return cls(context, catalog.find(context.places, discussion_id))
+        return cls(context, transcripts.find(context.places, discussion_id))
 
     def flags(self) -> list[str]:
         return ["--root", self.context.places.root, "--store", self.location.store]
@@ -84,7 +84,7 @@ class LocalRelay:
 
     def arm(self, seat: str) -> LocalWatch:
         # The header is enough to find the seat; only a doubt is worth reading a long transcript for.
-        if seat not in catalog.peek(self.location.path).get("AGENTS", "").split():
+        if seat not in transcripts.peek(self.location.path).get("AGENTS", "").split():
             self._load(seat)
         return LocalWatch(self.context, self.location, seat)
 

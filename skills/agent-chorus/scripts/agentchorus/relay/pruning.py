@@ -11,11 +11,11 @@ from collections import defaultdict
 
 from ..errors import Refusal
 from ..store import locks
-from ..store.catalog import TRANSCRIPT_NAME, Location, pruned_mark
 from ..store.files import list_folder, make_folders, remove_tree, write_refusal
-from ..store.places import Places
-from ..timestamps import parse_time
-from .context import Context
+from ..store.places import Location, Places
+from ..store.transcripts import TRANSCRIPT_NAME, pruned_mark
+from ..text import parse_time
+from . import Context
 from .listing import Entry, Listing, locations, survey
 
 _KINDS = ("ask", "review", "build")

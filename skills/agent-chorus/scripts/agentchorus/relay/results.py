@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
+from ..discussion import Identity
 from ..discussion.fields import Draft, Standing
 from ..discussion.header import Header
-from ..discussion.seats import Identity
 from ..discussion.transcript import Transcript, Turn
 from ..store import doorbell, transcripts
-from ..store.catalog import Location
-from ..timestamps import parse_time
+from ..store.places import Location
+from ..text import parse_time
 from ..value import Value
-from .context import Context
+from . import Context
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,13 +10,12 @@ from ..discussion.header import Header
 from ..discussion.opening import Opening, StartRequest, prepare
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
-from ..store import catalog, doorbell, locks, transcripts
-from ..store.catalog import Location
+from ..store import doorbell, locks, transcripts
 from ..store.files import remove_tree, sync_folder, write_refusal
-from ..store.places import identify, remember_store, slug
+from ..store.places import Location, identify, remember_store, slug
 from ..store.transcripts import Written
 from ..text import clean
-from .context import Context
+from . import Context
 from .results import Started, state_of
 
 _RANDOM_TRIES = 1000
@@ -25,7 +24,7 @@ _RANDOM_TRIES = 1000
 def start(context: Context, plan: StartRequest) -> Started:
     opening = prepare(plan)
     if plan.supersedes:
-        return _supersede(context, opening, catalog.find(context.places, plan.supersedes))
+        return _supersede(context, opening, transcripts.find(context.places, plan.supersedes))
     location, written = _create(context, opening)
     state = state_of(context, location, written.transcript)
     return Started(state, location.store, warnings=opening.warnings + written.warnings)
@@ -82,9 +81,9 @@ def _not_inherited(old: Header, new: Header) -> Iterator[str]:
 
 def _unfinished_successor(context: Context, opening: Opening, old: Location) -> tuple[Location, Written] | None:
     for store in dict.fromkeys((context.places.store, old.store)):
-        for repository in catalog.repository_folders(store):
-            for location in catalog.in_repository_folder(store, repository):
-                if catalog.peek(location.path).get("SUPERSEDES") != old.id:
+        for repository in transcripts.repository_folders(store):
+            for location in transcripts.in_repository_folder(store, repository):
+                if transcripts.peek(location.path).get("SUPERSEDES") != old.id:
                     continue
                 successor = transcripts.load(location)
                 if (successor.header.subject, successor.turn(1).body) == (opening.plan.subject, opening.plan.packet):
@@ -110,7 +109,7 @@ def _create(context: Context, opening: Opening) -> tuple[Location, Written]:
         ):
             discussion_id, now = _free_id(context, opening.plan, candidates), context.now()
             folder = f"{repository.folder}/{now[:10]}/{discussion_id}--{slug(opening.plan.subject)}"
-            location = catalog.location_in(places.store, folder)
+            location = transcripts.location_in(places.store, folder)
             origin = {
                 "repository_identity": repository.identity,
                 "repository_root": places.root,
@@ -152,7 +151,7 @@ def _requested_ids(context: Context, plan: StartRequest) -> list[str]:
 def _free_id(context: Context, plan: StartRequest, requested: list[str]) -> str:
     places = context.places
     for candidate in requested:
-        taken = catalog.matches(places, candidate)
+        taken = transcripts.matches(places, candidate)
         if not taken:
             return candidate
         if plan.id:
@@ -161,9 +160,11 @@ def _free_id(context: Context, plan: StartRequest, requested: list[str]) -> str:
     # An invitation is looked for in the user's other stores too, so a drawn ID should be new in those as well.
     elsewhere = places.other_stores()
     for candidate in _random_ids():
-        if any(os.path.lexists(catalog.pruned_mark(store, candidate)) for store in (places.store, *elsewhere)):
+        if any(os.path.lexists(transcripts.pruned_mark(store, candidate)) for store in (places.store, *elsewhere)):
             continue
-        if not catalog.matches(places, candidate) and not any(any(catalog.in_store(s, candidate)) for s in elsewhere):
+        if not transcripts.matches(places, candidate) and not any(
+            any(transcripts.in_store(s, candidate)) for s in elsewhere
+        ):
             return candidate
     raise Refusal("conflict", f"no free ID was found in {places.store}", "Move old discussions out of the store.")
 

@@ -15,12 +15,12 @@ from ..discussion.signatures import close_warnings
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import doorbell, transcripts
-from ..store.catalog import Location, own_folders
 from ..store.doorbell import Sighting
 from ..store.files import write_refusal
-from ..store.places import identify, is_within
+from ..store.places import Location, identify, is_within
+from ..store.transcripts import own_folders
 from ..text import clean, line_citations
-from .context import Context
+from . import Context
 from .results import Receipt, doorbells_as_seen, sightings, state_of
 
 TYPE_CHECKING = False

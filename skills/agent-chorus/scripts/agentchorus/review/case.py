@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..agents.pool import CallPool
 from ..errors import Refusal
-from ..relay.context import Context
+from ..relay import Context
 from ..runs.run import Brief
 from ..text import count, one_line
 from ..value import Value

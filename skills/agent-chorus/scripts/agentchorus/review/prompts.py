@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..runs.material import GUARDRAIL, fenced, joined
+from ..runs.run import GUARDRAIL, fenced, joined
 from ..text import one_line, quote, visible
 from ..value import Value
 from .change import Change, Piece

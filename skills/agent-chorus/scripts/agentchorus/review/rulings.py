@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from ..errors import Refusal
 from ..project import RULES_FILE
-from ..relay.context import Context
+from ..relay import Context
 from ..relay.local import LocalRelay
 from ..store.files import read_bytes, read_json, replace_file, save_output
 from ..text import decode, one_line

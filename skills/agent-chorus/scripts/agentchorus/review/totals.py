@@ -9,8 +9,7 @@ from ..discussion.header import Header
 from ..discussion.steering import usage_of
 from ..discussion.transcript import Transcript
 from ..relay.listing import Selection, Unreadable, gather, recency
-from ..store.catalog import Location
-from ..store.places import Places
+from ..store.places import Location, Places
 from ..text import one_line
 from ..usage import Usage
 from ..value import Value

@@ -12,9 +12,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from ..discussion import NOBODY, OPERATOR, seat_name
 from ..discussion.fields import Move
 from ..discussion.forms import CLOSE, comparable, find_sections
-from ..discussion.seats import NOBODY, OPERATOR, seat_name
 from ..errors import Refusal
 from ..fences import fenced_lines, find_fences
 from ..text import trim_blank_lines

@@ -9,8 +9,7 @@ from ..agents.pool import CallPool
 from ..errors import Refusal
 from ..text import clean
 from ..value import Value
-from . import material
-from .run import Run, RunOptions, material_of, run_in_copies
+from .run import GUARDRAIL, Run, RunOptions, joined, material_of, run_in_copies
 from .seating import Conversation
 
 _TASK = """\
@@ -56,5 +55,5 @@ def ask(options: AskOptions, agents: CallPool) -> Answers:
 
 def _prompt(run: Run, seat: str, conversation: Conversation | None) -> str:
     given = material_of(run.relay.context, run.brief, seat if conversation else None)
-    guardrail = material.GUARDRAIL if given else ""
-    return material.joined(_TASK, guardrail, given, run.remarks(), f"The question:\n\n{run.brief.question}")
+    guardrail = GUARDRAIL if given else ""
+    return joined(_TASK, guardrail, given, run.remarks(), f"The question:\n\n{run.brief.question}")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from ..agents.pool import CallPool
-from ..discussion.seats import OPERATOR
+from ..discussion import OPERATOR
 from ..discussion.steering import unanswered
 from ..errors import Refusal
 from ..relay.local import LocalRelay

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from typing import Literal
 
 from ..agents.agent import Task
+from ..discussion import OPERATOR
 from ..discussion.fields import Draft
 from ..discussion.forms import CLOSE, opens_with
 from ..discussion.header import Header
-from ..discussion.seats import OPERATOR
 from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..relay.results import Reading

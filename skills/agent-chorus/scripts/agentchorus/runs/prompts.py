@@ -5,10 +5,10 @@ Our own words in a prompt are at most 2,000 characters.
 
 from __future__ import annotations
 
+from ..discussion import Identity, stamp
 from ..discussion.fields import turn_heading
 from ..discussion.forms import CLOSE
 from ..discussion.opening import invitation
-from ..discussion.seats import Identity, stamp
 from ..discussion.transcript import Turn
 from ..relay.results import Reading, State
 from ..text import count, quote

@@ -18,13 +18,13 @@ from typing import Any
 
 from ..agents.agent import Failure, Session, Task
 from ..agents.pool import CallPool, Outcome, Request
-from ..discussion.seats import ABSENT, identity, seat_number
+from ..discussion import ABSENT, identity, seat_number
 from ..discussion.steering import Absence, absences
 from ..discussion.transcript import Turn
 from ..errors import Interruption, Refusal, io_refusal
 from ..harnesses.headless import is_session
 from ..harnesses.registry import child_environment
-from ..relay.context import DRIVEN_VARIABLE
+from ..relay import DRIVEN_VARIABLE
 from ..relay.local import LocalRelay
 from ..relay.results import Reading, Relay, Watch
 from ..relay.writing import mark_absent, mark_present, record_unposted

@@ -8,8 +8,8 @@ from typing import Protocol
 
 from ..agents.agent import Failure
 from ..agents.pool import Outcome, Request
+from ..discussion import DROPPED, NOBODY, OPERATOR
 from ..discussion.header import Header
-from ..discussion.seats import DROPPED, NOBODY, OPERATOR
 from ..discussion.steering import Steering
 from ..discussion.transcript import Turn
 from ..errors import Refusal

@@ -15,14 +15,11 @@ import os
 import re
 import stat
 
-from ..timestamps import format_time
+from ..text import format_time
 from ..value import Value
 from . import locks
 from .files import PRIVATE_FILE, list_folder, make_folders, open_private, read_bytes, remove
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .catalog import Location  # which would load the transcript's parser for every team command
+from .places import Location
 
 BACKSTOP_SECONDS = 1.0
 

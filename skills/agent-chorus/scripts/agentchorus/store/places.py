@@ -48,6 +48,26 @@ class Places(Value):
         return [store for store in dict.fromkeys(stores) if store != self.store]
 
 
+class Location(Value):
+    """Where one discussion is stored."""
+
+    id: str
+    path: str  # of the transcript
+    store: str
+    runtime: str  # the folder for its locks, markers and bells
+    lock: str  # the writers'
+    in_repository: bool = False  # under `relay-system/`, where nothing but the lock may be put beside it
+
+    @property
+    def bells(self) -> str:
+        return os.path.join(self.runtime, "bells")
+
+    @property
+    def repository_folder(self) -> str:
+        """The name of its repository's folder in the store."""
+        return self.path.split("/")[-4]
+
+
 def resolve(env: Mapping[str, str], cwd: str, root: str | None = None, store: str | None = None) -> Places:
     """Flags come first, then variables, the config file and the defaults."""
     here = find_work_tree(cwd)

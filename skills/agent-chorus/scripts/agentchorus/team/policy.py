@@ -16,8 +16,7 @@ from .. import git
 from ..errors import Refusal
 from ..store.files import make_folders, read_bytes, remove, replace_file
 from ..store.places import SCRIPT
-from ..text import one_line
-from ..timestamps import parse_span
+from ..text import one_line, parse_span
 from .ledger import Transaction, read
 from .ledger.place import Team
 from .ledger.requests import Result

@@ -9,8 +9,7 @@ from sqlite3 import Row
 
 from ..store import doorbell, locks
 from ..store.files import save_output
-from ..text import count, duration, one_line
-from ..timestamps import format_time
+from ..text import count, duration, format_time, one_line
 from . import lanes
 from .ledger import Transaction, read
 from .ledger.place import HELPER, Lane, Team

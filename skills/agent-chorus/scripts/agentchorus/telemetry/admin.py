@@ -12,8 +12,7 @@ from statistics import median
 from ..discussion.transcript import Transcript
 from ..errors import Refusal
 from ..store import transcripts
-from ..store.catalog import Location
-from ..store.places import Places
+from ..store.places import Location, Places
 from ..text import clean_line, one_line
 from ..value import Value
 from . import events, index

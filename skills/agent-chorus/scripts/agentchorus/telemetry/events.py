@@ -178,7 +178,7 @@ def read(runtime: str, only: str = "") -> Iterator[Event]:
 
 
 def runtime_folders(store: str) -> Iterator[tuple[str, str]]:
-    """Each discussion's ID and runtime folder. Unlike the catalog, this includes those whose transcript is gone."""
+    """Each discussion's ID and runtime folder. Unlike a listing, this includes those whose transcript is gone."""
     top = f"{store}/repositories"
     for repository in sorted(list_folder(top)):
         for day in sorted(list_folder(f"{top}/{repository}")):

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 
 from ..errors import Refusal
-from ..store.catalog import INDEX_NAME
 from ..store.files import DENIED, PRIVATE_FILE, make_folders
+from ..store.transcripts import INDEX_NAME
 
 Row = dict[str, object]
 

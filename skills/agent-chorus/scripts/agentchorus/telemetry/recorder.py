@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..discussion.header import Header
 from ..discussion.transcript import Transcript, Turn
-from ..store.catalog import Location
+from ..store.places import Location
 from ..text import line_citations
 from . import events
 from .events import Event, digest, event

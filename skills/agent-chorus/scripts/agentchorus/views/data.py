@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ..discussion import NOBODY, stamp
 from ..discussion.fields import record_data
-from ..discussion.seats import NOBODY, stamp
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Joined, Reading, Receipt, State, Status, Verdict
 from .lines import describe_doorbell

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from ..discussion import STAMP, stamp
 from ..discussion.fields import proposal_remark, turn_heading
 from ..discussion.header import Header
-from ..discussion.seats import STAMP, stamp
 from ..discussion.transcript import Turn, describe_git
 from ..relay.results import Doorbell, Joined, Receipt, State, Status, Verdict
 from ..text import count, one_line, quote

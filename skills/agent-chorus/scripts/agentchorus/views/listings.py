@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ..relay.listing import Entry, Found, Listing, Unreadable
-from ..relay.summary import Summary
+from ..relay.report import Summary
 from ..text import count, one_line, quote
 from ..usage import Usage
 from .cost import price, usage_data

@@ -5,16 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 
+from ..discussion import CALLER, OPERATOR, Identity
 from ..discussion.forms import Consensus
 from ..discussion.header import Header
-from ..discussion.seats import CALLER, OPERATOR, Identity
 from ..discussion.signatures import describe, last_words, summary_of
 from ..discussion.steering import Absence
 from ..discussion.transcript import Turn, describe_git
 from ..relay.report import Account, Outcome
 from ..relay.results import Doorbell, State
-from ..text import count, one_line
-from ..timestamps import parse_time
+from ..text import count, one_line, parse_time
 from ..usage import Usage
 from ..value import Value
 from .cost import describe_cost, describe_spending, describe_usage

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..build import Build
 from ..relay.listing import Listing
-from ..relay.report import Account
-from ..relay.summary import Summary
+from ..relay.report import Account, Summary
 from ..review.findings import STATUSES
 from ..review.result import Review
 from ..review.totals import Totals

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from ..discussion.seats import OPERATOR, seat_number
+from ..discussion import OPERATOR, seat_number
 from ..text import quote, visible
 
 _WIDEST = 120  # longer rows of prose are hard to read

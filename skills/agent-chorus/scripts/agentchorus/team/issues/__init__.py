@@ -11,8 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sqlite3 import Row
 
 from ...errors import Refusal
-from ...text import clean, clean_line, count, one_line, quote
-from ...timestamps import format_time
+from ...text import clean, clean_line, count, format_time, one_line, quote
 from .. import lanes
 from ..ledger import Transaction, read
 from ..ledger.place import Team

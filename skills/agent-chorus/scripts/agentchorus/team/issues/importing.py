@@ -10,7 +10,7 @@ from itertools import islice
 from ... import forge
 from ...discussion.forms import decision_of
 from ...errors import Refusal
-from ...store import catalog, transcripts
+from ...store import transcripts
 from ...text import count, one_line
 from .. import issues, lanes
 from ..ledger import notices, read
@@ -90,7 +90,7 @@ def _doubts(source: Result) -> list[str]:
 
 
 def _actions(team: Team, discussion: str) -> list[Action]:
-    transcript = transcripts.load(catalog.find(team.places, discussion))
+    transcript = transcripts.load(transcripts.find(team.places, discussion))
     name, one_by_one = f"discussion #{transcript.header.id}", f"`team issue add --title T --discussion {discussion}`"
     if not transcript.header.closed:
         remedy = f"Import it after it closes, or record one issue now: {one_by_one}."

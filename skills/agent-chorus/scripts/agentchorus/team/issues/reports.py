@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ... import git
 from ...errors import Refusal
-from ...text import clean, clean_line, count
-from ...timestamps import format_time
+from ...text import clean, clean_line, count, format_time
 from .. import issues
 from ..lanes import worktrees
 from ..ledger import Transaction, notices

@@ -13,8 +13,7 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...store import doorbell, locks
-from ...text import clean, clean_line
-from ...timestamps import format_time
+from ...text import clean, clean_line, format_time
 from ...value import Value
 from .. import lanes
 from ..ledger import Transaction, notices, read

@@ -10,9 +10,8 @@ from ...discussion.signatures import signatures_of
 from ...discussion.transcript import Transcript
 from ...relay.listing import Query, gather
 from ...relay.report import Outcomes
-from ...store import catalog, transcripts
-from ...text import one_line
-from ...timestamps import format_time
+from ...store import places, transcripts
+from ...text import format_time, one_line
 from ..ledger import Transaction
 from ..ledger.place import Team
 from ..ledger.requests import Result, consult
@@ -53,7 +52,7 @@ def _listed(result: Result) -> Iterator[str]:
 
 def find_discussion(team: Team, discussion_id: str) -> Result:
     """What an issue or an offer keeps of the discussion behind it."""
-    location = catalog.find(team.places, discussion_id)
+    location = transcripts.find(team.places, discussion_id)
     transcript = transcripts.load(location)
     header, entry = transcript.header, _from_discussion(Outcomes(), location, transcript)
     return {
@@ -87,7 +86,7 @@ def _from_mail(ledger: Transaction) -> list[Result]:
     ]
 
 
-def _from_discussion(outcomes: Outcomes, location: catalog.Location, transcript: Transcript) -> Result | None:
+def _from_discussion(outcomes: Outcomes, location: places.Location, transcript: Transcript) -> Result | None:
     header, consensus = transcript.header, decision_of(transcript)
     if consensus is None:
         return None

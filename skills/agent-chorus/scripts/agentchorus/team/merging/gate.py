@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...errors import Refusal
-from ...text import clean, one_line, quote
-from ...timestamps import format_time, parse_span
+from ...text import clean, format_time, one_line, parse_span, quote
 from ...workspace.checks import run_check
 from ..ledger import Transaction, write
 from ..ledger.place import TOKEN_VARIABLE, Team

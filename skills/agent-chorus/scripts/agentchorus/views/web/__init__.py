@@ -13,12 +13,12 @@ import os
 import shlex
 from html import escape
 
+from ...discussion import seat_number
 from ...discussion.header import Header
 from ...discussion.opening import invitation
-from ...discussion.seats import seat_number
 from ...relay.results import Status
 from ...store.files import read_bytes
-from ...timestamps import format_time, parse_time
+from ...text import format_time, parse_time
 from ...value import Value
 from ..inert import to_html
 from ..phrases import moment

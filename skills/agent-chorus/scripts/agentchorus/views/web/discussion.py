@@ -9,17 +9,16 @@ from collections.abc import Iterable
 from html import escape
 
 from ...build import Build, stored_build
+from ...discussion import NOBODY, OPERATOR, Identity, stamp
 from ...discussion.fields import turn_remarks
 from ...discussion.header import Header
-from ...discussion.seats import NOBODY, OPERATOR, Identity, stamp
 from ...discussion.transcript import Turn
 from ...errors import Refusal
-from ...relay.context import Context
-from ...relay.report import Account, account_of
-from ...relay.summary import Summary, summary_of
+from ...relay import Context
+from ...relay.report import Account, Summary, account_of, summary_of
 from ...review.result import Review, stored_review
 from ...store import transcripts
-from ...store.catalog import Location
+from ...store.places import Location
 from ...text import one_line, visible
 from ...value import Value
 from ..phrases import (

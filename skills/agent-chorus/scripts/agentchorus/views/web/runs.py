@@ -7,8 +7,7 @@ from html import escape
 
 from ...build import ENDS, Build, GateRun, Round, headline
 from ...discussion.steering import unanswered
-from ...relay.report import Account
-from ...relay.summary import Summary
+from ...relay.report import Account, Summary
 from ...review import report
 from ...review.answers import read_findings
 from ...review.findings import Finding, Proof, Reviewer

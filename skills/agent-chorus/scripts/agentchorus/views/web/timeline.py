@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from html import escape
 
-from ...discussion.seats import OPERATOR
+from ...discussion import OPERATOR
 from ...discussion.transcript import Turn
-from ...relay.report import Account
-from ...relay.summary import Summary
+from ...relay.report import Account, Summary
 from ...runs.run import has_debate
-from ...timestamps import parse_time
+from ...text import parse_time
 from ...usage import Usage
 from ...value import Value
 from ..cost import describe_spending
