@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from agentchorus.bridge import leases
+from agentchorus.bridge import routes
 from agentchorus.bridge.server import Limits
 from support import PACKET, TIMEOUT, snapshot, until
 
@@ -151,7 +151,7 @@ def test_idle_strangers_shut_out_neither_a_new_request_nor_a_waiting_seat(serve,
 def test_waits_beyond_the_bound_are_told_to_come_back(bridge, cleanup, talk):
     token, path = bridge.token(talk, 1), f"/sessions/{talk.id}/wait"
     request = get(f"{path}?agent=1&timeout=60".encode())[:-2] + f"X-Seat-Token: {token}\r\n\r\n".encode()
-    waits = [cleanup.enter_context(bridge.connect()) for _ in range(leases.MAX_WAITS_PER_SEAT)]
+    waits = [cleanup.enter_context(bridge.connect()) for _ in range(routes.MAX_WAITS_PER_SEAT)]
     for connection in waits:
         connection.sendall(request)
     until(lambda: len(list((talk.runtime / "bells").iterdir())) == len(waits))

@@ -9,7 +9,7 @@ import pytest
 
 from agentchorus.bridge import server
 from agentchorus.bridge.http_client import Link
-from agentchorus.bridge.tunnel import Tunnel
+from agentchorus.cli.bridge import Tunnel
 from agentchorus.errors import Refusal
 from support import PACKET, SCRIPT, is_running, until
 

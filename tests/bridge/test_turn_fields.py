@@ -10,8 +10,8 @@ from agentchorus.cli.main import main
 from agentchorus.discussion.fields import COMMANDS, FIELDS, Draft, given_fields
 from agentchorus.discussion.transcript import Record
 from agentchorus.errors import Refusal
+from agentchorus.mcp import Request
 from agentchorus.mcp.discussions import Discussions
-from agentchorus.mcp.server import Request
 from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.store import transcripts

@@ -3,7 +3,7 @@
 import io
 import json
 
-from agentchorus.mcp.server import MAX_CALLS, MAX_LINE_BYTES, Server, Tool
+from agentchorus.mcp import MAX_CALLS, MAX_LINE_BYTES, Server, Tool
 from support import TIMEOUT, until
 from support.mcp_client import Client
 

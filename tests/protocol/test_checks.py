@@ -3,8 +3,8 @@
 import pytest
 
 from agentchorus.errors import Refusal
+from agentchorus.protocol import describe
 from agentchorus.protocol.compiler import check, load_table
-from agentchorus.protocol.table import describe
 
 HEAD = "protocol p\nroles A, B\nmessage M: text message N: nothing\n"  # so a body starts on line 4
 THREE = HEAD.replace("A, B", "A, B, C")

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from agentchorus.protocol import describe, is_nothing, payload_fault
 from agentchorus.protocol.compiler import load_table
-from agentchorus.protocol.table import describe, is_nothing, payload_fault
 
 VERDICT = "record(accept: flag, files: list(path), why: text(max_words=2))"
 

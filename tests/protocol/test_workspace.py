@@ -6,8 +6,8 @@ import os
 
 import pytest
 
+from agentchorus.protocol import payload_fault
 from agentchorus.protocol.compiler import load_table
-from agentchorus.protocol.table import payload_fault
 from agentchorus.text import clean
 from support import PROJECT, snapshot
 

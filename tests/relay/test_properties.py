@@ -18,7 +18,7 @@ from agentchorus.relay import context_for, writing
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.store import places
-from agentchorus.views.lines import page
+from agentchorus.views.operations import page
 from support import CLOSE, PACKET
 
 NOW = "2026-01-01T00:00:00+00:00"

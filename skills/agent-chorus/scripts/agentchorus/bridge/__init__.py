@@ -1,7 +1,7 @@
 """Seats on other machines: a store served over HTTP, and the `Relay` that reaches one.
 
 On the serving machine, `server` reads each request and checks who sent it, and `routes` calls the operations of
-`relay`. `leases` says which client holds a seat, and `tunnel` gets a public address.
+`relay` for the client that holds the seat.
 
 On the other, `remote` is the `Relay` behind --url. It sends each request through `http_client`, which repeats it until
 it is answered.

@@ -17,7 +17,7 @@ from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Proposal, Receipt, State
 from ..store.files import read_bytes
 from ..text import one_line
-from ..views.data import receipt_data, state_data, turn_data
+from ..views.operations import receipt_data, state_data, turn_data
 from .wire import Fields, Malformed
 
 TYPE_CHECKING = False

@@ -24,8 +24,7 @@ from ..errors import Refusal
 from ..relay import Context
 from ..value import Value
 from . import wire
-from .leases import MAX_WAITS, Leases
-from .routes import Reply, Request, Routes
+from .routes import MAX_WAITS, Leases, Reply, Request, Routes
 from .wire import MAX_REQUEST_BYTES, Denial, Fields, Malformed, denial_for, encode, is_private
 
 TYPE_CHECKING = False

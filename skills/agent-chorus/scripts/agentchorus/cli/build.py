@@ -32,7 +32,7 @@ from ..review.span import Span, span_to
 from ..runs.run import Brief, RunOptions, packet_for, stored_command
 from ..text import clean, one_line
 from ..views.build import build_data, build_lines, build_markdown
-from ..views.lines import TELEMETRY_NOTICE
+from ..views.operations import TELEMETRY_NOTICE
 from ..workspace.sandbox import Sandbox, no_sandbox, open_sandbox
 from . import oneline
 from .connect import command_line, context_of, local_relay

@@ -12,7 +12,7 @@ from ..relay.local import LocalRelay
 from ..relay.results import Verdict
 from ..store.places import SCRIPT, Places
 from ..text import DEFAULT_MAX_CHARS
-from ..views.lines import page
+from ..views.operations import page
 from .invocation import Invocation, Parser, add_id, add_seat
 
 TYPE_CHECKING = False

@@ -24,8 +24,7 @@ from ..runs.decide import ConveneOptions, convene
 from ..runs.run import Run
 from ..store import transcripts
 from ..text import one_line
-from ..views.data import reading_data
-from ..views.lines import TELEMETRY_NOTICE, link_lines, quoted_turn, signed_lines, state_line
+from ..views.operations import TELEMETRY_NOTICE, link_lines, quoted_turn, reading_data, signed_lines, state_line
 from . import oneline
 from .connect import context_of, local_relay
 from .invocation import DONE, TIMED_OUT, Invocation, Parser, discussion_id, seconds

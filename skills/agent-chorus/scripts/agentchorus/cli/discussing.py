@@ -12,8 +12,19 @@ from ..errors import Refusal
 from ..relay.local import LocalRelay, post_and_wait
 from ..relay.results import Joined, Receipt, Verdict
 from ..text import clean
-from ..views.data import announcement_data, exchange_data, joined_data, reading_data, status_data, verdict_data
-from ..views.lines import decision_lines, join_lines, receipt_lines, state_line, status_lines
+from ..views.operations import (
+    announcement_data,
+    decision_lines,
+    exchange_data,
+    join_lines,
+    joined_data,
+    reading_data,
+    receipt_lines,
+    state_line,
+    status_data,
+    status_lines,
+    verdict_data,
+)
 from .connect import (
     add_discussion,
     bind_seat,

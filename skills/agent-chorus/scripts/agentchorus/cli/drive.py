@@ -18,8 +18,7 @@ from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..runs.drive import DriveOptions, Sender, drive
 from ..text import quote
-from ..views.data import state_data
-from ..views.lines import link_lines, state_line
+from ..views.operations import link_lines, state_data, state_line
 from . import oneline
 from .connect import add_discussion, connect
 from .invocation import DONE, TIMED_OUT, Invocation, Parser, add_identity, add_timing, positive_number

@@ -10,8 +10,8 @@ import os
 import sys
 
 from ..hook.stop import find_lane
+from ..mcp import Server
 from ..mcp.discussions import INSTRUCTIONS, Discussions
-from ..mcp.server import Server
 from .connect import context_of
 from .invocation import DONE, Invocation, Parser
 

@@ -27,7 +27,7 @@ from ..store.places import is_within
 from ..text import MAX_INPUT_BYTES, UTF16_MARKS, clean, count, decode, one_line, quote, visible
 from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
-from ..views.lines import TELEMETRY_NOTICE
+from ..views.operations import TELEMETRY_NOTICE
 from ..views.screen import Screen
 from ..workspace.copies import is_copy
 from .connect import URL_VARIABLE, command_line, context_of, local_relay, number_word

@@ -25,7 +25,7 @@ from ..text import one_line, quote
 from ..usage import Usage
 from ..value import Value
 from ..views.cost import clock, describe_spending
-from ..views.lines import quoted_turn
+from ..views.operations import quoted_turn
 from ..views.screen import wrap
 from .invocation import Invocation
 

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from ..discussion.transcript import Turn
 from ..errors import Refusal
-from ..evidence.citations import Verification, verify
+from ..evidence import Verification, verify
 from ..relay.local import LocalRelay, changes
 from ..relay.report import Account, account_of
 from ..store.doorbell import Listener
@@ -19,7 +19,7 @@ from ..store.files import save_output
 from ..store.transcripts import peek
 from ..text import count, one_line
 from ..views import documents
-from ..views.data import reading_data
+from ..views.operations import reading_data
 from ..views.terminal import Coloured, Plain
 from .connect import local_relay
 from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, add_id, whole_number

@@ -33,7 +33,7 @@ from ..review.span import Span, check_focus, choose_span, pull_request_span, pus
 from ..runs.run import Brief, resumable_brief, stored_brief
 from ..text import clean, count, one_line, visible
 from ..views.cost import usage_data
-from ..views.lines import TELEMETRY_NOTICE
+from ..views.operations import TELEMETRY_NOTICE
 from ..views.review import finding_data, review_data, review_lines, review_sarif
 from . import oneline
 from .connect import context_of, local_relay

@@ -11,8 +11,7 @@ from ..relay.local import LocalRelay
 from ..relay.results import Verdict, decision_for
 from ..relay.starting import start
 from ..store.transcripts import location_in
-from ..views.data import state_data
-from ..views.lines import started_lines
+from ..views.operations import started_lines, state_data
 from .connect import bind_seat, context_of, next_lines
 from .invocation import DONE, Invocation, Parser, add_identity, discussion_id, six_digits, whole_number
 

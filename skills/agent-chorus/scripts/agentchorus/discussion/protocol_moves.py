@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..errors import Refusal
+from ..protocol import Step, Table, describe, is_nothing, payload_fault
 from ..protocol.compiler import check, load_table
-from ..protocol.table import Step, Table, describe, is_nothing, payload_fault
 from ..text import normal_lines, one_line, quote
 from ..value import Value
 from . import administrative_stamp, seat_name

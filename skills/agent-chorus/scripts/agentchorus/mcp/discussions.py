@@ -26,16 +26,8 @@ from ..relay.local import LocalRelay, LocalWatch, post_and_wait
 from ..relay.results import Receipt, Verdict
 from ..relay.starting import protocol_text, start
 from ..text import DEFAULT_MAX_CHARS, clean
-from ..views.lines import (
-    decision_lines,
-    join_lines,
-    page,
-    receipt_lines,
-    started_lines,
-    state_line,
-    status_lines,
-)
-from .server import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, longest_wait, required, text, whole_number
+from ..views.operations import decision_lines, join_lines, page, receipt_lines, started_lines, state_line, status_lines
+from . import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, longest_wait, required, text, whole_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

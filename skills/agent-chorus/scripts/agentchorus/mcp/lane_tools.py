@@ -11,8 +11,21 @@ from ..store.places import find_work_tree
 from ..team import COMMANDS, Command
 from ..team.ledger.place import Team
 from ..team.operations import PAGE, Option, describe, load
-from . import server
-from .server import Parameter, Request, Tool
+from . import (
+    DISCUSSION_ID,
+    TIMEOUT,
+    Parameter,
+    Request,
+    Tool,
+    choice,
+    flag,
+    list_of,
+    longest_wait,
+    name_or_number,
+    seconds,
+    text,
+    whole_number,
+)
 
 LANE_INSTRUCTIONS = """\
 You also work in a team's lane: your own worktree. Start with `team_status`. Match before you open an issue, and claim \
@@ -22,15 +35,15 @@ such as `team issue accept 7 --offer-id X`, means the tool `team_issue_accept` w
 
 # The parameter for each kind of option, given its description. Any other kind is a text.
 _PARAMETERS: dict[str, Callable[[str], Parameter]] = {
-    "thread": server.name_or_number,
-    "switch": server.flag,
-    "number": partial(server.whole_number, least=1),
-    "limit": partial(server.whole_number, least=1),
-    "count": server.whole_number,
-    "seconds": server.seconds,
-    "timeout": lambda _: server.TIMEOUT["timeout"],
-    "discussion": lambda description: server.DISCUSSION_ID.replace(description=description),
-    "provider": partial(server.choice, choices=tuple(HARNESSES)),
+    "thread": name_or_number,
+    "switch": flag,
+    "number": partial(whole_number, least=1),
+    "limit": partial(whole_number, least=1),
+    "count": whole_number,
+    "seconds": seconds,
+    "timeout": lambda _: TIMEOUT["timeout"],
+    "discussion": lambda description: DISCUSSION_ID.replace(description=description),
+    "provider": partial(choice, choices=tuple(HARNESSES)),
 }
 
 
@@ -42,7 +55,7 @@ def _tool(team: Team, command: Command) -> Tool:
     operation = load(command)
     parameters = {name: _parameter(option) for name, option in operation.options.items() if option.for_tools}
     if operation.is_write:
-        parameters["idempotency_key"] = server.text("A repeat with this key returns the first result.")
+        parameters["idempotency_key"] = text("A repeat with this key returns the first result.")
     return Tool(
         f"team_{command.name.replace(' ', '_')}",
         describe(command, operation),
@@ -56,11 +69,11 @@ def _tool(team: Team, command: Command) -> Tool:
 def _parameter(option: Option) -> Parameter:
     description = f"{option.help[0].upper()}{option.help[1:]}."
     if option.choices:
-        parameter = server.choice(description, option.choices)
+        parameter = choice(description, option.choices)
     else:
-        parameter = _PARAMETERS.get(option.kind, server.text)(description)
+        parameter = _PARAMETERS.get(option.kind, text)(description)
     if option.repeats:
-        parameter = server.list_of(parameter)
+        parameter = list_of(parameter)
     return parameter.replace(required=option.required)
 
 
@@ -73,7 +86,7 @@ def _run(team: Team, command: Command, request: Request) -> Iterator[str]:
         if option.kind == "limit":
             arguments.setdefault(name, PAGE)
         elif option.kind == "timeout":
-            arguments.update(timeout=server.longest_wait(request), interrupt=request.interrupt)
+            arguments.update(timeout=longest_wait(request), interrupt=request.interrupt)
     # If the worktree has gone or is another's now, the caller is nobody: never whoever the folder has become.
     if not os.path.isdir(team.cwd) or find_work_tree(team.cwd) != team.here:
         team = team.replace(here=None)

@@ -13,7 +13,7 @@ from ..workspace.checks import run_check
 from ..workspace.sandbox import Sandbox
 from ..workspace.scratch import scratch_folder
 from ..workspace.twin import Twin
-from .server import LONGEST_WAIT, Request, Server, Tool, longest_wait, required, seconds, text
+from . import LONGEST_WAIT, Request, Server, Tool, longest_wait, required, seconds, text
 
 _DESCRIPTION = (
     "Run a command with `sh` at the top of your copy of the project, and get its exit status and the end of its output."

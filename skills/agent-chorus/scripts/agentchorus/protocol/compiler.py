@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from ..errors import Refusal
 from ..text import count
 from ..value import Value
+from . import END, Table
 from .parser import parse
 from .syntax import WARNINGS, Choice, Continue, End, Flow, Loop, Name, Problem, Protocol, Statement, listing, refusal
-from .table import END, Table
 
 # After one of these the graph is not what the author meant, and projecting it would only mislead.
 _MISSHAPEN = ("self-message", "duplicate-label", "unbound-loop", "unguarded-loop", "shadowed-loop")

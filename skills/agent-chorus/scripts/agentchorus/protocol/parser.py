@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ..text import one_line
+from . import SCALARS, Message, Payload
 from .syntax import (
     MAX_BYTES,
     MAX_DEPTH,
@@ -23,7 +24,6 @@ from .syntax import (
     Protocol,
     Statement,
 )
-from .table import SCALARS, Message, Payload
 
 _PROTOCOL = "protocol NAME"
 _ROLES = "roles First, Second"

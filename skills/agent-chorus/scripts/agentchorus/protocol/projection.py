@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..errors import Refusal
+from . import END, Step, Table, describe
 from .syntax import MAX_VIEWS, Choice, Continue, Flow, Loop, Problem, listing, refusal
-from .table import END, Step, Table, describe
 
 SEND, RECEIVE, LOOP, CONTINUE, STOP = "send", "receive", "loop", "continue", "stop"
 BODY = ""  # the one arm of a loop

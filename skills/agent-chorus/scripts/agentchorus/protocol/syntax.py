@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 from ..errors import Refusal
 from ..value import Value
-from .table import END, Message, Step, Table
+from . import END, Message, Step, Table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

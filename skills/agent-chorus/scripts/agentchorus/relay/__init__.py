@@ -20,7 +20,7 @@ from ..value import Value
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..store.places import Location
-    from ..telemetry.recorder import Recorder
+    from ..telemetry import Recorder
 
 DRIVEN_VARIABLE = "AGENTCHORUS_DRIVEN"
 
@@ -42,7 +42,7 @@ class Context(Value):
         """The only way into `telemetry`. None if it is off, or if the discussion is stored inside the repository."""
         if not self.telemetry or location.in_repository:
             return None
-        from ..telemetry.recorder import Recorder
+        from ..telemetry import Recorder
 
         return Recorder(location, self.now)
 

@@ -15,8 +15,7 @@ from ..store import transcripts
 from ..store.places import Location, Places
 from ..text import clean_line, one_line
 from ..value import Value
-from . import events, index
-from .recorder import Recorder
+from . import Recorder, events, index
 
 MAX_NOTE_CHARS = 200
 

@@ -1,6 +1,6 @@
 """Result values as text, JSON, Markdown and HTML. Every front renders through here, and no view imports a front.
 
-For agents and programs, `lines` and `data` render one operation's result, and `listings` renders `list` and `search`.
+For agents and programs, `operations` renders one operation's result, and `listings` renders `list` and `search`.
 Their leading words and JSON keys are interface.
 
 For people, `terminal` is `follow`, `documents` is `export`, and `web` is the page. They take their words from `phrases`

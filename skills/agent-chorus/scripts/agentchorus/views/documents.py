@@ -12,8 +12,8 @@ from ..discussion.transcript import Turn, describe_git
 from ..relay.report import Account
 from ..text import one_line
 from .cost import usage_data
-from .data import outcome_data, state_data, turn_data
 from .inert import plain, quoted
+from .operations import outcome_data, state_data, turn_data
 from .phrases import (
     DOCTOR_ADVICE,
     cost,

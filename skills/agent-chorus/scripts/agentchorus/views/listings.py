@@ -9,7 +9,7 @@ from ..relay.report import Summary
 from ..text import count, one_line, quote
 from ..usage import Usage
 from .cost import price, usage_data
-from .data import outcome_data, status_data
+from .operations import outcome_data, status_data
 from .phrases import aftermath, signed, standing, writer
 
 NUDGE_ADVICE = "paste the silent seat's invitation again, or pass its turn on with `steer --id ID --next-agent N`"

@@ -12,7 +12,7 @@ from ..fences import find_fences
 from ..relay.report import Account
 from ..text import one_line, visible
 from .cost import describe_cost
-from .lines import link_lines, quoted_turn, signed_lines, state_line
+from .operations import link_lines, quoted_turn, signed_lines, state_line
 from .phrases import (
     cost,
     describe_absence,
