@@ -6,9 +6,8 @@ import signal
 
 import pytest
 
-from agentchorus.cli import convene as convene_command
-from agentchorus.cli import drive as drive_command
 from agentchorus.cli.oneline import limits_of
+from agentchorus.cli.running import declare_convene, declare_drive
 from agentchorus.discussion.steering import append_round
 from agentchorus.discussion.transcript import parse
 from agentchorus.errors import Refusal
@@ -55,11 +54,11 @@ def test_json_gives_the_consensus(world, seats, convene):
     assert (result["decision"], result["consensus"]["decision"], len(result["turns"])) == ("closed", "Use flock.", 3)
 
 
-@pytest.mark.parametrize("command", [convene_command, drive_command])
-def test_a_call_has_a_time_limit_unless_that_is_turned_off(command):
-    command.declare(parser := argparse.ArgumentParser())
+@pytest.mark.parametrize("declare", [declare_convene, declare_drive])
+def test_a_call_has_a_time_limit_unless_that_is_turned_off(declare):
+    declare(parser := argparse.ArgumentParser())
     assert parser.get_default("turn_timeout") == 1200
-    seat = ["--id", "123456", "--agent", "2"] if command is drive_command else []
+    seat = ["--id", "123456", "--agent", "2"] if declare is declare_drive else []
     assert limits_of(parser.parse_args([*seat, "--turn-timeout", "0"])).turn_timeout is None
 
 

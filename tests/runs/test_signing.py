@@ -3,7 +3,7 @@
 import pytest
 
 from agentchorus.relay.report import account_of
-from agentchorus.runs.decide import most_calls
+from agentchorus.runs.commands import most_calls
 from agentchorus.views.documents import decision_data, decision_markdown
 from support import CLOSE
 from support.table import LIMITED, SKIP, Scripted, by_task

@@ -13,7 +13,7 @@ from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.relay.writing import steer
-from agentchorus.runs.decide import ConveneOptions, DecideOptions, convene, decide
+from agentchorus.runs.commands import ConveneOptions, DecideOptions, convene, decide
 from agentchorus.runs.run import Brief, RunOptions, by_seat
 from agentchorus.runs.seating import save_state
 from agentchorus.store.places import resolve

@@ -4,6 +4,7 @@
 holds the console. A command takes shared options from `invocation`, finds its discussion through `connect`, and prints
 lines and JSON that `views` makes.
 
-`discussing` has the commands on an open discussion, `reading` and `listing` those that look at one or many, and `setup`
-those that install and check. `client` is agent_chorus_client.py. Most other files are named after their command.
+`discussing` has the commands on an open discussion, `reading`, `listing` and `results` those that look at what is
+stored, and `setup` those that install and check. `running`, `review` and `build` call agents, with the help of
+`oneline` and `progress`. `client` is agent_chorus_client.py. The other files are named after their command.
 """

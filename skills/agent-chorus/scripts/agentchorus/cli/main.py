@@ -46,7 +46,7 @@ class Handler(Value):
 class Command(Value):
     """`target` says where the command is, as a module under `cli`:
 
-    - "view": the module has `declare(parser)` and `run(call)`, and its docstring is the help; or it has a `MENU`
+    - "start": the module has `declare(parser)` and `run(call)`, and its docstring is the help; or it has a `MENU`
     - "discussing:send": the module has `declare_send` and `run_send`, and the first one's docstring is the help
     - a Menu of further commands, or a function that makes the command's Handler
     """
@@ -75,15 +75,15 @@ MENU = Menu(
     "Have your coding agents answer, decide, review and build together.",
     {
         _AGENTS: (
-            Command("ask", "ask", "have each agent answer a question, unseen by the others"),
-            Command("decide", "decide", "have them answer, debate briefly, and sign one decision"),
+            Command("ask", "running:ask", "have each agent answer a question, unseen by the others"),
+            Command("decide", "running:decide", "have them answer, debate briefly, and sign one decision"),
             Command("review", "review", "have them review this branch, and prove their findings"),
             Command("build", "build", "have one write a task, until the tests and a review pass"),
         ),
         _RESULTS: (
             Command("list", "listing:list", "this repository's runs, each with its result and cost"),
             Command("show", "results:show", "one result as it stands now; by default the last"),
-            Command("view", "view", "the same in a browser, live"),
+            Command("view", "reading:view", "the same in a browser, live"),
             Command("usage", "results:usage", "what each agent cost, and what became of its findings"),
         ),
         _SETUP: (
@@ -104,8 +104,8 @@ MENU = Menu(
             Command("ping", "discussing:ping", "show that you are still at work"),
         ),
         "For the operator: running discussions": (
-            Command("convene", "convene", "hold a whole discussion between headless agents"),
-            Command("drive", "drive", "run a program on each of one seat's turns"),
+            Command("convene", "running:convene", "hold a whole discussion between headless agents"),
+            Command("drive", "running:drive", "run a program on each of one seat's turns"),
             Command("steer", "discussing:steer", "add a remark, skip or drop a seat, change the limit, or cancel"),
             Command("invite", "discussing:invite", "add a seat"),
         ),

@@ -1,4 +1,4 @@
-"""The commands that take in one whole discussion: to follow it, export it, or check what it cites."""
+"""The commands that take in whole discussions: to follow one, export it, check what it cites, or serve its page."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import json
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import takewhile
 
 from ..discussion.transcript import Turn
@@ -21,8 +22,8 @@ from ..text import count, one_line
 from ..views import documents
 from ..views.operations import reading_data
 from ..views.terminal import Coloured, Plain
-from .connect import local_relay
-from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, add_id, whole_number
+from .connect import context_of, local_relay
+from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, add_id, port, whole_number
 
 _STDOUT = 1
 
@@ -192,3 +193,28 @@ def _citation_lines(discussion_id: str, found: Verification, status: str) -> Ite
         f"{count(totals['commits_total'], 'commit')}), {totals['unresolvable']} unresolvable"
     )
     yield f"STATUS: {status}"
+
+
+def declare_view(parser: Parser) -> None:
+    """Serve the discussions, reviews, builds and lanes as a live, read-only page on this machine, until Ctrl-C.
+
+    Whoever has the printed address can read them, so keep it to yourself. It is new each time.
+    """
+    add_id(parser, required=False)
+    parser.add_argument("--all", action="store_true", help="list every repository's discussions, in every store")
+    parser.add_argument("--port", type=port, default=0, help="on 127.0.0.1 (default: any free one)")
+
+
+def run_view(call: Invocation) -> int:
+    from ..web import Viewer  # not above: the pages load all of `review` and `build`
+
+    call.end_on_signals()
+    page = local_relay(call).id if call.args.id else ""
+    viewer = Viewer(context_of(call), call.env, call.args.all, call.args.port)
+    # Ctrl-C is how this command is meant to end.
+    with viewer, suppress(KeyboardInterrupt):
+        url = viewer.url + page
+        call.console.result({"url": url}, [f"VIEW: {url}", "Open that address in a browser. Ctrl-C stops serving it."])
+        if not call.console.lost:  # without its address, nobody could ever reach it
+            viewer.serve_forever()
+    return DONE

@@ -18,8 +18,7 @@ from ..relay.results import Reading
 from ..relay.writing import steer
 from ..text import clean
 from ..value import Value
-from .duties import Rules, duty_of, reply_from
-from .prompts import answering_prompt, turn_task
+from .duties import Rules, answering_prompt, duty_of, reply_from, turn_task
 from .seating import Seating, save_answer, total
 
 _FIXABLE = ("invalid", "illegal-move", "turn-limit")  # the refusals that a better answer would not meet
