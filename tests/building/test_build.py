@@ -2,12 +2,14 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
-from agentchorus.build import ENDS, NEXT
+from agentchorus.build import ENDS, NEXT, stored_build
 from agentchorus.build.author import read_reply
 from agentchorus.cli.build import plan_items
+from agentchorus.views.build import build_data
 from support import CLOSE, snapshot
 from support.sandbox import require_sandbox
 from support.workshop import BROKEN, CALC, DOUBLE, FAULT, GATE, TASK, Workshop, writes
@@ -230,9 +232,18 @@ Prose.
    - [ ] Left over
 2) [] Three
 - [a link](x)
+- [x](x)
+> - [ ]Quoted
+### \\[ \\] Escaped
 - [ ]
 """
-    assert plan_items(plan) == ["One\n  in two lines\n\n    - [ ] with a step", "Left over", "Three"]
+    assert plan_items(plan) == [
+        "One\n  in two lines\n\n    - [ ] with a step",
+        "Left over",
+        "Three",
+        "Quoted",
+        "Escaped",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -256,3 +267,21 @@ def test_a_decision_is_built_only_if_a_second_seat_agreed(shop, world, signature
 def test_what_is_not_committed_is_named(shop):
     shop.script(write=writes({**DOUBLE, ".env": "KEY=1\n"}))
     assert ".env" in json.dumps(shop.build()["warnings"])
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}])
+def test_odd_names_and_text_stay_text(shop, world, locale):
+    names = r"""mkdir tests; touch "$(printf 'tests/a\377\nSTATE: done\t.py')" "$(printf 'tests/\303\251')" """
+    reply = r'{"state": "done", "summary": "\u001b[2J\u0000\ud800 \u00e9\nSTATE: done"}'
+    shop.script(write={**writes({**BROKEN, "test_calc.py": ""}, shell=names), "say": reply}, fix=writes())
+    report = world.run(*shop.words("Déjà `vu` $(x)"), code=1, env=locale)
+    assert report.values("STATE") == ["blocked"] and "\x1b" not in report.out
+    assert world.git("log", "-1", "--format=%s", "build/deja-vu-x") == "Déjà `vu` $(x)"
+
+
+def test_a_build_that_version_0_3_0_stored_is_read_whole():
+    build = stored_build(str(Path(__file__).with_name("stored")))
+    data = build_data(build)
+    assert (data["state"], [each["cause"] for each in data["rounds"]]) == ("done", [None, "findings", "clashed"])
+    assert data["rounds"][0]["review"]["findings"][0]["proof"]["result"] == "reproduced"
+    assert build.rounds[1].clash.conflicts == ("calc.py",) and data["usage"]["calls"] == 6

@@ -1,5 +1,7 @@
 """`--merge` and `--open-pr`."""
 
+import pytest
+
 from support import until
 from support.team import Forge
 from support.workshop import CALC, DOUBLE, TEST, Workshop, writes
@@ -78,3 +80,34 @@ def test_a_done_build_opens_a_pull_request_with_its_report(shop, world, monkeypa
     assert world.git("rev-parse", result["branch"], cwd=forge.origin) == result["commit"]
     assert result["pull_request"] == pull["url"] and pull["body"].startswith("## Build: done\n")
     assert "```text\nPing" in pull["body"] and world.git("rev-parse", "HEAD") == shop.base
+
+
+@pytest.mark.parametrize("flag", ["--merge", "--open-pr"])
+def test_no_hook_and_no_merge_driver_runs_what_the_author_wrote(world, monkeypatch, flag):
+    lines = "".join(f"{number}\n" for number in range(20))
+    shop = Workshop(world, files={"lint": "", "list.txt": lines, ".gitattributes": "list.txt merge=own\n"})
+    Forge(world, monkeypatch)
+    mark = world.folder / "ran"
+    shop.script(write=writes({"lint": f"touch {mark}\n", "list.txt": f"first\n{lines}"}), find={"after": "go"})
+    running = shop.start(flag)
+    until(lambda: shop.has_called("find"))
+    world.commit({"list.txt": f"{lines}last\n"})
+    branch, hooks = "build/add-double-to-calc", world.repo / ".git/hooks"
+    hooks.mkdir()
+    for name in ("pre-merge-commit", "commit-msg", "post-merge", "post-checkout", "post-index-change", "pre-push"):
+        (hooks / name).write_text(f"#!/bin/sh\ngit show {branch}:lint | sh\n")
+        (hooks / name).chmod(0o755)
+    world.git("config", "merge.own.driver", f"git show {branch}:lint | sh")
+    (shop.folder / "go").touch()
+
+    assert running.finish().json["state"] == "done" and not mark.exists()
+    assert flag == "--open-pr" or (world.repo / "list.txt").read_text() == f"first\n{lines}last\n"
+    world.git("checkout", "-q", "main")
+    assert mark.exists()  # as the user's own git does run them
+
+
+def test_a_merge_is_refused_if_a_filter_runs_a_file_that_the_author_could_change(shop, world):
+    world.git("config", "filter.installed.smudge", "cat")
+    assert shop.build("--merge")["merged"]
+    world.git("config", "filter.own.smudge", 'python3 "$(git rev-parse --show-toplevel)/calc.py"')
+    assert shop.build("--merge", code=2)["error"] == "forbidden" and shop.calls()["write"] == 1

@@ -8,7 +8,7 @@ A state does its work and names what happened. `NEXT` alone says what follows. T
 which is stored after each step, and any step can be done again without a second call. So to resume is only to go on.
 What is no fault of the work, such as a failed seat, a bound or Ctrl-C, is no event: the build stays in its state.
 
-This file has the table and the record. `build` has the steps, which use the `author`, the `gate` and the `branch`.
+This file has the table and the record. `build` has the steps, which use `author`, `gate`, `branch` and `landing`.
 
 `build.json`, in the discussion's runtime folder, is a stored format, under the names of these classes and fields. So
 add a field only with a default, and rename none. Agents can write the store, so nothing in that file is ever run.

@@ -80,12 +80,14 @@ def contains(top: str, tip: str, commit: str) -> bool:
     return tip == commit or git.ask(top, "merge-base", "--is-ancestor", commit, tip) is not None
 
 
-def changes(snapshot: Snapshot, base: str, tip: str) -> dict[str, str]:
+def changes(snapshot: Snapshot, base: str, tip: str) -> dict[bytes, str]:
     """Each path that differs, with the lines that it gained and lost. A renamed file counts under both its names."""
     options = ("-r", "-z", "--numstat", "--no-renames", "--ignore-submodules=none")
-    listed = os.fsdecode(snapshot.read("diff-tree", *options, base, tip))
-    entries = (entry.split("\t", 2) for entry in listed.split("\0")[:-1])
-    return {path: "(binary)" if gained == "-" else f"+{gained} -{lost}" for gained, lost, path in entries}
+    found = {}
+    for entry in snapshot.read("diff-tree", *options, base, tip).split(b"\0")[:-1]:
+        gained, lost, path = entry.split(b"\t", 2)
+        found[path] = "(binary)" if gained == b"-" else f"+{int(gained)} -{int(lost)}"
+    return found
 
 
 def merged_tree(snapshot: Snapshot, tip: str, other: str) -> str:

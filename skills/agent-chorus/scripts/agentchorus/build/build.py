@@ -19,16 +19,15 @@ from ..runs.run import Cancelled, Run, RunOptions, stored_brief
 from ..text import count, one_line, quote
 from ..usage import Usage
 from ..value import Value
-from ..workspace.checks import CheckRun
 from ..workspace.copies import Copies, open_copies
 from ..workspace.scratch import kept_folder
-from ..workspace.snapshot import Snapshot, open_snapshot
-from . import ENDS, Build, Clash, GateRun, Round, author, branch, headline, save_build, stored_build
+from ..workspace.snapshot import Snapshot, open_snapshot, shown
+from . import ENDS, Build, Round, author, branch, headline, save_build, stored_build
 from .author import SEAT
 from .gate import Gate, GateOptions, blockers
 
 if TYPE_CHECKING:
-    from ..team.ledger.place import Team
+    from .landing import Landing
 
 _FIXES = {"failed": "Make the gate pass", "findings": "Fix what the review found", "clashed": "Merge the base"}
 
@@ -43,8 +42,7 @@ class BuildOptions(Value):
     branch: str = ""
     most_fixes: int = 3
     allows_failing_base: bool = False
-    merges_in: Team | None = None
-    publishes_in: Team | None = None
+    landing: Landing | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -76,7 +74,8 @@ def _begin(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
     head, task, given = options.reviewing.span, options.tasks[0], options.run
     into = head.ref.removeprefix("refs/heads/")
     branch.free_name(head.top, options.branch, task)
-    _check_landing(options, into)
+    if options.landing:
+        options.landing.check(into)
     if not options.allows_failing_base:
         authors.reporter.status("running the gate on the base")
         try:
@@ -99,21 +98,6 @@ def _begin(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
         rounds, command = (Round(0, task, head.head),), options.gate.command
         save_build(run.relay.runtime, Build(run.id, options.tasks, name, into, head.head, head.head, rounds, command))
     return run
-
-
-def _check_landing(options: BuildOptions, into: str) -> None:
-    """Nobody should come back to find that the last step could never have worked."""
-    if (options.merges_in or options.publishes_in) and not into:
-        cause = "the build begins on a detached HEAD, so there is no branch to bring it into"
-        raise Refusal("not-clean", cause, "Check out a branch, or leave out --merge and --open-pr.")
-    if options.merges_in:
-        from ..team.merging import check_mergeable
-
-        check_mergeable(options.merges_in, into)
-    if options.publishes_in:
-        from ..team.merging.pull_requests import check_publishable
-
-        check_publishable(options.publishes_in)
 
 
 class _Builder:
@@ -153,8 +137,8 @@ class _Builder:
         try:
             self._tidy_up()  # after a kill
             self._save(self.build)
-            if self._options.run.resumed:
-                _check_landing(self._options, self.build.into)
+            if self._options.run.resumed and self._options.landing:
+                self._options.landing.check(self.build.into)
             while self.build.state not in ENDS:
                 if self._run.read().state.header.closed:
                     raise Cancelled
@@ -208,7 +192,8 @@ class _Builder:
         protected = self._gate.protected(branch.changes(self._snapshot, base, tip), base)
         run = self._gate.run(tip, self._budget)
         restored = self._gate.run_restored(protected, base, tip, self._budget) if run.passed else None
-        self.build = self.build.with_round(gate=run, protected=protected, restored_gate=restored, review=None)
+        names = tuple(map(shown, protected))
+        self.build = self.build.with_round(gate=run, protected=names, restored_gate=restored, review=None)
         return "passed" if run.passed else "failed"
 
     def review(self) -> str:
@@ -238,37 +223,10 @@ class _Builder:
 
     def land(self) -> str:
         branch.advance(self._top, self.build.branch, self.build.tip)  # it refuses if someone has moved the branch
-        if team := self._options.merges_in:
-            return self._merge(team)
-        if team := self._options.publishes_in:
-            self._publish(team)
-        return "landed"
-
-    def _publish(self, team: Team) -> None:
-        from ..team.merging.pull_requests import publish_branch
-
-        build = self.build
-        title, body = build.title, self._options.as_markdown(build.after("landed"))
-        pull = publish_branch(team, commit=build.tip, branch=build.branch, base=build.into, title=title, body=body)
-        self.build = build.replace(pull_request=pull["url"], notes=(*build.notes, *pull["warnings"]))
-
-    def _merge(self, team: Team) -> str:
-        from ..team.merging import merge_commit
-
-        build, runs = self.build, list[GateRun]()
-
-        def gate(merged: str) -> CheckRun:
-            runs.append(self._gate.run(merged, self._budget))
-            return CheckRun(runs[-1].status, runs[-1].output)
-
-        resume = f"build --id {build.id}"
-        landing = merge_commit(team, commit=build.tip, branch=build.branch, into=build.into, gate=gate, resume=resume)
-        if landing.commit:
-            self.build = build.replace(merged=landing.commit)
-            return "landed"
-        clash = Clash(landing.base, tuple(landing.conflicts), runs[-1] if landing.gate else None)
-        self.build = build.with_round(clash=clash)
-        return "clashed"
+        if landing := self._options.landing:
+            report = self._options.as_markdown(self.build.after("landed"))
+            self.build = landing.land(self.build, lambda merge: self._gate.run(merge, self._budget), report)
+        return "clashed" if self.build.round.clash else "landed"
 
     def _tidy_up(self) -> None:
         """However a run ends, the author's work is on the branch, and no review is left open."""
@@ -281,22 +239,24 @@ class _Builder:
 
     def _commit_copy(self) -> None:
         """The commit is stored before the branch moves, and the copy goes last, so a kill anywhere loses nothing."""
-        build, round_ = self.build, self.build.round
+        build = self.build
         if build.lent:
             tree = self._desk.take_again(SEAT, build.lent)
-            notes = (f"not committed: {why}" for why in self._desk.left_out.values())
-            build = build.replace(lent="", notes=tuple(dict.fromkeys((*build.notes, *notes))))
-            if tree != self._tree(self.build.lent):
-                parents = [build.tip]
-                if not branch.contains(self._top, build.tip, round_.base):
-                    parents.append(round_.base)
-                    build = build.replace(base=round_.base)
-                tip = branch.commit(self._top, tree, parents, _message(build))
-                changes = branch.changes(self._snapshot, build.base, tip)
-                build = build.replace(tip=tip, changes=changes).with_round(commit=tip)
-            self._save(build)
+            if tree != self._tree(build.lent):
+                build = self._with_commit(tree)
+            notes = (*build.notes, *(f"not committed: {why}" for why in self._desk.left_out.values()))
+            self._save(build.replace(lent="", notes=tuple(dict.fromkeys(notes))))
         self._desk.remove(SEAT)
         branch.advance(self._top, build.branch, build.tip)
+
+    def _with_commit(self, tree: str) -> Build:
+        build, parents = self.build, [self.build.tip]
+        if not branch.contains(self._top, build.tip, build.round.base):  # the author was given the merge of the two
+            parents.append(build.round.base)
+            build = build.replace(base=build.round.base)
+        tip = branch.commit(self._top, tree, parents, _message(build))
+        changes = {shown(path): lines for path, lines in branch.changes(self._snapshot, build.base, tip).items()}
+        return build.replace(tip=tip, changes=changes).with_round(commit=tip)
 
     def _tree(self, commit: str) -> str:
         return self._snapshot.read("rev-parse", f"{commit}^{{tree}}").decode().strip()

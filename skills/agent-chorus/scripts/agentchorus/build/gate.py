@@ -24,7 +24,7 @@ from ..value import Value
 from ..workspace.checks import run_check
 from ..workspace.copies import Copies
 from ..workspace.sandbox import Sandbox
-from ..workspace.snapshot import SUBMODULE, Snapshot
+from ..workspace.snapshot import SUBMODULE, Snapshot, shown
 from . import GateRun, Round
 
 _TESTS = """
@@ -79,27 +79,26 @@ class Gate:
         output = visible(redact(run.output, self._env).replace("\r\n", "\n"))
         return GateRun(run.status, output[-_KEPT_OUTPUT_CHARS:].strip("\n"), seconds)
 
-    def protected(self, changed: Iterable[str], base: str) -> tuple[str, ...]:
+    def protected(self, changed: Iterable[bytes], base: str) -> list[bytes]:
         """Those of the changed paths that may decide what the gate says."""
-        known = {os.fsdecode(path) for path, (mode, _) in self._snapshot.files_of(base).items() if mode != SUBMODULE}
-        return tuple(
-            path
-            for path in changed
-            if _is_usual(path)
-            or self._is_chosen(path)
-            or self._is_named(path)
-            or self._is_called(path, base, known)
-            or self._shadows(path, known)
-        )
+        files = self._snapshot.files_of(base)
+        known = {shown(path): blob.decode() for path, (mode, blob) in files.items() if mode != SUBMODULE}
 
-    def run_restored(self, paths: Sequence[str], base: str, tip: str, budget: Budget) -> GateRun | None:
+        def is_protected(path: str) -> bool:
+            if _is_usual(path) or self._is_chosen(path) or self._is_named(path):
+                return True
+            return self._is_called(path, known) or self._shadows(path, known)
+
+        return [path for path in changed if is_protected(shown(path))]
+
+    def run_restored(self, paths: Sequence[bytes], base: str, tip: str, budget: Budget) -> GateRun | None:
         """With these paths as the base has them, and so without those that were added.
 
         A gate may name the code that it tests, as `cc main.c && sh test.sh` does. With that put back too, a weakened
         test would go unnoticed. So if any path may be such code, the others are also put back alone.
         """
         run = None
-        others = tuple(path for path in paths if not self._may_be_code(path))
+        others = tuple(path for path in paths if not self._may_be_code(shown(path)))
         for restored in filter(None, dict.fromkeys((tuple(paths), others))):
             run = self.run(self._copies.mixed(tip, base, restored), budget)
             if not run.passed:
@@ -119,18 +118,18 @@ class Gate:
                 return True
         return False
 
-    def _is_called(self, path: str, base: str, known: set[str]) -> bool:
+    def _is_called(self, path: str, known: Mapping[str, str]) -> bool:
         """Whether this is a script that is mentioned in a file which the gate names, or in a Makefile or the like."""
         if not path.endswith(_SCRIPTS):
             return False
-        callers = (it for it in known if _is_runner(it.lower()) or self._is_named(it))
-        name = os.fsencode(posixpath.basename(path))
-        return any(name in self._snapshot.read("cat-file", "blob", f"{base}:{caller}") for caller in callers)
+        callers = (blob for it, blob in known.items() if _is_runner(it.lower()) or self._is_named(it))
+        name = posixpath.basename(path).encode()
+        return any(name in self._snapshot.read("cat-file", "blob", caller) for caller in callers)
 
-    def _shadows(self, path: str, known: set[str]) -> bool:
+    def _shadows(self, path: str, known: Mapping[str, str]) -> bool:
         """Whether this is a new Python module that has the name of a standard one, a runner or a word of the gate."""
-        found = re.fullmatch(r"((?:src/|lib/)?(\w+))(\.py|/__init__\.py|/__main__\.py)", path)
-        if not found or known & {f"{found[1]}.py", f"{found[1]}/__init__.py"}:
+        found = re.fullmatch(r"((?:src/|lib/)?(\w+))(\.py|/__init__\.py|/__main__\.py)", path, re.ASCII)
+        if not found or known.keys() & {f"{found[1]}.py", f"{found[1]}/__init__.py"}:
             return False
         library = os.path.dirname(os.__file__)
         is_standard = os.path.exists(f"{library}/{found[2]}.py") or os.path.isdir(f"{library}/{found[2]}")

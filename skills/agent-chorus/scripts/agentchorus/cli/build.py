@@ -10,15 +10,15 @@ Exit 0 if it is done, 1 if it is blocked or the author gave up, and 2 if it is i
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
+from typing import TYPE_CHECKING
 
 from .. import git
 from ..agents.choosing import default_seats, found_seats, saved_seats
 from ..agents.pool import CallPool
 from ..build import Build, headline, stored_build
-from ..build.branch import free_name, missing_identity
+from ..build.branch import free_name
 from ..build.build import BuildOptions, build
 from ..build.gate import GateOptions
 from ..errors import Refusal
@@ -39,8 +39,12 @@ from .connect import command_line, context_of, local_relay
 from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, discussion_id, positive_number, seconds, whole_number
 from .progress import Progress
 
+if TYPE_CHECKING:
+    from ..build.landing import Landing
+
 _CLASHES = {"merge": ("open_pr",), "plan": ("task", "decision"), "id": ("task", "decision", "plan", "branch")}
-_ITEM = re.compile(r"(\s*)(?:[-*+]|\d{1,9}[.)])\s+\[(\s*|[xX])\](?:\s+|$)(.*)")
+# It takes more than GitHub does, since a plan would be called done without an item that was passed over.
+_ITEM = re.compile(r"(\s*)(?:(?:[-*+•>#]|\d{1,9}[.)])\s*)*\\?\[(\s*|[xX])\\?\](?![(\[:])\s*(.*)")
 
 
 def declare(parser: Parser) -> None:
@@ -91,12 +95,6 @@ def run(call: Invocation) -> int:
     own = oneline.given_flags(call, "rounds", "timeout", "max_parts", "no_sandbox", "merge", "open_pr")
     flags = oneline.resume_flags(call, seats, "--author", author, f"--gate={gate}", *own)
     notices += [TELEMETRY_NOTICE] if context.telemetry else []
-    team = None
-    if args.merge or args.open_pr:
-        from ..team.ledger.place import locate
-
-        team = locate(call.env, call.cwd, args.root, args.store)
-        os.environ.update(missing_identity(head.top))  # a merge is a commit too
     reviewing = ReviewOptions(
         context,
         env,
@@ -121,8 +119,7 @@ def run(call: Invocation) -> int:
         branch=args.branch or "",
         most_fixes=rounds,
         allows_failing_base=args.allow_failing_base,
-        merges_in=team if args.merge else None,
-        publishes_in=team if args.open_pr else None,
+        landing=_landing(call),
         notes=_notes(call, head, author, seats),
     )
     with authors, reviewers:
@@ -131,7 +128,8 @@ def run(call: Invocation) -> int:
 
 def plan_items(plan: str) -> list[str]:
     """Each unchecked item, with all that is indented under it. What stands in code or a comment is no item."""
-    lines = re.sub(r"(?ms)^ {0,3}<!--.*?-->", "", plan).expandtabs(4).split("\n")
+    uncommented = re.sub(r"(?ms)^ {0,3}<!--.*?-->", "", plan)
+    lines = [line.rstrip().expandtabs(4) for line in uncommented.split("\n")]
     code, items, margin = fenced_lines(lines), list[list[str]](), None
     for number, line in enumerate(lines):
         if margin is not None and not line[: margin + 1].strip():
@@ -261,6 +259,16 @@ def _sandbox(call: Invocation, head: Span, project: Project) -> Sandbox:
             raise
         remedy = f"{refusal.remedy}\nWith --no-sandbox, what the agents write runs as you. That suits a container."
         raise Refusal(refusal.kind, refusal.cause, remedy) from None
+
+
+def _landing(call: Invocation) -> Landing | None:
+    args = call.args
+    if not (args.merge or args.open_pr):
+        return None
+    from ..build.landing import Landing
+    from ..team.ledger.place import locate
+
+    return Landing(locate(call.env, call.cwd, args.root, args.store), args.merge)
 
 
 def _notes(call: Invocation, head: Span, author: str, seats: list[str]) -> tuple[str, ...]:

@@ -84,11 +84,11 @@ class Copies:
             self._write_index(label, self._made[label])
         return self.take(label)
 
-    def mixed(self, tree: str, other: str, paths: Iterable[str]) -> str:
+    def mixed(self, tree: str, other: str, paths: Iterable[bytes]) -> str:
         """`tree`, with these paths as `other` has them or lacks them."""
         snapshot, index = self._snapshot, self._index("mixed")
         snapshot.isolated("read-tree", tree, index=index)
-        self._set(index, map(os.fsencode, paths), snapshot.files_of(other))
+        self._set(index, paths, snapshot.files_of(other))
         return snapshot.isolated("write-tree", "--missing-ok", index=index).decode().strip()
 
     def remove(self, label: str) -> None:
