@@ -97,6 +97,11 @@ def test_a_killed_run_is_stopped_and_its_resume_command_finishes_it(world):
     assert (shown["result"], [it["text"] for it in shown["answers"]]) == ("answered", ["Use flock.", "Use fcntl."])
 
 
+def test_follow_names_a_runs_agents(world):
+    world.run("ask", "Why?", "--seat", "cmd:echo Because.")
+    assert "Turn 2 — agent2 (echo)" in world.run("follow", "--id", "last").out
+
+
 def test_a_resume_command_that_was_planted_in_the_store_runs_nothing(world, desk):
     talk = stored(desk, is_closed=False)
     real = json.loads((talk.runtime / "run.json").read_text())["resume"]

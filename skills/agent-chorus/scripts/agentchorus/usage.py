@@ -33,8 +33,11 @@ class Usage(Value):
     def from_json(cls, data: object) -> Usage:
         """A figure that is no amount counts as not reported: a wrong one must not cost a seat its turn."""
         given: dict[str, Any] = data if isinstance(data, dict) else {}
-        typed = (name for name, types in _FIGURES.items() if type(given.get(name)) in types)
-        return cls(**{name: given[name] for name in typed if 0 <= given[name] < 1e15})
+        figures = {}
+        for name, figure in given.items():
+            if type(figure) in _FIGURES.get(name, ()) and 0 <= figure < 1e15:
+                figures[name] = figure
+        return cls(**figures)
 
 
 # The keys are stored.

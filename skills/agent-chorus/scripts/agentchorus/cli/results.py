@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from contextlib import suppress
 
 from ..build import Build, Round, stored_build
@@ -66,6 +67,7 @@ def declare_usage(parser: Parser) -> None:
 def run_usage(call: Invocation) -> int:
     args, context = call.args, context_of(call)
     since = None if args.since is None else parse_since(args.since, context.clock())
+    gc.disable()  # as in `list`
     found = totals(context.places, args.all, Selection(since=since))
     scope = "in all repositories" if args.all else "in this repository"
     if since is not None:

@@ -26,7 +26,7 @@ class Totals(Value):
 
 def totals(places: Places, everywhere: bool, selection: Selection) -> Totals:
     """A call is recorded in one transcript only, so a build and its reviews simply add up."""
-    calls: dict[str, list[Usage]] = defaultdict(list)
+    spent: dict[str, Usage] = defaultdict(Usage)
     reviews = []
 
     def take_in(location: Location, transcript: Transcript) -> bool:
@@ -35,7 +35,7 @@ def totals(places: Places, everywhere: bool, selection: Selection) -> Totals:
             return False
         by_seat = usage_of(transcript)
         for seat, usage in by_seat.items():
-            calls[_agent_at(header, seat)].append(usage)
+            spent[_agent_at(header, seat)] += usage
         if header.subject.startswith("Review of "):  # only these can have findings, so no other run's file is opened
             reviews.append((recency(location, header.updated), location))
         return bool(by_seat)
@@ -44,7 +44,7 @@ def totals(places: Places, everywhere: bool, selection: Selection) -> Totals:
     findings: dict[str, Counter[str]] = defaultdict(Counter)
     for agent, status in _latest_statuses([location for _, location in sorted(reviews, key=lambda it: it[0])]):
         findings[agent][status] += 1
-    usage = {agent: sum(calls[agent], Usage()) for agent in sorted({*calls, *findings})}
+    usage = {agent: spent[agent] for agent in sorted({*spent, *findings})}
     return Totals(sum(made_calls), usage, {agent: findings[agent] for agent in usage}, unreadable)
 
 
