@@ -136,6 +136,7 @@ def test_an_unknown_key_is_refused_with_the_nearest(text, nearest):
         "review.max_parts = 1.5",
         "review.effort = '--yolo'",
         "review.exclude = ['*.{js,css}']",
+        "build.protect = ['[[:digit:]]*']",
         "review.exclude = ['[z-a]']",
         "build.protect = ['../x']",
         pytest.param("seats = " + "[" * 5000, id="nesting"),

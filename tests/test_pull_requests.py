@@ -101,6 +101,7 @@ def test_a_clone_of_a_fork_is_refused_until_it_has_the_upstream(hub):
         ("work:acme/cache.git", "other.invalid", False),
         ("https://forge.invalid/acme/cache.git", "github.com", False),
         ("git@forge.invalid:acme/cache-old.git", "forge.invalid", False),
+        ("git@forge.invalid:1024/acme/cache.git", "forge.invalid", False),
     ],
 )
 def test_gh_is_called_only_for_the_repository_of_a_remote(hub, remote, host, is_found):

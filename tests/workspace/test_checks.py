@@ -45,3 +45,25 @@ def test_a_stopped_check_has_no_result(tmp_path):
     stop.set()
     with pytest.raises(Interruption):
         check("sleep 60", tmp_path, stop=stop)
+
+
+@pytest.mark.parametrize(
+    "gate", ["false && true; true", "false && true | cat\ntrue", "for x in 1; do false && true; done"]
+)
+def test_a_gate_that_would_forget_a_failure_is_refused(tmp_path, gate):
+    with pytest.raises(Refusal, match="&&"):
+        check(gate, tmp_path, pipefail=True)
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        "true; true &&\n true;\n",
+        "if true && true; then true; fi; true",
+        "true && { true; true; }",
+        "false && true || true; true",
+        "echo 'a && b; c'",
+    ],
+)
+def test_other_gates_with_lists_run(tmp_path, gate):
+    assert check(gate, tmp_path, pipefail=True).passed

@@ -16,6 +16,7 @@ from agentchorus.workspace import checks
 from agentchorus.workspace import sandbox as sandboxes
 from agentchorus.workspace.checks import Bounds, run_check
 from agentchorus.workspace.sandbox import SANDBOX_EXEC, no_sandbox, open_sandbox
+from agentchorus.workspace.twin import Twin
 from support import snapshot as files_in
 from support.mcp_client import Client
 from support.sandbox import require_sandbox
@@ -324,3 +325,58 @@ def test_the_tool_ends_a_command_that_is_cancelled_or_late(tool):
 def test_with_no_sandbox_there_is_no_tool(box):
     boxed = box(no_sandbox)
     assert boxed.sandbox.tool_command(str(boxed.folder)) == []
+
+
+@pytest.mark.parametrize("opener", [open_sandbox, no_sandbox])
+def test_a_venv_in_a_tracked_folder_does_not_bring_the_checkouts_code(world, box, opener):
+    world.commit({"backend/app.py": "old\n", ".gitignore": "bin\npyvenv.cfg\n.env\n"})
+    write(world.repo, {"backend/pyvenv.cfg": "", "backend/bin/tool": "", "backend/.env": "private"})
+    boxed = box(opener)
+    (boxed.folder / "backend/app.py").write_text("new\n")
+    assert boxed.run("grep new backend/app.py && test -e backend/bin/tool && test ! -e backend/.env").passed
+
+
+def test_a_linked_local_folder_lends_its_programs_and_not_its_logins(world, box):
+    write(world.folder / "disk", {"share/auth.json": "private"})
+    program(world.folder / "disk/bin/tool", "true")
+    (world.home / ".local").symlink_to(world.folder / "disk")
+    world.env["PATH"] = f"{world.home}/.local/bin:{world.env['PATH']}"
+    assert box().run(f"tool && test ! -e {world.folder}/disk/share/auth.json").passed
+
+
+def test_composers_vendor_folder_is_no_link_back_to_the_checkout(world, box):
+    world.commit({".gitignore": "vendor\n"})
+    write(world.repo, {"vendor/composer/autoload_real.php": ""})
+    assert (
+        box(no_sandbox)
+        .run('test "$(cd vendor/composer/../.. && pwd -P)" = "$(cd -P vendor/composer/../.. && pwd)"')
+        .passed
+    )
+
+
+def test_a_worktree_that_is_installed_from_outside_imports_the_copys_code(world, work):
+    linked, venv = world.folder / "linked", world.folder / "venv"
+    world.git("worktree", "add", "-q", "--detach", linked)
+    origin = json.dumps({"url": f"file://{linked}", "dir_info": {"editable": True}})
+    write(venv / "lib/python3/site-packages", {"app.pth": f"{linked}\n", "app-1.dist-info/direct_url.json": origin})
+    write(world.repo, {"node_modules/x": "", ".git/info/exclude": "node_modules\n"})
+    world.env["PATH"] = f"{venv}/bin:{world.env['PATH']}"
+    boxed = Boxed(world, work(linked), no_sandbox, linked)
+    assert boxed.run('echo "$PYTHONPATH"').output.strip() == str(boxed.folder)
+
+
+def test_a_twin_keeps_instruction_files_times_and_the_agents_edits(tmp_path):
+    copy = Path(os.path.realpath(tmp_path)) / "copy"
+    write(copy, {"pkg/AGENTS.md": "Rules.", "src/a.py": "old"})
+    os.utime(copy / "src/a.py", (5, 5))
+    twin = Twin(str(copy), str(copy.parent))
+    twin.update()
+    folder = Path(twin.folder)
+    assert (folder / "src/a.py").stat().st_mtime == 5
+    (folder / "pkg").rename(folder / "moved")
+    (folder / "src").rename(folder / "lib")
+    (folder / "src").symlink_to("lib")
+    twin.give_back()
+    (copy / "src/a.py").write_text("new")
+    twin.update()
+    assert (copy / "pkg/AGENTS.md").exists() and (folder / "src/a.py").read_text() == "new"

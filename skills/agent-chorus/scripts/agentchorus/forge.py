@@ -36,7 +36,7 @@ _URL = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _NUMBER = re.compile(r"(?:(?P<repository>\w[\w.-]*/[\w.-]+)#|(?:PR ?)?#?)(?P<number>[0-9]{1,10})", re.IGNORECASE)
-_REMOTE = re.compile(r"(?:\w[\w+]*://)?(?:[^/]*@)?(?P<host>[^/:]+)(?::[0-9]+/|[:/]/?)(?P<repository>.+?)(?:\.git)?/*")
+_REMOTE = re.compile(r"(\w[\w+]*://)?(?:[^/]*@)?(?P<host>[^/:]+)(?(1)(?::\d+)?)[:/]/?(?P<repository>.+?)(?:\.git)?/*")
 _HUNK = re.compile(r"^@@ -\S+ \+([0-9]+)(?:,([0-9]+))? @@", re.MULTILINE)
 # A marker counts only at the very start of a review, where no text of a model's can be.
 _MARKER = re.compile(r"<!-- agent-chorus (?P<digest>\w+)(?P<keys>[\w ]*) -->")

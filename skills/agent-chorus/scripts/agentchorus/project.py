@@ -224,6 +224,8 @@ def _compiled(glob: str) -> re.Pattern[str]:
         raise Refusal("invalid", cause, "Write the glob from the repository's top, such as 'src/**'.")
     if re.search(r"(?<!\\)\{[^{}]*,[^{}]*\}", glob):
         raise Refusal("invalid", f"braces are not expanded in {glob[:80]!r}", "Give each alternative as its own glob.")
+    if re.search(r"\[:\w+:\]", glob):
+        raise Refusal("invalid", f"a named class is not understood in {glob[:80]!r}", "Write a range, such as [0-9].")
     if not segments:
         return re.compile(".+", re.DOTALL)
     if "/" not in glob.rstrip("/"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import threading
 import time
@@ -21,6 +22,7 @@ KEPT_OUTPUT_BYTES = 16 << 10
 MAX_SCRIPT_BYTES = 100_000  # Linux takes 128 KiB in one argument
 ENDED = 137  # the status of a check that passed a bound other than time, as a shell reports SIGKILL
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
+_KEYWORDS = ("then", "do", "done", "fi", "else", "elif", "esac")
 _STARTED = "agent-chorus-started"
 _LOOK_SECONDS = 0.1
 _COUNT_SECONDS = 2.0
@@ -111,6 +113,9 @@ def run_check(
 
 def gate_shell(script: str) -> list[str]:
     """A shell in which `make test; make lint` and `make test | tail` fail when `make test` does, or a refusal."""
+    if _forgets_a_failure(script):
+        cause = "the gate goes on after a list with `&&`, so no shell would notice a failure in that list"
+        raise Refusal("invalid", cause, "Join all of its commands with `&&`, or none. Write a condition with `if`.")
     for shell in (["/bin/sh"], [shutil.which("bash") or "/bin/bash", "--posix"]):
         if process.capture([*shell, "-c", "set -o pipefail"], timeout=30).returncode == 0:
             return [*shell, "-e", "-o", "pipefail"]
@@ -118,6 +123,17 @@ def gate_shell(script: str) -> list[str]:
         cause = "the gate has a pipeline, and this machine's sh would miss a failure in any command but the last"
         raise Refusal("invalid", cause, "Install bash, or write the gate without `|`.")
     return ["/bin/sh", "-e"]
+
+
+def _forgets_a_failure(script: str) -> bool:
+    """As in `make && make test; make lint`, where `set -e` passes over a failure of `make`."""
+    words = shlex.shlex(script.replace("\\\n", ""), posix=False, punctuation_chars=";&|(){}\n")
+    words.whitespace, words.whitespace_split, words.commenters = " \t", True, ""
+    try:
+        marks = "".join(word if set(word) <= set(";&|(){}\n") or word in _KEYWORDS else "x" for word in words)
+    except ValueError:  # a lone quote, as in a comment
+        return False
+    return bool(re.search(r"&&\n*(x|(?<!\|)\|(?!\|))+[;\n]+(x|\(|\{|done)", marks))
 
 
 class _Tail:

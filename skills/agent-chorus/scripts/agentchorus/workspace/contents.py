@@ -16,6 +16,7 @@ DISABLED = ".disabled"  # added to the name of a harness's settings, which a sea
 MAX_LFS_BYTES = 1 << 30  # for one copy; the largest files stay pointers
 _POINTER_BYTES = range(120, 200)
 _IMPORT = re.compile(r"(?<![\w`])@((?!/)[\w./+-]*\w)")
+_PATH_SIGN = re.compile(rb"(?<![\w`])@(?=[^\s/~]\S*[./]\S*\w)")
 _IMPORT_DEPTH = 5  # as deep as any harness follows them
 
 
@@ -120,7 +121,9 @@ def _with_imports(snapshot: Snapshot, base: str, tree: str, chain: tuple[bytes, 
         elif new is not None:
             replacements[word] = word
     texts = {os.fsdecode(word): os.fsdecode(new) for word, new in replacements.items()}
-    return os.fsencode(_IMPORT.sub(lambda found: texts.get(found[1], found[0]), os.fsdecode(text)))
+    inlined = _IMPORT.sub(lambda found: texts.get(found[1], found[0]), os.fsdecode(text))
+    # What is left may still name a file, as one in a submodule. A full-width sign reads the same, and imports nothing.
+    return _PATH_SIGN.sub("\uff20".encode(), os.fsencode(inlined))
 
 
 def _with_submodules(snapshot: Snapshot, files: Files) -> Files:

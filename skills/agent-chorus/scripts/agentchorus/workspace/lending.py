@@ -38,6 +38,7 @@ _DEPENDENCIES = re.compile(
     )$""",
     re.VERBOSE,
 )
+_VENV_PARTS = ("pyvenv.cfg", "bin", "lib", "lib64", "include")  # of one that shares its folder with the project
 _SITES = ("lib/python*/site-packages", "lib/python*/dist-packages", "versions/*/lib/python*/site-packages")
 
 
@@ -100,7 +101,11 @@ def dependencies(checkout: str, read: Sequence[str]) -> list[str]:
     ignored = [path.rstrip("/") for path in git.entries(checkout, "-c", "core.fsmonitor=false", *listing)]
     found = {path for path in ignored if _DEPENDENCIES.search(path)}
     # A venv may ignore itself, and git then lists what is in it.
-    found.update(path for path in {*ignored, *map(os.path.dirname, ignored)} if path and is_venv(f"{checkout}/{path}"))
+    for venv in (path for path in {*ignored, *map(os.path.dirname, ignored)} if is_venv(f"{checkout}/{path}")):
+        if git.entries(checkout, "--literal-pathspecs", "ls-files", "-z", "--", venv or "."):
+            found.update({os.path.join(venv, part) for part in _VENV_PARTS}.intersection(ignored))
+        else:
+            found.add(venv)
     for wanted in map(os.path.normpath, read):
         named = [path for path in ignored if is_within(path, wanted)]
         named += [wanted for path in ignored if is_within(wanted, path)]
@@ -127,6 +132,12 @@ def refuse_stale_install(checkout: str, venvs: Sequence[str], env: Mapping[str, 
                 raise Refusal("invalid", cause, "Install it with `pip install -e`, or uninstall it.")
 
 
+def is_installed(checkout: str, env: Mapping[str, str]) -> bool:
+    """Whether a Python on `PATH` has a package from this checkout."""
+    sites = _sites(list(map(os.path.dirname, env.get("PATH", "").split(os.pathsep))), _SITES)
+    return any(any(_installs_of(checkout, site)) for site in sites)
+
+
 def editable_roots(checkout: str, venvs: Sequence[str], env: Mapping[str, str]) -> list[str]:
     """The checkout's folders from which editable installs import. On `PYTHONPATH`, a copy's come before them."""
     roots = []
@@ -147,6 +158,9 @@ def link_into(copy: str, checkout: str, path: str, lender: str) -> None:
     A `node_modules` becomes a real folder, so that tools can write in it and a workspace's link leads to the copy.
     """
     source = f"{checkout}/{path}"
+    if os.path.isfile(f"{source}/composer/autoload_real.php"):  # through a link, PHP would find the checkout's classes
+        shutil.copytree(source, f"{copy}/{path}", symlinks=True)
+        return
     if not re.fullmatch(r"node_modules|\.bin|@.+", os.path.basename(path)) or not os.path.isdir(source):
         os.symlink(lender, f"{copy}/{path}")
         return
@@ -166,7 +180,7 @@ def _parts_beside(programs: str, home: str) -> list[str]:
     prefix, name = os.path.split(programs)
     if name not in ("bin", "sbin", "shims") or prefix == home:
         return []
-    if prefix == f"{home}/.local":
+    if prefix == os.path.realpath(f"{home}/.local"):
         return [f"{prefix}/lib"]
     parts = [f"{prefix}/{part}" for part in _TOOLCHAIN_PARTS]
     if any(os.path.exists(f"{prefix}/{mark}") for mark in _TOOLCHAIN_MARKS):

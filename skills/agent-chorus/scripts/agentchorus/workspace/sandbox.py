@@ -247,9 +247,12 @@ def _lender(program: str, top: str, env: Mapping[str, str], read: Sequence[str])
     """A linked worktree with no dependencies of its own is lent those of the main checkout."""
     checkout, lent = os.path.realpath(top), lending.dependencies(os.path.realpath(top), read)
     tree = find_work_tree(top)
-    if not lent and tree and tree.checkout not in (tree.top, tree.git_folder):
+    is_linked = tree and tree.checkout not in (tree.top, tree.git_folder)
+    if tree and is_linked and not lent and not lending.is_installed(checkout, env):
         with suppress(Refusal):  # the main checkout may be a folder that holds only a bare repository
-            checkout, lent = tree.checkout, lending.dependencies(tree.checkout, read)
+            borrowed = lending.dependencies(tree.checkout, read)
+            if borrowed or lending.is_installed(tree.checkout, env):
+                checkout, lent = tree.checkout, borrowed
     venvs = [f"{checkout}/{path}" for path in lent if lending.is_venv(f"{checkout}/{path}")]
     lending.refuse_stale_install(checkout, venvs, env)
     roots = lending.editable_roots(checkout, venvs, env) if program in ("", SANDBOX_EXEC) else []

@@ -9,11 +9,12 @@ from __future__ import annotations
 import os
 import shutil
 import stat
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..store.files import remove_tree
-from .contents import LOADED
+from .contents import LOADED, parents
 from .copies import objects_note
 
 MAX_RETURNED_BYTES = 256 << 20  # for one command, whose bound does not see a sparse file or a hard link grow in a copy
@@ -41,8 +42,10 @@ class Twin:
         """Before a command, bring over what the agent has changed."""
         os.makedirs(self.folder, exist_ok=True)
         before, self._copy_state = self._copy_state, _state(self._copy)
-        for path in _changed(before, self._copy_state):
-            _carry(path, self._copy, self.folder)
+        carried = [_carry(path, self._copy, self.folder) for path in _changed(before, self._copy_state)]
+        if before and not all(carried):  # a command has put a link in place of a folder
+            self.discard()
+            self.update()
         self._own_state = _state(self.folder)
 
     def give_back(self) -> list[str]:
@@ -51,13 +54,16 @@ class Twin:
         # Tools mark their build folders so, and an agent has no use for a second one.
         marked = (path.removesuffix("/CACHEDIR.TAG") for path in now if path.endswith("/CACHEDIR.TAG"))
         caches = tuple(f"{folder}/" for folder in marked if folder not in self._copy_state)
+        loaded = [path for path in self._copy_state if os.fsencode(path) in LOADED]
+        guarded = {os.fsdecode(parent) for path in loaded for parent in parents(os.fsencode(path))}
         for path in _changed(self._own_state, now):
             if f"{path}/".startswith(caches):
                 continue
             file = now.get(path, _File(stat.S_IFREG))
             is_plain = stat.S_ISREG(file.mode) or stat.S_ISDIR(file.mode)
             cost = max(file.size, _LEAST_BYTES)
-            if not is_plain or cost > room or os.fsencode(path) in LOADED or not _carry(path, self.folder, self._copy):
+            is_guarded = path in guarded or os.fsencode(path) in LOADED
+            if not is_plain or cost > room or is_guarded or not _carry(path, self.folder, self._copy):
                 stayed.append(path)
             elif path in now:
                 room -= cost
@@ -114,6 +120,7 @@ def _carry(path: str, source: str, destination: str) -> bool:
         elif os.path.isfile(new):
             shutil.copyfile(new, old)
             os.chmod(old, 0o755 if os.access(new, os.X_OK) else 0o644)
+            os.utime(old, ns=(time.time_ns(), os.stat(new).st_mtime_ns))  # by which `make` knows what to build
     except OSError:
         return False
     return True
