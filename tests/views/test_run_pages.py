@@ -81,3 +81,9 @@ def test_a_review_that_its_build_cut_short_still_shows_what_was_found(world, pan
     [review] = (run["id"] for run in world.run("list", "--json").json["discussions"] if run["kind"] == "review")
     page = Reading(world.run("export", "--id", review, "--format", "html").out)
     assert "Stopped, with 1" in page.text and len(page.having("finding")) == 1
+
+
+def test_an_export_has_a_findings_lines_only_from_a_file_that_changed(world, panel):
+    result = panel.script({"find": {"findings": [fault(), fault(path=".gitignore", line=1)]}}).review(code=1)
+    page = Reading(world.run("export", "--id", result["id"], "--format", "html").out)
+    assert "lock()" in page.text and len(page.having("excerpt")) == 1

@@ -63,6 +63,12 @@ class Review(Value):
             return "block"
         return "pass" if self.is_complete and not self.coverage.unseen and not self.stop else "incomplete"
 
+    def for_sharing(self) -> Review:
+        """A seat can name any file, so the lines of one that the change does not touch stay at home."""
+        shown = set(self.coverage.shown)
+        findings = (it if it.claim.path in shown else it.replace(excerpt=()) for it in self.findings)
+        return self.replace(findings=tuple(findings))
+
     def explanation(self) -> str:
         """Why the verdict is what it is."""
         coverage = self.coverage

@@ -62,7 +62,11 @@ def read_stored(context: Context, location: Location, *, to_share: bool = False)
     account = account_of(context, location, transcript)
     stored = Stored(account.for_sharing() if to_share else account, summary_of(location, transcript))
     if stored.summary.kind == "build" and not account.damage:
-        return stored.replace(build=stored_build(location.runtime))
+        build = stored_build(location.runtime)
+        if build and to_share:
+            rounds = (it.replace(review=it.review and it.review.for_sharing()) for it in build.rounds)
+            build = build.replace(rounds=tuple(rounds))
+        return stored.replace(build=build)
     if stored.summary.kind != "review" or account.damage:
         return stored
     review = stored_review(location.runtime)
@@ -70,7 +74,7 @@ def read_stored(context: Context, location: Location, *, to_share: bool = False)
     # build closes a review that it has cut short lists no findings.
     if not review and (account.turns[-1].record.kind != "report" or stored.summary.parent):
         review = runs.review_so_far(account)
-    return stored.replace(review=review)
+    return stored.replace(review=review.for_sharing() if review and to_share else review)
 
 
 def discussion_page(stored: Stored, *, live: bool, after: int = 0, store: str | None = None) -> Page:
