@@ -13,8 +13,8 @@ from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
 from agentchorus.relay.writing import steer
-from agentchorus.runs.commands import ConveneOptions, DecideOptions, convene, decide
-from agentchorus.runs.run import Brief, RunOptions, by_seat
+from agentchorus.runs.commands import convene, decide
+from agentchorus.runs.run import Brief, Run, RunOptions, by_seat
 from agentchorus.runs.seating import save_state
 from agentchorus.store.places import resolve
 from agentchorus.usage import Usage
@@ -85,10 +85,11 @@ class Table:
         self.log = log = Log(**on)
         self.pool = CallPool(by_seat(programs, self.first), Budget(limits or Limits()), log)
         if self.first == 1:
-            run = convene(ConveneOptions(self.relay, self.env, log, independent, signed), self.pool)
+            run = Run(self.relay, Brief("convene", ""), self.pool, self.env)
+            convene(run, log, (), independent=independent, signed=signed)
         else:
             options = RunOptions(self.relay.context, self.env, self.brief, None, resumed=self.relay)
-            run = decide(DecideOptions(options, rounds, log), self.pool)
+            run = decide(options, self.pool, log, rounds)
         self.absent = run.absent()
         if run.stop:
             raise run.stop

@@ -21,7 +21,7 @@ from ..harnesses.marks import marked_harnesses
 from ..project import read_project
 from ..relay.local import LocalRelay
 from ..relay.results import Relay
-from ..runs.run import Brief, Run, RunOptions, by_seat, resumable_brief, stored_seats
+from ..runs.run import Brief, Run, RunOptions, by_seat, resumable_brief, stored_command
 from ..runs.seating import Seating
 from ..store.places import is_within
 from ..text import MAX_INPUT_BYTES, UTF16_MARKS, clean, count, decode, one_line, quote, visible
@@ -291,7 +291,8 @@ def screen_of(call: Invocation) -> Screen:
 
 def earlier_seats(call: Invocation, option: str = "--seat") -> list[str]:
     earlier = call.args.id or getattr(call.args, "continues", None)
-    words = stored_seats(LocalRelay.find(context_of(call), earlier), option) if earlier else []
+    command = stored_command(local_relay(call, earlier)) if earlier else []
+    words = [word for flag, word in zip(command, command[1:]) if flag == option]
     require_named_before(call.places(), call.env, words)
     return words
 

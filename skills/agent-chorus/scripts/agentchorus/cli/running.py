@@ -18,10 +18,6 @@ from ..relay.local import LocalRelay
 from ..relay.report import account_of
 from ..relay.starting import start
 from ..runs.commands import (
-    AskOptions,
-    ConveneOptions,
-    DecideOptions,
-    DriveOptions,
     Sender,
     ask,
     convene,
@@ -30,6 +26,7 @@ from ..runs.commands import (
     most_calls,
 )
 from ..runs.run import Brief, Run, material_of, packet_for
+from ..runs.seating import Seating
 from ..store import transcripts
 from ..text import clean, one_line, quote
 from ..views.documents import decision_markdown
@@ -90,8 +87,7 @@ def run_ask(call: Invocation) -> int:
         colour = COLOURS[colour_of(seat)]
         call.console.say(screen.styled(agents.label(seat), "1", colour), *screen.quoted(text, colour), "")
 
-    answers = ask(AskOptions(oneline.run_options(call, agents, words, brief, packet), show), agents)
-    run, texts = answers.run, answers.texts
+    run, texts = ask(oneline.run_options(call, agents, words, brief, packet), agents, show)
     answered = [seat for seat in agents.agents if seat in texts]
     listed = [{"seat": seat, "name": agents.agents[seat].name, "text": texts[seat]} for seat in answered]
     data = {"id": run.id, "answers": listed, "withheld": list(run.withheld)}
@@ -139,7 +135,7 @@ def run_decide(call: Invocation) -> int:
         return oneline.dry_run(call, agents, words, packet, most_calls(len(words), args.rounds))
 
     options = oneline.run_options(call, agents, words, brief, packet, "--rounds", str(args.rounds))
-    run = decide(DecideOptions(options, args.rounds, progress), agents)
+    run = decide(options, agents, progress, args.rounds)
     withheld, lines = {"withheld": list(run.withheld)}, oneline.closing_lines(run)
     oneline.raise_stop(run, withheld, lines)
     account, data = account_of(run.relay.context, run.relay.location), {**_ending_data(run), **withheld}
@@ -204,9 +200,9 @@ def run_convene(call: Invocation) -> int:
     call.console.committed = True
     progress.say(*_opening_lines(call, relay))
     flags = oneline.resume_flags(call, args.seat, *oneline.given_flags(call, "timeout", "independent", "signed"))
-    env = oneline.seat_environment(call, "convene")
 
-    run = convene(ConveneOptions(relay, env, progress, args.independent, args.signed, flags), agents)
+    run = Run(relay, Brief("convene", ""), agents, oneline.seat_environment(call, "convene"))
+    convene(run, progress, flags, independent=args.independent, signed=args.signed)
     cost = list(oneline.cost_lines(agents, relay))
     oneline.raise_stop(run, {}, cost)
     if call.console.as_json:
@@ -348,26 +344,23 @@ def run_drive(call: Invocation) -> int:
 
     own = oneline.given_flags(call, "harness", "lab", "model", "post_output", "max_turns", "timeout", "interval")
     flags = oneline.resume_flags(call, (), "--agent", str(seat_number(args.agent)), *own)
-    options = DriveOptions(
-        relay,
-        call.places().root,
-        oneline.seat_environment(call, "drive"),
-        progress,
-        args.interval,
-        args.max_turns,
-        resume_flags=[*flags, "--", *command] if command else flags,
-        on_change=lambda header: console.say(state_line(header)),
-        on_turn=on_turn,
-    )
     agents = CallPool({args.agent: program}, Budget(oneline.limits_of(args)), progress)
-    driven = drive(options, agents)
+    seating = Seating(relay, "drive", agents, oneline.seat_environment(call, "drive"))
+    seating.folders = {args.agent: call.places().root}
+    with seating.until_stopped(), seating.seated([*flags, "--", *command] if command else flags):
+        decision, state = drive(
+            seating,
+            progress,
+            max_turns=args.max_turns,
+            interval=args.interval,
+            on_change=lambda header: console.say(state_line(header)),
+            on_turn=on_turn,
+        )
     cost = list(oneline.cost_lines(agents, relay))
-    oneline.raise_stop(driven.seating, {}, cost if progress.show_calls else ())
-    assert driven.state
-    data = {**state_data(driven.state), "agent": args.agent, "decision": driven.decision, "completed": completed}
-    lines = [*link_lines(driven.state.header), *cost, f"DECISION: {driven.decision}"]
-    console.result({**data, **oneline.run_data(driven.seating)}, lines)
-    return TIMED_OUT if driven.decision == "timeout" else DONE
+    oneline.raise_stop(seating, {}, cost if progress.show_calls else ())
+    data = {**state_data(state), "agent": args.agent, "decision": decision, "completed": completed}
+    console.result({**data, **oneline.run_data(seating)}, [*link_lines(state.header), *cost, f"DECISION: {decision}"])
+    return TIMED_OUT if decision == "timeout" else DONE
 
 
 def _program(call: Invocation, command: list[str]) -> Agent:

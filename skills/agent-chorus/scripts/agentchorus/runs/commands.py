@@ -8,7 +8,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 
@@ -20,14 +20,12 @@ from ..discussion import OPERATOR
 from ..discussion.header import Header
 from ..discussion.steering import unanswered
 from ..errors import Refusal
-from ..relay.local import LocalRelay
 from ..relay.results import Relay, State
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..text import MAX_MESSAGE_BYTES, clean
-from ..value import Value
 from .answers import read_route
 from .duties import INDEPENDENT_TASK, Rules, answering_prompt, sending_prompt
-from .run import GUARDRAIL, Brief, Cancelled, Run, RunOptions, has_debate, joined, material_of, run_in_copies
+from .run import GUARDRAIL, Cancelled, Run, RunOptions, has_debate, joined, material_of, run_in_copies
 from .seating import Conversation, Seating
 from .turns import Operator, Taken, ask_operator, ended_otherwise, fail_turn, overrules, take_turn
 
@@ -37,23 +35,14 @@ throwaway copy of their project: read it where it bears on the question, and edi
 give your reasons, citing `path:line` where you can. Say what you checked and what you only believe. Be brief."""
 
 
-class AskOptions(Value):
-    run: RunOptions
-    on_answer: Callable[[str, str], None]  # takes a seat and its answer, as each arrives
-
-
-class Answers(Value):
-    run: Run
-    texts: dict[str, str]  # by seat
-
-
-def ask(options: AskOptions, agents: CallPool) -> Answers:
+def ask(options: RunOptions, agents: CallPool, on_answer: Callable[[str, str], None]) -> tuple[Run, dict[str, str]]:
+    """Return the run, and its answers by seat. `on_answer` takes a seat and its answer, as each arrives."""
     texts: dict[str, str] = {}
-    with run_in_copies(options.run, agents) as run:
+    with run_in_copies(options, agents) as run:
         for turn in run.read().turns:
             if turn.record.independent:  # from before the run was stopped
                 texts[turn.author] = turn.body
-                options.on_answer(turn.author, turn.body)
+                on_answer(turn.author, turn.body)
 
         waiting = [seat for seat in run.present() if seat not in texts]
         for outcome in run.ask(run.request(seat, "answer", partial(_ask_prompt, run, seat)) for seat in waiting):
@@ -64,12 +53,12 @@ def ask(options: AskOptions, agents: CallPool) -> Answers:
                 continue
             run.keep(outcome, text)
             texts[outcome.request.seat] = text
-            options.on_answer(outcome.request.seat, text)
+            on_answer(outcome.request.seat, text)
 
         # Nothing compares the answers, so the close does not call them a consensus.
         names = ", ".join(agents.label(seat) for seat in agents.agents if seat in texts)
         run.close(f"Answered, each unseen by the others: {names}." if names else "No seat answered.")
-    return Answers(run, texts)
+    return run, texts
 
 
 def _ask_prompt(run: Run, seat: str, conversation: Conversation | None) -> str:
@@ -78,30 +67,18 @@ def _ask_prompt(run: Run, seat: str, conversation: Conversation | None) -> str:
     return joined(_ASK_TASK, guardrail, given, run.remarks(), f"The question:\n\n{run.brief.question}")
 
 
-class DecideOptions(Value):
-    run: RunOptions
-    rounds: int  # the most turns of debate for each seat
-    operator: Operator
-
-
-class ConveneOptions(Value):
-    relay: LocalRelay
-    env: Mapping[str, str]
-    operator: Operator
-    independent: bool = False
-    signed: bool = False
-    resume_flags: Sequence[str] = ()
-
-
 class _Replied(Exception):
     """The operator has answered a seat's question from another terminal."""
 
 
-def decide(options: DecideOptions, agents: CallPool) -> Run:
-    """Each seat answers unseen by the others. They debate until one proposes a decision, and the rest sign it."""
-    with run_in_copies(options.run, agents) as run:
-        _answer_independently(run, options.operator)
-        _debate(run, options.operator, Rules(signed=True, rounds=options.rounds))
+def decide(options: RunOptions, agents: CallPool, operator: Operator, rounds: int) -> Run:
+    """Each seat answers unseen by the others. They debate until one proposes a decision, and the rest sign it.
+
+    Each has at most `rounds` turns of debate.
+    """
+    with run_in_copies(options, agents) as run:
+        _answer_independently(run, operator)
+        _debate(run, operator, Rules(signed=True, rounds=rounds))
     return run
 
 
@@ -110,15 +87,13 @@ def most_calls(seats: int, rounds: int) -> int:
     return seats * (rounds + 2)
 
 
-def convene(options: ConveneOptions, agents: CallPool) -> Run:
+def convene(run: Run, operator: Operator, resume_flags: Sequence[str], *, independent: bool, signed: bool) -> None:
     """The seats work in the checkout. If the run's time is up, the discussion is left open, and there is no `stop`."""
-    run = Run(options.relay, Brief("convene", ""), agents, options.env)
-    run.folders = dict.fromkeys(agents.agents, options.relay.context.places.root)
-    with run.until_stopped(), run.seated(options.resume_flags), suppress(Cancelled, TimeoutError):
-        if options.independent:
-            _answer_independently(run, options.operator)
-        _debate(run, options.operator, Rules(signed=options.signed))
-    return run
+    run.folders = dict.fromkeys(run.pool.agents, run.relay.context.places.root)
+    with run.until_stopped(), run.seated(resume_flags), suppress(Cancelled, TimeoutError):
+        if independent:
+            _answer_independently(run, operator)
+        _debate(run, operator, Rules(signed=signed))
 
 
 def _answer_independently(run: Run, operator: Operator) -> None:
@@ -209,24 +184,6 @@ def _put_to_operator(run: Run, operator: Operator, seat: str, question: str) -> 
         run.is_unattended = False
 
 
-class DriveOptions(Value):
-    relay: Relay
-    cwd: str
-    env: Mapping[str, str]
-    operator: Operator
-    interval: float
-    max_turns: int
-    resume_flags: Sequence[str]
-    on_change: Callable[[Header], None]
-    on_turn: Callable[[int], None]  # takes the number of each turn that is completed
-
-
-class Driven(Value):
-    seating: Seating
-    decision: str = ""  # closed, max-turns or timeout; empty after an early stop
-    state: State | None = None
-
-
 class Sender(CommandAgent):
     """A command that writes its own turn through the helper. Its answer is empty, and its stdout is passed on."""
 
@@ -246,30 +203,37 @@ class Sender(CommandAgent):
         return Answer(failure=diagnose_log(call, exit_failure(name, status), process.last_words()) if status else None)
 
 
-def drive(options: DriveOptions, agents: CallPool) -> Driven:
-    """`agents` has the one seat."""
-    [seat], budget, completed = agents.agents, agents.budget, 0
-    seating = Seating(options.relay, "drive", agents, options.env)
-    seating.folders = {seat: options.cwd}
-    with seating.until_stopped(), seating.seated(options.resume_flags):
-        watch = seating.watches[seat]
-        while completed < options.max_turns:
-            _require_in_ring(options.relay, seat)
-            verdict = watch.wait(budget.remaining(), interval=options.interval, on_change=options.on_change)
-            if verdict.decision != "take-turn":
-                return Driven(seating, verdict.decision, verdict.state)
-            try:
-                taken = _driven_turn(seating, seat, verdict.state)
-                if taken.turn:
-                    completed += 1
-                    options.on_turn(taken.turn)
-                if taken.question:
-                    ask_operator(seating, options.operator, seat, taken.question, budget.check_time)
-            except TimeoutError:
-                return Driven(seating, "timeout", watch.wait(0).state)
-        verdict = watch.wait(0)
-        return Driven(seating, "closed" if verdict.decision == "closed" else "max-turns", verdict.state)
-    return Driven(seating)
+def drive(
+    seating: Seating,
+    operator: Operator,
+    *,
+    max_turns: int,
+    interval: float,
+    on_change: Callable[[Header], None],
+    on_turn: Callable[[int], None],
+) -> tuple[str, State]:
+    """Take the turns of the one seat that is seated, and say what ended that: closed, max-turns or timeout.
+
+    `on_turn` takes the number of each turn that is completed.
+    """
+    [(seat, watch)] = seating.watches.items()
+    budget, completed = seating.pool.budget, 0
+    while completed < max_turns:
+        _require_in_ring(seating.relay, seat)
+        verdict = watch.wait(budget.remaining(), interval=interval, on_change=on_change)
+        if verdict.decision != "take-turn":
+            return verdict.decision, verdict.state
+        try:
+            taken = _driven_turn(seating, seat, verdict.state)
+            if taken.turn:
+                completed += 1
+                on_turn(taken.turn)
+            if taken.question:
+                ask_operator(seating, operator, seat, taken.question, budget.check_time)
+        except TimeoutError:
+            return "timeout", watch.wait(0).state
+    verdict = watch.wait(0)
+    return "closed" if verdict.decision == "closed" else "max-turns", verdict.state
 
 
 def _require_in_ring(relay: Relay, seat: str) -> None:

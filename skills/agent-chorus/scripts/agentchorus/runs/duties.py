@@ -93,13 +93,13 @@ class Reply(Value):
 def duty_of(reading: Reading, seat: str, rules: Rules) -> Duty:
     state, header = reading.state, reading.state.header
     is_signed = rules.signed or any(turn.record.kind == "proposal" for turn in reading.turns)
-    if rules.convened and not state.protocol and unheard(reading, seat, rules):
+    if rules.convened and not state.protocol and _unheard(reading, seat, rules):
         is_signed = True  # What one seat writes before the others have spoken is no consensus until they sign it.
     reasons: dict[Reason, object] = {
         "end": state.protocol and not state.protocol.moves,
         "limit": header.turns_left == 0,
         "alone": not header.others(seat),
-        "rounds": rules.rounds is not None and turns_taken(reading, seat) >= rules.rounds,
+        "rounds": rules.rounds is not None and _turns_taken(reading, seat) >= rules.rounds,
     }
     reason: Reason = next((why for why, holds in reasons.items() if holds), "")
     if state.proposal:
@@ -107,13 +107,13 @@ def duty_of(reading: Reading, seat: str, rules: Rules) -> Duty:
     return Duty("propose" if reason else "turn", reason, is_signed)
 
 
-def unheard(reading: Reading, seat: str, rules: Rules) -> list[str]:
+def _unheard(reading: Reading, seat: str, rules: Rules) -> list[str]:
     """The other seats that have written nothing. In a convened run, the packet is not agent1's own."""
     heard = {turn.author for turn in reading.turns if turn.number > 1 or not rules.convened}
     return [other for other in reading.state.header.others(seat) if other not in heard]
 
 
-def turns_taken(reading: Reading, seat: str) -> int:
+def _turns_taken(reading: Reading, seat: str) -> int:
     """Those that count against `Rules.rounds`."""
     return sum(turn.author == seat and not turn.record.independent for turn in reading.turns[1:])
 
@@ -249,7 +249,6 @@ def answering_prompt(reading: Reading, seat: str, task: str, conversation: Conve
 def turn_task(reading: Reading, seat: str, duty: Duty, rules: Rules, *, is_unattended: bool) -> str:
     """The end of an answering prompt: what this turn must be."""
     state = reading.state
-    operator = _NOBODY_THERE if is_unattended else "" if duty.is_binding else _OPERATOR_HERE
     signing = " The other seats are then asked to sign it." if duty.is_signed and duty.reason != "alone" else ""
     form = f"{signing} Use exactly this form, with no code fence around it:\n\n{CLOSE.template()}"
     if state.proposal:
@@ -272,7 +271,11 @@ def turn_task(reading: Reading, seat: str, duty: Duty, rules: Rules, *, is_unatt
             "If every seat has been heard and the done condition is met, do not just agree: write the consensus "
             f"instead.{form}",
         ]
-    return "\n\n".join(filter(None, [operator, *parts]))
+    if is_unattended:
+        parts.insert(0, _NOBODY_THERE)
+    elif not duty.is_binding:
+        parts.insert(0, _OPERATOR_HERE)
+    return "\n\n".join(parts)
 
 
 def _quoted(turn: Turn) -> str:
@@ -285,11 +288,11 @@ def _advice(reading: Reading, seat: str, rules: Rules) -> str:
     header, advice = reading.state.header, [_DEBATE]
     if rules.convened:
         advice.append("The packet is the operator's, though it stands under agent1's name.")
-    if silent := unheard(reading, seat, rules):
+    if silent := _unheard(reading, seat, rules):
         advice.append(f"Not heard yet: {', '.join(silent)}.")
     if rules.rounds is not None:
         advice.append(f"The seats are {', '.join(header.ring)}.")
-        advice.append(f"This is your turn {turns_taken(reading, seat) + 1} of at most {rules.rounds} in the debate.")
+        advice.append(f"This is your turn {_turns_taken(reading, seat) + 1} of at most {rules.rounds} in the debate.")
         return " ".join(advice)
     if len(header.others(seat)) > 1:
         advice.append(f"To choose who answers ({', '.join(header.others(seat))}), end with a line `NEXT: agentK`.")

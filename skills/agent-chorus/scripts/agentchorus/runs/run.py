@@ -30,7 +30,7 @@ from ..relay.local import LocalRelay, fingerprint
 from ..relay.results import Reading
 from ..relay.starting import start
 from ..relay.writing import close_by_helper, post_round, record_names
-from ..store.files import make_folders
+from ..store.files import make_folders, remove
 from ..text import clean, fence_for, one_line, quote
 from ..usage import Usage
 from ..value import Value
@@ -233,8 +233,7 @@ class Run(Seating):
 
     def _forget_held_files(self) -> None:
         for seat in self.pool.agents:
-            with suppress(OSError):
-                os.unlink(self._held_file(seat))
+            remove(self._held_file(seat))
 
     def _give_up(self, seat: str, failure: Failure) -> None:
         """The seat's other calls may finish, since they are paid for, but no further one starts."""
@@ -373,13 +372,8 @@ def stored_brief(relay: LocalRelay) -> Brief | None:
     return None
 
 
-def stored_seats(relay: LocalRelay, option: str = "--seat") -> list[str]:
-    """The seats of the run's resume command. They come from the store, so the caller must check each."""
-    words = stored_command(relay)
-    return [word for flag, word in zip(words, words[1:]) if flag == option]
-
-
 def stored_command(relay: LocalRelay) -> list[str]:
+    """The words of the run's resume command. They come from the store, so the caller must check any that it uses."""
     with suppress(ValueError):
         return shlex.split(str(read_state(f"{relay.runtime}/run.json").get("resume", "")))
     return []
