@@ -5,11 +5,12 @@ import sys
 
 from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest
-from agentchorus.discussion.steering import Absence
+from agentchorus.discussion.steering import Absence, add_unposted
 from agentchorus.discussion.transcript import parse
 from agentchorus.relay import context_for, writing
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.starting import start
+from agentchorus.store import transcripts
 from agentchorus.store.places import resolve
 from agentchorus.usage import Usage
 from support import CLOSE, PACKET, PROJECT
@@ -135,7 +136,7 @@ def test_the_release_reads_a_callers_discussion_with_absences_usage_and_a_report
     assert world.run("steer", "--id", relay.id, "--drop", 4).value("DROPPED") == "agent4"
     writing.post_round(context, relay.location, {"agent3": "Yes."}, {"agent3": Usage(1, 2.5)})
     writing.close_by_helper(context, relay.location, "agent3 says yes.")
-    writing.record_unposted(relay.location, {"agent2": Usage(1)})
+    transcripts.update(relay.location, lambda old: add_unposted(old, {"agent2": Usage(1)}))
     for command in (world.command, released):
         read = world.execute([*command, "read", "--id", relay.id, "--json"]).json
         assert [turn["kind"] for turn in read["turns"]] == ["packet", "absence", "steer", "message", "report"]

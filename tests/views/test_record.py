@@ -8,14 +8,14 @@ import pytest
 from agentchorus.discussion import Identity
 from agentchorus.discussion.fields import Draft
 from agentchorus.discussion.opening import StartRequest
-from agentchorus.discussion.steering import Absence, Steering
+from agentchorus.discussion.steering import Absence, Steering, add_unposted
 from agentchorus.fences import fenced_lines
 from agentchorus.protocol.compiler import BUILTIN
 from agentchorus.relay import context_for, starting, writing
 from agentchorus.relay.local import LocalRelay
 from agentchorus.relay.report import account_of
 from agentchorus.runs.seating import save_state
-from agentchorus.store import places
+from agentchorus.store import places, transcripts
 from agentchorus.usage import Usage
 from agentchorus.views import documents
 from agentchorus.views.terminal import Coloured
@@ -97,7 +97,7 @@ def test_an_open_proposal_is_shown_until_it_is_voided(world):
 
 def test_absent_and_dropped_seats_and_the_cost_are_shown_and_no_price_is_made_up(world):
     held = Held(world, agents=4).post("proposal", CLOSE, usage=Usage(2, 30.0, 900, 100, 0.25).as_json())
-    writing.record_unposted(held.relay.location, {"agent3": Usage(1, 5.0, unpriced_calls=1)})
+    transcripts.update(held.relay.location, lambda old: add_unposted(old, {"agent3": Usage(1, 5.0, unpriced_calls=1)}))
     writing.mark_absent(*held.at, Absence("agent3", "codex", "rate-limit", "<b>Slow down</b>"))
     writing.steer(*held.at, Steering(drop="agent4"))
     assert held.post("signature").mood() == "present"

@@ -10,7 +10,7 @@ from ..discussion.transcript import Turn
 from ..relay import Context, context_for
 from ..relay.local import LocalRelay
 from ..relay.results import Verdict
-from ..store.places import SCRIPT, Places
+from ..store.places import SCRIPT
 from ..text import DEFAULT_MAX_CHARS
 from ..views.operations import page
 from .invocation import Invocation, Parser, add_id, add_seat
@@ -58,14 +58,13 @@ def context_of(call: Invocation) -> Context:
     return context_for(call.places(), call.env, call.args.stale_after)
 
 
-def bind_seat(call: Invocation, places: Places, discussion_id: str, seat: str) -> None:
-    """Tell the hook which agent has taken a seat. `places.store` is the store that holds the discussion."""
-    from ..hook.sessions import calling_session, is_agents_shell
+def bind_seat(call: Invocation, relay: LocalRelay, seat: str) -> None:
+    """Tell the hook which agent has taken a seat."""
+    from ..hook.sessions import bind, calling_session, is_agents_shell
 
     if session := calling_session(call.env):
-        from ..hook.sessions import bind
-
-        call.console.warn(*bind(session, discussion_id, seat, places, call.env))
+        places = relay.context.places.replace(store=relay.location.store)
+        call.console.warn(*bind(session, relay.id, seat, places, call.env))
     elif is_agents_shell(call.env):
         call.console.warn("no hook will wake you for your turn: cannot tell which agent you are. Wait with `watch`")
 

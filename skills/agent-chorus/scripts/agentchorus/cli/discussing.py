@@ -84,7 +84,7 @@ def run_join(call: Invocation) -> int:
     joined = relay.join(seat, who, subject)
     call.console.warn(*joined.warnings)
     if isinstance(relay, LocalRelay) and not joined.verdict.state.header.closed:
-        bind_seat(call, relay.context.places.replace(store=relay.location.store), discussion_id, seat)
+        bind_seat(call, relay, seat)
     call.console.result(joined_data(joined, args.show), _join_lines(call, relay, joined))
     return DONE
 

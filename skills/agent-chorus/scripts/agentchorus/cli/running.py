@@ -237,7 +237,7 @@ def _start(call: Invocation) -> LocalRelay:
     # With no identity yet: the packet's stamp must not credit the model in seat 1.
     started = start(context, request.replace(agents=seats, by_operator=True))
     call.console.warn(*started.warnings)
-    return LocalRelay.find(context, started.state.header.id)
+    return LocalRelay(context, started.location)
 
 
 def _reopen(call: Invocation) -> LocalRelay:

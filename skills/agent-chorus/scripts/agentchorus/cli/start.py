@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
-
 from ..discussion import identity
 from ..discussion.forms import PACKET
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations
 from ..relay.local import LocalRelay
 from ..relay.results import Verdict, decision_for
 from ..relay.starting import start
-from ..store.transcripts import location_in
 from ..views.operations import started_lines, state_data
 from .connect import bind_seat, context_of, next_lines
 from .invocation import DONE, Invocation, Parser, add_identity, discussion_id, six_digits, whole_number
@@ -69,15 +66,10 @@ def run(call: Invocation) -> int:
     started = start(context, plan)
     call.console.committed = True
     call.console.warn(*started.warnings)
-    header = started.state.header
-    bind_seat(call, context.places.replace(store=started.store), header.id, header.agents[0])
+    state, header, relay = started.state, started.state.header, LocalRelay(context, started.location)
+    bind_seat(call, relay, "agent1")
     pasted = invitations(header)
-    data = {**state_data(started.state), "invitations": pasted, "warnings": list(started.warnings)}
-    verdict = Verdict(started.state, "agent1", decision_for(header, "agent1"), ())
-    commands = next_lines(
-        call, LocalRelay(context, location_in(started.store, os.path.dirname(started.state.path))), verdict
-    )
-    call.console.result(
-        {**data, "telemetry": context.telemetry}, [*started_lines(started.state, context.telemetry), *commands, *pasted]
-    )
+    data = {"invitations": pasted, "warnings": list(started.warnings), "telemetry": context.telemetry}
+    commands = next_lines(call, relay, Verdict(state, "agent1", decision_for(header, "agent1"), ()))
+    call.console.result({**state_data(state), **data}, [*started_lines(state, context.telemetry), *commands, *pasted])
     return DONE

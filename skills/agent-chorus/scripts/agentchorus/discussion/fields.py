@@ -195,8 +195,11 @@ class Standing(Value):
 
 
 def turn_heading(turn: Turn, continued: bool = False) -> str:
-    writer = [f"written by the operator, not by {turn.author}"] if turn.record.by_operator else []
-    remarks = [*turn_remarks(turn), *writer, *(["continued"] if continued else [])]
+    remarks = turn_remarks(turn)
+    if turn.record.by_operator:
+        remarks.append(f"written by the operator, not by {turn.author}")
+    if continued:
+        remarks.append("continued")
     lines = [f"Turn {turn.number} — {turn.author} — {turn.timestamp}" + (f" [{'; '.join(remarks)}]" if remarks else "")]
     if turn.stamp:
         lines.append(STAMP + turn.stamp)
@@ -208,8 +211,9 @@ def turn_heading(turn: Turn, continued: bool = False) -> str:
 def turn_remarks(turn: Turn) -> list[str]:
     """What the helper vouches for, which no body can claim."""
     record = turn.record
+    kind = "trivial close" if record.trivial else record.kind
     remarks = (
-        "" if record.kind in ("message", "signal") else "trivial close" if record.trivial else record.kind,
+        "" if record.kind in ("message", "signal") else kind,
         "cancelled" if record.kind == "steer" and record.next == NOBODY else "",
         record.via and f"sent from the shell of {record.via}, as the operator",
         proposal_remark(turn),

@@ -135,7 +135,7 @@ def parse_consensus(text: str) -> Consensus | None:
 
 def decision_of(transcript: Transcript) -> Consensus | None:
     """None while a discussion is open, and if it was cancelled, superseded or closed without the form."""
-    last = transcript.turn(transcript.header.turn)
+    last = transcript.last_turn()
     if last.record.kind != "close" or last.record.trivial:
         return None
     if last.record.proposal:  # the closing turn also lists the signatures

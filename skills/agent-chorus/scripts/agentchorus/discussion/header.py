@@ -103,8 +103,10 @@ class Header(Value):
 
     def require_open(self) -> None:
         if self.closed:
-            remedy = f"Join #{self.superseded_by}, which superseded it." if self.superseded_by else ""
-            raise Refusal("closed", f"discussion #{self.id} is closed", remedy or "`read` it, or `start` a new one.")
+            remedy = "`read` it, or `start` a new one."
+            if self.superseded_by:
+                remedy = f"Join #{self.superseded_by}, which superseded it."
+            raise Refusal("closed", f"discussion #{self.id} is closed", remedy)
 
 
 def read_fields(head: str) -> dict[str, str]:
@@ -119,10 +121,9 @@ def read_fields(head: str) -> dict[str, str]:
 
 def parse_header(head: str) -> Header:
     fields = read_fields(head)
-    if missing := [
-        key for key in ("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "NEXT", "STATUS", "TURN") if key not in fields
-    ]:
-        raise Damage(f"its header has no {missing[0]}: line")
+    for key in ("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "NEXT", "STATUS", "TURN"):
+        if key not in fields:
+            raise Damage(f"its header has no {key}: line")
 
     def wrong(key: str, expected: str) -> Damage:
         return Damage(f"{key}: is {fields[key][:80]!r}, which is not {expected}")

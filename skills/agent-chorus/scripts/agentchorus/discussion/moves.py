@@ -145,8 +145,7 @@ def _extend(transcript: Transcript, draft: Draft, now: str) -> Transcript:
 def close(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     _require_consensus(transcript, draft)
     title, body, outcome = conclusion(transcript, draft.required_text())
-    closing = transcript.with_fields({"STATUS": "Closed"})
-    return draft.append_to(closing, now, NOBODY, body, title, outcome=outcome)
+    return draft.append_to(transcript, now, NOBODY, body, title, outcome=outcome)
 
 
 def propose(transcript: Transcript, draft: Draft, now: str) -> Transcript:
@@ -198,8 +197,8 @@ def close_if_signed(transcript: Transcript, now: str) -> Transcript:
     title, body, outcome = conclusion(transcript, f"{with_fence_closed(proposal.body)}\n\n{positions}")
     record = Record("close", NOBODY, proposal.record.seen, outcome=outcome, proposal=proposal.number)
     note = f"**Signatures:** the proposal in turn {proposal.number}, {signatures.describe()}"
-    closing = transcript.with_fields({"STATUS": "Closed"})
-    return closing.with_turn(proposal.author, now, administrative_stamp(proposal.author), record, body, title, [note])
+    stamp = administrative_stamp(proposal.author)
+    return transcript.with_turn(proposal.author, now, stamp, record, body, title, [note])
 
 
 def report(transcript: Transcript, text: str, now: str) -> Transcript:
@@ -208,8 +207,8 @@ def report(transcript: Transcript, text: str, now: str) -> Transcript:
     header.require_open()
     if header.inactive.get("agent1") != CALLER:
         raise Refusal("invalid", f"#{header.id} has no caller to report to", "Let a seat `propose` or `close` it.")
-    closing, record = transcript.with_fields({"STATUS": "Closed"}), Record("report", NOBODY, header.turn)
-    return closing.with_turn("agent1", now, administrative_stamp("agent1"), record, text)
+    record = Record("report", NOBODY, header.turn)
+    return transcript.with_turn("agent1", now, administrative_stamp("agent1"), record, text)
 
 
 def conclusion(transcript: Transcript, body: str) -> tuple[str, str, str]:

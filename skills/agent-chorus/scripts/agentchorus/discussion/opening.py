@@ -81,7 +81,8 @@ def prepare(plan: StartRequest) -> Opening:
         from .forms import PACKET
 
         PACKET.check(plan.packet)
-    seats, first, name, preamble = 2 if plan.agents is None else plan.agents, "agent2", "", _RULES
+    seats = 2 if plan.agents is None else plan.agents
+    first, name, preamble = "agent2", "", _RULES
     warnings: tuple[str, ...] = ()
     if plan.protocol is not None:
         if plan.caller:

@@ -88,7 +88,7 @@ def play(transcript: Transcript, draft: Draft, now: str) -> Transcript:
     state = step.branches[label]
     next_seat = position.holder(state, step)
     transcript = draft.append_to(transcript, now, next_seat, draft.text or "", notes=_note(step, label), label=label)
-    seen = transcript.turn(transcript.header.turn).record.seen
+    seen = transcript.last_turn().record.seen
     while (following := table.steps.get(state)) and following.sender == step.sender and len(following.branches) == 1:
         [(label, state)] = following.branches.items()
         if not is_nothing(table.messages[label].payload):

@@ -52,7 +52,7 @@ class Signatures(Value):
 def signatures_of(transcript: Transcript) -> Signatures | None:
     """Those of the decision, or of the open proposal. None if there is neither, as after a cancellation."""
     header = transcript.header
-    last = transcript.turn(header.turn)
+    last = transcript.last_turn()
     is_decided = header.closed and last.record.kind == "close" and not last.record.trivial
     if not (is_decided or transcript.open_proposal()):
         return None
@@ -101,7 +101,9 @@ def summary_of(positions: Mapping[str, str]) -> Summary:
     taken = list(positions.values())
     if "dissent" in taken:
         return "dissent"
-    return "alone" if taken.count("agree") < 2 else "all" if set(taken) == {"agree"} else "present"
+    if taken.count("agree") < 2:
+        return "alone"
+    return "all" if set(taken) == {"agree"} else "present"
 
 
 def describe(positions: Mapping[str, str]) -> str:
@@ -116,7 +118,7 @@ def describe(positions: Mapping[str, str]) -> str:
         "present": f"signed by {taking('agree')}",
         "alone": f"written by {taking('agree')} alone",
     }[summary_of(positions)]
-    return phrase + (taking("absent") and f"; absent: {taking('absent')}")
+    return f"{phrase}; absent: {taking('absent')}" if taking("absent") else phrase
 
 
 def _signing_turns(transcript: Transcript, last: Turn) -> list[Turn]:
@@ -195,7 +197,7 @@ def contradiction(transcript: Transcript) -> str | None:
 def false_ending(transcript: Transcript) -> str | None:
     """The fault, if `STATUS:` or a signed text was edited. This reads only the last turn and its proposal."""
     header = transcript.header
-    last = transcript.turn(header.turn)
+    last = transcript.last_turn()
     routed, signed = last.record.next, last.record.proposal
     if routed == NOBODY and not header.closed:
         return f"its header says STATUS: Open, but turn {header.turn} closed it"
@@ -209,7 +211,7 @@ def false_ending(transcript: Transcript) -> str | None:
 def misrouting(transcript: Transcript) -> str | None:
     """The fault, if `NEXT:` was edited to get past a seat."""
     header = transcript.header
-    routed = transcript.turn(header.turn).record.next
+    routed = transcript.last_turn().record.next
     if header.closed or routed in ("", header.next):
         return None
     return f"its header says NEXT: {header.next}, but turn {header.turn} was routed to {one_line(routed)}"

@@ -44,10 +44,6 @@ class Absence(Value):
     def as_json(self) -> dict[str, str]:
         return {"seat": self.seat, "name": self.name, "failure": self.failure, "message": self.message}
 
-    @staticmethod
-    def from_json(stored: dict[str, str]) -> Absence:
-        return Absence(*(one_line(str(stored.get(key, ""))) for key in ("seat", "name", "failure", "message")))
-
 
 def steer(transcript: Transcript, steering: Steering, now: str) -> Transcript:
     header = transcript.header
@@ -107,7 +103,8 @@ def absences(header: Header, turns: Iterable[Turn]) -> list[Absence]:
     """The seats that are absent now, each with its latest failure."""
     stored = {str(absence.get("seat")): absence for turn in turns if (absence := turn.record.absence)}
     absent = (seat for seat in header.agents if header.inactive.get(seat) == ABSENT and seat in stored)
-    return [Absence.from_json(stored[seat]) for seat in absent]
+    keys = ("seat", "name", "failure", "message")
+    return [Absence(*(one_line(str(stored[seat].get(key, ""))) for key in keys)) for seat in absent]
 
 
 def invite(transcript: Transcript, seat: str | None, reason: str | None, now: str) -> Transcript:
@@ -182,8 +179,7 @@ def _routed_turn(
 
 def _end(transcript: Transcript, now: str, record: Record, message: str) -> Transcript:
     title, body, outcome = conclusion(transcript, message)
-    closing = transcript.with_fields({"STATUS": "Closed"})
-    return _operator_turn(closing, now, record.replace(next=NOBODY, outcome=outcome), body, title)
+    return _operator_turn(transcript, now, record.replace(next=NOBODY, outcome=outcome), body, title)
 
 
 def _operator_turn(transcript: Transcript, now: str, record: Record, body: str, title: str = "") -> Transcript:

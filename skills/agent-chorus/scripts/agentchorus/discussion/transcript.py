@@ -14,7 +14,7 @@ from functools import lru_cache
 from ..fences import closing_line
 from ..text import UTF16_MARKS, one_line, trim_blank_lines
 from ..value import Value
-from . import OPERATOR, STAMP, Identity, format_seats
+from . import NOBODY, OPERATOR, STAMP, Identity, format_seats
 from .header import Damage, Header, parse_header, with_fields
 
 OPENING, CLOSING = "<!-- chorus ", " -->"
@@ -84,18 +84,20 @@ class Record(Value):
     round: str = ""  # the task that an independent answer is for, such as `find` or `check`
     part: int = 0  # the part of the work that it is about, if the round has several
 
+    @property
+    def cancels(self) -> bool:
+        """Of a closed discussion's last turn: whether it was closed as trivial, or by the operator."""
+        return self.trivial or self.kind == "steer"
+
 
 # Each key of the line with its JSON type, in the order in which they are written.
 _JSON_TYPES = {"str": str, "int": int, "bool": bool, "dict": dict}
 STORED_KEYS = {key: _JSON_TYPES[declared.partition("[")[0]] for key, declared in Record.__annotations__.items()}
-
-
 _NO_RECORD = Record("")
 
 
 def format_record(record: Record) -> str:
-    unset = Record("")
-    stored = {key: value for key in STORED_KEYS if (value := getattr(record, key)) != getattr(unset, key)}
+    stored = {key: value for key in STORED_KEYS if (value := getattr(record, key)) != getattr(_NO_RECORD, key)}
     return OPENING + encode(stored) + CLOSING
 
 
@@ -150,6 +152,9 @@ class Transcript(Value):
             return turn.replace(record=Record(self._inferred_kind(number, turn.author, turn.body)))
         return turn
 
+    def last_turn(self) -> Turn:
+        return self.turn(self.header.turn)
+
     def turns(self, after: int = 0) -> Iterator[Turn]:
         return map(self.turn, range(after + 1, len(self.authors) + 1))
 
@@ -160,11 +165,11 @@ class Transcript(Value):
 
     def open_proposal(self) -> int:
         """Its turn, or 0. Every turn that keeps a proposal open names it, so a turn of any other writer voids it."""
-        return 0 if self.header.closed else self.turn(self.header.turn).record.proposal
+        return 0 if self.header.closed else self.last_turn().record.proposal
 
     def last_hand_off(self) -> Turn:
         """The turn that passed `NEXT:` to its holder. The operator's remarks and invites since then do not count."""
-        turn = self.turn(self.header.turn)
+        turn = self.last_turn()
         while turn.author == OPERATOR and not turn.record.taken_from and turn.number > 1:
             turn = self.turn(turn.number - 1)
         return turn
@@ -229,7 +234,10 @@ class Transcript(Value):
     def with_turn(
         self, author: str, now: str, stamp: str, record: Record, body: str, title: str = "", notes: Sequence[str] = ()
     ) -> Transcript:
-        """Append a turn and route to `record.next`. `title` and `notes` are the helper's words; `body` is anyone's."""
+        """Append a turn and route to `record.next`, which closes the discussion if that is nobody.
+
+        `title` and `notes` are the helper's words; `body` is anyone's.
+        """
         number = len(self.authors) + 1
         text = "\n\n".join(filter(None, (title, escape(body))))
         if fence := closing_line(text):  # left open, it would take in every later turn where this is rendered
@@ -239,7 +247,8 @@ class Transcript(Value):
         gap = "\n" if self.appended or self.stored.endswith(b"\n") else "\n\n"
         section = (gap + "\n".join(lines).rstrip("\n") + "\n").encode()
         grown = self.replace(authors=(*self.authors, author), appended=(*self.appended, section))
-        return grown.with_fields({"NEXT": record.next, "TURN": str(number), "UPDATED": now})
+        fields = {"NEXT": record.next, "TURN": str(number), "UPDATED": now}
+        return grown.with_fields({**fields, "STATUS": "Closed"} if record.next == NOBODY else fields)
 
     def parts(self) -> list[bytes | memoryview]:
         """The file to write, in pieces, so that the stored turns are not copied first."""

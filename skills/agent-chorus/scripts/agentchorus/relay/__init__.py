@@ -4,7 +4,8 @@
 and the bridge has the remote one. Each operation takes a `Context`.
 
 `starting` creates a discussion. `writing` adds every later turn: it runs a pure move of `discussion` inside the store's
-one write path, and reads the receipt back from the transcript. `listing` reads many discussions, `report` one whole.
+one write path, and reads the receipt back from the transcript. `report` reads one discussion whole, `listing`
+reads many, and `pruning` removes old ones.
 """
 
 from __future__ import annotations

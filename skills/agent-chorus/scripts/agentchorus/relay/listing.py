@@ -251,7 +251,7 @@ def search(places: Places, terms: Sequence[str], everywhere: bool) -> Found:
     def matches_in(location: Location, transcript: Transcript) -> list[Match]:
         header, matches, outcome = transcript.header, [], None
         if header.closed:
-            header = header.replace(superseded_by=header.superseded_by or transcripts.successor_of(location))
+            header = header.replace(superseded_by=transcripts.successor_of(location, header))
             outcome = outcomes.of(location)
         for turn in transcript.turns():
             texts = [turn.body, *([header.subject] if turn.number == 1 else [])]

@@ -278,12 +278,12 @@ def _kind_by_goal(transcript: Transcript) -> str:
 
 def _ending(kind: str, transcript: Transcript) -> str:
     """Version 0.2.0 stored no result, and a run may be killed between its close and storing one."""
-    last = transcript.turn(transcript.header.turn)
+    last = transcript.last_turn()
     if last.record.kind == "report" and (said := _REPORTED.match(last.body)):
         return said[1] or ("answered" if said[2] else "unanswered")
     if transcript.header.superseded_by:
         return "superseded"
-    if last.record.trivial or last.record.kind == "steer":
+    if last.record.cancels:
         return "cancelled"
     signatures = signatures_of(transcript)
     if signatures and signatures.summary != "alone":

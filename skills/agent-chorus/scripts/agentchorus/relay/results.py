@@ -125,7 +125,7 @@ class Receipt(Value):
 
 class Started(Value):
     state: State
-    store: str
+    location: Location
     warnings: tuple[str, ...] = ()
 
 
@@ -180,19 +180,21 @@ def state_of(context: Context, location: Location, transcript: Transcript) -> St
 
 
 def _turn_state(context: Context, location: Location, transcript: Transcript) -> State:
-    if transcript.header.closed:
-        last = transcript.turn(transcript.header.turn).record
-        cancelled = last.trivial or last.kind == "steer"
-        header = transcript.header
-        if not header.superseded_by and (successor := transcripts.successor_of(location)):
-            header = header.replace(superseded_by=successor)
-        return State(header, location.path, 0, _standing(transcript), cancelled, last.outcome)
+    header, standing = transcript.header, _standing(transcript)
+    if not header.closed:
+        return State(header, location.path, _held_for(context, transcript), standing)
+    if successor := transcripts.successor_of(location, header):
+        header = header.replace(superseded_by=successor)
+    last = transcript.last_turn().record
+    return State(header, location.path, 0, standing, last.cancels, last.outcome)
+
+
+def _held_for(context: Context, transcript: Transcript) -> int:
     handed_over = transcript.last_hand_off().timestamp
     if handed_over == context.now():  # a hand-off usually ends here, and is quicker without `datetime`
-        return State(transcript.header, location.path, 0, _standing(transcript))
+        return 0
     given = parse_time(handed_over) or parse_time(transcript.header.updated)
-    held_for = 0 if given is None else max(0, int(context.clock() - given))
-    return State(transcript.header, location.path, held_for, _standing(transcript))
+    return 0 if given is None else max(0, int(context.clock() - given))
 
 
 def verdict_for(context: Context, location: Location, transcript: Transcript, seat: str) -> Verdict:
@@ -201,19 +203,13 @@ def verdict_for(context: Context, location: Location, transcript: Transcript, se
 
 
 def decision_for(header: Header, seat: str) -> Decision:
-    return "closed" if header.closed else "take-turn" if header.next == seat else "wait"
+    if header.closed:
+        return "closed"
+    return "take-turn" if header.next == seat else "wait"
 
 
 def doorbells(context: Context, location: Location, state: State, seats: Iterable[str]) -> tuple[Doorbell, ...]:
-    return doorbells_as_seen(context, state, sightings(location, seats))
-
-
-def doorbells_as_seen(context: Context, state: State, seen: Mapping[str, doorbell.Sighting]) -> tuple[Doorbell, ...]:
-    return tuple(_doorbell(context, sighting, state, seat) for seat, sighting in seen.items())
-
-
-def sightings(location: Location, seats: Iterable[str]) -> dict[str, doorbell.Sighting]:
-    return {seat: doorbell.look(location, seat) for seat in seats}
+    return tuple(doorbell_of(context, state, seat, doorbell.look(location, seat)) for seat in seats)
 
 
 def _standing(transcript: Transcript) -> Standing | None:
@@ -224,7 +220,7 @@ def _standing(transcript: Transcript) -> Standing | None:
     return protocol_moves.standing(transcript)
 
 
-def _doorbell(context: Context, sighting: doorbell.Sighting, state: State, seat: str) -> Doorbell:
+def doorbell_of(context: Context, state: State, seat: str, sighting: doorbell.Sighting) -> Doorbell:
     silence = None if sighting.marked_at is None else max(0.0, context.clock() - sighting.marked_at)
     age = None if silence is None else int(silence)
     bell = Doorbell(seat, "armed", sighting.is_live, age, sighting.pid, needs_nudge=False)

@@ -27,7 +27,7 @@ def start(context: Context, plan: StartRequest) -> Started:
         return _supersede(context, opening, transcripts.find(context.places, plan.supersedes))
     location, written = _create(context, opening)
     state = state_of(context, location, written.transcript)
-    return Started(state, location.store, warnings=opening.warnings + written.warnings)
+    return Started(state, location, opening.warnings + written.warnings)
 
 
 def protocol_text(name_or_text: str) -> str:
@@ -48,7 +48,7 @@ def _supersede(context: Context, opening: Opening, old: Location) -> Started:
     successors: list[tuple[Location, Written]] = []
 
     def hand_over(transcript: Transcript) -> Transcript:
-        if later := transcript.header.superseded_by or transcripts.successor_of(old):
+        if later := transcripts.successor_of(old, transcript.header):
             cause = f"discussion #{old.id} is closed: it was already superseded by #{later}"
             raise Refusal("closed", cause, f"Join #{later}, or supersede that one.")
         successors.append(_unfinished_successor(context, opening, old) or _create(context, opening))
@@ -69,7 +69,7 @@ def _supersede(context: Context, opening: Opening, old: Location) -> Started:
     [(location, written)] = successors
     state = state_of(context, location, written.transcript)
     losses = tuple(_not_inherited(closed.transcript.header, state.header))
-    return Started(state, location.store, opening.warnings + losses + written.warnings + closed.warnings)
+    return Started(state, location, opening.warnings + losses + written.warnings + closed.warnings)
 
 
 def _not_inherited(old: Header, new: Header) -> Iterator[str]:

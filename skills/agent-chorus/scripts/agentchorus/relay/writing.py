@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from ..discussion.fields import Draft
 from ..discussion.moves import play, replayed_turn, report
 from ..discussion.signatures import close_warnings
-from ..discussion.transcript import Transcript
+from ..discussion.transcript import Transcript, Turn
 from ..errors import Refusal
 from ..store import doorbell, transcripts
 from ..store.doorbell import Sighting
@@ -21,7 +21,7 @@ from ..store.places import Location, identify, is_within
 from ..store.transcripts import own_folders
 from ..text import clean, line_citations
 from . import Context
-from .results import Receipt, doorbells_as_seen, sightings, state_of
+from .results import Receipt, doorbell_of, state_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ def post_round(
     *,
     round_: str = "",
     part: int = 0,
-) -> list[Receipt]:
-    """Independent answers, in one write: no reader ever sees some without the others."""
+) -> tuple[list[Turn], tuple[str, ...]]:
+    """Independent answers, in one write: no reader ever sees some without the others. Return them, and any warnings."""
     from ..discussion import steering
 
     cleaned = {seat: clean(answer, f"the answer of {seat}") for seat, answer in answers.items()}
@@ -54,12 +54,10 @@ def post_round(
         location,
         lambda old: steering.append_round(old, cleaned, context.now(), usage, round_=round_, part=part),
     )
-    last = written.transcript.header.turn
-    numbers = range(last - len(cleaned) + 1, last + 1)
+    before = written.transcript.header.turn - len(cleaned)
     if recorder := context.recorder(location):
-        recorder.turn_written(written.transcript, numbers[0])
-    receipts = [receipt_for(context, location, written.transcript, number) for number in numbers]
-    return [*receipts[:-1], receipts[-1].replace(warnings=written.warnings)]
+        recorder.turn_written(written.transcript, before + 1)
+    return list(written.transcript.turns(after=before)), written.warnings
 
 
 def steer(context: Context, location: Location, wanted: Steering) -> Receipt:
@@ -92,32 +90,15 @@ def mark_absent(context: Context, location: Location, absence: Absence) -> Recei
     return _write(context, location, lambda transcript: steering.mark_absent(transcript, absence, context.now()))
 
 
-def mark_present(context: Context, location: Location, seat: str) -> None:
-    from ..discussion import steering
-
-    transcripts.update(location, lambda transcript: steering.mark_present(transcript, seat, context.now()))
-
-
-def record_names(location: Location, names: dict[str, str]) -> None:
-    transcripts.update(location, lambda transcript: transcript.with_names(names))
-
-
 def close_by_helper(context: Context, location: Location, text: str) -> Receipt:
     cleaned = clean(text, "the report")
     return _write(context, location, lambda transcript: report(transcript, cleaned, context.now()))
 
 
-def record_unposted(location: Location, usage: Mapping[str, Usage]) -> None:
-    """Count calls that made no turn. It adds no turn, and works after the close too."""
-    from ..discussion import steering
-
-    transcripts.update(location, lambda transcript: steering.add_unposted(transcript, usage))
-
-
-def receipt_for(
-    context: Context, location: Location, transcript: Transcript, number: int, seen: dict[str, Sighting] | None = None
+def _receipt(
+    context: Context, location: Location, transcript: Transcript, number: int, seen: dict[str, Sighting]
 ) -> Receipt:
-    """`seen` is who was listening just before the write; without it, the doorbells are as they are now."""
+    """`seen` is who was listening just before the write."""
     turn = transcript.turn(number)
     written = [turn]  # the helper may have added a protocol's signals, or the signed close, in the same write
     for following in transcript.turns(after=number):
@@ -136,9 +117,7 @@ def receipt_for(
         len(turn.body.encode()),
         len(line_citations(turn.body)),
         peer_turns,
-        doorbells_as_seen(
-            context, state, {seat: seen[seat] for seat in others} if seen else sightings(location, others)
-        ),
+        tuple(doorbell_of(context, state, seat, seen[seat]) for seat in others),
         close_warnings(transcript, written[-1].number),
         voided=0 if standing == turn.record.proposal else standing,
     )
@@ -167,13 +146,13 @@ def _write(
         number, replayed = earlier or transcript.header.turn + 1, earlier is not None
         changed = transcript if replayed else change(transcript)
         # A watch that this write wakes will exit, so the doorbells are read before it.
-        seen = sightings(location, changed.header.agents)
+        seen = {seat: doorbell.look(location, seat) for seat in changed.header.agents}
         return changed
 
     written = transcripts.update(location, change_and_look)
     if not replayed and (recorder := context.recorder(location)):
         recorder.turn_written(written.transcript, number)
-    receipt = receipt_for(context, location, written.transcript, number, seen)
+    receipt = _receipt(context, location, written.transcript, number, seen)
     return receipt.replace(replayed=replayed, warnings=written.warnings)
 
 

@@ -29,7 +29,8 @@ from ..relay import Context
 from ..relay.local import LocalRelay, fingerprint
 from ..relay.results import Reading
 from ..relay.starting import start
-from ..relay.writing import close_by_helper, post_round, record_names
+from ..relay.writing import close_by_helper, post_round
+from ..store import transcripts
 from ..store.files import make_folders, remove
 from ..text import clean, fence_for, one_line, quote
 from ..usage import Usage
@@ -93,7 +94,7 @@ class Run(Seating):
     def start(cls, context: Context, brief: Brief, packet: StartRequest, pool: CallPool, env: Mapping[str, str]) -> Run:
         earlier = LocalRelay.find(context, brief.continues) if brief.continues else None
         started = start(context, packet.replace(agents=len(pool.agents) + 1, caller=True))
-        relay = LocalRelay.find(context, started.state.header.id)
+        relay = LocalRelay(context, started.location)
         earlier_brief = earlier and stored_brief(earlier)
         brief = brief.replace(origin=earlier_brief.origin if earlier_brief else relay.id)
         save_state(f"{relay.runtime}/brief.json", {**vars(brief), "documents": dict(brief.documents)})
@@ -115,7 +116,8 @@ class Run(Seating):
         self._set_resume_command(resume_flags)
         with self._lock("run.lock", f"#{self.id} is running already"), super().seated(resume_flags):
             self.save_result("")
-            record_names(self.relay.location, {seat: self.pool.label(seat) for seat in self.pool.agents})
+            names = {seat: self.pool.label(seat) for seat in self.pool.agents}
+            transcripts.update(self.relay.location, lambda transcript: transcript.with_names(names))
             self._post_left_answers()
             try:
                 yield
@@ -227,8 +229,9 @@ class Run(Seating):
         answers = {seat: str(held["text"]) for seat, held in left.items() if held.get("text")}
         if answers and not header.closed and not has_debate(reading.turns):
             usage = {seat: Usage.from_json(left[seat].get("usage")) for seat in answers}
-            for receipt in post_round(self.relay.context, self.relay.location, answers, usage, round_="answer"):
-                self.posted(receipt.turn, Counter())
+            turns, _ = post_round(self.relay.context, self.relay.location, answers, usage, round_="answer")
+            for turn in turns:
+                self.posted(turn, Counter())
         self._forget_held_files()
 
     def _forget_held_files(self) -> None:
@@ -282,12 +285,13 @@ class Run(Seating):
                 relay.join(outcome.request.seat, identity(None, outcome.answer.model, None))
         answers = {outcome.request.seat: text for outcome, text in due}
         usage = {outcome.request.seat: outcome.answer.usage for outcome, _ in due}
-        receipts = post_round(relay.context, relay.location, answers, usage, round_=due[0][0].request.task, part=part)
+        task = due[0][0].request.task
+        turns, warnings = post_round(relay.context, relay.location, answers, usage, round_=task, part=part)
         self._held = [held for held in self._held if held not in due]
-        for receipt in receipts:
-            self.posted(receipt.turn, Counter([usage[receipt.turn.author]]))
-            for warning in receipt.warnings:
-                self.pool.reporter.warn(warning)
+        for turn in turns:
+            self.posted(turn, Counter([usage[turn.author]]))
+        for warning in warnings:
+            self.pool.reporter.warn(warning)
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from typing import Any
 from ..agents.agent import Failure, Session, Task
 from ..agents.pool import CallPool, Outcome, Request
 from ..discussion import ABSENT, identity, seat_number
-from ..discussion.steering import Absence, absences
+from ..discussion.steering import Absence, absences, add_unposted, mark_present
 from ..discussion.transcript import Turn
 from ..errors import Interruption, Refusal, io_refusal
 from ..harnesses.headless import is_session
@@ -27,8 +27,8 @@ from ..harnesses.registry import child_environment
 from ..relay import DRIVEN_VARIABLE
 from ..relay.local import LocalRelay
 from ..relay.results import Reading, Relay, Watch
-from ..relay.writing import mark_absent, mark_present, record_unposted
-from ..store import locks
+from ..relay.writing import mark_absent
+from ..store import locks, transcripts
 from ..store.files import read_json, replace_file, write_refusal
 from ..store.places import SCRIPT
 from ..text import one_line
@@ -200,7 +200,8 @@ class Seating:
         if who.is_known():
             relay.join(seat, who)
         if isinstance(relay, LocalRelay) and self.header.inactive.get(seat) == ABSENT and not self.header.closed:
-            mark_present(relay.context, relay.location, seat)  # a resumed run gives it another try
+            # A resumed run gives it another try.
+            transcripts.update(relay.location, lambda transcript: mark_present(transcript, seat, relay.context.now()))
 
     def _recall(self, relay: Relay, seat: str) -> Conversation | None:
         """The conversation that the seat's present agent has stored in that discussion."""
@@ -223,13 +224,15 @@ class Seating:
             save_state(_conversation_file(self.relay, seat), fields)
 
     def _record_unposted(self) -> None:
+        """Count the calls that made no turn. This adds no turn, and works after the close too."""
         rest = {seat: calls for seat in self.pool.agents if (calls := self.unrecorded(seat))}
         if not rest or not isinstance(self.relay, LocalRelay):
             return
         for seat, calls in rest.items():
             self._recorded[seat] += calls
+        spent = {seat: total(calls) for seat, calls in rest.items()}
         try:
-            record_unposted(self.relay.location, {seat: total(calls) for seat, calls in rest.items()})
+            transcripts.update(self.relay.location, lambda transcript: add_unposted(transcript, spent))
         except Refusal as refusal:
             self.pool.reporter.warn(f"the last calls are missing from the record: {refusal.cause}")
 

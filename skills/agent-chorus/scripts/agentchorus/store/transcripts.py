@@ -278,8 +278,10 @@ def record_successor(location: Location, successor_id: str) -> None:
         raise write_refusal(error, location.store) from None
 
 
-def successor_of(location: Location) -> str | None:
-    """The ID that `record_successor` noted. A discussion that was superseded while open has it in its header."""
+def successor_of(location: Location, header: Header) -> str | None:
+    """The ID in the header of one that was superseded while open, or else the one that `record_successor` noted."""
+    if header.superseded_by:
+        return header.superseded_by
     try:
         noted = read_bytes(_successor_path(location), 64).strip()
     except OSError:

@@ -102,6 +102,6 @@ def _from_discussion(outcomes: Outcomes, location: places.Location, transcript: 
         "body_bytes": size(body),
         "signatures": signatures.positions if signatures else {},
         "protocol_outcome": last.record.outcome or None,
-        "superseded_by": header.superseded_by or transcripts.successor_of(location),
+        "superseded_by": transcripts.successor_of(location, header),
         "outcome": {"result": outcome.result, "note": outcome.note} if outcome else None,
     }
