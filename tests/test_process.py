@@ -49,9 +49,10 @@ def test_descendants_outside_the_group_are_ended_and_a_bystander_is_not(ending):
 
 def test_the_lifeline_ends_them_when_the_runner_is_killed(world):
     runner = (
-        "import os, sys; from agentchorus.process import run_in_group\n"
-        "run_in_group(sys.argv[1:], cwd='/', env=os.environ, stdin=b'', "
-        "on_output=lambda b: os.write(1, b), timeout=None)"
+        "import contextlib, os, sys; from agentchorus.process import Child\n"
+        "child = Child(contextlib.ExitStack(), sys.argv[1:], cwd='/', env=os.environ, "
+        "on_output=lambda chunk: os.write(1, chunk))\n"
+        "while child.pump() is None: pass"
     )
     command = [sys.executable, "-S", "-c", runner, *escaping("stay")]
     running = world.spawn(command=command, cwd=SKILL / "scripts", start_new_session=True).wait_for("\n")
@@ -80,16 +81,25 @@ def test_the_group_is_killed_even_where_no_process_can_be_listed(monkeypatch, tm
     assert group.poll() == -signal.SIGKILL
 
 
-def test_a_program_that_floods_and_never_reads_is_ended_on_time():
-    status = process.run_in_group(["yes"], cwd="/", env=os.environ, stdin=b"x" * 10**6, on_output=len, timeout=0.1)
-    assert status is None
+def test_a_program_that_floods_and_never_reads_does_not_block_its_runner():
+    sizes = []
+    with ExitStack() as cleanup:
+        child = process.Child(cleanup, ["yes"], cwd="/", env=os.environ, on_output=lambda it: sizes.append(len(it)))
+        child.send(b"x" * 10**6, last=True)
+        while sum(sizes) < 10**7:
+            assert child.pump() is None
+        assert child.backlog
+    assert child.group.poll() is not None
 
 
 def test_a_run_leaves_no_descriptor_open():
     before = len(os.listdir("/dev/fd"))
     output = bytearray()
     text = b"x" * 10**6
-    assert process.run_in_group(["cat"], cwd="/", env=os.environ, stdin=text, on_output=output.extend, timeout=60) == 0
+    with ExitStack() as cleanup:
+        child = process.Child(cleanup, ["cat"], cwd="/", env=os.environ, on_output=output.extend)
+        child.send(text, last=True)
+        until(lambda: child.pump() == 0)
     assert output == text and len(os.listdir("/dev/fd")) == before
 
 

@@ -69,9 +69,8 @@ def find(leader: int, mark: str, elder: int, known: set[int]) -> set[int]:
 def resident_bytes(processes: set[int]) -> int:
     if sys.platform != "linux":
         return sum(map(int, _ps("-o", "rss=", "-p", ",".join(map(str, processes))).split())) * 1024
-    return sum(int((_read(process, "statm") or b"0 0").split()[1]) for process in processes) * os.sysconf(
-        "SC_PAGE_SIZE"
-    )
+    pages = sum(int((_read(process, "statm") or b"0 0").split()[1]) for process in processes)
+    return pages * os.sysconf("SC_PAGE_SIZE")
 
 
 def _read(process: int, name: str) -> bytes:

@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -145,8 +144,10 @@ class Child:
 
     def pump(self, seconds: float = _WAIT_SECONDS) -> int | None:
         """Move data for at most `seconds`. Once it has exited, return its status, with all its output passed on."""
+        if not self._pipes.get_map():  # no pipe is left that could cut the wait short
+            seconds = min(seconds, 0.002)
+        self._transfer(0 if self.unread else seconds)
         # The end of the output cannot stand for its exit: a process that it left behind keeps the pipe open.
-        self._transfer(0 if self.unread else seconds if self._pipes.get_map() else min(seconds, 0.002))
         if (status := self.group.poll()) is not None:
             self.group.end()
             for _ in range(_LAST_CHUNKS):
@@ -180,20 +181,6 @@ class Child:
             self._pipes.unregister(self._input)
             if self._is_input_complete:
                 self._input.close()
-
-
-def run_in_group(
-    command: Sequence[str], *, cwd: str, env: Mapping[str, str], stdin: bytes, on_output: Sink, timeout: float | None
-) -> int | None:
-    """Run `command` as a `Child`, and return its exit status, or None if time ran out."""
-    deadline = None if timeout is None else time.monotonic() + timeout
-    with ExitStack() as cleanup:
-        child = Child(cleanup, command, cwd=cwd, env=env, on_output=on_output)
-        child.send(stdin, last=True)
-        while deadline is None or time.monotonic() < deadline:
-            if (status := child.pump()) is not None:
-                return status
-    return None
 
 
 def capture(

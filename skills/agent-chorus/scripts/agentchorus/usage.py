@@ -52,5 +52,6 @@ _FIGURES: dict[str, tuple[type, ...]] = {
 
 
 def _sum(one: Number | None, other: Number | None) -> Number | None:
-    # Rounded, so that 0.1 and 0.2 dollars make 0.3.
-    return other if one is None else one if other is None else round(one + other, 9)
+    if one is None or other is None:
+        return other if one is None else one
+    return round(one + other, 9)  # so that 0.1 and 0.2 dollars make 0.3

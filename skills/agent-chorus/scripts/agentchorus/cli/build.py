@@ -33,6 +33,7 @@ from ..runs.run import Brief, RunOptions, packet_for, stored_command
 from ..text import clean, one_line
 from ..views.build import build_data, build_lines, build_markdown
 from ..views.operations import TELEMETRY_NOTICE
+from ..views.screen import Screen
 from ..workspace.sandbox import Sandbox, no_sandbox, open_sandbox
 from . import oneline
 from .connect import command_line, context_of, local_relay
@@ -143,7 +144,7 @@ def plan_items(plan: str) -> list[str]:
 
 
 def _report(call: Invocation, result: Build) -> int:
-    lines = build_lines(result, oneline.screen_of(call))
+    lines = build_lines(result, Screen(call.columns()))
     if result.stop:
         call.console.say(*lines)
         result.stop.details = {**build_data(result), **result.stop.details}

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ..discussion import seat_number
-from ..discussion.transcript import Turn
 from ..relay import Context, context_for
 from ..relay.local import LocalRelay
 from ..relay.results import Verdict
 from ..store.places import SCRIPT
 from ..text import DEFAULT_MAX_CHARS
-from ..views.operations import page
-from .invocation import Invocation, Parser, add_id, add_seat
+from .invocation import Invocation, Parser, add_id, seat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,9 +21,11 @@ if TYPE_CHECKING:
 URL_VARIABLE = "AGENTCHORUS_URL"
 
 
-def add_discussion(parser: Parser, *, seat: bool = True, required: bool = True) -> None:
+def add_discussion(parser: Parser, *, as_seat: bool = True, required: bool = True) -> None:
     """The options that `connect` reads."""
-    (add_seat if seat else add_id)(parser, required=required)
+    add_id(parser, required=required)
+    if as_seat:
+        parser.add_argument("--agent", type=seat, required=required, metavar="N", help="your seat's number")
     parser.add_argument("--url", help=f"the bridge that serves it, if it is on another machine (or {URL_VARIABLE})")
 
 
@@ -72,16 +72,6 @@ def bind_seat(call: Invocation, relay: LocalRelay, seat: str) -> None:
 def max_chars_flag(call: Invocation) -> list[str]:
     max_chars = getattr(call.args, "max_chars", DEFAULT_MAX_CHARS)  # `start` prints no turns, and has no such option
     return [] if max_chars == DEFAULT_MAX_CHARS else ["--max-chars", str(max_chars)]
-
-
-def turn_lines(
-    call: Invocation, relay: Relay, turns: Sequence[Turn], seat: str | None, offset: int = 0
-) -> Iterator[str]:
-    lines, rest = page(turns, call.args.max_chars, offset)
-    yield from lines
-    if rest:
-        position = ["--after", str(rest.after), *(["--offset", str(rest.offset)] if rest.offset else [])]
-        yield f"MORE: {command_line(call, relay, 'read', seat, *position, *max_chars_flag(call))}"
 
 
 def next_lines(call: Invocation, relay: Relay, verdict: Verdict) -> Iterator[str]:

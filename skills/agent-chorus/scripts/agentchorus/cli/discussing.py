@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import _thread
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..discussion import identity
 from ..discussion.fields import Draft, Field, draft_from
+from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..relay.local import LocalRelay, post_and_wait
 from ..relay.results import Joined, Receipt, Verdict
@@ -18,6 +19,7 @@ from ..views.operations import (
     exchange_data,
     join_lines,
     joined_data,
+    page,
     reading_data,
     receipt_lines,
     state_line,
@@ -35,7 +37,6 @@ from .connect import (
     next_lines,
     number_word,
     reply_lines,
-    turn_lines,
 )
 from .invocation import (
     DONE,
@@ -109,14 +110,14 @@ def _destination(call: Invocation) -> tuple[str, str, str | None]:
 def _join_lines(call: Invocation, relay: Relay, joined: Joined) -> Iterator[str]:
     yield from join_lines(joined)
     if call.args.show or joined.verdict.is_asked_to_sign:
-        yield from turn_lines(call, relay, joined.verdict.unread, joined.verdict.seat)
+        yield from _turn_lines(call, relay, joined.verdict.unread, joined.verdict.seat)
     *notes, decision = decision_lines(joined.verdict)
     yield from (*notes, *next_lines(call, relay, joined.verdict), decision)
 
 
 def declare_status(parser: Parser) -> None:
     """Who holds the turn, and who is listening. Without --id, the same as `list`. It creates and touches nothing."""
-    add_discussion(parser, seat=False, required=False)
+    add_discussion(parser, as_seat=False, required=False)
     parser.add_argument("--all", action="store_true", help="without --id: every repository's, in every store")
 
 
@@ -133,7 +134,7 @@ def run_status(call: Invocation) -> int:
 
 def declare_read(parser: Parser) -> None:
     """Print the turns. Every line of an author's words begins with `> `. Nothing is marked as read."""
-    add_discussion(parser, seat=False)
+    add_discussion(parser, as_seat=False)
     parser.add_argument("--agent", type=seat, metavar="N", help="only the turns that this seat has not read")
     parser.add_argument("--after", type=whole_number, metavar="TURN", help="only the turns after this one")
     parser.add_argument("--offset", type=whole_number, default=0, metavar="N", help="skip this much of the first turn")
@@ -146,9 +147,19 @@ def run_read(call: Invocation) -> int:
     if call.console.as_json:
         call.console.result(reading_data(reading), ())
     else:
-        turns = turn_lines(call, relay, reading.turns, args.agent, args.offset)
+        turns = _turn_lines(call, relay, reading.turns, args.agent, args.offset)
         call.console.say(state_line(reading.state.header), *turns)
     return DONE
+
+
+def _turn_lines(
+    call: Invocation, relay: Relay, turns: Sequence[Turn], seat: str | None, offset: int = 0
+) -> Iterator[str]:
+    lines, rest = page(turns, call.args.max_chars, offset)
+    yield from lines
+    if rest:
+        position = ["--after", str(rest.after), *(["--offset", str(rest.offset)] if rest.offset else [])]
+        yield f"MORE: {command_line(call, relay, 'read', seat, *position, *max_chars_flag(call))}"
 
 
 def declare_ping(parser: Parser) -> None:
@@ -174,35 +185,16 @@ def declare_watch(parser: Parser) -> None:
 def run_watch(call: Invocation) -> int:
     call.end_on_signals()
     relay, show = connect(call), call.args.show
-    again = watch_command(call, relay, show)
+    again = _watch_command(call, relay, show)
     with relay.arm(call.args.agent) as watch:
-        verdict = wait(call, watch)
+        verdict = _wait(call, watch)
     data = {**verdict_data(verdict, show), "rearm": None if verdict.decision == "closed" else again}
     replies = reply_lines(call, relay, verdict, call.args.timeout) if show or verdict.is_asked_to_sign else ()
-    call.console.result(data, verdict_lines(call, relay, verdict, show, [*replies, f"REARM: {again}"], again))
+    call.console.result(data, _verdict_lines(call, relay, verdict, show, [*replies, f"REARM: {again}"], again))
     return TIMED_OUT if verdict.decision == "timeout" else DONE
 
 
-def wait_after(call: Invocation, draft: Draft, announce: Callable[[Receipt], None]) -> int:
-    """`--wait` on a command that writes a turn."""
-
-    def announce_and_wait(receipt: Receipt, watch: Watch) -> Verdict:
-        announce(receipt)
-        return wait(call, watch)
-
-    relay = connect(call)
-    call.end_on_signals()
-    again = watch_command(call, relay, show=True)
-    receipt, verdict = post_and_wait(relay, draft, relay.arm(draft.seat), announce_and_wait, again)
-    timed_out = verdict.decision == "timeout"
-    if timed_out:
-        call.console.say(f"SENT: {receipt.sent_notice}")
-    lines = verdict_lines(call, relay, verdict, True, reply_lines(call, relay, verdict, call.args.timeout), again)
-    call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, lines)
-    return TIMED_OUT if timed_out else DONE
-
-
-def wait(call: Invocation, watch: Watch) -> Verdict:
+def _wait(call: Invocation, watch: Watch) -> Verdict:
     _thread.start_new_thread(_end_with_agent, (call, _thread.get_ident()))  # importing `threading` takes a millisecond
     return watch.wait(
         call.args.timeout or None,
@@ -226,18 +218,18 @@ def _end_with_agent(call: Invocation, waiting_thread: int) -> None:
         signal.pthread_kill(waiting_thread, signal.SIGTERM)
 
 
-def verdict_lines(
+def _verdict_lines(
     call: Invocation, relay: Relay, verdict: Verdict, show: bool, on_turn: Iterable[str], again: str
 ) -> Iterator[str]:
     # After a timeout the same turns would only be printed again by the next watch.
     if (show and verdict.decision != "timeout") or verdict.is_asked_to_sign:
-        yield from turn_lines(call, relay, verdict.unread, verdict.seat)
+        yield from _turn_lines(call, relay, verdict.unread, verdict.seat)
     yield from decision_lines(verdict)
     if verdict.decision != "closed":
         yield from on_turn if verdict.decision == "take-turn" else [again]
 
 
-def watch_command(call: Invocation, relay: Relay, show: bool) -> str:
+def _watch_command(call: Invocation, relay: Relay, show: bool) -> str:
     args = call.args
     timing = ["--interval", number_word(args.interval), "--timeout", number_word(args.timeout)]
     output = [*(["--show"] if show else []), *max_chars_flag(call), *(["--json"] if args.json else [])]
@@ -312,7 +304,7 @@ def run_close(call: Invocation) -> int:
     return DONE
 
 
-def announce(call: Invocation, receipt: Receipt, *, is_final: bool = True) -> None:
+def _announce(call: Invocation, receipt: Receipt, *, is_final: bool = True) -> None:
     """Print a receipt with the next seat's invitation. In JSON, it is printed only if nothing will follow."""
     call.console.committed = True
     call.console.warn(*receipt.warnings)
@@ -363,17 +355,34 @@ def _draft(call: Invocation, kind: Kind) -> Draft:
 def _post(call: Invocation, kind: Kind) -> Receipt:
     draft = _draft(call, kind)
     receipt = connect(call).post(draft)
-    announce(call, receipt)
+    _announce(call, receipt)
     return receipt
 
 
 def _post_or_wait(call: Invocation, kind: Kind) -> int:
     if call.args.wait:
-        return wait_after(call, _draft(call, kind), lambda receipt: announce(call, receipt, is_final=False))
+        return _post_and_wait(call, _draft(call, kind))
     if call.args.timeout:
         raise Refusal("usage", "--timeout bounds a wait, and there is none", "Add --wait, or leave --timeout out.")
     _post(call, kind)
     return DONE
+
+
+def _post_and_wait(call: Invocation, draft: Draft) -> int:
+    def announce_and_wait(receipt: Receipt, watch: Watch) -> Verdict:
+        _announce(call, receipt, is_final=False)
+        return _wait(call, watch)
+
+    relay = connect(call)
+    call.end_on_signals()
+    again = _watch_command(call, relay, show=True)
+    receipt, verdict = post_and_wait(relay, draft, relay.arm(draft.seat), announce_and_wait, again)
+    timed_out = verdict.decision == "timeout"
+    if timed_out:
+        call.console.say(f"SENT: {receipt.sent_notice}")
+    lines = _verdict_lines(call, relay, verdict, True, reply_lines(call, relay, verdict, call.args.timeout), again)
+    call.console.result({**exchange_data(receipt, verdict), "rearm": again if timed_out else None}, lines)
+    return TIMED_OUT if timed_out else DONE
 
 
 def declare_steer(parser: Parser) -> None:
@@ -397,7 +406,7 @@ def run_steer(call: Invocation) -> int:
     via = " or ".join(marked_harnesses(call.env))
     steering = Steering(call.text("message"), args.next_agent, args.turn_limit, args.close, args.drop, via)
     relay = local_relay(call)
-    announce(call, steer(relay.context, relay.location, steering))
+    _announce(call, steer(relay.context, relay.location, steering))
     return DONE
 
 
@@ -415,5 +424,5 @@ def run_invite(call: Invocation) -> int:
     receipt = invite(relay.context, relay.location, call.args.agent, call.args.reason)
     added = receipt.state.header.agents[-1]
     call.console.say(f"Invited {added} to XYZ AgentChorus #{relay.id}")
-    announce(call, receipt)
+    _announce(call, receipt)
     return DONE

@@ -94,6 +94,12 @@ class Invocation:
     def places(self) -> Places:
         return resolve(self.env, self.cwd, self.args.root, self.args.store)
 
+    def columns(self) -> int | None:
+        """The width of the terminal, or None if stdout is to be plain."""
+        if not os.isatty(1) or self.env.get("NO_COLOR") or self.env.get("TERM") == "dumb":
+            return None
+        return os.get_terminal_size(1).columns or 80
+
     def require(self, *names: str) -> None:
         """For options that only some forms of a command need."""
         if missing := [f"--{name}" for name in names if getattr(self.args, name.replace("-", "_")) is None]:
@@ -201,11 +207,6 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 def add_id(parser: Parser, *, required: bool = True) -> None:
     parser.add_argument("--id", type=discussion_id, required=required, help="the discussion's six digits, or last")
-
-
-def add_seat(parser: Parser, *, required: bool = True) -> None:
-    add_id(parser, required=required)
-    parser.add_argument("--agent", type=seat, required=required, metavar="N", help="your seat's number")
 
 
 def add_text(parser: Parser, name: str, meaning: str) -> None:

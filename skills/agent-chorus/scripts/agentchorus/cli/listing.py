@@ -43,7 +43,9 @@ def declare_search(parser: Parser) -> None:
 
 def run_search(call: Invocation) -> int:
     args = call.args
-    limit = (None if args.json else 20) if args.limit is None else args.limit or None  # JSON is never paged unasked
+    limit = args.limit or None
+    if args.limit is None and not args.json:  # JSON is never paged unasked
+        limit = 20
     found = search(call.places(), args.words, args.all)
     call.console.result(found_data(found, limit), found_lines(found, limit, args.all))
     return DONE

@@ -28,7 +28,6 @@ from ..text import MAX_INPUT_BYTES, UTF16_MARKS, clean, count, decode, one_line,
 from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
 from ..views.operations import TELEMETRY_NOTICE
-from ..views.screen import Screen
 from ..workspace.copies import is_copy
 from .connect import URL_VARIABLE, command_line, context_of, local_relay, number_word
 from .invocation import DONE, Invocation, Parser, discussion_id, positive_number, seconds
@@ -282,11 +281,6 @@ def may_have_lanes(call: Invocation) -> bool:
     """Each lane has a linked worktree. Without any, the team's modules need not be loaded."""
     repository = call.places().repository
     return repository is not None and os.path.isdir(f"{repository.git_folder}/worktrees")
-
-
-def screen_of(call: Invocation) -> Screen:
-    is_plain = not os.isatty(1) or call.env.get("NO_COLOR") or call.env.get("TERM") == "dumb"
-    return Screen(None if is_plain else os.get_terminal_size(1).columns or 80)
 
 
 def earlier_seats(call: Invocation, option: str = "--seat") -> list[str]:

@@ -166,14 +166,12 @@ class Progress:
     def _live_lines(self, columns: int) -> list[str]:
         now, calls = time.monotonic(), self._running.values()
         spinner, width = _SPINNER[int(now * 8) % len(_SPINNER)], max((len(call.label) for call in calls), default=0)
-        lines = (
-            f"{spinner} {call.label:{width}}  {clock(now - call.began):>5}  {call.retry and 'retry: '}"
-            f"{call.retry or call.doing}"
-            for call in calls
-        )
+        lines = [self._status] if self._status else []
+        for call in calls:
+            doing = f"retry: {call.retry}" if call.retry else call.doing
+            lines.append(f"{spinner} {call.label:{width}}  {clock(now - call.began):>5}  {doing}")
         # Cut at the edge, and not at the last space before it.
-        shown = filter(None, (self._status, *lines))
-        return [next(wrap(line.replace(" ", "\xa0"), columns)).replace("\xa0", " ") for line in shown]
+        return [next(wrap(line.replace(" ", "\xa0"), columns)).replace("\xa0", " ") for line in lines]
 
     def _draw(self, live: str) -> None:
         if live != self._drawn:

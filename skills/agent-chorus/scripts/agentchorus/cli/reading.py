@@ -62,9 +62,12 @@ def _print_turns(call: Invocation, accounts: Iterable[Account]) -> None:
                 raise account.damage
             kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(known, turns)))
             if (known, reported) != (turns, header.next):
-                opening = style.title(header) if not known else style.rewound(kept) if kept < len(known) else ""
+                if not known:
+                    call.console.write(style.title(header))
+                elif kept < len(known):
+                    call.console.write(style.rewound(kept))
                 new = turns[max(kept, call.args.after) :]
-                call.console.write(opening + "".join(style.turn(turn, header) for turn in new))
+                call.console.write("".join(style.turn(turn, header) for turn in new))
                 call.console.write((style.ending(account) if header.closed else "") + style.state(header))
                 known, reported = turns, header.next
             if header.closed or call.console.lost:
@@ -75,9 +78,8 @@ def _print_turns(call: Invocation, accounts: Iterable[Account]) -> None:
 
 def _style(call: Invocation) -> Plain | Coloured:
     """Asked anew for each turn, since the window may have been resized."""
-    if not os.isatty(_STDOUT) or call.env.get("NO_COLOR") or call.env.get("TERM") == "dumb":
-        return Plain()
-    return Coloured(os.get_terminal_size(_STDOUT).columns or 80)
+    columns = call.columns()
+    return Coloured(columns) if columns else Plain()
 
 
 def _pipe() -> int | None:
@@ -109,7 +111,11 @@ def run_export(call: Invocation) -> int:
     form = args.format or _FORMATS_BY_ENDING.get(os.path.splitext(args.output)[1].lower(), usual)
     content = _html(relay, args.decision) if form == "html" else _render(account, form, args.decision)
     if args.output != "-":
-        path = _save(os.path.normpath(os.path.join(call.cwd, args.output)), content)
+        path = os.path.normpath(os.path.join(call.cwd, args.output))
+        if os.path.realpath(path).endswith(".md") and "AGENT2AGENT-ID" in peek(path):
+            cause = f"{path} is a transcript, which an export would destroy"
+            raise Refusal("invalid", cause, "Choose another --output.")
+        save_output(path, content)
         call.console.committed = True
         call.console.result({"id": relay.id, "format": form, "output": path}, [f"Exported #{relay.id}: {path}"])
     elif args.json and form != "json":
@@ -129,17 +135,9 @@ def _html(relay: LocalRelay, decision: bool) -> str:
 
 def _render(account: Account, form: str, decision: bool) -> str:
     if form == "json":
-        return (
-            json.dumps((documents.decision_data if decision else documents.discussion_data)(account), indent=2) + "\n"
-        )
-    return (documents.decision_markdown if decision else documents.discussion_markdown)(account)
-
-
-def _save(path: str, content: str) -> str:
-    if os.path.realpath(path).endswith(".md") and "AGENT2AGENT-ID" in peek(path):
-        raise Refusal("invalid", f"{path} is a transcript, which an export would destroy", "Choose another --output.")
-    save_output(path, content)
-    return path
+        data = documents.decision_data(account) if decision else documents.discussion_data(account)
+        return json.dumps(data, indent=2) + "\n"
+    return documents.decision_markdown(account) if decision else documents.discussion_markdown(account)
 
 
 def declare_verify_citations(parser: Parser) -> None:

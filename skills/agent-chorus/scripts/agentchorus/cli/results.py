@@ -17,9 +17,9 @@ from ..store import transcripts
 from ..text import format_time, parse_since
 from ..views import results
 from ..views.listings import listing_data
+from ..views.screen import Screen
 from .connect import context_of, local_relay
 from .invocation import DONE, Invocation, Parser, discussion_id
-from .oneline import screen_of
 
 
 def declare_show(parser: Parser) -> None:
@@ -39,7 +39,7 @@ def run_show(call: Invocation) -> int:
     if account.damage:
         raise account.damage
     stored = _current_build(relay) if summary.kind == "build" else stored_review(relay.runtime)
-    lines = results.result_lines(account, summary, stored, screen_of(call))
+    lines = results.result_lines(account, summary, stored, Screen(call.columns()))
     call.console.result(results.result_data(account, summary, stored), lines)
     return DONE
 

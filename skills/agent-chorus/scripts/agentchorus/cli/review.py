@@ -35,6 +35,7 @@ from ..text import clean, count, one_line, visible
 from ..views.cost import usage_data
 from ..views.operations import TELEMETRY_NOTICE
 from ..views.review import finding_data, review_data, review_lines, review_sarif
+from ..views.screen import Screen
 from . import oneline
 from .connect import context_of, local_relay
 from .invocation import DONE, FAULTS_FOUND, REFUSED, Invocation, Parser, positive_number
@@ -231,7 +232,7 @@ def _print(call: Invocation, result: Review, agents: CallPool, more: dict[str, s
     elif call.args.format == "markdown":
         console.write(redact(report.markdown(result, cost), call.env))
     else:
-        console.say(*review_lines(result, oneline.screen_of(call)), *ending)
+        console.say(*review_lines(result, Screen(call.columns())), *ending)
         if is_final:
             console.result({**review_data(result), **more, "usage": usage_data(agents.usage)}, ())
         return

@@ -39,7 +39,7 @@ from ..views.operations import (
     state_data,
     state_line,
 )
-from ..views.screen import COLOURS, colour_of
+from ..views.screen import COLOURS, Screen, colour_of
 from . import oneline
 from .connect import add_discussion, connect, context_of, local_relay
 from .invocation import (
@@ -73,7 +73,7 @@ def declare_ask(parser: Parser) -> None:
 
 
 def run_ask(call: Invocation) -> int:
-    args, screen = call.args, oneline.screen_of(call)
+    args, screen = call.args, Screen(call.columns())
     if args.question is None and not args.id:
         raise Refusal("usage", "ask needs a question", "For example: agent-chorus ask 'Is flock safe on NFS?'")
     words = oneline.seats_at_head(call)
