@@ -1,7 +1,7 @@
 """Opt-in counts and times, kept in the store and sent nowhere. `Context.recorder` is the way in.
 
 The `Recorder` computes events from a transcript, passes each through the allow-list of `events` into the discussion's
-JSON lines, and adds starts and closes to the store's SQLite `index`. `admin` is the operator's side.
+JSON lines, and adds starts and closes to the store's SQLite `index`. `audit` searches both for leaks.
 """
 
 from __future__ import annotations
@@ -22,19 +22,22 @@ _LIST_ITEM = r"(?m)^ {0,3}(?:[-*+]|\d{1,3}[.)]) +\S"
 
 
 class Recorder:
-    """Call each method after the work that it records is done. None of them raises."""
+    """Call each method after the work that it records is done.
+
+    None raises, even in a Python without SQLite: a turn that was written must not look as if it failed.
+    """
 
     def __init__(self, location: Location, now: Callable[[], str]) -> None:
         self._location, self._now = location, now
 
     def started(self, transcript: Transcript) -> None:
-        with _ignoring_failure():
+        with suppress(Exception):
             first = [opening(transcript.header, self._location.store), *turns_from(transcript, 1)]
             self._append(first)
             self._index(first)
 
     def turn_written(self, transcript: Transcript, number: int) -> None:
-        with _ignoring_failure():
+        with suppress(Exception):
             written = list(turns_from(transcript, number))
             if not transcript.header.closed:
                 self._append(written)
@@ -49,7 +52,7 @@ class Recorder:
         self.record("seat_joined", {"agent": seat, "decision": decision, "model": model and events.model_label(model)})
 
     def watched(self, seat: str, decision: str) -> None:
-        with _ignoring_failure():
+        with suppress(Exception):
             timeouts = 0
             for earlier in events.read(self._location.runtime, only="watch_transition"):
                 if earlier["agent"] == seat:
@@ -57,23 +60,18 @@ class Recorder:
             self.record("watch_transition", {"agent": seat, "transition": decision, "rearm_count": timeouts})
 
     def record(self, name: str, fields: Mapping[str, object]) -> None:
-        self._append([events.event(name, self._now(), fields)])
+        self._append([event(name, self._now(), fields)])
 
-    def _append(self, new: list[events.Event]) -> None:
-        with _ignoring_failure():
+    def _append(self, new: list[Event]) -> None:
+        with suppress(Exception):
             events.append(self._location.runtime, new)
 
-    def _index(self, new: list[events.Event]) -> None:
+    def _index(self, new: list[Event]) -> None:
         """Only a start and a close are indexed. They wait for no lock: `telemetry aggregate` adds what is missed."""
-        with _ignoring_failure():
+        with suppress(Exception):
             from . import index
 
             index.merge(self._location.store, {self._location.id: index.row_from(new)}, timeout=0)
-
-
-def _ignoring_failure() -> suppress:
-    """Ignore every fault, even a Python without SQLite: a turn that was written must not look as if it failed."""
-    return suppress(Exception)
 
 
 def opening(header: Header, store: str) -> Event:
@@ -102,11 +100,11 @@ def closing(transcript: Transcript) -> Event:
     from ..discussion.forms import decision_of
 
     header, consensus = transcript.header, decision_of(transcript)
-    has_dissent = consensus is not None and not consensus.denies_dissent()
+    close_type = "substantive" if consensus else "trivial"
     fields = {
-        "close_type": "superseded" if header.superseded_by else "substantive" if consensus else "trivial",
+        "close_type": "superseded" if header.superseded_by else close_type,
         "decision_bytes": len(consensus.decision.encode()) if consensus else 0,
-        "dissent_present": has_dissent,
+        "dissent_present": consensus is not None and not consensus.denies_dissent(),
         "falsifier_count": _items(consensus.dissent) if consensus else 0,
         "recommended_actions_count": _items(consensus.next_actions) if consensus else 0,
         "turn_count": header.turn,

@@ -35,10 +35,6 @@ REPORT_NAME = "close_report.json"
 FILE_NAMES = (LOG_NAME, REPORT_NAME, f".{REPORT_NAME}.tmp")
 
 
-def _is_known_model(name: str) -> bool:
-    return bool(re.fullmatch(_KNOWN_MODEL, name, re.IGNORECASE | re.ASCII))
-
-
 def digest(text: str) -> str:
     import hashlib
 
@@ -47,7 +43,7 @@ def digest(text: str) -> str:
 
 def model_label(name: str) -> str:
     """A known model's name. Any other becomes a digest, which still tells one model from another."""
-    return name if _is_known_model(name) else f"other:{digest(name)}"
+    return name if _known_model(name) else f"other:{digest(name)}"
 
 
 def _shaped(pattern: str) -> Check:
@@ -62,18 +58,13 @@ def _flag(value: object) -> bool:
     return isinstance(value, bool)
 
 
-def _model(value: object) -> bool:
-    return isinstance(value, str) and (_is_known_model(value) or bool(re.fullmatch("other:[0-9a-f]{16}", value)))
-
-
 def _models_by_seat(value: object) -> bool:
-    return (
-        isinstance(value, str)
-        and (pairs := parse_object(value)) is not None
-        and all(_seat(seat) and _model(model) for seat, model in pairs.items())
-    )
+    pairs = parse_object(value) if isinstance(value, str) else None
+    return pairs is not None and all(_seat(seat) and _model(model) for seat, model in pairs.items())
 
 
+_known_model = _shaped(f"(?ai:{_KNOWN_MODEL})")
+_model = _shaped(f"(?ai:{_KNOWN_MODEL})|other:[0-9a-f]{{16}}")
 _id = _shaped("[0-9]{6}")
 _digest = _shaped("[0-9a-f]{16}")
 _time = _shaped(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]{1,6})?(Z|[+-][0-9:]{5})")
@@ -113,15 +104,11 @@ FIELDS: dict[str, dict[str, Check]] = {
     "extension_added": {"extension_number": _count, "question_bytes": _count, "done_condition_bytes": _count},
     "roster_widened": {"old_agents": _count, "new_agents": _count, "agent_added": _seat, "reason_bytes": _count},
     "watch_transition": {"agent": _seat, "transition": _decision, "rearm_count": _count},
-    "citations_verified": {
-        "total": _count,
-        "verified": _count,
-        "unresolvable": _count,
-        "files_total": _count,
-        "commits_total": _count,
-    },
+    "citations_verified": dict.fromkeys(("total", "verified", "unresolvable", "files_total", "commits_total"), _count),
     "outcome_recorded": {"result": _shaped("|".join(RESULTS)), "note_bytes": _count, "agents_json": _models_by_seat},
 }
+_CHECKS = ({"ts": _time, "schema": _count, "id": _id}, *FIELDS.values())
+FIELD_NAMES = {field for checks in _CHECKS for field in checks}
 
 
 def event(name: str, time: object, fields: Mapping[str, object]) -> Event:
@@ -142,8 +129,7 @@ def is_listed(field: str, value: object) -> bool:
     """Whether some event may hold this value in this field."""
     if field == "event":
         return isinstance(value, str) and value in FIELDS
-    own = {"ts": _time, "schema": _count, "id": _id}
-    return any(field in checks and (value is None or checks[field](value)) for checks in (own, *FIELDS.values()))
+    return any(field in checks and (value is None or checks[field](value)) for checks in _CHECKS)
 
 
 def append(runtime: str, new: Iterable[Event]) -> None:

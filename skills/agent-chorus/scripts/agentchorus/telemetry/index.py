@@ -65,11 +65,6 @@ def row_from(events: Iterable[Mapping[str, object]]) -> Row:
     return row
 
 
-def news(known: Row, row: Row) -> Row:
-    """What `row` adds to the one that the index has. Nothing there is replaced, except a count that has grown."""
-    return {column: value for column, value in row.items() if _adds(known, column, value)}
-
-
 def tables(store: str) -> dict[str, list[Row]]:
     """Every row of every table. It creates and changes nothing."""
     if not os.path.lexists(path_in(store)):
@@ -78,6 +73,19 @@ def tables(store: str) -> dict[str, list[Row]]:
         names = [row["name"] for row in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         quoted = {name: '"' + name.replace('"', '""') + '"' for name in names}
         return {name: [dict(row) for row in database.execute(f"SELECT * FROM {quoted[name]}")] for name in names}
+
+
+def discussions(store: str) -> dict[str, Row]:
+    return {str(row.get("id")): row for row in tables(store).get("discussions", ())}
+
+
+def catch_up(store: str, logged: Iterable[tuple[str, Row]]) -> int:
+    """Add what the index lacks of these rows, and return how many that concerned. With none, it writes nothing."""
+    known = discussions(store)
+    lagging = {key: row for key, row in logged if _news(known.get(key, {}), row)}
+    if lagging:
+        merge(store, lagging)
+    return len(lagging)
 
 
 def outcomes(store: str) -> dict[str, tuple[str, str]]:
@@ -93,16 +101,23 @@ def merge(store: str, rows: Mapping[str, Row], *, timeout: float = TIMEOUT_SECON
     with _transaction(store, timeout) as database:
         for discussion_id, row in rows.items():
             known = database.execute("SELECT * FROM discussions WHERE id = ?", [discussion_id]).fetchone()
-            _set(database, discussion_id, news(dict(known or {}), row))
+            _set(database, discussion_id, _news(dict(known or {}), row))
 
 
-def record_outcome(store: str, discussion_id: str, result: str, note: str | None, agents: str, now: str) -> None:
+def record_outcome(store: str, discussion_id: str, result: str, note: str | None, agents: str, now: str) -> Row:
+    row: Row = {"outcome": result, "outcome_note": note, "outcome_agents": agents}
     with _transaction(store, TIMEOUT_SECONDS) as database:
-        _set(database, discussion_id, {"outcome": result, "outcome_note": note, "outcome_agents": agents})
+        _set(database, discussion_id, row)
         database.execute(
             "INSERT INTO outcomes_log (id, result, note, agents, recorded_at) VALUES (?, ?, ?, ?, ?)",
             [discussion_id, result, note, agents, now],
         )
+    return row
+
+
+def _news(known: Row, row: Row) -> Row:
+    """What `row` adds to the one that the index has. Nothing there is replaced, except a count that has grown."""
+    return {column: value for column, value in row.items() if _adds(known, column, value)}
 
 
 def _adds(known: Row, column: str, value: object) -> bool:
