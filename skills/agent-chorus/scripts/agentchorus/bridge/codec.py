@@ -31,8 +31,6 @@ Word = TypeVar("Word", bound=str)
 DEFAULT_PAGE_TURNS, MAX_PAGE_TURNS = 100, 500
 _PAGE_CHARS = 2 << 20
 
-# A route takes these fields by either name.
-_WIRE_NAMES = {"expect_turn": "expected_turn"}
 _DISCUSSION_KEYS = (
     *("id", "subject", "status", "turn", "next", "agents", "seats", "held_for", "turn_limit", "turns_left"),
     *("extensions", "timed_watch", "supersedes", "superseded_by", "protocol", "moves", "created", "updated"),
@@ -52,12 +50,14 @@ def encode_draft(draft: Draft) -> dict[str, object]:
 
 
 def decode_draft(request: Fields, kind: Kind, seat: str) -> Draft:
+    if request.has("expected_turn"):  # a route takes this field by either name
+        expected = request.count("expected_turn")
+        if request.count("expect_turn", expected) != expected:
+            raise Malformed("`expect_turn` and `expected_turn` are one field, and they differ")
+        request = Fields({**request.data, "expect_turn": expected})
+
     def read(field: Field) -> object:
-        names = [name for name in (field.name, _WIRE_NAMES.get(field.name)) if name and request.has(name)]
-        values = [_value(request, name, field) for name in names or [field.name] * field.required]
-        if values[1:] and values[0] != values[1]:
-            raise Malformed(f"`{names[0]}` and `{names[1]}` are one field, and they differ")
-        return values[0] if values else None
+        return _value(request, field) if field.required or request.has(field.name) else None
 
     return draft_from(kind, seat, read, options_only=False)
 
@@ -99,17 +99,17 @@ def decode_state(reply: Fields, address: str) -> State:
 def encode_page(turns: Iterable[Turn], limit: int = MAX_PAGE_TURNS) -> dict[str, object]:
     """The first turns, up to `limit` of them and about 2 MiB, and whether there are `more`."""
     taken: list[dict[str, object]] = []
-    room, more = _PAGE_CHARS, False
+    room = _PAGE_CHARS
     for turn in turns:
         room -= len(turn.body)
-        if more := (len(taken) == limit or bool(taken and room < 0)):
-            break
+        if len(taken) == limit or (taken and room < 0):
+            return {"count": len(taken), "turns": taken, "more": True}
         taken.append(turn_data(turn))
-    return {"count": len(taken), "turns": taken, "more": more}
+    return {"count": len(taken), "turns": taken, "more": False}
 
 
 def decode_turn(fields: Fields) -> Turn:
-    record = record_from(lambda field: _flat(_value(fields, field.name, field)) if fields.has(field.name) else None)
+    record = record_from(lambda field: _flat(_value(fields, field)) if fields.has(field.name) else None)
     author, timestamp, stamp = (_line(fields, name) for name in ("author", "timestamp", "stamp"))
     return Turn(fields.count("turn"), author, timestamp, stamp, fields.get("body", str) or "", record)
 
@@ -165,12 +165,12 @@ def transcript_hash(path: str) -> str | None:
         return None
 
 
-def _value(fields: Fields, name: str, field: Field) -> object:
+def _value(fields: Fields, field: Field) -> object:
     if field.type == "seat":
-        return fields.seat(name)
+        return fields.seat(field.name)
     if field.type == "count":
-        return fields.count(name)
-    return fields.need(name, {"flag": bool, "object": dict}.get(field.type, str))
+        return fields.count(field.name)
+    return fields.need(field.name, {"flag": bool, "object": dict}.get(field.type, str))
 
 
 def _flat(value: object, depth: int = 0) -> object:

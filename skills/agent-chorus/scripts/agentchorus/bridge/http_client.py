@@ -115,23 +115,22 @@ class Link:
     def _exchange(
         self, method: str, path: str, fields: Mapping[str, object], token: str | None, silence: float
     ) -> tuple[int, bytes]:
-        if method == "GET":
-            query = urlencode({name: json.dumps(value).strip('"') for name, value in fields.items()})
-            target, body = path + (query and f"?{query}"), None
-        else:
-            target, body = path, json.dumps(fields, ensure_ascii=False).encode("utf-8", "surrogateescape")
-        headers = {
-            "User-Agent": f"agent-chorus/{__version__}",
-            **({} if body is None else {"Content-Type": "application/json"}),
-            **({"Authorization": f"Bearer {token}"} if token else {}),
-            **(self._credentials.headers() if self._credentials else {}),
-        }
+        headers, body = {"User-Agent": f"agent-chorus/{__version__}"}, None
+        if method == "POST":
+            body = json.dumps(fields, ensure_ascii=False).encode("utf-8", "surrogateescape")
+            headers["Content-Type"] = "application/json"
+        elif fields:
+            path += "?" + urlencode({name: json.dumps(value).strip('"') for name, value in fields.items()})
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
+        if self._credentials:
+            headers.update(self._credentials.headers())
         connection, is_connected = self._connection(min(_CONNECT_SECONDS, silence)), False
         try:
             connection.connect()
             is_connected = True
             connection.sock.settimeout(silence)
-            connection.request(method, self._address.path + target, body, headers)
+            connection.request(method, self._address.path + path, body, headers)
             with connection.getresponse() as response:
                 data = response.read(_MAX_REPLY_BYTES)
                 if len(data) == _MAX_REPLY_BYTES:
@@ -230,9 +229,8 @@ def _tls_context(authority: str | None) -> SSLContext | None:
         context.load_verify_locations(authority)
     except OSError as error:
         fault = "does not exist" if isinstance(error, FileNotFoundError) else "cannot be read as PEM certificates"
-        raise Refusal(
-            "invalid", f"SSL_CERT_FILE names {authority}, which {fault}", "Correct it, or unset it."
-        ) from None
+        cause = f"SSL_CERT_FILE names {authority}, which {fault}"
+        raise Refusal("invalid", cause, "Correct it, or unset it.") from None
     return context
 
 

@@ -144,10 +144,8 @@ class RemoteRelay:
         return self._ask(method, route, fields, token, deadline)
 
     def _join(self, seat: str, fields: Mapping[str, object], deadline: float = math.inf) -> Fields:
-        nonce = self._keyring.nonce(seat)
-        reply = self._ask(
-            "POST", "join", {"agent": seat, "nonce": nonce, **fields}, self._keyring.token(seat), deadline
-        )
+        fields = {"agent": seat, "nonce": self._keyring.nonce(seat), **fields}
+        reply = self._ask("POST", "join", fields, self._keyring.token(seat), deadline)
         self._keyring.keep(seat, reply.secret("capability_token"))
         return reply
 
@@ -157,11 +155,7 @@ class RemoteWatch:
         self._relay, self._seat = relay, seat
 
     def wait(
-        self,
-        timeout: float | None,
-        *,
-        interval: float = POLL_SECONDS,
-        on_change: Callable[[Header], None] | None = None,
+        self, timeout: float | None, *, interval: float = 0, on_change: Callable[[Header], None] | None = None
     ) -> Verdict:
         """As `Watch.wait`. The bridge looks once a second anyway, so `interval` is not needed."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)

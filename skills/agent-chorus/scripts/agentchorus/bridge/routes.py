@@ -23,7 +23,7 @@ from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations
 from ..errors import Refusal
 from ..relay import Context
 from ..relay.local import LocalRelay, LocalWatch, post_and_wait
-from ..relay.results import Receipt, Verdict, decision_for, state_of
+from ..relay.results import Receipt, State, Verdict, decision_for, state_of
 from ..relay.starting import protocol_text, start
 from ..store import transcripts
 from ..text import format_time
@@ -119,57 +119,33 @@ class Routes:
             raise Denial("forbidden", "this bridge starts no discussions", "Ask its operator to start one.")
         else:
             state = start(self._context, _plan(request.fields)).state
-        header = state.header
-        return {
-            "id": header.id,
-            "subject": header.subject,
-            "agents": list(header.agents),
-            "status": header.status,
-            "turn": header.turn,
-            "next": header.next,
-            "invitations": invitations(header),
-            "lease_expires_at": self._expiry(self._leases.renew(header.id, request.token)),
-            "discussion": codec.encode_state(state),
-        }
+        lease = self._leases.renew(state.header.id, request.token)
+        return {**self._about(state, lease), "invitations": invitations(state.header)}
 
     def _status(self, relay: LocalRelay, request: Request) -> Reply:
         status = relay.status()
-        header = status.state.header
+        state = status.state
         return {
-            "id": header.id,
-            "subject": header.subject,
-            "status": header.status,
-            "agents": list(header.agents),
-            "current_turn": header.turn,
-            "next": header.next,
-            "updated": header.updated,
-            "active": not header.closed,
-            "signatures": dict(status.state.signatures),
-            "lease_expires_at": self._expiry(self._leases.renew(relay.id, request.token)),
-            "transcript_hash": codec.transcript_hash(status.state.path),
-            "discussion": codec.encode_state(status.state),
-            "doorbells": doorbells_data(status.doorbells, status.state),
+            **self._about(state, self._leases.renew(relay.id, request.token)),
+            "updated": state.header.updated,
+            "active": not state.header.closed,
+            "signatures": dict(state.signatures),
+            "transcript_hash": codec.transcript_hash(state.path),
+            "doorbells": doorbells_data(status.doorbells, state),
         }
 
     def _turns(self, relay: LocalRelay, request: Request) -> Reply:
         fields = request.fields
         after = fields.count("after") if fields.has("after") else None
         limit = min(fields.count("limit", codec.DEFAULT_PAGE_TURNS), codec.MAX_PAGE_TURNS)
-        self._leases.renew(relay.id, request.token)
+        lease = self._leases.renew(relay.id, request.token)
         transcript = transcripts.load(relay.location)
-        header = transcript.header
         turns = transcript.turns(after or 0)  # lazily: only the page is decoded
         if fields.has("agent"):
-            header.require_seat(fields.seat("agent"))
+            transcript.header.require_seat(fields.seat("agent"))
             turns = iter(transcript.unread(fields.seat("agent"), after))
-        return {
-            "id": header.id,
-            "current_turn": header.turn,
-            "status": header.status,
-            "next": header.next,
-            **codec.encode_page(turns, limit),
-            "discussion": codec.encode_state(state_of(self._context, relay.location, transcript)),
-        }
+        state = state_of(self._context, relay.location, transcript)
+        return {**self._about(state, lease), **codec.encode_page(turns, limit)}
 
     def _join(self, relay: LocalRelay, request: Request) -> Reply:
         fields = request.fields
@@ -181,7 +157,6 @@ class Routes:
         return {
             **self._verdict(joined.verdict, lease),
             "agent_number": seat_number(seat),
-            "subject": state.header.subject,
             "peer_doorbells": {bell.seat: describe_doorbell(bell, state) for bell in joined.doorbells},
             "capability_token": lease.token,
             "doorbells": doorbells_data(joined.doorbells, state),
@@ -200,25 +175,20 @@ class Routes:
         if kind == "close" and fields.flag("trivial") and not fields.get("message", str):
             fields = Fields({**fields.data, "message": "Cancelled, with no reason given."})
         draft = codec.decode_draft(fields, kind, seat)
-        if not fields.flag("stay_armed"):
-            return self._receipt(relay.post(draft), lease)
 
         def leave_armed(receipt: Receipt, armed: Armed) -> None:
             armed.stays = not receipt.state.header.closed  # the wait is the client's next request
 
-        receipt, _ = post_and_wait(relay, draft, self.arming.armed(relay, seat), leave_armed)
-        return self._receipt(receipt, lease)
-
-    def _receipt(self, receipt: Receipt, lease: Lease) -> Reply:
-        header, seat = receipt.state.header, receipt.turn.author
+        if fields.flag("stay_armed"):
+            receipt, _ = post_and_wait(relay, draft, self.arming.armed(relay, seat), leave_armed)
+        else:
+            receipt = relay.post(draft)
         return {
+            **self._about(receipt.state, lease),
             "receipt": codec.encode_receipt(receipt),
-            "decision": decision_for(header, seat),
-            "status": header.status,
+            "decision": decision_for(receipt.state.header, receipt.turn.author),
             "next_invitation": receipt.invitation,
-            "lease_expires_at": self._expiry(lease),
             "replayed": receipt.replayed,
-            "discussion": codec.encode_state(receipt.state),
             "doorbells": doorbells_data(receipt.doorbells, receipt.state),
             "warnings": self._logged(receipt.warnings, "the write stands, but something failed after it"),
         }
@@ -239,16 +209,17 @@ class Routes:
         return self._verdict(verdict, lease)
 
     def _verdict(self, verdict: Verdict, lease: Lease) -> Reply:
-        header = verdict.state.header
+        own = {"agent": verdict.seat, "decision": verdict.decision}
+        return {**self._about(verdict.state, lease), **own, **codec.encode_page(verdict.unread)}
+
+    def _about(self, state: State, lease: Lease | None) -> Reply:
+        """What every reply about a discussion has."""
+        discussion = codec.encode_state(state)
         return {
-            "id": header.id,
-            "agent": verdict.seat,
-            "decision": verdict.decision,
-            "next": header.next,
-            "turn": header.turn,
+            **{key: discussion[key] for key in ("id", "subject", "agents", "status", "turn", "next")},
+            "current_turn": state.header.turn,
             "lease_expires_at": self._expiry(lease),
-            **codec.encode_page(verdict.unread),
-            "discussion": codec.encode_state(verdict.state),
+            "discussion": discussion,
         }
 
     def _seated(self, relay: LocalRelay, request: Request) -> tuple[str, Lease]:
@@ -344,8 +315,8 @@ class Leases:
     def renew(self, discussion_id: str, token: str | None) -> Lease | None:
         """For the routes that need no token: the live lease that it belongs to, if any."""
         with self._lock:
-            for lease in self._held.get(discussion_id, {}).values() if token else ():
-                if same_secret(token or "", lease.token) and self._is_live(lease):
+            for lease in self._held.get(discussion_id, {}).values():
+                if token and same_secret(token, lease.token) and self._is_live(lease):
                     lease.used = self._clock()
                     return lease
         return None
@@ -369,8 +340,10 @@ class Leases:
     def expiry(self, lease: Lease | None) -> float:
         """When the lease ends unless it is used again. For None, that of one taken now."""
         now = self._clock()
-        issued, used = (now, now) if lease is None else (lease.issued, now if lease.waits else lease.used)
-        return min(issued + self._max_lifetime, used + self._idle_timeout)
+        if lease is None:
+            return now + min(self._max_lifetime, self._idle_timeout)
+        used = now if lease.waits else lease.used
+        return min(lease.issued + self._max_lifetime, used + self._idle_timeout)
 
     def _is_live(self, lease: Lease) -> bool:
         return self._clock() < self.expiry(lease)

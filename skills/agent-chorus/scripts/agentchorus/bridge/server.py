@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import re
 import resource
@@ -25,7 +26,7 @@ from ..relay import Context
 from ..value import Value
 from . import wire
 from .routes import MAX_WAITS, Leases, Reply, Request, Routes
-from .wire import MAX_REQUEST_BYTES, Denial, Fields, Malformed, denial_for, encode, is_private
+from .wire import MAX_REQUEST_BYTES, Denial, Fields, Malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,6 +41,18 @@ _DESCRIPTORS_PER_WAIT = 3  # beside its socket: both ends of its bell, and the s
 
 _MAX_HEAD_BYTES = 32 << 10
 _DRAIN_SECONDS = 2.0
+
+# Refusals of these kinds name paths, so only the operator gets their wording.
+_PRIVATE = {
+    "ambiguous": "the bridge holds two discussions with that ID",
+    "damaged": "the transcript on the bridge is damaged",
+    "unwritable": "the bridge may not write to its store",
+    "io": "the bridge could not read or write its store",
+    "command-failed": "the bridge could not run git",
+    "not-found": "the discussion was not found on the bridge",
+    "not-clean": "check_clean: the bridge's work tree is not clean and level with its upstream",
+    "conflict": "the bridge could not start the discussion",
+}
 
 
 class Limits(Value):
@@ -292,11 +305,15 @@ class Handler(BaseHTTPRequestHandler):
             return 500, Denial("internal", "the bridge failed", "Tell its operator, who has its log.").as_reply()
 
     def _refusal(self, fault: Refusal | Malformed) -> tuple[int, Reply]:
-        if isinstance(fault, Malformed):
-            fault = Denial("invalid", f"the request is malformed: {fault}", "Correct it, and send it again.")
-        if is_private(fault):
+        if isinstance(fault, Denial):
+            denial = fault
+        elif isinstance(fault, Malformed):
+            denial = Denial("invalid", f"the request is malformed: {fault}", "Correct it, and send it again.")
+        elif fault.kind in _PRIVATE:
             self.server.log(str(fault))
-        denial = denial_for(fault)
+            denial = Denial(fault.kind, _PRIVATE[fault.kind], "Tell its operator: the bridge's log has the cause.")
+        else:
+            denial = Denial(fault.kind, fault.cause, fault.remedy, **fault.details)
         return denial.status, denial.as_reply()
 
     def _request(self) -> Request:
@@ -340,7 +357,7 @@ class Handler(BaseHTTPRequestHandler):
         return data
 
     def _reply(self, status: int, reply: Reply) -> None:
-        body = encode(reply)
+        body = json.dumps(reply, ensure_ascii=False).encode("utf-8", "replace") + b"\n"
         self.request_version = self.protocol_version
         self.connection.settimeout(self.server.limits.body_seconds)
         self.send_response_only(status)

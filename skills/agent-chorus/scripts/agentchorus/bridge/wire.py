@@ -31,31 +31,18 @@ SECRET_PATTERN = "[!-~]{1,200}"  # of a token or a nonce: fit for a header
 _MAX_DIGITS = 15
 _TYPE_NAMES = {str: "a string", bool: "true or false", int: "a whole number", list: "a list", dict: "an object"}
 
-STATUS_OF_KIND: dict[Kind, int] = {
-    "usage": 400,
-    "invalid": 400,
-    "illegal-move": 400,
-    "forbidden": 403,
-    "not-found": 404,
-    "ambiguous": 409,
-    "out-of-turn": 409,
-    "locked": 409,
-    "stale": 409,
-    "unread": 409,
-    "key-conflict": 409,
-    "turn-limit": 409,
-    "conflict": 409,
-    "not-clean": 409,
-    "closed": 410,
-    "too-large": 413,
-    "damaged": 503,
-    "unwritable": 503,
-    "io": 503,
-    "command-failed": 503,
-    "unreachable": 503,
-}
+_KINDS_OF_STATUS: tuple[tuple[int, tuple[Kind, ...]], ...] = (
+    (400, ("usage", "invalid", "illegal-move")),
+    (403, ("forbidden",)),
+    (404, ("not-found",)),
+    (409, ("out-of-turn", "stale", "unread", "key-conflict", "turn-limit")),
+    (409, ("ambiguous", "locked", "conflict", "not-clean")),
+    (410, ("closed",)),
+    (413, ("too-large",)),
+    (503, ("damaged", "unwritable", "io", "command-failed", "unreachable")),
+)
 # The codes that only a bridge returns, each with its status and the kind of refusal that it is to a command.
-OWN_CODES: dict[str, tuple[int, Kind]] = {
+_OWN_CODES: dict[str, tuple[int, Kind]] = {
     "unauthorized": (401, "forbidden"),
     "token-required": (401, "forbidden"),
     "token-unknown": (403, "forbidden"),
@@ -63,20 +50,8 @@ OWN_CODES: dict[str, tuple[int, Kind]] = {
     "lease-expired": (410, "forbidden"),
     "busy": (429, "unreachable"),
 }
-_CODES = {str(kind): (status, kind) for kind, status in STATUS_OF_KIND.items()} | OWN_CODES
+_CODES = {str(kind): (status, kind) for status, kinds in _KINDS_OF_STATUS for kind in kinds} | _OWN_CODES
 JOIN_AGAIN = ("token-required", "token-unknown", "lease-expired")
-
-# Refusals of these kinds name paths, so only the operator gets their wording.
-_PRIVATE: dict[Kind, str] = {
-    "ambiguous": "the bridge holds two discussions with that ID",
-    "damaged": "the transcript on the bridge is damaged",
-    "unwritable": "the bridge may not write to its store",
-    "io": "the bridge could not read or write its store",
-    "command-failed": "the bridge could not run git",
-    "not-found": "the discussion was not found on the bridge",
-    "not-clean": "check_clean: the bridge's work tree is not clean and level with its upstream",
-    "conflict": "the bridge could not start the discussion",
-}
 
 ID_VARIABLE, SECRET_VARIABLE = "CF_ACCESS_CLIENT_ID", "CF_ACCESS_CLIENT_SECRET"
 
@@ -127,8 +102,9 @@ class Fields:
         return bool(self.get(name, bool))
 
     def count(self, name: str, default: int | None = None) -> int:
-        value = self.need(name, int) if default is None or self.has(name) else default
-        if self.has(name) and value < 0:
+        if default is not None and not self.has(name):
+            return default
+        if (value := self.need(name, int)) < 0:
             raise Malformed(f"`{name}` must be 0 or more")
         return value
 
@@ -165,10 +141,6 @@ class Fields:
         return [Fields(item) for item in self.need(name, list)]
 
 
-def encode(data: object) -> bytes:
-    return json.dumps(data, ensure_ascii=False).encode("utf-8", "replace") + b"\n"
-
-
 def _short_integer(digits: str) -> int:
     # Before Python 3.11, converting a megabyte of digits would stop every thread for seconds.
     if len(digits) > _MAX_DIGITS:
@@ -186,18 +158,6 @@ class Denial(Refusal):
 
     def as_reply(self) -> dict[str, object]:
         return {"error": self.cause, "code": self.code, "remedy": self.remedy, **self.details}
-
-
-def is_private(refusal: Refusal) -> bool:
-    return refusal.kind in _PRIVATE and not isinstance(refusal, Denial)
-
-
-def denial_for(refusal: Refusal) -> Denial:
-    if isinstance(refusal, Denial):
-        return refusal
-    if is_private(refusal):
-        return Denial(refusal.kind, _PRIVATE[refusal.kind], "Tell its operator: the bridge's log has the cause.")
-    return Denial(refusal.kind, refusal.cause, refusal.remedy, **refusal.details)
 
 
 class Credentials(Value):

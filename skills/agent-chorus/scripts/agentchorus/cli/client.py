@@ -9,9 +9,7 @@ import argparse
 import json
 import os
 import re
-import sys
 import time
-from collections.abc import Mapping, Sequence
 
 from ..bridge.http_client import Link
 from ..bridge.wire import SECRET_PATTERN, Denial, Fields, credentials_from
@@ -47,13 +45,9 @@ _FIELDS = ("agent", "after", "expect_subject", "model", "next_agent", "label", "
 
 
 def run() -> int:
-    return main(sys.argv[1:], os.environ)
-
-
-def main(argv: Sequence[str], env: Mapping[str, str]) -> int:
-    console = Console(as_json=False)
+    console, env = Console(as_json=False), os.environ
     unset = argparse.Namespace(**{name.replace("-", "_"): None for name in _COMMON})
-    call = Invocation(_parser().parse_args(argv, unset), console, env, ".")
+    call = Invocation(_parser().parse_args(namespace=unset), console, env, ".")
     args = call.args
     call.end_on_signals()
     try:
@@ -84,8 +78,7 @@ def _request(call: Invocation, link: Link, token: str | None) -> int:
         reply = link.request("POST", path, {**fields, "nonce": os.urandom(32).hex()}, token)
     else:
         reply = link.request("POST" if args.command == "heartbeat" else "GET", path, fields, token)
-    call.console.say(_pretty(reply))
-    return DONE
+    return _say(call, reply)
 
 
 def _poll(call: Invocation, link: Link, token: str | None) -> int:
@@ -96,11 +89,13 @@ def _poll(call: Invocation, link: Link, token: str | None) -> int:
         if args.agent not in status.need("agents", list):
             raise Refusal("invalid", f"{args.agent} is not a seat in #{args.id}", "Check --agent against `status`.")
         remaining = deadline - time.monotonic()
-        is_ours = status.get("next", str) == args.agent
-        decision = "closed" if status.get("status", str) == "Closed" else "take-turn" if is_ours else "timeout"
-        if decision != "timeout" or remaining <= 0:
-            call.console.say(f"DECISION: {decision}", _pretty(status))
-            return FAILED if decision == "timeout" else DONE
+        if status.get("status", str) == "Closed":
+            return _say(call, status, "DECISION: closed")
+        if status.get("next", str) == args.agent:
+            return _say(call, status, "DECISION: take-turn")
+        if remaining <= 0:
+            _say(call, status, "DECISION: timeout")
+            return FAILED
         if token:
             link.request("GET", f"{session}/wait", {"agent": args.agent}, token, deadline)
         else:
@@ -122,8 +117,9 @@ def _token(call: Invocation) -> str | None:
     return token
 
 
-def _pretty(reply: Fields) -> str:
-    return json.dumps(reply.data, indent=2)
+def _say(call: Invocation, reply: Fields, *before: str) -> int:
+    call.console.say(*before, json.dumps(reply.data, indent=2))
+    return DONE
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -154,20 +150,8 @@ def _parser() -> argparse.ArgumentParser:
     command("status", "who holds the turn", seated=False)
     command("turns", "a page of turns", seated=False).add_argument("--after", type=whole_number, metavar="TURN")
     poll = command("poll", "wait for your turn; with a token, it wakes at once")
-    poll.add_argument(
-        "--interval",
-        type=positive_seconds,
-        default=5,
-        metavar="S",
-        help="seconds between polls, without a token (default 5)",
-    )
-    poll.add_argument(
-        "--timeout",
-        type=seconds,
-        default=300,
-        metavar="S",
-        help="stop waiting after S seconds; 0 is never (default 300)",
-    )
+    poll.add_argument("--interval", type=positive_seconds, default=5, help="seconds between polls (default 5)")
+    poll.add_argument("--timeout", type=seconds, default=300, help="seconds to wait; 0 is for ever (default 300)")
     send = command("send", "write your turn", writes=True)
     send.add_argument("--next-agent", type=seat, metavar="N")
     send.add_argument("--label", help="your move, under a declared protocol")
