@@ -71,7 +71,7 @@ def verify(context: Context, location: Location) -> Verification:
     for (author, mention), turn in found.items():
         judged = _judge_file(checkouts, mention, mention.place) if mention.place else _judge_commit(commits, mention)
         earlier = citations.get((author, mention.text))
-        if judged and (earlier is None or earlier.result == "unchecked" != judged[0]):
+        if judged and (earlier is None or (earlier.result == "unchecked" and judged[0] != "unchecked")):
             kind: Literal["file", "commit"] = "file" if mention.place else "commit"
             citations[author, mention.text] = Citation(author, turn, mention.text, kind, *judged)
     authors = tuple(dict.fromkeys((*transcript.header.agents, *transcript.authors)))

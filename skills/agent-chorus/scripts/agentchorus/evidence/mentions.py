@@ -104,6 +104,17 @@ _PLAN = re.compile(
 )
 
 
+class Place(Value):
+    path: str
+    lines: tuple[int, ...] = ()  # each line named, and both ends of each range
+    is_linked: bool = False  # the target of a Markdown link
+    is_backwards: bool = False  # a range that ends before it starts
+
+
+# A word's text, its place or None for a hash, and whether its setting leaves no doubt that it is meant as one.
+Candidate = tuple[str, "Place | None", bool]
+
+
 class Mention(Value):
     text: str  # as it is reported
     place: Place | None  # None for a commit, whose text is its hash
@@ -132,14 +143,15 @@ def _in_paragraph(paragraph: str, in_plan: bool) -> Iterator[Mention]:
         for text, place, is_sure in _candidates(piece):
             if place:
                 is_near = 0 < piece.start() - proposed_at < _CONTEXT_CHARS
-                follows_proposal = is_near and not ends_sentence(paragraph[proposed_at - 1 : piece.start()])
+                follows_proposal = is_near and not _SENTENCE_END.search(paragraph[proposed_at - 1 : piece.start()])
                 mention = _file(text, place, is_sure, before, after, in_plan or follows_proposal)
                 proposed_at = piece.end() if mention.stance == "proposed" else proposed_at
                 yield mention
                 continue
-            stance = stance_on_commit(text, before, after, is_sure or piece.start() <= listing_until)
+            stance = _stance_on_commit(text, before, after, is_sure or piece.start() <= listing_until)
             if stance == "cited":
-                listing_until = piece.end() + list_gap(after)
+                gap = _LIST_GAP.match(after)
+                listing_until = piece.end() + (gap.end() if gap else 0)
             yield Mention(text, None, stance)
 
 
@@ -147,9 +159,9 @@ def _file(text: str, place: Place, is_sure: bool, before: str, after: str, in_pl
     if not place.lines and (lines := _LINES_AFTER.match(after) or _LINES_BEFORE.search(before[-40:])):
         place = place.replace(lines=tuple(int(number) for number in lines.groups() if number))
         text = f"{text}:{'-'.join(map(str, place.lines))}"
-    if not (is_sure and is_surely_a_file(place)):
+    if not (is_sure and _is_surely_a_file(place)):
         return Mention(text, place, "doubtful")
-    return Mention(text, place, stance_on_file(before, after, bool(place.lines), in_plan))
+    return Mention(text, place, _stance_on_file(before, after, bool(place.lines), in_plan))
 
 
 def _paragraphs(body: str) -> Iterator[tuple[str, bool]]:
@@ -159,17 +171,16 @@ def _paragraphs(body: str) -> Iterator[tuple[str, bool]]:
     held: list[str] = []
     for number, line in enumerate(lines):
         stripped = "" if number in fenced else line.strip()
-        if held and (not stripped or held[0].startswith("#") or starts_block(stripped)):
+        if held and (not stripped or held[0].startswith("#") or _BLOCK.match(stripped)):
             yield " ".join(held), in_plan
             held = []
         if stripped:
-            if is_heading(stripped):
-                in_plan = announces_plan(stripped)
+            if _HEADING.match(stripped):
+                in_plan = bool(_PLAN.search(stripped[:200].lower()))
             held.append(stripped)
 
 
-def _candidates(piece: re.Match[str]) -> Iterator[tuple[str, Place | None, bool]]:
-    """The text and place of each, and whether its setting leaves no doubt that it is meant as one."""
+def _candidates(piece: re.Match[str]) -> Iterator[Candidate]:
     if piece["label"] is not None:
         yield from _link(piece["label"], piece["spaced"] or piece["target"])
     elif piece["code"]:
@@ -178,46 +189,39 @@ def _candidates(piece: re.Match[str]) -> Iterator[tuple[str, Place | None, bool]
         yield from _word(piece[0])
 
 
-def _link(label: str, target: str) -> Iterator[tuple[str, Place | None, bool]]:
+def _link(label: str, target: str) -> Iterator[Candidate]:
     text = unquote(target.removeprefix("file://")).replace("?plain=1", "")
-    if place := parse_place(text, any_name=True):
-        labelled = parse_place(label.strip("`"))
+    if place := _parse_place(text, any_name=True):
+        labelled = _parse_place(label.strip("`"))
         if labelled and labelled.lines and not place.lines:
             place, text = place.replace(lines=labelled.lines), f"{text}:{'-'.join(map(str, labelled.lines))}"
         yield text, place.replace(is_linked=True), True
 
 
-def _code(code: str) -> Iterator[tuple[str, Place | None, bool]]:
+def _code(code: str) -> Iterator[Candidate]:
     words = code.split()
     if len(words) == 1 and (plain := list(_word(code))):
         yield from plain
         return
     # A path with spaces or brackets in it, or else a command, whose arguments need not exist.
-    if whole := parse_place(code, any_name=True):
+    if whole := _parse_place(code, any_name=True):
         yield code, whole, False
     for position, word in enumerate(re.findall(_WORD, code) if len(words) > 1 else ()):
         for text, place, _ in _word(word):
             yield text, place, bool(position == 0 and place and place.lines)
 
 
-def _word(word: str) -> Iterator[tuple[str, Place | None, bool]]:
+def _word(word: str) -> Iterator[Candidate]:
     text = word.lstrip("*").rstrip("*.:!?…")
     if text.startswith("_") and text.endswith("_"):
         text = text.strip("_")
     if hashes := _HASHES.fullmatch(text):
         yield from ((found, None, text.lower().startswith("commit")) for found in hashes.groups() if found)
-    elif place := parse_place(text):
+    elif place := _parse_place(text):
         yield text, place, True
 
 
-class Place(Value):
-    path: str
-    lines: tuple[int, ...] = ()  # each line named, and both ends of each range
-    is_linked: bool = False  # the target of a Markdown link
-    is_backwards: bool = False  # a range that ends before it starts
-
-
-def parse_place(text: str, *, any_name: bool = False) -> Place | None:
+def _parse_place(text: str, *, any_name: bool = False) -> Place | None:
     """None unless it has a folder, an extension or a well-known name. `any_name` admits spaces and brackets."""
     match = (_ANY_NAME if any_name else _PLAIN).fullmatch(text) if len(text) <= _MAX_CHARS else None
     if not match:
@@ -232,7 +236,7 @@ def parse_place(text: str, *, any_name: bool = False) -> Place | None:
     return Place(path, lines, is_backwards=any(ends != sorted(ends) for ends in ranges))
 
 
-def is_surely_a_file(place: Place) -> bool:
+def _is_surely_a_file(place: Place) -> bool:
     *folders, name = place.path.split("/")
     extension = name.rpartition(".")[2] if "." in name else ""
     is_host = folders and re.search(r"\w\.[a-z]{2}", folders[0])  # as in `github.com/a/b.py`
@@ -249,7 +253,7 @@ def is_surely_a_file(place: Place) -> bool:
     return is_written and bool(folders) and not re.match(r"\.\w", folders[0])
 
 
-def stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> Stance:
+def _stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> Stance:
     sentence, after = _SENTENCE_END.split(before.lower())[-1], after.lower()
     if _ABSENT_AFTER.match(after) or _IMAGINED.search(sentence):
         return "absent"
@@ -266,10 +270,12 @@ def stance_on_file(before: str, after: str, has_lines: bool, in_plan: bool) -> S
     rest = re.sub(r"^ (?:an? |one |two |the )?(?:new|separate)\b", "", sentence[claim:]) if claim else sentence
     if _PROPOSAL.search(rest) or _PROPOSAL_AFTER.match(after):
         return "proposed"
-    return "claimed" if claim else "proposed" if in_plan else "cited"
+    if claim:
+        return "claimed"
+    return "proposed" if in_plan else "cited"
 
 
-def stance_on_commit(digits: str, before: str, after: str, is_listed: bool) -> Stance:
+def _stance_on_commit(digits: str, before: str, after: str, is_listed: bool) -> Stance:
     before, after = before[-50:].lower(), after.lower()
     is_likely = not digits.isdigit() and _LIKELY_COMMIT.search(before)
     is_called = is_listed or is_likely or _COMMIT.search(before) or _COMMIT_AFTER.match(after)
@@ -277,25 +283,3 @@ def stance_on_commit(digits: str, before: str, after: str, is_listed: bool) -> S
     if not is_called or is_amount or _OTHER_HASH.search(before):
         return "doubtful"
     return "absent" if _ABSENT_AFTER.match(after) else "cited"
-
-
-def ends_sentence(words: str) -> bool:
-    return bool(_SENTENCE_END.search(words))
-
-
-def list_gap(after: str) -> int:
-    """How far ahead the next item of a list would begin."""
-    gap = _LIST_GAP.match(after)
-    return gap.end() if gap else 0
-
-
-def starts_block(line: str) -> bool:
-    return bool(_BLOCK.match(line))
-
-
-def is_heading(line: str) -> bool:
-    return bool(_HEADING.match(line))
-
-
-def announces_plan(heading: str) -> bool:
-    return bool(_PLAN.search(heading[:200].lower()))

@@ -11,33 +11,19 @@ import json
 
 from ..value import Value
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import NoReturn
-
-
 END = 0
 
 SCALARS = ("nothing", "text", "integer", "number", "flag", "path")
-_WANTED = {
-    "nothing": "null",
-    "text": "a string",
-    "path": "a string",
-    "integer": "a whole number",
-    "number": "a number",
-    "flag": "true or false",
-    "list": "an array",
-    "record": "an object",
-}
-_JSON_TYPES: dict[str, tuple[type, ...]] = {
-    "nothing": (type(None),),
-    "text": (str,),
-    "path": (str,),
-    "integer": (int,),
-    "number": (int, float),
-    "flag": (bool,),
-    "list": (list,),
-    "record": (dict,),
+# For each kind of payload, the types that its JSON may have, and their name.
+_JSON: dict[str, tuple[tuple[type, ...], str]] = {
+    "nothing": ((type(None),), "null"),
+    "text": ((str,), "a string"),
+    "path": ((str,), "a string"),
+    "integer": ((int,), "a whole number"),
+    "number": ((int, float), "a number"),
+    "flag": ((bool,), "true or false"),
+    "list": ((list,), "an array"),
+    "record": ((dict,), "an object"),
 }
 
 
@@ -114,8 +100,9 @@ def payload_fault(payload: Payload, text: str | None) -> str | None:
 
 def _mismatch(payload: Payload, value: object, where: str) -> str | None:
     """Recursion follows the type, which the parser keeps shallow, and never the value."""
-    if type(value) not in _JSON_TYPES[payload.kind]:  # not isinstance: to Python, a bool is an int
-        return f"{where} must be {_WANTED[payload.kind]}"
+    types, wanted = _JSON[payload.kind]
+    if type(value) not in types:  # not isinstance: to Python, a bool is an int
+        return f"{where} must be {wanted}"
     if isinstance(value, str):
         reason = _string_fault(payload, value)
         return reason and f"{where} {reason}"
@@ -182,5 +169,5 @@ def _float(digits: str) -> float:
     return number
 
 
-def _constant(name: str) -> NoReturn:
+def _constant(name: str) -> None:
     raise _Unreadable(f"{name}, which is not JSON")

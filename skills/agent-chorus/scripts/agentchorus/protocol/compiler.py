@@ -132,21 +132,21 @@ def rejection(*problems: Problem) -> Refusal:
 def _check_plainly(text: str) -> tuple[Flow | None, list[Problem], bool]:
     protocol, found = parse(text)
     whole = not any(problem.kind in ("syntax", "limit") for problem in found)
-    found += check_names(protocol)
+    found += _check_names(protocol)
     if not whole:  # with a statement missing, a sound path could look broken
         return None, found, protocol.strict
     flow = Flow(protocol)
-    return flow, [*found, *check_paths(flow)], protocol.strict
+    _runs_through(protocol.body, found)
+    return flow, [*found, *_check_loops(flow), *_unused(protocol)], protocol.strict
 
 
 def _can_project(flow: Flow, found: list[Problem]) -> bool:
-    choices = (node.statement for node in flow.nodes if isinstance(node.statement, Choice))
-    parties = {role.text for choice in choices for role in (choice.sender, *choice.receivers)}
     declared = {role.text for role in flow.protocol.roles}
-    return parties <= declared and not any(problem.kind in _MISSHAPEN for problem in found)
+    is_misshapen = any(problem.kind in _MISSHAPEN for problem in found)
+    return not is_misshapen and all(choice.parties <= declared for choice in _choices(flow.protocol))
 
 
-def check_names(protocol: Protocol) -> Iterator[Problem]:
+def _check_names(protocol: Protocol) -> Iterator[Problem]:
     """What is wrong with a statement whatever the others say, so it holds even if some could not be read."""
     labels = [Name(declared.message.label, declared.line) for declared in protocol.declarations]
     yield from _repeated(protocol.roles, "the role {} is declared twice")
@@ -165,13 +165,8 @@ def check_names(protocol: Protocol) -> Iterator[Problem]:
             yield Problem(statement.line, "unbound-loop", message, remedy)
 
 
-def check_paths(flow: Flow) -> Iterator[Problem]:
-    """What shows only in the whole text."""
-    unreachable: list[Problem] = []
-    _runs_through(flow.protocol.body, unreachable)
-    yield from unreachable
-    yield from _check_loops(flow)
-    yield from _unused(flow.protocol)
+def _choices(protocol: Protocol) -> list[Choice]:
+    return [statement for statement, _ in _walk(protocol.body, {}) if isinstance(statement, Choice)]
 
 
 def _walk(block: tuple[Statement, ...], loops: dict[str, int]) -> Iterator[tuple[Statement, dict[str, int]]]:
@@ -217,7 +212,8 @@ def _runs_through(block: tuple[Statement, ...], unreachable: list[Problem]) -> b
     """Whether some path reaches the block's `}`. The first statement that none reaches is reported."""
     for position, statement in enumerate(block):
         if isinstance(statement, Choice):
-            passes = True in [_runs_through(branch.body, unreachable) for branch in statement.branches]
+            every_branch = [_runs_through(branch.body, unreachable) for branch in statement.branches]
+            passes = any(every_branch)
         else:
             passes = isinstance(statement, Loop) and _runs_through(statement.body, unreachable)
         if not passes:
@@ -250,7 +246,10 @@ def _check_loops(flow: Flow) -> Iterator[Problem]:
 
 def _traps(flow: Flow) -> set[int]:
     """The loops that nothing leaves. Every state that cannot end leads into one, so only they are reported."""
-    reachable, outer_loops = flow.reachable(), flow.outer_loops()
+    reachable, outer_loops = {flow.start}, flow.outer_loops()
+    for index in range(flow.start, END, -1):
+        if index in reachable:
+            reachable.update(flow.nodes[index].children)
     traps, settled = set(), {END}  # settled: it leads to the end or into a known trap
     for index, node in enumerate(flow.nodes):
         if not settled.isdisjoint(node.children):
@@ -262,8 +261,8 @@ def _traps(flow: Flow) -> set[int]:
 
 
 def _unused(protocol: Protocol) -> Iterator[Problem]:
-    choices = [statement for statement, _ in _walk(protocol.body, {}) if isinstance(statement, Choice)]
-    parties = {role.text for choice in choices for role in (choice.sender, *choice.receivers)}
+    choices = _choices(protocol)
+    parties = {role for choice in choices for role in choice.parties}
     labels = {branch.label.text for choice in choices for branch in choice.branches}
     for role in protocol.roles:
         if role.text not in parties:

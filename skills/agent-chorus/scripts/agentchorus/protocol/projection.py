@@ -43,11 +43,7 @@ class TooManyViews(Exception):
 
 
 class Conflict(Exception):
-    """Two branches, by label, that look alike until they ask different things of the role."""
-
-    def __init__(self, first: tuple[View, str], second: tuple[View, str]) -> None:
-        self.first = first
-        self.second = second
+    """Its arguments are two branches, each a view and a label, that look alike until they ask different things."""
 
 
 class Views:
@@ -130,9 +126,8 @@ class _Projector:
         self.outer_loops = flow.outer_loops()
         self.parties: list[frozenset[str]] = []  # for each node, the roles that are mentioned from there on
         for node in flow.nodes:
-            own = (node.statement.sender, *node.statement.receivers) if isinstance(node.statement, Choice) else ()
-            later = (self.parties[child] for child in node.children)
-            self.parties.append(frozenset(role.text for role in own).union(*later))
+            own = node.statement.parties if isinstance(node.statement, Choice) else frozenset()
+            self.parties.append(own.union(*(self.parties[child] for child in node.children)))
 
     def view(self, role: str) -> View:
         views: dict[int, View] = {}
@@ -168,7 +163,7 @@ class _Projector:
             for other in reversed(others):
                 arms = {label: self.views.make(SEND, other.text, {label: view}) for label, view in arms.items()}
             return self.views.make(SEND, first.text, arms)
-        if any(role == receiver.text for receiver in choice.receivers):
+        if role in choice.parties:
             return self.views.make(RECEIVE, choice.sender.text, arms)
         if len(arms) == 1:
             return next(iter(arms.values()))
@@ -180,7 +175,7 @@ class _Projector:
 
 
 def _explain(conflict: Conflict, choice: Choice, role: str) -> Problem:
-    (one_view, one), (other_view, other) = conflict.first, conflict.second
+    (one_view, one), (other_view, other) = conflict.args
     sender = choice.sender.text
     message = (
         f"{role} cannot tell {one} from {other} in {sender}'s choice, "
@@ -220,7 +215,10 @@ def as_steps(table: Table) -> list[str]:
             f"{label}, then {target if target in table.steps else 'end'}" for label, target in step.branches.items()
         ]
         head = f"{state}. {step.sender} -> {', '.join(step.receivers)}"
-        lines += [f"{head}: {moves[0]}"] if len(moves) == 1 else [f"{head}, one of:", *(f"     {m}" for m in moves)]
+        if len(moves) == 1:
+            lines.append(f"{head}: {moves[0]}")
+        else:
+            lines += [f"{head}, one of:", *(f"     {move}" for move in moves)]
     return lines
 
 
@@ -228,16 +226,12 @@ def as_mermaid(table: Table) -> list[str]:
     def node(state: int) -> str:
         return f"s{state}" if state in table.steps else "[*]"
 
-    return [
-        "stateDiagram-v2",
-        *(f'  state "{step.sender} to {", ".join(step.receivers)}" as s{n}' for n, step in table.steps.items()),
-        f"  [*] --> {node(table.start)}",
-        *(
-            f"  {node(state)} --> {node(target)}: {label}"
-            for state, step in table.steps.items()
-            for label, target in step.branches.items()
-        ),
-    ]
+    lines = ["stateDiagram-v2"]
+    lines += (f'  state "{step.sender} to {", ".join(step.receivers)}" as s{n}' for n, step in table.steps.items())
+    lines.append(f"  [*] --> {node(table.start)}")
+    for state, step in table.steps.items():
+        lines += (f"  {node(state)} --> {node(target)}: {label}" for label, target in step.branches.items())
+    return lines
 
 
 class _Numbering:

@@ -6,6 +6,7 @@ In the graph, what follows a choice or a loop is one node that all its paths sha
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import islice
 
 from ..errors import Refusal
 from ..value import Value
@@ -64,7 +65,7 @@ def refusal(cause: str, problems: Sequence[Problem], remedy: str) -> Refusal:
 
 def listing(names: Collection[str], conjunction: str = "and") -> str:
     """`A, B and C`, cut short where there are many."""
-    shown = [name for name, _ in zip(names, range(8))]
+    shown = list(islice(names, 8))
     if len(names) > len(shown):
         shown.append(f"{len(names) - len(shown)} more")
     return f" {conjunction} ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
@@ -90,6 +91,10 @@ class Choice(Statement):
     sender: Name
     receivers: tuple[Name, ...]
     branches: tuple[Branch, ...]
+
+    @property
+    def parties(self) -> frozenset[str]:
+        return frozenset(role.text for role in (self.sender, *self.receivers))
 
 
 class Loop(Statement):
@@ -162,13 +167,6 @@ class Flow:
     def _add(self, statement: Statement, *children: int) -> int:
         self.nodes.append(Node(statement, children))
         return len(self.nodes) - 1
-
-    def reachable(self) -> set[int]:
-        reached = {self.start}
-        for index in range(self.start, END, -1):
-            if index in reached:
-                reached.update(self.nodes[index].children)
-        return reached
 
     def outer_loops(self) -> list[frozenset[int]]:
         """For each node, the loops begun before it that are continued from there on."""
