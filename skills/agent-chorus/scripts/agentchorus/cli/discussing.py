@@ -14,13 +14,13 @@ from ..relay.local import LocalRelay, post_and_wait
 from ..relay.results import Joined, Receipt, Verdict
 from ..text import clean
 from ..views.operations import (
-    announcement_data,
     decision_lines,
     exchange_data,
     join_lines,
     joined_data,
     page,
     reading_data,
+    receipt_data,
     receipt_lines,
     state_line,
     status_data,
@@ -310,7 +310,7 @@ def _announce(call: Invocation, receipt: Receipt, *, is_final: bool = True) -> N
     call.console.warn(*receipt.warnings)
     call.console.say(*receipt_lines(receipt), *filter(None, [receipt.invitation]))
     if is_final and call.console.as_json:
-        call.console.result(announcement_data(receipt), ())
+        call.console.result(receipt_data(receipt), ())
 
 
 def _add_consensus(parser: Parser) -> None:

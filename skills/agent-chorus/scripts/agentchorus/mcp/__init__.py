@@ -327,7 +327,7 @@ class Server:
                 return _error(request_id, INVALID_REQUEST, "a call with this ID is still in progress")
             if len(self._calls) == MAX_CALLS:
                 busy = Refusal("conflict", f"{MAX_CALLS} calls are in progress", "Cancel a wait, or let one end.")
-                return _result(request_id, _refused(busy))
+                return _refused(request_id, busy)
             self._calls[request_id] = call = _Call()
             self._workers.submit(self._work, request_id, call, self._tools[name], params, respond)
         return None
@@ -336,7 +336,13 @@ class Server:
         with ExitStack() as after_reply:
             after_reply.callback(call.close)
             try:
-                reply = _result(request_id, _run(tool, params, call.interrupt, after_reply))
+                arguments = tool.read_arguments(params.get("arguments") or {})
+                lines = tool.run(Request(arguments, params.get("_meta") or {}, call.interrupt, after_reply))
+                reply = _said(request_id, "\n".join(lines), is_error=False)
+            except Refusal as refusal:
+                reply = _refused(request_id, refusal)
+            except OSError as error:
+                reply = _refused(request_id, io_refusal(error))
             except Exception as error:  # unanswered, the client would wait for ever
                 reply = _error(request_id, INTERNAL_ERROR, f"`{tool.name}` failed: {error!r}")
             with self._calls_lock:
@@ -349,20 +355,13 @@ class Server:
                 self._calls[request_id].end_wait(cancel=True)
 
 
-def _run(tool: Tool, params: Message, interrupt: int, after_reply: ExitStack) -> Message:
-    try:
-        arguments = tool.read_arguments(params.get("arguments") or {})
-        lines = tool.run(Request(arguments, params.get("_meta") or {}, interrupt, after_reply))
-        return {"content": [{"type": "text", "text": "\n".join(lines)}], "isError": False}
-    except Refusal as refusal:
-        return _refused(refusal)
-    except OSError as error:
-        return _refused(io_refusal(error))
-
-
-def _refused(refusal: Refusal) -> Message:
+def _refused(request_id: str | int, refusal: Refusal) -> Message:
     """A result, not a protocol error, so that the model reads it and can do better."""
-    return {"content": [{"type": "text", "text": f"agent-chorus: {refusal}\nERROR: {refusal.kind}"}], "isError": True}
+    return _said(request_id, f"agent-chorus: {refusal}\nERROR: {refusal.kind}", is_error=True)
+
+
+def _said(request_id: str | int, words: str, *, is_error: bool) -> Message:
+    return _result(request_id, {"content": [{"type": "text", "text": words}], "isError": is_error})
 
 
 def _result(request_id: str | int, result: Message) -> Message:

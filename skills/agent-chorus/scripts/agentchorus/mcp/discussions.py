@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
 from ..discussion import Identity, identity, parse_agent, seat_number
 from ..discussion.fields import Draft, Field, draft_from
-from ..discussion.forms import CLOSE, PACKET
+from ..discussion.forms import CLOSE, PACKET, Form
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations, parse_address, parse_invitation
 from ..discussion.transcript import Turn
 from ..errors import Refusal
@@ -101,8 +101,9 @@ def _run(handler: Handler, owner: Discussions, request: Request) -> list[str]:
         raise Refusal(refusal.kind, refusal.cause, remedy) from None
 
 
-def _form(titles: Iterable[str]) -> str:
-    return f"Markdown with these headings, in order, none left empty: {'; '.join(titles)}."
+def _form(form: Form) -> Parameter:
+    headings = "; ".join(map(form.heading, form.titles()))
+    return required(text(f"Markdown with these headings, in order, none left empty: {headings}."))
 
 
 class Discussions:
@@ -120,7 +121,7 @@ class Discussions:
         "as returned, then call `wait`.",
         {
             "subject": required(text("One line that says what it is about.")),
-            "packet": required(text(_form(map(PACKET.heading, PACKET.titles())))),
+            "packet": _form(PACKET),
             "agents": whole_number("How many seats; 2 unless the user asks for more."),
             "protocol": text("Only if asked for: `review`, `debate`, `ratify`, or a protocol's whole text."),
             "turn_limit": whole_number(f"From this turn seats may only finish; default {DEFAULT_TURN_LIMIT}."),
@@ -148,12 +149,7 @@ class Discussions:
     @_tool(
         "Take your seat in a discussion, by its invitation or by id and agent. Returns your unread turns and a "
         "DECISION: take-turn, wait or closed. Safe to repeat whenever you have lost track.",
-        {
-            "invitation": text("The invitation, as it was pasted."),
-            "id": DISCUSSION_ID,
-            "agent": _AGENT,
-            **_IDENTITY,
-        },
+        {"invitation": text("The invitation, as it was pasted."), "id": DISCUSSION_ID, "agent": _AGENT, **_IDENTITY},
         idempotent=True,
     )
     def join(self, request: Request) -> Iterator[str]:
@@ -234,7 +230,7 @@ class Discussions:
     @_tool(
         "The usual way to finish: write the consensus as your turn, for the other seats to sign. Hear every seat "
         "first. Record each disagreement and each unchecked assumption as dissent. The last signature closes it.",
-        {**_SEAT, "message": required(text(_form(map(CLOSE.heading, CLOSE.titles())))), **_WAIT, **_GUARDS},
+        {**_SEAT, "message": _form(CLOSE), **_WAIT, **_GUARDS},
     )
     def propose(self, request: Request) -> Iterator[str]:
         return self._post_or_wait(request, "proposal")
@@ -258,7 +254,7 @@ class Discussions:
         "Record each disagreement and each unchecked assumption as dissent, and show the user any CLOSE-WARNING.",
         {
             **_SEAT,
-            "message": required(text(_form(map(CLOSE.heading, CLOSE.titles())))),
+            "message": _form(CLOSE),
             "trivial": flag("Cancel instead, with a message in any form. Never in place of a consensus."),
             **_GUARDS,
         },
@@ -266,11 +262,7 @@ class Discussions:
     def close(self, request: Request) -> Iterator[str]:
         return _receipt_lines(self._post(request, "close"))
 
-    @_tool(
-        "Who holds a discussion's turn, and who is listening.",
-        {"id": required(DISCUSSION_ID)},
-        read_only=True,
-    )
+    @_tool("Who holds a discussion's turn, and who is listening.", {"id": required(DISCUSSION_ID)}, read_only=True)
     def status(self, request: Request) -> Iterator[str]:
         return status_lines(self._relay(request.arguments["id"]).status())
 

@@ -9,18 +9,17 @@ from ..usage import Usage
 
 
 def usage_data(by_seat: Mapping[str, Usage]) -> dict[str, object]:
-    seats = {seat: figures(usage) for seat, usage in by_seat.items()}
-    return {**figures(sum(by_seat.values(), Usage())), "seats": seats}
+    seats = {seat: usage.as_json() for seat, usage in by_seat.items()}
+    return {**sum(by_seat.values(), Usage()).as_json(), "seats": seats}
 
 
 def describe_cost(by_seat: Mapping[str, Usage], labels: Mapping[str, str] | None = None) -> str:
     """The total. `labels` holds the names by which to show seats."""
-    unpriced = [
-        ("" if usage.cost_usd is None else f"{count(usage.unpriced_calls, 'call')} of ")
-        + (labels or {}).get(seat, seat)
-        for seat, usage in by_seat.items()
-        if usage.unpriced_calls
-    ]
+    unpriced = []
+    for seat, usage in by_seat.items():
+        if usage.unpriced_calls:
+            name = (labels or {}).get(seat, seat)
+            unpriced.append(name if usage.cost_usd is None else f"{count(usage.unpriced_calls, 'call')} of {name}")
     total = describe_usage(sum(by_seat.values(), Usage()))
     return f"{total}; no price for {', '.join(unpriced)}" if unpriced else total
 
@@ -54,14 +53,3 @@ def clock(seconds: float) -> str:
 
 def _dollars(amount: float) -> str:
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
-
-
-def figures(usage: Usage) -> dict[str, object]:
-    return {
-        "calls": usage.calls,
-        "seconds": usage.seconds,
-        "input_tokens": usage.input_tokens,
-        "output_tokens": usage.output_tokens,
-        "cost_usd": usage.cost_usd,
-        "unpriced_calls": usage.unpriced_calls,
-    }

@@ -11,29 +11,10 @@ from ..discussion.fields import turn_remarks
 from ..discussion.transcript import Turn, describe_git
 from ..relay.report import Account
 from ..text import one_line
+from . import phrases
 from .cost import usage_data
 from .inert import plain, quoted
-from .operations import outcome_data, state_data, turn_data
-from .phrases import (
-    DOCTOR_ADVICE,
-    cost,
-    describe_absence,
-    describe_move,
-    describe_seat,
-    facts,
-    labelled_dates,
-    later_news,
-    lead,
-    moment,
-    positions,
-    seat_stamp,
-    seats_of,
-    sections,
-    spending,
-    titled,
-    titled_answers,
-    writer,
-)
+from .operations import state_data, turn_data
 
 EXPORT_SCHEMA = 1
 _OF_THE_MOMENT = ("relay_file", "held_for", "moves")
@@ -41,8 +22,8 @@ _OF_THE_MOMENT = ("relay_file", "held_for", "moves")
 
 def discussion_markdown(account: Account) -> str:
     blocks = [*_opening(account), *_outcome(account)]
-    for name, _title, text in sections(account.consensus) if account.consensus else ():
-        blocks += [quoted(text)] if name in ("preface", "decision") else []
+    if account.consensus:
+        blocks += [quoted(account.consensus.preface), quoted(account.consensus.decision)]
     blocks += [*_objections(account), *_seats(account), "## Turns"]
     for turn in account.turns:
         blocks += _turn(turn)
@@ -52,17 +33,20 @@ def discussion_markdown(account: Account) -> str:
 def decision_markdown(account: Account) -> str:
     blocks = [*_opening(account), *_outcome(account)]
     for move in account.last_moves():
-        blocks += [f"{plain(describe_move(move))}:" if move.body else plain(describe_move(move)), quoted(move.body)]
+        caption = plain(phrases.describe_move(move))
+        blocks += [f"{caption}:", quoted(move.body)] if move.body else [caption]
     if account.consensus is None:
         last = account.turns[-1]
         blocks += ["" if last.record.kind == "report" else "The closing turn:", quoted(last.body)]
     blocks.append("## Question")
     for question in account.questions():
         blocks += [f"Extended in turn {question.turn}:" if question.turn > 1 else "", quoted(question.text)]
-    for name, title, text in sections(account.consensus) if account.consensus else ():
-        blocks += [f"## {title}", quoted(text), *(_objections(account) if name == "decision" else ())]
+    for name, title, text in phrases.sections(account.consensus) if account.consensus else ():
+        blocks += [f"## {title}", quoted(text)]
+        if name == "decision":
+            blocks += _objections(account)
     blocks += _seats(account)
-    for title, text in titled_answers(account):
+    for title, text in phrases.titled_answers(account):
         blocks += [f"## {plain(title)}", quoted(text)]
     return _joined(blocks)
 
@@ -101,11 +85,11 @@ def _common_data(account: Account) -> dict[str, object]:
         "remarks": words_of("agree"),
         "unsigned": [
             {"seat": each.seat, "text": each.words}
-            for each in positions(account)
+            for each in phrases.positions(account)
             if each.words and not signatures[each.seat].turn
         ],
         "close_warnings": list(account.close_warnings),
-        "outcome": outcome_data(account.outcome),
+        "outcome": account.outcome and account.outcome.as_json(),
         "usage": usage_data(account.usage) if account.usage else None,
         "absent": [absence.as_json() for absence in account.absences],
         "damage": account.damage and account.damage.fault,
@@ -115,44 +99,45 @@ def _common_data(account: Account) -> dict[str, object]:
 def _opening(account: Account) -> Iterator[str]:
     header = account.header
     yield f"# AgentChorus #{plain(header.id)}: {plain(header.subject)}"
-    dates = (f"{label} {moment(date)}" for label, date in labelled_dates(account))
-    yield plain(" · ".join(("Damaged" if account.damage else header.status, *dates, *facts(header))))
+    dates = (f"{label} {phrases.moment(date)}" for label, date in phrases.labelled_dates(account))
+    yield plain(" · ".join(("Damaged" if account.damage else header.status, *dates, *phrases.facts(header))))
     if account.damage:
-        yield f"**The transcript is damaged:** {plain(account.damage.fault)}. {DOCTOR_ADVICE}"
+        yield f"**The transcript is damaged:** {plain(account.damage.fault)}. {phrases.DOCTOR_ADVICE}"
 
 
 def _outcome(account: Account) -> Iterator[str]:
-    if not (leading := lead(account)):
+    if not (leading := phrases.lead(account)):
         return
     yield "## Outcome" if account.has_ended else "## Open proposal"
-    yield from (f"**{plain(news)}.**" for news in later_news(account))
+    yield from (f"**{plain(news)}.**" for news in phrases.later_news(account))
     if account.outcome and account.outcome.note:
         yield quoted(account.outcome.note)
     yield f"**{plain(leading.title)}.** {plain(leading.detail)}"
-    yield "\n".join(f"- **{plain(each.name)}** {plain(each.phrase)}" for each in positions(account))
+    yield "\n".join(f"- **{plain(each.name)}** {plain(each.phrase)}" for each in phrases.positions(account))
     yield from (f"CLOSE-WARNING: {plain(warning)}" for warning in account.close_warnings)
 
 
 def _objections(account: Account) -> Iterator[str]:
-    for position in positions(account):
-        yield from (f"## {plain(position.heading)}", quoted(position.words)) if position.words else ()
+    for position in phrases.positions(account):
+        if position.words:
+            yield from (f"## {plain(position.heading)}", quoted(position.words))
 
 
 def _seats(account: Account) -> Iterator[str]:
     yield "## Seats"
-    names = {seat: plain(titled(account.header, seat)) for seat in seats_of(account.header)}
-    yield "\n".join(f"- **{name}**: {plain(describe_seat(account, seat))}" for seat, name in names.items())
-    yield from (plain(describe_absence(absence)) for absence in account.absences)
-    yield plain(cost(account))
+    names = {seat: plain(phrases.titled(account.header, seat)) for seat in phrases.seats_of(account.header)}
+    yield "\n".join(f"- **{name}**: {plain(phrases.describe_seat(account, seat))}" for seat, name in names.items())
+    yield from (plain(phrases.describe_absence(absence)) for absence in account.absences)
+    yield plain(phrases.cost(account))
 
 
 def _turn(turn: Turn) -> Iterator[str]:
-    yield f"### Turn {turn.number} — {writer(turn)} — {plain(moment(turn.timestamp))}"
+    yield f"### Turn {turn.number} — {phrases.writer(turn)} — {plain(phrases.moment(turn.timestamp))}"
     notes = {
-        "Seat": seat_stamp(turn),
+        "Seat": phrases.seat_stamp(turn),
         "Recorded as": "; ".join(turn_remarks(turn)),
         "Verified git": one_line(describe_git(turn.record.git)) if turn.record.git else "",
-        "Cost": spending(turn),
+        "Cost": phrases.spending(turn),
     }
     yield "\n".join(f"- {name}: {plain(note)}" for name, note in notes.items() if note)
     yield quoted(turn.body)

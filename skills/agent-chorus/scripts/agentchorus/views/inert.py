@@ -78,7 +78,8 @@ def _block(block: Block) -> list[str]:
 def _items(block: Items) -> Iterator[str]:
     markers = [(f"{number}. ", follows) for number, follows in block.numbering()] or [("- ", True)] * len(block.items)
     for (marker, follows), item in zip(markers, block.items):
-        yield from () if follows else _LIST_BREAK
+        if not follows:
+            yield from _LIST_BREAK
         yield from _prefixed(_blocks(item), marker, " " * len(marker))
 
 

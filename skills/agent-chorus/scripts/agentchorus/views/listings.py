@@ -9,7 +9,7 @@ from ..relay.report import Summary
 from ..text import count, one_line, quote
 from ..usage import Usage
 from .cost import price, usage_data
-from .operations import outcome_data, status_data
+from .operations import status_data
 from .phrases import aftermath, signed, standing, writer
 
 NUDGE_ADVICE = "paste the silent seat's invitation again, or pass its turn on with `steer --id ID --next-agent N`"
@@ -70,7 +70,7 @@ def found_data(found: Found, limit: int | None) -> dict[str, object]:
             "is_decision": match.is_decision,
             "signatures": match.signatures,
             "superseded_by": match.header.superseded_by,
-            "outcome": outcome_data(match.outcome),
+            "outcome": match.outcome and match.outcome.as_json(),
             "excerpt": match.excerpt,
             "relay_file": match.path,
         }
@@ -92,7 +92,7 @@ def summary_data(summary: Summary) -> dict[str, object]:
 def _entry_data(entry: Entry) -> dict[str, object]:
     data = {**status_data(entry.status), **summary_data(entry.summary)}
     if entry.outcome:
-        data["outcome"] = outcome_data(entry.outcome)
+        data["outcome"] = entry.outcome.as_json()
     return data
 
 

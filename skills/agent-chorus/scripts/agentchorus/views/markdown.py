@@ -9,7 +9,7 @@ from __future__ import annotations
 import html
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from ..fences import fence_at
@@ -278,7 +278,14 @@ def _cells(line: str) -> list[str]:
 
 
 def parse_spans(text: str) -> list[Span]:
-    return list(_merged(_Scanner(text).spans()))
+    spans = (span for span in _Scanner(text).spans() if span != _NOTHING)
+    merged: list[Span] = []
+    for kind, group in groupby(spans, key=lambda span: span[0]):
+        if kind in ("text", "code"):
+            merged.append((kind, "".join(text for _kind, text in group)))
+        else:
+            merged += group
+    return merged
 
 
 def is_safe(address: str) -> bool:
@@ -431,11 +438,3 @@ def _flanking(token: str, before: str, after: str) -> tuple[bool, bool]:
         is_glob = token == "*" and after in (".", "/")
         return may_open and not before.isalnum() and not is_glob, may_close and not after.isalnum()
     return may_open, may_close
-
-
-def _merged(spans: list[Span]) -> Iterator[Span]:
-    for kind, group in groupby((span for span in spans if span != _NOTHING), key=lambda span: span[0]):
-        if kind in ("text", "code"):
-            yield kind, "".join(text for _kind, text in group)
-        else:
-            yield from group

@@ -12,10 +12,6 @@ from ..relay.results import Doorbell, Joined, Reading, Receipt, State, Status, V
 from ..text import count, one_line, quote
 from ..value import Value
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ..relay.report import Outcome
-
 TELEMETRY_NOTICE = "TELEMETRY: on; counts and times are kept in the store, and no text"
 _LIMIT_NOTICE_TURNS = 3
 
@@ -29,7 +25,7 @@ def started_lines(state: State, telemetry: bool) -> Iterator[str]:
         yield f"ROLE: {state.protocol.roles['agent1']} in protocol {state.protocol.name}"
     yield f"NEXT: {state.header.next}"
     if state.header.next == "agent1":
-        yield from move_lines(state)
+        yield from _move_lines(state)
     if telemetry:
         yield TELEMETRY_NOTICE
 
@@ -39,12 +35,12 @@ def status_lines(status: Status) -> Iterator[str]:
     yield from _title_lines(state)
     yield f"STATUS: {header.status}"
     yield from _ending_lines(state)
-    yield from proposal_lines(state)
+    yield from _proposal_lines(state)
     yield from link_lines(header)
     yield f"TURN: {header.turn}"
     if header.turn_limit:
         yield f"TURN-LIMIT: {header.turn_limit}"
-    yield from limit_lines(state)
+    yield from _limit_lines(state)
     yield f"NEXT: {header.next}"
     yield f"EXTENSIONS: {header.extensions}"
     yield f"AGENTS: {' '.join(header.agents)}"
@@ -90,9 +86,9 @@ def state_line(header: Header) -> str:
 def decision_lines(verdict: Verdict) -> Iterator[str]:
     header = verdict.state.header
     if verdict.decision == "take-turn":
-        yield from limit_lines(verdict.state)
-        yield from move_lines(verdict.state)
-        yield from proposal_lines(verdict.state)
+        yield from _limit_lines(verdict.state)
+        yield from _move_lines(verdict.state)
+        yield from _proposal_lines(verdict.state)
     if not header.closed:
         yield from _inactive_lines(header)
     yield from _ending_lines(verdict.state)
@@ -103,7 +99,7 @@ def decision_lines(verdict: Verdict) -> Iterator[str]:
         yield f"STILL-WAITING: {header.next} has held the turn for {verdict.state.held_for}s"
 
 
-def move_lines(state: State) -> Iterator[str]:
+def _move_lines(state: State) -> Iterator[str]:
     if state.protocol is None:
         return
     for move in state.protocol.moves:
@@ -114,7 +110,7 @@ def move_lines(state: State) -> Iterator[str]:
         yield f"PROTOCOL: {state.protocol.name} is unfinished; ask the operator for `steer --turn-limit N`"
 
 
-def proposal_lines(state: State) -> Iterator[str]:
+def _proposal_lines(state: State) -> Iterator[str]:
     if proposal := state.proposal:
         awaited = ", ".join(seat for seat, position in state.signatures.items() if position == "unasked")
         yield f"PROPOSAL: turn {proposal.turn} by {proposal.author} is open; still to sign: {awaited}"
@@ -149,14 +145,14 @@ def receipt_lines(receipt: Receipt) -> Iterator[str]:
     if is_last:
         yield from (f"CLOSE-WARNING: {warning}" for warning in receipt.close_warnings)
     else:
-        yield from proposal_lines(state)
+        yield from _proposal_lines(state)
         for seat, last in receipt.peer_turns.items():
             yield f"PEER-TURNS: {seat} " + (f"last wrote turn {last}" if last else "has never written a turn")
         yield from _peer_doorbell_lines(receipt.doorbells, state)
-        yield from limit_lines(state)
+        yield from _limit_lines(state)
 
 
-def limit_lines(state: State) -> Iterator[str]:
+def _limit_lines(state: State) -> Iterator[str]:
     left, ending = state.header.turns_left, "sign or close" if state.proposal else "close"
     if left is not None and left <= _LIMIT_NOTICE_TURNS:
         yield f"TURNS-LEFT: {left} — {'then' if left else 'now'} seats may only {ending}"
@@ -310,8 +306,10 @@ def reading_data(reading: Reading) -> dict[str, object]:
 
 
 def verdict_data(verdict: Verdict, show: bool) -> dict[str, object]:
-    turns = {"turns": [turn_data(turn) for turn in verdict.unread]} if show or verdict.is_asked_to_sign else {}
-    return {**state_data(verdict.state), "agent": verdict.seat, "decision": verdict.decision, **turns}
+    data = {**state_data(verdict.state), "agent": verdict.seat, "decision": verdict.decision}
+    if show or verdict.is_asked_to_sign:
+        data["turns"] = [turn_data(turn) for turn in verdict.unread]
+    return data
 
 
 def joined_data(joined: Joined, show: bool) -> dict[str, object]:
@@ -350,27 +348,15 @@ def receipt_data(receipt: Receipt) -> dict[str, object]:
         "close_warnings": list(receipt.close_warnings),
         "warnings": list(receipt.warnings),
         "relay_file": receipt.state.path,
+        "invitation": receipt.invitation,
     }
-
-
-def announcement_data(receipt: Receipt) -> dict[str, object]:
-    return {**receipt_data(receipt), "invitation": receipt.invitation}
 
 
 def exchange_data(receipt: Receipt, verdict: Verdict) -> dict[str, object]:
     """A turn and the wait after it. `turn` and `next` stay the receipt's, as they are without a wait."""
-    header = verdict.state.header
-    now = {"status": header.status, "turns_left": header.turns_left, "current_turn": header.turn}
-    return {
-        **verdict_data(verdict, show=True),
-        **announcement_data(receipt),
-        **now,
-        "signatures": dict(verdict.state.signatures),
-    }
-
-
-def outcome_data(outcome: Outcome | None) -> dict[str, object] | None:
-    return outcome.as_json() if outcome else None
+    now = verdict_data(verdict, show=True)
+    latest = {key: now[key] for key in ("status", "turns_left", "signatures")}
+    return {**now, **receipt_data(receipt), **latest, "current_turn": now["turn"]}
 
 
 def doorbells_data(doorbells: tuple[Doorbell, ...], state: State) -> dict[str, object]:

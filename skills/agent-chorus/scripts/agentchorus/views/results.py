@@ -13,7 +13,7 @@ from ..review.totals import Totals
 from ..text import count, one_line
 from ..usage import Usage
 from .build import build_data, build_lines
-from .cost import describe_cost, figures, price
+from .cost import describe_cost, price
 from .documents import decision_data, decision_markdown
 from .listings import listing_lines, summary_data, table, unreadable_data, unreadable_lines
 from .phrases import standing, writer
@@ -96,8 +96,8 @@ def totals_data(totals: Totals) -> dict[str, object]:
     agents = []
     for agent, usage in totals.usage.items():
         findings = {status: totals.findings[agent][status] for status in STATUSES}
-        agents.append({"name": agent, **figures(usage), "findings": findings})
-    total = figures(sum(totals.usage.values(), Usage()))
+        agents.append({"name": agent, **usage.as_json(), "findings": findings})
+    total = sum(totals.usage.values(), Usage()).as_json()
     return {"runs": totals.runs, "total": total, "agents": agents, "damaged": unreadable_data(totals.unreadable)}
 
 

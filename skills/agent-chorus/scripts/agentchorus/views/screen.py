@@ -9,18 +9,12 @@ from collections.abc import Iterator
 from ..discussion import OPERATOR, seat_number
 from ..text import quote, visible
 
-_WIDEST = 120  # longer rows of prose are hard to read
-
-# The terminal's own palette, which suits its background. The operator has none of it: see `colour_of`.
+HELPER = "helper"
+# The terminal's own palette, which suits its background. The first is the operator's and the helper's.
 COLOURS = ("39", "36", "33", "35", "32", "34", "31")
 
-
+_WIDEST = 120  # longer rows of prose are hard to read
 _LEAD = re.compile(r" *(?:(?:[-*+>]|\d{1,3}[.)]) +)?")
-
-SEAT_COLOURS = 6
-
-
-HELPER = "helper"
 
 
 class Screen:
@@ -72,5 +66,5 @@ def styled(text: str, *codes: str) -> str:
 
 
 def colour_of(author: str) -> int:
-    """From 1 to SEAT_COLOURS; 0 is the operator's and the helper's."""
-    return 0 if author in (OPERATOR, HELPER) else (seat_number(author) - 1) % SEAT_COLOURS + 1
+    """An index into COLOURS."""
+    return 0 if author in (OPERATOR, HELPER) else (seat_number(author) - 1) % (len(COLOURS) - 1) + 1

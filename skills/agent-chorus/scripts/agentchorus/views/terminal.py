@@ -11,20 +11,9 @@ from ..discussion.transcript import Turn
 from ..fences import find_fences
 from ..relay.report import Account
 from ..text import one_line, visible
+from . import phrases
 from .cost import describe_cost
 from .operations import link_lines, quoted_turn, signed_lines, state_line
-from .phrases import (
-    cost,
-    describe_absence,
-    later_news,
-    lead,
-    moment,
-    positions,
-    result_words,
-    seat_stamp,
-    verification,
-    writer,
-)
 from .screen import COLOURS, colour_of, styled, wrap
 
 _MOODS = {"all": "32", "dissent": "33", "present": "33", "failed": "31"}
@@ -44,15 +33,16 @@ class Plain:
         return "\n".join(quoted_turn(turn, header.name(turn.author))) + "\n\n"
 
     def ending(self, account: Account) -> str:
-        outcome = one_line(account.status.state.outcome)
-        lines = [
-            *([f"PROTOCOL-OUTCOME: {outcome}"] if outcome else []),
-            *(signed_lines(account.status.state) if account.signatures else ()),
-            *(f"CLOSE-WARNING: {warning}" for warning in account.close_warnings),
-            *(f"ABSENT: {each.seat} ({each.name}): {each.failure}: {each.message}" for each in account.absences),
-            *([f"COST: {describe_cost(account.usage, account.header.names)}"] if account.usage else []),
-            *([f"OUTCOME: {result_words(account.outcome)}"] if account.outcome else []),
-        ]
+        state = account.status.state
+        lines = [f"PROTOCOL-OUTCOME: {one_line(state.outcome)}"] if state.outcome else []
+        if account.signatures:
+            lines += signed_lines(state)
+        lines += (f"CLOSE-WARNING: {warning}" for warning in account.close_warnings)
+        lines += (f"ABSENT: {each.seat} ({each.name}): {each.failure}: {each.message}" for each in account.absences)
+        if account.usage:
+            lines.append(f"COST: {describe_cost(account.usage, account.header.names)}")
+        if account.outcome:
+            lines.append(f"OUTCOME: {phrases.result_words(account.outcome)}")
         return "".join(f"{line}\n" for line in lines)
 
     def rewound(self, kept: int) -> str:
@@ -75,23 +65,24 @@ class Coloured:
         return f"{styled(f'#{header.id}', _DIM)}  {styled(header.subject, _BOLD)}\n\n"
 
     def turn(self, turn: Turn, header: Header) -> str:
-        colour, vouched = COLOURS[colour_of(writer(turn))], (*turn_remarks(turn), verification(turn))
+        colour, vouched = COLOURS[colour_of(phrases.writer(turn))], (*turn_remarks(turn), phrases.verification(turn))
         remarks = "".join(f"  {styled(f'[{remark}]', _BOLD)}" for remark in vouched if remark)
-        name = header.name(writer(turn))
-        when = styled(f"turn {turn.number} · {moment(turn.timestamp)}", _DIM)
+        name = header.name(phrases.writer(turn))
+        when = styled(f"turn {turn.number} · {phrases.moment(turn.timestamp)}", _DIM)
         lines = [f"{styled(f' {name} ', _BOLD, _REVERSED, colour)} {when}{remarks}"]
-        if seat_stamp(turn):
+        if phrases.seat_stamp(turn):
             lines.append(styled(turn.stamp.removeprefix(f"{turn.author} · "), colour))
         lines += (f"{styled('┃', colour)} {row}" for row in self._rows(turn.body))
         return self.erase + "\n".join(lines) + "\n\n"
 
     def ending(self, account: Account) -> str:
-        lines = [styled(news, _BOLD) for news in later_news(account)]
-        if leading := lead(account):
+        lines = [styled(news, _BOLD) for news in phrases.later_news(account)]
+        if leading := phrases.lead(account):
             lines.append(f"{styled(f'{leading.title}.', _BOLD, _MOODS.get(leading.mood, '39'))} {leading.detail}")
-        lines += (f"  {styled(each.name, COLOURS[colour_of(each.seat)])} {each.phrase}" for each in positions(account))
+        for each in phrases.positions(account):
+            lines.append(f"  {styled(each.name, COLOURS[colour_of(each.seat)])} {each.phrase}")
         lines += (f"Warning: {warning}" for warning in account.close_warnings)
-        lines += filter(None, (*map(describe_absence, account.absences), cost(account)))
+        lines += filter(None, (*map(phrases.describe_absence, account.absences), phrases.cost(account)))
         return self.erase + "".join(f"{line}\n" for line in lines)
 
     def rewound(self, kept: int) -> str:
@@ -106,6 +97,9 @@ class Coloured:
         lines = visible(body).expandtabs(4).splitlines()
         styles = [_BOLD if re.match("#{1,6} ", line) else "" for line in lines]
         for fence in find_fences(lines):
-            styles[fence.start : fence.end] = [_DIM, *[""] * len(fence.code), *[_DIM] * fence.is_closed]
+            styles[fence.start : fence.end] = [""] * (fence.end - fence.start)
+            styles[fence.start] = _DIM
+            if fence.is_closed:
+                styles[fence.end - 1] = _DIM
         for line, style in zip(lines, styles):
             yield from (styled(row, style) if style else row for row in wrap(line, self._columns - 2))
