@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from agentchorus.bridge.wire import Credentials
+from agentchorus.bridge import Credentials
 from agentchorus.store import transcripts
 from support import CLOSE, PACKET, snapshot
 

@@ -8,8 +8,8 @@ from collections import Counter
 
 import pytest
 
+from agentchorus.bridge import Credentials
 from agentchorus.bridge.http_client import Link
-from agentchorus.bridge.wire import Credentials
 from agentchorus.errors import Refusal
 from support import until
 

@@ -18,7 +18,7 @@ from ..relay.results import Doorbell, Proposal, Receipt, State
 from ..store.files import read_bytes
 from ..text import one_line
 from ..views.operations import receipt_data, state_data, turn_data
-from .wire import Fields, Malformed
+from . import Fields, Malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

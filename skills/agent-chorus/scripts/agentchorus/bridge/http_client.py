@@ -16,7 +16,7 @@ from urllib.parse import SplitResult, unquote, urlencode, urlsplit
 from .. import __version__
 from ..errors import Interruption, Refusal
 from ..text import one_line, parse_seconds, visible
-from .wire import ID_VARIABLE, SECRET_VARIABLE, Credentials, Denial, Fields, Malformed, is_loopback
+from . import ID_VARIABLE, SECRET_VARIABLE, Credentials, Denial, Fields, Malformed, is_loopback
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -19,9 +19,8 @@ from ..relay.results import Joined, Reading, Receipt, Status, Verdict
 from ..store import locks
 from ..store.files import list_folder, read_bytes, replace_file, write_refusal
 from ..store.places import Places, remember_store
-from . import codec
+from . import JOIN_AGAIN, SECRET_PATTERN, Denial, Fields, codec
 from .http_client import POLL_SECONDS, Link
-from .wire import JOIN_AGAIN, SECRET_PATTERN, Denial, Fields
 
 _MAX_JOINS = 2  # the bridge may be restarted between a join and the request that it was for
 

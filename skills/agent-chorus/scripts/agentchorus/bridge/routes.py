@@ -29,8 +29,7 @@ from ..store import transcripts
 from ..text import format_time
 from ..value import Value
 from ..views.operations import describe_doorbell, doorbells_data
-from . import codec
-from .wire import Denial, Fields, same_secret
+from . import Denial, Fields, codec, same_secret
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -24,9 +24,19 @@ from urllib.parse import parse_qsl
 from ..errors import Refusal
 from ..relay import Context
 from ..value import Value
-from . import wire
+from . import (
+    ID_VARIABLE,
+    MAX_REQUEST_BYTES,
+    SECRET_VARIABLE,
+    Credentials,
+    Denial,
+    Fields,
+    Malformed,
+    check_credentials,
+    check_not_a_page,
+    is_loopback,
+)
 from .routes import MAX_WAITS, Leases, Reply, Request, Routes
-from .wire import MAX_REQUEST_BYTES, Denial, Fields, Malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +76,7 @@ class Settings(Value):
     port: int = 8080
     idle_timeout: float = 600.0
     max_lifetime: float = 7200.0
-    credentials: wire.Credentials | None = None
+    credentials: Credentials | None = None
     tunnel: bool = False
     allow_unauthenticated: bool = False
     only: tuple[str, ...] = ()
@@ -74,7 +84,7 @@ class Settings(Value):
 
     @property
     def is_exposed(self) -> bool:
-        return self.tunnel or not wire.is_loopback(self.host)
+        return self.tunnel or not is_loopback(self.host)
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -111,13 +121,14 @@ class Server(socketserver.ThreadingTCPServer):
             check()
 
     def admit(self, connection: socket.socket, method: str, headers: Message) -> None:
+        """With credentials set, a request must carry them. Without, it must not come from a web page."""
         if self._credentials:
-            wire.check_credentials(self._credentials, headers)
+            check_credentials(self._credentials, headers)
         else:
-            wire.check_not_a_page(method, headers, {*self.names, connection.getsockname()[0]})
+            check_not_a_page(method, headers, {*self.names, connection.getsockname()[0]})
             if self.checks_user and _owner(connection.getpeername(), connection.getsockname()) != os.geteuid():
                 cause = "a bridge without credentials answers only the user who runs it"
-                raise Denial("forbidden", cause, f"Set {wire.ID_VARIABLE} and {wire.SECRET_VARIABLE} at both ends.")
+                raise Denial("forbidden", cause, f"Set {ID_VARIABLE} and {SECRET_VARIABLE} at both ends.")
         with self._changed:
             if connection in self._open:
                 self._open[connection] = True
@@ -191,7 +202,7 @@ def _refuse_open_door(settings: Settings) -> None:
         raise Refusal(
             "forbidden",
             f"{how} without credentials would let anyone who reaches the bridge read and write your discussions",
-            f"Set {wire.ID_VARIABLE} and {wire.SECRET_VARIABLE}, or pass --insecure-allow-unauthenticated.",
+            f"Set {ID_VARIABLE} and {SECRET_VARIABLE}, or pass --insecure-allow-unauthenticated.",
         )
 
 

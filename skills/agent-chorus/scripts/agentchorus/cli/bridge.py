@@ -12,8 +12,8 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 
+from ..bridge import ID_VARIABLE, SECRET_VARIABLE, credentials_from
 from ..bridge.server import Server, Settings
-from ..bridge.wire import ID_VARIABLE, SECRET_VARIABLE, credentials_from
 from ..errors import Refusal
 from ..process import Group
 from ..text import quote

@@ -11,8 +11,8 @@ import os
 import re
 import time
 
+from ..bridge import SECRET_PATTERN, Denial, Fields, credentials_from
 from ..bridge.http_client import Link
-from ..bridge.wire import SECRET_PATTERN, Denial, Fields, credentials_from
 from ..errors import Refusal
 from ..text import clean
 from .connect import URL_VARIABLE

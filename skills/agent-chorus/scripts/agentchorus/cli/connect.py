@@ -41,9 +41,9 @@ def connect(call: Invocation, discussion_id: str | None = None) -> Relay:
     url = bridge_url(call)
     if url is None:
         return local_relay(call, discussion_id)
+    from ..bridge import credentials_from
     from ..bridge.http_client import Link
     from ..bridge.remote import RemoteRelay
-    from ..bridge.wire import credentials_from
 
     call.end_on_signals()  # retries can take a while, and whoever ends them must learn what may have been written
     link = Link(url, credentials_from(call.env, None, None), call.env)
