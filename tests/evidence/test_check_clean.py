@@ -139,3 +139,12 @@ def test_the_users_own_filter_runs_in_place_of_the_repositorys(world, head, talk
 def test_a_change_in_a_submodule_is_not_clean(world, submodule, talk):
     (submodule / "README.md").write_text("Changed.\n")
     assert send_through_mcp(world, talk).endswith("ERROR: not-clean")
+
+
+def test_a_missing_object_is_not_fetched_through_the_remotes_program(world, head, talk):
+    mark, tree = world.folder / "started", world.git("rev-parse", "HEAD^{tree}").strip()
+    world.git("config", "remote.origin.promisor", "true")
+    world.git("config", "remote.origin.uploadpack", f"touch '{mark}' #")
+    (world.repo / ".git/objects" / tree[:2] / tree[2:]).unlink()
+    assert send_through_mcp(world, talk).endswith("ERROR: not-clean")
+    assert not mark.exists()
