@@ -1,5 +1,6 @@
 import os
 
+from agentchorus.hook.stop import find_lane
 from agentchorus.store import doorbell
 from agentchorus.team import mail, policy, status
 from agentchorus.team.issues import reports
@@ -166,12 +167,12 @@ def test_the_decision_log_holds_marked_mail_and_closed_discussions(crew):
 
 
 def test_other_fronts_can_ask_which_lane_this_is_and_what_waits(crew):
-    assert mail.lane_at(crew.world.env, str(crew.worktree("stray"))) is None
-    assert mail.lane_at(crew.world.env, str(crew.world.home)) is None
+    assert find_lane(crew.world.env, str(crew.worktree("stray"))) is None
+    assert find_lane(crew.world.env, str(crew.world.home)) is None
     assert not crew.world.store.exists()
     send(crew, "ann", "bob")
     newest = send(crew, "ann", "bob", ack=True)
     mail.mark(crew["bob"], ids=[newest])
-    team, lane = mail.lane_at(crew.world.env, str(crew.folder("bob") / "src"))
+    team, lane = find_lane(crew.world.env, str(crew.folder("bob") / "src"))
     assert (lane.name, mail.waiting_for(team)) == ("bob", mail.Waiting("bob", 1, 1, newest, 0, None))
-    assert mail.lane_at(crew.world.env, str(crew.world.repo)) is None
+    assert find_lane(crew.world.env, str(crew.world.repo)) is None

@@ -9,8 +9,8 @@ from functools import partial
 
 from .. import team as table
 from ..errors import Refusal
+from ..team.ledger import Result
 from ..team.ledger.place import Team, locate
-from ..team.ledger.requests import Result
 from ..team.operations import PAGE, Operation, Option, describe, load
 from ..text import parse_span
 from . import invocation

@@ -77,19 +77,22 @@ def due_now(sources: Sequence[Source], on_fault: Callable[[Exception], None]) ->
 
 
 def find_lane(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple[Team, Lane] | None:
-    """The team and the lane that works in this folder, if one does."""
+    """The team and the lane that works in this folder, if one does. It creates nothing, and never refuses."""
     tree = places.find_work_tree(cwd)
     if tree is None or tree.top == tree.checkout:
         return None
     try:
         stores = places.resolve(env, cwd, None, store).stores()
-    except Refusal:  # for the commands that need a store to report
-        return None
-    if not any(os.path.exists(places.lane_marker(each, tree.top)) for each in stores):
-        return None
-    from ..team.mail import lane_at
+        if not any(os.path.exists(places.lane_marker(each, tree.top)) for each in stores):
+            return None
+        from ..team.ledger import caller_of
+        from ..team.ledger.place import locate
 
-    return lane_at(env, cwd, store)
+        team = locate(env, cwd, None, store)
+        lane = caller_of(team).lane
+    except (Refusal, OSError):  # for the commands that need a store or a team to report
+        return None
+    return (team, lane) if lane and not lane.retired else None
 
 
 def find_mailbox(session: str, env: Mapping[str, str], cwd: str) -> Mailbox | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ..errors import Refusal
 from ..value import Value
-from . import lanes, policy
+from . import policy
 from .lanes import worktrees
 from .ledger import Transaction, read
 from .ledger.place import Team
@@ -44,7 +44,7 @@ def _faults(ledger: Transaction) -> list[Fault]:
         return [Fault(f"{team.database} is damaged: {' '.join(verdict.split())}", _set_aside(team))]
     half_made = worktrees.half_made(team)
     found = list(_cut_short(ledger, half_made))
-    for lane in lanes.active(ledger):
+    for lane in ledger.active_lanes():
         if lane.worktree in half_made:
             continue
         if not worktrees.exists(team, lane.worktree):
@@ -63,7 +63,7 @@ def _cut_short(ledger: Transaction, half_made: list[str]) -> Iterator[Fault]:
     team = ledger.team
     for path in half_made:
         name = os.path.basename(path)
-        command = f"participant restore {name}" if lanes.find(ledger, "name", name) else f"run {name} -- true"
+        command = f"participant restore {name}" if ledger.find_lane("name", name) else f"run {name} -- true"
         yield Fault(f"{path} was never fully checked out", f"agent-chorus team {command}")
     if move := fast_forward.abandoned(team):
         cause = f"the merge of {move.name} into {move.branch} was cut short, and may be half done"
@@ -73,7 +73,7 @@ def _cut_short(ledger: Transaction, half_made: list[str]) -> Iterator[Fault]:
         yield Fault(cause, "agent-chorus team participant merge --ready --preview")
     for folder in trial.undeletable(team):
         yield Fault("a gate left files that this user cannot delete", shlex.join(["sudo", "rm", "-rf", folder]))
-    for lane in lanes.everyone(ledger):
+    for lane in ledger.lanes():
         if lane.retired and lane.worktree and worktrees.is_half_removed(team, lane.worktree):
             yield Fault(f"lane {lane.name}'s worktree is half removed", f"agent-chorus team retire {lane.name}")
 

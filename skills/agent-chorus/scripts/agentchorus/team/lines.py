@@ -5,34 +5,30 @@ A peer's words are quoted on every line, or stand in quotation marks on one, so 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from ..text import one_line, quote
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .ledger import Result
 
 EXCERPT_BYTES = 4096
 
 
-def excerpt(text: str, full: bool) -> str:
-    """The first 4 KiB of the text, unless `full`."""
-    return text if full else text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
-
-
-def size(text: str | None) -> int:
-    return len((text or "").encode())
+def excerpt(name: str, text: str | None, full: bool) -> Result:
+    """The two keys of a long text. With `full`, it is not cut."""
+    data = (text or "").encode()
+    if text and not full:
+        text = data[:EXCERPT_BYTES].decode(errors="ignore")
+    return {name: text, f"{name}_bytes": len(data)}
 
 
 def inline(text: str) -> str:
     return '"' + one_line(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def quoted(text: str, size: int, command: str) -> Iterator[str]:
-    """A text that may have been cut, and if so the command that prints all of it."""
-    yield quote(text)
-    if size > len(text.encode()):
+def quoted(result: Result, name: str, command: str) -> Iterator[str]:
+    """The lines of an `excerpt`, and if it was cut, the command that prints all of it."""
+    yield quote(result[name])
+    if (size := result[f"{name}_bytes"]) > len(result[name].encode()):
         yield f"(the first 4 KiB of {size:,} bytes; for all: `team {command} --full`)"
 
 
@@ -45,7 +41,7 @@ def numbers(issues: Iterable[int]) -> str:
     return some(f"#{number}" for number in issues)
 
 
-def standing(decision: Mapping[str, Any]) -> Iterator[str]:
+def standing(decision: Result) -> Iterator[str]:
     from ..discussion.signatures import describe  # not above: most commands show no decision
 
     signatures, outcome = decision.get("signatures"), decision.get("outcome")

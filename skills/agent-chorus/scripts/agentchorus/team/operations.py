@@ -16,8 +16,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..value import Value
 from . import Command
+from .ledger import Change, Result
 from .ledger.place import Team
-from .ledger.requests import Change, Request, Result, consult
+from .ledger.requests import Request, consult
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -17,9 +17,8 @@ from ..errors import Refusal
 from ..store.files import make_folders, read_bytes, remove, replace_file
 from ..store.places import SCRIPT
 from ..text import one_line, parse_span
-from .ledger import Transaction, read
+from .ledger import Result, Transaction, read
 from .ledger.place import Team
-from .ledger.requests import Result
 from .ledger.schema import POLICIES
 from .operations import Option, acts, prints, reads, writes
 

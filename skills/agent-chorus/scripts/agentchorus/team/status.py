@@ -10,10 +10,9 @@ from sqlite3 import Row
 from ..store import doorbell, locks
 from ..store.files import save_output
 from ..text import count, duration, format_time, one_line
-from . import lanes
-from .ledger import Transaction, read
+from .ledger import Result, Transaction, read
 from .ledger.place import HELPER, Lane, Team
-from .ledger.requests import Result, consult
+from .ledger.requests import consult
 from .lines import numbers, some
 from .operations import Option, looks, prints, reads
 
@@ -55,7 +54,7 @@ def _participants_lines(result: Result) -> Iterator[str]:
 )
 def frame(ledger: Transaction, *, provider: str | None = None, since: float = 3600) -> Result:
     found, start = _overview(ledger), ledger.now - since
-    counts = dict(map(tuple, ledger.rows("SELECT actor, count(*) FROM events WHERE at >= ? GROUP BY actor", start)))
+    counts = ledger.pairs("SELECT actor, count(*) FROM events WHERE at >= ? GROUP BY actor", start)
     shown = [lane for lane in _lanes(ledger) if provider in (None, lane["provider"])]
     names = {lane["name"] for lane in shown}
     recent = ledger.rows(
@@ -103,7 +102,7 @@ def changes(team: Team) -> Iterator[None]:
 def glance(team: Team) -> tuple[list[Result], dict[int, str]]:
     """The lanes of `status`, and the titles of their issues. Unlike a command, this settles no deadline."""
     titles = "SELECT number, title FROM issues WHERE owner IS NOT NULL"
-    return read(team, lambda ledger: (_lanes(ledger), dict(map(tuple, ledger.rows(titles)))))
+    return read(team, lambda ledger: (_lanes(ledger), ledger.pairs(titles)))
 
 
 @looks(
@@ -129,13 +128,9 @@ def _exported(result: Result) -> list[str]:
 
 
 def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[Result]:
-    unread = dict(
-        map(tuple, ledger.rows("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1"))
-    )
+    unread = ledger.pairs("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1")
     stall_after = float(ledger.policy("stall-after"))
-    everyone = {
-        lane.name: _lane(ledger, lane, stall_after, unread.get(lane.name, 0)) for lane in lanes.everyone(ledger)
-    }
+    everyone = {lane.name: _lane(ledger, lane, stall_after, unread.get(lane.name, 0)) for lane in ledger.lanes()}
     for owner, number in ledger.rows("SELECT owner, number FROM issues WHERE owner IS NOT NULL ORDER BY 1, 2"):
         everyone[owner]["issues"].append(number)
     reported = """SELECT owner, number, (SELECT max(report) FROM issue_reports WHERE issue = number) AS newest
@@ -190,7 +185,7 @@ def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> R
 
 def _reported(ledger: Transaction, report: int) -> Result:
     [(state, backlog, numbers)] = ledger.rows("SELECT state, backlog, issues FROM reports WHERE id = ?", report)
-    verdicts = dict(map(tuple, ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)))
+    verdicts = ledger.pairs("SELECT reviewer, verdict FROM reviews WHERE report = ?", report)
     issues = json.loads(numbers)
     merged = [n for n in issues if ledger.value("SELECT state FROM issues WHERE number = ?", n) == "merged"]
     return {"id": report, "state": state, "issues": issues, "backlog": backlog, "verdicts": verdicts, "merged": merged}

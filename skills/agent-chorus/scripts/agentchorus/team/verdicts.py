@@ -13,7 +13,6 @@ from .. import git
 from ..errors import Refusal
 from ..text import one_line
 from ..value import Value
-from . import lanes
 from .lanes import worktrees
 from .ledger import Transaction, read, write
 from .ledger.notices import deliver
@@ -86,7 +85,7 @@ def _lanes_of(team: Team, commit: str, *, is_merged: bool) -> list[str]:
     listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", commit, "refs/heads")
     branches = [] if is_merged else git.run(team.checkout, *listing).split("\n")
     top = team.places.repository and team.places.repository.top
-    return [lane.name for lane in read(team, lanes.everyone) if lane.branch in branches or lane.worktree == top]
+    return [lane.name for lane in read(team, Transaction.lanes) if lane.branch in branches or lane.worktree == top]
 
 
 def _doubt(team: Team, found: Verdict, fork: str) -> str | None:

@@ -12,11 +12,10 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, clean_line, count, format_time, one_line, quote
-from .. import lanes
-from ..ledger import Transaction, read
+from ..ledger import Change, Result, Transaction, caller_of
 from ..ledger.place import Team
-from ..ledger.requests import Change, Result, consult
-from ..lines import excerpt, inline, numbers, quoted, size, some, standing
+from ..ledger.requests import consult
+from ..lines import excerpt, inline, numbers, quoted, some, standing
 from ..operations import Option, looks, prepares, prints, reads
 from ..reservations.keys import parse_keys
 
@@ -53,7 +52,7 @@ def add(
     group: str | None = None,
 ) -> Change:
     """For a known one, it replaces what is given, keeps the rest, and reopens it."""
-    read(team, lambda ledger: ledger.caller.member())
+    caller_of(team).member()
     given = {
         "title": None if title is None else clean_line(title, "--title"),
         "state": "open",
@@ -80,8 +79,7 @@ def add(
             if value:
                 ledger.execute(f'UPDATE issues SET "{column}" = ? WHERE number = ?', value, chosen)
         ledger.log("issue_added" if is_new else "issue_updated", issue=chosen)
-        described = describe(ledger, get(ledger, chosen), lanes.stopped(ledger))
-        return {"new": is_new, "reopened": before["state"] != "open", **described}
+        return {"new": is_new, "reopened": before["state"] != "open", **describe(ledger, get(ledger, chosen))}
 
     return change
 
@@ -94,9 +92,8 @@ def _added(result: Result) -> Iterator[str]:
 
 @reads(include_ended=Option("switch", "also those that are merged or closed", flag="all"))
 def listing(ledger: Transaction, *, include_ended: bool = False) -> Result:
-    stopped = lanes.stopped(ledger)
     rows = ledger.rows("SELECT * FROM issues WHERE ? OR state = 'open' OR owner IS NOT NULL", include_ended)
-    return {"issues": [describe(ledger, row, stopped) for row in rows]}
+    return {"issues": [describe(ledger, row) for row in rows]}
 
 
 @prints(listing)
@@ -110,7 +107,7 @@ def show(team: Team, *, number: int, full: bool = False) -> Result:
     def look(ledger: Transaction) -> Result:
         issue = get(ledger, number)
         handoff = issue["handoff"] and describe_offer(ledger, issue["handoff"], full)
-        return {**_facts(ledger, issue, lanes.stopped(ledger), full), "handoff": handoff, "full": full, "warnings": []}
+        return {**describe(ledger, issue, full), "handoff": handoff, "full": full, "warnings": []}
 
     shown = consult(team, look)
     if recorded := shown["discussion"]:
@@ -128,7 +125,7 @@ def _shown(result: Result) -> Iterator[str]:
         if words:
             yield f"{name}: {some(map(inline, words), 50)}"
     if result["body"]:
-        yield from quoted(result["body"], result["body_bytes"], f"issue show {result['number']}")
+        yield from quoted(result, "body", f"issue show {result['number']}")
     yield from _discussion_lines(result["discussion"])
     if handed := result["offer"] or result["handoff"]:
         kind = "OFFER" if result["offer"] else "HAND-OFF"
@@ -152,8 +149,7 @@ def latest_report(ledger: Transaction, number: int) -> Result | None:
     )
     if row is None:
         return None
-    verdicts = ledger.rows("SELECT reviewer, verdict FROM reviews WHERE report = ?", row["id"])
-    return {**row, "verdicts": dict(map(tuple, verdicts))}
+    return {**row, "verdicts": ledger.pairs("SELECT reviewer, verdict FROM reviews WHERE report = ?", row["id"])}
 
 
 def is_local(number: int) -> bool:
@@ -200,15 +196,13 @@ def owned(ledger: Transaction, number: int) -> Row:
 
 def describe_offer(ledger: Transaction, offer_id: str, full: bool = False) -> Result:
     [offer] = ledger.rows("SELECT * FROM offers WHERE id = ?", offer_id)
-    context: Result = json.loads(offer["context"])
-    context.setdefault("reservations_staying", [])  # which format 1 did not record
     return {
         **parties(ledger, offer_id),
         "issue": offer["issue"],
         "ts": format_time(offer["at"]),
-        "summary": excerpt(offer["summary"], full),
-        "summary_bytes": size(offer["summary"]),
-        **context,
+        **excerpt("summary", offer["summary"], full),
+        "reservations_staying": [],  # which format 1 did not record
+        **json.loads(offer["context"]),
     }
 
 
@@ -221,27 +215,23 @@ def headline(issue: Row) -> Result:
     return {"number": issue["number"], "title": issue["title"], "owner": issue["owner"]}
 
 
-def describe(ledger: Transaction, issue: Row, stopped: set[str]) -> Result:
-    return {**_facts(ledger, issue, stopped, False), "handoff": issue["handoff"] and parties(ledger, issue["handoff"])}
-
-
-def _facts(ledger: Transaction, issue: Row, stopped: set[str], full: bool) -> Result:
+def describe(ledger: Transaction, issue: Row, full: bool = False) -> Result:
     return {
         **headline(issue),
         "state": issue["state"],
         "taken_from": issue["taken_from"],
         "provider": issue["provider"],
         "group": issue["group"],
-        "orphaned": issue["owner"] in stopped,
+        "orphaned": issue["owner"] in ledger.stopped,
         "reported": issue["outcome"],
         "report": latest_report(ledger, issue["number"]),
         "labels": json.loads(issue["labels"]),
         "after": json.loads(issue["after"]),
         "paths": list(json.loads(issue["paths"])),
-        "body": issue["body"] and excerpt(issue["body"], full),
-        "body_bytes": size(issue["body"]),
+        **excerpt("body", issue["body"], full),
         "discussion": issue["discussion"] and json.loads(issue["discussion"]),
         "offer": issue["offer"] and describe_offer(ledger, issue["offer"], full),
+        "handoff": issue["handoff"] and parties(ledger, issue["handoff"]),
     }
 
 
@@ -296,7 +286,7 @@ def report_lines(report: Result | None) -> Iterator[str]:
 
 def handoff_lines(offer: Result, with_diff: bool) -> Iterator[str]:
     command = f"issue show {offer['issue']}"
-    yield from quoted(offer["summary"], offer["summary_bytes"], command)
+    yield from quoted(offer, "summary", command)
     yield from (f"REMAINING: {inline(item)}" for item in offer["remaining"])
     if offer["reservations"]:
         yield f"RESERVATIONS: {some(offer['reservations'], 50)}"

@@ -12,12 +12,11 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, clean_line, count
-from .. import issues, lanes
+from .. import issues
 from ..lanes import worktrees
-from ..ledger import Transaction, notices, read
+from ..ledger import Change, Result, Transaction, notices, read
 from ..ledger.notices import notify
 from ..ledger.place import Team
-from ..ledger.requests import Change, Result
 from ..lines import numbers, some
 from ..operations import Option, prepares, prints, writes
 from ..reservations import freed_lines, holdings
@@ -128,7 +127,7 @@ def refuse_on_offer(ledger: Transaction, issue: Row) -> None:
 
 def _refuse_unless_orphaned(ledger: Transaction, issue: Row, take_orphaned: bool) -> None:
     number, owner = issue["number"], issue["owner"]
-    orphaned = lanes.named(ledger, owner).presence(ledger.team) == "stopped"
+    orphaned = ledger.lane(owner).presence(ledger.team) == "stopped"
     if orphaned and take_orphaned:
         return
     cause = f"issue {number} is owned by {owner}"
@@ -199,7 +198,7 @@ def offer(
             f"then `team issue accept {number} --offer-id {offer_id}` or `decline`.",
         )
         ledger.log("issue_offered", issue=number, offer_id=offer_id, to=recipient)
-        return {**issues.describe_offer(ledger, offer_id), "warnings": lanes.stopped_warnings(ledger, [recipient])}
+        return {**issues.describe_offer(ledger, offer_id), "warnings": notices.absence_warnings(ledger, [recipient])}
 
     return change
 
@@ -271,7 +270,7 @@ def withdraw(ledger: Transaction, issue: Row, how: str) -> Result:
 def _recipient(ledger: Transaction, number: int, to: str) -> str:
     me = ledger.caller.as_lane("issue offer").name
     refuse_on_offer(ledger, issues.owned(ledger, number))
-    recipient = lanes.named(ledger, to).name
+    recipient = ledger.lane(to).name
     if recipient == me:
         raise Refusal("invalid", f"issue {number} is yours already", "Name a peer with --to. `team status` lists them.")
     return recipient

@@ -12,30 +12,23 @@ from ...discussion.forms import decision_of
 from ...errors import Refusal
 from ...store import transcripts
 from ...text import count, one_line
-from .. import issues, lanes
-from ..ledger import notices, read
+from .. import issues
+from ..ledger import Change, Result, Transaction, caller_of, notices
 from ..ledger.notices import notify
-from ..ledger.requests import Change, Result
+from ..ledger.place import Team
 from ..lines import standing
 from ..operations import Option, prepares, prints
 from . import claims
 from .actions import Action, split_actions
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from ..ledger import Transaction
-    from ..ledger.place import Team
-
-
 MAX_ACTIONS = 200
+MAX_ISSUES = 10_000
 
 
 @prepares("issue import", discussion=Option("discussion", "the six digits of a closed discussion", required=True))
 def import_actions(team: Team, *, discussion: str) -> Change:
     """It is safe to repeat: an action that has its issue already is left as it is, even if that has ended."""
-    read(team, lambda ledger: ledger.caller.member())
+    caller_of(team).member()
     source, actions = issues.find_discussion(team, discussion), _actions(team, discussion)
 
     def change(ledger: Transaction) -> Result:
@@ -53,8 +46,7 @@ def import_actions(team: Team, *, discussion: str) -> Change:
                 ledger.log("issue_added", issue=number, discussion=source["id"])
                 added.append(number)
             numbers.append(number)
-        stopped = lanes.stopped(ledger)
-        described = [issues.describe(ledger, issues.get(ledger, number), stopped) for number in numbers]
+        described = [issues.describe(ledger, issues.get(ledger, number)) for number in numbers]
         return {"discussion": source, "issues": described, "added": added, "warnings": _doubts(source)}
 
     return change
@@ -106,13 +98,10 @@ def _actions(team: Team, discussion: str) -> list[Action]:
     return actions
 
 
-MAX_ISSUES = 10_000
-
-
 @prepares("issue sync")
 def sync(team: Team) -> Change:
     """It also ends the known issues that the forge has closed."""
-    read(team, lambda ledger: ledger.caller.member())
+    caller_of(team).member()
     found = forge.list_issues(team.checkout, team.env, MAX_ISSUES)
 
     def change(ledger: Transaction) -> Result:
@@ -136,7 +125,7 @@ def _synced(result: Result) -> Iterator[str]:
     yield f"Synced {seen}: {len(result['added'])} added, {len(result['closed'])} closed"
 
 
-def _update(ledger: Transaction, item: dict[str, Any], is_open: bool) -> None:
+def _update(ledger: Transaction, item: Result, is_open: bool) -> None:
     """An issue that was merged here stays so: the forge has yet to hear of it."""
     ledger.execute(
         """UPDATE issues SET title = ?, labels = ?, "group" = coalesce("group", ?),

@@ -12,8 +12,7 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, count
-from ..ledger import Transaction
-from ..ledger.requests import Result
+from ..ledger import Result, Transaction
 from ..lines import inline, numbers, some
 from ..operations import Option, prints, reads
 from ..reservations import holdings

@@ -10,11 +10,10 @@ from ...errors import Refusal
 from ...text import clean, clean_line, count, format_time
 from .. import issues
 from ..lanes import worktrees
-from ..ledger import Transaction, notices
+from ..ledger import Change, Result, Transaction, notices
 from ..ledger.notices import notify
 from ..ledger.place import Team
-from ..ledger.requests import Change, Result
-from ..lines import excerpt, inline, numbers, quoted, size
+from ..lines import excerpt, inline, numbers, quoted
 from ..operations import FULL, Option, prepares, prints, reads, writes
 
 STATES = ("partial", "blocked", "ready")
@@ -96,15 +95,15 @@ def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
 def _shown(result: Result) -> Iterator[str]:
     command = f"report show {result['id']}"
     yield from report_lines(result)
-    yield from quoted(result["summary"], result["summary_bytes"], command)
+    yield from quoted(result, "summary", command)
     yield f"AS OF: {result['ts']}" + (f", commit {result['head'][:12]}" if result["head"] else "")
     yield from (f"REMAINING: {inline(item)}" for item in result["remaining"])
     if result["evidence"]:
         yield "EVIDENCE:"
-        yield from quoted(result["evidence"], result["evidence_bytes"], command)
+        yield from quoted(result, "evidence", command)
     for review in result["reviews"]:
         yield f"REVIEW: {review['reviewer']} claims {review['verdict']}"
-        yield from quoted(review["evidence"], review["evidence_bytes"], command)
+        yield from quoted(review, "evidence", command)
 
 
 def describe(ledger: Transaction, report_id: int, full: bool = False) -> Result:
@@ -122,16 +121,13 @@ def describe(ledger: Transaction, report_id: int, full: bool = False) -> Result:
         "remaining": json.loads(row["remaining"]),
         "claim": True,
         "ts": format_time(row["at"]),
-        "summary": excerpt(row["summary"], full),
-        "summary_bytes": size(row["summary"]),
-        "evidence": row["evidence"] and excerpt(row["evidence"], full),
-        "evidence_bytes": size(row["evidence"]),
+        **excerpt("summary", row["summary"], full),
+        **excerpt("evidence", row["evidence"], full),
         "reviews": [
             {
                 "reviewer": one["reviewer"],
                 "verdict": one["verdict"],
-                "evidence": excerpt(one["evidence"], full),
-                "evidence_bytes": size(one["evidence"]),
+                **excerpt("evidence", one["evidence"], full),
             }
             for one in reviews
         ],

@@ -21,10 +21,9 @@ from ...store import locks
 from ...store.files import make_folders, read_bytes, remove, replace_file
 from ...store.places import SCRIPT, absolute
 from ...value import Value
-from .. import lanes
-from ..ledger import Transaction, notices, read, write
+from ..ledger import Change, Result, Transaction, notices, read, write
 from ..ledger.place import TOKEN_VARIABLE, Team, new_token
-from ..ledger.requests import Change, Request, Result
+from ..ledger.requests import Request
 from ..operations import Option, acts, prints
 from . import membership
 
@@ -89,7 +88,7 @@ def _program(
 ) -> _Program:
     ledger.caller.as_operator("run")
     membership.check_name(name)
-    before = lanes.find(ledger, "name", name)
+    before = ledger.find_lane("name", name)
     remembered = before.provider if before else None
     if not words or words[0].startswith("-"):
         harness = HARNESSES[provider or remembered or (name.lower() if name.lower() in HARNESSES else DEFAULT)]
@@ -202,7 +201,7 @@ def _close(ledger: Transaction, request: Request, result: Result) -> bool:
     ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
     request.complete(ledger, ledger.caller.reader(), result)
     notices.settle_deadlines(ledger)
-    return lanes.named(ledger, result["lane"], even_retired=True).retired
+    return ledger.lane(result["lane"], even_retired=True).retired
 
 
 def _cannot_run(program: str, why: str) -> Refusal:

@@ -14,12 +14,12 @@ from ...errors import Refusal
 from ...store import locks
 from ...store.places import default_store, is_bare
 from ...text import count, one_line
-from .. import issues, lanes
+from .. import issues
 from ..issues import claims
-from ..ledger import Transaction, notices, read, write
+from ..ledger import Change, Result, Transaction, caller_of, notices, read, write
 from ..ledger.notices import notify
 from ..ledger.place import EVERYONE, HELPER, OPERATOR, Caller, Lane, Team
-from ..ledger.requests import Change, Request, Result
+from ..ledger.requests import Request
 from ..lines import numbers
 from ..operations import Option, acts, prepares, prints
 from ..reservations import freed_lines, holdings
@@ -47,7 +47,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
     branch = worktrees.branch_at(here.top)
 
     def change(ledger: Transaction) -> Result:
-        mine, namesake = ledger.caller.lane, lanes.find(ledger, "name", name)
+        mine, namesake = ledger.caller.lane, ledger.find_lane("name", name)
         if mine and ledger.caller.member().lower() != name.lower():
             raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
         if namesake and not mine:
@@ -71,7 +71,7 @@ def restore(team: Team, *, name: str) -> Change:
 
     def existing(ledger: Transaction) -> Lane:
         ledger.caller.as_operator("participant restore")
-        return lanes.named(ledger, name, even_retired=True)
+        return ledger.lane(name, even_retired=True)
 
     before = read(team, existing)
     path, branch = ensure_worktree(team, before.name)
@@ -96,9 +96,9 @@ def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
 
     def look(ledger: Transaction) -> tuple[str, str]:
         _refuse_when_full(ledger, name)
-        lane = lanes.find(ledger, "name", name)
+        lane = ledger.find_lane("name", name)
         path = (lane and lane.worktree) or worktrees.usual_path(team, lane.name if lane else name)
-        if (tenant := lanes.find(ledger, "worktree", path)) and tenant != lane:
+        if (tenant := ledger.find_lane("worktree", path)) and tenant != lane:
             raise Refusal("conflict", f"{path} is the worktree of lane {tenant.name}", "Choose another name.")
         return path, lane.branch if lane else f"lane/{name}"
 
@@ -115,7 +115,7 @@ def enrol(
     ledger.execute("INSERT OR IGNORE INTO lanes (name, branch, active_at) VALUES (?, ?, ?)", name, branch, ledger.now)
     changes = "worktree = ?, branch = ?, token = ?, provider = coalesce(?, provider), retired = 0, active_at = ?"
     ledger.execute(f"UPDATE lanes SET {changes} WHERE name = ?", worktree, branch, token, provider, ledger.now, name)
-    return lanes.named(ledger, name)
+    return ledger.lane(name)
 
 
 def describe(lane: Lane) -> Result:
@@ -157,7 +157,7 @@ def retire(team: Team, *, name: str | None = None) -> Result:
     """A clean worktree is removed; its branch is kept."""
     request = Request(team, "retire", {"name": name})
     # The worktree that said who is calling may be the very thing that the first attempt removed.
-    homeless = read(team, lambda ledger: ledger.caller.lane is None) and name is None
+    homeless = caller_of(team).lane is None and name is None
     result: Result = request.earlier(of_anyone=homeless) or request.commit(_change(team, name))
     if result["worktree_removed"] is not None:
         return result
@@ -191,7 +191,7 @@ def _retired(result: Result) -> Iterator[str]:
 def clear_away(team: Team, name: str) -> list[str]:
     """Remove a retired lane's worktree if it is clean. Returns the reasons why it stays, and never refuses."""
     try:
-        lane = read(team, lambda ledger: lanes.named(ledger, name, even_retired=True))
+        lane = read(team, lambda ledger: ledger.lane(name, even_retired=True))
         if not lane.retired:
             return ["the lane is at work"]
         kept = worktrees.remove_if_clean(team, lane.worktree) if lane.worktree else []
@@ -208,7 +208,7 @@ def _change(team: Team, name: str | None) -> Change:
     """A retirement that was cut short has only its worktree left to remove. Any other repeat is refused."""
 
     def retired(ledger: Transaction) -> Lane | None:
-        lane = lanes.find(ledger, "name", name) if name and ledger.caller.is_operator else ledger.caller.lane
+        lane = ledger.find_lane("name", name) if name and ledger.caller.is_operator else ledger.caller.lane
         if lane and lane.retired and name in (None, lane.name):
             # The operator must not pull the folder from under an agent that is still there.
             return None if ledger.caller.is_operator and locks.is_shared(team.alive_lock(lane.name)) else lane
@@ -224,7 +224,7 @@ def _what_is_left(team: Team, result: Result) -> str:
     name, branch = result["lane"], result["branch"]
     notice = f"{name} has retired."
     if released := result["issues_released"]:
-        notice += f" Unclaimed again: {', '.join(f'#{number}' for number in released)}."
+        notice += f" Unclaimed again: {notices.listed(released)}."
     with suppress(Refusal):
         if commits := int(git.run(team.checkout, "rev-list", "--count", f"HEAD..refs/heads/{branch}", "--")):
             notice += f" {one_line(branch)} has {count(commits, 'unmerged commit')}: `team participant merge {name}`."
@@ -287,7 +287,7 @@ def _chosen(ledger: Transaction, name: str | None) -> Lane:
             raise Refusal("usage", "the main checkout is the operator, not a lane", "Name one: `team retire NAME`.")
         return ledger.caller.as_lane("retire")
     ledger.caller.as_operator("retire NAME")
-    lane = lanes.named(ledger, name)
+    lane = ledger.lane(name)
     if lane.presence(ledger.team) == "running":
         remedy = f"Ask it to retire with `team say {lane.name} TEXT`, or end its session first."
         raise Refusal("conflict", f"lane {lane.name} is running", remedy)

@@ -17,8 +17,8 @@ from ...store import locks
 from ...store.files import list_folder, read_bytes, remove, remove_tree, replace_file
 from ...store.places import find_work_tree, first_line, superproject
 from ...text import count
+from ..ledger import Result
 from ..ledger.place import Team
-from ..ledger.requests import Result
 from ..lines import some
 
 MAX_DIFF_BYTES = 64 << 10

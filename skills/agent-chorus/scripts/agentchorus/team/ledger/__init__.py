@@ -1,6 +1,6 @@
 """Open the team's database, of which each clone has one. `read` and `write` each run one transaction on it.
 
-`place` finds it and says who is calling, and `schema` is its format. `requests` makes a write safe to repeat, and
+`place` finds it, and `schema` is its format. `requests` makes a write safe to repeat, and
 `notices` tells lanes what has happened.
 
 It keeps a rollback journal, because a reader of a write-ahead log needs to write beside it, which a sandbox forbids.
@@ -12,19 +12,19 @@ import errno
 import json
 import os
 import sqlite3
+from collections.abc import Callable
+from functools import cached_property
 
 from ...errors import Refusal
 from ...store import doorbell, locks
 from ...store.files import write_refusal
+from ...text import one_line
 from . import schema
-from .place import HELPER, identify_caller
+from .place import HELPER, OPERATOR, TOKEN_VARIABLE, Caller, Lane, Team
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, TypeVar
-
-    from .place import Team
 
     T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class Transaction:
         self.team = team
         self.now = team.clock()
         self.bells: set[str] = set()  # whom to wake after the commit
-        self.caller = identify_caller(team, connection)
+        self.caller = self._identify_caller()
 
     def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
         return self._connection.execute(sql, values).fetchall()
@@ -54,6 +54,10 @@ class Transaction:
 
     def value(self, sql: str, *values: object) -> Any:
         return next(iter(self.column(sql, *values)), None)
+
+    def pairs(self, sql: str, *values: object) -> dict[Any, Any]:
+        """The second column, by the first."""
+        return dict(map(tuple, self.rows(sql, *values)))
 
     def execute(self, sql: str, *values: object) -> int:
         """Returns the number of rows changed."""
@@ -75,6 +79,69 @@ class Transaction:
         """Every lane may read the log, so it never holds the text of mail."""
         self.insert("events", at=self.now, actor=actor or self.caller.name or HELPER, event=event, details=details)
         self.bells.add(HELPER)
+
+    def lanes(self) -> list[Lane]:
+        return self._lanes("ORDER BY name")
+
+    def active_lanes(self) -> list[Lane]:
+        return self._lanes("WHERE NOT retired ORDER BY name")
+
+    def find_lane(self, column: str, value: str) -> Lane | None:
+        return next(iter(self._lanes(f"WHERE {column} = ?", value)), None)
+
+    def lane(self, name: str, *, even_retired: bool = False) -> Lane:
+        lane = self.find_lane("name", name)
+        if lane and (even_retired or not lane.retired):
+            return lane
+        names = ", ".join(other.name for other in self.active_lanes())
+        remedy = f"The lanes are: {names}." if names else "Start one with `team run NAME` or `team join NAME`."
+        if lane:
+            raise Refusal("closed", f"lane {lane.name} has retired", remedy)
+        raise Refusal("not-found", f"there is no lane {one_line(name)[:40]!r}", remedy)
+
+    @cached_property
+    def stopped(self) -> set[str]:
+        """The lanes whose claims are orphaned."""
+        return {lane.name for lane in self.lanes() if lane.presence(self.team) == "stopped"}
+
+    def _lanes(self, clause: str, *values: object) -> list[Lane]:
+        return [Lane(*row) for row in self.rows(f"SELECT {', '.join(Lane._fields)} FROM lanes {clause}", *values)]
+
+    def _identify_caller(self) -> Caller:
+        """The caller's worktree says who it is, and a launched lane's token must agree with that."""
+        here, token = self.team.here, self.team.token
+        if here is None:
+            return Caller(None, in_worktree=False)
+        lane = self.find_lane("worktree", here.top)
+        if token and not (lane and lane.token == token):
+            raise _misplaced(self.find_lane("token", token))
+        if here.top == here.checkout:
+            return Caller(OPERATOR)
+        return Caller(lane.name, lane) if lane else Caller(None)
+
+
+def _misplaced(holder: Lane | None) -> Refusal:
+    if holder is None:
+        return Refusal(
+            "forbidden",
+            f"{TOKEN_VARIABLE} holds a token from an earlier launch, or from another repository",
+            "Ask the operator to start this session again with `team run NAME`.",
+        )
+    return Refusal(
+        "forbidden",
+        f"you were launched as lane {holder.name}, and this is not its worktree",
+        f"Run the command in {holder.worktree}." if holder.worktree else "That lane has retired: stop here.",
+    )
+
+
+# A command's JSON object. Its keys are interface: add to them, and never rename one. A result that an earlier release
+# stored under a key lacks those that were added since, so the lines of a write read them with `get`.
+Result = dict[str, "Any"]
+Change = Callable[[Transaction], Result]
+
+
+def caller_of(team: Team) -> Caller:
+    return read(team, lambda ledger: ledger.caller)
 
 
 def read(team: Team, look: Callable[[Transaction], T]) -> T:

@@ -6,19 +6,12 @@ No daemon watches a deadline: the next command or wait settles it.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from sqlite3 import Row
 
 from ...text import count, duration
-from .. import lanes
+from . import Result, Transaction
 from .place import HELPER, OPERATOR
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-    from sqlite3 import Row
-    from typing import Any
-
-    from . import Transaction
 
 
 def deliver(
@@ -54,13 +47,22 @@ def notify(ledger: Transaction, recipient: str, notice: str) -> None:
         deliver(ledger, HELPER, [recipient], notice)
 
 
-def reported_ready(ledger: Transaction, report: Mapping[str, Any]) -> None:
+def absence_warnings(ledger: Transaction, recipients: list[str]) -> list[str]:
+    """For whoever writes to lanes that are not running."""
+    return [
+        f"{name} is not running, so it will see this only after the operator runs `team run {name}`"
+        for name in recipients
+        if (lane := ledger.find_lane("name", name)) and lane.presence(ledger.team) == "stopped"
+    ]
+
+
+def reported_ready(ledger: Transaction, report: Result) -> None:
     author, number = report["lane"], report["id"]
     commit = f" at commit {report['head'][:12]}" if report["head"] else ""
-    notice = f"{author} reports {_issues(report['issues']) or 'its work'} ready{commit}: `team report show {number}`."
+    notice = f"{author} reports {listed(report['issues']) or 'its work'} ready{commit}: `team report show {number}`."
     if ledger.policy("require-review") == "on":
         notice += " It needs one review before it can be merged."
-    peers = [lane.name for lane in lanes.active(ledger) if lane.name != author]
+    peers = [lane.name for lane in ledger.active_lanes() if lane.name != author]
     deliver(ledger, HELPER, [OPERATOR, *peers], notice)
 
 
@@ -70,11 +72,11 @@ def issue_ended(ledger: Transaction, number: int, ending: str) -> None:
     for follower, owner, after in ledger.rows(followers, str(number)):
         if number in (earlier := json.loads(after)):
             left = [n for n in earlier if ledger.value("SELECT state FROM issues WHERE number = ?", n) == "open"]
-            rest = f"still waits for {_issues(left)}" if left else "waits for nothing else"
+            rest = f"still waits for {listed(left)}" if left else "waits for nothing else"
             deliver(ledger, HELPER, [owner], f"Issue {number} is {ending}. Your issue {follower} {rest}.")
 
 
-def _issues(numbers: Sequence[int]) -> str:
+def listed(numbers: Iterable[int]) -> str:
     return ", ".join(f"#{number}" for number in numbers)
 
 
@@ -97,7 +99,7 @@ def _failed_requests(ledger: Transaction) -> dict[int, list[str]]:
     unable, suspects = {}, set()
     awaited = "SELECT recipient, min(due) FROM deliveries WHERE due IS NOT NULL GROUP BY recipient"
     for name, first_due in ledger.rows(awaited):
-        lane = lanes.find(ledger, "name", name)
+        lane = ledger.find_lane("name", name)
         if lane and (why := _CANNOT_ACT.get(lane.presence(ledger.team))):
             unable[name] = why
         if name in unable or first_due <= ledger.now:
@@ -132,15 +134,15 @@ def _stalled(ledger: Transaction) -> list[Row]:
 
 def _suggest_sharing(ledger: Transaction, lane: Row) -> None:
     name, backlog = lane["name"], lane["untold_backlog"]
-    load = dict.fromkeys({peer.name for peer in lanes.active(ledger)} - lanes.stopped(ledger) - {name}, 0)
+    load = dict.fromkeys({peer.name for peer in ledger.active_lanes()} - ledger.stopped - {name}, 0)
     for owner in ledger.column("SELECT owner FROM issues WHERE owner IS NOT NULL AND outcome IS NOT 'ready'"):
         if owner in load:
             load[owner] += 1
     peers = sorted(load, key=lambda peer: (load[peer], peer))[:5]
     notice = f"You have been quiet for {duration(ledger.now - lane['active_at'])} with a backlog of {backlog}. "
     if peers:
-        listed = ", ".join(f"{peer} ({count(load[peer], 'issue')} in hand)" for peer in peers)
-        notice += f"These could share it: {listed}. Use `team issue offer` or `team mail send`."
+        loads = ", ".join(f"{peer} ({count(load[peer], 'issue')} in hand)" for peer in peers)
+        notice += f"These could share it: {loads}. Use `team issue offer` or `team mail send`."
     else:
         notice += "No peer is there to share it: tell the operator."
     deliver(ledger, HELPER, [name], notice)

@@ -1,7 +1,4 @@
-"""Find a clone's team, and who is calling. No process is started, and nothing is created.
-
-The caller's worktree says who it is, and a launched lane's token must agree with that.
-"""
+"""Find a clone's team, and say what each kind of caller may do. No process is started, and nothing is created."""
 
 from __future__ import annotations
 
@@ -9,7 +6,6 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping
-from sqlite3 import Connection, Row
 
 from ...errors import Refusal
 from ...store import locks
@@ -137,10 +133,6 @@ class Lane(Value):
             return "joined"
         return "running" if locks.is_shared(team.alive_lock(self.name)) else "stopped"
 
-    @staticmethod
-    def from_row(row: Row) -> Lane:
-        return Lane(*(row[field] for field in Lane._fields))
-
 
 class Caller(Value):
     name: str | None  # None for a stranger, who may only look at what is public
@@ -185,33 +177,3 @@ class Caller(Value):
             who = f"you are lane {self.name}" if self.lane else "this is not the main checkout"
             remedy = "Ask the operator, who runs it in the main checkout."
             raise Refusal("forbidden", f"`team {command}` is the operator's, and {who}", remedy)
-
-
-def identify_caller(team: Team, connection: Connection) -> Caller:
-    def lane_with(column: str, value: str) -> Lane | None:
-        row = connection.execute(f"SELECT * FROM lanes WHERE {column} = ?", [value]).fetchone()
-        return Lane.from_row(row) if row else None
-
-    here, token = team.here, team.token
-    if here is None:
-        return Caller(None, in_worktree=False)
-    lane = lane_with("worktree", here.top)
-    if token and not (lane and lane.token == token):
-        raise _misplaced(lane_with("token", token))
-    if here.top == here.checkout:
-        return Caller(OPERATOR)
-    return Caller(lane.name, lane) if lane else Caller(None)
-
-
-def _misplaced(holder: Lane | None) -> Refusal:
-    if holder is None:
-        return Refusal(
-            "forbidden",
-            f"{TOKEN_VARIABLE} holds a token from an earlier launch, or from another repository",
-            "Ask the operator to start this session again with `team run NAME`.",
-        )
-    return Refusal(
-        "forbidden",
-        f"you were launched as lane {holder.name}, and this is not its worktree",
-        f"Run the command in {holder.worktree}." if holder.worktree else "That lane has retired: stop here.",
-    )

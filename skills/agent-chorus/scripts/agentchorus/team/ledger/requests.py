@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from ...errors import Refusal
 from ...text import clean_line
-from . import Transaction, notices, read, write
+from . import Change, Result, Transaction, notices, read, write
 from .place import Team
 
 TYPE_CHECKING = False
@@ -17,11 +17,6 @@ if TYPE_CHECKING:
     from typing import Any, TypeVar
 
     T = TypeVar("T")
-
-# A command's JSON object. Its keys are interface: add to them, and never rename one. A result that an earlier release
-# stored under a key lacks those that were added since, so the lines of a write read them with `get`.
-Result = dict[str, "Any"]
-Change = Callable[[Transaction], Result]
 
 # These say nothing about the request itself, so a retry must be free to succeed.
 _PASSING = ("locked", "unwritable", "io", "unreachable")

@@ -5,9 +5,8 @@ Each sees what it sent or received, and fetching marks nothing. `decisions` is t
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from sqlite3 import Row
 
@@ -15,12 +14,11 @@ from ...errors import Refusal
 from ...store import doorbell, locks
 from ...text import clean, clean_line, format_time
 from ...value import Value
-from .. import lanes
-from ..ledger import Transaction, notices, read
+from ..ledger import Result, Transaction, caller_of, notices
 from ..ledger.notices import deliver
-from ..ledger.place import EVERYONE, HELPER, OPERATOR, Lane, Team, locate
-from ..ledger.requests import Result, consult
-from ..lines import excerpt, inline, quoted, size, some
+from ..ledger.place import EVERYONE, HELPER, OPERATOR, Team
+from ..ledger.requests import consult
+from ..lines import excerpt, inline, quoted, some
 from ..operations import FULL, LIMIT, Option, looks, prints, reads, writes
 
 # The one query for mail, so the one place that decides who may see it. ?1 is the reader.
@@ -74,7 +72,7 @@ def send(
         "thread": thread or str(message),
         "ack_by": _stamp(ack_by),
         "returned": bool(ack_by and not awaited),
-        "warnings": lanes.stopped_warnings(ledger, recipients),
+        "warnings": notices.absence_warnings(ledger, recipients),
     }
 
 
@@ -161,7 +159,7 @@ def _message_lines(result: Result) -> Iterator[str]:
     elif result["thread"] != str(result["id"]):
         facts.append(f"thread {inline(result['thread'])}")
     yield f"MAIL {result['id']}: {', '.join(facts)}"
-    yield from quoted(result["body"], result["body_bytes"], f"mail show {result['id']}")
+    yield from quoted(result, "body", f"mail show {result['id']}")
 
 
 def _state(receipt: Result) -> str:
@@ -201,13 +199,13 @@ def _recipients(ledger: Transaction, to: str) -> list[str]:
     me, names = ledger.caller.name, []
     for name in (name.strip() for name in to.split(",")):
         if name == EVERYONE:
-            names += [lane.name for lane in lanes.active(ledger)]
+            names += [lane.name for lane in ledger.active_lanes()]
         elif name == HELPER:
             raise Refusal(
                 "invalid", f"`{HELPER}` only sends notices", f"Write to a lane, `{EVERYONE}` or `{OPERATOR}`."
             )
         else:
-            names.append(name if name == OPERATOR else lanes.named(ledger, name).name)
+            names.append(name if name == OPERATOR else ledger.lane(name).name)
     if others := [name for name in dict.fromkeys(names) if name != me]:
         return others
     raise Refusal(
@@ -264,8 +262,7 @@ def _describe(ledger: Transaction, message: int, full: bool) -> Result:
         "received": row["recipient"] is not None,
         **_receipt(row),
         "recipients": [{"name": receipt["recipient"], **_receipt(receipt)} for receipt in receipts],
-        "body": excerpt(row["body"], full),
-        "body_bytes": size(row["body"]),
+        **excerpt("body", row["body"], full),
     }
 
 
@@ -286,22 +283,6 @@ class Waiting(Value):
     newest_message: int | None  # among those two
     offers: int
     newest_offer: str | None
-
-
-def lane_at(env: Mapping[str, str], cwd: str, store: str | None = None) -> tuple[Team, Lane] | None:
-    """The team and the lane that works in this folder, if one does. Creates nothing, never refuses."""
-    try:
-        team = locate(env, cwd, None, store)
-        if team.here is None or team.here.top == team.here.checkout or not os.path.exists(team.database):
-            return None
-        lane = read(team, lambda ledger: ledger.caller.lane)
-    except (Refusal, OSError):
-        return None
-    return (team, lane) if lane and not lane.retired else None
-
-
-def waiting_for(team: Team) -> Waiting:
-    return consult(team, _waiting)
 
 
 @looks(
@@ -327,7 +308,7 @@ def wait(
             left = deadline - time.monotonic()
             if found["messages"] or left <= 0:
                 return {"decision": "mail" if found["messages"] else "timeout", **found}
-            read(team, lambda ledger: ledger.caller.member())  # no mail comes to a lane that has retired meanwhile
+            caller_of(team).member()  # no mail comes to a lane that has retired meanwhile
             if not bell.wait(min(left, doorbell.BACKSTOP_SECONDS), interrupt):
                 return {"decision": "interrupted", **found}
 
@@ -345,7 +326,8 @@ def watch(team: Team, interrupt: int) -> Iterator[Waiting]:
     with _listening(team, for_all_mail=True) as bell:
         while True:
             try:
-                if not read(team, lambda ledger: ledger.caller.lane and not ledger.caller.lane.retired):
+                lane = caller_of(team).lane
+                if lane is None or lane.retired:
                     return
                 yield waiting_for(team)
             except Refusal as refusal:
@@ -357,12 +339,16 @@ def watch(team: Team, interrupt: int) -> Iterator[Waiting]:
 
 @contextmanager
 def _listening(team: Team, *, for_all_mail: bool) -> Iterator[doorbell.Listener]:
-    me = read(team, lambda ledger: ledger.caller.member())
+    me = caller_of(team).member()
     with doorbell.Listener(team.bell(me)) as bell, ExitStack() as held:
         if for_all_mail:
             with suppress(OSError):  # in a read-only store it still waits, though `status` cannot tell
                 held.enter_context(locks.shared(team.wake_lock(me)))
         yield bell
+
+
+def waiting_for(team: Team) -> Waiting:
+    return consult(team, _waiting)
 
 
 def _waiting(ledger: Transaction) -> Waiting:

@@ -10,30 +10,32 @@ from ...discussion.signatures import signatures_of
 from ...discussion.transcript import Transcript
 from ...relay.listing import Query, gather
 from ...relay.report import Outcomes
-from ...store import places, transcripts
+from ...store import transcripts
 from ...text import format_time, one_line
-from ..ledger import Transaction
+from ..ledger import Result, Transaction
 from ..ledger.place import Team
-from ..ledger.requests import Result, consult
-from ..lines import excerpt, inline, quoted, size, standing
+from ..ledger.requests import consult
+from ..lines import excerpt, inline, quoted, standing
 from ..operations import FULL, LIMIT, Option, looks, prints
+
+_NO_STANDING: Result = {"signatures": {}, "protocol_outcome": None, "superseded_by": None, "outcome": None}
 
 
 @looks(query=Option("words", "only those that contain every word", word="Q"), limit=LIMIT, full=FULL)
 def listing(team: Team, *, query: str = "", limit: int | None = None, full: bool = False) -> Result:
     """Past the limit, the oldest are left out."""
     words = Query(query.split())
-    outcomes = Outcomes()
+    outcomes, warnings = Outcomes(), []
     settled, unreadable = gather(team.places, False, partial(_from_discussion, outcomes), words.may_match)
     found = [*consult(team, _from_mail), *filter(None, settled)]
-    warnings = [
-        f"{f'discussion #{item.id}' if item.id else 'a folder'} was passed over: {item.cause}" for item in unreadable
-    ]
+    for item in unreadable:
+        what = f"discussion #{item.id}" if item.id else "a folder"
+        warnings.append(f"{what} was passed over: {item.cause}")
     matching = sorted(
         (entry for entry in found if words.matches(entry["subject"] or "", entry["body"])),
         key=lambda entry: entry["ts"],
     )
-    shown: list[Result] = [{**entry, "body": excerpt(entry["body"], full)} for entry in matching[-(limit or 0) :]]
+    shown = [{**entry, **excerpt("body", entry["body"], full)} for entry in matching[-(limit or 0) :]]
     return {"decisions": shown, "left_out": len(matching) - len(shown), "warnings": warnings + outcomes.warnings}
 
 
@@ -45,7 +47,7 @@ def _listed(result: Result) -> Iterator[str]:
         about = f"by {entry['author']}" if entry["source"] == "mail" else f"on {inline(entry['subject'] or '')}"
         yield f"DECIDED: {entry['source']} {entry['id']}, {one_line(entry['ts'][:10])}, {about}"
         yield from standing(entry)
-        yield from quoted(entry["body"], entry["body_bytes"], "decision list")
+        yield from quoted(entry, "body", "decision list")
     if not result["decisions"]:
         yield "No decisions found."
 
@@ -55,34 +57,15 @@ def find_discussion(team: Team, discussion_id: str) -> Result:
     location = transcripts.find(team.places, discussion_id)
     transcript = transcripts.load(location)
     header, entry = transcript.header, _from_discussion(Outcomes(), location, transcript)
-    return {
-        "id": header.id,
-        "subject": header.subject,
-        "decision": entry and excerpt(entry["body"], full=False),
-        "decision_bytes": entry["body_bytes"] if entry else 0,
-        "signatures": entry["signatures"] if entry else {},
-        "protocol_outcome": entry and entry["protocol_outcome"],
-        "superseded_by": entry["superseded_by"] if entry else header.superseded_by,
-        "outcome": entry and entry["outcome"],
-    }
+    entry = entry or {**_NO_STANDING, "body": None, "superseded_by": header.superseded_by}
+    stands = {key: entry[key] for key in _NO_STANDING}
+    return {"id": header.id, "subject": header.subject, **excerpt("decision", entry["body"], full=False), **stands}
 
 
 def _from_mail(ledger: Transaction) -> list[Result]:
     return [
-        {
-            "source": "mail",
-            "id": id,
-            "author": sender,
-            "subject": None,
-            "ts": format_time(at),
-            "body": body,
-            "body_bytes": size(body),
-            "signatures": {},
-            "protocol_outcome": None,
-            "superseded_by": None,
-            "outcome": None,
-        }
-        for id, sender, at, body in ledger.rows("SELECT id, sender, at, body FROM messages WHERE decision ORDER BY id")
+        {**_NO_STANDING, "source": "mail", "id": id, "author": by, "subject": None, "ts": format_time(at), "body": body}
+        for id, by, at, body in ledger.rows("SELECT id, sender, at, body FROM messages WHERE decision ORDER BY id")
     ]
 
 
@@ -99,7 +82,6 @@ def _from_discussion(outcomes: Outcomes, location: places.Location, transcript: 
         "subject": header.subject,
         "ts": header.updated,
         "body": body,
-        "body_bytes": size(body),
         "signatures": signatures.positions if signatures else {},
         "protocol_outcome": last.record.outcome or None,
         "superseded_by": transcripts.successor_of(location, header),

@@ -14,7 +14,7 @@ from ...value import Value
 from ...workspace.checks import CheckRun
 from .. import policy
 from ..lanes import worktrees
-from ..ledger import read
+from ..ledger import caller_of
 from ..ledger.place import Team
 from . import fast_forward, trial
 
@@ -39,7 +39,7 @@ def check_mergeable(team: Team, into: str | None = None) -> str:
         raise Refusal("not-clean", cause, "Check out the base branch there, and repeat.")
     with fast_forward.at_rest(team):
         folder = fast_forward.clean_folder(team, into)
-    lane = read(team, lambda ledger: ledger.caller.lane)
+    lane = caller_of(team).lane
     if lane and folder != lane.worktree:
         raise Refusal("forbidden", f"lane {lane.name} may merge only into its own branch", "Ask the operator.")
     return into

@@ -9,14 +9,13 @@ from sqlite3 import Row
 from ... import git
 from ...errors import Refusal
 from ...text import one_line
-from .. import lanes, policy, verdicts
+from .. import policy, verdicts
 from ..issues import reports
 from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
-from ..ledger import Transaction, read, write
+from ..ledger import Result, Transaction, read, write
 from ..ledger.notices import notify
 from ..ledger.place import Lane, Team
-from ..ledger.requests import Result
 from .trial import Merge
 
 
@@ -109,7 +108,7 @@ def ready_reports(ledger: Transaction, lane: str) -> dict[int, Row]:
 
 def last_ready_report(ledger: Transaction, name: str) -> Row | None:
     """Its newest that still stands: of an issue that it has ready, or of none if it has not reported since."""
-    lane = lanes.named(ledger, name, even_retired=True)
+    lane = ledger.lane(name, even_retired=True)
     general = ledger.rows("SELECT * FROM reports WHERE id = ? AND state = 'ready' AND issues = '[]'", lane.report)
     return max([*general, *ready_reports(ledger, lane.name).values()], key=lambda row: row["id"], default=None)
 
@@ -144,7 +143,7 @@ def tell(team: Team, work: Candidate, notice: str) -> str:
 
 
 def _recorded(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
-    lane = lanes.named(ledger, name, even_retired=True)
+    lane = ledger.lane(name, even_retired=True)
     ready = ready_reports(ledger, lane.name)
     earlier = sorted({report["id"] for report in ready.values()} - {lane.report or 0})
     return Candidate(
@@ -258,7 +257,7 @@ def _settled_tip(team: Team, work: Candidate, base: str) -> tuple[str | None, st
     if own is None or own == head:
         return branch, head
     reported = work.report and work.report["head"]
-    if branch and branch not in (peer.branch for peer in read(team, lanes.everyone)):
+    if branch and branch not in (peer.branch for peer in read(team, Transaction.lanes)):
         reported_there = reported and is_ancestor(team, reported, head) and not is_ancestor(team, reported, own)
         if reported_there or is_ancestor(team, own, base):
             return branch, head

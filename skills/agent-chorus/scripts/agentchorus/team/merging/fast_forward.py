@@ -19,10 +19,9 @@ from ...store import locks
 from ...store.files import read_bytes, remove, replace_file, sync_folder
 from ...text import count, one_line
 from ...value import Value
-from .. import lanes
 from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
-from ..ledger import read
+from ..ledger import Transaction, read
 from ..ledger.place import Team
 from .trial import Merge
 
@@ -105,7 +104,7 @@ def abandoned(team: Team) -> Move | None:
 
 def dirt(team: Team, folder: str) -> list[str]:
     """The main checkout's changes. A lane's worktree inside it is none, nor is a submodule, which no merge touches."""
-    nested = [lane.worktree for lane in read(team, lanes.everyone)]
+    nested = [lane.worktree for lane in read(team, Transaction.lanes)]
     paths = [entry[3:] for entry in worktrees.changes(folder, "--untracked-files=all", "--ignore-submodules=all")]
     return [path for path in paths if os.path.join(folder, path.rstrip("/")) not in nested]
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from ...errors import Refusal
 from ...text import clean, format_time, one_line, parse_span, quote
 from ...workspace.checks import run_check
-from ..ledger import Transaction, write
+from ..ledger import Result, Transaction, write
 from ..ledger.place import TOKEN_VARIABLE, Team
-from ..ledger.requests import Result
 from ..operations import Option, prints, reads, writes
 from . import submodules, trial
 from .candidate import Candidate, gate_timeout, tell

@@ -9,15 +9,15 @@ from contextlib import ExitStack
 from ...errors import Interruption, Refusal
 from ...text import count, one_line
 from ...value import Value
-from .. import issues, lanes
+from .. import issues
 from ..issues import claims
 from ..issues.reports import report_lines
 from ..lanes import worktrees
 from ..lanes.worktrees import is_ancestor
-from ..ledger import Transaction, read
+from ..ledger import Change, Result, Transaction, caller_of, read
 from ..ledger.notices import notify
 from ..ledger.place import Team
-from ..ledger.requests import Change, Request, Result
+from ..ledger.requests import Request
 from ..lines import numbers, some
 from ..operations import Option, acts, prints
 from ..reservations import granted_lines
@@ -96,7 +96,7 @@ def end_unchanged(team: Team, *, name: str) -> Result:
 
 
 def begin(team: Team) -> None:
-    read(team, lambda ledger: ledger.caller.as_operator("participant merge"))
+    caller_of(team).as_operator("participant merge")
     trial.discard_abandoned(team)
 
 
@@ -340,7 +340,7 @@ def _ready(team: Team) -> dict[str, _Entry]:
 def _reported(ledger: Transaction) -> list[_Entry]:
     """In the order of their ready reports."""
     entries = {}
-    for lane in lanes.active(ledger):
+    for lane in ledger.active_lanes():
         if report := candidate.last_ready_report(ledger, lane.name):
             ready = list(candidate.ready_reports(ledger, lane.name))
             before = {number for mine in ready for number in json.loads(issues.get(ledger, mine)["after"])} - {*ready}

@@ -9,10 +9,10 @@ from ... import forge, git
 from ...errors import Refusal
 from ...harnesses.tokens import redact
 from ...text import fence_for, one_line
-from .. import issues, lanes, policy
-from ..ledger import Transaction, read
+from .. import issues, policy
+from ..ledger import Change, Result, Transaction, read
 from ..ledger.place import Team
-from ..ledger.requests import Change, Request, Result
+from ..ledger.requests import Request
 from ..operations import Option, acts, prints
 from ..reservations import holdings
 from . import candidate
@@ -99,7 +99,7 @@ def _publish(team: Team, name: str) -> Change:
 
 
 def _is_self_service(ledger: Transaction, name: str) -> bool:
-    if ledger.caller.member() != lanes.named(ledger, name, even_retired=True).name:
+    if ledger.caller.member() != ledger.lane(name, even_retired=True).name:
         ledger.caller.as_operator("participant pr")
         return False
     if ledger.policy("self-service") != "on":

@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from ... import git
 from ...errors import Refusal
 from ...store.files import remove_tree
-from .. import lanes
 from ..lanes import worktrees
-from ..ledger import read
+from ..ledger import Result, Transaction, read
 from ..ledger.place import Team
-from ..ledger.requests import Result
 from .candidate import Candidate
 
 
@@ -87,7 +85,7 @@ def _listed(repository: str, commit: str) -> list[tuple[str, str, str]]:
 
 def _worktrees(team: Team, work: Candidate) -> list[str]:
     """The main checkout first, and the lane's own last."""
-    others = (lane.worktree for lane in read(team, lanes.everyone) if lane.name != work.lane.name)
+    others = (lane.worktree for lane in read(team, Transaction.lanes) if lane.name != work.lane.name)
     return list(filter(None, (worktrees.base_folder(team, work.base_branch), *others, work.lane.worktree)))
 
 

@@ -11,10 +11,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ...errors import Refusal
 from ...text import clean_line, count, one_line
-from ..ledger import Transaction, read
+from ..ledger import Change, Result, Transaction, caller_of
 from ..ledger.notices import notify
 from ..ledger.place import Team
-from ..ledger.requests import Change, Result
 from ..lines import some
 from ..operations import Option, prepares, prints, writes
 from . import holdings
@@ -37,7 +36,7 @@ def reserve(
     team: Team, *, keys: Sequence[str], issue: int | None = None, reason: str | None = None, queue: bool = False
 ) -> Change:
     """You get all of the keys or none. On a conflict, do not edit there."""
-    lane = read(team, lambda ledger: ledger.caller.as_lane("reserve"))
+    lane = caller_of(team).as_lane("reserve")
     wanted = parse_keys(team, keys)
     if not wanted:
         raise Refusal(

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from sqlite3 import Row
 
 from ...value import Value
+from ..ledger import Result, Transaction
 from ..ledger.notices import deliver
 from ..ledger.place import HELPER
-from ..ledger.requests import Result
 from .keys import KeyIndex
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from sqlite3 import Row
     from typing import Any
-
-    from ..ledger import Transaction
 
 
 class Wish(Value):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from ...relay.listing import Entry, Listing
-from ...team.ledger.requests import Result
+from ...team.ledger import Result
 from ...team.lines import some
 from ...text import count, one_line
 from ...usage import Usage
