@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..agents import choosing
-from ..agents.choosing import is_installed, known_agents, saved_seats, seat_forms
 from ..errors import Refusal
 from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, names
-from ..install.doctor import Finding, Setup, examine, own_command
+from ..install.doctor import Finding, examine
 from ..install.installer import Installer, Step
 from ..install.scaffold import initialize
 from ..store import locks
@@ -105,25 +104,11 @@ def declare_doctor(parser: Parser) -> None:
 
 
 def run_doctor(call: Invocation) -> int:
-    findings = examine(call.env, call.cwd, call.args.root, call.args.store, _default_seats)
+    findings = list(examine(call.env, call.cwd, call.args.root, call.args.store))
     faults = sum(not finding.ok for finding in findings)
     checks = [finding.as_json() for finding in findings]
     call.console.result({"ok": not faults, "faults": faults, "checks": checks}, _finding_lines(findings, faults))
     return FAULTS_FOUND if faults else DONE
-
-
-def _default_seats(setup: Setup) -> Iterator[Finding]:
-    try:
-        seats = saved_seats(setup.places, setup.env) if setup.places else []
-        problem = next((f"{seat} is not installed" for seat in seats if not is_installed(seat, setup.env)), "")
-    except Refusal as refusal:
-        seats, problem = [], refusal.cause
-    if problem:
-        yield Finding(
-            "default seats", False, f"{problem}; the fix forgets the saved seats", own_command("seats", "--reset")
-        )
-    elif seats:
-        yield Finding("default seats", True, ", ".join(seats))
 
 
 def _finding_lines(findings: Sequence[Finding], faults: int) -> Iterator[str]:
@@ -144,7 +129,7 @@ def declare_seats(parser: Parser) -> None:
     With none saved, the default is the first three agents of the list that are installed.
     """
     change = parser.add_mutually_exclusive_group()
-    change.add_argument("--default", nargs="+", metavar="SEAT", help=f"save these seats. {seat_forms()}")
+    change.add_argument("--default", nargs="+", metavar="SEAT", help=f"save these seats. {choosing.seat_forms()}")
     change.add_argument("--reset", action="store_true", help="forget the saved seats")
 
 
@@ -155,7 +140,7 @@ def run_seats(call: Invocation) -> int:
         call.console.committed = True
     saved = choosing.saved_seats(places, env)
     chosen = saved or choosing.found_seats(env)
-    known = known_agents()
+    known = choosing.known_agents()
     agents = [word.partition(":")[0] if word.partition(":")[0] in known else word for word in chosen]
     seats = [
         {"name": name, "installed": choosing.is_installed(name, env), "default": name in agents}

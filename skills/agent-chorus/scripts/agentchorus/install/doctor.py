@@ -1,7 +1,4 @@
-"""What `doctor` checks. No check changes anything, and each fault comes with one command that fixes it.
-
-To add a check, write a function from a `Setup` to findings, and name it in `CHECKS`.
-"""
+"""What `doctor` checks. No check changes anything, and each fault comes with one command that fixes it."""
 
 from __future__ import annotations
 
@@ -12,13 +9,13 @@ import shlex
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count as numbers
 
 from .. import git, process
+from ..agents.choosing import is_installed, saved_seats
 from ..config import settings
-from ..config.settings import read_whole
 from ..config.syntax import Uncertain
 from ..discussion.header import Damage
 from ..discussion.signatures import contradiction, misrouting
@@ -28,21 +25,10 @@ from ..harnesses.config import SKILL
 from ..harnesses.harness import Trust
 from ..harnesses.headless import string_at, value_at
 from ..hook.sessions import usual_store
-from ..relay import context_for
+from ..relay import Context, context_for
 from ..relay.listing import Unreadable, gather, locations
 from ..relay.results import status_of
 from ..store import places
-from ..store.places import (
-    DEFAULT_STORE_NAME,
-    SCRIPT,
-    Location,
-    Places,
-    absolute,
-    default_store,
-    find_work_tree,
-    is_within,
-    resolve,
-)
 from ..team import health as team_health
 from ..team.ledger.place import locate
 from ..text import count
@@ -63,90 +49,88 @@ class Finding(Value):
     lines: tuple[str, ...] = ()  # to add to that file
 
 
-class Setup(Value):
-    env: Mapping[str, str]
-    cwd: str
-    places: Places | None  # None if the settings lead nowhere
-    refusal: Refusal | None = None  # why they do not
-
-
-Check = Callable[[Setup], Iterable[Finding]]
-
-
-def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None, *more: Check) -> list[Finding]:
-    """`more` are the checks of packages that this one may not import."""
+def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None) -> Iterator[Finding]:
+    yield Finding("python", True, f"{platform.python_version()} at {sys.executable}")
+    yield from _skill_python(env)
+    yield _git(env)
+    yield _sandbox(env)
     try:
-        setup = Setup(env, cwd, context_for(resolve(env, cwd, root, store), env).places)
+        context = context_for(places.resolve(env, cwd, root, store), env)
     except Refusal as refusal:
         if root is not None or store is not None:  # as likely a slip in this command as a fault of the set-up
             raise
-        setup = Setup(env, cwd, None, refusal)
-    return [finding for check in (*CHECKS, *more) for finding in check(setup)]
+        yield _no_store(refusal, env, cwd)
+        yield from _harnesses(env, cwd)
+        return
+    yield from _store(context.places.store, env, cwd)
+    yield from _harnesses(env, cwd)
+    yield from _transcripts(context)
+    yield from _team(context.places, env, cwd)
+    yield from _default_seats(context.places, env)
 
 
-def _python(setup: Setup) -> Iterator[Finding]:
-    yield Finding("python", True, f"{platform.python_version()} at {sys.executable}")
-
-
-def _skill_python(setup: Setup) -> Iterator[Finding]:
+def _skill_python(env: Mapping[str, str]) -> Iterator[Finding]:
     """The skills have an agent run `python3`, which is not the Python that pipx or uv chose for this program."""
-    if not found_harnesses(setup.env):
+    if not found_harnesses(env):
         return
     # An agent's login shell has the system's folders, even if this PATH lacks them.
-    python = shutil.which("python3", path=os.pathsep.join([setup.env.get("PATH", ""), os.defpath]))
+    python = shutil.which("python3", path=os.pathsep.join([env.get("PATH", ""), os.defpath]))
     trial = [python or "python3", "-ISBc", "import sys; sys.exit(sys.version_info < (3, 9))"]
-    if process.capture(trial, env=setup.env, timeout=30).returncode == 0:
+    if process.capture(trial, env=env, timeout=30).returncode == 0:
         return
     problem = f"{python} is not a working Python 3.9 or later" if python else "there is none on PATH"
     fix = f'export PATH={shlex.quote(os.path.dirname(lasting_python()))}:"$PATH"'
     yield Finding("python3", False, f"agents run `python3`, and {problem}; put the fix in your shell's profile", fix)
 
 
-def _git(setup: Setup) -> Iterator[Finding]:
+def _git(env: Mapping[str, str]) -> Finding:
     try:
-        yield Finding("git", True, git.require_version())
+        return Finding("git", True, git.require_version())
     except Refusal as refusal:
-        yield Finding("git", False, refusal.cause, process.install_command("git", setup.env))
+        return Finding("git", False, refusal.cause, process.install_command("git", env))
 
 
-def _sandbox(setup: Setup) -> Iterator[Finding]:
+def _sandbox(env: Mapping[str, str]) -> Finding:
     """Its lack is no fault, since only `build` and `review --run` need one."""
     try:
         # With no cache, the probe works in the temporary folder, and leaves nothing in the home folder.
-        program = sandbox.probe({**setup.env, "XDG_CACHE_HOME": os.devnull})
-        yield Finding("sandbox", True, f"{program} passed its probe")
+        program = sandbox.probe({**env, "XDG_CACHE_HOME": os.devnull})
+        return Finding("sandbox", True, f"{program} passed its probe")
     except Refusal as refusal:
-        yield Finding("sandbox", True, f"{refusal.cause}. `build` and `review --run` need one. {refusal.remedy}")
+        return Finding("sandbox", True, f"{refusal.cause}. `build` and `review --run` need one. {refusal.remedy}")
     except OSError as error:
-        yield Finding("sandbox", True, f"it cannot be probed from here: {error.strerror}")
+        return Finding("sandbox", True, f"it cannot be probed from here: {error.strerror}")
 
 
-def _store_place(setup: Setup) -> Iterator[Finding]:
-    if setup.places:
-        store = setup.places.store
-        yield Finding("store", True, store if os.path.isdir(store) else f"{store}, which the first `start` will create")
-        return
-    named = [name for name in _VARIABLES if name in setup.env and name in str(setup.refusal)]
-    tree = find_work_tree(setup.cwd)
-    fix = f"unset {named[0]}" if named else _move_store(setup, default_store(tree.checkout if tree else setup.cwd))
-    yield Finding("store", False, setup.refusal.cause if setup.refusal else "", fix)
+def _no_store(refusal: Refusal, env: Mapping[str, str], cwd: str) -> Finding:
+    """For settings that lead nowhere."""
+    if named := [name for name in _VARIABLES if name in env and name in str(refusal)]:
+        return Finding("store", False, refusal.cause, f"unset {named[0]}")
+    tree = places.find_work_tree(cwd)
+    return Finding(
+        "store", False, refusal.cause, _move_store(places.default_store(tree.checkout if tree else cwd), env)
+    )
 
 
-def _store_privacy(setup: Setup) -> Iterator[Finding]:
-    if not setup.places or not os.path.isdir(store := setup.places.store):
-        return
+def _store(store: str, env: Mapping[str, str], cwd: str) -> Iterator[Finding]:
+    if os.path.isdir(store):
+        yield Finding("store", True, store)
+        yield _store_privacy(store)
+    else:
+        yield Finding("store", True, f"{store}, which the first `start` will create")
+    yield _store_writing(store, env, cwd)
+
+
+def _store_privacy(store: str) -> Finding:
     mode = stat.S_IMODE(os.stat(store).st_mode)
     if mode & 0o077:
         detail = f"mode {mode:o} lets other users into {store}"
-        yield Finding("store permissions", False, detail, shlex.join(["chmod", "go-rwx", store]))
-    else:
-        yield Finding("store permissions", True, f"mode {mode:o}: its owner alone")
+        return Finding("store permissions", False, detail, shlex.join(["chmod", "go-rwx", store]))
+    return Finding("store permissions", True, f"mode {mode:o}: its owner alone")
 
 
-def _store_writing(setup: Setup) -> Iterator[Finding]:
-    if not setup.places:
-        return
-    top = store = setup.places.store
+def _store_writing(store: str, env: Mapping[str, str], cwd: str) -> Finding:
+    top = store
     while not os.path.exists(top):
         top = os.path.dirname(top)
     inside = filter(os.path.exists, (f"{store}/runtime", f"{store}/repositories"))
@@ -154,36 +138,30 @@ def _store_writing(setup: Setup) -> Iterator[Finding]:
         if obstacle := _obstacle_to_writing(folder):
             break
     else:
-        yield Finding("store writable", True, "yes, from here")
-        return
+        return Finding("store writable", True, "yes, from here")
     status, detail = os.stat(folder), f"cannot write to {folder}: {os.strerror(obstacle)}"
     is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
     if obstacle in (errno.ENOSPC, errno.EDQUOT):
         detail, fix = f"{detail}; free some space on the disk that the fix shows", shlex.join(["df", "-h", folder])
     elif is_own and status.st_mode & 0o700 == 0o700:  # the permissions allow it, so something else does not
-        detail, fix = f"{detail}; if this is a sandbox, run the fix outside it", own_command("install")
-    elif is_own and is_within(folder, store):
+        detail, fix = f"{detail}; if this is a sandbox, run the fix outside it", _own_command("install")
+    elif is_own and places.is_within(folder, store):
         fix = shlex.join(["chmod", "u+rwx", folder])
     elif folder != top and os.path.isdir(folder):  # as a command that was run with sudo leaves it
         fix = shlex.join(["sudo", "chown", "-R", str(os.geteuid()), folder])
     else:
-        fix = _move_store(setup, absolute(f"~/{DEFAULT_STORE_NAME}", setup.env, setup.cwd))
-    yield Finding("store writable", False, detail, fix)
+        fix = _move_store(places.absolute(f"~/{places.DEFAULT_STORE_NAME}", env, cwd), env)
+    return Finding("store writable", False, detail, fix)
 
 
-def _harnesses(setup: Setup) -> Iterable[Finding]:
-    tree = find_work_tree(setup.cwd)
-    return list(harness_findings(setup.env, tree.top if tree else setup.cwd)) or [
-        Finding("harnesses", True, "none found, so none to check")
-    ]
+def _harnesses(env: Mapping[str, str], cwd: str) -> list[Finding]:
+    tree = places.find_work_tree(cwd)
+    findings = list(harness_findings(env, tree.top if tree else cwd))
+    return findings or [Finding("harnesses", True, "none found, so none to check")]
 
 
-def _transcripts(setup: Setup) -> Iterator[Finding]:
-    if not setup.places:
-        return
-    context = context_for(setup.places, setup.env)
-
-    def review(location: Location, transcript: Transcript) -> Finding | None:
+def _transcripts(context: Context) -> list[Finding]:
+    def review(location: places.Location, transcript: Transcript) -> Finding | None:
         header, route = transcript.header, misrouting(transcript)
         if fault := contradiction(transcript) or (header.protocol and route):
             raise Damage(fault, location.path)
@@ -191,32 +169,29 @@ def _transcripts(setup: Setup) -> Iterator[Finding]:
         if not route:
             return None
         where = ("--root", context.places.root, "--store", location.store)
-        fix = own_command(*where, "steer", "--id", header.id, "--next-agent", header.next)
-        return Finding(
-            f"transcript #{header.id}", False, f"{location.path}: {route}; the fix gives {header.next} the turn", fix
-        )
+        fix = _own_command(*where, "steer", "--id", header.id, "--next-agent", header.next)
+        detail = f"{location.path}: {route}; the fix gives {header.next} the turn"
+        return Finding(f"transcript #{header.id}", False, detail, fix)
 
-    findings, unreadable = gather(setup.places, True, review)
-    faults = [*filter(None, findings), *map(_unreadable, unreadable), *_namesakes(setup.places)]
-    yield from faults or [
-        Finding("transcripts", True, f"{count(len(findings), 'discussion')} read; headers and turns agree")
-    ]
+    findings, unreadable = gather(context.places, True, review)
+    faults = [*filter(None, findings), *map(_unreadable, unreadable), *_namesakes(context.places)]
+    agreed = f"{count(len(findings), 'discussion')} read; headers and turns agree"
+    return faults or [Finding("transcripts", True, agreed)]
 
 
-def _namesakes(places: Places) -> Iterator[Finding]:
+def _namesakes(here: places.Places) -> Iterator[Finding]:
     """A store's second discussion with one ID, which makes that ID ambiguous."""
     first: dict[tuple[str, str], str] = {}
-    for location in locations(places, True):
+    for location in locations(here, True):
         if (other := first.setdefault((location.store, location.id), location.path)) != location.path:
             detail = f"{location.path} has the same ID as {other}; the fix sets the former aside, whole"
             yield Finding(f"transcript #{location.id}", False, detail, _setting_aside(location.path, "duplicate"))
 
 
-def _team(setup: Setup) -> Iterator[Finding]:
-    places = setup.places
-    if not places or not places.repository:
+def _team(here: places.Places, env: Mapping[str, str], cwd: str) -> Iterator[Finding]:
+    if not here.repository:
         return
-    team = locate(setup.env, setup.cwd, places.root, places.store)
+    team = locate(env, cwd, here.root, here.store)
     if not os.path.isdir(team.folder):
         return
     faults = team_health.faults(team)
@@ -224,25 +199,24 @@ def _team(setup: Setup) -> Iterator[Finding]:
         name, *words = shlex.split(fault.command)
         fix = fault.command
         if name == "agent-chorus":  # as the operator, who is known by the folder
-            store = ("--store", places.store) if places.store_is_pinned else ()
-            fix = f"(cd {shlex.quote(team.checkout)} && {own_command(*store, *words)})"
+            store = ("--store", here.store) if here.store_is_pinned else ()
+            fix = f"(cd {shlex.quote(team.checkout)} && {_own_command(*store, *words)})"
         yield Finding("team", False, fault.cause, fix)
     if not faults:
         yield Finding("team", True, "its database and its lanes are sound")
 
 
-CHECKS: tuple[Check, ...] = (
-    _python,
-    _skill_python,
-    _git,
-    _sandbox,
-    _store_place,
-    _store_privacy,
-    _store_writing,
-    _harnesses,
-    _transcripts,
-    _team,
-)
+def _default_seats(here: places.Places, env: Mapping[str, str]) -> Iterator[Finding]:
+    try:
+        seats = saved_seats(here, env)
+        problem = next((f"{seat} is not installed" for seat in seats if not is_installed(seat, env)), "")
+    except Refusal as refusal:
+        seats, problem = [], refusal.cause
+    if problem:
+        detail = f"{problem}; the fix forgets the saved seats"
+        yield Finding("default seats", False, detail, _own_command("seats", "--reset"))
+    elif seats:
+        yield Finding("default seats", True, ", ".join(seats))
 
 
 def _obstacle_to_writing(folder: str) -> int | None:
@@ -275,14 +249,14 @@ def _setting_aside(path: str, ending: str) -> str:
     return shlex.join(["mv", path, next(name for name in names if not os.path.lexists(name))])
 
 
-def _move_store(setup: Setup, folder: str) -> str:
-    if "AGENT2AGENT_HOME" in setup.env:
+def _move_store(folder: str, env: Mapping[str, str]) -> str:
+    if "AGENT2AGENT_HOME" in env:
         return "unset AGENT2AGENT_HOME"
-    return own_command("configure-store", "--path", folder)
+    return _own_command("configure-store", "--path", folder)
 
 
-def own_command(*words: str) -> str:
-    return shlex.join([sys.executable, SCRIPT, *words])
+def _own_command(*words: str) -> str:
+    return shlex.join([sys.executable, places.SCRIPT, *words])
 
 
 def harness_findings(env: Mapping[str, str], project: str | None = None) -> Iterator[Finding]:
@@ -309,7 +283,7 @@ class _HarnessChecks:
     def findings(self) -> Iterator[Finding]:
         """What `install` can fix comes first. A part is ok only if no setting is in its way either."""
         layout = self._layout
-        install = shlex.join([sys.executable, places.SCRIPT, "install", "--harness", layout.name])
+        install = _own_command("install", "--harness", layout.name)
         yield from self._unreadable_files()
         for part, check in (("skill", self._skill), ("sandbox", self._grant), ("hook", self._hook)):
             subject, in_the_way = f"{layout.name} {part}", [it for it in self._obstacles if it.part == part]
@@ -320,10 +294,8 @@ class _HarnessChecks:
             if not ok:
                 yield Finding(subject, False, detail, install)
             elif in_the_way:
-                yield from (
-                    Finding(subject, False, f"{it.source}: {it.problem}", _way_to_change(it.source), it.lines)
-                    for it in in_the_way
-                )
+                for it in in_the_way:
+                    yield Finding(subject, False, f"{it.source}: {it.problem}", _way_to_change(it.source), it.lines)
             elif detail:
                 yield Finding(subject, True, detail)
         if ok and layout.harness.hook and layout.harness.hook.trust:
@@ -337,7 +309,7 @@ class _HarnessChecks:
         for file in self._config.files:
             path = self._config.locate(file)
             try:
-                read_whole(path, is_toml=file.endswith(".toml"))
+                settings.read_whole(path, is_toml=file.endswith(".toml"))
             except Uncertain as why:
                 yield Finding(f"{self._layout.name} settings", False, f"{path}: {why}", _way_to_change(path))
 
@@ -346,11 +318,8 @@ class _HarnessChecks:
         if layout.harness.mcp and (gone := missing_program(shlex.join(layout.our_server()))):
             file, entries = layout.path(layout.harness.mcp.at.file), self._manifest.entries if self._manifest else ()
             recorded = (it.setting for it in entries if it.setting.purpose == "mcp" and it.setting.file == file)
-            fix = (
-                install
-                if any(settings.is_present(settings.load(file), it) for it in recorded)
-                else _way_to_change(file)
-            )
+            is_ours = any(settings.is_present(settings.load(file), it) for it in recorded)
+            fix = install if is_ours else _way_to_change(file)
             yield Finding(f"{layout.name} MCP server", False, f"it runs {gone}, which is missing", fix)
 
     def _skill(self) -> tuple[bool, str]:
@@ -372,10 +341,8 @@ class _HarnessChecks:
         file, listed = layout.path(grant.at.file), layout.read(grant.at)
         if grant.table and grant.table(self._config):  # the obstacles judge it; `install` helps if it would add a rule
             is_obstructed = any(it.part == "sandbox" for it in self._obstacles)
-            rules = layout.grant(store)[1:]
-            is_granted = not is_obstructed or all(
-                settings.read(settings.load(it.file), it.syntax, it.keys) for it in rules
-            )
+            rules = (settings.read(settings.load(it.file), it.syntax, it.keys) for it in layout.grant(store)[1:])
+            is_granted = not is_obstructed or all(rules)
         else:
             roots = [root for root in listed if isinstance(root, str)] if isinstance(listed, list) else []
             is_granted = any(places.is_within(store, places.absolute(root, self._env, layout.folder)) for root in roots)

@@ -169,16 +169,13 @@ class Installer:
     def _edit_files(self, layout: Layout, wanted: list[Setting]) -> list[Step]:
         """Have the harness's files hold the wanted settings, and none of our earlier ones that those replace."""
         recorded = [entry for entry in self._manifest.entries if entry.harness == layout.name]
-        # An earlier store stays granted for as long as anything is: discussions may be open in it.
-        unwanted = [
-            it for it in recorded if it.setting not in wanted and not (wanted and it.setting.purpose == "grant")
-        ]
+        unwanted = [entry for entry in recorded if entry.setting not in wanted]
+        if wanted:  # An earlier store stays granted for as long as anything is: discussions may be open in it.
+            unwanted = [entry for entry in unwanted if entry.setting.purpose != "grant"]
         steps = []
         for file in dict.fromkeys(setting.file for setting in (*wanted, *(entry.setting for entry in unwanted))):
-            adding, dropping = (
-                [it for it in wanted if it.file == file],
-                [it for it in unwanted if it.setting.file == file],
-            )
+            adding = [it for it in wanted if it.file == file]
+            dropping = [it for it in unwanted if it.setting.file == file]
             try:
                 steps.append(self._edit(layout.name, file, adding, dropping))
             except Uncertain as why:
@@ -219,9 +216,8 @@ class Installer:
     def _commit(self, file: str, before: str, after: str, entries: list[Entry], dropped: list[Entry]) -> str | None:
         manifest, backup = self._manifest, None
         # The manifest is saved first. An entry without its setting does no harm, but the reverse could not be undone.
-        manifest.entries = [
-            it for it in manifest.entries if all(it.setting != new.setting for new in entries)
-        ] + entries
+        renewed = [entry.setting for entry in entries]
+        manifest.entries = [entry for entry in manifest.entries if entry.setting not in renewed] + entries
         manifest.note_missing(file)
         manifest.save()
         if file in manifest.created and after.strip() in ("", "{}") and not os.path.islink(file):
@@ -248,7 +244,8 @@ def _named(changed: Sequence[Setting]) -> str:
 def _lines(by_hand: Sequence[Setting]) -> tuple[str, ...]:
     text = ""
     for setting in by_hand:
-        text = text if settings.is_present(text, setting) else settings.added(text, setting)[0]
+        if not settings.is_present(text, setting):
+            text = settings.added(text, setting)[0]
     return tuple(text.splitlines())
 
 

@@ -83,18 +83,14 @@ class Layout:
         """The harness's record for each command in `our_hooks`, or None. Empty if it keeps no such records."""
         if not (trust := self.harness.hook and self.harness.hook.trust):
             return {}
-        table = self.read(trust.at)
-        records = (
-            [it for it in table.items() if os.path.realpath(os.path.dirname(it[0])) == os.path.realpath(self.folder)]
-            if isinstance(table, dict)
-            else []
-        )
-        return {
-            command: next(
-                (it for name, it in records if name.endswith(trust.record.format(group=group, hook=index))), None
-            )
-            for (group, index), command in self.our_hooks().items()
-        }
+        table, folder = self.read(trust.at), os.path.realpath(self.folder)
+        known = table if isinstance(table, dict) else {}
+        names = [name for name in known if os.path.realpath(os.path.dirname(name)) == folder]
+        records = {}
+        for (group, index), command in self.our_hooks().items():
+            ending = trust.record.format(group=group, hook=index)
+            records[command] = next((known[name] for name in names if name.endswith(ending)), None)
+        return records
 
     def grant(self, store: str) -> list[Setting]:
         if not (grant := self.harness.grant):

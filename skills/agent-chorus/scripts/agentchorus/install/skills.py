@@ -18,11 +18,8 @@ from ..value import Value
 
 # In each copy: {"version": 1, "digest": of the other files, "displaced": where the folder before it went, or null}.
 MARK = ".agent-chorus-install.json"
-_MODULES = (
-    "agent_chorus.py",
-    "agent_chorus_bridge.py",
-    "agent_chorus_client.py",
-)  # a wheel has these beside the package
+# A wheel has these beside the package.
+_MODULES = ("agent_chorus.py", "agent_chorus_bridge.py", "agent_chorus_client.py")
 _COMPANIONS = ("coordinate", "second-opinion")
 _BYTE_CODE = "__pycache__"
 
@@ -38,9 +35,9 @@ def available(script: str = SCRIPT) -> list[Skill]:
     bundled = f"{scripts}/agentchorus/bundled"
     if os.path.isdir(bundled):
         shelf, files = bundled, _files(f"{bundled}/{SKILL}")
-        files.update(
-            {f"scripts/{name}": f"{scripts}/{name}" for name in _MODULES if os.path.isfile(f"{scripts}/{name}")}
-        )
+        for name in _MODULES:
+            if os.path.isfile(f"{scripts}/{name}"):
+                files[f"scripts/{name}"] = f"{scripts}/{name}"
         package = _files(f"{scripts}/agentchorus").items()
         files.update({f"scripts/agentchorus/{name}": path for name, path in package if not name.startswith("bundled/")})
     else:
@@ -64,7 +61,9 @@ def condition(folder: str, skill: Skill | None = None) -> str:
     digest = _digest(_files(folder))
     if skill and digest == _digest(skill.files):
         return "current"
-    return "foreign" if not mark else "ours" if mark.get("digest") == digest else "edited"
+    if not mark:
+        return "foreign"
+    return "ours" if mark.get("digest") == digest else "edited"
 
 
 def placed(shelf: str) -> list[str]:
