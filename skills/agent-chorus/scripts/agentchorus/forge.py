@@ -177,7 +177,8 @@ def open_pull_request(top: str, env: Env, head: Head) -> str | None:
         fields += ",headRepositoryOwner"
     for pull in _list(top, env, "pr", "list", f"--head={head.branch}", "--state", "open", "--json", fields):
         owner = (pull.get("headRepositoryOwner") or {}).get("login", "")
-        if owner.lower() == head.owner.lower() if head.owner else not pull.get("isCrossRepository"):
+        is_ours = owner.lower() == head.owner.lower() if head.owner else not pull.get("isCrossRepository")
+        if is_ours:
             return one_line(pull.get("url", ""))
     return None
 

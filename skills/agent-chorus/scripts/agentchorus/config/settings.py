@@ -76,7 +76,8 @@ def removed(text: str, setting: Setting, keys_to_keep: int) -> str:
     for depth in range(len(setting.keys), keys_to_keep, -1):
         if read(text, setting.syntax, setting.keys[:depth]) in ([], {}):
             emptied = _without_value(text, setting.syntax, setting.keys[:depth])
-            text = emptied if _comment_marks(emptied) == _comment_marks(text) else text
+            if _comment_marks(emptied) == _comment_marks(text):
+                text = emptied
     return text
 
 

@@ -142,11 +142,15 @@ def _indent_at(text: str, position: int) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-class JsonText:
-    def __init__(self, text: str, *, comments: bool, loose: bool = False) -> None:
+class JsonText(Scanner):
+    def __init__(self, text: str, *, comments: bool, loose: bool) -> None:
         """A `loose` text may have trailing commas and repeated keys, and is only for reading."""
-        self._text = text if text.strip("\ufeff \t\r\n") else "{}\n"
-        self._root = _JsonParser(self._text, _SPACE_OR_COMMENT if comments else _SPACE, loose).document()
+        super().__init__(text if text.strip("\ufeff \t\r\n") else "{}\n")
+        self._gap, self._loose = _SPACE_OR_COMMENT if comments else _SPACE, loose
+        self.take(self._gap)
+        self._root = self._value()
+        self.take(self._gap)
+        self.expect(r"\Z", "the end of the file")
         self.data = self._root.value
 
     def with_value(self, keys: Keys, value: object) -> str:
@@ -157,29 +161,16 @@ class JsonText:
         return self._with(descend(self._root, keys)[0], "", item)
 
     def without_value(self, keys: Keys) -> str:
-        return without_entry(self._text, descend(self._root, keys[:-1])[0], descend(self._root, keys)[0])
+        return without_entry(self.text, descend(self._root, keys[:-1])[0], descend(self._root, keys)[0])
 
     def without_item(self, keys: Keys, index: int) -> str:
         parent = descend(self._root, keys)[0]
-        return without_entry(self._text, parent, parent.children[index])
+        return without_entry(self.text, parent, parent.children[index])
 
     def _with(self, parent: Node, label: str, value: object) -> str:
-        first_indent = re.search(r'\n([ \t]+)"', self._text)
+        first_indent = re.search(r'\n([ \t]+)"', self.text)
         step = first_indent[1] if first_indent else "  "
-        return with_entry(self._text, parent, label + json.dumps(value, indent=step), step)
-
-
-class _JsonParser(Scanner):
-    def __init__(self, text: str, gap: str, loose: bool) -> None:
-        super().__init__(text)
-        self._gap, self._loose = gap, loose
-
-    def document(self) -> Node:
-        self.take(self._gap)
-        root = self._value()
-        self.take(self._gap)
-        self.expect(r"\Z", "the end of the file")
-        return root
+        return with_entry(self.text, parent, label + json.dumps(value, indent=step), step)
 
     def _value(self) -> Node:
         start = self.position

@@ -13,11 +13,7 @@ from ..relay.local import LocalRelay, changes
 from ..store import transcripts
 from ..store.doorbell import Listener
 from ..store.places import Places
-from .sessions import Binding, Notes, Nudge, bindings_in
-
-
-def seats_in(notes: Notes) -> list[Seat]:
-    return [Seat(notes, binding) for binding in bindings_in(notes)]
+from .sessions import Binding, Notes, Nudge
 
 
 class Seat:

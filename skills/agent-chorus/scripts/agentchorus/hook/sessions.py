@@ -110,15 +110,12 @@ def hook_harness(session: str, env: Mapping[str, str]) -> str | None:
     """The harness that runs this hook. An inherited variable does not mislead it: that holds another session's ID."""
     if named := next((name for name, marks in MARKS.items() if env.get(marks.variable) == session), None):
         return named
-    parent = _process(os.getppid()).name
-    return next((name for name, marks in MARKS.items() if marks.process and re.fullmatch(marks.process, parent)), None)
+    return next(iter(_run_as(_process(os.getppid()).name)), None)
 
 
 def is_session_id(text: str) -> bool:
     """Whether it is safe as part of a file's name, and as an argument of a harness's wake command."""
-    return (
-        len(text) <= 100 and text.isascii() and text[:1].isalnum() and text.replace("-", "").replace("_", "").isalnum()
-    )
+    return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", text))
 
 
 def _checked(harness: str, session_id: str) -> Session | None:
@@ -141,12 +138,17 @@ def _innermost(env: Mapping[str, str]) -> str | None:
         candidates = [name for name, marks in MARKS.items() if env.get(marks.sandbox_variable)]
     else:
         candidates = (
-            [name for name, marks in MARKS.items() if marks.process and re.fullmatch(marks.process, starter)]
+            _run_as(starter)
             or [name for name, marks in MARKS.items() if env.get(marks.pid_variable) == str(leader.parent)]
             or [name for name, marks in MARKS.items() if not marks.process]
         )
     fitting = [name for name in candidates if name in marked]
     return fitting[0] if len(fitting) == 1 else None
+
+
+def _run_as(process_name: str) -> list[str]:
+    """The harnesses whose process may have this name."""
+    return [name for name, marks in MARKS.items() if marks.process and re.fullmatch(marks.process, process_name)]
 
 
 def _process(pid: int) -> _Process:

@@ -10,7 +10,7 @@ from ..errors import Refusal
 from ..relay import DRIVEN_VARIABLE
 from ..store import places
 from ..value import Value
-from .sessions import Nudge, find_notes, hook_harness, hook_session_id, is_session_id
+from .sessions import Nudge, bindings_in, find_notes, hook_harness, hook_session_id, is_session_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,9 +48,9 @@ def seats_for(stop: Stop, env: Mapping[str, str]) -> list[Seat]:
     found = [] if env.get(DRIVEN_VARIABLE) else find_notes(stop.session, env, stop.cwd)
     if not found:
         return []
-    from .nudges import seats_in
+    from .nudges import Seat
 
-    return [seat for notes in found for seat in seats_in(notes)]
+    return [Seat(notes, binding) for notes in found for binding in bindings_in(notes)]
 
 
 def send_back(stop: Stop, seats: Sequence[Seat], env: Mapping[str, str], on_fault: Callable[[Exception], None]) -> str:
