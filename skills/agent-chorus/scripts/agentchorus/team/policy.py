@@ -35,10 +35,11 @@ def change(ledger: Transaction, *, name: str, value: str) -> Result:
     ledger.caller.as_operator("policy KEY VALUE")
     value, warnings = _checked(name, value), []
     ledger.insert("settings", name=name, value=value)
-    if (name, value) == ("attribution", "allow"):
-        remove_hook(ledger.team)
-    elif name == "attribution":
-        install_hook(ledger.team)
+    hook = os.path.join(ledger.team.git_folder, "hooks", "reference-transaction")
+    if (name, value) == ("attribution", "allow") and _MARK in _text(hook):
+        remove(hook)
+    elif (name, value) == ("attribution", "refuse"):
+        _install_hook(ledger.team, hook)
         if fault := hook_fault(ledger.team):
             warnings.append(f"{fault[0]}. To add the check, run: {fault[1]}")
     ledger.log("policy_set", name=name, value=value)
@@ -92,7 +93,7 @@ _CREDIT = re.compile(
     r"|\b(?:ai|llm)-(?:generated|assisted|authored) (?:commit|change|patch|code)\b",
     re.IGNORECASE,
 )
-_COMMIT_FORMAT = "--format=%h %ce%nauthor: %an <%ae>%ncommitter: %cn <%ce>%n%B"
+_COMMIT_FORMAT = "--format=%h%n%ce%nauthor: %an <%ae>%ncommitter: %cn <%ce>%n%B"
 
 
 def refuses_credit(team: Team) -> bool:
@@ -111,11 +112,8 @@ def check_attribution(team: Team, base: str, head: str) -> None:
     if not refuses_credit(team):
         return
     for commit, _committer, text in _commits(team.checkout, f"{base}..{head}"):
-        refuse_credit(
-            text,
-            f"commit {commit}",
-            "The lane must reword it, with `git commit --amend`, or outside its sandbox with `git rebase -i`.",
-        )
+        remedy = "The lane must reword it, with `git commit --amend`, or outside its sandbox with `git rebase -i`."
+        refuse_credit(text, f"commit {commit}", remedy)
     for tag in git.run(team.checkout, "tag", "--no-column", "--merged", head, "--no-merged", base).splitlines():
         text = git.ask(team.checkout, "cat-file", "tag", f"refs/tags/{tag}") or ""
         refuse_credit(text, f"tag {one_line(tag)}", "Delete it with `git tag -d`, and make it again without that line.")
@@ -138,18 +136,12 @@ def check_updates(folder: str, updates: str) -> None:
                     refuse_credit(text, "the commit", "Your changes are still there: commit again without that line.")
 
 
-def install_hook(team: Team) -> None:
+def _install_hook(team: Team, path: str) -> None:
     """Unless the hook's place is someone else's, which `hook_fault` then reports."""
-    path = _hook_path(team)
     if not git.ask(team.checkout, "config", "core.hooksPath") and (not os.path.lexists(path) or _MARK in _text(path)):
         make_folders(os.path.dirname(path))
         replace_file(path, [os.fsencode(f"#!/bin/sh\n{_MARK}\n{_hook_line()}\n")])
         os.chmod(path, 0o755)
-
-
-def remove_hook(team: Team) -> None:
-    if _MARK in _text(path := _hook_path(team)):
-        remove(path)
 
 
 def hook_fault(team: Team) -> tuple[str, str] | None:
@@ -171,16 +163,11 @@ def _hook_line() -> str:
     return f'[ "$1" != prepared ] || [ ! -x {python} ] || [ ! -f {script} ] || {python} {script} team check-refs'
 
 
-def _hook_path(team: Team) -> str:
-    return os.path.join(team.git_folder, "hooks", "reference-transaction")
-
-
 def _text(path: str) -> str:
     return os.fsdecode(read_bytes(path, 1 << 16)) if os.path.isfile(path) else ""
 
 
-def _commits(folder: str, *revisions: str) -> list[tuple[str, str, str]]:
+def _commits(folder: str, *revisions: str) -> list[list[str]]:
     """Each one's short hash, its committer's address, and its identities and message."""
-    log = git.run(folder, "log", "-z", "--no-show-signature", _COMMIT_FORMAT, *revisions, "--")
-    entries = (entry.partition("\n") for entry in log.split("\0") if entry)
-    return [(first.partition(" ")[0], first.partition(" ")[2], text) for first, _, text in entries]
+    log = git.entries(folder, "log", "-z", "--no-show-signature", _COMMIT_FORMAT, *revisions, "--")
+    return [entry.split("\n", 2) for entry in log]

@@ -110,9 +110,8 @@ def glance(team: Team) -> tuple[list[Result], dict[int, str]]:
 )
 def export_events(team: Team, *, since: float | None = None, output: str = "-") -> Result:
     query = "SELECT * FROM events WHERE at >= ? ORDER BY id"
-    events = [
-        _event(row) for row in consult(team, lambda ledger: ledger.rows(query, ledger.now - since if since else 0))
-    ]
+    rows = consult(team, lambda ledger: ledger.rows(query, ledger.now - since if since else 0))
+    events = [_event(row) for row in rows]
     if output == "-":
         return {"events": events}
     path = os.path.join(team.cwd, output)
@@ -146,21 +145,15 @@ def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[Result
 
 
 def _overview(ledger: Transaction) -> Result:
+    me, unread = ledger.caller.name, "SELECT count(*) FROM deliveries WHERE recipient = ? AND read_at IS NULL"
     offers = ledger.rows("SELECT number, id, sender, recipient FROM issues JOIN offers ON id = offer ORDER BY number")
+    queue = ledger.rows("SELECT id, lane, keys FROM queue ORDER BY id")
     return {
-        "you": ledger.caller.name,
-        "unread": ledger.value(
-            "SELECT count(*) FROM deliveries WHERE recipient = ? AND read_at IS NULL", ledger.caller.name
-        ),
+        "you": me,
+        "unread": ledger.value(unread, me),
         "unclaimed": ledger.value("SELECT count(*) FROM issues WHERE state = 'open' AND owner IS NULL"),
-        "offers": [
-            {"issue": row["number"], "offer_id": row["id"], "from": row["sender"], "to": row["recipient"]}
-            for row in offers
-        ],
-        "queue": [
-            {"queue_id": row["id"], "lane": row["lane"], "keys": list(json.loads(row["keys"]))}
-            for row in ledger.rows("SELECT id, lane, keys FROM queue ORDER BY id")
-        ],
+        "offers": [{"issue": issue, "offer_id": id, "from": sender, "to": to} for issue, id, sender, to in offers],
+        "queue": [{"queue_id": id, "lane": lane, "keys": list(json.loads(keys))} for id, lane, keys in queue],
     }
 
 
@@ -220,9 +213,10 @@ def _activity(lane: Result) -> str:
 
 def _claims(lane: Result) -> str:
     """Its newest report, and then any earlier one that is still the newest of an issue that it owns."""
-    newest = lane["report"]
-    earlier = [report for report in reversed(lane["reports"]) if newest and report["id"] != newest["id"]]
-    return ", ".join(map(_outcome, [newest, *earlier])) if newest else ""
+    if not (newest := lane["report"]):
+        return ""
+    earlier = [report for report in reversed(lane["reports"]) if report["id"] != newest["id"]]
+    return ", ".join(map(_outcome, [newest, *earlier]))
 
 
 def _outcome(report: Result) -> str:

@@ -137,7 +137,8 @@ def _refuse_unless_orphaned(ledger: Transaction, issue: Row, take_orphaned: bool
         if issue["outcome"] == "ready":
             remedy = f"It reported the issue ready, so leave it for the operator to merge. {remedy}"
     else:
-        cause += ", and is not orphaned" if take_orphaned else ""
+        if take_orphaned:
+            cause += ", and is not orphaned"
         remedy = f"Pick another with `team issue next`, or ask for an offer: `team mail send {owner} TEXT`."
     raise Refusal("conflict", cause, remedy, owner=owner, orphaned=orphaned)
 
@@ -180,23 +181,11 @@ def offer(
             "reservations": moving,
             "reservations_staying": sorted(set(holdings.keys_of(ledger, me)) - set(moving)),
         }
-        ledger.insert(
-            "offers",
-            id=offer_id,
-            issue=number,
-            sender=me,
-            recipient=recipient,
-            at=ledger.now,
-            summary=summary,
-            context=kept,
-        )
+        parties = {"sender": me, "recipient": recipient}
+        ledger.insert("offers", id=offer_id, issue=number, at=ledger.now, summary=summary, context=kept, **parties)
         ledger.execute("UPDATE issues SET offer = ? WHERE number = ?", offer_id, number)
-        notify(
-            ledger,
-            recipient,
-            f"{me} offers you issue {number}. Read `team issue show {number}`, "
-            f"then `team issue accept {number} --offer-id {offer_id}` or `decline`.",
-        )
+        answer = f"`team issue accept {number} --offer-id {offer_id}` or `decline`"
+        notify(ledger, recipient, f"{me} offers you issue {number}. Read `team issue show {number}`, then {answer}.")
         ledger.log("issue_offered", issue=number, offer_id=offer_id, to=recipient)
         return {**issues.describe_offer(ledger, offer_id), "warnings": notices.absence_warnings(ledger, [recipient])}
 

@@ -72,14 +72,10 @@ def next_issues(ledger: Transaction, *, limit: int = 5) -> Result:
     """Each comes with the reasons for its rank."""
     ranker = _Ranker(ledger)
     ranked = sorted(ranker.unblocked(), key=lambda issue: -sum(weight for weight, _ in ranker.weigh(issue)))
-    best: list[Result] = [
-        {
-            "number": issue["number"],
-            "title": issue["title"],
-            "reasons": [reason for _, reason in ranker.weigh(issue, in_full=True)],
-        }
-        for issue in ranked[:limit]
-    ]
+    best = []
+    for issue in ranked[:limit]:
+        reasons = [reason for _, reason in ranker.weigh(issue, in_full=True)]
+        best.append({"number": issue["number"], "title": issue["title"], "reasons": reasons})
     return {"issues": best, "left_out": len(ranked) - len(best)}
 
 
@@ -149,14 +145,13 @@ class _Ranker:
         if followers := sorted(islice(self._followers(issue["number"]), None if in_full else _MOST_FOR_UNBLOCKING)):
             named = some((f"#{number}" for number in followers), 3)
             yield min(len(followers), _MOST_FOR_UNBLOCKING), f"unblocks {count(len(followers), 'issue')} ({named})"
-        places = (
-            place for pattern in json.loads(issue["paths"]).values() for place in self._taken.overlapping(pattern)
-        )
+        patterns = json.loads(issue["paths"]).values()
+        places = (place for pattern in patterns for place in self._taken.overlapping(pattern))
         if collisions := sorted(set(islice(places, None if in_full else 1))):
             yield -12, f"likely collides with {', '.join(self._holders[place] for place in collisions[:3])}"
         if issue["provider"]:
-            weight = 0 if self._provider is None else 3 if self._provider == issue["provider"] else -8
-            yield weight, f"meant for {issue['provider']}"
+            weight = 3 if self._provider == issue["provider"] else -8
+            yield weight if self._provider else 0, f"meant for {issue['provider']}"
 
     def _followers(self, number: int) -> Iterator[int]:
         """The issues that come after it, directly or not."""
@@ -178,9 +173,9 @@ def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
         if issue["owner"] not in (None, me)
         for key, pattern in json.loads(issue["paths"]).items()
     }
-    taken.update(
-        {row["pattern"]: f"{row['lane']}'s {row['key']}" for row in holdings.held(ledger) if row["lane"] != me}
-    )
+    for row in holdings.held(ledger):
+        if row["lane"] != me:
+            taken[row["pattern"]] = f"{row['lane']}'s {row['key']}"
     return taken
 
 

@@ -42,7 +42,10 @@ def report(
     backlog: int = 0,
 ) -> Change:
     """Commit before a ready report: it is a report of that commit."""
-    _check(state, remaining, evidence)
+    if state == "ready" and evidence is None:
+        raise Refusal("invalid", "a ready report needs --evidence", "Add what you ran, and the result that you saw.")
+    if state != "ready" and not remaining:
+        raise Refusal("invalid", f"a {state} report needs --remaining", "Add it once for each thing left to do.")
     top = team.here.top if team.here else team.cwd
     head = git.ask(top, "rev-parse", "--verify", "HEAD")
     is_ready = state == "ready" and head is not None
@@ -124,11 +127,7 @@ def describe(ledger: Transaction, report_id: int, full: bool = False) -> Result:
         **excerpt("summary", row["summary"], full),
         **excerpt("evidence", row["evidence"], full),
         "reviews": [
-            {
-                "reviewer": one["reviewer"],
-                "verdict": one["verdict"],
-                **excerpt("evidence", one["evidence"], full),
-            }
+            {"reviewer": one["reviewer"], "verdict": one["verdict"], **excerpt("evidence", one["evidence"], full)}
             for one in reviews
         ],
     }
@@ -144,13 +143,6 @@ def _warnings(uncommitted: list[str], in_base: bool, stashed: bool) -> list[str]
         faults.append("the base already has your commit, so there is nothing to merge")
     advice = "Only commits are reviewed and merged: commit any work that belongs to this, and report again."
     return [f"{', and '.join(faults)}. {advice}"] if faults else []
-
-
-def _check(state: str, remaining: Sequence[str], evidence: str | None) -> None:
-    if state == "ready" and evidence is None:
-        raise Refusal("invalid", "a ready report needs --evidence", "Add what you ran, and the result that you saw.")
-    if state != "ready" and not remaining:
-        raise Refusal("invalid", f"a {state} report needs --remaining", "Add it once for each thing left to do.")
 
 
 @writes(

@@ -12,7 +12,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from ... import git
 from ...config.settings import load_config
 from ...errors import Refusal
 from ...harnesses.harness import Harness, LaneRun, Server
@@ -25,7 +24,7 @@ from ..ledger import Change, Result, Transaction, notices, read, write
 from ..ledger.place import TOKEN_VARIABLE, Team, new_token
 from ..ledger.requests import Request
 from ..operations import Option, acts, prints
-from . import membership
+from . import membership, worktrees
 
 
 class _Program(Value):
@@ -68,9 +67,17 @@ def launch(
         if program.provider and program.profile:
             make_folders(program.profile)
             child_env[_profile_variable(program.provider)] = program.profile
-        words = _equip(team, program, opened["worktree"], lane_server(own), child_env, held, warn)
+        words, worktree = program.words, opened["worktree"]
+        if program.harness and (flags := program.harness.lane):
+            config = load_config(program.harness, child_env, worktree)
+            run = LaneRun(words, worktree, _granted_folders(team, worktree), lane_server(own), config)
+            if warning := flags.warning and flags.warning(run):
+                warn(warning)
+            if flags.settings_file:
+                held.enter_context(_server_settings(os.path.join(worktree, flags.settings_file), run.server, warn))
+            words = flags.command(run)
         note("\n".join(membership.lane_lines(opened)))
-        status = _run(words, opened["worktree"], {**child_env, **own, "PWD": opened["worktree"]}, stdout, alive)
+        status = _run(words, worktree, {**child_env, **own, "PWD": worktree}, stdout, alive)
     result: Result = {**opened, "exit_status": status}
     with suppress(Refusal):  # the kernel has already told everyone that the lane has stopped
         if write(team, lambda ledger: _close(ledger, request, result)):
@@ -95,10 +102,9 @@ def _program(
         harness.require(harness.lane, "flags for a lane", f"To run it as it is, end with `-- {harness.name}`.")
         words = [harness.name, *words]
     called = os.path.basename(words[0])
-    is_harness = called in HARNESSES
-    if is_harness and provider not in (None, called):
+    if called in HARNESSES and provider not in (None, called):
         raise Refusal("usage", f"--provider is {provider}, but the command is {called}", "Leave one of them out.")
-    provider = called if is_harness else provider or remembered
+    provider = called if called in HARNESSES else provider or remembered
     if "/" not in words[0] and not shutil.which(words[0], path=ledger.team.env.get("PATH")):
         raise _cannot_run(words[0], "it is not on PATH")
     profile = before.profile if before and provider == remembered else None
@@ -106,7 +112,7 @@ def _program(
         if provider is None:
             raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
         _profile_variable(provider)
-        profile = profile_folder(ledger.team, provider, credentials)
+        profile = _profile_folder(ledger.team, provider, credentials)
     return _Program(words, provider, HARNESSES.get(called), profile)
 
 
@@ -147,26 +153,6 @@ def _own_variables(team: Team, token: str) -> dict[str, str]:
     if "AGENT2AGENT_CONFIG" in team.env:
         variables["AGENT2AGENT_CONFIG"] = team.places.config_file
     return variables
-
-
-def _equip(
-    team: Team,
-    program: _Program,
-    worktree: str,
-    server: Server,
-    env: Mapping[str, str],
-    held: ExitStack,
-    warn: Callable[[str], None],
-) -> list[str]:
-    if not (program.harness and (flags := program.harness.lane)):
-        return program.words
-    config = load_config(program.harness, env, worktree)
-    run = LaneRun(program.words, worktree, granted_folders(team, worktree), server, config)
-    if warning := flags.warning and flags.warning(run):
-        warn(warning)
-    if flags.settings_file:
-        held.enter_context(server_settings(os.path.join(worktree, flags.settings_file), server, warn))
-    return flags.command(run)
 
 
 def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int | None, alive: locks.Lock) -> int:
@@ -213,14 +199,14 @@ def lane_server(env: Mapping[str, str]) -> Server:
     return Server("agent-chorus", sys.executable, [SCRIPT, "mcp"], env)
 
 
-def granted_folders(team: Team, worktree: str) -> list[str]:
+def _granted_folders(team: Team, worktree: str) -> list[str]:
     """The store, and what a commit in a linked worktree writes. Not Git's hooks or config, which run programs."""
     shared = [os.path.join(team.git_folder, name) for name in ("objects", "refs", "logs", "reftable", "lfs")]
-    own = git.run(worktree, "rev-parse", "--absolute-git-dir")
+    own = worktrees.git_folder_at(worktree)
     return [*dict.fromkeys((team.places.store, team.store)), own, *filter(os.path.isdir, shared)]
 
 
-def profile_folder(team: Team, provider: str, profile: str) -> str:
+def _profile_folder(team: Team, provider: str, profile: str) -> str:
     """A path as it is; a name is kept beside the config file, since every lane may write to the store."""
     if "/" in profile:
         return absolute(profile, team.env, team.cwd)
@@ -230,7 +216,7 @@ def profile_folder(team: Team, provider: str, profile: str) -> str:
 
 
 @contextmanager
-def server_settings(settings: str, server: Server, warn: Callable[[str], None]) -> Iterator[None]:
+def _server_settings(settings: str, server: Server, warn: Callable[[str], None]) -> Iterator[None]:
     """For a harness that has no flag for a server: a settings file in the worktree, ignored by git, while it runs."""
     folder, name = os.path.split(settings)
     ignore = os.path.join(folder, ".gitignore")

@@ -51,9 +51,9 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
         if mine and ledger.caller.member().lower() != name.lower():
             raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
         if namesake and not mine:
-            where = (
-                "has retired, and only the operator brings it back" if namesake.retired else f"is {namesake.worktree}"
-            )
+            where = "has retired, and only the operator brings it back"
+            if not namesake.retired:
+                where = f"is {namesake.worktree}"
             raise Refusal("conflict", f"lane {namesake.name} {where}", "Choose another name.")
         # A newcomer who joins a launched lane after its process has gone is at work there: no claim is an orphan.
         token = mine.token if mine and (team.token or mine.presence(team) == "running") else None
@@ -133,11 +133,8 @@ def check_name(name: str) -> None:
 
 def _doubts(team: Team) -> list[str]:
     """Git records no main checkout for a clone made with --separate-git-dir, and the default store is beside that."""
-    if (
-        team.checkout != team.git_folder
-        or is_bare(team.git_folder)
-        or team.places.store != default_store(team.checkout)
-    ):
+    has_no_checkout = team.checkout == team.git_folder and not is_bare(team.git_folder)
+    if not has_no_checkout or team.places.store != default_store(team.checkout):
         return []
     return [
         "git does not know where this clone's main checkout is, so the operator may be using another store and team."

@@ -232,9 +232,9 @@ def remove_if_clean(team: Team, path: str) -> list[str]:
         except OSError as error:
             return [f"it cannot be removed: {error.strerror}"]
     _remove_absent(team, path)
-    return (
-        [f"some of it cannot be deleted, and is now in {left}"] if os.path.exists(left := _on_its_way_out(path)) else []
-    )
+    if os.path.exists(left := _on_its_way_out(path)):
+        return [f"some of it cannot be deleted, and is now in {left}"]
+    return []
 
 
 def is_half_removed(team: Team, path: str) -> bool:
@@ -304,11 +304,9 @@ def _refuse_to_lose_additions(team: Team, path: str, branch: str) -> None:
         changed = git.entries(path, "ls-files", "-z", "--modified", extra_env=env)
     finally:
         remove(index)
-    added += (
-        name
-        for name in changed
-        if is_file(path, name) and not is_checkout_of(team.checkout, f"{path}/{name}", f"{tip}:{name}")
-    )
+    for name in changed:
+        if is_file(path, name) and not is_checkout_of(team.checkout, f"{path}/{name}", f"{tip}:{name}"):
+            added.append(name)
     if added:
         raise Refusal(
             "not-clean",

@@ -25,16 +25,8 @@ def deliver(
     ack_by: float | None = None,
     decision: bool = False,
 ) -> int:
-    message = ledger.insert(
-        "messages",
-        sender=sender,
-        at=ledger.now,
-        thread=thread,
-        reply_to=reply_to,
-        ack_by=ack_by,
-        decision=decision,
-        body=body,
-    )
+    marks = {"thread": thread, "reply_to": reply_to, "ack_by": ack_by, "decision": decision}
+    message = ledger.insert("messages", sender=sender, at=ledger.now, body=body, **marks)
     for recipient in recipients:
         ledger.insert("deliveries", message=message, recipient=recipient, due=ack_by)
         ledger.bells.add(recipient)
@@ -104,9 +96,8 @@ def _failed_requests(ledger: Transaction) -> dict[int, list[str]]:
             unable[name] = why
         if name in unable or first_due <= ledger.now:
             latest = float("inf") if name in unable else ledger.now
-            suspects.update(
-                ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND due <= ?", name, latest)
-            )
+            late = "SELECT message FROM deliveries WHERE recipient = ? AND due <= ?"
+            suspects.update(ledger.column(late, name, latest))
     failed = {}
     for message in sorted(suspects):
         silent = ledger.rows("SELECT * FROM deliveries WHERE message = ? AND due IS NOT NULL", message)

@@ -58,7 +58,9 @@ def send(
         raise Refusal("forbidden", "`team mail send` is for a lane, and this is the main checkout", "Use `team say`.")
     sender, body = ledger.caller.member(), clean(text, "the message")
     recipients, thread = _recipients(ledger, to), _thread_for(ledger, reply_to, thread)
-    ack_by = ledger.now + (ack_within or float(ledger.policy("ack-within"))) if ack or ack_within else None
+    ack_by = None
+    if ack or ack_within:
+        ack_by = ledger.now + (ack_within or float(ledger.policy("ack-within")))
     message = deliver(
         ledger, sender, recipients, body, thread=thread, reply_to=reply_to, ack_by=ack_by, decision=decision
     )
@@ -144,11 +146,10 @@ def show(ledger: Transaction, *, id: int, full: bool = False) -> Result:
 def _message_lines(result: Result) -> Iterator[str]:
     if result["received"]:
         facts = [f"from {result['sender']}", result["ts"], _state(result)]
-        if result["ack_by"] and not result["ack_ts"]:
-            needs = f"needs `team mail ack {result['id']}` by {result['ack_by']}"
-            facts.append(
-                f"its request for an acknowledgement expired at {result['ack_by']}" if result["expired"] else needs
-            )
+        if result["expired"] and not result["ack_ts"]:
+            facts.append(f"its request for an acknowledgement expired at {result['ack_by']}")
+        elif result["ack_by"] and not result["ack_ts"]:
+            facts.append(f"needs `team mail ack {result['id']}` by {result['ack_by']}")
     else:
         receipts = some(f"{receipt['name']} ({_state(receipt)})" for receipt in result["recipients"])
         facts = [f"to {receipts}", result["ts"]]

@@ -10,7 +10,7 @@ from ...discussion.signatures import signatures_of
 from ...discussion.transcript import Transcript
 from ...relay.listing import Query, gather
 from ...relay.report import Outcomes
-from ...store import transcripts
+from ...store import places, transcripts
 from ...text import format_time, one_line
 from ..ledger import Result, Transaction
 from ..ledger.place import Team

@@ -74,8 +74,7 @@ def _land(team: Team, work: trial.Merge, gate: Callable[[str], CheckRun]) -> Lan
     work = work.replace(base=base, paths=worktrees.changed_paths(team, f"{base}...{work.head}"))
     policy.check_attribution(team, work.base, work.head)
     try:
-        with trial.merged(team, work) as merged:
-            commit = merged.commit
+        commit = trial.commit_of(team, work)
     except trial.Conflict as conflict:
         return Landing(None, work.base, conflict.paths, None)
     run = None

@@ -194,17 +194,11 @@ def _restore(team: Team, folder: str, move: Move) -> None:
 def _remove_stale_locks(team: Team, folder: str, move: Move) -> None:
     """Those that our git made: newer than the journal, holding nothing but this move, and not going away."""
     own = worktrees.git_folder_at(folder)
-    names = [f"{own}/{name}" for name in ("index", "HEAD", "ORIG_HEAD")] + [
-        f"{team.git_folder}/refs/heads/{move.branch}"
-    ]
-    for path in (f"{name}.lock" for name in names):
+    ours = (b"", move.base.encode(), move.commit.encode())
+    for name in (f"{own}/index", f"{own}/HEAD", f"{own}/ORIG_HEAD", f"{team.git_folder}/refs/heads/{move.branch}"):
         with suppress(FileNotFoundError):
-            before, since = os.stat(path), os.stat(_journal(team)).st_mtime
-            if before.st_mtime >= since and read_bytes(path, 99).strip() in (
-                b"",
-                move.base.encode(),
-                move.commit.encode(),
-            ):
+            before, since = os.stat(path := f"{name}.lock"), os.stat(_journal(team)).st_mtime
+            if before.st_mtime >= since and read_bytes(path, 99).strip() in ours:
                 time.sleep(_LOCK_SECONDS)
                 if os.path.samestat(before, os.stat(path)):
                     remove(path)

@@ -62,11 +62,11 @@ def verdict_line(run: Result | None) -> str:
 def try_merge(team: Team, work: Candidate) -> tuple[str, Result | None]:
     """The merge commit, and how the gate went on it if one is set. The lane hears of a conflict."""
     try:
-        with trial.merged(team, work) as merged:
+        with trial.merged(team, work) as (folder, commit):
             if work.gate is None:
-                return merged.commit, None
-            submodules.check_out(team, work, merged.folder)
-            return merged.commit, _run(team, work, work.gate, merged.folder)
+                return commit, None
+            submodules.check_out(team, work, folder)
+            return commit, _run(team, work, work.gate, folder)
     except trial.Conflict as conflict:
         notice = f"Your work was not merged: it conflicts with {work.base_branch}."
         told = tell(team, work, f"{notice} Run `git merge {work.base_branch}`, resolve it, commit and report again.")
@@ -92,20 +92,11 @@ def refuse_failure(team: Team, work: Candidate, gate: Result | None) -> None:
 def _run(team: Team, work: Candidate, command: str, folder: str) -> Result:
     env = {name: value for name, value in team.env.items() if name != TOKEN_VARIABLE}
     check = run_check(command, folder, env, timeout=work.gate_timeout, pipefail=True)
-    status, output = check.status, check.output
+    run: Result = {"head": work.head, "base": work.base, "status": check.status}
 
     def record(ledger: Transaction) -> None:
-        run = {"lane": work.lane.name, "head": work.head, "base": work.base, "status": status}
-        ledger.insert("gate_runs", at=ledger.now, command=command, output=output, **run)
-        ledger.log("gate_ran", lane=work.lane.name, head=work.head, base=work.base, status=status)
+        ledger.insert("gate_runs", at=ledger.now, lane=work.name, command=command, output=check.output, **run)
+        ledger.log("gate_ran", lane=work.name, **run)
 
     write(team, record)
-    return {
-        "command": command,
-        "head": work.head,
-        "base": work.base,
-        "status": status,
-        "passed": check.passed,
-        "timed_out": check.timed_out,
-        "output": output,
-    }
+    return {"command": command, **run, "passed": check.passed, "timed_out": check.timed_out, "output": check.output}

@@ -57,15 +57,14 @@ def _lines(result: Result) -> Iterator[str]:
 
 def preview_lane(team: Team, *, name: str) -> Result:
     """What `merge` would bring, refused as it would be for a conflict. The gate is not run."""
-    begin(team)
+    _begin(team)
     work = _examine(team, name, as_reported=False)
     if work.commits:
-        with trial.merged(team, work):
-            pass
-    return previewed(team, work)
+        trial.commit_of(team, work)
+    return _previewed(team, work)
 
 
-def previewed(team: Team, work: Candidate) -> Result:
+def _previewed(team: Team, work: Candidate) -> Result:
     folder = worktrees.base_folder(team, work.base_branch)
     is_dirty = bool(folder and fast_forward.dirt(team, folder))
     return {**_describe(team, work), "preview": True, "base_is_dirty": is_dirty}
@@ -73,7 +72,7 @@ def previewed(team: Team, work: Candidate) -> Result:
 
 def merge(team: Team, *, name: str, as_reported: bool = False) -> Result:
     """If this is killed after the base has moved, a repeat finds nothing to merge and completes the record."""
-    begin(team)
+    _begin(team)
     with fast_forward.take_turn(team), ExitStack() as until_recorded:
         fast_forward.recover(team)
         request = Request(team, "participant merge", {"name": name})
@@ -91,11 +90,11 @@ def end_unchanged(team: Team, *, name: str) -> Result:
         result = {**_describe(team, work), **_NOTHING_MERGED, "left_open": []}
         return lambda ledger: _record(ledger, work, result, done)
 
-    begin(team)
+    _begin(team)
     return Request(team, "participant merge --no-change", {"name": name}).prepare_and_commit(prepare)
 
 
-def begin(team: Team) -> None:
+def _begin(team: Team) -> None:
     caller_of(team).as_operator("participant merge")
     trial.discard_abandoned(team)
 
@@ -217,13 +216,13 @@ class _Entry(Value):
 
 def preview_ready(team: Team) -> Result:
     """Each lane is tried on top of those before it, so a conflict between two of them shows. No gate is run."""
-    begin(team)
+    _begin(team)
     base = worktrees.base(team)
 
     def attempt(entry: _Entry, turn: Result) -> None:
         nonlocal base
         work = _examine(team, entry.lane, as_reported=True)
-        turn["would_merge"] = previewed(team, work)
+        turn["would_merge"] = _previewed(team, work)
         if not is_ancestor(team, work.head, base):
             base = _merge_onto(team, work, base)
 
@@ -236,7 +235,7 @@ def check_ready(team: Team) -> list[Result]:
 
 
 def merge_ready(team: Team) -> Result:
-    begin(team)
+    _begin(team)
     fast_forward.recover(team)
     request, done = Request(team, "participant merge --ready", {}), []
     if (first := request.earlier()) is not None:
@@ -261,20 +260,15 @@ def merge_ready(team: Team) -> Result:
 def _merge_onto(team: Team, work: Candidate, earlier_lanes: str) -> str:
     """The commit that merging the lane into that one would make."""
     try:
-        with trial.merged(team, work.replace(base=earlier_lanes)) as merged:
-            return merged.commit
+        return trial.commit_of(team, work.replace(base=earlier_lanes))
     except trial.Conflict as conflict:
         if earlier_lanes == work.base:
             raise
-        conflicts = conflict.paths
-    with trial.merged(team, work):  # which refuses if the conflict is with the base itself
-        name = work.name
-        raise Refusal(
-            "conflict",
-            f"{name} conflicts in {one_line(', '.join(conflicts[:10]))} with the lanes before it",
-            f"Once they are merged, {name} must run `git merge {work.base_branch}`, resolve it and commit.",
-            conflicts=conflicts,
-        )
+        paths = conflict.paths
+    trial.commit_of(team, work)  # which refuses if the conflict is with the base itself
+    cause = f"{work.name} conflicts in {one_line(', '.join(paths[:10]))} with the lanes before it"
+    remedy = f"Once they are merged, {work.name} must run `git merge {work.base_branch}`, resolve it and commit."
+    raise trial.Conflict(cause, remedy, paths)
 
 
 def _in_order(team: Team, attempt: Callable[[_Entry, Result], object]) -> list[Result]:
@@ -313,16 +307,14 @@ def _next(waiting: dict[str, _Entry]) -> str:
 
 
 def _refuse_out_of_order(entry: _Entry, failed: set[str]) -> None:
-    causes = [
-        f"it contains the commits of {other}, which was not merged" for other in entry.contains if other in failed
-    ]
-    causes += [
-        f"it waits for issue {number}, " + (f"and {owner} was not merged" if owner else "which is not ready")
-        for number, owner in entry.waits_for.items()
-        if owner is None or owner in failed
-    ]
-    if causes:
-        raise candidate.held_back(entry.lane, causes[0], "Fix that first.")
+    for other in entry.contains:
+        if other in failed:
+            cause = f"it contains the commits of {other}, which was not merged"
+            raise candidate.held_back(entry.lane, cause, "Fix that first.")
+    for number, owner in entry.waits_for.items():
+        if owner is None or owner in failed:
+            why = f"and {owner} was not merged" if owner else "which is not ready"
+            raise candidate.held_back(entry.lane, f"it waits for issue {number}, {why}", "Fix that first.")
 
 
 def _ready(team: Team) -> dict[str, _Entry]:
@@ -397,7 +389,9 @@ def _ready_lines(result: Result) -> Iterator[str]:
     for turn in turns:
         yield ""
         if refusal := turn["refusal"]:
-            label = "WOULD NOT MERGE" if result["preview"] else "UNRECORDED" if refusal.get("merged") else "NOT MERGED"
+            label = "WOULD NOT MERGE" if result["preview"] else "NOT MERGED"
+            if refusal.get("merged"):
+                label = "UNRECORDED"
             yield f"{label}: {turn['lane']}: {refusal['message']}\n{refusal['remedy']}"
         elif turn["merge"]:
             yield from _merged_lines(turn["merge"])

@@ -41,11 +41,6 @@ class Merge(Value):
     remark: str  # for the body of the merge commit
 
 
-class Trial(Value):
-    folder: str
-    commit: str
-
-
 class Conflict(Refusal):
     def __init__(self, cause: str, remedy: str, paths: list[str]) -> None:
         super().__init__("conflict", cause, remedy, conflicts=paths)
@@ -53,8 +48,8 @@ class Conflict(Refusal):
 
 
 @contextmanager
-def merged(team: Team, work: Merge) -> Iterator[Trial]:
-    """A scratch worktree at the merge commit."""
+def merged(team: Team, work: Merge) -> Iterator[tuple[str, str]]:
+    """The folder of a scratch worktree, and the merge commit that it is at."""
     caller = work.caller.lower()
     folder, main = _folder(team, caller), worktrees.base_folder(team, work.base_branch) or team.checkout
     with _hold(team, caller, timeout=10) as lock:
@@ -70,9 +65,14 @@ def merged(team: Team, work: Merge) -> Iterator[Trial]:
             if done.returncode:
                 raise _refusal(folder, work, git.reason(done))
             git.run(folder, *settings, "reset", "-q", "--hard", "--no-recurse-submodules")  # a hook may have edited
-            yield Trial(folder, git.run(folder, "rev-parse", "HEAD"))
+            yield folder, git.run(folder, "rev-parse", "HEAD")
         finally:
             _discard(team, caller)
+
+
+def commit_of(team: Team, work: Merge) -> str:
+    with merged(team, work) as (_folder, commit):
+        return commit
 
 
 def abandoned(team: Team) -> list[str]:

@@ -37,11 +37,9 @@ def reserve(
 ) -> Change:
     """You get all of the keys or none. On a conflict, do not edit there."""
     lane = caller_of(team).as_lane("reserve")
-    wanted = parse_keys(team, keys)
-    if not wanted:
-        raise Refusal(
-            "invalid", "there is nothing to reserve", "Name a path, a folder, a glob or a name like port:5432."
-        )
+    if not (wanted := parse_keys(team, keys)):
+        remedy = "Name a path, a folder, a glob or a name like port:5432."
+        raise Refusal("invalid", "there is nothing to reserve", remedy)
     why = clean_line(reason, "--reason") if reason else None
     wish = Wish(lane.name, wanted, issue, why, _companions(team, wanted.values()))
     return lambda ledger: _reserve(ledger, wish, queue)
@@ -55,9 +53,7 @@ def _reserved(result: Result) -> Iterator[str]:
         shared = count(item["commits"], "commit")
         yield f"FORECAST: {one_line(item['path'])}, which {item['owner']} holds, changed with these in {shared}"
     if result["queued"]:
-        behind = (
-            "; ".join(list(dict.fromkeys(map(holdings.explain, result["conflicts"])))[:3]) or "your earlier request"
-        )
+        behind = "; ".join(holdings.explain(result["conflicts"])[:3]) or "your earlier request"
         yield f"QUEUED: place {result['queue_id']} for {some(result['queued'])}; {behind}"
         yield "Do not edit there yet. Mail tells you of the grant: `team mail wait`."
 
@@ -107,7 +103,7 @@ def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
         ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
         notify(ledger, wish.lane, f"The operator removed your place {wish.id} in the queue.")
     ledger.log("unqueued", queue_ids=[wish.id for wish in chosen])
-    return {"unqueued": [wish.id or 0 for wish in chosen], "granted": holdings.serve_queue(ledger)}
+    return {"unqueued": [wish.id for wish in chosen], "granted": holdings.serve_queue(ledger)}
 
 
 @prints(unqueue)
@@ -190,7 +186,7 @@ def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> Result:
 
 
 def _conflict(wish: Wish, conflicts: list[Result]) -> Refusal:
-    owner, reasons = conflicts[0]["owner"], list(dict.fromkeys(map(holdings.explain, conflicts)))
+    owner, reasons = conflicts[0]["owner"], holdings.explain(conflicts)
     more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
     again = shlex.join(wish.keys) + (f" --issue {wish.issue}" if wish.issue else "")
     return Refusal(

@@ -37,11 +37,10 @@ def keys_of(ledger: Transaction, lane: str) -> list[str]:
 
 
 def queue(ledger: Transaction) -> list[Wish]:
+    rows = ledger.rows("SELECT lane, keys, issue, reason, companions, id FROM queue ORDER BY id")
     return [
-        Wish(
-            row["lane"], json.loads(row["keys"]), row["issue"], row["reason"], json.loads(row["companions"]), row["id"]
-        )
-        for row in ledger.rows("SELECT * FROM queue ORDER BY id")
+        Wish(lane, json.loads(keys), issue, reason, json.loads(companions), id)
+        for lane, keys, issue, reason, companions, id in rows
     ]
 
 
@@ -62,14 +61,10 @@ class Holdings:
     def __init__(self, ledger: Transaction) -> None:
         self._ledger, self._waiting = ledger, queue(ledger)
         # Plain tuples, since making an `Entry` of each of thousands would take longer than the rest of a command.
-        self._rows: list[Sequence[Any]] = [
-            *ledger.rows("SELECT lane, key, pattern, issue, reason, NULL FROM reservations ORDER BY lane, key"),
-            *(
-                (wish.lane, key, pattern, wish.issue, wish.reason, wish.id)
-                for wish in self._waiting
-                for key, pattern in wish.keys.items()
-            ),
-        ]
+        query = "SELECT lane, key, pattern, issue, reason, NULL FROM reservations ORDER BY lane, key"
+        self._rows: list[Sequence[Any]] = list(ledger.rows(query))
+        for wish in self._waiting:
+            self._rows += [(wish.lane, *key, wish.issue, wish.reason, wish.id) for key in wish.keys.items()]
         self._index = KeyIndex(ledger.team, [row[2] for row in self._rows])
         self._wishes = {wish.id: wish for wish in self._waiting}  # those not yet granted
         self._waits_for: dict[tuple[int, str], bool] = {}
@@ -156,12 +151,17 @@ class Holdings:
         return not self._waits_for[queue_id, wish.lane]
 
 
-def explain(conflict: Result) -> str:
-    """One obstacle from `obstacles`, on one line."""
-    verb = "is queued for" if conflict["queue_id"] else "holds"
-    line = f"{conflict['owner']} {verb} {conflict['held']}"
-    line += f" for #{conflict['issue']}" if conflict["issue"] else ""
-    return line + (f" (its reason: {conflict['reason']!r})" if conflict["reason"] else "")
+def explain(conflicts: list[Result]) -> list[str]:
+    """A line for each of the `obstacles` that differ."""
+    lines = []
+    for conflict in conflicts:
+        line = f"{conflict['owner']} {'is queued for' if conflict['queue_id'] else 'holds'} {conflict['held']}"
+        if conflict["issue"]:
+            line += f" for #{conflict['issue']}"
+        if conflict["reason"]:
+            line += f" (its reason: {conflict['reason']!r})"
+        lines.append(line)
+    return list(dict.fromkeys(lines))
 
 
 def serve_queue(ledger: Transaction) -> list[Result]:
