@@ -1,7 +1,6 @@
 import pytest
 
-from agentchorus.install import doctor, skills
-from agentchorus.install.installer import Installer
+from agentchorus.install import Installer, doctor, skills
 from agentchorus.store.places import resolve
 from support.world import write
 

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import pytest
 
-from agentchorus.config.settings import Setting, added, is_present, read, removed
+from agentchorus.config import Setting, added, is_present, read, removed
 from agentchorus.config.syntax import Uncertain
 
 STORE = '/home/a "b"\\c/儲存 🎵'

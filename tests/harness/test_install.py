@@ -120,7 +120,7 @@ def test_uninstall_keeps_a_grant_that_was_there_before_and_settings_added_since(
 def test_another_python_replaces_the_hook_and_the_server_instead_of_adding_more(home, quick, monkeypatch):
     write(home, CONFIGS)
     quick.install(mcp=True)
-    monkeypatch.setattr("agentchorus.install.installer.lasting_python", lambda: "/new/python3")
+    monkeypatch.setattr("agentchorus.install.lasting_python", lambda: "/new/python3")
     quick.install()
     assert (home / ".claude/settings.json").read_text().count("/new/python3") == 2
     assert (home / ".claude/settings.json").read_text().count(" exec ") == 2

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agentchorus.config.settings import load_config
+from agentchorus.config import load_config
 from agentchorus.harnesses.harness import LaneRun
 from agentchorus.harnesses.registry import HARNESSES
 from agentchorus.team.lanes.launcher import lane_server

@@ -149,7 +149,7 @@ def test_codex_must_trust_the_hooks_as_they_are_now_and_have_them_on(home, quick
     trust(home)
     assert not quick.faults()
     (home / "python3").symlink_to(sys.executable)
-    monkeypatch.setattr("agentchorus.install.installer.lasting_python", lambda: str(home / "python3"))
+    monkeypatch.setattr("agentchorus.install.lasting_python", lambda: str(home / "python3"))
     quick.install()
     assert "until you trust" in quick.faults()["codex hook trust"].detail
     trust(home, digest="y")
@@ -158,7 +158,7 @@ def test_codex_must_trust_the_hooks_as_they_are_now_and_have_them_on(home, quick
 
 def test_a_hook_whose_python_is_gone_is_replaced_even_without_a_record(home, quick, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("agentchorus.install.installer.lasting_python", lambda: "/gone/python3")
+        patch.setattr("agentchorus.install.lasting_python", lambda: "/gone/python3")
         quick.install("claude")
     (home / ".config/xyz/agent-chorus-install.json").unlink()
     assert "/gone/python3, which is missing" in quick.faults()["claude hook"].detail

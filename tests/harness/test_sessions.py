@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from agentchorus.hook import sessions
+from agentchorus import hook
 from support import is_running, until
 
 # A stand-in for a harness: it runs a command in a shell with a session of its own, which outlives it.
@@ -69,13 +69,13 @@ def sandboxed_mac(monkeypatch):
     ],
 )
 def test_without_ps_a_nested_harness_is_known_by_its_sandbox_or_not_at_all(sandboxed_mac, env, expected):
-    session = sessions.calling_session(env)
+    session = hook.calling_session(env)
     assert (session and session.id) == expected
 
 
 def test_without_ps_the_agents_process_is_still_followed(sandboxed_mac):
-    assert sessions.calling_process({**CLAUDE, "CLAUDE_PID": str(os.getpid())}) == os.getpid()
-    assert sessions.calling_process({**CLAUDE, "CLAUDE_PID": "999999999"}) is None
+    assert hook.calling_process({**CLAUDE, "CLAUDE_PID": str(os.getpid())}) == os.getpid()
+    assert hook.calling_process({**CLAUDE, "CLAUDE_PID": "999999999"}) is None
 
 
 def test_an_agent_that_cannot_be_identified_is_told_to_watch(talk):

@@ -13,9 +13,8 @@ from contextlib import closing
 import pytest
 
 from agentchorus.errors import Refusal
-from agentchorus.team import issues, ledger, mail, status
+from agentchorus.team import issues, lanes, ledger, mail, status
 from agentchorus.team.issues import reports
-from agentchorus.team.lanes import membership
 from agentchorus.team.ledger.place import locate
 from agentchorus.team.merging import merges
 
@@ -95,7 +94,7 @@ class Crew:
     def folder(self, name):
         if name not in self.folders:
             self.folders[name] = self.worktree(name)
-            membership.join(self.at(self.folders[name]), name=name)
+            lanes.join(self.at(self.folders[name]), name=name)
         return self.folders[name]
 
     def run(self, name, *args, **options):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from agentchorus.team import issues, ledger
-from agentchorus.team.issues import actions, claims
+from agentchorus.team.issues import claims, importing
 from agentchorus.team.issues.importing import import_actions
 from support import CLOSE
 from support.team import refusal
@@ -16,7 +16,7 @@ TWO = ["Lock the cache", "Test it"]
 
 
 def split_actions(section):
-    return list(actions.split_actions(section))
+    return list(importing.split_actions(section))
 
 
 def decided(crew, section):

@@ -16,10 +16,9 @@ from pathlib import Path
 import pytest
 
 from agentchorus.cli.main import main
-from agentchorus.team import health
+from agentchorus.team import health, worktrees
 from agentchorus.team.issues.claims import claim
-from agentchorus.team.lanes import worktrees
-from agentchorus.team.lanes.membership import ensure_worktree, join, retire
+from agentchorus.team.lanes import ensure_worktree, join, retire
 from agentchorus.team.merging.gate import set_gate
 from support import is_running, until
 from support.team import refusal, script

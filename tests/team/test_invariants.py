@@ -8,9 +8,8 @@ import pytest
 
 from agentchorus import git
 from agentchorus.errors import Refusal
-from agentchorus.team import ledger, reservations, status
+from agentchorus.team import lanes, ledger, reservations, status
 from agentchorus.team.issues import claims, reports
-from agentchorus.team.lanes import membership
 
 COVERS = {
     "src/": {"a", "b", "m"},
@@ -51,8 +50,8 @@ def random_command(chance, state, me):
         ),
         (4, reservations.unreserve, {"keys": keys[: chance.randint(0, 1)]}),
         (1, reservations.unqueue, {}),
-        (0.5, membership.retire, {}),
-        (9 * (me == "operator"), membership.restore, {"name": chance.choice(NAMES)}),
+        (0.5, lanes.retire, {}),
+        (9 * (me == "operator"), lanes.restore, {"name": chance.choice(NAMES)}),
     ]
     return chance.choices(weighted, [weight for weight, *_ in weighted])[0][1:]
 
@@ -105,12 +104,12 @@ def test_one_owner_an_issue_no_overlapping_holders_and_queues_in_order(crew, mon
             owners[arguments["number"]] = me
         elif operation is claims.release:
             assert me in (owners.pop(arguments["number"]), "operator")
-        elif operation is membership.retire:
+        elif operation is lanes.retire:
             owners = {number: owner for number, owner in owners.items() if owner != me}
         check_state(state, owners)
         if operation is not claims.accept:
             check_order(before, state)
         if result:
             done.update([operation, *["granted"] * len(result.get("granted", ()))])
-    wanted = (claims.claim, claims.release, claims.accept, reservations.reserve, membership.retire, membership.restore)
+    wanted = (claims.claim, claims.release, claims.accept, reservations.reserve, lanes.retire, lanes.restore)
     assert all(done[each] for each in (*wanted, "granted")), done

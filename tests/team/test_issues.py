@@ -4,7 +4,7 @@ import signal
 from agentchorus.team import issues, mail
 from agentchorus.team.issues import planning
 from agentchorus.team.issues.claims import accept, cancel, claim, decline, offer, release
-from agentchorus.team.lanes.membership import join
+from agentchorus.team.lanes import join
 from agentchorus.team.reservations import reserve
 from support.team import refusal
 

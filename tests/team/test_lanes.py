@@ -5,11 +5,10 @@ import sys
 
 import pytest
 
-from agentchorus.team import health, issues, mail, policy, status
+from agentchorus.team import health, issues, lanes, mail, policy, status
 from agentchorus.team.issues.claims import accept, claim, offer
-from agentchorus.team.lanes import membership
+from agentchorus.team.lanes import join, restore, retire
 from agentchorus.team.lanes.launcher import launch
-from agentchorus.team.lanes.membership import join, restore, retire
 from agentchorus.team.merging import merges
 from agentchorus.team.merging.gate import set_gate
 from agentchorus.team.reservations import reserve
@@ -29,8 +28,8 @@ def test_a_worktree_is_one_lane_and_a_name_is_one_worktree(crew):
 
 
 def test_the_number_of_lanes_is_limited(crew, monkeypatch):
-    assert membership.MAX_LANES == 32
-    monkeypatch.setattr(membership, "MAX_LANES", 1)
+    assert lanes.MAX_LANES == 32
+    monkeypatch.setattr(lanes, "MAX_LANES", 1)
     crew.folder("ann")
     second = crew.at(crew.worktree("bob"))
     refusal("conflict", join, second, name="bob")

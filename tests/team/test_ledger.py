@@ -14,7 +14,7 @@ import pytest
 from agentchorus.hook.stop import find_lane
 from agentchorus.team import health, issues, mail, status
 from agentchorus.team.issues.claims import accept, claim, offer, release
-from agentchorus.team.lanes.membership import join, retire
+from agentchorus.team.lanes import join, retire
 from agentchorus.team.reservations import reserve
 from support import SCRIPT, snapshot
 from support.team import killed_at, refusal

@@ -5,7 +5,7 @@ from agentchorus.store import doorbell
 from agentchorus.team import mail, policy, status
 from agentchorus.team.issues import reports
 from agentchorus.team.issues.claims import claim, offer
-from agentchorus.team.lanes.membership import retire
+from agentchorus.team.lanes import retire
 from agentchorus.team.mail import decisions
 from support.team import refusal
 

@@ -9,10 +9,9 @@ from agentchorus import git
 from agentchorus.errors import Refusal
 from agentchorus.store.files import remove_tree
 from agentchorus.store.places import DEFAULT_STORE_NAME
-from agentchorus.team import health, mail
+from agentchorus.team import health, mail, worktrees
 from agentchorus.team.issues.claims import claim
-from agentchorus.team.lanes import worktrees
-from agentchorus.team.lanes.membership import ensure_worktree, join, restore, retire
+from agentchorus.team.lanes import ensure_worktree, join, restore, retire
 from agentchorus.team.merging.gate import set_gate, show_gate
 from agentchorus.team.merging.merges import merge, preview_lane
 from support.team import commands_in, refusal, script

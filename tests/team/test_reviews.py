@@ -5,7 +5,7 @@ import pytest
 from agentchorus.team import issues, mail, policy
 from agentchorus.team.issues import claims, reports
 from agentchorus.team.issues.claims import claim, release
-from agentchorus.team.lanes.membership import retire
+from agentchorus.team.lanes import retire
 from agentchorus.team.merging import candidate
 from agentchorus.team.merging.merges import end_unchanged, merge
 from agentchorus.team.reservations import reserve

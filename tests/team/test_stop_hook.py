@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from agentchorus.team import mail
+from agentchorus.team import lanes, mail
 from agentchorus.team.issues import claims
-from agentchorus.team.lanes import membership
 from support import until
 
 CLAUDE = {"CLAUDE_CODE_SESSION_ID": "one"}
@@ -62,7 +61,7 @@ def test_a_seat_and_a_lane_are_told_together_and_a_damaged_team_does_not_deafen_
 def test_a_retired_lane_may_stop(crew):
     (crew.folder("ann") / "kept.txt").touch()
     mail.send(crew["bob"], to="ann", text="Hello.")
-    membership.retire(crew["ann"])
+    lanes.retire(crew["ann"])
     assert stop(crew, "ann") is None
 
 
@@ -104,7 +103,7 @@ def test_mail_and_offers_wake_an_idle_agent_in_numbers_only_and_status_shows_tha
 
 
 def test_a_codex_lane_is_woken_by_its_queue_even_under_an_outer_claude_session(crew):
-    membership.join(crew["ann"], name="ann", provider="codex")
+    lanes.join(crew["ann"], name="ann", provider="codex")
     codex, said = crew.world.folder / "bin" / "codex", crew.world.folder / "queued"
     codex.parent.mkdir(exist_ok=True)
     codex.write_text(f'#!/bin/sh\necho "$@" >{said}\n')  # a stand-in
@@ -120,7 +119,7 @@ def test_the_waiting_hook_ends_when_the_lane_retires_and_a_killed_one_no_longer_
     hook.process.kill()
     until(lambda: not crew.lane("ann")["wakeable"], "the lock to go")
     hook = idle(crew, "ann")
-    membership.retire(crew["ann"])
+    lanes.retire(crew["ann"])
     assert ((ended := hook.finish()).json, ended.err) == ({}, "")
 
 

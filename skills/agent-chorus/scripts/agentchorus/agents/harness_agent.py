@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from .. import git
-from ..config.settings import load_config, read
+from ..config import load_config, read
 from ..config.syntax import Uncertain
 from ..discussion import Identity
 from ..harnesses.harness import Harness

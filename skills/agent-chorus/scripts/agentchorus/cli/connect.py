@@ -60,7 +60,7 @@ def context_of(call: Invocation) -> Context:
 
 def bind_seat(call: Invocation, relay: LocalRelay, seat: str) -> None:
     """Tell the hook which agent has taken a seat."""
-    from ..hook.sessions import bind, calling_session, is_agents_shell
+    from ..hook import bind, calling_session, is_agents_shell
 
     if session := calling_session(call.env):
         places = relay.context.places.replace(store=relay.location.store)

@@ -208,7 +208,7 @@ def _end_with_agent(call: Invocation, waiting_thread: int) -> None:
     time.sleep(_AGENT_CHECK_SECONDS)  # the imports below must not delay a quick hand-off
     import signal
 
-    from ..hook.sessions import calling_process, is_running
+    from ..hook import calling_process, is_running
 
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     if agent := calling_process(call.env):

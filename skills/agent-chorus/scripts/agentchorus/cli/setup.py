@@ -10,8 +10,8 @@ from ..agents import choosing
 from ..errors import Refusal
 from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, names
+from ..install import Installer, Step
 from ..install.doctor import Finding, examine
-from ..install.installer import Installer, Step
 from ..install.scaffold import initialize
 from ..store import locks
 from ..store.places import configure_store, find_work_tree

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ..team.ledger.place import Team
 from ..team.mail import Waiting, waiting_for, watch
 from ..text import count
-from .sessions import Notes, Nudge
+from . import Notes, Nudge
 
 
 class Mailbox:

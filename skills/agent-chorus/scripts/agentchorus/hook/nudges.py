@@ -13,7 +13,7 @@ from ..relay.local import LocalRelay, changes
 from ..store import transcripts
 from ..store.doorbell import Listener
 from ..store.places import Places
-from .sessions import Binding, Notes, Nudge
+from . import Binding, Notes, Nudge
 
 
 class Seat:

@@ -10,7 +10,7 @@ from ..errors import Refusal
 from ..relay import DRIVEN_VARIABLE
 from ..store import places
 from ..value import Value
-from .sessions import Nudge, bindings_in, find_notes, hook_harness, hook_session_id, is_session_id
+from . import Nudge, bindings_in, find_notes, hook_harness, hook_session_id, is_session_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

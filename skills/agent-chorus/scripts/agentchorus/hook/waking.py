@@ -13,7 +13,7 @@ from ..errors import Refusal
 from ..harnesses.registry import HARNESSES
 from ..process import capture
 from ..store.doorbell import BACKSTOP_SECONDS
-from .sessions import WAKER, Nudge
+from . import WAKER, Nudge
 from .stop import Stop, due_now
 
 TYPE_CHECKING = False

@@ -13,9 +13,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count as numbers
 
-from .. import git, process
+from .. import config, git, process
 from ..agents.choosing import is_installed, saved_seats
-from ..config import settings
 from ..config.syntax import Uncertain
 from ..discussion.header import Damage
 from ..discussion.signatures import contradiction, misrouting
@@ -24,7 +23,7 @@ from ..errors import Refusal
 from ..harnesses.config import SKILL
 from ..harnesses.harness import Trust
 from ..harnesses.headless import string_at, value_at
-from ..hook.sessions import usual_store
+from ..hook import usual_store
 from ..relay import Context, context_for
 from ..relay.listing import Unreadable, gather, locations
 from ..relay.results import status_of
@@ -309,7 +308,7 @@ class _HarnessChecks:
         for file in self._config.files:
             path = self._config.locate(file)
             try:
-                settings.read_whole(path, is_toml=file.endswith(".toml"))
+                config.read_whole(path, is_toml=file.endswith(".toml"))
             except Uncertain as why:
                 yield Finding(f"{self._layout.name} settings", False, f"{path}: {why}", _way_to_change(path))
 
@@ -318,7 +317,7 @@ class _HarnessChecks:
         if layout.harness.mcp and (gone := missing_program(shlex.join(layout.our_server()))):
             file, entries = layout.path(layout.harness.mcp.at.file), self._manifest.entries if self._manifest else ()
             recorded = (it.setting for it in entries if it.setting.purpose == "mcp" and it.setting.file == file)
-            is_ours = any(settings.is_present(settings.load(file), it) for it in recorded)
+            is_ours = any(config.is_present(config.load(file), it) for it in recorded)
             fix = install if is_ours else _way_to_change(file)
             yield Finding(f"{layout.name} MCP server", False, f"it runs {gone}, which is missing", fix)
 
@@ -341,7 +340,7 @@ class _HarnessChecks:
         file, listed = layout.path(grant.at.file), layout.read(grant.at)
         if grant.table and grant.table(self._config):  # the obstacles judge it; `install` helps if it would add a rule
             is_obstructed = any(it.part == "sandbox" for it in self._obstacles)
-            rules = (settings.read(settings.load(it.file), it.syntax, it.keys) for it in layout.grant(store)[1:])
+            rules = (config.read(config.load(it.file), it.syntax, it.keys) for it in layout.grant(store)[1:])
             is_granted = not is_obstructed or all(rules)
         else:
             roots = [root for root in listed if isinstance(root, str)] if isinstance(listed, list) else []

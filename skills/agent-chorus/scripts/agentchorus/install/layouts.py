@@ -13,8 +13,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..config import settings
-from ..config.settings import Setting, load_config
+from .. import config
+from ..config import Setting, load_config
 from ..config.syntax import Uncertain
 from ..errors import Refusal
 from ..harnesses.config import SKILL, Config, Installation, Obstacle
@@ -49,7 +49,7 @@ class Layout:
     def read(self, at: ConfigKey) -> Any:
         file = self.path(at.file)
         try:
-            return settings.read(settings.load(file), at.syntax, at.keys)
+            return config.read(config.load(file), at.syntax, at.keys)
         except Uncertain as why:
             raise Uncertain(f"{file}: {why}") from None
 

@@ -17,7 +17,7 @@ from ..discussion.forms import CLOSE, PACKET, Form
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations, parse_address, parse_invitation
 from ..discussion.transcript import Turn
 from ..errors import Refusal
-from ..hook.sessions import bind, tool_session
+from ..hook import bind, tool_session
 from ..relay import (
     Context,
     writing,  # noqa: F401 (loaded now, not during the first hand-off)

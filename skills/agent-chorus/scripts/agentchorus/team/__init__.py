@@ -5,7 +5,8 @@ row names an operation, which has its options, its logic and its lines of text i
 
 - `ledger` is the database that holds a team's state.
 - `issues`, `reservations` and `mail` are what lanes tell each other.
-- `lanes` makes, runs and retires them, and `merging` brings their work into the base, if its `verdicts` allow.
+- `lanes` makes, runs and retires them, and `worktrees` keeps their folders and branches.
+- `merging` brings their work into the base, if its `verdicts` allow.
 - `status`, `policy` and `health` are the operator's oversight.
 """
 
@@ -29,7 +30,7 @@ class Command(Value):
 
 
 FOR_LANES = (
-    Command("join", "lanes.membership:join", "make this linked worktree a lane", CLI),
+    Command("join", "lanes:join", "make this linked worktree a lane", CLI),
     Command("status", "status:status", "who you are; who owns, holds and reports what"),
     Command("issue list", "issues:listing", "the open issues and their owners"),
     Command("issue show", "issues:show", "one issue, with its text, source, reviews and offer or hand-off"),
@@ -60,7 +61,7 @@ FOR_LANES = (
     Command("report", "issues.reports:report", "say how your work stands"),
     Command("report show", "issues.reports:show", "a report and its reviews"),
     Command("report review", "issues.reports:review", "give your verdict on a peer's report"),
-    Command("retire", "lanes.membership:retire", "end the lane for good, and release all that it holds"),
+    Command("retire", "lanes:retire", "end the lane for good, and release all that it holds"),
 )
 FOR_THE_OPERATOR = (
     Command("run", "lanes.launcher:launch", "start a harness in a lane of its own", CLI),
@@ -71,7 +72,7 @@ FOR_THE_OPERATOR = (
     Command("participant list", "status:participants", "every lane, with its branch and worktree"),
     Command("participant merge", "merging.merges:run", "merge a lane if the gate passes (the operator's)", CLI),
     Command("participant pr", "merging.pull_requests:publish", "publish a lane as a pull request, through gh", CLI),
-    Command("participant restore", "lanes.membership:restore", "bring back a lane or its worktree", CLI),
+    Command("participant restore", "lanes:restore", "bring back a lane or its worktree", CLI),
     Command("policy", "policy:show_or_change", "show or set the policies", CLI),
     Command("policy", "policy:show", "the operator's policies", TOOL),
     Command("events export", "status:export_events", "the event log as JSON Lines", CLI),

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 from ..errors import Refusal
 from ..value import Value
-from . import policy
-from .lanes import worktrees
+from . import policy, worktrees
 from .ledger import Transaction, read
 from .ledger.place import Team
 from .merging import fast_forward, trial

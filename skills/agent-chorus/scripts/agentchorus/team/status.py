@@ -12,9 +12,8 @@ from ..store.files import save_output
 from ..text import count, duration, format_time, one_line
 from .ledger import Result, Transaction, read
 from .ledger.place import HELPER, Lane, Team
-from .ledger.requests import consult
 from .lines import numbers, some
-from .operations import Option, looks, prints, reads
+from .operations import Option, consult, looks, prints, reads
 
 _SHOWN_EVENTS = 10
 _NO_LANES = "No lanes. Start one with `team run NAME`, or with `team join NAME` in a linked worktree."

@@ -13,7 +13,7 @@ from .. import git
 from ..errors import Refusal
 from ..text import one_line
 from ..value import Value
-from .lanes import worktrees
+from . import worktrees
 from .ledger import Transaction, read, write
 from .ledger.notices import deliver
 from .ledger.place import HELPER, OPERATOR, Team

@@ -1,7 +1,7 @@
 """The record of issues: adding to it, and reading it.
 
 `claims` says who owns one, `reports` how its work stands, and `planning` what to take next. `importing` brings issues
-in from the forge, or from a decision, whose next `actions` it splits.
+in from the forge, or from a decision.
 """
 
 from __future__ import annotations
@@ -14,9 +14,8 @@ from ...errors import Refusal
 from ...text import clean, clean_line, count, format_time, one_line, quote
 from ..ledger import Change, Result, Transaction, caller_of
 from ..ledger.place import Team
-from ..ledger.requests import consult
 from ..lines import excerpt, inline, numbers, quoted, some, standing
-from ..operations import Option, looks, prepares, prints, reads
+from ..operations import Option, consult, looks, prepares, prints, reads
 from ..reservations.keys import parse_keys
 
 NUMBER = Option("number", "the issue", required=True, word="N")

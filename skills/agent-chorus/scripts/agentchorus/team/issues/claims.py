@@ -12,14 +12,13 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, clean_line, count
-from .. import issues
-from ..lanes import worktrees
+from .. import issues, reservations, worktrees
 from ..ledger import Change, Result, Transaction, notices, read
 from ..ledger.notices import notify
 from ..ledger.place import Team
 from ..lines import numbers, some
 from ..operations import Option, prepares, prints, writes
-from ..reservations import freed_lines, holdings
+from ..reservations import freed_lines
 
 OFFER_ID = Option("text", "from the notice, or from `team issue show`", required=True)
 
@@ -97,7 +96,7 @@ def transfer(ledger: Transaction, issue: Row, owner: str) -> list[str]:
     """Give the issue to a new owner, who has reported nothing on it yet. Returns the keys that went with it."""
     changes = "owner = ?, outcome = NULL, offer = NULL, taken_from = NULL"
     ledger.execute(f"UPDATE issues SET {changes} WHERE number = ?", owner, issue["number"])
-    return holdings.move(ledger, issue["number"], issue["owner"], owner)
+    return reservations.move(ledger, issue["number"], issue["owner"], owner)
 
 
 def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> Result:
@@ -110,7 +109,7 @@ def disown(ledger: Transaction, issue: Row, ending: str | None = None) -> Result
     ledger.log(f"issue_{ending or 'released'}", issue=number, owner=issue["owner"])
     if ending and issue["state"] == "open":
         notices.issue_ended(ledger, number, ending)
-    return holdings.drop(ledger, issue["owner"], number)
+    return reservations.drop(ledger, issue["owner"], number)
 
 
 def refuse_on_offer(ledger: Transaction, issue: Row) -> None:
@@ -173,13 +172,13 @@ def offer(
 
     def change(ledger: Transaction) -> Result:
         me, recipient, offer_id = ledger.caller.member(), _recipient(ledger, number, to), os.urandom(4).hex()
-        moving = holdings.of_issue(ledger, me, number)
+        moving = reservations.of_issue(ledger, me, number)
         kept: Result = {
             "remaining": left,
             "discussion": source,
             **snapshot,
             "reservations": moving,
-            "reservations_staying": sorted(set(holdings.keys_of(ledger, me)) - set(moving)),
+            "reservations_staying": sorted(set(reservations.keys_of(ledger, me)) - set(moving)),
         }
         parties = {"sender": me, "recipient": recipient}
         ledger.insert("offers", id=offer_id, issue=number, at=ledger.now, summary=summary, context=kept, **parties)

@@ -12,10 +12,10 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, count
+from .. import reservations
 from ..ledger import Result, Transaction
 from ..lines import inline, numbers, some
 from ..operations import Option, prints, reads
-from ..reservations import holdings
 from ..reservations.keys import KeyIndex
 from . import NO_ISSUES, headline
 
@@ -47,7 +47,7 @@ def match(ledger: Transaction, *, goal: str) -> Result:
     ]
     touched: list[Result] = [
         {"key": row["key"], "owner": row["lane"], "issue": row["issue"], "reason": row["reason"], "words": words}
-        for row in holdings.held(ledger)
+        for row in reservations.held(ledger)
         if (words := shared(row["key"], row["reason"]))
     ]
     return {"issues": sorted(found, key=lambda issue: -len(issue["words"])), "reservations": touched}
@@ -173,7 +173,7 @@ def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
         if issue["owner"] not in (None, me)
         for key, pattern in json.loads(issue["paths"]).items()
     }
-    for row in holdings.held(ledger):
+    for row in reservations.held(ledger):
         if row["lane"] != me:
             taken[row["pattern"]] = f"{row['lane']}'s {row['key']}"
     return taken

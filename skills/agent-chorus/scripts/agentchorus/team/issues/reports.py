@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from ... import git
 from ...errors import Refusal
 from ...text import clean, clean_line, count, format_time
-from .. import issues
-from ..lanes import worktrees
+from .. import issues, worktrees
 from ..ledger import Change, Result, Transaction, notices
 from ..ledger.notices import notify
 from ..ledger.place import Team

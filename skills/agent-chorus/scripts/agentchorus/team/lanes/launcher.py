@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from ...config.settings import load_config
+from ...config import load_config
 from ...errors import Refusal
 from ...harnesses.harness import Harness, LaneRun, Server
 from ...harnesses.registry import DEFAULT, HARNESSES, child_environment
@@ -20,11 +20,10 @@ from ...store import locks
 from ...store.files import make_folders, read_bytes, remove, replace_file
 from ...store.places import SCRIPT, absolute
 from ...value import Value
+from .. import lanes, worktrees
 from ..ledger import Change, Result, Transaction, notices, read, write
 from ..ledger.place import TOKEN_VARIABLE, Team, new_token
-from ..ledger.requests import Request
-from ..operations import Option, acts, prints
-from . import membership, worktrees
+from ..operations import Option, Request, acts, prints
 
 
 class _Program(Value):
@@ -35,7 +34,7 @@ class _Program(Value):
 
 
 @acts(
-    name=membership.NAME.replace(help="the lane; its worktree and branch are made if need be"),
+    name=lanes.NAME.replace(help="the lane; its worktree and branch are made if need be"),
     provider=Option("provider", f"the harness (default: the lane's last, or {DEFAULT})"),
     credentials=Option("text", "a separate config folder, for a second account: a name or a path"),
     command=Option("program", "after `--`: what to run instead, or options for the harness", word="COMMAND"),
@@ -76,12 +75,12 @@ def launch(
             if flags.settings_file:
                 held.enter_context(_server_settings(os.path.join(worktree, flags.settings_file), run.server, warn))
             words = flags.command(run)
-        note("\n".join(membership.lane_lines(opened)))
+        note("\n".join(lanes.lane_lines(opened)))
         status = _run(words, worktree, {**child_env, **own, "PWD": worktree}, stdout, alive)
     result: Result = {**opened, "exit_status": status}
     with suppress(Refusal):  # the kernel has already told everyone that the lane has stopped
         if write(team, lambda ledger: _close(ledger, request, result)):
-            membership.clear_away(team, opened["lane"])  # which the lane could not do from inside a sandbox
+            lanes.clear_away(team, opened["lane"])  # which the lane could not do from inside a sandbox
     return result
 
 
@@ -94,7 +93,7 @@ def _program(
     ledger: Transaction, name: str, provider: str | None, credentials: str | None, words: list[str]
 ) -> _Program:
     ledger.caller.as_operator("run")
-    membership.check_name(name)
+    lanes.check_name(name)
     before = ledger.find_lane("name", name)
     remembered = before.provider if before else None
     if not words or words[0].startswith("-"):
@@ -134,13 +133,13 @@ def _occupy(team: Team, name: str, held: ExitStack) -> locks.Lock:
 
 
 def _open(team: Team, name: str, program: _Program, token: str) -> Change:
-    path, branch = membership.ensure_worktree(team, name)
+    path, branch = lanes.ensure_worktree(team, name)
 
     def change(ledger: Transaction) -> Result:
-        lane = membership.enrol(ledger, name, path, branch, token, program.provider)
+        lane = lanes.enrol(ledger, name, path, branch, token, program.provider)
         ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
         ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
-        return {**membership.describe(lane), "profile": program.profile, "exit_status": None}
+        return {**lanes.describe(lane), "profile": program.profile, "exit_status": None}
 
     return change
 

@@ -1,7 +1,6 @@
 """Open the team's database, of which each clone has one. `read` and `write` each run one transaction on it.
 
-`place` finds it, and `schema` is its format. `requests` makes a write safe to repeat, and
-`notices` tells lanes what has happened.
+`place` finds it, and `schema` is its format. `notices` tells lanes what has happened.
 
 It keeps a rollback journal, because a reader of a write-ahead log needs to write beside it, which a sandbox forbids.
 """

@@ -17,9 +17,8 @@ from ...value import Value
 from ..ledger import Result, Transaction, caller_of, notices
 from ..ledger.notices import deliver
 from ..ledger.place import EVERYONE, HELPER, OPERATOR, Team
-from ..ledger.requests import consult
 from ..lines import excerpt, inline, quoted, some
-from ..operations import FULL, LIMIT, Option, looks, prints, reads, writes
+from ..operations import FULL, LIMIT, Option, consult, looks, prints, reads, writes
 
 # The one query for mail, so the one place that decides who may see it. ?1 is the reader.
 _VISIBLE = """

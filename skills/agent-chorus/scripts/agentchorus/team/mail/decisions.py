@@ -14,9 +14,8 @@ from ...store import places, transcripts
 from ...text import format_time, one_line
 from ..ledger import Result, Transaction
 from ..ledger.place import Team
-from ..ledger.requests import consult
 from ..lines import excerpt, inline, quoted, standing
-from ..operations import FULL, LIMIT, Option, looks, prints
+from ..operations import FULL, LIMIT, Option, consult, looks, prints
 
 _NO_STANDING: Result = {"signatures": {}, "protocol_outcome": None, "superseded_by": None, "outcome": None}
 

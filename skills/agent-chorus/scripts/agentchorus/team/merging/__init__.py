@@ -12,8 +12,7 @@ from ... import git
 from ...errors import Refusal
 from ...value import Value
 from ...workspace.checks import CheckRun
-from .. import policy
-from ..lanes import worktrees
+from .. import policy, worktrees
 from ..ledger import caller_of
 from ..ledger.place import Team
 from . import fast_forward, trial

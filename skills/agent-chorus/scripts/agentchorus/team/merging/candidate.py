@@ -9,13 +9,12 @@ from sqlite3 import Row
 from ... import git
 from ...errors import Refusal
 from ...text import one_line
-from .. import policy, verdicts
+from .. import policy, verdicts, worktrees
 from ..issues import reports
-from ..lanes import worktrees
-from ..lanes.worktrees import is_ancestor
 from ..ledger import Result, Transaction, read, write
 from ..ledger.notices import notify
 from ..ledger.place import Lane, Team
+from ..worktrees import is_ancestor
 from .trial import Merge
 
 

@@ -19,10 +19,10 @@ from ...store import locks
 from ...store.files import read_bytes, remove, replace_file, sync_folder
 from ...text import count, one_line
 from ...value import Value
-from ..lanes import worktrees
-from ..lanes.worktrees import is_ancestor
+from .. import worktrees
 from ..ledger import Transaction, read
 from ..ledger.place import Team
+from ..worktrees import is_ancestor
 from .trial import Merge
 
 # The trial has already checked the lane's signature; the merge commit is ours.

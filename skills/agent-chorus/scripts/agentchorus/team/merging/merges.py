@@ -9,18 +9,16 @@ from contextlib import ExitStack
 from ...errors import Interruption, Refusal
 from ...text import count, one_line
 from ...value import Value
-from .. import issues
+from .. import issues, worktrees
 from ..issues import claims
 from ..issues.reports import report_lines
-from ..lanes import worktrees
-from ..lanes.worktrees import is_ancestor
 from ..ledger import Change, Result, Transaction, caller_of, read
 from ..ledger.notices import notify
 from ..ledger.place import Team
-from ..ledger.requests import Request
 from ..lines import numbers, some
-from ..operations import Option, acts, prints
+from ..operations import Option, Request, acts, prints
 from ..reservations import granted_lines
+from ..worktrees import is_ancestor
 from . import candidate, fast_forward, submodules, trial
 from .candidate import Candidate
 from .gate import refuse_failure, try_merge, verdict_line

@@ -9,12 +9,10 @@ from ... import forge, git
 from ...errors import Refusal
 from ...harnesses.tokens import redact
 from ...text import fence_for, one_line
-from .. import issues, policy
+from .. import issues, policy, reservations
 from ..ledger import Change, Result, Transaction, read
 from ..ledger.place import Team
-from ..ledger.requests import Request
-from ..operations import Option, acts, prints
-from ..reservations import holdings
+from ..operations import Option, Request, acts, prints
 from . import candidate
 from .candidate import Candidate
 from .gate import refuse_failure, try_merge, verdict_line
@@ -128,7 +126,7 @@ def _refuse_unless_fit(team: Team, work: Candidate) -> None:
         raise _not_for_a_lane(objection.cause, objection.remedy)
     if work.gate is None:
         raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")
-    reserved = read(team, holdings.Holdings)
+    reserved = read(team, reservations.Holdings)
     for path in work.paths:
         if held := reserved.holder(path, besides=work.lane.name):
             cause = f"you changed {one_line(path)}, and {held.lane} holds {held.key}"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ... import git
 from ...errors import Refusal
 from ...store.files import remove_tree
-from ..lanes import worktrees
+from .. import worktrees
 from ..ledger import Result, Transaction, read
 from ..ledger.place import Team
 from .candidate import Candidate

@@ -17,7 +17,7 @@ from ...store import locks
 from ...store.files import list_folder, make_folders, remove, remove_tree
 from ...text import one_line
 from ...value import Value
-from ..lanes import worktrees
+from .. import worktrees
 from ..ledger.place import Team
 
 # Not post-merge, which acts on a merge that has happened: it runs when the base moves.

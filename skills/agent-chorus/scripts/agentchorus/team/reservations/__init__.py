@@ -1,24 +1,29 @@
 """Reserve paths and names, queue for them, and release them. Reservations are advice: nothing stops an edit.
 
-`keys` says when two could mean the same thing, and `holdings` keeps who holds and who waits.
+Whatever frees a key serves the queue, so no free key has a waiter. `keys` says when two could mean the same thing.
 """
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean_line, count, one_line
+from ...value import Value
 from ..ledger import Change, Result, Transaction, caller_of
-from ..ledger.notices import notify
-from ..ledger.place import Team
+from ..ledger.notices import deliver, notify
+from ..ledger.place import HELPER, Team
 from ..lines import some
 from ..operations import Option, prepares, prints, writes
-from . import holdings
-from .holdings import Holdings, Wish
 from .keys import KeyIndex, is_name, parse_keys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _COMMITS = 300
 _SWEEPING = 40  # a commit of more files is a rename or a reformat, and says nothing about any two of them
@@ -53,7 +58,7 @@ def _reserved(result: Result) -> Iterator[str]:
         shared = count(item["commits"], "commit")
         yield f"FORECAST: {one_line(item['path'])}, which {item['owner']} holds, changed with these in {shared}"
     if result["queued"]:
-        behind = "; ".join(holdings.explain(result["conflicts"])[:3]) or "your earlier request"
+        behind = "; ".join(_explain(result["conflicts"])[:3]) or "your earlier request"
         yield f"QUEUED: place {result['queue_id']} for {some(result['queued'])}; {behind}"
         yield "Do not edit there yet. Mail tells you of the grant: `team mail wait`."
 
@@ -64,7 +69,7 @@ def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
     me, everything = ledger.caller.member(), Holdings(ledger)
     if ledger.caller.is_operator and not keys:
         raise Refusal("usage", "the operator holds no keys", "Name the ones to release. `team status` lists them.")
-    mine = holdings.keys_of(ledger, me)
+    mine = keys_of(ledger, me)
     chosen = [] if keys else [(me, key) for key in mine]
     for key, pattern in parse_keys(ledger.team, keys).items():
         holders = [(entry.lane, entry.key) for entry in everything.spellings(key, pattern) if not entry.queue_id]
@@ -81,7 +86,7 @@ def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
         notify(ledger, lane, f"The operator released your reservation of {key}")
     released = list(dict.fromkeys(key for _, key in chosen))
     ledger.log("unreserved", keys=released)
-    return {"reservations_released": released, "granted": holdings.serve_queue(ledger)}
+    return {"reservations_released": released, "granted": _serve_queue(ledger)}
 
 
 @prints(unreserve)
@@ -93,7 +98,7 @@ def _unreserved(result: Result) -> Iterator[str]:
 def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
     """The operator may name anyone's place."""
     me = ledger.caller.member()
-    allowed = [wish for wish in holdings.queue(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
+    allowed = [wish for wish in _queued(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
     chosen = [wish for wish in allowed if id in (None, wish.id)]
     if id is not None and not chosen:
         raise Refusal(
@@ -103,7 +108,7 @@ def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
         ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
         notify(ledger, wish.lane, f"The operator removed your place {wish.id} in the queue.")
     ledger.log("unqueued", queue_ids=[wish.id for wish in chosen])
-    return {"unqueued": [wish.id for wish in chosen], "granted": holdings.serve_queue(ledger)}
+    return {"unqueued": [wish.id for wish in chosen], "granted": _serve_queue(ledger)}
 
 
 @prints(unqueue)
@@ -151,7 +156,7 @@ def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:
             raise _conflict(wish, list(everything.obstacles(wish)))
         return _enqueue(ledger, wish, everything)
     if everything.grant(wish):
-        holdings.serve_queue(ledger)
+        _serve_queue(ledger)
     forecast = everything.forecast(wish.lane, wish.companions)
     return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
 
@@ -171,7 +176,7 @@ def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> Result:
         )
         ledger.log("queued", keys=list(new), issue=wish.issue, queue_id=place)
         if places:  # without those, the rest may be free
-            served = {item["queue_id"] for item in holdings.serve_queue(ledger)}
+            served = {item["queue_id"] for item in _serve_queue(ledger)}
         places.update(dict.fromkeys(new, place))
     queued = [key for key in wish.keys if places[key] not in served]
     reserved = [key for key in wish.keys if places[key] in served]
@@ -186,7 +191,7 @@ def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> Result:
 
 
 def _conflict(wish: Wish, conflicts: list[Result]) -> Refusal:
-    owner, reasons = conflicts[0]["owner"], holdings.explain(conflicts)
+    owner, reasons = conflicts[0]["owner"], _explain(conflicts)
     more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
     again = shlex.join(wish.keys) + (f" --issue {wish.issue}" if wish.issue else "")
     return Refusal(
@@ -195,3 +200,192 @@ def _conflict(wish: Wish, conflicts: list[Result]) -> Refusal:
         f"Do not edit there. Wait your turn with `team reserve {again} --queue`, or `team mail send {owner} TEXT`.",
         conflicts=conflicts,
     )
+
+
+class Wish(Value):
+    """Keys that a lane wants, all or none."""
+
+    lane: str
+    keys: dict[str, str]  # each with its pattern
+    issue: int | None
+    reason: str | None
+    companions: dict[str, int]  # files that often change with them, and in how many commits
+    id: int | None = None  # its place in the queue
+
+
+def held(ledger: Transaction) -> list[Row]:
+    return ledger.rows("SELECT * FROM reservations ORDER BY lane, key")
+
+
+def keys_of(ledger: Transaction, lane: str) -> list[str]:
+    return ledger.column("SELECT key FROM reservations WHERE lane = ? ORDER BY key", lane)
+
+
+def _queued(ledger: Transaction) -> list[Wish]:
+    rows = ledger.rows("SELECT lane, keys, issue, reason, companions, id FROM queue ORDER BY id")
+    return [
+        Wish(lane, json.loads(keys), issue, reason, json.loads(companions), id)
+        for lane, keys, issue, reason, companions, id in rows
+    ]
+
+
+class Entry(Value):
+    """One key that a lane holds or, with a `queue_id`, waits for."""
+
+    lane: str
+    key: str
+    pattern: str
+    issue: int | None
+    reason: str | None
+    queue_id: int | None = None
+
+
+class Holdings:
+    """Every key that is held or waited for, as read and indexed once. After a change, read it again."""
+
+    def __init__(self, ledger: Transaction) -> None:
+        self._ledger, self._waiting = ledger, _queued(ledger)
+        # Plain tuples, since making an `Entry` of each of thousands would take longer than the rest of a command.
+        query = "SELECT lane, key, pattern, issue, reason, NULL FROM reservations ORDER BY lane, key"
+        self._rows: list[Sequence[Any]] = list(ledger.rows(query))
+        for wish in self._waiting:
+            self._rows += [(wish.lane, *key, wish.issue, wish.reason, wish.id) for key in wish.keys.items()]
+        self._index = KeyIndex(ledger.team, [row[2] for row in self._rows])
+        self._wishes = {wish.id: wish for wish in self._waiting}  # those not yet granted
+        self._waits_for: dict[tuple[int, str], bool] = {}
+
+    def holder(self, path: str, *, besides: str) -> Entry | None:
+        """A reservation that covers the path, of any lane but that one."""
+        return next((entry for entry in self._overlapping(path) if not entry.queue_id and entry.lane != besides), None)
+
+    def spellings(self, key: str, pattern: str) -> list[Entry]:
+        """The reservations of this key, and the places that wait for it, however they spell it."""
+        rows = ((place, self._rows[place][1]) for place in self._index.overlapping(pattern))
+        return [self._entry(place) for place, theirs in rows if self._index.same(theirs, key)]
+
+    def obstacles(self, wish: Wish) -> Iterator[Result]:
+        """The peers' reservations and earlier wishes that stand in its way."""
+        for key, pattern in wish.keys.items():
+            for rival in self._overlapping(pattern):
+                if rival.lane != wish.lane and (not rival.queue_id or self._goes_first(rival.queue_id, wish)):
+                    yield {
+                        "key": key,
+                        "queue_id": rival.queue_id,
+                        "owner": rival.lane,
+                        "held": rival.key,
+                        "issue": rival.issue,
+                        "reason": rival.reason,
+                    }
+
+    def forecast(self, lane: str, companions: Mapping[str, int]) -> list[Result]:
+        found: list[Result] = [
+            {"path": path, "owner": holder.lane, "commits": commits}
+            for path, commits in companions.items()
+            if (holder := self.holder(path, besides=lane))
+        ]
+        return found[:5]
+
+    def grant(self, wish: Wish) -> bool:
+        """Reserve the keys. One that the lane holds keeps its spelling, and any issue and reason that are not given.
+
+        Returns whether such a key now has another pattern, as when its file has been made, which may free a waiter.
+        """
+        changed = False
+        for key, pattern in wish.keys.items():
+            mine = (entry for entry in self.spellings(key, pattern) if entry.lane == wish.lane and not entry.queue_id)
+            before = next(mine, Entry(wish.lane, key, pattern, None, None))
+            changed = changed or before.pattern != pattern
+            issue, reason = wish.issue or before.issue, wish.reason or before.reason
+            self._ledger.insert(
+                "reservations", lane=wish.lane, key=before.key, pattern=pattern, issue=issue, reason=reason
+            )
+        self._ledger.log("reserved", actor=wish.lane, keys=list(wish.keys), issue=wish.issue, queue_id=wish.id)
+        return changed
+
+    def serve(self) -> Iterator[Result]:
+        """Grant, first come first served, each wish that nothing stands in the way of now."""
+        for wish in self._waiting:
+            if wish.id and not any(self.obstacles(wish)):
+                self._ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
+                self.grant(wish)
+                del self._wishes[wish.id]
+                self._waits_for.clear()
+                notice = f"Your place {wish.id} in the queue was granted. You now hold: {', '.join(wish.keys)}"
+                for item in self.forecast(wish.lane, wish.companions):
+                    notice += f"\nForecast: {item['path']}, which {item['owner']} holds, often changes with these."
+                deliver(self._ledger, HELPER, [wish.lane], notice)
+                yield {"queue_id": wish.id, "lane": wish.lane, "keys": list(wish.keys)}
+
+    def _overlapping(self, pattern: str) -> Iterator[Entry]:
+        return map(self._entry, self._index.overlapping(pattern))
+
+    def _entry(self, place: int) -> Entry:
+        lane, key, pattern, issue, reason, queue_id = self._rows[place]
+        return Entry(lane, key, pattern, issue, reason, queue_id if queue_id in self._wishes else None)
+
+    def _goes_first(self, queue_id: int, wish: Wish) -> bool:
+        """An earlier wish does, unless it waits for this lane: then neither would ever be served."""
+        if wish.id is not None and wish.id < queue_id:
+            return False
+        if (queue_id, wish.lane) not in self._waits_for:
+            patterns = self._wishes[queue_id].keys.values()
+            rows = (self._rows[place] for pattern in patterns for place in self._index.overlapping(pattern))
+            self._waits_for[queue_id, wish.lane] = any(
+                row[0] == wish.lane and row[5] not in self._wishes for row in rows
+            )
+        return not self._waits_for[queue_id, wish.lane]
+
+
+def _explain(conflicts: list[Result]) -> list[str]:
+    """A line for each of the `obstacles` that differ."""
+    lines = []
+    for conflict in conflicts:
+        line = f"{conflict['owner']} {'is queued for' if conflict['queue_id'] else 'holds'} {conflict['held']}"
+        if conflict["issue"]:
+            line += f" for #{conflict['issue']}"
+        if conflict["reason"]:
+            line += f" (its reason: {conflict['reason']!r})"
+        lines.append(line)
+    return list(dict.fromkeys(lines))
+
+
+def _serve_queue(ledger: Transaction) -> list[Result]:
+    """A grant can let its lane pass a waiter, so the queue is served until nothing more moves."""
+    served: list[Result] = []
+    while ledger.value("SELECT 1 FROM queue") and (granted := list(Holdings(ledger).serve())):
+        served += granted
+    return served
+
+
+def of_issue(ledger: Transaction, lane: str, issue: int) -> list[str]:
+    """The lane's keys for an issue, and any of its others that overlap them: those cannot go to different lanes."""
+    rows = ledger.rows("SELECT * FROM reservations WHERE lane = ? ORDER BY key", lane)
+    index = KeyIndex(ledger.team, [row["pattern"] for row in rows])
+    found = [place for place, row in enumerate(rows) if row["issue"] == issue]
+    seen = set(found)
+    for place in found:  # which grows
+        more = [other for other in index.overlapping(rows[place]["pattern"]) if other not in seen]
+        found += more
+        seen.update(more)
+    return [rows[place]["key"] for place in found]
+
+
+def move(ledger: Transaction, issue: int, source: str, target: str) -> list[str]:
+    """An issue's reservations, and its places in the queue, follow it to its new owner."""
+    moved = of_issue(ledger, source, issue)
+    for key in moved:
+        ledger.execute(
+            "UPDATE reservations SET lane = ?, issue = ? WHERE lane = ? AND key = ?", target, issue, source, key
+        )
+    ledger.execute("UPDATE queue SET lane = ? WHERE lane = ? AND issue = ?", target, source, issue)
+    _serve_queue(ledger)
+    return moved
+
+
+def drop(ledger: Transaction, lane: str, issue: int | None = None) -> Result:
+    """Release what a lane holds and waits for: all of it, or what is for one issue."""
+    which = "WHERE lane = ?1 AND (?2 IS NULL OR issue = ?2)"
+    released = ledger.column(f"SELECT key FROM reservations {which} ORDER BY key", lane, issue)
+    ledger.execute(f"DELETE FROM reservations {which}", lane, issue)
+    ledger.execute(f"DELETE FROM queue {which}", lane, issue)
+    return {"reservations_released": released, "granted": _serve_queue(ledger)}

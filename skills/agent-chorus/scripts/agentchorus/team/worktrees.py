@@ -11,15 +11,15 @@ import re
 import shlex
 import subprocess
 
-from ... import git
-from ...errors import Refusal
-from ...store import locks
-from ...store.files import list_folder, read_bytes, remove, remove_tree, replace_file
-from ...store.places import find_work_tree, first_line, superproject
-from ...text import count
-from ..ledger import Result
-from ..ledger.place import Team
-from ..lines import some
+from .. import git
+from ..errors import Refusal
+from ..store import locks
+from ..store.files import list_folder, read_bytes, remove, remove_tree, replace_file
+from ..store.places import find_work_tree, first_line, superproject
+from ..text import count
+from .ledger import Result
+from .ledger.place import Team
+from .lines import some
 
 MAX_DIFF_BYTES = 64 << 10
 # What git keeps while an operation is under way, and the command that aborts it.
