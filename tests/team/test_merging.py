@@ -29,7 +29,7 @@ def test_the_gate_runs_on_the_would_be_merge_and_that_commit_becomes_the_base(cr
     crew.commit("operator", {"base.txt": "base"})
     crew.ready("ann", issue=1)
     tried = crew.world.folder / "tried"
-    crew.run("operator", "verify", "set", f"cat lane.txt base.txt && git rev-parse HEAD > {tried}; touch litter")
+    crew.run("operator", "verify", "set", f"cat lane.txt base.txt && git rev-parse HEAD > {tried} && touch litter")
     before = base(crew)
     assert crew.run("operator", "participant", "merge", "ann", "--preview").value("PATHS") == "lane.txt"
     assert base(crew) == before and not tried.exists()

@@ -97,7 +97,7 @@ def test_what_a_gate_leaves_never_blocks_the_next_merge(crew, monkeypatch):
     outside = crew.world.folder / "outside"
     outside.mkdir(0o555)
     mess = f"mkdir -p a/b; touch a/b/c; ln -s {outside} a/link; chmod 0 a/b; chmod 500 a; git worktree lock ."
-    set_gate(crew.operator, command=f"test ! -e a && {mess}")
+    set_gate(crew.operator, command=f"test ! -e a || exit 1; {mess}")
     for name in ("ann", "bob", "cy"):
         crew.commit(name, {name: name})
     assert crew.merge("ann")["merged"] and health.faults(crew.operator) == []
