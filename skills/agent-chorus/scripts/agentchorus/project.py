@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import git
-from .config.syntax import Literal, Uncertain, parse_toml
 from .errors import Refusal, io_refusal
 from .harnesses.headless import Settings
 from .harnesses.registry import HARNESSES, names
@@ -55,6 +54,10 @@ def read_project(top: str, commit: str, *, config: str = "") -> Project:
 
 
 def parse_project(text: str, source: str) -> Project:
+    if not text:  # a repository without the file need not load the parser
+        return Project()
+    from .config.syntax import Uncertain, parse_toml
+
     values: dict[str, Any] = {}
     try:
         for key, value in _settings(parse_toml(text)[0]):
@@ -148,6 +151,8 @@ def _list_of(read: Callable[[object], str]) -> Callable[[object], tuple[str, ...
 
 
 def _number(value: object) -> int:
+    from .config.syntax import Literal
+
     if not isinstance(value, Literal) or not re.fullmatch(r"\+?[1-9][0-9_]{0,8}", value.text):
         raise ValueError("takes a whole number, 1 or more, without quotes")
     return int(value.text)

@@ -25,10 +25,8 @@ from ..harnesses.registry import HARNESSES, names
 from ..store.files import make_folders, read_bytes, replace_file, write_refusal
 from ..store.places import Places, absolute, is_within
 from ..text import decode
-from .acp import AcpAgent
 from .agent import Agent
 from .command import CommandAgent
-from .headless import HeadlessAgent
 
 _MOST_FOUND = 3
 _MAX_FILE_BYTES = 1 << 16
@@ -77,7 +75,11 @@ def _agent(word: str, lab: str | None, settings: Settings, *, needs_effort: bool
         lab, model = lab or harness.lab, settings.model or f"{name} default"
     who = identity(lab, model or None, settings.effort or None)
     if harness.headless and not command:
+        from .headless import HeadlessAgent  # a run loads only the kinds of agent that it seats
+
         return HeadlessAgent(harness, settings, who)
+    from .acp import AcpAgent
+
     agent = AcpAgent(harness, settings, who, command, needs_effort=needs_effort)
     if command:
         agent.conversation_key = f"acp:{zlib.crc32(os.fsencode(rest)):08x}"

@@ -27,7 +27,6 @@ from ..store.places import is_within
 from ..text import MAX_INPUT_BYTES, UTF16_MARKS, clean, count, decode, one_line, quote, visible
 from ..usage import Usage
 from ..views.cost import describe_cost, usage_data
-from ..views.operations import TELEMETRY_NOTICE
 from ..workspace.copies import is_copy
 from .connect import URL_VARIABLE, command_line, context_of, local_relay, number_word
 from .invocation import DONE, Invocation, Parser, discussion_id, positive_number, seconds
@@ -155,15 +154,14 @@ def document_name(call: Invocation, path: str) -> str:
 def run_options(
     call: Invocation, pool: CallPool, words: Sequence[str], brief: Brief, packet: StartRequest, *own_flags: str
 ) -> RunOptions:
-    context = context_of(call)
     return RunOptions(
-        context,
+        context_of(call),
         seat_environment(call, brief.command),
         brief,
         packet,
         resumed=local_relay(call) if call.args.id else None,
         resume_flags=resume_flags(call, words, *own_flags),
-        notices=[*seat_lines(pool, words), *([TELEMETRY_NOTICE] if context.telemetry else [])],
+        notices=notices(call, pool, words),
     )
 
 
@@ -191,6 +189,15 @@ def given_flags(call: Invocation, *names: str) -> list[str]:
 
 def seat_lines(pool: CallPool, words: Sequence[str]) -> list[str]:
     return [f"SEAT: {seat}: {one_line(word)}" for seat, word in zip(pool.agents, words)]
+
+
+def notices(call: Invocation, pool: CallPool, words: Sequence[str]) -> list[str]:
+    """The lines to show once a run has its ID."""
+    if not context_of(call).telemetry:
+        return seat_lines(pool, words)
+    from ..views.operations import TELEMETRY_NOTICE
+
+    return [*seat_lines(pool, words), TELEMETRY_NOTICE]
 
 
 def dry_run(

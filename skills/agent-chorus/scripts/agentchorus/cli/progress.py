@@ -25,7 +25,6 @@ from ..text import one_line, quote
 from ..usage import Usage
 from ..value import Value
 from ..views.cost import clock, describe_spending
-from ..views.operations import quoted_turn
 from ..views.screen import wrap
 from .invocation import Invocation
 
@@ -115,6 +114,8 @@ class Progress:
     def turn(self, turn: Turn, author: str) -> None:
         record = turn.record
         if self._show_turns:
+            from ..views.operations import quoted_turn  # only `convene` needs that module
+
             if record.next != NOBODY:  # the last is printed with the ending
                 self.say("", *quoted_turn(turn, author), "")
         elif record.kind == "proposal":

@@ -33,7 +33,6 @@ from ..review.span import Span, check_focus, choose_span, pull_request_span, pus
 from ..runs.run import Brief, resumable_brief, stored_brief
 from ..text import clean, count, one_line, visible
 from ..views.cost import usage_data
-from ..views.operations import TELEMETRY_NOTICE
 from ..views.review import finding_data, review_data, review_lines, review_sarif
 from ..views.screen import Screen
 from . import oneline
@@ -185,7 +184,7 @@ def _options(
         chosen_by=oneline.calling_agent(call) if any(getattr(args, name) for name in _CHOICES) else "",
         resumes=args.id or "",
         resume_flags=tuple(oneline.resume_flags(call, words, *_own_flags(call, span))),
-        notices=(*oneline.seat_lines(agents, words), *([TELEMETRY_NOTICE] if context.telemetry else [])),
+        notices=tuple(oneline.notices(call, agents, words)),
     )
 
 
