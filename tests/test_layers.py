@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from support import PROJECT, SCRIPT, SKILL
+from support.panel import Panel, start_branch
 
 PACKAGE = SKILL / "scripts" / "agentchorus"
 # Small modules at the package's top, which any part may use.
@@ -133,3 +134,12 @@ def test_the_usual_commands_load_nothing_heavy_and_need_no_git(talk, command):
     assert not loaded & {"agentchorus.discussion.steering", "agentchorus.discussion.forms"}
     ours = {name.split(".")[1] for name in loaded if name.startswith("agentchorus.")}
     assert not ours & {"protocol", "team", "bridge", "mcp", "telemetry", "runs", "agents"}
+
+
+def test_a_review_loads_nothing_for_the_agents_and_settings_that_it_lacks(world):
+    start_branch(world)
+    seats = Panel(world).script({}, {}).flags
+    trace = world.execute([sys.executable, "-S", "-X", "importtime", SCRIPT, "review", *seats]).err
+    ours = set(re.findall(r"\| +agentchorus\.(\S+)", trace))
+    assert "review.review" in ours
+    assert not ours & {"agents.acp", "agents.headless", "config", "workspace.checks", "protocol", "team", "forge"}

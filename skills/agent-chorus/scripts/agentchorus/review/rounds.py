@@ -13,7 +13,6 @@ from ..errors import Refusal
 from ..harnesses.tokens import redact
 from ..runs.run import Run, material_of
 from ..text import count, visible
-from ..workspace.checks import CheckRun, run_check
 from ..workspace.copies import Copies
 from . import prompts
 from .answers import Reading, read_checks, read_findings, schema
@@ -97,6 +96,8 @@ class Rounds:
                     future.cancel()
 
     def _proof(self, script: str, label: str, stop: threading.Event) -> Proof:
+        from ..workspace.checks import CheckRun, run_check  # only a review that runs proofs needs them
+
         def attempt(tree: str) -> CheckRun:
             try:
                 folder = self._copies.make_exact(label, tree)

@@ -3,6 +3,8 @@
 Two files in the discussion's runtime folder are stored formats. `brief.json` holds what was asked, so that a run can be
 resumed even if its material came from stdin. `run.json` holds the command that resumes the run and, once it has ended,
 its result. Nothing in either is ever run unchecked: whoever can write the store must not choose what runs.
+
+The last functions write a run's packet, and the material that its prompts share. Others' words are fenced or quoted.
 """
 
 from __future__ import annotations
