@@ -11,7 +11,6 @@ import sys
 import pytest
 
 from support import PROJECT, SCRIPT, SKILL
-from support.panel import Panel, start_branch
 
 PACKAGE = SKILL / "scripts" / "agentchorus"
 # Small modules at the package's top, which any part may use.
@@ -136,9 +135,8 @@ def test_the_usual_commands_load_nothing_heavy_and_need_no_git(talk, command):
     assert not ours & {"protocol", "team", "bridge", "mcp", "telemetry", "runs", "agents"}
 
 
-def test_a_review_loads_nothing_for_the_agents_and_settings_that_it_lacks(world):
-    start_branch(world)
-    seats = Panel(world).script({}, {}).flags
+def test_a_review_loads_nothing_for_the_agents_and_settings_that_it_lacks(world, panel):
+    seats = panel.script({}, {}).flags
     trace = world.execute([sys.executable, "-S", "-X", "importtime", SCRIPT, "review", *seats]).err
     ours = set(re.findall(r"\| +agentchorus\.(\S+)", trace))
     assert "review.review" in ours
