@@ -1,5 +1,6 @@
 """A lane's commands as MCP tools, through real servers."""
 
+import os
 import random
 import shutil
 from contextlib import ExitStack
@@ -154,3 +155,46 @@ def test_any_arguments_get_a_result_or_a_refusal_and_never_a_fault(crew, serve):
             if name in schema["required"] or chance.random() < 0.3
         }
         assert "result" in ann.request("tools/call", name=tool["name"], arguments=arguments), (tool["name"], arguments)
+
+
+def own_settings(crew):
+    crew.world.git("config", "core.repositoryformatversion", "1")
+    crew.world.git("config", "extensions.worktreeConfig", "true")
+    return crew.folder("ann"), "--worktree"
+
+
+def submodule_settings(crew):
+    crew.sh("ann", "git init -q inner && cd inner && echo Inner > README.md && git add . && git commit -qm Begin")
+    crew.sh("ann", "git add inner && git commit -qm 'Add a submodule'")
+    return crew.folder("ann") / "inner", "--local"
+
+
+def plant(crew, top, scope, key):
+    """Returns the file that the program would make. With another time, git has to read README.md."""
+    mark = crew.world.folder / "started"
+    (top / ".gitattributes").write_text("README.md filter=own diff=own\n")
+    (top / "README.md").write_text((top / "README.md").read_text().swapcase())
+    os.utime(top / "README.md", (1, 1))
+    crew.world.git("-C", top, "config", scope, key, f"touch '{mark}' #")
+    return mark
+
+
+@pytest.mark.parametrize("place", [own_settings, submodule_settings])
+@pytest.mark.parametrize("key", ["core.fsmonitor", "filter.own.clean", "diff.own.textconv"])
+def test_the_server_starts_no_program_that_a_lane_could_name_and_still_sees_its_changes(crew, serve, place, key):
+    mark, ann = plant(crew, *place(crew), key), serve("ann")
+    crew.folder("bob")
+    assert "uncommitted" in ann.call("team_report", state="ready", summary="Done.", evidence="Ran it.").out
+    ann.call("team_issue_claim", number=1)
+    assert "uncommitted" in ann.call("team_issue_offer", number=1, to="bob", summary="Yours.").out
+    assert "uncommitted" in ann.call("team_retire").value("KEPT")
+    assert not mark.exists()
+
+
+def test_the_server_runs_no_git_in_a_repository_that_has_taken_the_lanes_place(crew, serve):
+    ann = serve("ann")
+    ann.call("team_status")
+    crew.sh("ann", "rm .git && git init -q && git add . && git commit -qm Begin")
+    mark = plant(crew, crew.folder("ann"), "--local", "filter.own.clean")
+    assert ann.refused("team_report", state="ready", summary="Done.", evidence="Ran it.").endswith("ERROR: forbidden")
+    assert not mark.exists()

@@ -118,17 +118,17 @@ def _output(folder: str, arguments: Sequence[str], stdin: str, extra_env: Mappin
     return done.stdout
 
 
-def without_programs(folder: str) -> list[str]:
+def without_programs(folder: str, trusted: Sequence[str] = ("system", "global")) -> list[str]:
     """Options that keep git from starting the monitor, hooks and filters that this repository's own settings name.
 
-    An agent may have written those, and a server runs outside its sandbox. The user's global filters stay.
+    An agent may have written those, and a server runs outside its sandbox. Filters of the `trusted` scopes stay.
     """
     settings = {"core.fsmonitor": "", "core.hooksPath": os.devnull}
     listed = attempt(folder, "config", "-z", "--show-scope", "--get-regexp", _FILTER_KEYS).stdout.split("\0")
     users = {}
     for scope, entry in zip(listed[::2], listed[1::2]):
         key, _, value = entry.partition("\n")
-        if scope in ("system", "global"):
+        if scope in trusted:
             users[key] = value
         elif "=" in key:  # `-c` would end the key there, and leave the filter on
             raise Refusal("invalid", f"{folder} has a Git filter with `=` in its name", "Rename it, then try again.")

@@ -2,6 +2,9 @@
 
 Making and removing can be cut short at any point, and repeating them finishes the job. A worktree is half made while
 git has no index for it or marks it as initializing. One that is removed is first renamed, which is a single step.
+
+A lane can write its worktree's own settings and its submodules'. Its MCP server runs outside its sandbox, so looking at
+its files starts no program that those settings name.
 """
 
 from __future__ import annotations
@@ -10,6 +13,7 @@ import os
 import re
 import shlex
 import subprocess
+from collections.abc import Sequence
 
 from .. import git
 from ..errors import Refusal
@@ -22,6 +26,7 @@ from .ledger.place import Team
 from .lines import some
 
 MAX_DIFF_BYTES = 64 << 10
+_SUBMODULE = "160000"  # as a file's mode
 # What git keeps while an operation is under way, and the command that aborts it.
 _UNFINISHED = {
     "rebase-merge": "rebase --abort",
@@ -34,6 +39,7 @@ _UNFINISHED = {
     "BISECT_LOG": "bisect reset",
 }
 _SHARED_REFS = ("--branches", "--tags", "--remotes")
+_BEYOND_A_LANE = ("system", "global", "local")  # the scopes of settings that it cannot write
 _IN_SHARED_FOLDER = "GIT_DIR=$(git rev-parse --git-common-dir)"
 
 
@@ -83,10 +89,29 @@ def git_folder_at(folder: str) -> str:
     return git.run(folder, "rev-parse", "--absolute-git-dir")
 
 
-def changes(folder: str, *options: str) -> list[str]:
+def status(folder: str, *options: str, settings: Sequence[str] = ()) -> list[str]:
     """Entries of `git status`, such as `?? notes.txt`, whatever the user's configuration would hide."""
-    always = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=none")
-    return git.entries(folder, "status", *always, *options)
+    always = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
+    return git.entries(folder, *settings, "status", *always, *options, extra_env=git.OFFLINE if settings else None)
+
+
+def changes(top: str, *options: str, is_submodule: bool = False) -> list[str]:
+    """The `status` of a lane's worktree. Submodules are visited here, as git would obey the settings of each."""
+    settings = git.without_programs(top) if is_submodule else git.without_programs(top, _BEYOND_A_LANE)
+    entries = status(top, *options, settings=settings)
+    listed = {entry[3:] for entry in entries}
+    for _flag, mode, name in _tracked(top):
+        inner = os.path.join(top, name)
+        is_filled = mode == _SUBMODULE and os.path.realpath(inner) == inner and os.path.exists(f"{inner}/.git")
+        if is_filled and name not in listed and changes(inner, is_submodule=True):
+            entries.append(f" M {name}")
+    return entries
+
+
+def _tracked(top: str) -> list[tuple[str, str, str]]:
+    """The flag, the mode and the path of each file in the index."""
+    lines = git.entries(top, "-c", "core.fsmonitor=", "ls-files", "-vsz", extra_env=git.OFFLINE)
+    return [(line[0], line[2:8], line.partition("\t")[2]) for line in lines]
 
 
 def changed_paths(team: Team, *revisions: str) -> list[str]:
@@ -106,10 +131,12 @@ def has_stash(folder: str, *, since: str) -> bool:
 def snapshot(team: Team) -> Result:
     """Where the caller's work stands, for a hand-off. What git cannot tell is None."""
     top = team.here.top if team.here else team.cwd
+    plain = ("--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short", "--ignore-submodules=dirty")
     try:
         head = git.ask(top, "rev-parse", "--verify", "HEAD")
         start = head and git.ask(top, "merge-base", base(team), head)
-        diff = git.attempt(top, "diff", "--no-color", "--no-ext-diff", start, "--").stdout if start else None
+        settings = git.without_programs(top, _BEYOND_A_LANE)
+        diff = start and git.attempt(top, *settings, "diff", *plain, start, "--", extra_env=git.OFFLINE).stdout
         branch, uncommitted = branch_at(top), len(changes(top))
     except Refusal:
         head = start = diff = branch = None
@@ -317,15 +344,14 @@ def _refuse_to_lose_additions(team: Team, path: str, branch: str) -> None:
 
 def _unsaved_files(path: str, registration: str) -> list[str]:
     entries = changes(path, "--ignored")
-    # Each line is a flag, a mode, an object, a stage, and after a tab the path.
-    tracked = [(line.split(" ", 2), line.partition("\t")[2]) for line in git.entries(path, "ls-files", "-vsz")]
+    tracked = _tracked(path)
     operation = unfinished(registration)
     found = {
         "uncommitted change": [entry[3:] for entry in entries if not entry.startswith("!!")],
         "ignored file": [entry[3:] for entry in entries if entry.startswith("!!")],
         # `git status` does not look at a file that is marked assume-unchanged or skip-worktree.
-        "unwatched file": [name for (flag, _, _), name in tracked if flag not in "HM" and is_file(path, name)],
-        "submodule": [name for (_, mode, _), name in tracked if mode == "160000" and list_folder(f"{path}/{name}")],
+        "unwatched file": [name for flag, _, name in tracked if flag not in "HM" and is_file(path, name)],
+        "submodule": [name for _, mode, name in tracked if mode == _SUBMODULE and list_folder(f"{path}/{name}")],
         "unfinished operation": [operation.split()[0]] if operation else [],
     }
     return [_listed(kind, names) for kind, names in found.items() if names]
@@ -359,7 +385,8 @@ def _left_behind(registration: str) -> list[str]:
 
 def _unreferenced(git_folder: str, *revisions: str) -> str:
     # A submodule's git folder names its work tree, which may be missing.
-    return git.run(git_folder, "--git-dir=.", "--work-tree=.", "rev-list", "-1", "--ignore-missing", *revisions, "--")
+    listing = ("--git-dir=.", "--work-tree=.", "rev-list", "-1", "--ignore-missing", *revisions, "--")
+    return git.run_bytes(git_folder, *listing, extra_env=git.OFFLINE).decode().strip()
 
 
 def _listed(kind: str, names: list[str]) -> str:

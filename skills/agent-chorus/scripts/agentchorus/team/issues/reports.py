@@ -9,7 +9,7 @@ from ... import git
 from ...errors import Refusal
 from ...text import clean, clean_line, count, format_time
 from .. import issues, worktrees
-from ..ledger import Change, Result, Transaction, notices
+from ..ledger import Change, Result, Transaction, caller_of, notices
 from ..ledger.notices import notify
 from ..ledger.place import Team
 from ..lines import excerpt, inline, numbers, quoted
@@ -45,7 +45,7 @@ def report(
         raise Refusal("invalid", "a ready report needs --evidence", "Add what you ran, and the result that you saw.")
     if state != "ready" and not remaining:
         raise Refusal("invalid", f"a {state} report needs --remaining", "Add it once for each thing left to do.")
-    top = team.here.top if team.here else team.cwd
+    top = caller_of(team).as_lane("report").worktree or team.cwd
     head = git.ask(top, "rev-parse", "--verify", "HEAD")
     is_ready = state == "ready" and head is not None
     fork = git.ask(team.checkout, "merge-base", "HEAD", f"{head}") if is_ready else None

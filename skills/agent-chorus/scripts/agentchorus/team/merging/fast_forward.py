@@ -105,7 +105,7 @@ def abandoned(team: Team) -> Move | None:
 def dirt(team: Team, folder: str) -> list[str]:
     """The main checkout's changes. A lane's worktree inside it is none, nor is a submodule, which no merge touches."""
     nested = [lane.worktree for lane in read(team, Transaction.lanes)]
-    paths = [entry[3:] for entry in worktrees.changes(folder, "--untracked-files=all", "--ignore-submodules=all")]
+    paths = [entry[3:] for entry in worktrees.status(folder, "--untracked-files=all", "--ignore-submodules=all")]
     return [path for path in paths if os.path.join(folder, path.rstrip("/")) not in nested]
 
 
