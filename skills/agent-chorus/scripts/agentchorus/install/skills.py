@@ -43,9 +43,8 @@ def available(script: str = SCRIPT) -> list[Skill]:
     else:
         folder = os.path.dirname(scripts)
         if not os.path.isfile(f"{folder}/SKILL.md"):
-            raise Refusal(
-                "not-found", f"{folder}/SKILL.md was not found", "Run `install` from a whole copy of the skill."
-            )
+            remedy = "Run `install` from a whole copy of the skill."
+            raise Refusal("not-found", f"{folder}/SKILL.md was not found", remedy)
         shelf, files = os.path.dirname(folder), _files(folder)
     companions = [name for name in _COMPANIONS if _mentions_us(f"{shelf}/{name}/SKILL.md")]
     return [Skill(SKILL, files), *(Skill(name, _files(f"{shelf}/{name}")) for name in companions)]

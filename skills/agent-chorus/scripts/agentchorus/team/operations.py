@@ -164,9 +164,9 @@ class Request:
     def __init__(self, team: Team, command: str, arguments: Mapping[str, object]) -> None:
         self._team = team
         self._key = None if team.key is None else clean_line(team.key, "--idempotency-key", 200)
-        self._digest = (
-            self._key and hashlib.sha256(json.dumps([command, arguments], sort_keys=True).encode()).hexdigest()
-        )
+        self._digest = None
+        if self._key:
+            self._digest = hashlib.sha256(json.dumps([command, arguments], sort_keys=True).encode()).hexdigest()
 
     def earlier(self, *, of_anyone: bool = False) -> Any:
         """What this request returned the first time, or None. A refusal is raised again."""

@@ -57,10 +57,8 @@ def _record(team: Team, found: Verdict) -> str | None:
         trees.add(_tree(team, found.head))  # which an uncommitted file beside it must not clear
     elif doubt := _doubt(team, found, fork):
         return f"this pass does not count for merging {whose}: {doubt}"
-    origin = one_line(
-        git.run(team.checkout, "log", "-1", "--no-show-signature", f"--format={_ORIGIN}", found.head, "--")
-    )
-    kept = {"review": found.review, "verdict": found.verdict, "fork": fork, "origin": origin}
+    origin = git.run(team.checkout, "log", "-1", "--no-show-signature", f"--format={_ORIGIN}", found.head, "--")
+    kept = {"review": found.review, "verdict": found.verdict, "fork": fork, "origin": one_line(origin)}
 
     def change(ledger: Transaction) -> None:
         last = "SELECT review, verdict FROM verdicts WHERE tree = ? AND fork = ? ORDER BY id DESC LIMIT 1"

@@ -175,9 +175,8 @@ def record(ledger: Transaction, number: int) -> bool:
 def get(ledger: Transaction, number: int) -> Row:
     issue = ledger.row("SELECT * FROM issues WHERE number = ?", number)
     if issue is None:
-        raise Refusal(
-            "not-found", f"issue {number} is not recorded", f"See `team issue list`, or `team issue claim {number}`."
-        )
+        remedy = f"See `team issue list`, or `team issue claim {number}`."
+        raise Refusal("not-found", f"issue {number} is not recorded", remedy)
     return issue
 
 
@@ -187,9 +186,8 @@ def owned(ledger: Transaction, number: int) -> Row:
     if (owner := issue["owner"]) is None:
         raise Refusal("forbidden", f"nobody owns issue {number}", f"Claim it first: `team issue claim {number}`.")
     if owner != ledger.caller.name:
-        raise Refusal(
-            "forbidden", f"issue {number} is owned by {owner}", f"Ask: `team mail send {owner} TEXT`.", owner=owner
-        )
+        remedy = f"Ask: `team mail send {owner} TEXT`."
+        raise Refusal("forbidden", f"issue {number} is owned by {owner}", remedy, owner=owner)
     return issue
 
 

@@ -143,9 +143,8 @@ def _doubts(team: Team) -> list[str]:
 
 def _refuse_when_full(ledger: Transaction, name: str) -> None:
     if ledger.value("SELECT count(*) FROM lanes WHERE NOT retired AND name != ?", name) >= MAX_LANES:
-        raise Refusal(
-            "conflict", f"the team has {MAX_LANES} lanes, which is the limit", "First run `team retire NAME`."
-        )
+        remedy = "First run `team retire NAME`."
+        raise Refusal("conflict", f"the team has {MAX_LANES} lanes, which is the limit", remedy)
 
 
 @acts(name=Option("text", "for the operator: a lane that is not running", word="NAME", for_tools=False))
@@ -194,9 +193,8 @@ def clear_away(team: Team, name: str) -> list[str]:
     except Refusal as refusal:
         return [refusal.cause]
     if not kept:
-        _after_commit(
-            team, lambda ledger: ledger.execute("UPDATE lanes SET worktree = NULL WHERE name = ? AND retired", name)
-        )
+        forget = "UPDATE lanes SET worktree = NULL WHERE name = ? AND retired"
+        _after_commit(team, lambda ledger: ledger.execute(forget, name))
     return kept
 
 

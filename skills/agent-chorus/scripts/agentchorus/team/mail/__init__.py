@@ -89,15 +89,15 @@ def _sent(result: Result) -> Iterator[str]:
 @writes("mail mark", ids=Option("number", "messages that you received", required=True, repeats=True, word="ID"))
 def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> Result:
     me = ledger.caller.member()
-    changes = "read_at = coalesce(read_at, ?1)" + (", ack_at = coalesce(ack_at, ?1), due = NULL" if acknowledge else "")
+    changes = "read_at = coalesce(read_at, ?1)"
+    if acknowledge:
+        changes += ", ack_at = coalesce(ack_at, ?1), due = NULL"
+    update = f"UPDATE deliveries SET {changes} WHERE message = ?2 AND recipient = ?3"
     for message in ids:
         if _message(ledger, message)["recipient"] is None:
-            raise Refusal(
-                "forbidden", f"you sent message {message}", "Only a recipient marks it. See `team mail inbox`."
-            )
-        ledger.execute(
-            f"UPDATE deliveries SET {changes} WHERE message = ?2 AND recipient = ?3", ledger.now, message, me
-        )
+            remedy = "Only a recipient marks it. See `team mail inbox`."
+            raise Refusal("forbidden", f"you sent message {message}", remedy)
+        ledger.execute(update, ledger.now, message, me)
     ledger.log("mail_acknowledged" if acknowledge else "mail_read", messages=list(ids))
     return {"ids": list(ids), "acknowledged": acknowledge}
 
@@ -201,16 +201,14 @@ def _recipients(ledger: Transaction, to: str) -> list[str]:
         if name == EVERYONE:
             names += [lane.name for lane in ledger.active_lanes()]
         elif name == HELPER:
-            raise Refusal(
-                "invalid", f"`{HELPER}` only sends notices", f"Write to a lane, `{EVERYONE}` or `{OPERATOR}`."
-            )
+            remedy = f"Write to a lane, `{EVERYONE}` or `{OPERATOR}`."
+            raise Refusal("invalid", f"`{HELPER}` only sends notices", remedy)
         else:
             names.append(name if name == OPERATOR else ledger.lane(name).name)
     if others := [name for name in dict.fromkeys(names) if name != me]:
         return others
-    raise Refusal(
-        "invalid", "the message has no recipient but you", f"Name a peer from `team status`, or `{OPERATOR}`."
-    )
+    remedy = f"Name a peer from `team status`, or `{OPERATOR}`."
+    raise Refusal("invalid", "the message has no recipient but you", remedy)
 
 
 def _thread_for(ledger: Transaction, reply_to: int | None, thread: str | None) -> str | None:

@@ -45,7 +45,7 @@ def behind(main: str, commit: str) -> list[str]:
 def _unpublished(repository: str, base: str | None, head: str, peers: list[str], prefix: str) -> Iterator[Result]:
     before = {path: commit for _, path, commit in _listed(repository, base)} if base else {}
     for _, path, commit in _listed(repository, head):
-        if holders := _holders(_clones(peers, path), commit) if commit != before.get(path) else []:
+        if commit != before.get(path) and (holders := _holders(_clones(peers, path), commit)):
             if all(git.ask(clone, "rev-list", "-1", commit, "--not", "--remotes") for clone in holders):
                 yield {"path": prefix + path, "commit": commit, "folder": holders[-1]}
             yield from _unpublished(holders[-1], before.get(path), commit, _clones(peers, path), f"{prefix}{path}/")

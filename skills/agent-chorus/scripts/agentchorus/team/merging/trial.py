@@ -163,9 +163,8 @@ def _options(main: str, work: Merge) -> list[str]:
 def _refusal(folder: str, work: Merge, reason: str) -> Refusal:
     name, conflicts = work.name, git.entries(folder, "diff", "--name-only", "-z", "--diff-filter=U")
     if not conflicts:
-        return Refusal(
-            "command-failed", f"git cannot merge {name}: {reason}", "Nothing was changed. Fix that, then try again."
-        )
+        remedy = "Nothing was changed. Fix that, then try again."
+        return Refusal("command-failed", f"git cannot merge {name}: {reason}", remedy)
     return Conflict(
         f"{name} conflicts with {work.base_branch} in {one_line(', '.join(conflicts[:10]))}",
         f"Nothing was changed. {name} must run `git merge {work.base_branch}`, resolve it and commit.",

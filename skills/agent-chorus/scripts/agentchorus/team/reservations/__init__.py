@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from sqlite3 import Row
 
 from ...errors import Refusal
@@ -101,9 +101,8 @@ def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
     allowed = [wish for wish in _queued(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
     chosen = [wish for wish in allowed if id in (None, wish.id)]
     if id is not None and not chosen:
-        raise Refusal(
-            "not-found", f"you have no place {id} in the queue", "It may have been granted: see `team status`."
-        )
+        remedy = "It may have been granted: see `team status`."
+        raise Refusal("not-found", f"you have no place {id} in the queue", remedy)
     for wish in chosen:
         ledger.execute("DELETE FROM queue WHERE id = ?", wish.id)
         notify(ledger, wish.lane, f"The operator removed your place {wish.id} in the queue.")
@@ -158,7 +157,7 @@ def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:
         return _enqueue(ledger, wish, everything)
     if everything.grant(wish):
         _serve_queue(ledger)
-    forecast = everything.forecast(wish.lane, wish.companions)
+    forecast = everything.forecast(wish)
     return {"reserved": list(wish.keys), "forecast": forecast, "queued": [], "queue_id": None, "conflicts": []}
 
 
@@ -184,7 +183,7 @@ def _enqueue(ledger: Transaction, wish: Wish, before: Holdings) -> Result:
     last = max((places[key] for key in queued), default=None)
     return {
         "reserved": reserved,
-        "forecast": before.forecast(wish.lane, wish.companions) if reserved else [],
+        "forecast": before.forecast(wish) if reserved else [],
         "queued": queued,
         "queue_id": last,
         "conflicts": list(before.obstacles(wish.replace(id=last))),
@@ -278,11 +277,11 @@ class Holdings:
                         "reason": rival.reason,
                     }
 
-    def forecast(self, lane: str, companions: Mapping[str, int]) -> list[Result]:
-        found: list[Result] = [
+    def forecast(self, wish: Wish) -> list[Result]:
+        found = [
             {"path": path, "owner": holder.lane, "commits": commits}
-            for path, commits in companions.items()
-            if (holder := self.holder(path, besides=lane))
+            for path, commits in wish.companions.items()
+            if (holder := self.holder(path, besides=wish.lane))
         ]
         return found[:5]
 
@@ -296,10 +295,8 @@ class Holdings:
             mine = (entry for entry in self.spellings(key, pattern) if entry.lane == wish.lane and not entry.queue_id)
             before = next(mine, Entry(wish.lane, key, pattern, None, None))
             changed = changed or before.pattern != pattern
-            issue, reason = wish.issue or before.issue, wish.reason or before.reason
-            self._ledger.insert(
-                "reservations", lane=wish.lane, key=before.key, pattern=pattern, issue=issue, reason=reason
-            )
+            kept = {"key": before.key, "issue": wish.issue or before.issue, "reason": wish.reason or before.reason}
+            self._ledger.insert("reservations", lane=wish.lane, pattern=pattern, **kept)
         self._ledger.log("reserved", actor=wish.lane, keys=list(wish.keys), issue=wish.issue, queue_id=wish.id)
         return changed
 
@@ -312,7 +309,7 @@ class Holdings:
                 del self._wishes[wish.id]
                 self._waits_for.clear()
                 notice = f"Your place {wish.id} in the queue was granted. You now hold: {', '.join(wish.keys)}"
-                for item in self.forecast(wish.lane, wish.companions):
+                for item in self.forecast(wish):
                     notice += f"\nForecast: {item['path']}, which {item['owner']} holds, often changes with these."
                 deliver(self._ledger, HELPER, [wish.lane], notice)
                 yield {"queue_id": wish.id, "lane": wish.lane, "keys": list(wish.keys)}
@@ -374,10 +371,9 @@ def of_issue(ledger: Transaction, lane: str, issue: int) -> list[str]:
 def move(ledger: Transaction, issue: int, source: str, target: str) -> list[str]:
     """An issue's reservations, and its places in the queue, follow it to its new owner."""
     moved = of_issue(ledger, source, issue)
+    update = "UPDATE reservations SET lane = ?, issue = ? WHERE lane = ? AND key = ?"
     for key in moved:
-        ledger.execute(
-            "UPDATE reservations SET lane = ?, issue = ? WHERE lane = ? AND key = ?", target, issue, source, key
-        )
+        ledger.execute(update, target, issue, source, key)
     ledger.execute("UPDATE queue SET lane = ? WHERE lane = ? AND issue = ?", target, source, issue)
     _serve_queue(ledger)
     return moved

@@ -111,9 +111,8 @@ def parse_keys(team: Team, keys: Sequence[str]) -> dict[str, str]:
 def parse(given: Sequence[str], top: str, cwd: str) -> dict[str, str]:
     """Each key in its usual spelling, with its pattern."""
     if len(given) > _MAX_KEYS:
-        raise Refusal(
-            "too-large", f"{len(given)} keys; the limit is {_MAX_KEYS}", "Name their folder or a quoted glob."
-        )
+        remedy = "Name their folder or a quoted glob."
+        raise Refusal("too-large", f"{len(given)} keys; the limit is {_MAX_KEYS}", remedy)
     return dict(_parse(clean_line(key, "a key", 300), top, cwd) for key in given)
 
 
