@@ -1,4 +1,4 @@
-"""The real command, killed after one of the steps by which it changes anything that lasts.
+"""The real command, killed after one of the steps by which it stores a file or a review's facts, or writes with git.
 
     killed.py N ARGUMENTS...
 
@@ -13,6 +13,7 @@ sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../../skills/agent-c
 
 from agentchorus import git
 from agentchorus.cli.main import main
+from agentchorus.review.history import History
 
 READS = {"rev-parse", "cat-file", "ls-tree", "for-each-ref", "diff-tree", "var", "merge-base", "rev-list", "log"}
 steps = 0
@@ -32,7 +33,7 @@ def counted(function):
     return step
 
 
-os.replace, os.fsync, git.attempt = map(counted, (os.replace, os.fsync, git.attempt))
+os.replace, History.extend, git.attempt = map(counted, (os.replace, History.extend, git.attempt))
 status = main(sys.argv[2:], os.environ)
 print(f"STEPS: {steps}", file=sys.stderr)
 sys.exit(status)

@@ -73,31 +73,36 @@ def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Buil
 def _begin(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
     head, task, given = options.reviewing.span, options.tasks[0], options.run
     into = head.ref.removeprefix("refs/heads/")
-    branch.free_name(head.top, options.branch, task)
+    branch.free_name(head.top, options.branch, headline(task))  # so that a bad name is refused before the gate runs
     if options.landing:
         options.landing.check(into)
     if not options.allows_failing_base:
-        authors.reporter.status("running the gate on the base")
-        try:
-            on_base = gate.run(head.head, authors.budget)
-        except TimeoutError:
-            raise Refusal("bound", "the gate took all of --timeout on the base", "Raise --timeout.") from None
-        finally:
-            authors.reporter.status("")
-        if not on_base.passed:
-            ending = quote("\n".join(on_base.output.splitlines()[-20:]) or "(no output)")
-            remedy = (
-                "The gate runs on a new copy of HEAD, with no network and few ignored files; --no-sandbox lifts the "
-                "first, and the project file's `read` the second. If the task is to fix this, add --allow-failing-base."
-            )
-            cause = f"the gate fails on the base, with status {on_base.status}:\n{ending}"
-            raise Refusal("command-failed", cause, remedy, gate=on_base.as_json())
+        _require_passing(gate, head.head, authors)
     with interrupts_deferred():
         name = branch.create(head.top, options.branch, headline(task), head.head)
         run = Run.start(given.context, given.brief, given.packet, authors, given.env)
         rounds, command = (Round(0, task, head.head),), options.gate.command
         save_build(run.relay.runtime, Build(run.id, options.tasks, name, into, head.head, head.head, rounds, command))
     return run
+
+
+def _require_passing(gate: Gate, base: str, authors: CallPool) -> None:
+    """A gate that fails before any edit is usually a broken set-up, on which an author would spend every round."""
+    authors.reporter.status("running the gate on the base")
+    try:
+        on_base = gate.run(base, authors.budget)
+    except TimeoutError:
+        raise Refusal("bound", "the gate took all of --timeout on the base", "Raise --timeout.") from None
+    finally:
+        authors.reporter.status("")
+    if not on_base.passed:
+        ending = quote("\n".join(on_base.output.splitlines()[-20:]) or "(no output)")
+        remedy = (
+            "The gate runs on a new copy of HEAD, with no network and few ignored files; --no-sandbox lifts the "
+            "first, and the project file's `read` the second. If the task is to fix this, add --allow-failing-base."
+        )
+        cause = f"the gate fails on the base, with status {on_base.status}:\n{ending}"
+        raise Refusal("command-failed", cause, remedy, gate=on_base.as_json())
 
 
 class _Builder:
@@ -276,9 +281,9 @@ class _Builder:
 
 
 def _message(build: Build) -> str:
-    round_ = build.round
+    round_, name = build.round, one_line(build.names["author"])
     subject = _FIXES.get(round_.cause) or headline(round_.task)
-    if round_.reply != "done":
-        subject = f"Unfinished: {subject}"
-    said = round_.summary and f"\nThe author, {one_line(build.names['author'])}, says:\n{quote(round_.summary)}\n"
-    return f"{subject}\n{said}"
+    if not round_.reply:
+        return f"{subject}\n\nThis is what {name} had written when it was stopped.\n"
+    says = "says" if round_.reply == "done" else "gave up, and says"
+    return f"{subject}\n\nThe author, {name}, {says}:\n{quote(round_.summary or '(nothing)')}\n"
