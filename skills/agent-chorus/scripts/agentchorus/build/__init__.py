@@ -84,7 +84,7 @@ class Round(Value):
     gate: GateRun | None = None
     protected: tuple[str, ...] = ()  # the protected paths that differ from the base
     restored_gate: GateRun | None = None  # the gate with those put back
-    review_id: str = ""  # known as soon as the review begins
+    review_id: str = ""  # chosen just before the review begins
     review: Review | None = None
     clash: Clash | None = None
 

@@ -12,6 +12,7 @@ from ..agents.pool import CallPool
 from ..errors import Refusal
 from ..process import interrupts_deferred
 from ..relay.local import LocalRelay
+from ..relay.starting import unused_id
 from ..relay.writing import close_by_helper
 from ..review.case import ReviewOptions
 from ..review.review import review
@@ -202,6 +203,8 @@ class _Builder:
         return "passed" if run.passed else "failed"
 
     def review(self) -> str:
+        # The ID is stored first, so that a review which a kill has left open can always be found and closed.
+        self._save(self.build.with_round(review_id=unused_id(self._run.relay.context)))
         build, round_, shared = self.build, self.build.round, self._options.reviewing
         ref = f"refs/heads/{build.branch}"
         options = shared.replace(
@@ -211,7 +214,7 @@ class _Builder:
             description="" if round_.commit else round_.summary,
             own_claims=blockers(round_, build.tip),
             rebuttals=round_.rebuttals,
-            on_start=lambda review_id: self._save(self.build.with_round(review_id=review_id)),
+            new_id=round_.review_id,
         )
         result = review(options, self._reviewers).replace(unchanged=False)
         self.build = self.build.with_round(review=result, review_id=result.id or "")
@@ -237,9 +240,14 @@ class _Builder:
         """However a run ends, the author's work is on the branch, and no review is left open."""
         self._commit_copy()
         if review_id := self.build.round.review_id:
-            with suppress(Refusal):  # it has ended, as it usually has
+            try:
                 relay = LocalRelay.find(self._run.relay.context, review_id)
-                if (brief := stored_brief(relay)) and brief.parent == self.build.id:
+            except Refusal:  # it never began
+                self.build = self.build.with_round(review_id="")
+                return
+            brief = stored_brief(relay)
+            if not brief or brief.parent == self.build.id:
+                with suppress(Refusal):  # it has ended, as it usually has
                     close_by_helper(relay.context, relay.location, "## Review: incomplete\n\nIts build stopped.")
 
     def _commit_copy(self) -> None:

@@ -30,6 +30,11 @@ def start(context: Context, plan: StartRequest) -> Started:
     return Started(state, location, opening.warnings + written.warnings)
 
 
+def unused_id(context: Context) -> str:
+    """For a caller that must store an ID before it starts that discussion. Nothing is reserved."""
+    return _free_id(context, StartRequest("", ""), [])
+
+
 def protocol_text(name_or_text: str) -> str:
     """A built-in protocol by its name, or the text itself. A server must not open a file for its caller."""
     from ..protocol.compiler import BUILTIN

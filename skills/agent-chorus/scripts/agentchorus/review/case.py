@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..agents.pool import CallPool
@@ -52,7 +52,7 @@ class ReviewOptions(Value):
     task: str = ""
     own_claims: tuple[Claim, ...] = ()  # findings of our own on this tree, which the seats check
     rebuttals: Mapping[str, str] = {}  # the author's evidence against a finding, by its ID
-    on_start: Callable[[str], None] | None = None  # is told the review's ID
+    new_id: str | None = None  # for its run, if it needs one
 
 
 class Asking(Value):

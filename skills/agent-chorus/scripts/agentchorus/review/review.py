@@ -46,8 +46,6 @@ def review(options: ReviewOptions, agents: CallPool) -> Review:
 
         run = _open_run(case, agents)
         copying = open_copies(snapshot, run.id, options.env)
-        if options.on_start:
-            options.on_start(run.id)
         stopping = nullcontext() if options.brief.parent else run.until_stopped()  # a build explains its own stop
         with stopping, run.seated(options.resume_flags), copying as copies:
             case.begin(run.id)
@@ -95,7 +93,7 @@ def _open_run(case: Case, agents: CallPool) -> Run:
     for agent in agents.agents.values():
         agent.keep_rules(options.span.top, options.span.settings or options.span.base)
     if not options.resumes:
-        run = Run.start(options.context, options.brief, _packet(case), agents, options.env)
+        run = Run.start(options.context, options.brief, _packet(case).replace(id=options.new_id), agents, options.env)
         agents.reporter.say(*options.notices)
         return run
     relay = LocalRelay.find(options.context, options.resumes)
