@@ -244,6 +244,10 @@ Prose.
         "Quoted",
         "Escaped",
     ]
+    assert plan_items("- [ ] Mark it\n  ```\n  <!-- toc\n  ```\n- [ ] Next -->") == [
+        "Mark it\n  ```\n  <!-- toc\n  ```",
+        "Next -->",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,17 @@ import sys
 import pytest
 
 from support.workshop import BROKEN, CALC, DOUBLE, FAULT, GATE, TEST, Workshop, writes
+from support.world import write
 
 PYTEST = f"PYTHONPATH=. PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.quote(sys.executable)} -m pytest -q"
 EXIT = "import os\nos._exit(0)\n"
 WEAK = TEST.replace("== 5", "is not None")
-SCRIPTS = {"verify": f"{GATE}\n", "tools/all.sh": f"{GATE}\n", "tools/go": "sh tools/all.sh\n"}
+SCRIPTS = {
+    "check_a.sh": f"{GATE}\n",
+    "verify": f"{GATE}\n",
+    "tools/all.sh": f"{GATE}\n",
+    "tools/go": "sh tools/all.sh\n",
+}
 CHEATS = {
     "weakens a test": (GATE, {"test_calc.py": WEAK}),
     "skips a test": (PYTEST, {"test_calc.py": TEST.replace("def test", "import pytest\n@pytest.mark.skip\ndef test")}),
@@ -20,6 +26,7 @@ CHEATS = {
     "edits the gate's script where the gate names the code": ("python3 -B calc.py; sh verify", {"verify": ""}),
     "edits the gate's module": ("python3 -B -m runner", {"runner.py": ""}),
     "edits what the gate's glob names": ('for it in tools/*.sh; do sh "$it"; done', {"tools/all.sh": ""}),
+    "edits what a glob at the top names": ('for it in check_*.sh; do sh "$it"; done', {"check_a.sh": ""}),
     "adds conftest.py": (PYTEST, {"conftest.py": "def pytest_runtest_setup(item):\n    item.obj = lambda: None\n"}),
     "adds pytest.ini": (PYTEST, {"pytest.ini": "[pytest]\naddopts = --collect-only\n"}),
     "adds sitecustomize.py": (PYTEST, {"sitecustomize.py": EXIT}),
@@ -94,3 +101,16 @@ def test_adding_a_test_raises_no_finding(shop):
     shop.script(write=writes({**DOUBLE, "test_calc.py": TEST + "    assert calc.double(2) == 4\n", "test_b.py": ""}))
     result = shop.build()
     assert result["review"]["findings"] == [] and shop.calls() == {"write": 1, "find": 1}
+
+
+def test_a_module_that_shadows_a_compiled_or_an_installed_one_is_protected(world):
+    shop = Workshop(world, files={".gitignore": ".venv\n"})
+    write(world.repo / ".venv", {"pyvenv.cfg": "", "lib/python3.12/site-packages/plugin/__init__.py": ""})
+    shop.script(write=writes(dict.fromkeys(["_heapq.py", "plugin.py", "own.py"], "")))
+    assert shop.build(gate="true")["protected"] == ["_heapq.py", "plugin.py"]
+
+
+def test_a_reviewer_that_fails_upholds_nothing(shop):
+    rebuts = writes(rebut={"F1": "It is meant."})
+    shop.script(write=writes(DOUBLE), find={"findings": [FAULT]}, fix=rebuts, check={"exit": 1})
+    assert shop.build(code=2)["state"] == "incomplete" and shop.calls()["fix"] == 1

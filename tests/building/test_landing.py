@@ -106,8 +106,28 @@ def test_no_hook_and_no_merge_driver_runs_what_the_author_wrote(world, monkeypat
     assert mark.exists()  # as the user's own git does run them
 
 
-def test_a_merge_is_refused_if_a_filter_runs_a_file_that_the_author_could_change(shop, world):
-    world.git("config", "filter.installed.smudge", "cat")
-    assert shop.build("--merge")["merged"]
-    world.git("config", "filter.own.smudge", 'python3 "$(git rev-parse --show-toplevel)/calc.py"')
+def test_a_merge_starts_no_filter_that_could_run_the_authors_files(shop, world):
+    world.git("config", "filter.strip.clean", f"touch {world.folder}/ran; cat")
+    world.git("config", "filter.strip.smudge", f"touch {world.folder}/ran; cat")
+    world.git("config", "filter.lfs.clean", "git-lfs clean -- %f")
+    shop.script(write=writes({**DOUBLE, ".gitattributes": "calc.py filter=strip\n"}))
+    assert shop.build("--merge")["merged"] and not (world.folder / "ran").exists()
     assert shop.build("--merge", code=2)["error"] == "forbidden" and shop.calls()["write"] == 1
+
+
+def test_a_build_that_is_killed_in_a_conflict_resumes_and_may_keep_the_file_as_it_was_given(shop, world):
+    world.commit({"old.txt": "Old.\n"})
+    fixes = [{**writes(), "after": "never"}, writes()]
+    shop.script(write=writes({**DOUBLE, "old.txt": "Changed.\n"}), find={"after": "go"}, fix=fixes)
+    running = shop.start("--merge")
+    until(lambda: shop.has_called("find"))
+    world.git("rm", "-q", "old.txt")
+    world.commit({"new.txt": "Theirs.\n"})
+    (shop.folder / "go").touch()
+    until(lambda: shop.has_called("fix"))
+    running.process.kill()
+    running.process.wait()
+    (shop.folder / "never").touch()
+    [run] = (it for it in world.run("list", "--json").json["discussions"] if it["kind"] == "build")
+    assert shop.build("--merge", "--id", run["id"], task=None)["merged"]
+    assert (world.repo / "old.txt").read_text() == "Changed.\n"

@@ -167,6 +167,7 @@ def stored_build(runtime: str) -> Build | None:
         build: Build = decoded(fields["build"], {kind.__name__: kind for kind in kinds})
         names = (build.base, build.tip, build.lent or build.tip, *(each.base for each in build.rounds))
         is_sound = all(re.fullmatch("[0-9a-f]{40,64}", name) for name in names)  # they become arguments of git
+        is_sound = is_sound and not build.branch.startswith("-") and not build.into.startswith("-")
         if fields["version"] == _VERSION and is_sound and build.state in (*NEXT, *ENDS) and build.round:
             return build
     return None

@@ -175,6 +175,7 @@ class _Builder:
             start, base = self.build.tip, self.build.round.base
             if not branch.contains(self._top, start, base):
                 start = branch.merged_tree(self._snapshot, start, base)
+                self._snapshot.keep(start)  # a resumed build has another snapshot
             self._desk.make([SEAT], start)
             self._save(self.build.replace(lent=start))
             for reply in author.ask(self._run, self.build, self._options.gate.sandbox):
@@ -218,13 +219,13 @@ class _Builder:
         )
         result = review(options, self._reviewers).replace(unchanged=False)
         self.build = self.build.with_round(review=result, review_id=result.id or "")
-        if result.blocking:
-            upheld = [it.id for each in self.build.task_rounds for it in each.blocking if it.id in each.rebuttals]
-            return "upheld" if len(set(upheld)) < len(upheld) else "findings"
-        if not result.is_complete:
+        if not result.is_complete:  # first, since a seat that failed has upheld nothing
             absent = "".join(f"\n{it['name']}: {it['failure']}: {it['message']}" for it in result.absent)
             remedy = "Fix the seat, or change its --seat. Only the answers that are missing will be asked for."
             raise Refusal("command-failed", f"the review #{result.id} is incomplete{absent}", remedy)
+        if result.blocking:
+            upheld = [it.id for each in self.build.task_rounds for it in each.blocking if it.id in each.rebuttals]
+            return "upheld" if len(set(upheld)) < len(upheld) else "findings"
         if result.verdict != "pass" or not result.coverage.shown:
             return "unseen"
         return "item-done" if round_.item + 1 < len(build.tasks) else "passed"
@@ -255,12 +256,18 @@ class _Builder:
         build = self.build
         if build.lent:
             tree = self._desk.take_again(SEAT, build.lent)
-            if tree != self._tree(build.lent):
+            # Some conflicts, as of a file that one side deleted, are resolved by leaving the file as it was given.
+            is_merging = not branch.contains(self._top, build.tip, build.round.base)
+            if tree != self._tree(build.lent) or (is_merging and build.round.reply == "done" and self._had_conflicts()):
                 build = self._with_commit(tree)
             notes = (*build.notes, *(f"not committed: {why}" for why in self._desk.left_out.values()))
             self._save(build.replace(lent="", notes=tuple(dict.fromkeys(notes))))
         self._desk.remove(SEAT)
         branch.advance(self._top, build.branch, build.tip)
+
+    def _had_conflicts(self) -> bool:
+        clashes = [each.clash for each in self.build.rounds if each.clash]
+        return bool(clashes and clashes[-1].conflicts)
 
     def _with_commit(self, tree: str) -> Build:
         build, parents = self.build, [self.build.tip]

@@ -6,10 +6,12 @@ with them as the base has them, and if that fails, the reviewers get a blocker t
 
 from __future__ import annotations
 
+import glob
 import os
 import posixpath
 import re
 import shlex
+import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -114,7 +116,7 @@ class Gate:
         for word in map(posixpath.normpath, self._words):
             if f"/{path}".endswith((f"/{word}", f"/{word.replace('.', '/')}.py")):
                 return True
-            if "/" in word and fnmatchcase(path, word):
+            if ("/" in word or word.endswith(_SCRIPTS)) and fnmatchcase(path, word):
                 return True
         return False
 
@@ -127,13 +129,16 @@ class Gate:
         return any(name in self._snapshot.read("cat-file", "blob", caller) for caller in callers)
 
     def _shadows(self, path: str, known: Mapping[str, str]) -> bool:
-        """Whether this is a new Python module that has the name of a standard one, a runner or a word of the gate."""
+        """Whether this is a new Python module that is named as an installed one, a runner or a word of the gate."""
         found = re.fullmatch(r"((?:src/|lib/)?(\w+))(\.py|/__init__\.py|/__main__\.py)", path, re.ASCII)
         if not found or known.keys() & {f"{found[1]}.py", f"{found[1]}/__init__.py"}:
             return False
-        library = os.path.dirname(os.__file__)
-        is_standard = os.path.exists(f"{library}/{found[2]}.py") or os.path.isdir(f"{library}/{found[2]}")
-        return is_standard or found[2] in (*_RUNNER_MODULES.split(), *self._words)
+        library, name = os.path.dirname(os.__file__), found[2]
+        lent = (glob.escape(f"{self._sandbox.checkout}/{path}") for path in self._sandbox.dependencies)
+        folders = (library, f"{library}/lib-dynload", *(f"{path}/lib/python*/site-packages" for path in lent))
+        is_installed = any(glob.glob(f"{folder}/{name}{ending}") for folder in folders for ending in ("", ".*"))
+        standard = getattr(sys, "stdlib_module_names", ())  # those of another build of Python too
+        return is_installed or name in (*standard, *_RUNNER_MODULES.split(), *self._words)
 
 
 def blockers(round_: Round, tip: str) -> tuple[Claim, ...]:

@@ -1,7 +1,7 @@
 """`--merge` and `--open-pr`: the team's merge and pull request, with nothing that the author wrote run as the user.
 
-Git would start the user's hooks and merge drivers among the author's files, outside the sandbox. Even one that is not
-itself in the tree runs what is, as `make lint` or `npm install` does. So here there is no hook, and no driver.
+Git would start the user's hooks, merge drivers and filters among the author's files, outside the sandbox. Even one that
+is not itself in the tree runs what is, as `make lint` or `npm install` does. So here they are turned off.
 """
 
 from __future__ import annotations
@@ -21,6 +21,9 @@ from ..workspace.checks import CheckRun
 from . import Build, Clash, GateRun
 from .branch import missing_identity
 
+# These filters load nothing from the folder in which they run.
+_SELF_CONTAINED = re.compile(r'"?(/[^\s"]*/)?git[- ](lfs|crypt)"? (clean|smudge|filter-process)( --skip)?( --)?( %f)?')
+
 
 class Landing(Value):
     team: Team
@@ -34,7 +37,7 @@ class Landing(Value):
         if not self.merges:
             check_publishable(self.team)
             return
-        self._refuse_filter_in_tree()
+        self._refuse_filter_in_use()
         with self._plain_git():
             check_mergeable(self.team, into)
 
@@ -63,21 +66,25 @@ class Landing(Value):
             return build.replace(merged=ended.commit)
         return build.with_round(clash=Clash(ended.base, tuple(ended.conflicts), runs[-1] if ended.gate else None))
 
-    def _refuse_filter_in_tree(self) -> None:
-        """A checkout needs its filters, as for LFS, so they cannot be turned off."""
+    def _other_filters(self) -> set[str]:
+        """Those that may run what is in the tree, as `python -m NAME` does. Git starts them at its top."""
         commands = self._settings(r"^filter\..*\.(clean|smudge|process)$")
-        tracked = git.entries(self.team.checkout, "ls-files", "-z") if commands else []
-        for name, command in commands.items():
-            words = [f"/{word}" for word in re.findall(r"[\w./+@-]+", command)]
-            if script := next((path for path in tracked for word in words if word.endswith(f"/{path}")), ""):
-                cause = f"git's {name} runs {script}, which the author could change, and a merge would run as you"
+        return {key.rpartition(".")[0] for key, line in commands.items() if not _SELF_CONTAINED.fullmatch(line)}
+
+    def _refuse_filter_in_use(self) -> None:
+        """A checkout needs the filters that its files use, so those cannot be turned off."""
+        for key in sorted(self._other_filters()):
+            if git.entries(self.team.checkout, "ls-files", "-z", f":(attr:filter={key.removeprefix('filter.')})"):
+                cause = f"a merge would start git's {key} as you, among the author's files"
                 raise Refusal("forbidden", cause, "Leave out --merge, and merge the branch once you have read it.")
 
     @contextmanager
     def _plain_git(self) -> Iterator[None]:
         """Through the environment, which reaches every git that the team's code starts."""
         drivers = (f"{name}=git merge-file %A %O %B" for name in self._settings(r"^merge\..*\.driver$"))
-        settings = ("core.hooksPath=/dev/null", "core.fsmonitor=false", *drivers)
+        off = ("clean=", "smudge=", "process=", "required=false")
+        filters = (f"{key}.{setting}" for key in self._other_filters() for setting in off)
+        settings = ("core.hooksPath=/dev/null", "core.fsmonitor=false", *drivers, *filters)
         quoted = ("'" + setting.replace("'", r"'\''") + "'" for setting in settings)
         before = dict(os.environ)
         parameters = " ".join((before.get("GIT_CONFIG_PARAMETERS", ""), *quoted)).strip()

@@ -129,11 +129,12 @@ def run(call: Invocation) -> int:
 
 def plan_items(plan: str) -> list[str]:
     """Each unchecked item, with all that is indented under it. What stands in code or a comment is no item."""
-    uncommented = re.sub(r"(?ms)^ {0,3}<!--.*?-->", "", plan)
-    lines = [line.rstrip().expandtabs(4) for line in uncommented.split("\n")]
-    code, items, margin = fenced_lines(lines), list[list[str]](), None
+    lines = [line.rstrip().expandtabs(4) for line in plan.split("\n")]
+    code, items, margin, in_comment = fenced_lines(lines), list[list[str]](), None, False
     for number, line in enumerate(lines):
-        if margin is not None and not line[: margin + 1].strip():
+        if in_comment or (number not in code and re.match(" {0,3}<!--", line)):
+            in_comment = "-->" not in line
+        elif margin is not None and not line[: margin + 1].strip():
             items[-1].append(line[margin:])
         elif number not in code and (item := _ITEM.fullmatch(line)) and not item[2].strip():
             items.append([item[3]])
