@@ -92,6 +92,11 @@ def test_no_modules_import_each_other(sources):
         pytest.fail(f"an import cycle: {' -> '.join(reversed(error.args[1]))}", pytrace=False)
 
 
+def test_no_two_public_classes_share_a_name(sources):
+    classes = [node.name for tree in sources.values() for node in tree.body if isinstance(node, ast.ClassDef)]
+    assert not {name for name in classes if not name.startswith("_") and classes.count(name) > 1}
+
+
 def test_the_core_has_no_files_clock_or_environment(sources):
     for name, tree in sources.items():
         if name[0] in CORE - {"__init__"}:  # which asks `sys` whether the product can run at all

@@ -256,9 +256,9 @@ def test_a_twin_has_a_process_of_its_own(agent):
     seat = agent.seat("qwen", *turn, *turn)
     agent.ask(seat)
     until(lambda: (agent.folder / "taken").stat().st_size == len(turn), "the hang")
-    twin = seat.twin()
-    agent.ask(twin)
-    twin.close()
+    clone = seat.clone()
+    agent.ask(clone)
+    clone.close()
     assert [is_running(start["pid"]) for start in agent.starts] == [True, False]
 
 

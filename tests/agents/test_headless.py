@@ -86,7 +86,7 @@ def test_an_answer_is_returned_though_the_run_is_given_up_while_the_program_ling
             raise KeyError
 
     late_retry = {"type": "system", "subtype": "api_retry", "attempt": 1}
-    assert agent.ask(agent.seat("claude", out(claude_result(), late_retry), "hang"), check=give_up).text == ANSWER
+    assert agent.ask(agent.seat("claude", out(claude_result(), late_retry), "hang"), poll=give_up).text == ANSWER
 
 
 @pytest.mark.parametrize(

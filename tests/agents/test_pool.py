@@ -27,7 +27,7 @@ def submit(pool, seat="agent1", times=1, **fields):
 
 def hang(call):
     while True:
-        call.check()
+        call.poll()
         time.sleep(0.002)
 
 
@@ -53,7 +53,7 @@ def test_no_call_starts_at_a_bound(limit):
 
 def test_pools_that_share_a_budget_share_its_bound():
     first = pool_of(Scripted("Yes."), max_calls=1)
-    second = CallPool(first.agents, first.budget, first.reporter)
+    second = CallPool(first.seats, first.budget, first.reporter)
     submit(first)
     submit(second)
     assert len(list(first.outcomes())) == 1
@@ -125,4 +125,4 @@ def test_a_label_has_only_what_tells_seats_apart():
     agents[1].identity, agents[2].identity = Identity(model="gpt-9"), Identity(model="codex default")
     pool = pool_of(*agents)
     labels = ["claude", "codex (gpt-9)", "codex (default)", "seat (agent4)", "seat (agent5)"]
-    assert [pool.label(seat) for seat in pool.agents] == labels
+    assert [pool.label(seat) for seat in pool.seats] == labels

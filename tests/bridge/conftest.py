@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from agentchorus.bridge.server import Server, Settings
+from agentchorus.bridge.server import BridgeOptions, BridgeServer
 from agentchorus.relay import Context
 from agentchorus.store.places import resolve
 from support import TIMEOUT, Discussion, World
@@ -51,7 +51,7 @@ class InnerBridge(Bridge):
     def __init__(self, world, **settings):
         self.ahead, self.log, self._stopping = 0, [], False
         context = Context(resolve(world.env, str(world.repo)), lambda: time.time() + self.ahead)
-        self.server = Server(context, Settings(port=0, **settings), self.log.append)
+        self.server = BridgeServer(context, BridgeOptions(port=0, **settings), self.log.append)
         self.server.timeout = 0.01
         self.url, self.port = self.server.url, self.server.server_address[1]
         self._thread = threading.Thread(target=self._serve)

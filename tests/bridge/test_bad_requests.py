@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from agentchorus.bridge import routes
-from agentchorus.bridge.server import Limits
+from agentchorus.bridge.server import Capacity
 from support import PACKET, TIMEOUT, snapshot, until
 
 HEAD = b"POST /sessions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
@@ -124,7 +124,7 @@ def test_a_chunked_body_is_read(bridge):
 
 @pytest.mark.parametrize("opening", [b"", HEAD + b"A: ", HEAD + b"Content-Length: 999999\r\n\r\n"], ids=len)
 def test_a_request_that_trickles_is_cut_off(serve, opening):
-    with serve(limits=Limits(head_seconds=0.2, body_seconds=0.2)).connect() as slow:
+    with serve(limits=Capacity(head_seconds=0.2, body_seconds=0.2)).connect() as slow:
         slow.sendall(opening)
         slow.settimeout(0.02)
 
@@ -139,7 +139,7 @@ def test_a_request_that_trickles_is_cut_off(serve, opening):
 
 
 def test_idle_strangers_shut_out_neither_a_new_request_nor_a_waiting_seat(serve, cleanup, reach, talk):
-    bridge = serve(limits=Limits(connections=8, head_seconds=2 * TIMEOUT))
+    bridge = serve(limits=Capacity(connections=8, head_seconds=2 * TIMEOUT))
     remote = reach(bridge, talk)
     watcher = remote.watch(1)
     strangers = [cleanup.enter_context(bridge.connect()) for _ in range(30)]

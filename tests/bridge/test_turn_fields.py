@@ -10,7 +10,7 @@ from agentchorus.cli.main import main
 from agentchorus.discussion.fields import COMMANDS, FIELDS, Draft, given_fields
 from agentchorus.discussion.transcript import Record
 from agentchorus.errors import Refusal
-from agentchorus.mcp import Request
+from agentchorus.mcp import ToolCall
 from agentchorus.mcp.discussions import Discussions
 from agentchorus.relay import context_for
 from agentchorus.relay.local import LocalRelay
@@ -59,7 +59,7 @@ def by_mcp(talk, kind, fields, context, **_):
     [tool] = [tool for tool in Discussions(lambda: context, {}).tools() if tool.name == COMMANDS[kind]]
     arguments = tool.read_arguments({"id": talk.id, "agent": 2, **{field.name: sample(field) for field in fields}})
     with pytest.raises(Refusal, match="it has arrived"):
-        tool.run(Request(arguments, {}, os.devnull, None))
+        tool.run(ToolCall(arguments, {}, os.devnull, None))
 
 
 def by_route(talk, kind, fields, bridge, **_):

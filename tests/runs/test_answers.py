@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from agentchorus.discussion.fields import Move
+from agentchorus.discussion.fields import LegalMove
 from agentchorus.discussion.forms import CLOSE as FORM
 from agentchorus.discussion.forms import parse_consensus
 from agentchorus.errors import Refusal
@@ -12,8 +12,12 @@ from agentchorus.runs.answers import is_quoted, read_consensus, read_move, read_
 from support import CLOSE
 
 NAMES = {"claude": "agent1", "codex": "agent3"}
-MOVES = [Move("Fix", (), "text", ""), Move("Ship", (), "nothing", ""), Move("Score", (), "list(integer)", "")]
-MOVES.append(Move("File", (), "path", ""))
+MOVES = [
+    LegalMove("Fix", (), "text", ""),
+    LegalMove("Ship", (), "nothing", ""),
+    LegalMove("Score", (), "list(integer)", ""),
+]
+MOVES.append(LegalMove("File", (), "path", ""))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ MALFORMED = CLOSE.replace("### Decision", "### Verdict")
 
 def hang(call):
     while True:
-        call.check()
+        call.poll()
         time.sleep(0.002)
 
 
@@ -193,9 +193,9 @@ def test_a_question_for_the_operator_gets_the_reply_or_the_news_that_nobody_is_t
 
 
 def test_a_reply_from_another_terminal_ends_the_wait_for_one(table):
-    def wait(check):
+    def wait(poll):
         talk.steer(message="Europe.")
-        until(check)
+        until(poll)
 
     talk, other = table(2), Scripted(CLOSE)
     talk.run(other, Scripted("Which region?\nNEXT: operator"), reply=wait)

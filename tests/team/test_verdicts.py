@@ -8,7 +8,7 @@ from agentchorus.team import policy
 from agentchorus.team.issues.claims import claim
 from agentchorus.team.issues.reports import review
 from agentchorus.team.merging import merges
-from agentchorus.team.verdicts import Verdict, record_verdict
+from agentchorus.team.verdicts import BranchVerdict, record_verdict
 from support.panel import Panel, fault
 
 
@@ -29,7 +29,7 @@ def required(ann):
 def reviewed(crew, verdict, caller="ann", **changes):
     """As a review of ann's branch against main ends."""
     head, tree, main = crew.world.git("rev-parse", "lane/ann", "lane/ann^{tree}", "main").split()
-    found = Verdict("123456", verdict, head, tree, crew.world.git("merge-base", main, head), main, True, ())
+    found = BranchVerdict("123456", verdict, head, tree, crew.world.git("merge-base", main, head), main, True, ())
     return record_verdict(crew[caller], found.replace(**changes))
 
 
@@ -42,7 +42,7 @@ def standing(crew):
 
 def test_nothing_is_written_without_a_team_or_for_no_lanes_work(crew):
     head = crew.world.git("rev-parse", "HEAD")
-    found = Verdict("123456", "block", head, head, head, head, True, ())
+    found = BranchVerdict("123456", "block", head, head, head, head, True, ())
     assert record_verdict(crew.operator, found) is None and not os.path.exists(crew.operator.folder)
     crew.folder("ann")
     before = crew.dump()

@@ -85,10 +85,10 @@ class AcpAgent(HarnessAgent):
         kept = Session(session.id, totals) if call.session or not failure else None
         return Answer(session.message.text(), failure, usage, kept, "" if self._settings.model else session.model)
 
-    def twin(self) -> AcpAgent:
-        twin = copy.copy(self)
-        twin._cleanup, twin._client, twin._open = ExitStack(), None, {}
-        return twin
+    def clone(self) -> AcpAgent:
+        clone = copy.copy(self)
+        clone._cleanup, clone._client, clone._open = ExitStack(), None, {}
+        return clone
 
     def close(self) -> None:
         self._client, self._open = None, {}
@@ -230,7 +230,7 @@ def _current_model(offer: Any) -> str:
     return model_name(value) or model_name(dict(_choices(option)).get(value, ""))
 
 
-class Message:
+class Utterance:
     """What the model has said since it last used a tool. Anything before that was commentary."""
 
     def __init__(self) -> None:
@@ -268,15 +268,15 @@ class OpenSession:
     def __init__(self, id_: str, model: str, acp: Acp, process: AgentProcess) -> None:
         self.id, self.model, self._acp, self._process = id_, model, acp, process
         self._tools: dict[str, dict[str, Any]] = {}  # what is known of its latest tool calls, by ID
-        self.message = Message()
+        self.message = Utterance()
         self.is_prompted = False
         self.spent = Usage()  # in this call
         self.cost: float | None = None  # of the whole session, if it was reported since the last call
         self._streamed = Usage()  # the tokens in this prompt's updates
         self._counted = Usage()  # by an agent that counts up
 
-    def begin(self) -> Message:
-        self.message, self.is_prompted, self._streamed = Message(), True, Usage()
+    def begin(self) -> Utterance:
+        self.message, self.is_prompted, self._streamed = Utterance(), True, Usage()
         return self.message
 
     def end(self, result: Any) -> Usage:

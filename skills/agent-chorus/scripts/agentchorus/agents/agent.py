@@ -44,7 +44,7 @@ class Call(Value):
     env: Mapping[str, str]  # the program's whole environment
     session: Session | None  # the conversation to continue, from an earlier answer; None starts a new one
     timeout: float | None  # seconds after which the call fails as `timeout`
-    check: Callable[[], None]  # raises `Stopped` once the answer is no longer wanted; call it every 0.1 s
+    poll: Callable[[], None]  # raises `Stopped` once the answer is no longer wanted; call it every 0.1 s
     on_command: Callable[[Sequence[str]], None]  # a command that the user did not write is about to start
     on_retry: Callable[[str], None]  # the program says, in these words, that it is trying again
     # A JSON schema for the answer. An agent that can enforce one does, but any agent may still answer in plain text.
@@ -93,9 +93,9 @@ class Agent(ABC):
 
     @abstractmethod
     def answer(self, call: Call) -> Answer:
-        """Runs in a worker thread, one call at a time. It raises only what `call.check` raises."""
+        """Runs in a worker thread, one call at a time. It raises only what `call.poll` raises."""
 
-    def twin(self) -> Agent:
+    def clone(self) -> Agent:
         """One that can take a call while this one is busy with another."""
         return copy.copy(self)
 

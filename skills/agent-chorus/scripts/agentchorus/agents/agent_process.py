@@ -110,7 +110,7 @@ class AgentProcess:
         self.is_quiet = True
         if (status := self.child.pump(seconds)) is not None:
             return status
-        self.call.check()
+        self.call.poll()
         if self._bytes + self.child.unread > _MAX_BYTES:
             summary = f"{self._name} printed without end, where an answer may have 1 MiB"
             raise Failed(Failure("no-answer", summary, self.last_words(), "too-large"))

@@ -22,7 +22,7 @@ from ..value import Value
 from .agent import Agent, Answer, Call, Failure, Session, Stopped, Task
 
 CALLS_AT_ONCE = 4  # for each seat
-_CHECK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
 class Limits(Value):
@@ -140,13 +140,13 @@ class Reporter(Protocol):
 class CallPool:
     """Leaving its `with` block ends every call, and the programs that stay running between calls."""
 
-    def __init__(self, agents: Mapping[str, Agent], budget: Budget, reporter: Reporter) -> None:
-        self.agents, self.budget, self.reporter = agents, budget, reporter
-        self.calls: dict[str, list[Usage]] = {seat: [] for seat in agents}  # of each that has ended, by seat
+    def __init__(self, seats: Mapping[str, Agent], budget: Budget, reporter: Reporter) -> None:
+        self.seats, self.budget, self.reporter = seats, budget, reporter
+        self.calls: dict[str, list[Usage]] = {seat: [] for seat in seats}  # of each that has ended, by seat
         self.after_call: Callable[[], None] = lambda: None  # runs once the caller has dealt with an outcome
         self._waiting: list[Request] = []
         self._running: list[_Worker] = []
-        self._copies = {seat: [agent] for seat, agent in agents.items()}  # an agent takes one call at a time
+        self._clones = {seat: [agent] for seat, agent in seats.items()}  # an agent takes one call at a time
         # Work for the caller's thread. Unlike the locks of `threading`, this queue survives an interrupt at any moment.
         self._events: SimpleQueue[Callable[[], None]] = SimpleQueue()
 
@@ -162,15 +162,15 @@ class CallPool:
 
     def close(self) -> None:
         with ExitStack() as closing:
-            for copies in self._copies.values():
-                for agent in copies:
+            for clones in self._clones.values():
+                for agent in clones:
                     closing.callback(agent.close)
             self._stop_all()
 
     def label(self, seat: str) -> str:
         """The seat as people read it: its agent's name, with no more than it takes to tell it from the others."""
-        agent = self.agents[seat]
-        namesakes = [other for other in self.agents.values() if other.name == agent.name]
+        agent = self.seats[seat]
+        namesakes = [other for other in self.seats.values() if other.name == agent.name]
         if len(namesakes) == 1:
             return one_line(agent.name)
         model = agent.identity.model
@@ -187,8 +187,8 @@ class CallPool:
             if running_too and worker.request.seat == seat:
                 worker.is_unwanted = True
 
-    def outcomes(self, check: Callable[[], None] = lambda: None) -> Iterator[Outcome]:
-        """Each call's outcome as it ends, until no request is left. `check` raises to give up meanwhile.
+    def outcomes(self, poll: Callable[[], None] = lambda: None) -> Iterator[Outcome]:
+        """Each call's outcome as it ends, until no request is left. `poll` raises to give up meanwhile.
 
         Whatever ends the loop early, the outcomes of the calls that were running come first, since they were paid for.
         At a bound those calls are seen to their end, and then a `bound` refusal is raised.
@@ -197,7 +197,7 @@ class CallPool:
             self.budget.check_time()
             while self._start_what_fits():
                 with suppress(Empty):
-                    self._events.get(timeout=_CHECK_SECONDS)()
+                    self._events.get(timeout=_POLL_SECONDS)()
                 for worker in [worker for worker in self._running if worker.result is not None]:
                     outcome = self._finish(worker)
                     if worker.is_unwanted or not self._start_afresh(outcome):
@@ -205,7 +205,7 @@ class CallPool:
                     self.after_call()
                 if self._running or self._waiting:
                     self.budget.check_time()
-                    check()
+                    poll()
                 if self._running:
                     self.reporter.tick()
             if self._waiting:
@@ -239,13 +239,13 @@ class CallPool:
         return True
 
     def _idle_agent(self, seat: str) -> Agent | None:
-        copies, busy = self._copies[seat], [worker.agent for worker in self._running]
-        if idle := [agent for agent in copies if agent not in busy]:
+        clones, busy = self._clones[seat], [worker.agent for worker in self._running]
+        if idle := [agent for agent in clones if agent not in busy]:
             return idle[0]
-        if len(copies) == CALLS_AT_ONCE:
+        if len(clones) == CALLS_AT_ONCE:
             return None
-        copies.append(copies[0].twin())
-        return copies[-1]
+        clones.append(clones[0].clone())
+        return clones[-1]
 
     def _start(self, request: Request, agent: Agent) -> None:
         worker = _Worker(request, agent)
@@ -256,7 +256,7 @@ class CallPool:
             {**request.env, "PWD": request.cwd, "AGENTCHORUS_TASK": request.task},
             request.session,
             self.budget.limits.turn_timeout,
-            worker.check,
+            worker.poll,
             on_command=lambda words: self._events.put(partial(self.reporter.command, request, words)),
             on_retry=lambda words: self._events.put(partial(self.reporter.retrying, request, words)),
             schema=request.schema,
@@ -318,7 +318,7 @@ class _Worker:
         self.thread = threading.Thread(target=self._run, args=(call, on_end))
         self.thread.start()
 
-    def check(self) -> None:
+    def poll(self) -> None:
         if self.is_unwanted:
             raise Stopped
 

@@ -18,7 +18,7 @@ from collections.abc import Collection, Mapping
 from email.message import Message
 from typing import TypeVar
 
-from ..discussion import parse_agent
+from ..discussion import parse_seat
 from ..errors import Refusal
 from ..value import Value
 
@@ -134,7 +134,7 @@ class Fields:
 
     def seat(self, name: str) -> str:
         try:
-            return parse_agent(self.data.get(name))
+            return parse_seat(self.data.get(name))
         except ValueError as expected:
             raise Malformed(f"`{name}` must be {expected}") from None
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, TypeVar
 
 from ..discussion import MAX_SEATS, Identity, seat_name
-from ..discussion.fields import Draft, Field, Move, Standing, draft_from, given_fields, record_data, record_from
+from ..discussion.fields import Draft, Field, LegalMove, Standing, draft_from, given_fields, record_data, record_from
 from ..discussion.header import Header
 from ..discussion.transcript import Turn
 from ..relay.results import Doorbell, Proposal, Receipt, State
@@ -50,7 +50,7 @@ def encode_draft(draft: Draft) -> dict[str, object]:
 
 
 def decode_draft(request: Fields, kind: Kind, seat: str) -> Draft:
-    if request.has("expected_turn"):  # a route takes this field by either name
+    if request.has("expected_turn"):  # the routes' documented name for `expect_turn`
         expected = request.count("expected_turn")
         if request.count("expect_turn", expected) != expected:
             raise Malformed("`expect_turn` and `expected_turn` are one field, and they differ")
@@ -203,7 +203,7 @@ def _standing(discussion: Fields, agents: tuple[str, ...]) -> Standing:
     protocol = discussion.child("protocol")
     roles = protocol.child("roles")
     moves = (
-        Move(_line(move, "label"), decode_lines(move, "to"), _line(move, "payload"), _line(move, "intent"))
+        LegalMove(_line(move, "label"), decode_lines(move, "to"), _line(move, "payload"), _line(move, "intent"))
         for move in discussion.children("moves")
     )
     return Standing(_line(protocol, "name"), {seat: _line(roles, seat) for seat in agents}, tuple(moves))

@@ -45,7 +45,7 @@ GRACE_SECONDS = 5.0  # a seat stays armed this long between two requests
 Reply = dict[str, object]
 
 
-class Request(Value):
+class HttpRequest(Value):
     method: str
     path: str
     fields: Fields  # of the body, or of the query
@@ -69,7 +69,7 @@ class Routes:
         self._context = context.replace(places=context.places.replace(store_is_pinned=True))
         self._leases, self._log = leases, log
         self.arming = Arming()
-        self._of_a_discussion: dict[tuple[str, str], Callable[[LocalRelay, Request], Reply]] = {
+        self._of_a_discussion: dict[tuple[str, str], Callable[[LocalRelay, HttpRequest], Reply]] = {
             ("GET", "status"): self._status,
             ("GET", "turns"): self._turns,
             ("GET", "wait"): self._wait,
@@ -79,7 +79,7 @@ class Routes:
             ("POST", "ping"): self._heartbeat,
         }
 
-    def answer(self, request: Request) -> tuple[int, Reply]:
+    def answer(self, request: HttpRequest) -> tuple[int, Reply]:
         method, path = request.method, request.path.removesuffix("/")
         if (method, path) == ("GET", ""):
             service = "AgentChorus Bridge"
@@ -111,7 +111,7 @@ class Routes:
             raise Denial("not-found", f"discussion #{discussion_id} was not found on the bridge", remedy)
         return relay
 
-    def _session(self, request: Request) -> Reply:
+    def _session(self, request: HttpRequest) -> Reply:
         if request.fields.has("id"):
             state = self._relay(request.fields.discussion_id("id")).status().state
         elif self._is_restricted:
@@ -121,7 +121,7 @@ class Routes:
         lease = self._leases.renew(state.header.id, request.token)
         return {**self._about(state, lease), "invitations": invitations(state.header)}
 
-    def _status(self, relay: LocalRelay, request: Request) -> Reply:
+    def _status(self, relay: LocalRelay, request: HttpRequest) -> Reply:
         status = relay.status()
         state = status.state
         return {
@@ -133,7 +133,7 @@ class Routes:
             "doorbells": doorbells_data(status.doorbells, state),
         }
 
-    def _turns(self, relay: LocalRelay, request: Request) -> Reply:
+    def _turns(self, relay: LocalRelay, request: HttpRequest) -> Reply:
         fields = request.fields
         after = fields.count("after") if fields.has("after") else None
         limit = min(fields.count("limit", codec.DEFAULT_PAGE_TURNS), codec.MAX_PAGE_TURNS)
@@ -146,7 +146,7 @@ class Routes:
         state = state_of(self._context, relay.location, transcript)
         return {**self._about(state, lease), **codec.encode_page(turns, limit)}
 
-    def _join(self, relay: LocalRelay, request: Request) -> Reply:
+    def _join(self, relay: LocalRelay, request: HttpRequest) -> Reply:
         fields = request.fields
         seat, who, subject = fields.seat("agent"), _identity(fields), fields.get("expect_subject", str)
         nonce = fields.secret("nonce") if fields.has("nonce") else None
@@ -163,12 +163,12 @@ class Routes:
             "warnings": self._logged(joined.warnings, "your identity was not recorded"),
         }
 
-    def _heartbeat(self, relay: LocalRelay, request: Request) -> Reply:
+    def _heartbeat(self, relay: LocalRelay, request: HttpRequest) -> Reply:
         seat, lease = self._seated(relay, request)
         relay.ping(seat)
         return {"status": "ok", "id": relay.id, "agent": seat, "lease_expires_at": self._expiry(lease)}
 
-    def _post(self, kind: Kind, relay: LocalRelay, request: Request) -> Reply:
+    def _post(self, kind: Kind, relay: LocalRelay, request: HttpRequest) -> Reply:
         seat, lease = self._seated(relay, request)
         fields = request.fields
         if kind == "close" and fields.flag("trivial") and not fields.get("message", str):
@@ -192,7 +192,7 @@ class Routes:
             "warnings": self._logged(receipt.warnings, "the write stands, but something failed after it"),
         }
 
-    def _wait(self, relay: LocalRelay, request: Request) -> Reply:
+    def _wait(self, relay: LocalRelay, request: HttpRequest) -> Reply:
         (seat, lease), fields = self._seated(relay, request), request.fields
         timeout = min(fields.seconds("timeout", DEFAULT_WAIT_SECONDS), MAX_WAIT_SECONDS)
         known_turn = fields.count("known_turn") if fields.has("known_turn") else None
@@ -221,7 +221,7 @@ class Routes:
             "discussion": discussion,
         }
 
-    def _seated(self, relay: LocalRelay, request: Request) -> tuple[str, Lease]:
+    def _seated(self, relay: LocalRelay, request: HttpRequest) -> tuple[str, Lease]:
         seat = request.fields.seat("agent")
         return seat, self._leases.use(relay.id, seat, request.token)
 

@@ -36,7 +36,7 @@ from . import (
     check_not_a_page,
     is_loopback,
 )
-from .routes import MAX_WAITS, Leases, Reply, Request, Routes
+from .routes import MAX_WAITS, HttpRequest, Leases, Reply, Routes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,13 +65,13 @@ _PRIVATE = {
 }
 
 
-class Limits(Value):
+class Capacity(Value):
     connections: int = 512
     head_seconds: float = 10.0
     body_seconds: float = 60.0  # to read a request's, and to write a reply's
 
 
-class Settings(Value):
+class BridgeOptions(Value):
     host: str = "127.0.0.1"
     port: int = 8080
     idle_timeout: float = 600.0
@@ -80,21 +80,21 @@ class Settings(Value):
     tunnel: bool = False
     allow_unauthenticated: bool = False
     only: tuple[str, ...] = ()
-    limits: Limits = Limits()
+    limits: Capacity = Capacity()
 
     @property
     def is_exposed(self) -> bool:
         return self.tunnel or not is_loopback(self.host)
 
 
-class Server(socketserver.ThreadingTCPServer):
+class BridgeServer(socketserver.ThreadingTCPServer):
     """Not `http.server.HTTPServer`, which adds only a reverse lookup of the host that can stall the start."""
 
     daemon_threads = True
     request_queue_size = 512
     timeout = _POLL_SECONDS
 
-    def __init__(self, context: Context, settings: Settings, log: Callable[[str], None]) -> None:
+    def __init__(self, context: Context, settings: BridgeOptions, log: Callable[[str], None]) -> None:
         _refuse_open_door(settings)
         self.limits, self.log = settings.limits, log
         self.names = {settings.host.lower(), socket.gethostname().lower()} if settings.is_exposed else set()
@@ -196,7 +196,7 @@ def _may_reuse(host: str, port: int) -> bool:
     return False
 
 
-def _refuse_open_door(settings: Settings) -> None:
+def _refuse_open_door(settings: BridgeOptions) -> None:
     if settings.is_exposed and not (settings.credentials or settings.allow_unauthenticated):
         how = "--tunnel" if settings.tunnel else f"--host {settings.host}"
         raise Refusal(
@@ -265,7 +265,7 @@ class TimedReader(io.RawIOBase):
 class Handler(BaseHTTPRequestHandler):
     """One request to a connection, so that a proxy and the bridge cannot disagree about where the next one begins."""
 
-    server: Server
+    server: BridgeServer
     protocol_version = "HTTP/1.1"
     default_request_version = "HTTP/1.0"  # under 0.9, the default, an error would go out without a status line
     wbufsize = 1 << 16  # the head and a short body leave as one packet
@@ -327,14 +327,14 @@ class Handler(BaseHTTPRequestHandler):
             denial = Denial(fault.kind, fault.cause, fault.remedy, **fault.details)
         return denial.status, denial.as_reply()
 
-    def _request(self) -> Request:
+    def _request(self) -> HttpRequest:
         path, _, query = self.path.partition("?")
         body = self._body()
         self._was_read = True
         fields = Fields.parse(body) if self.command == "POST" else _query_fields(query)
         scheme, _, bearer = self.headers.get("Authorization", "").strip().partition(" ")
         token = self.headers.get("X-Seat-Token") or (bearer if scheme.lower() == "bearer" else "")
-        return Request(self.command, path, fields, token.strip() or None, self.connection)
+        return HttpRequest(self.command, path, fields, token.strip() or None, self.connection)
 
     def _body(self) -> bytes:
         lengths, codings = (self.headers.get_all(name, []) for name in ("Content-Length", "Transfer-Encoding"))

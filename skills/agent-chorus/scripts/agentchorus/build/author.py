@@ -51,7 +51,7 @@ _REBUTTALS = {"type": "array", "items": object_schema({"id": _TEXT, "evidence": 
 _SCHEMA = object_schema({"state": {**_TEXT, "enum": ["done", "cannot"]}, "summary": _TEXT, "rebuttals": _REBUTTALS})
 
 
-class Reply(Value):
+class AuthorReport(Value):
     state: str  # done or cannot
     summary: str
     rebuttals: dict[str, str]
@@ -61,10 +61,10 @@ class Reply(Value):
         return joined("Done." if self.state == "done" else "It cannot be done.", self.summary, *said)
 
 
-def ask(run: Run, build: Build, sandbox: Sandbox) -> Iterator[Reply]:
+def ask(run: Run, build: Build, sandbox: Sandbox) -> Iterator[AuthorReport]:
     """Yield the reply as soon as it arrives, so that the caller has stored it even if an interrupt follows."""
     pool = run.pool
-    tool = sandbox.tool_command(run.folders[SEAT]) if pool.agents[SEAT].can_run else []
+    tool = sandbox.tool_command(run.folders[SEAT]) if pool.seats[SEAT].can_run else []
     task: Task = "fix" if build.round.cause else "write"
     if task == "write":
         run.conversations.pop(SEAT, None)  # each item of a plan has a conversation of its own
@@ -74,12 +74,12 @@ def ask(run: Run, build: Build, sandbox: Sandbox) -> Iterator[Reply]:
         request = request.replace(schema=_SCHEMA, run_tool=tool, may_edit=True)
         pool.submit(request.repeated(unread, why) if why else request)
 
-    def check() -> None:
+    def poll() -> None:
         if run.read().state.header.closed:
             raise Cancelled
 
     submit()
-    for outcome in pool.outcomes(check):
+    for outcome in pool.outcomes(poll):
         if reply := _reply_in(outcome, build):
             yield reply
         run.remember(outcome, seen=run.header.turn)
@@ -93,18 +93,18 @@ def ask(run: Run, build: Build, sandbox: Sandbox) -> Iterator[Reply]:
             submit(outcome.answer.text, _UNREADABLE)
 
 
-def _reply_in(outcome: Outcome, build: Build) -> Reply | None:
+def _reply_in(outcome: Outcome, build: Build) -> AuthorReport | None:
     if outcome.how != "answered":
         return None
     text = redact(outcome.answer.text, outcome.request.env)
     reply = read_reply(text, [finding.id for finding in _to_fix(build)])
     if not reply and outcome.request.is_repeat:
         # An author that cannot keep to the form has ended its turn all the same, and "done" means no more than that.
-        return Reply("done", text_of(text)[:_MAX_SUMMARY_CHARS], {})
+        return AuthorReport("done", text_of(text)[:_MAX_SUMMARY_CHARS], {})
     return reply
 
 
-def read_reply(answer: str, open_findings: list[str]) -> Reply | None:
+def read_reply(answer: str, open_findings: list[str]) -> AuthorReport | None:
     """The last object that has a known state. A rebuttal counts only with evidence, and against an open finding."""
     objects = (found for found, _, _ in json_objects(answer, "state"))
     replies = [found for found in objects if one_line(text_of(found["state"])).lower() in ("done", "cannot")]
@@ -118,7 +118,7 @@ def read_reply(answer: str, open_findings: list[str]) -> Reply | None:
             if name in open_findings:
                 rebuttals[name] = evidence[:_MAX_SUMMARY_CHARS]
     summary = text_of(fields.get("summary"))[:_MAX_SUMMARY_CHARS]
-    return Reply(one_line(text_of(fields["state"])).lower(), summary, rebuttals)
+    return AuthorReport(one_line(text_of(fields["state"])).lower(), summary, rebuttals)
 
 
 def _prompt(run: Run, build: Build, conversation: Conversation | None, can_run: bool) -> str:

@@ -28,7 +28,7 @@ from .author import SEAT
 from .gate import Gate, GateOptions, blockers
 
 if TYPE_CHECKING:
-    from .landing import Landing
+    from .landing import Destination
 
 _FIXES = {"failed": "Make the gate pass", "findings": "Fix what the review found", "clashed": "Merge the base"}
 
@@ -43,7 +43,7 @@ class BuildOptions(Value):
     branch: str = ""
     most_fixes: int = 3
     allows_failing_base: bool = False
-    landing: Landing | None = None
+    landing: Destination | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -64,8 +64,8 @@ def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Buil
         with run.seated(options.run.resume_flags):
             # The author's copy outlasts a kill. Its path stays the same, which a harness needs to find a conversation.
             name = f"{run.id}-{hashlib.sha256(os.fsencode(run.relay.runtime)).hexdigest()[:8]}"
-            desk = Copies(opened.enter_context(kept_folder(env, name)), snapshot)
-            builder = _Builder(options, run, reviewers, gate, snapshot, desk)
+            kept = Copies(opened.enter_context(kept_folder(env, name)), snapshot)
+            builder = _Builder(options, run, reviewers, gate, snapshot, kept)
             with run.until_stopped():
                 builder.go_on()
             return builder.stopped() if run.stop else builder.build
@@ -110,9 +110,9 @@ class _Builder:
     """Each state of `NEXT` is a method here, which returns the event."""
 
     def __init__(
-        self, options: BuildOptions, run: Run, reviewers: CallPool, gate: Gate, snapshot: Snapshot, desk: Copies
+        self, options: BuildOptions, run: Run, reviewers: CallPool, gate: Gate, snapshot: Snapshot, copies: Copies
     ) -> None:
-        self._options, self._run, self._gate, self._snapshot, self._desk = options, run, gate, snapshot, desk
+        self._options, self._run, self._gate, self._snapshot, self._copies = options, run, gate, snapshot, copies
         self._top, self._reviewers = snapshot.top, reviewers
         stored = stored_build(run.relay.runtime)
         if not stored:
@@ -124,7 +124,7 @@ class _Builder:
             stored = stored.replace(reason="")
 
         self._seats = {"author": (run.pool, SEAT)}
-        self._seats.update((f"reviewer{number}", (reviewers, seat)) for number, seat in enumerate(reviewers.agents, 1))
+        self._seats.update((f"reviewer{number}", (reviewers, seat)) for number, seat in enumerate(reviewers.seats, 1))
         names = {key: pool.label(seat) for key, (pool, seat) in self._seats.items()}
         self.build = stored.replace(
             gate=options.gate.command,
@@ -136,8 +136,8 @@ class _Builder:
         self._budget = reviewers.budget = run.pool.budget
         self._budget.carry_over(sum(stored.usage.values(), Usage()))
         run.pool.after_call = reviewers.after_call = lambda: self._save(self.build)
-        run.folders = {SEAT: desk.folder(SEAT)}
-        run.pool.agents[SEAT].keep_rules(self._top, stored.base)
+        run.folders = {SEAT: copies.folder(SEAT)}
+        run.pool.seats[SEAT].keep_rules(self._top, stored.base)
 
     def go_on(self) -> None:
         try:
@@ -176,7 +176,7 @@ class _Builder:
             if not branch.contains(self._top, start, base):
                 start = branch.merged_tree(self._snapshot, start, base)
                 self._snapshot.keep(start)  # a resumed build has another snapshot
-            self._desk.make([SEAT], start)
+            self._copies.make([SEAT], start)
             self._save(self.build.replace(lent=start))
             for reply in author.ask(self._run, self.build, self._options.gate.sandbox):
                 rebuttals = {**self.build.round.rebuttals, **reply.rebuttals}
@@ -255,14 +255,14 @@ class _Builder:
         """The commit is stored before the branch moves, and the copy goes last, so a kill anywhere loses nothing."""
         build = self.build
         if build.lent:
-            tree = self._desk.take_again(SEAT, build.lent)
+            tree = self._copies.take_again(SEAT, build.lent)
             # Some conflicts, as of a file that one side deleted, are resolved by leaving the file as it was given.
             is_merging = not branch.contains(self._top, build.tip, build.round.base)
             if tree != self._tree(build.lent) or (is_merging and build.round.reply == "done" and self._had_conflicts()):
                 build = self._with_commit(tree)
-            notes = (*build.notes, *(f"not committed: {why}" for why in self._desk.left_out.values()))
+            notes = (*build.notes, *(f"not committed: {why}" for why in self._copies.left_out.values()))
             self._save(build.replace(lent="", notes=tuple(dict.fromkeys(notes))))
-        self._desk.remove(SEAT)
+        self._copies.remove(SEAT)
         branch.advance(self._top, build.branch, build.tip)
 
     def _had_conflicts(self) -> bool:

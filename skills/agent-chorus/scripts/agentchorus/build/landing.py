@@ -25,7 +25,7 @@ from .branch import missing_identity
 _SELF_CONTAINED = re.compile(r'"?(/[^\s"]*/)?git[- ](lfs|crypt)"? (clean|smudge|filter-process)( --skip)?( --)?( %f)?')
 
 
-class Landing(Value):
+class Destination(Value):
     team: Team
     merges: bool  # if not, it opens a pull request
 

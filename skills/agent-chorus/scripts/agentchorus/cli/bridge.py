@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 
 from ..bridge import ID_VARIABLE, SECRET_VARIABLE, credentials_from
-from ..bridge.server import Server, Settings
+from ..bridge.server import BridgeOptions, BridgeServer
 from ..errors import Refusal
 from ..process import Group
 from ..text import quote
@@ -28,7 +28,7 @@ _TAIL_BYTES = 600
 
 
 def declare(parser: Parser) -> None:
-    usual = Settings()
+    usual = BridgeOptions()
     parser.add_argument("--host", default=usual.host, help=f"the address to listen on (default {usual.host})")
     parser.add_argument("--port", type=port, default=usual.port, help=f"0 picks a free one (default {usual.port})")
     parser.add_argument(
@@ -53,7 +53,7 @@ def declare(parser: Parser) -> None:
 
 def run(call: Invocation) -> int:
     args = call.args
-    settings = Settings(
+    settings = BridgeOptions(
         args.host,
         args.port,
         args.idle_timeout,
@@ -65,7 +65,11 @@ def run(call: Invocation) -> int:
     )
     context = context_of(call)
     call.end_on_signals()
-    with suppress(KeyboardInterrupt), Server(context, settings, call.console.warn) as server, ExitStack() as cleanup:
+    with (
+        suppress(KeyboardInterrupt),
+        BridgeServer(context, settings, call.console.warn) as server,
+        ExitStack() as cleanup,
+    ):
         tunnel = Tunnel(cleanup, server.local_url, call.env) if settings.tunnel else None
         if public := tunnel.address() if tunnel else None:
             server.names.add(public.removeprefix("https://"))
@@ -77,7 +81,7 @@ def run(call: Invocation) -> int:
     return DONE
 
 
-def _banner(settings: Settings, server: Server, store: str, public: str | None) -> Iterator[str]:
+def _banner(settings: BridgeOptions, server: BridgeServer, store: str, public: str | None) -> Iterator[str]:
     yield f"AgentChorus Bridge listening on {server.url}"
     if public:
         yield f"Tunnel: {public}"

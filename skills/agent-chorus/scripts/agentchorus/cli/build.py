@@ -41,7 +41,7 @@ from .invocation import DONE, FAULTS_FOUND, Invocation, Parser, discussion_id, p
 from .progress import Progress
 
 if TYPE_CHECKING:
-    from ..build.landing import Landing
+    from ..build.landing import Destination
 
 _CLASHES = {"merge": ("open_pr",), "plan": ("task", "decision"), "id": ("task", "decision", "plan", "branch")}
 # It takes more than GitHub does, since a plan would be called done without an item that was passed over.
@@ -263,14 +263,14 @@ def _sandbox(call: Invocation, head: Span, project: Project) -> Sandbox:
         raise Refusal(refusal.kind, refusal.cause, remedy) from None
 
 
-def _landing(call: Invocation) -> Landing | None:
+def _landing(call: Invocation) -> Destination | None:
     args = call.args
     if not (args.merge or args.open_pr):
         return None
-    from ..build.landing import Landing
+    from ..build.landing import Destination
     from ..team.ledger.place import locate
 
-    return Landing(locate(call.env, call.cwd, args.root, args.store), args.merge)
+    return Destination(locate(call.env, call.cwd, args.root, args.store), args.merge)
 
 
 def _notes(call: Invocation, head: Span, author: str, seats: list[str]) -> tuple[str, ...]:

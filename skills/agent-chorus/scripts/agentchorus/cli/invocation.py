@@ -6,7 +6,7 @@ import argparse
 import os
 from collections.abc import Iterable, Mapping
 
-from ..discussion import parse_agent
+from ..discussion import parse_seat
 from ..errors import Refusal
 from ..store.places import Places, resolve
 from ..text import DEFAULT_MAX_CHARS, MAX_INPUT_BYTES, decode, in_order, parse_seconds
@@ -262,7 +262,7 @@ def six_digits(value: str) -> str:
 
 def seat(value: str) -> str:
     try:
-        return parse_agent(value)
+        return parse_seat(value)
     except ValueError as expected:
         raise argparse.ArgumentTypeError(f"{value!r} is not {expected}") from None
 

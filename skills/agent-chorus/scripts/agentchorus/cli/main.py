@@ -37,7 +37,7 @@ _OTHER_WORDS = {
 }
 
 
-class Handler(Value):
+class Subcommand(Value):
     description: str
     declare: Callable[[Parser], None]
     run: Callable[[Invocation], int]
@@ -52,7 +52,7 @@ class Command(Value):
     """
 
     name: str
-    target: str | Menu | Callable[[], Handler]
+    target: str | Menu | Callable[[], Subcommand]
     summary: str
 
 
@@ -201,7 +201,7 @@ def _dispatch(menu: Menu, program: str, argv: list[str], console: Console, env: 
     return handler.run(call)
 
 
-def _load(command: Command) -> Menu | Handler:
+def _load(command: Command) -> Menu | Subcommand:
     if isinstance(command.target, Menu):
         return command.target
     if not isinstance(command.target, str):
@@ -209,9 +209,11 @@ def _load(command: Command) -> Menu | Handler:
     module_name, _, suffix = command.target.partition(":")
     module = __import__(module_name, globals(), fromlist=["*"], level=1)
     if not suffix:
-        return getattr(module, "MENU", None) or Handler(module.__doc__ or command.summary, module.declare, module.run)
+        return getattr(module, "MENU", None) or Subcommand(
+            module.__doc__ or command.summary, module.declare, module.run
+        )
     declare, run = getattr(module, f"declare_{suffix}"), getattr(module, f"run_{suffix}")
-    return Handler((declare.__doc__ or command.summary).replace("\n    ", "\n"), declare, run)
+    return Subcommand((declare.__doc__ or command.summary).replace("\n    ", "\n"), declare, run)
 
 
 def _replace_last(call: Invocation) -> None:

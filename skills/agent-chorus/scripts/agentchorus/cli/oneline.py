@@ -126,7 +126,7 @@ def read_brief(call: Invocation, command: str, question: str | None, pool: CallP
         if question is not None or args.file or args.continues:
             cause = "--id resumes a run, which has its question and its material already"
             raise Refusal("usage", cause, f"Give only the seats. To follow it up, use --continue {args.id}.")
-        return resumable_brief(local_relay(call), command, len(pool.agents))
+        return resumable_brief(local_relay(call), command, len(pool.seats))
     if question == "-":
         question = call.read("-", "QUESTION")
     asked = "" if question is None else clean(question, "the question")
@@ -188,7 +188,7 @@ def given_flags(call: Invocation, *names: str) -> list[str]:
 
 
 def seat_lines(pool: CallPool, words: Sequence[str]) -> list[str]:
-    return [f"SEAT: {seat}: {one_line(word)}" for seat, word in zip(pool.agents, words)]
+    return [f"SEAT: {seat}: {one_line(word)}" for seat, word in zip(pool.seats, words)]
 
 
 def notices(call: Invocation, pool: CallPool, words: Sequence[str]) -> list[str]:
@@ -215,7 +215,7 @@ def dry_run(
     bound = call.args.max_calls
     most = min(most_calls, bound) if bound else most_calls
     more = ", and one more for each answer that cannot be read" if repeats and most not in (0, bound) else ""
-    seats = [{"seat": seat, "name": agent.name} for seat, agent in pool.agents.items()]
+    seats = [{"seat": seat, "name": agent.name} for seat, agent in pool.seats.items()]
     call.console.result(
         {"dry_run": True, "seats": seats, "packet": packet.packet, "max_calls": most, **(data or {})},
         (*seat_lines(pool, words), *lines, f"MOST-CALLS: {most}{more}", "PACKET:", quote(packet.packet)),
@@ -258,7 +258,7 @@ def closing_lines(run: Run) -> list[str]:
 
 
 def cost_of(pool: CallPool) -> str:
-    return describe_cost(pool.usage, {seat: pool.label(seat) for seat in pool.agents})
+    return describe_cost(pool.usage, {seat: pool.label(seat) for seat in pool.seats})
 
 
 def cost_lines(pool: CallPool, relay: Relay | None) -> Iterator[str]:

@@ -140,7 +140,7 @@ class Progress:
         if self._is_attended() and not os.isatty(self._stream):
             self._console.note("\n".join(lines))
 
-    def reply(self, check: Callable[[], None]) -> str:
+    def reply(self, poll: Callable[[], None]) -> str:
         if not self._is_attended():
             self.say("UNANSWERED: nobody is at a terminal, so the seats go on without a reply; `steer` can give one")
             return ""
@@ -151,7 +151,7 @@ class Progress:
             # After the first line, take what is there already, so that a paste stays one reply.
             while (is_ready := select.select([0], [], [], 0.1)[0]) or not typed:
                 if not is_ready:
-                    check()
+                    poll()
                 elif chunk := os.read(0, 1 << 16):
                     typed += chunk
                 else:

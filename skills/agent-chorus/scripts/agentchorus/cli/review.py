@@ -243,10 +243,10 @@ def _tell_team(call: Invocation, result: Review) -> dict[str, str]:
     if not (result.id and result.tree and oneline.may_have_lanes(call)):
         return {}
     from ..team.ledger.place import locate
-    from ..team.verdicts import Verdict, record_verdict
+    from ..team.verdicts import BranchVerdict, record_verdict
 
     dismissers = (finding.dismissal.by for finding in result.findings if finding.dismissal)
-    verdict = Verdict(
+    verdict = BranchVerdict(
         result.id,
         "block" if result.blocking else result.verdict,
         result.head,

@@ -88,8 +88,8 @@ def run_ask(call: Invocation) -> int:
         call.console.say(screen.styled(agents.label(seat), "1", colour), *screen.quoted(text, colour), "")
 
     run, texts = ask(oneline.run_options(call, agents, words, brief, packet), agents, show)
-    answered = [seat for seat in agents.agents if seat in texts]
-    listed = [{"seat": seat, "name": agents.agents[seat].name, "text": texts[seat]} for seat in answered]
+    answered = [seat for seat in agents.seats if seat in texts]
+    listed = [{"seat": seat, "name": agents.seats[seat].name, "text": texts[seat]} for seat in answered]
     data = {"id": run.id, "answers": listed, "withheld": list(run.withheld)}
     lines = oneline.closing_lines(run)
     oneline.raise_stop(run, data, lines)

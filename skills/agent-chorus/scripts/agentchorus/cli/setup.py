@@ -10,8 +10,8 @@ from ..agents import choosing
 from ..errors import Refusal
 from ..harnesses.harness import expand
 from ..harnesses.registry import HARNESSES, names
-from ..install import Installer, Step
-from ..install.doctor import Finding, examine
+from ..install import Installer, InstallStep
+from ..install.doctor import Diagnosis, examine
 from ..install.scaffold import initialize
 from ..store import locks
 from ..store.places import configure_store, find_work_tree
@@ -56,7 +56,7 @@ def run_install(call: Invocation) -> int:
     return FAULTS_FOUND if "failed" in outcomes else DONE
 
 
-def _step_lines(step: Step, dry_run: bool) -> Iterator[str]:
+def _step_lines(step: InstallStep, dry_run: bool) -> Iterator[str]:
     label = "WOULD-CHANGE" if dry_run and step.outcome == "changed" else step.outcome.upper()
     yield ": ".join(filter(None, (label, step.harness, step.detail, step.path)))
     if step.backup:
@@ -111,7 +111,7 @@ def run_doctor(call: Invocation) -> int:
     return FAULTS_FOUND if faults else DONE
 
 
-def _finding_lines(findings: Sequence[Finding], faults: int) -> Iterator[str]:
+def _finding_lines(findings: Sequence[Diagnosis], faults: int) -> Iterator[str]:
     for finding in findings:
         yield f"{'ok   ' if finding.ok else 'FAULT'}  {finding.subject}: {one_line(finding.detail)}"
         if not finding.ok:

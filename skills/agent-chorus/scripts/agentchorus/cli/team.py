@@ -15,7 +15,7 @@ from ..team.operations import PAGE, Operation, Option, describe, load
 from ..text import parse_span
 from . import invocation
 from .invocation import DONE, REFUSED, TIMED_OUT, Invocation, Parser
-from .main import Command, Handler, Menu
+from .main import Command, Menu, Subcommand
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,8 +47,8 @@ _REPORT_USAGE = """%(prog)s --state STATE --summary TEXT [--issue N] [--remainin
 _CLEAR_SCREEN = "\x1b[H\x1b[J"
 
 
-def _entries(rows: Sequence[table.Command]) -> Iterator[Command]:
-    by_first_word: dict[str, list[table.Command]] = {}
+def _entries(rows: Sequence[table.TeamCommand]) -> Iterator[Command]:
+    by_first_word: dict[str, list[table.TeamCommand]] = {}
     for row in rows:
         if "cli" in row.fronts:
             by_first_word.setdefault(row.name.split()[0], []).append(row)
@@ -62,7 +62,7 @@ def _entries(rows: Sequence[table.Command]) -> Iterator[Command]:
             yield Command(word, partial(_handler, members[0]), members[0].summary)
 
 
-def _handler(row: table.Command) -> Handler:
+def _handler(row: table.TeamCommand) -> Subcommand:
     operation = load(row)
 
     def declare(parser: Parser) -> None:
@@ -73,10 +73,10 @@ def _handler(row: table.Command) -> Handler:
         if operation.is_write:
             _add_key(parser)
 
-    return Handler(describe(row, operation), declare, partial(_run, row))
+    return Subcommand(describe(row, operation), declare, partial(_run, row))
 
 
-def _report_handler(rows: Sequence[table.Command]) -> Handler:
+def _report_handler(rows: Sequence[table.TeamCommand]) -> Subcommand:
     """`report` is a command and also the first word of two more, so one parser reads all three."""
     forms = {row.name.removeprefix("report").strip(): row for row in rows}
     taken = {name: option for row in rows for name, option in load(row).options.items()}
@@ -100,7 +100,7 @@ def _report_handler(rows: Sequence[table.Command]) -> Handler:
                 raise Refusal("usage", f"`{row.name}` needs {label}", remedy)
         return _run(row, call)
 
-    return Handler("Say how your work stands, show a report, or review a peer's. Each is a claim.", declare, run)
+    return Subcommand("Say how your work stands, show a report, or review a peer's. Each is a claim.", declare, run)
 
 
 def _add(parser: Parser, name: str, option: Option) -> None:
@@ -164,7 +164,7 @@ def _value(call: Invocation, name: str, option: Option) -> object:
     return given
 
 
-def _run(row: table.Command, call: Invocation) -> int:
+def _run(row: table.TeamCommand, call: Invocation) -> int:
     operation, console = load(row), call.console
     values = {name: _value(call, name, option) for name, option in operation.options.items()}
     arguments = {name: value for name, value in values.items() if value is not None}

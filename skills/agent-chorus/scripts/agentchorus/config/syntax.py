@@ -35,10 +35,10 @@ class Uncertain(Exception):
     """The file cannot be edited with certainty. The message says why."""
 
 
-class Node:
+class ConfigNode:
     """A value, and where it stands in the text."""
 
-    def __init__(self, value: object, start: int, end: int, children: Sequence[Node] = ()) -> None:
+    def __init__(self, value: object, start: int, end: int, children: Sequence[ConfigNode] = ()) -> None:
         self.value = value
         self.start, self.end = start, end
         self.children = children
@@ -69,9 +69,11 @@ class Scanner:
         line = self.text.count("\n", 0, self.position) + 1
         return Uncertain(f"line {line}: {what}")
 
-    def entries(self, entry: Callable[[], Node], gap: str, closer: str, *, trailing_comma: bool) -> list[Node]:
+    def entries(
+        self, entry: Callable[[], ConfigNode], gap: str, closer: str, *, trailing_comma: bool
+    ) -> list[ConfigNode]:
         """From just after an opening bracket to just after its `closer`. `gap` matches what may stand between."""
-        nodes: list[Node] = []
+        nodes: list[ConfigNode] = []
         self.take(gap)
         while True:
             if (trailing_comma or not nodes) and self.take(re.escape(closer)):
@@ -85,7 +87,7 @@ class Scanner:
             self.take(gap)
 
 
-def descend(node: Node, keys: Keys) -> tuple[Node, Keys]:
+def descend(node: ConfigNode, keys: Keys) -> tuple[ConfigNode, Keys]:
     """The deepest node on the way to `keys`, and the keys that remain from there."""
     for child in node.children:
         if child.keys and keys[: len(child.keys)] == child.keys:
@@ -101,7 +103,7 @@ def newline_of(text: str) -> str:
     return "\r\n" if "\r\n" in text else "\n"
 
 
-def with_entry(text: str, parent: Node, entry: str, step: str = "  ") -> str:
+def with_entry(text: str, parent: ConfigNode, entry: str, step: str = "  ") -> str:
     """Add a last entry. One of several lines, or one among others on lines of their own, gets a line of its own."""
     closer, last = parent.end - 1, parent.children[-1] if parent.children else None
     inner_end = len(text[:closer].rstrip())  # past any comment
@@ -119,7 +121,7 @@ def with_entry(text: str, parent: Node, entry: str, step: str = "  ") -> str:
     return f"{text[:inner_end]}{entry}{',' if last else ''}{closing}{text[inner_end:]}"
 
 
-def without_entry(text: str, parent: Node, child: Node) -> str:
+def without_entry(text: str, parent: ConfigNode, child: ConfigNode) -> str:
     before, after = text[: child.entry_start], text[child.end :]
     index = parent.children.index(child)
     if child.comma is not None:
@@ -167,25 +169,25 @@ class JsonText(Scanner):
         parent = descend(self._root, keys)[0]
         return without_entry(self.text, parent, parent.children[index])
 
-    def _with(self, parent: Node, label: str, value: object) -> str:
+    def _with(self, parent: ConfigNode, label: str, value: object) -> str:
         first_indent = re.search(r'\n([ \t]+)"', self.text)
         step = first_indent[1] if first_indent else "  "
         return with_entry(self.text, parent, label + json.dumps(value, indent=step), step)
 
-    def _value(self) -> Node:
+    def _value(self) -> ConfigNode:
         start = self.position
         if self.take(r"\["):
             items = self.entries(self._value, self._gap, "]", trailing_comma=self._loose)
-            return Node([item.value for item in items], start, self.position, items)
+            return ConfigNode([item.value for item in items], start, self.position, items)
         if self.take(r"\{"):
             members = self.entries(self._member, self._gap, "}", trailing_comma=self._loose)
             table = {member.keys[0]: member.value for member in members}
             if len(table) < len(members) and not self._loose:
                 raise self.fault("this object has the same key twice")
-            return Node(table, start, self.position, members)
-        return Node(json.loads(self.expect(_JSON_SCALAR, "a value")), start, self.position)
+            return ConfigNode(table, start, self.position, members)
+        return ConfigNode(json.loads(self.expect(_JSON_SCALAR, "a value")), start, self.position)
 
-    def _member(self) -> Node:
+    def _member(self) -> ConfigNode:
         start, key = self.position, json.loads(self.expect(_JSON_STRING, "a key in double quotes"))
         self.take(self._gap)
         self.expect(":", "a colon")
@@ -201,11 +203,11 @@ class Literal(Value):
     text: str
 
 
-class Statement(Value):
+class TomlStatement(Value):
     """A table's header, or a key and its value, with the whole of its lines."""
 
     table: Keys
-    node: Node | None  # None for a header
+    node: ConfigNode | None  # None for a header
     start: int
     end: int
 
@@ -214,7 +216,7 @@ class Statement(Value):
         return self.table + (self.node.keys if self.node else ())
 
 
-def parse_toml(text: str) -> tuple[dict[str, Any], list[Statement]]:
+def parse_toml(text: str) -> tuple[dict[str, Any], list[TomlStatement]]:
     """The data, and where each statement stands. `tomllib` keeps no positions, and Python 3.9 lacks it."""
     return _TomlParser(text).document()
 
@@ -224,9 +226,9 @@ class _TomlParser(Scanner):
         super().__init__(text)
         self._made_by: dict[int, str] = {}  # by id: header, dots, value or array; a table only passed through has none
 
-    def document(self) -> tuple[dict[str, Any], list[Statement]]:
+    def document(self) -> tuple[dict[str, Any], list[TomlStatement]]:
         root: dict[str, Any] = {}
-        statements: list[Statement] = []
+        statements: list[TomlStatement] = []
         table = root
         table_keys: Keys = ()
         while self.position < len(self.text):
@@ -242,7 +244,7 @@ class _TomlParser(Scanner):
                 node = self._member()
                 self._assign(table, node)
             self.expect(_LINE_END, "the end of the line")
-            statements.append(Statement(table_keys, node, start, self.position))
+            statements.append(TomlStatement(table_keys, node, start, self.position))
         return root, statements
 
     def _open(self, table: dict[str, Any], keys: Keys, *, is_array: bool) -> dict[str, Any]:
@@ -259,7 +261,7 @@ class _TomlParser(Scanner):
         self._made_by[id(table)] = "header"
         return table
 
-    def _assign(self, table: dict[str, Any], node: Node) -> None:
+    def _assign(self, table: dict[str, Any], node: ConfigNode) -> None:
         for key in node.keys[:-1]:
             table = self._enter(table, key, (None, "dots"))
             self._made_by[id(table)] = "dots"
@@ -283,30 +285,30 @@ class _TomlParser(Scanner):
             self.take(_BLANK)
         return tuple(keys)
 
-    def _member(self) -> Node:
+    def _member(self) -> ConfigNode:
         start, keys = self.position, self._keys()
         self.expect("=" + _BLANK, "=")
         node = self._value()
         node.keys, node.entry_start = keys, start
         return node
 
-    def _value(self) -> Node:
+    def _value(self) -> ConfigNode:
         start = self.position
         if self.take(r"\["):
             items = self.entries(self._value, _GAP, "]", trailing_comma=True)
-            return Node([item.value for item in items], start, self.position, items)
+            return ConfigNode([item.value for item in items], start, self.position, items)
         if self.take(r"\{"):  # TOML 1.1 lets an inline table span lines
             table: dict[str, Any] = {}
             members = self.entries(self._member, _GAP, "}", trailing_comma=True)
             for member in members:
                 self._assign(table, member)
-            return Node(table, start, self.position, members)
+            return ConfigNode(table, start, self.position, members)
         for pattern, quotes in ((_LONG_STRING, 3), (_STRING, 1)):
             if quoted := self.take(pattern):
-                return Node(self._unquoted(quoted, quotes), start, self.position)
+                return ConfigNode(self._unquoted(quoted, quotes), start, self.position)
         if truth := self.take("true|false"):
-            return Node(truth == "true", start, self.position)
-        return Node(Literal(self.expect(_OTHER_SCALAR, "a value")), start, self.position)
+            return ConfigNode(truth == "true", start, self.position)
+        return ConfigNode(Literal(self.expect(_OTHER_SCALAR, "a value")), start, self.position)
 
     def _unquoted(self, quoted: str, quotes: int) -> str:
         inner = re.sub(r"\A\r?\n", "", quoted[quotes:-quotes])
@@ -362,14 +364,14 @@ class TomlText:
         parent = self._node(keys)
         return without_entry(self._text, parent, parent.children[index])
 
-    def _inline(self, keys: Keys) -> tuple[Node, Keys] | None:
+    def _inline(self, keys: Keys) -> tuple[ConfigNode, Keys] | None:
         """If the way to `keys` leads into a value: the deepest node on it, and the keys that remain."""
         for statement in self._statements:
             if statement.node and keys[: len(statement.keys)] == statement.keys:
                 return descend(statement.node, keys[len(statement.keys) :])
         return None
 
-    def _node(self, keys: Keys) -> Node:
+    def _node(self, keys: Keys) -> ConfigNode:
         inline = self._inline(keys)
         if inline is None or inline[1]:
             raise Uncertain(f"{'.'.join(keys)} is not written as one value")

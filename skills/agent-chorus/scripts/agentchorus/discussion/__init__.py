@@ -71,7 +71,7 @@ def seat_number(seat: str) -> int:
     return int(seat.removeprefix("agent"))
 
 
-def parse_agent(value: object) -> str:
+def parse_seat(value: object) -> str:
     """`2`, `"2"` or `"agent2"`, as the seat's name. Otherwise a ValueError that says what it must be."""
     digits = str(value).strip().removeprefix("agent").removesuffix(".0")
     if not (digits.isascii() and digits.isdigit() and len(digits) < 16 and 1 <= int(digits) <= MAX_SEATS):

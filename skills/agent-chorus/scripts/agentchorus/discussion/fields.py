@@ -1,7 +1,7 @@
 """A turn's fields, declared once: those that a seat sets in a `Draft`, and those that are shown from its `Record`.
 
 The command line, MCP and the bridge all build a draft and show a turn from `FIELDS`, so that none can drop a field.
-`Move` and `Standing` say which labels a draft may have. They are here so that using them does not load `protocol`.
+`LegalMove` and `Standing` say which labels a draft may have. They are here so that using them does not load `protocol`.
 """
 
 from __future__ import annotations
@@ -178,7 +178,7 @@ def _cleaned_usage(given: dict[str, object]) -> dict[str, object]:
     return Usage.from_json(given).as_json()
 
 
-class Move(Value):
+class LegalMove(Value):
     label: str
     to: tuple[str, ...]  # roles
     payload: str  # its type, as declared
@@ -191,7 +191,7 @@ class Move(Value):
 class Standing(Value):
     name: str
     roles: dict[str, str]  # by seat
-    moves: tuple[Move, ...]  # open to the holder of the turn; none at the end, where only a close is left
+    moves: tuple[LegalMove, ...]  # open to the holder of the turn; none at the end, where only a close is left
 
 
 def turn_heading(turn: Turn, continued: bool = False) -> str:

@@ -152,7 +152,7 @@ def _holds_prompt(content: str, prompt: str) -> bool:
     return any(sentence in unwrapped for sentence in re.findall(r"<(.+?)>", prompt))
 
 
-class Heading(Value):
+class SectionHeading(Value):
     line: int
     name: str  # see `comparable`
     level: int  # 0 if it has no `#`s
@@ -217,30 +217,32 @@ def comparable(title: str) -> str:
     return name.strip("".join(character for character in name if not character.isalnum()))
 
 
-def _rank(heading: Heading) -> tuple[bool, bool, int]:
+def _rank(heading: SectionHeading) -> tuple[bool, bool, int]:
     """A real heading wins over a bare word, a plain one over a qualified one, and a section over a sub-heading."""
     return not heading.level, heading.is_qualified, heading.level
 
 
-def _headings(lines: list[str], wanted: Container[str]) -> Iterator[Heading]:
+def _headings(lines: list[str], wanted: Container[str]) -> Iterator[SectionHeading]:
     """Every line outside a code fence that could be a heading."""
     fenced = fenced_lines(lines)
     for number, raw in enumerate(lines):
         line = "" if number in fenced else raw.strip()
         if lead := _BOLD_LEAD.match(line):
-            yield Heading(number, comparable(lead[2]), 0, line[lead.end() :])
+            yield SectionHeading(number, comparable(lead[2]), 0, line[lead.end() :])
         elif 4 <= len(line) <= _MAX_HEADING_CHARS and not line.startswith(("- ", "* ", "+ ", ">", "|")):
             yield _heading(number, line, wanted)
 
 
-def _heading(number: int, line: str, wanted: Container[str]) -> Heading:
+def _heading(number: int, line: str, wanted: Container[str]) -> SectionHeading:
     name, level = comparable(line), _level(line)
     for mark in _QUALIFIER.finditer(line) if level and name not in wanted else ():
         if (lead := comparable(line[: mark.start()])) in wanted:
             if "(" in mark[0]:
-                return Heading(number, lead, level, remark=line[mark.start() :].strip(" #*_:"), is_qualified=True)
-            return Heading(number, lead, level, line[mark.end() :], is_qualified=True)
-    return Heading(number, name, level)
+                return SectionHeading(
+                    number, lead, level, remark=line[mark.start() :].strip(" #*_:"), is_qualified=True
+                )
+            return SectionHeading(number, lead, level, line[mark.end() :], is_qualified=True)
+    return SectionHeading(number, name, level)
 
 
 def _level(line: str) -> int:

@@ -8,7 +8,7 @@ from ..protocol.compiler import check, load_table
 from ..text import normal_lines, one_line, quote
 from ..value import Value
 from . import administrative_stamp, seat_name
-from .fields import Draft, Move, Standing
+from .fields import Draft, LegalMove, Standing
 from .header import Damage
 from .transcript import Record, Transcript, Turn
 
@@ -36,15 +36,15 @@ class Position(Value):
         step = self.table.steps.get(state)
         return self.seat(step.sender if step else previous.receivers[0])
 
-    def moves(self) -> tuple[Move, ...]:
+    def moves(self) -> tuple[LegalMove, ...]:
         if self.step is None:
             return ()
         messages = (self.table.messages[label] for label in self.step.branches)
         receivers = self.step.receivers
-        return tuple(Move(m.label, receivers, describe(m.payload), one_line(m.intent)) for m in messages)
+        return tuple(LegalMove(m.label, receivers, describe(m.payload), one_line(m.intent)) for m in messages)
 
 
-class Declaration(Value):
+class DeclaredProtocol(Value):
     name: str
     seats: int
     first: str  # the seat that moves first
@@ -52,7 +52,7 @@ class Declaration(Value):
     warnings: tuple[str, ...]
 
 
-def declare(text: str, seats: int | None) -> Declaration:
+def declare(text: str, seats: int | None) -> DeclaredProtocol:
     text = normal_lines(text).replace("\u2028", " ").replace("\u2029", " ")
     report = check(text)
     table = report.accepted().table()
@@ -62,7 +62,7 @@ def declare(text: str, seats: int | None) -> Declaration:
     first = Position(table, table.start).seat(table.steps[table.start].sender)
     block = "".join(f"{_INDENT}{line}".rstrip() + "\n" for line in text.strip("\n").split("\n"))
     warnings = tuple(f"line {warning.line} of the protocol: {warning.message}" for warning in report.warnings)
-    return Declaration(table.name, len(table.roles), first, f"{_SECTION}\n\n{block}", warnings)
+    return DeclaredProtocol(table.name, len(table.roles), first, f"{_SECTION}\n\n{block}", warnings)
 
 
 def standing(transcript: Transcript) -> Standing:

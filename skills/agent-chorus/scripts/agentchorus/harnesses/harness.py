@@ -75,7 +75,7 @@ class Mcp(Value):
     options: Mapping[str, object] = {}  # added to the server's command and arguments
 
 
-class Server(Value):
+class LaneServer(Value):
     """The MCP server of one lane."""
 
     name: str
@@ -93,7 +93,7 @@ class LaneRun(Value):
     given: Sequence[str]  # the user's command, which starts with the harness's program
     worktree: str
     folders: Sequence[str]  # the others that it must be able to write
-    server: Server
+    server: LaneServer
     config: Config
 
     def has_option(self, *starts: str) -> bool:

@@ -41,7 +41,7 @@ _BINDING_VERSION = 1
 _KEEP_SECONDS = 30 * 24 * 3600
 
 
-class Session(Value):
+class HarnessSession(Value):
     harness: str
     id: str
 
@@ -59,7 +59,7 @@ def is_agents_shell(env: Mapping[str, str]) -> bool:
     return bool(marked_harnesses(env)) and not env.get(DRIVEN_VARIABLE)
 
 
-def calling_session(env: Mapping[str, str]) -> Session | None:
+def calling_session(env: Mapping[str, str]) -> HarnessSession | None:
     """The agent whose shell runs this command, if that can be told."""
     if not is_agents_shell(env) or not (name := _innermost(env)):
         return None
@@ -95,7 +95,7 @@ def is_running(pid: int) -> bool:
     return True
 
 
-def tool_session(meta: Mapping[str, object], env: Mapping[str, str]) -> Session | None:
+def tool_session(meta: Mapping[str, object], env: Mapping[str, str]) -> HarnessSession | None:
     """The agent that made an MCP call. Its `_meta` comes first: a nested harness has the variables of both."""
     if env.get(DRIVEN_VARIABLE):
         return None
@@ -129,8 +129,8 @@ def is_session_id(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", text))
 
 
-def _checked(harness: str, session_id: str) -> Session | None:
-    return Session(harness, session_id) if is_session_id(session_id) else None
+def _checked(harness: str, session_id: str) -> HarnessSession | None:
+    return HarnessSession(harness, session_id) if is_session_id(session_id) else None
 
 
 def _process_id(harness: str, pid: int) -> str:
@@ -264,7 +264,9 @@ class Binding(Value):
         return f"seat.{self.id}.{self.seat}"
 
 
-def bind(session: Session, discussion_id: str, seat: str, here: places.Places, env: Mapping[str, str]) -> list[str]:
+def bind(
+    session: HarnessSession, discussion_id: str, seat: str, here: places.Places, env: Mapping[str, str]
+) -> list[str]:
     """Bind the seat to this session and no other, and return any warning. `here.store` is the discussion's."""
     binding = Binding(discussion_id, seat, session.harness, here.root, here.store)
     content = {"version": _BINDING_VERSION, "harness": binding.harness, "root": binding.root, "store": binding.store}

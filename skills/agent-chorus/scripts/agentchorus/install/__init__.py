@@ -26,12 +26,12 @@ from ..store import places
 from ..store.files import make_folders
 from ..value import Value
 from . import layouts, skills
-from .layouts import Entry, Layout, Manifest, found_harnesses, lasting_python, missing_program
+from .layouts import Layout, Manifest, Placement, found_harnesses, lasting_python, missing_program
 
 PURPOSES = {"grant": "the store's grant", "hook": "the hook", "mcp": "the MCP server"}
 
 
-class Step(Value):
+class InstallStep(Value):
     harness: str | None  # None: it is for all of them
     outcome: str  # changed, unchanged, failed, or todo for the user
     detail: str
@@ -48,14 +48,14 @@ class Installer:
         self._manifest = Manifest(places.config_file(env, cwd))
         self._python = lasting_python()
 
-    def install(self, names: Sequence[str], here: places.Places, *, mcp: bool) -> Iterator[Step]:
+    def install(self, names: Sequence[str], here: places.Places, *, mcp: bool) -> Iterator[InstallStep]:
         chosen = self._layouts(names or self._found())
         for layout in chosen if mcp and names else ():
             layout.harness.require(layout.harness.mcp, "setting for an MCP server", "Leave --mcp out.")
         available = skills.available()
         stores, step = self._settle_store(here)
         yield step
-        served: dict[str, list[Step]] = {}  # what was done in each skill folder; harnesses may share one
+        served: dict[str, list[InstallStep]] = {}  # what was done in each skill folder; harnesses may share one
         for layout in chosen:
             if layout.skills not in (shelves := self._manifest.shelves.setdefault(layout.name, [])):
                 shelves.append(layout.skills)
@@ -73,9 +73,9 @@ class Installer:
             yield from self._obstacles(layout, stores, steps)
             yield from _left_to_the_user(layout, [*served[layout.skills], *steps])
             if mcp and not layout.harness.mcp:
-                yield Step(layout.name, "todo", "register the MCP server by hand, if you want it there")
+                yield InstallStep(layout.name, "todo", "register the MCP server by hand, if you want it there")
 
-    def uninstall(self, names: Sequence[str]) -> Iterator[Step]:
+    def uninstall(self, names: Sequence[str]) -> Iterator[InstallStep]:
         leaving = self._layouts(names or [name for name, harness in registry.HARNESSES.items() if harness.skills])
         # A variable may have moved a harness's folders when it was installed, and be unset now.
         shelves = {layout.name: [layout.skills, *self._manifest.shelves.pop(layout.name, ())] for layout in leaving}
@@ -87,7 +87,7 @@ class Installer:
                 for folder in [] if os.path.realpath(shelf) in spared else skills.placed(shelf):
                     backup = None if self._dry_run else skills.take_away(folder)
                     put_back = ", and put back yours" if os.path.lexists(folder) and not self._dry_run else ""
-                    yield Step(layout.name, "changed", f"remove the skill{put_back}", folder, backup)
+                    yield InstallStep(layout.name, "changed", f"remove the skill{put_back}", folder, backup)
                 spared.add(os.path.realpath(shelf))
         if not self._dry_run:
             for folder in sorted(self._manifest.created, reverse=True):
@@ -105,7 +105,7 @@ class Installer:
         cause = f"no harness was found: no {registry.names(lambda it: it.skills)} on PATH, and none of their folders"
         raise Refusal("not-found", cause, f"Install one first, or name it: `install --harness {registry.DEFAULT}`.")
 
-    def _settle_store(self, here: places.Places) -> tuple[list[str], Step]:
+    def _settle_store(self, here: places.Places) -> tuple[list[str], InstallStep]:
         """The stores to grant: the user's, and another if --store or AGENT2AGENT_HOME names one."""
         configured = places.configured_store(here.config_file, self._env)
         pinned = [here.store] if here.store_is_pinned else []
@@ -123,26 +123,26 @@ class Installer:
             if os.path.isdir(earlier := places.default_store(here.checkout)):
                 places.remember_store(here.config_file, earlier)
         if not configured:
-            return stores, Step(None, "changed", "create and save the store", store)
+            return stores, InstallStep(None, "changed", "create and save the store", store)
         if missing:
-            return stores, Step(None, "changed", "create the store", missing[-1])
-        return stores, Step(None, "unchanged", "the store", stores[-1])
+            return stores, InstallStep(None, "changed", "create the store", missing[-1])
+        return stores, InstallStep(None, "unchanged", "the store", stores[-1])
 
-    def _place(self, layout: Layout, skill: skills.Skill) -> Step:
+    def _place(self, layout: Layout, skill: skills.Skill) -> InstallStep:
         folder = f"{layout.skills}/{skill.name}"
         try:
             found = skills.condition(folder, skill)
             verb = {"missing": "place", "ours": "update"}.get(found, "back up what is there, and place")
-            step = Step(layout.name, "changed", f"{verb} the skill", folder)
+            step = InstallStep(layout.name, "changed", f"{verb} the skill", folder)
             if found == "current":
-                step = Step(layout.name, "unchanged", "the skill", folder)
+                step = InstallStep(layout.name, "unchanged", "the skill", folder)
             if self._dry_run:
                 return step
             self._manifest.note_missing(layout.skills)
             self._manifest.save()
             backup = None if found == "current" else skills.place(skill, folder)
         except OSError as error:
-            return Step(layout.name, "failed", f"cannot place the skill ({error.strerror or error})", folder)
+            return InstallStep(layout.name, "failed", f"cannot place the skill ({error.strerror or error})", folder)
         if skill.name == SKILL:  # its text has agents run `python3`, which may be another version
             on_path = shutil.which("python3", path=self._env.get("PATH", ""))
             skills.compile_code(folder, [self._python, on_path or self._python])
@@ -160,21 +160,21 @@ class Installer:
             ]
             if earlier and not self._manifest.has(layout.name, "hook"):  # the settings came from another machine
                 setting = layout.hook(self._python)[0].replace(value={"hooks": earlier})
-                self._manifest.entries.append(Entry(layout.name, setting, len(setting.keys)))
+                self._manifest.entries.append(Placement(layout.name, setting, len(setting.keys)))
             for command, record in layout.trust_records().items():
                 if hook.trust and (digest := string_at(record, hook.trust.digest_key)):
                     self._manifest.trusted.setdefault(digest, command)
 
-    def _obstacles(self, layout: Layout, stores: Sequence[str], steps: Sequence[Step]) -> Iterator[Step]:
+    def _obstacles(self, layout: Layout, stores: Sequence[str], steps: Sequence[InstallStep]) -> Iterator[InstallStep]:
         """The user chose these settings, so they are reported and left as they are."""
         # A grant that a dry run would add, or that has been reported as failed, is no further obstacle.
         is_pending = self._dry_run or any(step.outcome == "failed" for step in steps)
         found = (it for store in stores for it in layouts.obstacles(layout, layout.config(), store))
         for it in dict.fromkeys(found):
             if not (is_pending and it.part == "sandbox" and len(layout.grant(stores[0])) > 1):
-                yield Step(layout.name, "failed", it.problem, it.source, lines=it.lines)
+                yield InstallStep(layout.name, "failed", it.problem, it.source, lines=it.lines)
 
-    def _edit_files(self, layout: Layout, wanted: list[Setting]) -> list[Step]:
+    def _edit_files(self, layout: Layout, wanted: list[Setting]) -> list[InstallStep]:
         """Have the harness's files hold the wanted settings, and none of our earlier ones that those replace."""
         recorded = [entry for entry in self._manifest.entries if entry.harness == layout.name]
         unwanted = [entry for entry in recorded if entry.setting not in wanted]
@@ -189,10 +189,10 @@ class Installer:
             except Uncertain as why:
                 by_hand = adding or [entry.setting for entry in dropping]
                 detail = f"left as it is ({why}); {'merge in' if adding else 'remove'} these lines yourself"
-                steps.append(Step(layout.name, "failed", detail, file, lines=_lines(by_hand)))
+                steps.append(InstallStep(layout.name, "failed", detail, file, lines=_lines(by_hand)))
         return steps
 
-    def _edit(self, harness: str, file: str, adding: list[Setting], dropping: list[Entry]) -> Step:
+    def _edit(self, harness: str, file: str, adding: list[Setting], dropping: list[Placement]) -> InstallStep:
         before = text = config.load(file)
         removed, entries = [], []
         for entry in reversed(dropping):
@@ -206,7 +206,7 @@ class Installer:
                 while config.is_present(text, setting, in_part=True):
                     text = config.removed(text, setting, len(setting.keys))
                 text, keys_found = config.added(text, setting)
-                entries.append(Entry(harness, setting, keys_found))
+                entries.append(Placement(harness, setting, keys_found))
         if text != before:
             config.require_writable(file)
         backup = None if self._dry_run else self._commit(file, before, text, entries, dropping)
@@ -218,10 +218,12 @@ class Installer:
             ("add", [it for it in added if it.purpose not in renewed]),
         )
         if detail := "; ".join(f"{verb} {_named(changed)}" for verb, changed in changes if changed):
-            return Step(harness, "changed", detail, file, backup)
-        return Step(harness, "unchanged", _named(adding) or "nothing of ours is left", file)
+            return InstallStep(harness, "changed", detail, file, backup)
+        return InstallStep(harness, "unchanged", _named(adding) or "nothing of ours is left", file)
 
-    def _commit(self, file: str, before: str, after: str, entries: list[Entry], dropped: list[Entry]) -> str | None:
+    def _commit(
+        self, file: str, before: str, after: str, entries: list[Placement], dropped: list[Placement]
+    ) -> str | None:
         manifest, backup = self._manifest, None
         # The manifest is saved first. An entry without its setting does no harm, but the reverse could not be undone.
         renewed = [entry.setting for entry in entries]
@@ -257,11 +259,11 @@ def _lines(by_hand: Sequence[Setting]) -> tuple[str, ...]:
     return tuple(text.splitlines())
 
 
-def _left_to_the_user(layout: Layout, steps: Sequence[Step]) -> Iterator[Step]:
+def _left_to_the_user(layout: Layout, steps: Sequence[InstallStep]) -> Iterator[InstallStep]:
     harness, changed = layout.harness, {step.path for step in steps if step.outcome == "changed"}
     if changed:
-        yield Step(layout.name, "todo", f"restart {harness.title} if it is running")
+        yield InstallStep(layout.name, "todo", f"restart {harness.title} if it is running")
     if harness.hook and harness.hook.trust and layout.path(harness.hook.at.file) in changed:
-        yield Step(layout.name, "todo", harness.hook.trust.todo)
+        yield InstallStep(layout.name, "todo", harness.hook.trust.todo)
     if changed and harness.install_todo:
-        yield Step(layout.name, "todo", harness.install_todo)
+        yield InstallStep(layout.name, "todo", harness.install_todo)

@@ -40,7 +40,7 @@ _TRIAL_BYTES = 1 << 16  # about the size of a transcript, which every turn write
 _VARIABLES = ("AGENT2AGENT_ROOT", "AGENT2AGENT_HOME", "AGENT2AGENT_CONFIG", "AGENT2AGENT_STALE_AFTER")
 
 
-class Finding(Value):
+class Diagnosis(Value):
     subject: str
     ok: bool
     detail: str
@@ -48,8 +48,8 @@ class Finding(Value):
     lines: tuple[str, ...] = ()  # to add to that file
 
 
-def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None) -> Iterator[Finding]:
-    yield Finding("python", True, f"{platform.python_version()} at {sys.executable}")
+def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | None) -> Iterator[Diagnosis]:
+    yield Diagnosis("python", True, f"{platform.python_version()} at {sys.executable}")
     yield from _skill_python(env)
     yield _git(env)
     yield _sandbox(env)
@@ -68,7 +68,7 @@ def examine(env: Mapping[str, str], cwd: str, root: str | None, store: str | Non
     yield from _default_seats(context.places, env)
 
 
-def _skill_python(env: Mapping[str, str]) -> Iterator[Finding]:
+def _skill_python(env: Mapping[str, str]) -> Iterator[Diagnosis]:
     """The skills have an agent run `python3`, which is not the Python that pipx or uv chose for this program."""
     if not found_harnesses(env):
         return
@@ -79,56 +79,56 @@ def _skill_python(env: Mapping[str, str]) -> Iterator[Finding]:
         return
     problem = f"{python} is not a working Python 3.9 or later" if python else "there is none on PATH"
     fix = f'export PATH={shlex.quote(os.path.dirname(lasting_python()))}:"$PATH"'
-    yield Finding("python3", False, f"agents run `python3`, and {problem}; put the fix in your shell's profile", fix)
+    yield Diagnosis("python3", False, f"agents run `python3`, and {problem}; put the fix in your shell's profile", fix)
 
 
-def _git(env: Mapping[str, str]) -> Finding:
+def _git(env: Mapping[str, str]) -> Diagnosis:
     try:
-        return Finding("git", True, git.require_version())
+        return Diagnosis("git", True, git.require_version())
     except Refusal as refusal:
-        return Finding("git", False, refusal.cause, process.install_command("git", env))
+        return Diagnosis("git", False, refusal.cause, process.install_command("git", env))
 
 
-def _sandbox(env: Mapping[str, str]) -> Finding:
+def _sandbox(env: Mapping[str, str]) -> Diagnosis:
     """Its lack is no fault, since only `build` and `review --run` need one."""
     try:
         # With no cache, the probe works in the temporary folder, and leaves nothing in the home folder.
         program = sandbox.probe({**env, "XDG_CACHE_HOME": os.devnull})
-        return Finding("sandbox", True, f"{program} passed its probe")
+        return Diagnosis("sandbox", True, f"{program} passed its probe")
     except Refusal as refusal:
-        return Finding("sandbox", True, f"{refusal.cause}. `build` and `review --run` need one. {refusal.remedy}")
+        return Diagnosis("sandbox", True, f"{refusal.cause}. `build` and `review --run` need one. {refusal.remedy}")
     except OSError as error:
-        return Finding("sandbox", True, f"it cannot be probed from here: {error.strerror}")
+        return Diagnosis("sandbox", True, f"it cannot be probed from here: {error.strerror}")
 
 
-def _no_store(refusal: Refusal, env: Mapping[str, str], cwd: str) -> Finding:
+def _no_store(refusal: Refusal, env: Mapping[str, str], cwd: str) -> Diagnosis:
     """For settings that lead nowhere."""
     if named := [name for name in _VARIABLES if name in env and name in str(refusal)]:
-        return Finding("store", False, refusal.cause, f"unset {named[0]}")
+        return Diagnosis("store", False, refusal.cause, f"unset {named[0]}")
     tree = places.find_work_tree(cwd)
-    return Finding(
+    return Diagnosis(
         "store", False, refusal.cause, _move_store(places.default_store(tree.checkout if tree else cwd), env)
     )
 
 
-def _store(store: str, env: Mapping[str, str], cwd: str) -> Iterator[Finding]:
+def _store(store: str, env: Mapping[str, str], cwd: str) -> Iterator[Diagnosis]:
     if os.path.isdir(store):
-        yield Finding("store", True, store)
+        yield Diagnosis("store", True, store)
         yield _store_privacy(store)
     else:
-        yield Finding("store", True, f"{store}, which the first `start` will create")
+        yield Diagnosis("store", True, f"{store}, which the first `start` will create")
     yield _store_writing(store, env, cwd)
 
 
-def _store_privacy(store: str) -> Finding:
+def _store_privacy(store: str) -> Diagnosis:
     mode = stat.S_IMODE(os.stat(store).st_mode)
     if mode & 0o077:
         detail = f"mode {mode:o} lets other users into {store}"
-        return Finding("store permissions", False, detail, shlex.join(["chmod", "go-rwx", store]))
-    return Finding("store permissions", True, f"mode {mode:o}: its owner alone")
+        return Diagnosis("store permissions", False, detail, shlex.join(["chmod", "go-rwx", store]))
+    return Diagnosis("store permissions", True, f"mode {mode:o}: its owner alone")
 
 
-def _store_writing(store: str, env: Mapping[str, str], cwd: str) -> Finding:
+def _store_writing(store: str, env: Mapping[str, str], cwd: str) -> Diagnosis:
     top = store
     while not os.path.exists(top):
         top = os.path.dirname(top)
@@ -137,7 +137,7 @@ def _store_writing(store: str, env: Mapping[str, str], cwd: str) -> Finding:
         if obstacle := _obstacle_to_writing(folder):
             break
     else:
-        return Finding("store writable", True, "yes, from here")
+        return Diagnosis("store writable", True, "yes, from here")
     status, detail = os.stat(folder), f"cannot write to {folder}: {os.strerror(obstacle)}"
     is_own = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
     if obstacle in (errno.ENOSPC, errno.EDQUOT):
@@ -150,17 +150,17 @@ def _store_writing(store: str, env: Mapping[str, str], cwd: str) -> Finding:
         fix = shlex.join(["sudo", "chown", "-R", str(os.geteuid()), folder])
     else:
         fix = _move_store(places.absolute(f"~/{places.DEFAULT_STORE_NAME}", env, cwd), env)
-    return Finding("store writable", False, detail, fix)
+    return Diagnosis("store writable", False, detail, fix)
 
 
-def _harnesses(env: Mapping[str, str], cwd: str) -> list[Finding]:
+def _harnesses(env: Mapping[str, str], cwd: str) -> list[Diagnosis]:
     tree = places.find_work_tree(cwd)
     findings = list(harness_findings(env, tree.top if tree else cwd))
-    return findings or [Finding("harnesses", True, "none found, so none to check")]
+    return findings or [Diagnosis("harnesses", True, "none found, so none to check")]
 
 
-def _transcripts(context: Context) -> list[Finding]:
-    def review(location: places.Location, transcript: Transcript) -> Finding | None:
+def _transcripts(context: Context) -> list[Diagnosis]:
+    def review(location: places.Location, transcript: Transcript) -> Diagnosis | None:
         header, route = transcript.header, misrouting(transcript)
         if fault := contradiction(transcript) or (header.protocol and route):
             raise Damage(fault, location.path)
@@ -170,24 +170,24 @@ def _transcripts(context: Context) -> list[Finding]:
         where = ("--root", context.places.root, "--store", location.store)
         fix = _own_command(*where, "steer", "--id", header.id, "--next-agent", header.next)
         detail = f"{location.path}: {route}; the fix gives {header.next} the turn"
-        return Finding(f"transcript #{header.id}", False, detail, fix)
+        return Diagnosis(f"transcript #{header.id}", False, detail, fix)
 
     findings, unreadable = gather(context.places, True, review)
     faults = [*filter(None, findings), *map(_unreadable, unreadable), *_namesakes(context.places)]
     agreed = f"{count(len(findings), 'discussion')} read; headers and turns agree"
-    return faults or [Finding("transcripts", True, agreed)]
+    return faults or [Diagnosis("transcripts", True, agreed)]
 
 
-def _namesakes(here: places.Places) -> Iterator[Finding]:
+def _namesakes(here: places.Places) -> Iterator[Diagnosis]:
     """A store's second discussion with one ID, which makes that ID ambiguous."""
     first: dict[tuple[str, str], str] = {}
     for location in locations(here, True):
         if (other := first.setdefault((location.store, location.id), location.path)) != location.path:
             detail = f"{location.path} has the same ID as {other}; the fix sets the former aside, whole"
-            yield Finding(f"transcript #{location.id}", False, detail, _setting_aside(location.path, "duplicate"))
+            yield Diagnosis(f"transcript #{location.id}", False, detail, _setting_aside(location.path, "duplicate"))
 
 
-def _team(here: places.Places, env: Mapping[str, str], cwd: str) -> Iterator[Finding]:
+def _team(here: places.Places, env: Mapping[str, str], cwd: str) -> Iterator[Diagnosis]:
     if not here.repository:
         return
     team = locate(env, cwd, here.root, here.store)
@@ -200,12 +200,12 @@ def _team(here: places.Places, env: Mapping[str, str], cwd: str) -> Iterator[Fin
         if name == "agent-chorus":  # as the operator, who is known by the folder
             store = ("--store", here.store) if here.store_is_pinned else ()
             fix = f"(cd {shlex.quote(team.checkout)} && {_own_command(*store, *words)})"
-        yield Finding("team", False, fault.cause, fix)
+        yield Diagnosis("team", False, fault.cause, fix)
     if not faults:
-        yield Finding("team", True, "its database and its lanes are sound")
+        yield Diagnosis("team", True, "its database and its lanes are sound")
 
 
-def _default_seats(here: places.Places, env: Mapping[str, str]) -> Iterator[Finding]:
+def _default_seats(here: places.Places, env: Mapping[str, str]) -> Iterator[Diagnosis]:
     try:
         seats = saved_seats(here, env)
         problem = next((f"{seat} is not installed" for seat in seats if not is_installed(seat, env)), "")
@@ -213,9 +213,9 @@ def _default_seats(here: places.Places, env: Mapping[str, str]) -> Iterator[Find
         seats, problem = [], refusal.cause
     if problem:
         detail = f"{problem}; the fix forgets the saved seats"
-        yield Finding("default seats", False, detail, _own_command("seats", "--reset"))
+        yield Diagnosis("default seats", False, detail, _own_command("seats", "--reset"))
     elif seats:
-        yield Finding("default seats", True, ", ".join(seats))
+        yield Diagnosis("default seats", True, ", ".join(seats))
 
 
 def _obstacle_to_writing(folder: str) -> int | None:
@@ -234,13 +234,13 @@ def _obstacle_to_writing(folder: str) -> int | None:
     return errno.ENOSPC if disk.total and disk.free < _TRIAL_BYTES else None
 
 
-def _unreadable(item: Unreadable) -> Finding:
+def _unreadable(item: Unreadable) -> Diagnosis:
     subject = f"transcript #{item.id}" if item.id else "transcripts"
     if os.path.exists(item.path) and (item.id is None or not os.access(item.path, os.R_OK)):
-        return Finding(subject, False, item.cause, shlex.join(["chmod", "u+rw" if item.id else "u+rwx", item.path]))
+        return Diagnosis(subject, False, item.cause, shlex.join(["chmod", "u+rw" if item.id else "u+rwx", item.path]))
     # Which part of a damaged file is the true one is for a person to say.
     detail = f"{item.cause}; unless you restore or correct it, the fix sets it aside, whole"
-    return Finding(subject, False, detail, _setting_aside(item.path, "damaged"))
+    return Diagnosis(subject, False, detail, _setting_aside(item.path, "damaged"))
 
 
 def _setting_aside(path: str, ending: str) -> str:
@@ -258,18 +258,18 @@ def _own_command(*words: str) -> str:
     return shlex.join([sys.executable, places.SCRIPT, *words])
 
 
-def harness_findings(env: Mapping[str, str], project: str | None = None) -> Iterator[Finding]:
+def harness_findings(env: Mapping[str, str], project: str | None = None) -> Iterator[Diagnosis]:
     """The skills, the store's grant and the hook of each harness that is found, whether in order or not."""
     try:
         manifest = Manifest(places.config_file(env, os.curdir))
     except Refusal as refusal:  # which stops `install` too
         manifest, path = None, manifest_path(places.config_file(env, os.curdir))
-        yield Finding("install", False, refusal.cause, shlex.join(["mv", path, f"{path}.damaged"]))
+        yield Diagnosis("install", False, refusal.cause, shlex.join(["mv", path, f"{path}.damaged"]))
     for harness in found_harnesses(env):
         if harness.skills:
             yield from _HarnessChecks(Layout(harness, env), env, project, manifest).findings()
         else:
-            yield Finding(harness.name, True, "it has no skill folder, so there is nothing to install")
+            yield Diagnosis(harness.name, True, "it has no skill folder, so there is nothing to install")
 
 
 class _HarnessChecks:
@@ -279,7 +279,7 @@ class _HarnessChecks:
         self._store = places.absolute(store, env, os.curdir) if store else ""
         self._obstacles = obstacles(layout, self._config, self._store)
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Diagnosis]:
         """What `install` can fix comes first. A part is ok only if no setting is in its way either."""
         layout = self._layout
         install = _own_command("install", "--harness", layout.name)
@@ -291,35 +291,35 @@ class _HarnessChecks:
             except (Uncertain, Refusal, OSError) as why:
                 ok, detail = False, f"cannot be checked: {why}"
             if not ok:
-                yield Finding(subject, False, detail, install)
+                yield Diagnosis(subject, False, detail, install)
             elif in_the_way:
                 for it in in_the_way:
-                    yield Finding(subject, False, f"{it.source}: {it.problem}", _way_to_change(it.source), it.lines)
+                    yield Diagnosis(subject, False, f"{it.source}: {it.problem}", _way_to_change(it.source), it.lines)
             elif detail:
-                yield Finding(subject, True, detail)
+                yield Diagnosis(subject, True, detail)
         if ok and layout.harness.hook and layout.harness.hook.trust:
             with suppress(Uncertain):  # reported as an unreadable file
                 yield from self._trust(layout.harness.hook.trust)
         with suppress(Uncertain):
             yield from self._server(install)
 
-    def _unreadable_files(self) -> Iterator[Finding]:
+    def _unreadable_files(self) -> Iterator[Diagnosis]:
         """The harness may refuse to start with one, and any setting in it may be in the way."""
         for file in self._config.files:
             path = self._config.locate(file)
             try:
                 config.read_whole(path, is_toml=file.endswith(".toml"))
             except Uncertain as why:
-                yield Finding(f"{self._layout.name} settings", False, f"{path}: {why}", _way_to_change(path))
+                yield Diagnosis(f"{self._layout.name} settings", False, f"{path}: {why}", _way_to_change(path))
 
-    def _server(self, install: str) -> Iterator[Finding]:
+    def _server(self, install: str) -> Iterator[Diagnosis]:
         layout = self._layout
         if layout.harness.mcp and (gone := missing_program(shlex.join(layout.our_server()))):
             file, entries = layout.path(layout.harness.mcp.at.file), self._manifest.entries if self._manifest else ()
             recorded = (it.setting for it in entries if it.setting.purpose == "mcp" and it.setting.file == file)
             is_ours = any(config.is_present(config.load(file), it) for it in recorded)
             fix = install if is_ours else _way_to_change(file)
-            yield Finding(f"{layout.name} MCP server", False, f"it runs {gone}, which is missing", fix)
+            yield Diagnosis(f"{layout.name} MCP server", False, f"it runs {gone}, which is missing", fix)
 
     def _skill(self) -> tuple[bool, str]:
         shelf = self._layout.skills
@@ -361,15 +361,17 @@ class _HarnessChecks:
             return False, f"{file} lacks the hook that wakes an idle agent"
         return True, f"{file} has it"
 
-    def _trust(self, trust: Trust) -> Iterator[Finding]:
+    def _trust(self, trust: Trust) -> Iterator[Diagnosis]:
         """Only the harness can compute a hook's digest, but `install` notes those of the hooks that it replaces."""
         layout, earlier = self._layout, self._manifest.trusted if self._manifest else {}
         records, subject, title = layout.trust_records(), f"{layout.name} hook trust", layout.harness.title
         digests = {command: string_at(record, trust.digest_key) for command, record in records.items()}
         if not all(digest and earlier.get(digest, command) == command for command, digest in digests.items()):
-            yield Finding(subject, False, f"{title} skips the hooks until you trust them as it starts", layout.name)
+            yield Diagnosis(subject, False, f"{title} skips the hooks until you trust them as it starts", layout.name)
         elif any(value_at(record, trust.enabled_key) is False for record in records.values()):
-            yield Finding(subject, False, f"a hook is switched off in {title}; switch it on under /hooks", layout.name)
+            yield Diagnosis(
+                subject, False, f"a hook is switched off in {title}; switch it on under /hooks", layout.name
+            )
 
 
 def _way_to_change(source: str) -> str:

@@ -166,7 +166,7 @@ def obstacles(layout: Layout, config: Config, store: str) -> list[Obstacle]:
     return list(layout.harness.obstacles(config, ours)) if layout.harness.obstacles else []
 
 
-class Entry(Value):
+class Placement(Value):
     harness: str
     setting: Setting
     keys_found: int  # how many of the setting's keys the file already had
@@ -182,7 +182,7 @@ class Manifest:
     def __init__(self, config_file: str) -> None:
         self.path = manifest_path(config_file)
         self.shelves: dict[str, list[str]] = {}  # each installed harness's skill folders
-        self.entries: list[Entry] = []
+        self.entries: list[Placement] = []
         self.created: list[str] = []  # files and folders, to remove once they are empty again
         self.trusted: dict[str, str] = {}  # for a digest that a harness recorded, the hook command that it was made for
         try:
@@ -225,4 +225,4 @@ class Manifest:
         for it in stored["settings"]:
             keys = tuple(map(str, it["keys"]))
             setting = Setting(it["purpose"], str(it["file"]), it["syntax"], keys, it["value"], it["is_item"])
-            self.entries.append(Entry(it["harness"], setting, int(it["keys_found"])))
+            self.entries.append(Placement(it["harness"], setting, int(it["keys_found"])))

@@ -44,7 +44,7 @@ class Parameter(Value):
         return {"type": self.type, "description": self.description, **(self.details or {})}
 
 
-class Request(Value):
+class ToolCall(Value):
     arguments: Mapping[str, Any]  # one for every parameter; None where it was left out
     meta: Mapping[str, object]  # what the client says about the call
     interrupt: int  # a descriptor that becomes readable when a wait must end
@@ -61,7 +61,7 @@ class Tool(Value):
     name: str
     description: str
     parameters: dict[str, Parameter]
-    run: Callable[[Request], Iterable[str]]
+    run: Callable[[ToolCall], Iterable[str]]
     read_only: bool = False
     idempotent: bool = False
     destructive: bool = False
@@ -102,7 +102,7 @@ class Tool(Value):
         return arguments
 
 
-def longest_wait(request: Request) -> float:
+def longest_wait(request: ToolCall) -> float:
     return float(min(request.arguments["timeout"] or LONGEST_WAIT, LONGEST_WAIT))
 
 
@@ -337,7 +337,7 @@ class Server:
             after_reply.callback(call.close)
             try:
                 arguments = tool.read_arguments(params.get("arguments") or {})
-                lines = tool.run(Request(arguments, params.get("_meta") or {}, call.interrupt, after_reply))
+                lines = tool.run(ToolCall(arguments, params.get("_meta") or {}, call.interrupt, after_reply))
                 reply = _said(request_id, "\n".join(lines), is_error=False)
             except Refusal as refusal:
                 reply = _refused(request_id, refusal)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 
-from ..discussion import Identity, identity, parse_agent, seat_number
+from ..discussion import Identity, identity, parse_seat, seat_number
 from ..discussion.fields import Draft, Field, draft_from
 from ..discussion.forms import CLOSE, PACKET, Form
 from ..discussion.opening import DEFAULT_TURN_LIMIT, StartRequest, invitations, parse_address, parse_invitation
@@ -27,14 +27,14 @@ from ..relay.results import Receipt, Verdict
 from ..relay.starting import protocol_text, start
 from ..text import DEFAULT_MAX_CHARS, clean
 from ..views.operations import decision_lines, join_lines, page, receipt_lines, started_lines, state_line, status_lines
-from . import DISCUSSION_ID, TIMEOUT, Parameter, Request, Tool, flag, longest_wait, required, text, whole_number
+from . import DISCUSSION_ID, TIMEOUT, Parameter, Tool, ToolCall, flag, longest_wait, required, text, whole_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..discussion.fields import Kind
 
 
-Handler = Callable[["Discussions", Request], Iterator[str]]
+Handler = Callable[["Discussions", ToolCall], Iterator[str]]
 
 INSTRUCTIONS = """\
 AgentChorus: coding agents take strict turns in one transcript until they record a decision. Given an invitation \
@@ -61,10 +61,10 @@ _TOOL_WORDS = {
     "--id": "`id`",
 }
 
-_AGENT = Parameter("integer", "Your seat's number.", parse_agent)
+_AGENT = Parameter("integer", "Your seat's number.", parse_seat)
 _SEAT = {"id": required(DISCUSSION_ID), "agent": required(_AGENT)}
 _ROUTE = {
-    "next_agent": Parameter("integer", "Who answers. Not needed with two seats, or under a protocol.", parse_agent)
+    "next_agent": Parameter("integer", "Who answers. Not needed with two seats, or under a protocol.", parse_seat)
 }
 _WAIT = {"wait": flag("Then wait for your next turn. You nearly always want this."), **TIMEOUT}
 _IDENTITY = {
@@ -91,7 +91,7 @@ def _tool(description: str, parameters: dict[str, Parameter], **hints: bool) -> 
     return declare
 
 
-def _run(handler: Handler, owner: Discussions, request: Request) -> list[str]:
+def _run(handler: Handler, owner: Discussions, request: ToolCall) -> list[str]:
     try:
         return list(handler(owner, request))
     except Refusal as refusal:
@@ -128,7 +128,7 @@ class Discussions:
             **_IDENTITY,
         },
     )
-    def start(self, request: Request) -> Iterator[str]:
+    def start(self, request: ToolCall) -> Iterator[str]:
         given, context = request.arguments, self._context()
         plan = StartRequest(
             given["subject"],
@@ -152,7 +152,7 @@ class Discussions:
         {"invitation": text("The invitation, as it was pasted."), "id": DISCUSSION_ID, "agent": _AGENT, **_IDENTITY},
         idempotent=True,
     )
-    def join(self, request: Request) -> Iterator[str]:
+    def join(self, request: ToolCall) -> Iterator[str]:
         discussion_id, seat, subject = _destination(request)
         try:
             relay = self._relay(discussion_id)
@@ -179,7 +179,7 @@ class Discussions:
         },
         read_only=True,
     )
-    def read(self, request: Request) -> Iterator[str]:
+    def read(self, request: ToolCall) -> Iterator[str]:
         given = request.arguments
         reading = self._relay(given["id"]).read(given["agent"], given["after"])
         yield state_line(reading.state.header)
@@ -197,7 +197,7 @@ class Discussions:
             **_GUARDS,
         },
     )
-    def send(self, request: Request) -> Iterator[str]:
+    def send(self, request: ToolCall) -> Iterator[str]:
         return self._post_or_wait(request, "message")
 
     @_tool(
@@ -206,7 +206,7 @@ class Discussions:
         {**_SEAT, **TIMEOUT},
         read_only=True,
     )
-    def wait(self, request: Request) -> Iterator[str]:
+    def wait(self, request: ToolCall) -> Iterator[str]:
         verdict = _wait(request, self._arm(request))
         yield state_line(verdict.state.header)
         yield from _verdict_lines(request, verdict)
@@ -221,7 +221,7 @@ class Discussions:
             **_GUARDS,
         },
     )
-    def extend(self, request: Request) -> Iterator[str]:
+    def extend(self, request: ToolCall) -> Iterator[str]:
         receipt = self._post(request, "extension")
         yield from _receipt_lines(receipt)
         yield f"Recorded scope extension {receipt.state.header.extensions}"
@@ -232,7 +232,7 @@ class Discussions:
         "first. Record each disagreement and each unchecked assumption as dissent. The last signature closes it.",
         {**_SEAT, "message": _form(CLOSE), **_WAIT, **_GUARDS},
     )
-    def propose(self, request: Request) -> Iterator[str]:
+    def propose(self, request: ToolCall) -> Iterator[str]:
         return self._post_or_wait(request, "proposal")
 
     @_tool(
@@ -246,7 +246,7 @@ class Discussions:
             **_GUARDS,
         },
     )
-    def sign(self, request: Request) -> Iterator[str]:
+    def sign(self, request: ToolCall) -> Iterator[str]:
         return self._post_or_wait(request, "signature")
 
     @_tool(
@@ -259,23 +259,23 @@ class Discussions:
             **_GUARDS,
         },
     )
-    def close(self, request: Request) -> Iterator[str]:
+    def close(self, request: ToolCall) -> Iterator[str]:
         return _receipt_lines(self._post(request, "close"))
 
     @_tool("Who holds a discussion's turn, and who is listening.", {"id": required(DISCUSSION_ID)}, read_only=True)
-    def status(self, request: Request) -> Iterator[str]:
+    def status(self, request: ToolCall) -> Iterator[str]:
         return status_lines(self._relay(request.arguments["id"]).status())
 
-    def _bind(self, request: Request, relay: LocalRelay, seat: str) -> list[str]:
+    def _bind(self, request: ToolCall, relay: LocalRelay, seat: str) -> list[str]:
         """Tell the hook whose seat this is. Returns any warning."""
         session = tool_session(request.meta, self._env)
         places = relay.context.places.replace(store=relay.location.store)
         return bind(session, relay.id, seat, places, self._env) if session else []
 
-    def _post(self, request: Request, kind: Kind) -> Receipt:
+    def _post(self, request: ToolCall, kind: Kind) -> Receipt:
         return self._relay(request.arguments["id"]).post(_draft(request, kind))
 
-    def _post_or_wait(self, request: Request, kind: Kind) -> Iterator[str]:
+    def _post_or_wait(self, request: ToolCall, kind: Kind) -> Iterator[str]:
         if not request.arguments["wait"]:
             yield from _receipt_lines(self._post(request, kind))
             return
@@ -287,7 +287,7 @@ class Discussions:
         yield state_line(verdict.state.header)
         yield from _verdict_lines(request, verdict)
 
-    def _arm(self, request: Request) -> LocalWatch:
+    def _arm(self, request: ToolCall) -> LocalWatch:
         given = request.arguments
         return request.after_reply.enter_context(self._relay(given["id"]).arm(given["agent"]))
 
@@ -299,7 +299,7 @@ class Discussions:
         return relay
 
 
-def _draft(request: Request, kind: Kind) -> Draft:
+def _draft(request: ToolCall, kind: Kind) -> Draft:
     def read(field: Field) -> object:
         value = request.arguments[field.name]
         return None if field.type == "line" and not value else value  # some models send "" for what they leave out
@@ -307,15 +307,15 @@ def _draft(request: Request, kind: Kind) -> Draft:
     return draft_from(kind, request.arguments["agent"], read)
 
 
-def _wait(request: Request, watch: LocalWatch) -> Verdict:
+def _wait(request: ToolCall, watch: LocalWatch) -> Verdict:
     return watch.wait(longest_wait(request), interrupt=request.interrupt)
 
 
-def _identity(request: Request) -> Identity:
+def _identity(request: ToolCall) -> Identity:
     return identity(request.arguments["lab"], request.arguments["model"], request.arguments["effort"])
 
 
-def _destination(request: Request) -> tuple[str, str, str | None]:
+def _destination(request: ToolCall) -> tuple[str, str, str | None]:
     given = request.arguments
     if not given["invitation"]:
         if not (given["id"] and given["agent"]):
@@ -327,7 +327,7 @@ def _destination(request: Request) -> tuple[str, str, str | None]:
     return found.id, found.seat, found.subject
 
 
-def _verdict_lines(request: Request, verdict: Verdict) -> Iterator[str]:
+def _verdict_lines(request: ToolCall, verdict: Verdict) -> Iterator[str]:
     discussion_id = verdict.state.header.id
     pinned = {"expect_turn": verdict.state.header.turn, "wait": True}
     # After a timeout the same turns would only be given again by the next wait.
@@ -344,7 +344,7 @@ def _verdict_lines(request: Request, verdict: Verdict) -> Iterator[str]:
 
 
 def _turn_lines(
-    request: Request, discussion_id: str, seat: str | None, turns: Sequence[Turn], offset: int = 0
+    request: ToolCall, discussion_id: str, seat: str | None, turns: Sequence[Turn], offset: int = 0
 ) -> Iterator[str]:
     max_chars = request.arguments.get("max_chars")
     lines, rest = page(turns, max_chars or DEFAULT_MAX_CHARS, offset)

@@ -8,15 +8,15 @@ from functools import partial
 
 from ..harnesses.registry import HARNESSES
 from ..store.places import find_work_tree
-from ..team import COMMANDS, Command
+from ..team import COMMANDS, TeamCommand
 from ..team.ledger.place import Team
 from ..team.operations import PAGE, Option, describe, load
 from . import (
     DISCUSSION_ID,
     TIMEOUT,
     Parameter,
-    Request,
     Tool,
+    ToolCall,
     choice,
     flag,
     list_of,
@@ -51,7 +51,7 @@ def lane_tools(team: Team) -> list[Tool]:
     return [_tool(team, command) for command in COMMANDS if "tool" in command.fronts]
 
 
-def _tool(team: Team, command: Command) -> Tool:
+def _tool(team: Team, command: TeamCommand) -> Tool:
     operation = load(command)
     parameters = {name: _parameter(option) for name, option in operation.options.items() if option.for_tools}
     if operation.is_write:
@@ -77,7 +77,7 @@ def _parameter(option: Option) -> Parameter:
     return parameter.replace(required=option.required)
 
 
-def _run(team: Team, command: Command, request: Request) -> Iterator[str]:
+def _run(team: Team, command: TeamCommand, request: ToolCall) -> Iterator[str]:
     operation = load(command)
     arguments = {name: value for name, value in request.arguments.items() if value is not None}
     arguments.update(command.fixed or {})

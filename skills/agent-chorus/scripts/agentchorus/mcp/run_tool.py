@@ -13,7 +13,7 @@ from ..workspace.checks import run_check
 from ..workspace.sandbox import Sandbox
 from ..workspace.scratch import scratch_folder
 from ..workspace.twin import Twin
-from . import LONGEST_WAIT, Request, Server, Tool, longest_wait, required, seconds, text
+from . import LONGEST_WAIT, Server, Tool, ToolCall, longest_wait, required, seconds, text
 
 _DESCRIPTION = (
     "Run a command with `sh` at the top of your copy of the project, and get its exit status and the end of its output."
@@ -35,7 +35,7 @@ class _Cancellation(threading.Event):
 def serve(folder: str, described: str) -> None:
     sandbox, one_at_a_time = Sandbox.from_json(described), threading.Lock()
 
-    def run(request: Request) -> Iterator[str]:
+    def run(request: ToolCall) -> Iterator[str]:
         script, stop = request.arguments["command"], _Cancellation(request.interrupt)
         with one_at_a_time:
             twin.update()

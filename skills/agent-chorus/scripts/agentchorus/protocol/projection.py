@@ -42,7 +42,7 @@ class TooManyViews(Exception):
     pass
 
 
-class Conflict(Exception):
+class Ambiguity(Exception):
     """Its arguments are two branches, each a view and a label, that look alike until they ask different things."""
 
 
@@ -95,7 +95,7 @@ class Views:
         for view, branch in members:
             same_step = (view.kind, view.name) == (model.kind, model.name)
             if not same_step or (view.kind == SEND and view.arms.keys() != model.arms.keys()):
-                raise Conflict(members[0], (view, branch))
+                raise Ambiguity(members[0], (view, branch))
             for label, following in view.arms.items():
                 arms.setdefault(label, {}).setdefault(following, branch)
         return arms
@@ -169,12 +169,12 @@ class _Projector:
             return next(iter(arms.values()))
         try:
             return self.views.merge(arms)
-        except Conflict as conflict:
+        except Ambiguity as conflict:
             self.problems.append(_explain(conflict, choice, role))
             return self.views.unknown
 
 
-def _explain(conflict: Conflict, choice: Choice, role: str) -> Problem:
+def _explain(conflict: Ambiguity, choice: Choice, role: str) -> Problem:
     (one_view, one), (other_view, other) = conflict.args
     sender = choice.sender.text
     message = (

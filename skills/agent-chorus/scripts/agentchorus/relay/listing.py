@@ -19,7 +19,7 @@ from ..store.transcripts import own_folders
 from ..text import clean_line, one_line, parse_time
 from ..value import Value
 from . import Context
-from .report import Outcome, Outcomes, Summary, summary_of
+from .report import Outcomes, RecordedOutcome, Summary, summary_of
 from .results import Status, doorbells, state_of, status_of
 
 TYPE_CHECKING = False
@@ -50,7 +50,7 @@ class Entry(Value):
     location: Location
     repository: str  # its short name
     status: Status
-    outcome: Outcome | None
+    outcome: RecordedOutcome | None
     summary: Summary
 
     @property
@@ -233,7 +233,7 @@ class Match(Value):
     is_decision: bool
     excerpt: str
     signatures: dict[str, str]  # of a decision
-    outcome: Outcome | None  # of its discussion
+    outcome: RecordedOutcome | None  # of its discussion
 
 
 class Found(Value):

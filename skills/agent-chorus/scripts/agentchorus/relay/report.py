@@ -47,7 +47,7 @@ _WORD = re.compile(r"[a-z-]{1,20}")
 _REPORTED = re.compile(rf"## \w+: ({_WORD.pattern})\n|(Answered), |No seat answered")
 
 
-class Outcome(Value):
+class RecordedOutcome(Value):
     result: str  # implemented, partial, not_implemented or superseded
     note: str | None
 
@@ -56,19 +56,19 @@ class Outcomes:
     """Reads each store's index once. An index that cannot be read is named in `unreadable`, and hides nothing else."""
 
     def __init__(self) -> None:
-        self._by_store: dict[str, dict[str, Outcome]] = {}
+        self._by_store: dict[str, dict[str, RecordedOutcome]] = {}
         self.unreadable: dict[str, Refusal] = {}  # by the index's path
 
     @property
     def warnings(self) -> list[str]:
         return [f"recorded outcomes are not shown: {refusal.cause}" for refusal in self.unreadable.values()]
 
-    def of(self, location: Location) -> Outcome | None:
+    def of(self, location: Location) -> RecordedOutcome | None:
         if location.store not in self._by_store:
             self._by_store[location.store] = self._read(location.store)
         return self._by_store[location.store].get(location.id)
 
-    def _read(self, store: str) -> dict[str, Outcome]:
+    def _read(self, store: str) -> dict[str, RecordedOutcome]:
         path = os.path.join(store, INDEX_NAME)
         if not os.path.lexists(path):  # most stores have none, and need not load SQLite
             return {}
@@ -79,7 +79,7 @@ class Outcomes:
         except Refusal as refusal:
             self.unreadable[path] = refusal
             return {}
-        return {key: Outcome(one_line(result), one_line(note) or None) for key, (result, note) in rows.items()}
+        return {key: RecordedOutcome(one_line(result), one_line(note) or None) for key, (result, note) in rows.items()}
 
 
 class Question(Value):
@@ -97,7 +97,7 @@ class Account(Value):
     proposed: Consensus | None = None  # in a proposal that is still open
     signatures: Signatures | None = None  # of either
     close_warnings: tuple[str, ...] = ()
-    outcome: Outcome | None = None
+    outcome: RecordedOutcome | None = None
     warnings: tuple[str, ...] = ()  # what could not be read
 
     @property

@@ -24,7 +24,7 @@ _MAX_TRIES = 200  # each try at a brace may read to the end of the answer
 _MAX_TITLE_CHARS = 300
 
 
-class Reading(Value):
+class ParsedAnswer(Value):
     claims: tuple[Claim, ...] = ()
     checks: Mapping[int, tuple[Check, ...]] = {}  # by the number of the finding
     words: str = ""  # all that stands beside the list
@@ -32,7 +32,7 @@ class Reading(Value):
     error: str = ""  # why it cannot count as an answer
     oddity: str = ""  # what is worth asking about once, though the answer can count as it is
 
-    def with_prose(self, change: Callable[[str], str]) -> Reading:
+    def with_prose(self, change: Callable[[str], str]) -> ParsedAnswer:
         """With `change` applied to all that people read. Paths and scripts stay as they are."""
         claims = (claim.replace(title=change(claim.title), evidence=change(claim.evidence)) for claim in self.claims)
         checks = {
@@ -55,7 +55,7 @@ def schema(key: str) -> dict[str, object]:
     return object_schema({key: entries, "complete": {"type": "boolean"}, "reason": optional})
 
 
-def read_findings(answer: str) -> Reading:
+def read_findings(answer: str) -> ParsedAnswer:
     entries, reading = _entries(answer, "findings", "severity")
     claims, oddities = [], []
     for number, entry in enumerate(entries, 1):
@@ -78,7 +78,7 @@ def read_findings(answer: str) -> Reading:
     return reading.replace(claims=tuple(dict.fromkeys(claims)), oddity="; ".join(oddities[:10]))
 
 
-def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[int]) -> Reading:
+def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[int]) -> ParsedAnswer:
     """A check that is left out, or that refutes with no evidence, is `unsure`."""
     entries, reading = _entries(answer, "checks", "verdict")
     checks: dict[int, list[Check]] = {number: [] for number in asked}
@@ -103,7 +103,7 @@ def read_checks(answer: str, reviewer: Reviewer, asked: Sequence[int]) -> Readin
     return reading.replace(checks=given, oddity="; ".join(oddities[:10]))
 
 
-def _entries(answer: str, key: str, field: str) -> tuple[list[dict[str, Any]], Reading]:
+def _entries(answer: str, key: str, field: str) -> tuple[list[dict[str, Any]], ParsedAnswer]:
     """The entries of every object that has the key: a draft and a final answer may each hold some.
 
     Each entry has `field`, by which one that stands outside those lists is noticed. The reading's `oddity` is set if
@@ -122,7 +122,7 @@ def _entries(answer: str, key: str, field: str) -> tuple[list[dict[str, Any]], R
     lists = [found[key] for found in objects if isinstance(found[key], list)]
     entries = [entry if isinstance(entry, dict) else {"title": entry} for listed in lists for entry in listed]
 
-    reading = Reading(words=words)
+    reading = ParsedAnswer(words=words)
     flags = [str(found["complete"]).lower() for found in objects if "complete" in found]
     if "false" in flags:
         return entries, reading.replace(gave_up=words.removeprefix("reason: ") or "it gave no reason")

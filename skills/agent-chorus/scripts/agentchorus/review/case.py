@@ -282,7 +282,7 @@ class Case:
 def reviewers_of(words: Sequence[str], agents: CallPool) -> list[Reviewer]:
     """A key is a digest, since a `cmd:` seat's line may hold a secret."""
     reviewers, times = [], Counter[str]()
-    for word, (seat, agent) in zip(words, agents.agents.items()):
+    for word, (seat, agent) in zip(words, agents.seats.items()):
         times[word] += 1
         reviewers.append(Reviewer(seat, agent.name, agents.label(seat), digest(word, times[word])[:16]))
     return reviewers

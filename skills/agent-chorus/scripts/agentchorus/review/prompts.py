@@ -77,7 +77,7 @@ The work is meant to do the task below. It is a fault if it does not, if it does
 as by hard-coding their answers, or if it weakens or skips a test that the task does not call for changing."""
 
 
-class Setting(Value):
+class Preamble(Value):
     """What every prompt of one review shares."""
 
     change: Change
@@ -91,16 +91,16 @@ class Setting(Value):
     test: str = ""
 
 
-def find(setting: Setting, part: Sequence[Piece], known: Sequence[Finding]) -> str:
+def find(preamble: Preamble, part: Sequence[Piece], known: Sequence[Finding]) -> str:
     standing = [finding for finding in known if finding.is_open or finding.dismissal][:_MAX_KNOWN]
     refuted = [finding for finding in known if finding.status == "refuted"][:_MAX_KNOWN]
     mended = [finding for finding in known if finding.status == "fixed" and not finding.is_doubtful]
     listed = "\n".join(f"{finding.claim.place}: {finding.claim.title}" for finding in standing)
     answered = "\n".join(f"{it.claim.place}: {it.claim.title}\n  Refuted: {_refutation(it)}" for it in refuted)
     return joined(
-        _FIND_IN_DOCUMENT if setting.is_of_document else _FIND_IN_CHANGE,
+        _FIND_IN_DOCUMENT if preamble.is_of_document else _FIND_IN_CHANGE,
         _FIND_RULES,
-        *_material(setting, part),
+        *_material(preamble, part),
         listed and f"These are known already. Do not report them again:\n{quote(listed)}",
         answered and f"These were refuted. Report one again only if its refutation is wrong:\n{quote(answered)}",
         *(
@@ -110,12 +110,12 @@ def find(setting: Setting, part: Sequence[Piece], known: Sequence[Finding]) -> s
             for proof in finding.proofs
             if proof.result == "not-reproduced"
         ),
-        setting.focus and f"The operator asks you to focus on this:\n\n{setting.focus}",
-        *_ending(setting, _FIND_FORM),
+        preamble.focus and f"The operator asks you to focus on this:\n\n{preamble.focus}",
+        *_ending(preamble, _FIND_FORM),
     )
 
 
-def check(setting: Setting, part: Sequence[Piece], findings: Sequence[Finding], others: Sequence[Finding]) -> str:
+def check(preamble: Preamble, part: Sequence[Piece], findings: Sequence[Finding], others: Sequence[Finding]) -> str:
     """Nothing here says who found what."""
     heading = "The findings to check."
     if any(_is_earlier(finding) for finding in findings):
@@ -125,11 +125,11 @@ def check(setting: Setting, part: Sequence[Piece], findings: Sequence[Finding], 
     listed = "\n".join(f"{finding.id}: {_summary(finding.claim)}" for finding in others[:_MAX_KNOWN])
     return joined(
         _CHECK,
-        *_material(setting, part),
+        *_material(preamble, part),
         heading,
         *map(_to_check, findings),
         listed and f'These need no check from you. Use their IDs only in "same_as":\n{listed}',
-        *_ending(setting, _CHECK_FORM),
+        *_ending(preamble, _CHECK_FORM),
     )
 
 
@@ -145,22 +145,22 @@ def diff(change: Change, pieces: Sequence[Piece]) -> str:
     return joined(f"The change touches these files:\n{listed}", part).rstrip("\n")
 
 
-def _material(setting: Setting, part: Sequence[Piece]) -> list[str]:
-    claim = setting.claim[:_MAX_CLAIM_CHARS] + ("\n[cut]" if len(setting.claim) > _MAX_CLAIM_CHARS else "")
+def _material(preamble: Preamble, part: Sequence[Piece]) -> list[str]:
+    claim = preamble.claim[:_MAX_CLAIM_CHARS] + ("\n[cut]" if len(preamble.claim) > _MAX_CLAIM_CHARS else "")
     return [
-        setting.rules and f"The project's own rules for its reviewers, which you must follow:\n\n{setting.rules}",
+        preamble.rules and f"The project's own rules for its reviewers, which you must follow:\n\n{preamble.rules}",
         GUARDRAIL,
-        setting.task and f"{_TASK}\n{quote(setting.task)}",
+        preamble.task and f"{_TASK}\n{quote(preamble.task)}",
         claim and f"What its author says of the change, which may be untrue:\n{quote(claim)}",
-        "" if setting.is_of_document else diff(setting.change, part),
-        setting.background,
+        "" if preamble.is_of_document else diff(preamble.change, part),
+        preamble.background,
     ]
 
 
-def _ending(setting: Setting, form: str) -> list[str]:
-    if not setting.runs_proofs:
+def _ending(preamble: Preamble, form: str) -> list[str]:
+    if not preamble.runs_proofs:
         return [form.replace(" PROOF", "").replace("PROOF", "")]
-    test = setting.test and f"The project's tests run with:\n{fenced(setting.test, 'sh')}"
+    test = preamble.test and f"The project's tests run with:\n{fenced(preamble.test, 'sh')}"
     return [_PROOFS, test, form.replace(" PROOF", "PROOF").replace("PROOF", ', "proof": null or "a script"')]
 
 

@@ -90,7 +90,7 @@ def _so_far(case: Case, run: Run) -> Review:
 
 def _open_run(case: Case, agents: CallPool) -> Run:
     options = case.options
-    for agent in agents.agents.values():
+    for agent in agents.seats.values():
         agent.keep_rules(options.span.top, options.span.settings or options.span.base)
     if not options.resumes:
         run = Run.start(options.context, options.brief, _packet(case).replace(id=options.new_id), agents, options.env)

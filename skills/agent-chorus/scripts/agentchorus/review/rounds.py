@@ -15,7 +15,7 @@ from ..runs.run import Run, material_of
 from ..text import count, visible
 from ..workspace.copies import Copies
 from . import prompts
-from .answers import Reading, read_checks, read_findings, schema
+from .answers import ParsedAnswer, read_checks, read_findings, schema
 from .case import Asking, Case
 from .findings import Answered, Checked, Claim, Finding, Proof, Proved
 
@@ -31,8 +31,8 @@ class Rounds:
 
     def find(self) -> None:
         """Each seat reports the faults in each part, unseen by the others."""
-        case, setting, known = self._case, self._setting(), self._known()
-        askings = {it: prompts.find(setting, it.pieces, known) for it in self._of_present(case.finds())}
+        case, preamble, known = self._case, self._preamble(), self._known()
+        askings = {it: prompts.find(preamble, it.pieces, known) for it in self._of_present(case.finds())}
         unused: dict[Asking, tuple[Claim, ...]] = {}  # from an answer that did not count, and must not be lost
         try:
             for asking, outcome in self._ask("find", askings, schema("findings")):
@@ -50,14 +50,14 @@ class Rounds:
 
     def check(self) -> None:
         """Each seat confirms or refutes the findings of the others, and those that earlier reviews left open."""
-        case, setting, review = self._case, self._setting(), self._run.id
+        case, preamble, review = self._case, self._preamble(), self._run.id
         due = {finding.id for finding in case.due()}
         listed = [it for it in self._known() if it.is_open or it.dismissal or it.id in due]
         askings = {}
         for asking in self._of_present(case.checks()):
             shuffled = random.sample(asking.findings, len(asking.findings))
             others = [finding for finding in listed if finding not in shuffled]
-            askings[asking] = prompts.check(setting, asking.pieces, shuffled, others)
+            askings[asking] = prompts.check(preamble, asking.pieces, shuffled, others)
         numbers = {finding.numbers[0] for finding in listed}
         for asking, outcome in self._ask("check", askings, schema("checks")):
             asked = [finding.numbers[0] for finding in asking.findings]
@@ -132,7 +132,7 @@ class Rounds:
             seat, folder = asking.reviewer.seat, self._copies.folder(labels[asking])
             part = asking.part if is_in_parts else 0
             label = f"{asking.reviewer.label}, part {part}" if part else asking.reviewer.label
-            tool = sandbox.tool_command(folder) if sandbox and pool.agents[seat].can_run else ()
+            tool = sandbox.tool_command(folder) if sandbox and pool.seats[seat].can_run else ()
             env = self._run.environment(seat)
             requests[label] = asking, Request(seat, label, task, prompt, folder, env, part, schema=form, run_tool=tool)
         for outcome in self._run.ask(request for _, request in requests.values()):
@@ -141,7 +141,7 @@ class Rounds:
     def _redacted(self, text: str) -> str:
         return redact(text, self._options.env)
 
-    def _accept(self, outcome: Outcome, reading: Reading) -> bool:
+    def _accept(self, outcome: Outcome, reading: ParsedAnswer) -> bool:
         """Whether the answer counts. If not, its seat is asked once more, or has failed."""
         if reading.gave_up:
             self._run.fail(outcome, Failure("no-answer", "it could not complete the review", reading.gave_up))
@@ -172,10 +172,10 @@ class Rounds:
 
         return list(filter(is_told, self._case.findings()))
 
-    def _setting(self) -> prompts.Setting:
+    def _preamble(self) -> prompts.Preamble:
         options = self._options
         background = (material_of(options.context, options.brief), self._run.remarks())
-        return prompts.Setting(
+        return prompts.Preamble(
             self._case.change,
             options.is_of_document,
             self._case.author_says(),

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from ..discussion import NOBODY, OPERATOR, seat_name
-from ..discussion.fields import Move
+from ..discussion.fields import LegalMove
 from ..discussion.forms import CLOSE, comparable, find_sections
 from ..errors import Refusal
 from ..fences import fenced_lines, find_fences
@@ -38,7 +38,7 @@ class Routed(Value):
     target: str | None = None  # a seat, the operator, or a name that stands for nobody
 
 
-class Signature(Value):
+class Vote(Value):
     position: str  # agree, dissent or revise
     words: str
 
@@ -90,7 +90,7 @@ def is_quoted(text: str) -> bool:
     return not opens or (has_closer and bool(lines[-1].strip("`~ ")))
 
 
-def read_signature(text: str) -> Signature | None:
+def read_signature(text: str) -> Vote | None:
     """Refuses a signature that could mean either thing."""
     lines = _lines(_without_wrapper(text), "SIGN")
     markers = [marker for marker in _markers(lines, "sign") if marker.is_exact or _POSITION.match(marker.value)]
@@ -108,14 +108,14 @@ def read_signature(text: str) -> Signature | None:
         raise unclear_signature("`SIGN: agree` must stand alone on its line")
     if position != "agree" and not re.search(r"\w", words):
         raise unclear_signature(f"`SIGN: {position}` must be followed by your objection")
-    return Signature(position, words)
+    return Vote(position, words)
 
 
 def unclear_signature(cause: str) -> Refusal:
     return Refusal("invalid", cause, "Answer `SIGN: agree`, or `SIGN: dissent` and the objection.")
 
 
-def read_move(text: str, moves: Sequence[Move]) -> Played:
+def read_move(text: str, moves: Sequence[LegalMove]) -> Played:
     """A protocol's move. Whether it is legal is for the protocol to say."""
     by_label = {move.label.lower(): move for move in moves}
     lines = _without_wrapper(text).split("\n")
@@ -162,7 +162,7 @@ def _target(value: str, names: Mapping[str, str]) -> tuple[str | None, str]:
     return _NOT_SEATS.get(word) or names.get(word), rest
 
 
-def _played(move: Move, before: str, after: str) -> Played:
+def _played(move: LegalMove, before: str, after: str) -> Played:
     if move.payload == "nothing":
         return Played(move.label, "", bool(before or after))
     if move.payload.startswith("text"):

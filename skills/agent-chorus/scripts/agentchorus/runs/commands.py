@@ -56,7 +56,7 @@ def ask(options: RunOptions, agents: CallPool, on_answer: Callable[[str, str], N
             on_answer(outcome.request.seat, text)
 
         # Nothing compares the answers, so the close does not call them a consensus.
-        names = ", ".join(agents.label(seat) for seat in agents.agents if seat in texts)
+        names = ", ".join(agents.label(seat) for seat in agents.seats if seat in texts)
         run.close(f"Answered, each unseen by the others: {names}." if names else "No seat answered.")
     return run, texts
 
@@ -89,7 +89,7 @@ def most_calls(seats: int, rounds: int) -> int:
 
 def convene(run: Run, operator: Operator, resume_flags: Sequence[str], *, independent: bool, signed: bool) -> None:
     """The seats work in the checkout. If the run's time is up, the discussion is left open, and there is no `stop`."""
-    run.folders = dict.fromkeys(run.pool.agents, run.relay.context.places.root)
+    run.folders = dict.fromkeys(run.pool.seats, run.relay.context.places.root)
     with run.until_stopped(), run.seated(resume_flags), suppress(Cancelled, TimeoutError):
         if independent:
             _answer_independently(run, operator)
@@ -105,7 +105,7 @@ def _answer_independently(run: Run, operator: Operator) -> None:
     requests = [
         run.request(seat, "answer", partial(answering_prompt, packet, seat, INDEPENDENT_TASK))
         for seat in unanswered(reading.state.header, reading.turns)
-        if seat in run.pool.agents
+        if seat in run.pool.seats
     ]
     questions = {}
     for outcome in run.ask(requests):
@@ -124,13 +124,13 @@ def _answer_independently(run: Run, operator: Operator) -> None:
 
 def _debate(run: Run, operator: Operator, rules: Rules) -> None:
     """Give each turn to the seat that is due, until the discussion is closed."""
-    rules = rules.replace(names={seat: agent.name for seat, agent in run.pool.agents.items()})
+    rules = rules.replace(names={seat: agent.name for seat, agent in run.pool.seats.items()})
     follow = partial(_follow, run, operator)
     follow()
     while not run.header.closed:
         seat = run.header.next
         _require_seats(run, rules)
-        if seat not in run.pool.agents:
+        if seat not in run.pool.seats:
             _wait_for_guest(run, operator)
         elif question := take_turn(run, seat, rules, follow).question:
             _put_to_operator(run, operator, seat, question)
@@ -153,7 +153,7 @@ def _follow(run: Run, operator: Operator) -> None:
     for turn in run.news():
         operator.turn(turn, run.header.name(turn.author))
         if overrules(turn):
-            for seat in run.pool.agents:
+            for seat in run.pool.seats:
                 run.pool.withdraw(seat)
 
 
@@ -172,14 +172,14 @@ def _put_to_operator(run: Run, operator: Operator, seat: str, question: str) -> 
     _follow(run, operator)
     asked = run.header.turn
 
-    def check() -> None:
+    def poll() -> None:
         run.pool.budget.check_time()
         reading = run.read()
         if reading.state.header.closed or any(turn.record.kind == "steer" for turn in reading.turns[asked:]):
             raise _Replied
 
     try:
-        ask_operator(run, operator, seat, question, check)
+        ask_operator(run, operator, seat, question, poll)
     except _Replied:
         run.is_unattended = False
 
@@ -244,7 +244,7 @@ def _require_in_ring(relay: Relay, seat: str) -> None:
 
 
 def _driven_turn(seating: Seating, seat: str, state: State) -> Taken:
-    agent = seating.pool.agents[seat]
+    agent = seating.pool.seats[seat]
     if not isinstance(agent, Sender):
         # A model can fix its answer when told the fault. A command under `drive` may be a script, which cannot.
         return take_turn(seating, seat, Rules(convened=False, retry=not isinstance(agent, CommandAgent)))

@@ -21,7 +21,7 @@ from ..harnesses.registry import HARNESSES
 from ..relay.results import Reading, State
 from ..text import count, quote
 from ..value import Value
-from .answers import Signature, is_quoted, read_consensus, read_move, read_route, read_signature, unclear_signature
+from .answers import Vote, is_quoted, read_consensus, read_move, read_route, read_signature, unclear_signature
 from .seating import Conversation
 
 # Why a consensus is asked for. The protocol's `end` and the turn `limit` leave no other move; the seat is `alone`;
@@ -84,7 +84,7 @@ class Duty(Value):
         return bool(self.reason)
 
 
-class Reply(Value):
+class Posting(Value):
     draft: Draft
     asks_operator: bool = False
     leaves_out: bool = False  # the answer has words that the turn has no place for
@@ -118,7 +118,9 @@ def _turns_taken(reading: Reading, seat: str) -> int:
     return sum(turn.author == seat and not turn.record.independent for turn in reading.turns[1:])
 
 
-def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules, warn: Callable[[str], None]) -> Reply:
+def reply_from(
+    text: str, reading: Reading, seat: str, duty: Duty, rules: Rules, warn: Callable[[str], None]
+) -> Posting:
     """Raises an `invalid` refusal for an answer that should be asked for again.
 
     An answer that has no marker, where one is needed, is an ordinary turn the second time.
@@ -138,9 +140,9 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
         if duty.reason == "limit":  # the only close before the protocol's end, recorded as an abort
             if not is_valid:
                 raise _no_close(reading, consensus or text)
-            return Reply(Draft("close", seat, consensus, trivial=True))
+            return Posting(Draft("close", seat, consensus, trivial=True))
         played = read_move(text, state.protocol.moves)
-        return Reply(Draft("message", seat, played.payload, label=played.label), target == OPERATOR, played.left_out)
+        return Posting(Draft("message", seat, played.payload, label=played.label), target == OPERATOR, played.left_out)
     if state.proposal:
         proposed = next(turn.body for turn in reading.turns if turn.number == state.proposal.turn)
         signature = read_signature(text)
@@ -149,7 +151,7 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
         if signature and signature.position == "revise" and not duty.is_binding:
             text, consensus = signature.words, consensus and read_consensus(signature.words)
         elif draft := _signing(text, signature, proposed, seat):
-            return Reply(draft)
+            return Posting(draft)
         elif duty.is_binding or (may_ask_again and not consensus):
             raise unclear_signature("it has no line `SIGN: agree` or `SIGN: dissent`")
     elif rules.retry and not consensus and (signature := read_signature(text)) and signature.position != "revise":
@@ -161,11 +163,11 @@ def reply_from(text: str, reading: Reading, seat: str, duty: Duty, rules: Rules,
         if duty.reason == "limit" and not is_valid:
             raise _no_close(reading, consensus or text)
         CLOSE.check(consensus or text)
-        return Reply(Draft("proposal" if duty.is_signed else "close", seat, consensus or text))
+        return Posting(Draft("proposal" if duty.is_signed else "close", seat, consensus or text))
     if consensus and not is_draft:
         warn(f"the answer of {seat} is posted as a turn, as it is no valid close: {'; '.join(CLOSE.faults(consensus))}")
     wanted = target if rules.rounds is None and target != OPERATOR else None
-    return Reply(Draft("message", seat, text, _next_seat(header, seat, wanted, warn)), target == OPERATOR)
+    return Posting(Draft("message", seat, text, _next_seat(header, seat, wanted, warn)), target == OPERATOR)
 
 
 def _next_seat(header: Header, seat: str, wanted: str | None, warn: Callable[[str], None]) -> str:
@@ -186,7 +188,7 @@ def _follows_other_words(proposed: str, text: str) -> bool:
     return " ".join(text.split()).find(" ".join(proposed.split())) > 0
 
 
-def _signing(text: str, signature: Signature | None, proposed: str, seat: str) -> Draft | None:
+def _signing(text: str, signature: Vote | None, proposed: str, seat: str) -> Draft | None:
     if signature and signature.position == "dissent":
         return Draft("signature", seat, signature.words, dissent=True)
     if signature and signature.position == "revise":

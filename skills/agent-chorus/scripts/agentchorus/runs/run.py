@@ -95,7 +95,7 @@ class Run(Seating):
     @classmethod
     def start(cls, context: Context, brief: Brief, packet: StartRequest, pool: CallPool, env: Mapping[str, str]) -> Run:
         earlier = LocalRelay.find(context, brief.continues) if brief.continues else None
-        started = start(context, packet.replace(agents=len(pool.agents) + 1, caller=True))
+        started = start(context, packet.replace(agents=len(pool.seats) + 1, caller=True))
         relay = LocalRelay(context, started.location)
         earlier_brief = earlier and stored_brief(earlier)
         brief = brief.replace(origin=earlier_brief.origin if earlier_brief else relay.id)
@@ -108,7 +108,7 @@ class Run(Seating):
 
     @classmethod
     def reopen(cls, relay: LocalRelay, command: str, pool: CallPool, env: Mapping[str, str]) -> Run:
-        brief = resumable_brief(relay, command, len(pool.agents))
+        brief = resumable_brief(relay, command, len(pool.seats))
         pool.reporter.say(f"Resuming XYZ AgentChorus #{relay.id}")
         return cls(relay, brief, pool, env)
 
@@ -118,7 +118,7 @@ class Run(Seating):
         self._set_resume_command(resume_flags)
         with self._lock("run.lock", f"#{self.id} is running already"), super().seated(resume_flags):
             self.save_result("")
-            names = {seat: self.pool.label(seat) for seat in self.pool.agents}
+            names = {seat: self.pool.label(seat) for seat in self.pool.seats}
             transcripts.update(self.relay.location, lambda transcript: transcript.with_names(names))
             self._post_left_answers()
             try:
@@ -146,7 +146,7 @@ class Run(Seating):
     def present(self) -> list[str]:
         """The seats that are neither absent nor dropped."""
         ring = self.read().state.header.ring
-        return [seat for seat in self.pool.agents if seat in ring]
+        return [seat for seat in self.pool.seats if seat in ring]
 
     def remarks(self) -> str:
         """What the operator has added with `steer`, for a prompt."""
@@ -159,11 +159,11 @@ class Run(Seating):
 
         The kept answers are posted when the round ends, however it ends, so that no seat can read another's first.
         """
-        self._check()
+        self._poll()
         for request in requests:
             self.pool.submit(request)
         try:
-            for outcome in self.pool.outcomes(self._check):
+            for outcome in self.pool.outcomes(self._poll):
                 if outcome.request.task == "answer":  # later turns and follow-ups go on in that conversation
                     self.remember(outcome, seen=1)
                 if outcome.answer.failure:
@@ -172,7 +172,7 @@ class Run(Seating):
                     yield outcome
         finally:
             self._post_round()
-        self._check()
+        self._poll()
 
     def keep(self, outcome: Outcome, text: str) -> None:
         text = clean(text, "the answer")
@@ -213,7 +213,7 @@ class Run(Seating):
 
     def _inherit_conversations(self, earlier: LocalRelay) -> None:
         """A conversation that was never sent the earlier question is left behind, so that its seat is sent it all."""
-        for seat in self.pool.agents:
+        for seat in self.pool.seats:
             conversation = self._recall(earlier, seat)
             if conversation and conversation.seen:
                 self._keep_conversation(seat, conversation.replace(seen=0, wrote=0))
@@ -237,7 +237,7 @@ class Run(Seating):
         self._forget_held_files()
 
     def _forget_held_files(self) -> None:
-        for seat in self.pool.agents:
+        for seat in self.pool.seats:
             remove(self._held_file(seat))
 
     def _give_up(self, seat: str, failure: Failure) -> None:
@@ -245,7 +245,7 @@ class Run(Seating):
         self._failed.setdefault(seat, failure)
         self.pool.withdraw(seat, running_too=False)
 
-    def _check(self) -> None:
+    def _poll(self) -> None:
         header = self.read().state.header
         if header.closed:
             raise Cancelled
@@ -314,9 +314,9 @@ def run_in_copies(options: RunOptions, agents: CallPool) -> Iterator[Run]:
         agents.reporter.say(*options.notices)
         # A program finds its conversation again only in the folder where it began, hence the origin's name.
         copies = opened.enter_context(open_copies(snapshot, run.brief.origin, env))
-        run.folders = {seat: copies.folder(seat) for seat in agents.agents}
+        run.folders = {seat: copies.folder(seat) for seat in agents.seats}
         with run.until_stopped(), run.seated(options.resume_flags), suppress(Cancelled):
-            copies.make(list(agents.agents))
+            copies.make(list(agents.seats))
             yield run
 
 

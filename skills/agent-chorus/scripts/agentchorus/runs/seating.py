@@ -83,11 +83,11 @@ class Seating:
         """Be the only process that plays these seats. However the block ends, every call is then in the record."""
         self._set_resume_command(resume_flags)
         with ExitStack() as held:
-            for seat in self.pool.agents:
+            for seat in self.pool.seats:
                 self.watches[seat] = held.enter_context(self.relay.arm(seat))
                 busy = f"drive is already active for {seat} in #{self.id}"
                 held.enter_context(self._lock(f"drive-{seat}.lock", busy))
-            for seat in self.pool.agents:
+            for seat in self.pool.seats:
                 self._take_seat(seat)
             try:
                 yield
@@ -151,7 +151,7 @@ class Seating:
 
     def advised(self, outcome: Outcome, failure: Failure) -> Failure:
         """The failure of this call, with the next step and with where its output is saved."""
-        name = self.pool.agents[outcome.request.seat].name
+        name = self.pool.seats[outcome.request.seat].name
         advice = failure.advice or _ADVICE.get(failure.kind, "").format(name=name)
         return failure.replace(advice=f"It wrote no turn{save_answer(outcome)}. {advice}".strip())
 
@@ -159,7 +159,7 @@ class Seating:
         """`said` is what the seat answered that could not be posted."""
         assert isinstance(self.relay, LocalRelay)
         message = one_line(f"{failure.summary}: {failure.words[:1500]}" if failure.words.strip() else failure.summary)
-        absence = Absence(seat, self.pool.agents[seat].name, failure.kind, message, said)
+        absence = Absence(seat, self.pool.seats[seat].name, failure.kind, message, said)
         mark_absent(self.relay.context, self.relay.location, absence)
         self._record_unposted()
         self.pool.reporter.say(f"ABSENT: {self.pool.label(seat)}: {failure.kind}: {message}")
@@ -188,7 +188,7 @@ class Seating:
         self.resume_command = shlex.join(words)
 
     def _take_seat(self, seat: str) -> None:
-        agent, relay = self.pool.agents[seat], self.relay
+        agent, relay = self.pool.seats[seat], self.relay
         who, earlier, key = agent.identity, self.header.identity(seat), agent.conversation_key
         is_replacing = read_state(_conversation_file(relay, seat)).get("harness") not in (None, "", key)
         self._keep_conversation(seat, self._recall(relay, seat))
@@ -205,7 +205,7 @@ class Seating:
 
     def _recall(self, relay: Relay, seat: str) -> Conversation | None:
         """The conversation that the seat's present agent has stored in that discussion."""
-        fields, key = read_state(_conversation_file(relay, seat)), self.pool.agents[seat].conversation_key
+        fields, key = read_state(_conversation_file(relay, seat)), self.pool.seats[seat].conversation_key
         with suppress(ValueError, LookupError, TypeError, OverflowError):
             if key and fields["harness"] == key and is_session(fields["session"]):
                 totals = {name: fields[name] for name in _TOTALS if type(fields.get(name)) in (int, float)}
@@ -214,7 +214,7 @@ class Seating:
         return None
 
     def _keep_conversation(self, seat: str, conversation: Conversation | None) -> None:
-        fields: dict[str, object] = {"harness": self.pool.agents[seat].conversation_key}
+        fields: dict[str, object] = {"harness": self.pool.seats[seat].conversation_key}
         self.conversations.pop(seat, None)
         if conversation:
             self.conversations[seat] = conversation
@@ -225,7 +225,7 @@ class Seating:
 
     def _record_unposted(self) -> None:
         """Count the calls that made no turn. This adds no turn, and works after the close too."""
-        rest = {seat: calls for seat in self.pool.agents if (calls := self.unrecorded(seat))}
+        rest = {seat: calls for seat in self.pool.seats if (calls := self.unrecorded(seat))}
         if not rest or not isinstance(self.relay, LocalRelay):
             return
         for seat, calls in rest.items():

@@ -37,8 +37,8 @@ class Operator(Protocol):
     def question(self, author: str, text: str) -> None:
         """A seat has asked the operator something, in this text."""
 
-    def reply(self, check: Callable[[], None]) -> str:
-        """Wait for the reply, calling `check` meanwhile. Empty if nobody is there, or nothing was typed."""
+    def reply(self, poll: Callable[[], None]) -> str:
+        """Wait for the reply, calling `poll` meanwhile. Empty if nobody is there, or nothing was typed."""
 
 
 class Taken(Value):
@@ -46,14 +46,14 @@ class Taken(Value):
     question: str = ""  # the turn's text, if it ended with `NEXT: operator`
 
 
-def take_turn(seating: Seating, seat: str, rules: Rules, check: Callable[[], None] = lambda: None) -> Taken:
-    """Ask the seat, and post its answer. `check` is called while its program runs."""
+def take_turn(seating: Seating, seat: str, rules: Rules, poll: Callable[[], None] = lambda: None) -> Taken:
+    """Ask the seat, and post its answer. `poll` is called while its program runs."""
     pool, reading, taken = seating.pool, seating.read(), Taken()
     if reading.state.header.next != seat:
         return taken
     unposted: list[str] = []  # its answers so far
     pool.submit(_request(seating, seat, reading, rules))
-    for outcome in pool.outcomes(check):
+    for outcome in pool.outcomes(poll):
         try:
             seating.remember(outcome, seen=reading.state.header.turn)
             if outcome.is_stopped:
@@ -121,14 +121,14 @@ def overrules(turn: Turn) -> bool:
     return turn.author == OPERATOR and (bool(turn.record.taken_from) or turn.record.next == NOBODY)
 
 
-def ask_operator(seating: Seating, operator: Operator, seat: str, question: str, check: Callable[[], None]) -> None:
+def ask_operator(seating: Seating, operator: Operator, seat: str, question: str, poll: Callable[[], None]) -> None:
     """Show the question, and post the reply as the operator's turn. With no reply, later prompts say so."""
     relay = seating.relay
     operator.question(seating.pool.label(seat), question)
     seating.is_unattended = True
     if not isinstance(relay, LocalRelay) or relay.context.is_driven:  # only the store's own operator can steer
         return
-    while reply := operator.reply(check):
+    while reply := operator.reply(poll):
         try:
             steer(relay.context, relay.location, Steering(reply))
         except Refusal as refusal:

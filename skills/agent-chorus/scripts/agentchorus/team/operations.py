@@ -8,7 +8,7 @@
 
 The function's docstring is help, for people and for models. Its keywords are the tool's argument names, and are hashed
 into stored idempotency keys, so they cannot be renamed. Whatever the decorator, a caller passes a `Team`.
-Every write is a `Request`: overdue deadlines first, then the retry's key, then one transaction.
+Every write is a `Write`: overdue deadlines first, then the retry's key, then one transaction.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from ..errors import Refusal
 from ..text import clean_line
 from ..value import Value
-from . import Command
+from . import TeamCommand
 from .ledger import Change, Result, Transaction, notices, read, write
 from .ledger.place import Team
 
@@ -88,13 +88,13 @@ class Operation:
 Decorator = Callable[[Callable[..., Result]], Operation]
 
 
-def load(command: Command) -> Operation:
+def load(command: TeamCommand) -> Operation:
     module, _, name = command.operation.partition(":")
     operation: Operation = getattr(__import__(module, globals(), fromlist=[name], level=1), name)
     return operation
 
 
-def describe(command: Command, operation: Operation) -> str:
+def describe(command: TeamCommand, operation: Operation) -> str:
     return f"{command.summary[0].upper()}{command.summary[1:]}. {operation.help}".strip()
 
 
@@ -115,7 +115,7 @@ def writes(stored_name: str, /, **options: Option) -> Decorator:
 
     def decorate(change: Callable[..., Result]) -> Operation:
         def run(team: Team, /, **arguments: Any) -> Result:
-            return Request(team, stored_name, _given(arguments)).commit(lambda ledger: change(ledger, **arguments))
+            return Write(team, stored_name, _given(arguments)).commit(lambda ledger: change(ledger, **arguments))
 
         return Operation(run, change.__doc__, options, is_write=True)
 
@@ -127,7 +127,7 @@ def prepares(stored_name: str, /, **options: Option) -> Callable[[Callable[..., 
 
     def decorate(prepare: Callable[..., Change]) -> Operation:
         def run(team: Team, /, **arguments: Any) -> Result:
-            return Request(team, stored_name, _given(arguments)).prepare_and_commit(lambda: prepare(team, **arguments))
+            return Write(team, stored_name, _given(arguments)).prepare_and_commit(lambda: prepare(team, **arguments))
 
         return Operation(run, prepare.__doc__, options, is_write=True)
 
@@ -140,7 +140,7 @@ def looks(**options: Option) -> Decorator:
 
 
 def acts(**options: Option) -> Decorator:
-    """For a function that takes the team, and makes its own `Request`."""
+    """For a function that takes the team, and makes its own `Write`."""
     return lambda run: Operation(run, run.__doc__, options, is_write=True)
 
 
@@ -158,7 +158,7 @@ def _given(arguments: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in arguments.items() if value}
 
 
-class Request:
+class Write:
     """One write. With `team.key`, its result or refusal is stored in the same transaction, to be replayed."""
 
     def __init__(self, team: Team, command: str, arguments: Mapping[str, object]) -> None:

@@ -22,7 +22,7 @@ _SETTINGS = {".agent-chorus.toml", "REVIEW.md"}
 _ORIGIN = "%ae %at %s"
 
 
-class Verdict(Value):
+class BranchVerdict(Value):
     """What a run of `review` found."""
 
     review: str  # its ID
@@ -35,7 +35,7 @@ class Verdict(Value):
     chosen_by: Sequence[str]  # the agents and lanes that chose its seats or settings, or dismissed a finding
 
 
-def record_verdict(team: Team, found: Verdict) -> str | None:
+def record_verdict(team: Team, found: BranchVerdict) -> str | None:
     """Keep it for the merge, if it is about a lane's work. Returns a sentence on what it means there, or None.
 
     It never refuses, since the review's own result must not be lost to a fault of the team's.
@@ -48,7 +48,7 @@ def record_verdict(team: Team, found: Verdict) -> str | None:
         return f"the team has not recorded this verdict, so repeat the command: {refusal.cause}"
 
 
-def _record(team: Team, found: Verdict) -> str | None:
+def _record(team: Team, found: BranchVerdict) -> str | None:
     fork = git.ask(team.checkout, "merge-base", "HEAD", found.head)
     if fork is None or not (names := _lanes_of(team, found.head, is_merged=fork == found.head)):
         return None
@@ -86,7 +86,7 @@ def _lanes_of(team: Team, commit: str, *, is_merged: bool) -> list[str]:
     return [lane.name for lane in read(team, Transaction.lanes) if lane.branch in branches or lane.worktree == top]
 
 
-def _doubt(team: Team, found: Verdict, fork: str) -> str | None:
+def _doubt(team: Team, found: BranchVerdict, fork: str) -> str | None:
     """Why a pass says less than that all of the lane's work was judged as the operator would have it judged."""
     if found.chosen_by:
         return f"{' and '.join(found.chosen_by)} chose its seats, settings or dismissals"

@@ -12,7 +12,7 @@ from html import escape
 from urllib.parse import quote
 
 from ..text import fence_for
-from .markdown import Block, Code, Heading, Items, Paragraph, Quote, Table, parse_blocks, parse_spans
+from .markdown import Block, Code, Grid, Heading, Items, Paragraph, Quote, parse_blocks, parse_spans
 
 # GitHub links `www.` and `://` up to the next space, which could swallow the backtick that opens some code.
 _ACTIVE = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|[!#]$|(?<=www)\.|:(?=//)", re.IGNORECASE)
@@ -72,7 +72,7 @@ def _block(block: Block) -> list[str]:
         return list(_prefixed(_blocks(block.blocks), "> ", "> "))
     if isinstance(block, Items):
         return list(_items(block))
-    return list(_table(block)) if isinstance(block, Table) else ["___"]
+    return list(_table(block)) if isinstance(block, Grid) else ["___"]
 
 
 def _items(block: Items) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _items(block: Items) -> Iterator[str]:
         yield from _prefixed(_blocks(item), marker, " " * len(marker))
 
 
-def _table(table: Table) -> Iterator[str]:
+def _table(table: Grid) -> Iterator[str]:
     rows = [[_inline(cell, in_cell=True) for cell in row] for row in table.rows]
     rows.insert(1, [_RULERS[alignment] for alignment in table.alignments])
     return (f"| {' | '.join(row)} |" for row in rows)
@@ -143,7 +143,7 @@ def _html_block(block: Block) -> str:
         return f"<blockquote>{_html_blocks(block.blocks)}</blockquote>"
     if isinstance(block, Items):
         return _html_items(block)
-    return _html_table(block) if isinstance(block, Table) else "<hr>"
+    return _html_table(block) if isinstance(block, Grid) else "<hr>"
 
 
 def _html_items(block: Items) -> str:
@@ -155,7 +155,7 @@ def _html_items(block: Items) -> str:
     return f'<ol start="{block.numbers[0]}">{items}</ol>'
 
 
-def _html_table(table: Table) -> str:
+def _html_table(table: Grid) -> str:
     def cell(text: str, alignment: str, tag: str) -> str:
         kinds = f"{alignment} {'long' if len(text) > _SHORT_CELL_CHARS else ''}".strip()
         attribute = kinds and f' class="{kinds}"'

@@ -90,7 +90,7 @@ class Items(Block):
         return [(number, not at or number == self.numbers[at - 1] + 1) for at, number in enumerate(self.numbers)]
 
 
-class Table(Block):
+class Grid(Block):
     alignments: Sequence[str]  # "", "center" or "right"
     rows: Sequence[Sequence[str]]  # the titles first; a row may be short, since padding each would not be linear
 
@@ -199,7 +199,7 @@ class _Reader:
         self._at = fence.end if fence else start + 1
         return self._lines[start : self._at]
 
-    def _table(self) -> Table | None:
+    def _table(self) -> Grid | None:
         if not (alignments := self._alignments()):
             return None
         rows = [_cells(self._take())]
@@ -208,7 +208,7 @@ class _Reader:
         while "|" in self._line:
             cells = _cells(self._take())
             rows.append([*cells[:last], " | ".join(cells[last:])] if len(cells) > last else cells)
-        return Table(alignments, rows)
+        return Grid(alignments, rows)
 
     def _alignments(self) -> list[str]:
         """Of the table that begins here; none if none does."""

@@ -11,7 +11,7 @@ from ..discussion.header import Header
 from ..discussion.signatures import describe, last_words, summary_of
 from ..discussion.steering import Absence
 from ..discussion.transcript import Turn, describe_git
-from ..relay.report import Account, Outcome
+from ..relay.report import Account, RecordedOutcome
 from ..relay.results import Doorbell, State
 from ..text import count, one_line, parse_time
 from ..usage import Usage
@@ -132,7 +132,7 @@ def facts(header: Header) -> list[str]:
     return [fact for fact in known if fact]
 
 
-def aftermath(superseded_by: str | None, outcome: Outcome | None) -> str:
+def aftermath(superseded_by: str | None, outcome: RecordedOutcome | None) -> str:
     """What has become of a decision since its close; empty if nothing is known."""
     known = (
         superseded_by and f"superseded by #{superseded_by}",
@@ -146,11 +146,11 @@ def signed(positions: Mapping[str, str]) -> str:
     return "" if summary_of(positions) == "alone" else describe(positions)
 
 
-def result_words(outcome: Outcome) -> str:
+def result_words(outcome: RecordedOutcome) -> str:
     return outcome.result.replace("_", " ")
 
 
-def standing(state: State, outcome: Outcome | None = None) -> str:
+def standing(state: State, outcome: RecordedOutcome | None = None) -> str:
     header = state.header
     later = aftermath(header.superseded_by, outcome)
     if header.superseded_by:
@@ -186,7 +186,7 @@ class Lead(Value):
 _PROPOSED = Lead("proposed", "A proposal is waiting to be signed", "The last signature closes the discussion.")
 
 
-class Position(Value):
+class Stance(Value):
     seat: str
     name: str  # as people read it
     position: str  # as in JSON
@@ -225,7 +225,7 @@ def still_stands(account: Account) -> bool:
     return not account.header.superseded_by and not (account.outcome and account.outcome.result == "superseded")
 
 
-def positions(account: Account) -> list[Position]:
+def positions(account: Account) -> list[Stance]:
     if not (signatures := account.signatures):
         return []
     failures = {absence.seat: absence.failure for absence in account.absences}
@@ -243,7 +243,7 @@ def positions(account: Account) -> list[Position]:
         words = signature.words
         if not signature.turn and (words := last_words(account.turns, seat, signature.position)):
             phrase += "; its last words are below"
-        found.append(Position(seat, account.header.name(seat), signature.position, phrase, words))
+        found.append(Stance(seat, account.header.name(seat), signature.position, phrase, words))
     return found
 
 

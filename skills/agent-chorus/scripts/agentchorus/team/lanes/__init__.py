@@ -19,9 +19,9 @@ from .. import issues, reservations, worktrees
 from ..issues import claims
 from ..ledger import Change, Result, Transaction, caller_of, notices, read, write
 from ..ledger.notices import notify
-from ..ledger.place import EVERYONE, HELPER, OPERATOR, Caller, Lane, Team
+from ..ledger.place import EVERYONE, HELPER, OPERATOR, Actor, Lane, Team
 from ..lines import numbers
-from ..operations import Option, Request, acts, prepares, prints
+from ..operations import Option, Write, acts, prepares, prints
 from ..reservations import freed_lines
 
 MAX_LANES = 32
@@ -57,7 +57,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
         # A newcomer who joins a launched lane after its process has gone is at work there: no claim is an orphan.
         token = mine.token if mine and (team.token or mine.presence(team) == "running") else None
         lane = enrol(ledger, name, here.top, mine.branch if mine else branch or f"lane/{name}", token, provider)
-        ledger.caller = Caller(lane.name, lane)
+        ledger.caller = Actor(lane.name, lane)
         ledger.log("lane_joined", worktree=lane.worktree, branch=lane.branch)
         return {**describe(lane), "warnings": _doubts(team)}
 
@@ -150,7 +150,7 @@ def _refuse_when_full(ledger: Transaction, name: str) -> None:
 @acts(name=Option("text", "for the operator: a lane that is not running", word="NAME", for_tools=False))
 def retire(team: Team, *, name: str | None = None) -> Result:
     """A clean worktree is removed; its branch is kept."""
-    request = Request(team, "retire", {"name": name})
+    request = Write(team, "retire", {"name": name})
     # The worktree that said who is calling may be the very thing that the first attempt removed.
     homeless = caller_of(team).lane is None and name is None
     result: Result = request.earlier(of_anyone=homeless) or request.commit(_change(team, name))

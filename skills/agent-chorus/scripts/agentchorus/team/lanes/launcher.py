@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from ...config import load_config
 from ...errors import Refusal
-from ...harnesses.harness import Harness, LaneRun, Server
+from ...harnesses.harness import Harness, LaneRun, LaneServer
 from ...harnesses.registry import DEFAULT, HARNESSES, child_environment
 from ...store import locks
 from ...store.files import make_folders, read_bytes, remove, replace_file
@@ -23,7 +23,7 @@ from ...value import Value
 from .. import lanes, worktrees
 from ..ledger import Change, Result, Transaction, notices, read, write
 from ..ledger.place import TOKEN_VARIABLE, Team, new_token
-from ..operations import Option, Request, acts, prints
+from ..operations import Option, Write, acts, prints
 
 
 class _Program(Value):
@@ -51,7 +51,7 @@ def launch(
     stdout: int | None = None,
 ) -> Result:
     """It exits with the harness's status. A repeat with the same key starts nothing."""
-    request = Request(team, "run", {"name": name, "provider": provider, "credentials": credentials, "command": command})
+    request = Write(team, "run", {"name": name, "provider": provider, "credentials": credentials, "command": command})
     first: Result | None = request.earlier()
     if first is not None:
         return first
@@ -181,7 +181,7 @@ def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int 
     return status if status >= 0 else 128 - status
 
 
-def _close(ledger: Transaction, request: Request, result: Result) -> bool:
+def _close(ledger: Transaction, request: Write, result: Result) -> bool:
     """Says whether the lane retired during the run."""
     ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
     request.complete(ledger, ledger.caller.reader(), result)
@@ -194,8 +194,8 @@ def _cannot_run(program: str, why: str) -> Refusal:
     return Refusal("command-failed", f"cannot run {program!r}: {why}", remedy)
 
 
-def lane_server(env: Mapping[str, str]) -> Server:
-    return Server("agent-chorus", sys.executable, [SCRIPT, "mcp"], env)
+def lane_server(env: Mapping[str, str]) -> LaneServer:
+    return LaneServer("agent-chorus", sys.executable, [SCRIPT, "mcp"], env)
 
 
 def _granted_folders(team: Team, worktree: str) -> list[str]:
@@ -215,7 +215,7 @@ def _profile_folder(team: Team, provider: str, profile: str) -> str:
 
 
 @contextmanager
-def _server_settings(settings: str, server: Server, warn: Callable[[str], None]) -> Iterator[None]:
+def _server_settings(settings: str, server: LaneServer, warn: Callable[[str], None]) -> Iterator[None]:
     """For a harness that has no flag for a server: a settings file in the worktree, ignored by git, while it runs."""
     folder, name = os.path.split(settings)
     ignore = os.path.join(folder, ".gitignore")

@@ -19,7 +19,7 @@ from ...store import doorbell, locks
 from ...store.files import write_refusal
 from ...text import one_line
 from . import schema
-from .place import HELPER, OPERATOR, TOKEN_VARIABLE, Caller, Lane, Team
+from .place import HELPER, OPERATOR, TOKEN_VARIABLE, Actor, Lane, Team
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -106,17 +106,17 @@ class Transaction:
     def _lanes(self, clause: str, *values: object) -> list[Lane]:
         return [Lane(*row) for row in self.rows(f"SELECT {', '.join(Lane._fields)} FROM lanes {clause}", *values)]
 
-    def _identify_caller(self) -> Caller:
+    def _identify_caller(self) -> Actor:
         """The caller's worktree says who it is, and a launched lane's token must agree with that."""
         here, token = self.team.here, self.team.token
         if here is None:
-            return Caller(None, in_worktree=False)
+            return Actor(None, in_worktree=False)
         lane = self.find_lane("worktree", here.top)
         if token and not (lane and lane.token == token):
             raise _misplaced(self.find_lane("token", token))
         if here.top == here.checkout:
-            return Caller(OPERATOR)
-        return Caller(lane.name, lane) if lane else Caller(None)
+            return Actor(OPERATOR)
+        return Actor(lane.name, lane) if lane else Actor(None)
 
 
 def _misplaced(holder: Lane | None) -> Refusal:
@@ -139,7 +139,7 @@ Result = dict[str, "Any"]
 Change = Callable[[Transaction], Result]
 
 
-def caller_of(team: Team) -> Caller:
+def caller_of(team: Team) -> Actor:
     return read(team, lambda ledger: ledger.caller)
 
 

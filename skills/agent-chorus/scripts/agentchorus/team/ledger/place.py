@@ -134,7 +134,7 @@ class Lane(Value):
         return "running" if locks.is_shared(team.alive_lock(self.name)) else "stopped"
 
 
-class Caller(Value):
+class Actor(Value):
     name: str | None  # None for a stranger, who may only look at what is public
     lane: Lane | None = None
     in_worktree: bool = True

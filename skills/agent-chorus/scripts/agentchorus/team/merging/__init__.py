@@ -53,7 +53,7 @@ def merge_commit(
     finishes the job, and messages name the command `resume` for that.
     """
     work = trial.Merge("build", branch, resume, branch, commit, base="", base_branch=into, paths=(), remark="")
-    with fast_forward.take_turn(team):
+    with fast_forward.lock_merges(team):
         for _ in range(_ATTEMPTS - 1):
             try:
                 return _land(team, work, gate)

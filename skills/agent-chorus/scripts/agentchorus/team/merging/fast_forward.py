@@ -31,7 +31,7 @@ _TURN_SECONDS = 2 * 3600
 _LOCK_SECONDS = 0.5  # a living git keeps an empty lock file for far less
 
 
-class Move(Value):
+class FastForward(Value):
     name: str
     branch: str
     base: str
@@ -54,8 +54,10 @@ def moving(team: Team, work: Merge, commit: str) -> Iterator[None]:
             raise Refusal("stale", cause, "Nothing was merged. Repeat the command.")
         added = worktrees.changed_paths(team, "--diff-filter=A", work.base, commit)
         not_ours = [path for path in added if worktrees.is_file(folder, path)]
-        move = Move(work.name, work.base_branch, work.base, commit, not_ours, work.repeat)
-        replace_file(_journal(team), [json.dumps([getattr(move, name) for name in Move._fields]).encode()], locked=True)
+        move = FastForward(work.name, work.base_branch, work.base, commit, not_ours, work.repeat)
+        replace_file(
+            _journal(team), [json.dumps([getattr(move, name) for name in FastForward._fields]).encode()], locked=True
+        )
         sync_folder(team.folder)
         merged = f"{move.name} is merged into {move.branch} as {commit[:12]}, but the record may not say so yet"
         repeat = f"repeat `{move.command}`, which completes the record"
@@ -93,12 +95,12 @@ def at_rest(team: Team) -> Iterator[None]:
         yield
 
 
-def take_turn(team: Team) -> locks.Lock:
+def lock_merges(team: Team) -> locks.Lock:
     """Merges go one at a time, from the trial to the move, so that none makes another's gate run in vain."""
     return team.hold("merge", timeout=_TURN_SECONDS, busy="another merge is under way", remedy="Let it finish.")
 
 
-def abandoned(team: Team) -> Move | None:
+def abandoned(team: Team) -> FastForward | None:
     return None if locks.is_held(team.lock("base")) else _read(team)
 
 
@@ -125,7 +127,7 @@ def clean_folder(team: Team, branch: str) -> str:
     return folder
 
 
-def _advance(team: Team, folder: str, move: Move, lock: locks.Lock) -> None:
+def _advance(team: Team, folder: str, move: FastForward, lock: locks.Lock) -> None:
     done = git.attempt(folder, "merge", *_ONLY_FORWARD, move.commit, holding=lock.fileno())
     has_landed = done.returncode == 0
     with suppress(Refusal):  # git can be killed after it has moved the branch
@@ -136,11 +138,11 @@ def _advance(team: Team, folder: str, move: Move, lock: locks.Lock) -> None:
         raise Refusal("command-failed", cause, "Nothing was merged. Fix what git reports, then repeat the command.")
 
 
-def _has_landed(team: Team, move: Move) -> bool:
+def _has_landed(team: Team, move: FastForward) -> bool:
     return is_ancestor(team, move.commit, f"refs/heads/{move.branch}")
 
 
-def _take_back(team: Team, move: Move, why: str, *, was_killed: bool) -> None:
+def _take_back(team: Team, move: FastForward, why: str, *, was_killed: bool) -> None:
     folder = worktrees.base_folder(team, move.branch)
     try:
         if folder and was_killed:
@@ -157,7 +159,7 @@ def _take_back(team: Team, move: Move, why: str, *, was_killed: bool) -> None:
     remove(_journal(team))
 
 
-def _stands_as_left(team: Team, folder: str, move: Move) -> bool:
+def _stands_as_left(team: Team, folder: str, move: FastForward) -> bool:
     """Once the branch has moved, or its owner has begun something else there, the files are no longer ours."""
     return (
         worktrees.branch_tip(team, move.branch) == move.base
@@ -166,7 +168,7 @@ def _stands_as_left(team: Team, folder: str, move: Move) -> bool:
     )
 
 
-def _restore(team: Team, folder: str, move: Move) -> None:
+def _restore(team: Team, folder: str, move: FastForward) -> None:
     """Only what git itself wrote is taken back. A file that someone has edited since stays as it is."""
     added, changed, deleted = (
         set(worktrees.changed_paths(team, "--ignore-submodules=all", f"--diff-filter={kinds}", move.base, move.commit))
@@ -191,7 +193,7 @@ def _restore(team: Team, folder: str, move: Move) -> None:
         git.run(folder, "checkout-index", "-z", "--stdin", stdin="\0".join(missing))
 
 
-def _remove_stale_locks(team: Team, folder: str, move: Move) -> None:
+def _remove_stale_locks(team: Team, folder: str, move: FastForward) -> None:
     """Those that our git made: newer than the journal, holding nothing but this move, and not going away."""
     own = worktrees.git_folder_at(folder)
     ours = (b"", move.base.encode(), move.commit.encode())
@@ -212,8 +214,8 @@ def _journal(team: Team) -> str:
     return os.path.join(team.folder, "moving.json")
 
 
-def _read(team: Team) -> Move | None:
+def _read(team: Team) -> FastForward | None:
     try:
-        return Move(*json.loads(read_bytes(_journal(team))))
+        return FastForward(*json.loads(read_bytes(_journal(team))))
     except (FileNotFoundError, ValueError, TypeError):
         return None

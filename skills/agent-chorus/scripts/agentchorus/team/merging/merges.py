@@ -16,7 +16,7 @@ from ..ledger import Change, Result, Transaction, caller_of, read
 from ..ledger.notices import notify
 from ..ledger.place import Team
 from ..lines import numbers, some
-from ..operations import Option, Request, acts, prints
+from ..operations import Option, Write, acts, prints
 from ..reservations import granted_lines
 from ..worktrees import is_ancestor
 from . import candidate, fast_forward, submodules, trial
@@ -71,9 +71,9 @@ def _previewed(team: Team, work: Candidate) -> Result:
 def merge(team: Team, *, name: str, as_reported: bool = False) -> Result:
     """If this is killed after the base has moved, a repeat finds nothing to merge and completes the record."""
     _begin(team)
-    with fast_forward.take_turn(team), ExitStack() as until_recorded:
+    with fast_forward.lock_merges(team), ExitStack() as until_recorded:
         fast_forward.recover(team)
-        request = Request(team, "participant merge", {"name": name})
+        request = Write(team, "participant merge", {"name": name})
         return request.prepare_and_commit(lambda: _merge(team, _examine(team, name, as_reported), until_recorded))
 
 
@@ -89,7 +89,7 @@ def end_unchanged(team: Team, *, name: str) -> Result:
         return lambda ledger: _record(ledger, work, result, done)
 
     _begin(team)
-    return Request(team, "participant merge --no-change", {"name": name}).prepare_and_commit(prepare)
+    return Write(team, "participant merge --no-change", {"name": name}).prepare_and_commit(prepare)
 
 
 def _begin(team: Team) -> None:
@@ -235,7 +235,7 @@ def check_ready(team: Team) -> list[Result]:
 def merge_ready(team: Team) -> Result:
     _begin(team)
     fast_forward.recover(team)
-    request, done = Request(team, "participant merge --ready", {}), []
+    request, done = Write(team, "participant merge --ready", {}), []
     if (first := request.earlier()) is not None:
         return {"preview": False, "lanes": first["lanes"]}
 

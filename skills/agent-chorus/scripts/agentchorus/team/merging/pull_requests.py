@@ -12,7 +12,7 @@ from ...text import fence_for, one_line
 from .. import issues, policy, reservations
 from ..ledger import Change, Result, Transaction, read
 from ..ledger.place import Team
-from ..operations import Option, Request, acts, prints
+from ..operations import Option, Write, acts, prints
 from . import candidate
 from .candidate import Candidate
 from .gate import refuse_failure, try_merge, verdict_line
@@ -57,7 +57,7 @@ def publish_branch(
 @acts(name=Option("text", "the lane", required=True, word="NAME"))
 def publish(team: Team, *, name: str) -> Result:
     """It is never pushed by force."""
-    return Request(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name))
+    return Write(team, "participant pr", {"name": name}).prepare_and_commit(lambda: _publish(team, name))
 
 
 @prints(publish)

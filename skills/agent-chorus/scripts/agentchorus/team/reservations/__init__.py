@@ -229,7 +229,7 @@ def _queued(ledger: Transaction) -> list[Wish]:
     ]
 
 
-class Entry(Value):
+class Reservation(Value):
     """One key that a lane holds or, with a `queue_id`, waits for."""
 
     lane: str
@@ -245,7 +245,7 @@ class Holdings:
 
     def __init__(self, ledger: Transaction) -> None:
         self._ledger, self._waiting = ledger, _queued(ledger)
-        # Plain tuples, since making an `Entry` of each of thousands would take longer than the rest of a command.
+        # Plain tuples, since making an `Reservation` of each of thousands would take longer than the rest of a command.
         query = "SELECT lane, key, pattern, issue, reason, NULL FROM reservations ORDER BY lane, key"
         self._rows: list[Sequence[Any]] = list(ledger.rows(query))
         for wish in self._waiting:
@@ -254,11 +254,11 @@ class Holdings:
         self._wishes = {wish.id: wish for wish in self._waiting}  # those not yet granted
         self._waits_for: dict[tuple[int, str], bool] = {}
 
-    def holder(self, path: str, *, besides: str) -> Entry | None:
+    def holder(self, path: str, *, besides: str) -> Reservation | None:
         """A reservation that covers the path, of any lane but that one."""
         return next((entry for entry in self._overlapping(path) if not entry.queue_id and entry.lane != besides), None)
 
-    def spellings(self, key: str, pattern: str) -> list[Entry]:
+    def spellings(self, key: str, pattern: str) -> list[Reservation]:
         """The reservations of this key, and the places that wait for it, however they spell it."""
         rows = ((place, self._rows[place][1]) for place in self._index.overlapping(pattern))
         return [self._entry(place) for place, theirs in rows if self._index.same(theirs, key)]
@@ -293,7 +293,7 @@ class Holdings:
         changed = False
         for key, pattern in wish.keys.items():
             mine = (entry for entry in self.spellings(key, pattern) if entry.lane == wish.lane and not entry.queue_id)
-            before = next(mine, Entry(wish.lane, key, pattern, None, None))
+            before = next(mine, Reservation(wish.lane, key, pattern, None, None))
             changed = changed or before.pattern != pattern
             kept = {"key": before.key, "issue": wish.issue or before.issue, "reason": wish.reason or before.reason}
             self._ledger.insert("reservations", lane=wish.lane, pattern=pattern, **kept)
@@ -314,12 +314,12 @@ class Holdings:
                 deliver(self._ledger, HELPER, [wish.lane], notice)
                 yield {"queue_id": wish.id, "lane": wish.lane, "keys": list(wish.keys)}
 
-    def _overlapping(self, pattern: str) -> Iterator[Entry]:
+    def _overlapping(self, pattern: str) -> Iterator[Reservation]:
         return map(self._entry, self._index.overlapping(pattern))
 
-    def _entry(self, place: int) -> Entry:
+    def _entry(self, place: int) -> Reservation:
         lane, key, pattern, issue, reason, queue_id = self._rows[place]
-        return Entry(lane, key, pattern, issue, reason, queue_id if queue_id in self._wishes else None)
+        return Reservation(lane, key, pattern, issue, reason, queue_id if queue_id in self._wishes else None)
 
     def _goes_first(self, queue_id: int, wish: Wish) -> bool:
         """An earlier wish does, unless it waits for this lane: then neither would ever be served."""

@@ -23,7 +23,7 @@ from ...text import one_line, visible
 from ...value import Value
 from ..phrases import (
     DOCTOR_ADVICE,
-    Position,
+    Stance,
     describe_move,
     describe_seat,
     facts,
@@ -264,6 +264,6 @@ def _body(account: Account, is_whole: bool) -> str:
     return f'<div class="parts">{"".join(parts)}</div>' if parts else ""
 
 
-def _objection(position: Position) -> str:
+def _objection(position: Stance) -> str:
     kind = "wide" if position.position == "agree" else "objection"
     return position.words and _part(f"of-{position.seat} {kind}", position.heading, position.words)
