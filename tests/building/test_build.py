@@ -289,3 +289,7 @@ def test_a_build_that_version_0_3_0_stored_is_read_whole():
     assert (data["state"], [each["cause"] for each in data["rounds"]]) == ("done", [None, "findings", "clashed"])
     assert data["rounds"][0]["review"]["findings"][0]["proof"]["result"] == "reproduced"
     assert build.rounds[1].clash.conflicts == ("calc.py",) and data["usage"]["calls"] == 6
+
+
+def test_what_waits_on_stdin_is_left_for_the_loop_that_runs_it(shop):
+    assert "The next task" not in shop.build("--dry-run", stdin="The next task\n")["packet"]

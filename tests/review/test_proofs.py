@@ -121,3 +121,9 @@ def test_an_earlier_refutation_does_not_close_what_a_proof_has_since_reproduced(
     review(Seat([fault()]), Seat(check="refute"))
     desk.write({"notes.txt": "The caller has changed.\n"})
     assert standing(review(Seat(PROVED), Seat())) == ("block", {"F1": "unchecked"})
+
+
+def test_a_proof_that_passes_because_its_file_was_renamed_fixes_nothing(review, world):
+    review(Seat(PROVED))
+    world.git("mv", "cache.py", "moved.py")
+    assert standing(review(Seat())) == ("block", {"F1": "unchecked"})

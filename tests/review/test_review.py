@@ -11,6 +11,7 @@ import pytest
 
 from support import snapshot, until
 from support.panel import fault
+from support.world import write
 
 LEAK = "The lock leaks"
 FINDS_LEAK = {"find": {"findings": [fault()]}}
@@ -302,7 +303,8 @@ def test_the_project_file_and_the_rules_come_from_the_base_and_a_flag_beats_them
         ["notes.txt"],
     )
     assert len(panel.calls()) == 3 and all("\n\nMind the locks.\n" in call["prompt"] for call in panel.calls())
-    assert panel.review("--fail-on", "major")["verdict"] == "pass"
+    assert panel.review("--fail-on", "major")["verdict"] == "pass" and "counts only once" in result["warnings"][0]
+    assert panel.review("--path", "notes.txt", code=1)["coverage"]["shown"] == ["notes.txt"]
 
     (world.folder / "try.toml").write_text("[review]\nfailon = 'major'\n")
     refused = panel.script({}).review("--config", "../try.toml", code=2)
@@ -321,7 +323,8 @@ def test_a_dry_run_shows_the_parts_and_a_change_past_the_limit_is_refused_before
 
 def test_an_untracked_credential_is_named_and_is_in_no_prompt_or_record(world, panel):
     (world.repo / ".env").write_text("KEY=made-up-value\n")
-    assert panel.script({}).run("review").value("WITHHELD") == ".env"
+    write(world.repo, {".kube/config": "token: made-up-value\n", "token.txt": "made-up-value\n"})
+    assert panel.script({}).run("review").value("WITHHELD") == ".env, .kube/config, token.txt"
     stored = b"".join(filter(None, snapshot(world.store).values()))
     assert "made-up-value" not in panel.calls()[0]["prompt"] and b"made-up-value" not in stored
 
@@ -341,7 +344,9 @@ def test_the_hook_reviews_what_the_remote_lacks_from_the_first_push_on(world, pa
     panel.script(FINDS_LEAK)
     world.execute(["git", "push", "-q", "origin", "main:develop"], code=1)
     assert "+    lock()" in panel.calls()[0]["prompt"] and "notes" not in panel.calls()[0]["prompt"]
-    world.git("tag", "v1")
+    world.git("tag", "-am", "New", "v2")
+    world.execute(["git", "push", "-q", "origin", "v2"], code=1)
+    world.git("tag", "v1", "HEAD~1")
     world.git("push", "-q", "origin", "v1")
 
 
@@ -360,3 +365,10 @@ def test_a_push_has_one_budget_and_its_resumed_review_keeps_the_default_branchs_
 
 def test_an_empty_pull_request_is_not_taken_for_the_checkout(panel):
     assert panel.script({}).review("--pr", "", code=2)["error"] == "usage"
+
+
+def test_a_secret_on_a_seats_stderr_is_not_passed_on(world, panel):
+    leak = 'printf "bad key ${OPENAI_API_KEY%???}" >&2; sleep 0.2; printf "123, made" >&2; printenv NUGET_API_KEY'
+    secrets = {"OPENAI_API_KEY": "made-up-value-123", "NUGET_API_KEY": "another-value"}
+    shown = panel.script({"find": {"shell": leak}}).run("review", env=secrets)
+    assert "bad key [redacted], made" in shown.err and panel.calls()[0]["output"] == ""

@@ -280,3 +280,21 @@ def test_a_finding_that_blocks_under_a_stricter_threshold_is_checked_first(desk)
     desk.review(Seat([fault(severity="minor")]), Seat())
     assert standing(desk.review(Seat(), Seat(check="refute"), fail_on="minor")) == ("pass", {"F1": "refuted"})
     assert desk.calls == 1
+
+
+@pytest.mark.parametrize("keeps_its_line", [False, True])
+def test_a_dismissal_does_not_pass_to_other_lines_with_the_same_title(desk, keeps_its_line):
+    dismissed = "def one(a):\n    return a / len(TABLE)\n"
+    desk.write({"m.py": dismissed})
+    desk.review(Seat([fault(path="m.py")]))
+    desk.dismiss("F1")
+    desk.write({"m.py": dismissed * keeps_its_line + "def two(b):\n    return 1 / len(b)\n"})
+    line = 4 if keeps_its_line else 2
+    assert desk.review(seat := Seat([fault(path="m.py", line=line)])).verdict == "block"
+    assert f"m.py:{line}:" not in seat.prompts("find")[0]
+
+
+def test_a_review_closes_the_stopped_one_whose_answers_it_takes_up(desk):
+    stopped = desk.review(Seat(), Seat(), max_calls=1)
+    desk.review(Seat(), Seat())
+    assert desk.calls == 1 and LocalRelay.find(desk.context, stopped.id).status().state.header.closed

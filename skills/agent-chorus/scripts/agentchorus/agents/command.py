@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from ..discussion import Identity
 from ..errors import Refusal
+from ..harnesses.tokens import secret_values
 from ..text import MAX_INPUT_BYTES, decode
 from .agent import Agent, Answer, Call, Failure
 from .agent_process import AgentProcess, Failed, diagnose_log, exit_failure
@@ -37,8 +38,8 @@ class CommandAgent(Agent):
 
         try:
             with ExitStack() as cleanup:
-                command = [self.program, *self.arguments]
-                process = AgentProcess(cleanup, _NAME, command, call, keep, on_errors=pass_on, spooled=_IS_SPOOLED)
+                command, echo = [self.program, *self.arguments], cleanup.enter_context(echoing(call.env))
+                process = AgentProcess(cleanup, _NAME, command, call, keep, on_errors=echo, spooled=_IS_SPOOLED)
                 status = process.finish(call.prompt.encode())
         except Failed as failed:
             return Answer(_text(output) if failed.failure.kind == "timeout" else "", failed.failure)
@@ -53,6 +54,23 @@ def _text(output: bytearray) -> str:
         return output.decode(errors="surrogateescape")
 
 
-def pass_on(errors: bytes) -> None:
-    with suppress(OSError):
-        os.write(2, errors)
+@contextmanager
+def echoing(env: Mapping[str, str]) -> Iterator[Callable[[bytes], None]]:
+    """Pass a program's stderr on to ours, which may be a CI log, without the secrets of `env`."""
+    secrets, held = [os.fsencode(value) for value in secret_values(env)], bytearray()
+
+    def echo(chunk: bytes, *, is_last: bool = False) -> None:
+        text = bytes(held) + chunk
+        for secret in secrets:
+            text = text.replace(secret, b"[redacted]")
+        # A secret may be cut between two chunks, so what could begin one waits for the next.
+        begun = (size for secret in secrets for size in range(len(secret)) if text.endswith(secret[:size]))
+        end = len(text) - (0 if is_last else max(begun, default=0))
+        held[:] = text[end:]
+        with suppress(OSError):
+            os.write(2, text[:end])
+
+    try:
+        yield echo
+    finally:
+        echo(b"", is_last=True)

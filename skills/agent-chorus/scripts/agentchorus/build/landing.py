@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -46,6 +47,8 @@ class Destination(Value):
         with self._plain_git():
             if self.merges:
                 return self._merge(build, run_gate)
+            if git.entries(self.team.checkout, "ls-files", "-z", ":(attr:filter=lfs)") and shutil.which("git-lfs"):
+                git.run(self.team.checkout, "lfs", "push", "origin", build.tip)  # as its hook would have done
             pull = publish_branch(
                 self.team, commit=build.tip, branch=build.branch, base=build.into, title=build.title, body=report
             )

@@ -15,7 +15,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from .. import git
-from ..agents.choosing import default_seats, found_seats, saved_seats
+from ..agents.choosing import found_seats, saved_seats
 from ..agents.pool import CallPool
 from ..build import Build, headline, stored_build
 from ..build.branch import free_name
@@ -214,7 +214,9 @@ def _agents(call: Invocation, project: Project) -> tuple[str, list[str]]:
     saved = [] if author and seats else saved_seats(places, call.env)
     author = author or ("" if saved else project.author)  # as with seats, the user's own choice beats the project's
     defaults = saved or list(project.seats) or found_seats(call.env)
-    author = author or (defaults or default_seats(places, call.env))[0]  # which refuses, as no agent is installed
+    if not (author or defaults):
+        raise Refusal("not-found", "no agent is installed to be the author", "Install one, or name it with --author.")
+    author = author or defaults[0]
     return author, seats or [it for it in defaults if it not in (author, author.partition(":")[0])] or [author]
 
 

@@ -130,7 +130,10 @@ def read_brief(call: Invocation, command: str, question: str | None, pool: CallP
     if question == "-":
         question = call.read("-", "QUESTION")
     asked = "" if question is None else clean(question, "the question")
-    return Brief(command, asked, {**read_documents(call), **_piped(call)}, args.continues or "")
+    documents = read_documents(call)
+    if command != "build":  # which runs in loops over a list of tasks, whose rest must not become its material
+        documents.update(_piped(call))
+    return Brief(command, asked, documents, args.continues or "")
 
 
 def read_documents(call: Invocation) -> dict[str, str]:

@@ -320,6 +320,8 @@ def _exclusion(snapshot: Snapshot, span: Span, scope: Scope, entries: Sequence[_
     generated = set() if scope.shows_all else _generated(snapshot, span.settings, paths)
 
     def is_excluded(path: str) -> bool:
+        if path in scope.paths:  # named by itself, it is wanted whatever else would leave it out
+            return False
         if is_left_out(path) or not is_picked(path):
             return True
         is_routine = path in generated or (not scope.shows_all and path.rpartition("/")[2] in LOCK_FILES)
@@ -360,7 +362,7 @@ def _diff(entry: _Entry, old: bytes, new: bytes) -> str:
     """Its header names each side's encoding, which may be all that has changed."""
 
     def label(path: str, content: bytes) -> str:
-        return f"{one_line(path)} ({'UTF-16' if content.startswith(UTF16_MARKS) else 'UTF-8'})"
+        return f"{one_line(path)}\t" + ("UTF-16" if content.startswith(UTF16_MARKS) else "UTF-8")
 
     before, after = (as_text(content).split("\n") if content else [] for content in (old, new))
     hunks = list(difflib.unified_diff(before, after, lineterm=""))[2:]

@@ -42,6 +42,7 @@ class Claim(Value):
     located: bool = False  # the path and the line exist in what was reviewed
     blob: str = ""  # the file's content then
     anchor: tuple[str, ...] = ()  # hashes of the lines around it, by which it is followed
+    is_lost: bool = False  # those lines are not in the tree to which it was followed
 
     @property
     def place(self) -> str:

@@ -16,6 +16,7 @@ from .change import Change, as_text, read_blobs
 from .findings import Claim, digest
 
 _AROUND = 3  # lines on each side, in an anchor and in an excerpt
+_EMPTY = ("^", "$", "0")  # what is before a file, after it, and a blank line: any file has those
 _MIDDLE_WEIGHT = 3  # so a line that is the same counts for as much as three of its neighbours
 
 
@@ -67,19 +68,19 @@ class Files:
         if not path and (same := [other for other in paths if self.blob(other) == claim.blob]):
             return claim.replace(path=same[0])
         self._read(paths)
-        needed = _MIDDLE_WEIGHT if path else _MIDDLE_WEIGHT + _AROUND + 1
+        needed = _MIDDLE_WEIGHT + (sum(line not in _EMPTY for line in claim.anchor) > 2 if path else _AROUND)
         matches = (match for other in paths for match in self._matches(other, claim))
         score, _, best_path, line = max(matches, default=(0, 0, "", 0))
         if score >= needed:
             return claim.replace(path=best_path, line=line)
         is_there = bool(path) and (claim.line or 0) <= len(self._lines[paths[0]])
-        return claim.replace(path=path or claim.path, located=is_there)
+        return claim.replace(path=path or claim.path, located=is_there, is_lost=True)
 
     def _matches(self, path: str, claim: Claim) -> Iterator[tuple[int, int, str, int]]:
         """How well each line of the file fits the claim's anchor, and how near it is to where the claim was."""
         scores: dict[int, int] = {}
         for position, found in enumerate(self._padded_hashes(path)):
-            if found in claim.anchor:
+            if found in claim.anchor and found not in _EMPTY:
                 for offset in (offset for offset, wanted in enumerate(claim.anchor) if wanted == found):
                     line = position - offset + 1
                     scores[line] = scores.get(line, 0) + (_MIDDLE_WEIGHT if offset == _AROUND else 1)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from ..errors import Interruption, Refusal
+from ..project import PROJECT_FILE, RULES_FILE
 from ..runs.run import Run
 from ..store.files import read_json
 from ..text import count
@@ -15,6 +16,9 @@ from ..value import Value
 from .case import Case
 from .findings import STATUSES, Answered, Finding
 from .history import decoded, encoded
+
+_SETTINGS = (PROJECT_FILE, RULES_FILE)
+_UNUSED = "the work's {} counts only once the base has it"
 
 
 class Coverage(Value):
@@ -72,6 +76,8 @@ class Review(Value):
     def explanation(self) -> str:
         """Why the verdict is what it is."""
         coverage = self.coverage
+        if self.id is None and coverage.withheld and not (coverage.excluded or coverage.binary or coverage.unseen):
+            return "No seat was called. To have a withheld file reviewed, `git add` it."
         if self.id is None and not (coverage.excluded or coverage.binary or coverage.unseen):
             return "No seat was called. To review earlier commits, say where they begin with `--base REF`."
         statuses = Counter(finding.status for finding in self.findings)
@@ -111,7 +117,7 @@ def result_of(case: Case, run: Run | None = None) -> Review:
         Coverage(tuple(shown), change.excluded, change.withheld, change.binary, tuple(unseen)),
         change.unreadable,
         finished=len(case.reviewers),
-        notes=(*change.notes, *options.notes),
+        notes=(*change.notes, *options.notes, *(_UNUSED.format(name) for name in _SETTINGS if name in change.files)),
         tree="" if options.is_of_document else case.snapshot.tree,
         settings=options.span.settings,
         is_narrowed=options.is_narrowed,

@@ -12,7 +12,9 @@ from ..agents.pool import CallPool
 from ..discussion.opening import StartRequest
 from ..errors import Refusal
 from ..relay.local import LocalRelay
+from ..relay.writing import close_by_helper
 from ..runs.run import Cancelled, Run, packet_for
+from ..store import locks
 from ..value import Value
 from ..workspace.copies import open_copies
 from ..workspace.snapshot import open_snapshot
@@ -62,6 +64,7 @@ def review(options: ReviewOptions, agents: CallPool) -> Review:
             case.history.append(Concluded(run.id, result.is_complete, result.absent))
             run.close(markdown(result))
             run.save_result(result.verdict, stored_form(result))
+            _close_stopped(case, run)
         return _so_far(case, run) if run.stop else result
 
 
@@ -77,6 +80,18 @@ def plan(options: ReviewOptions, agents: CallPool) -> Plan:
                 checks += len(case.reviewers) * max(asking.part for asking in finds)
             calls = len(finds) + (min(checks, len(case.reviewers)) if len(case.parts) == 1 else checks)
         return Plan(_packet(case), case.parts, calls, result_of(case))
+
+
+def _close_stopped(case: Case, run: Run) -> None:
+    """This review has taken up the answers of those that stopped on its branch, so nobody need resume them."""
+    concluded = {fact.review for fact in case.conclusions()}
+    for work in case.line.values():
+        if work.review not in concluded and (work.branch, work.folder) == (case.work.branch, case.work.folder):
+            with suppress(Refusal, OSError):  # it has been closed or removed
+                relay = LocalRelay.find(case.options.context, work.review)
+                if not locks.is_held(f"{relay.runtime}/run.lock"):
+                    text = f"## Review: incomplete\n\nIt stopped, and review {run.id} took up its answers."
+                    close_by_helper(relay.context, relay.location, text)
 
 
 def _so_far(case: Case, run: Run) -> Review:

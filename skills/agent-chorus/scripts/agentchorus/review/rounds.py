@@ -167,7 +167,7 @@ class Rounds:
 
         def is_told(finding: Finding) -> bool:
             if finding.dismissal:
-                return finding.is_listed or finding.claim.path in files
+                return not finding.claim.is_lost and (finding.is_listed or finding.claim.path in files)
             return finding.status != "fixed" or finding.is_listed or finding.is_doubtful
 
         return list(filter(is_told, self._case.findings()))

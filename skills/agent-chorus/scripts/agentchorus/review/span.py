@@ -76,23 +76,31 @@ def pull_request_span(top: str, number: int, head: str, base: str) -> Span:
 
 
 def pushed_spans(top: str, remote: str, lines: str, config: str = "") -> list[Span]:
-    """What a remote lacks of each branch that git names to a pre-push hook. Tags and deletions are passed over."""
-    spans = []
-    tips = _default_tips(top, config)
+    """What a remote lacks of each branch or tag that git names to a pre-push hook."""
+    branches, tags = {}, set()  # each branch's commit, with the one that the remote has
     for line in filter(str.strip, lines.split("\n")):
         fields = re.fullmatch(r".+ ([0-9a-f]{40,}) (\S+) ([0-9a-f]{40,})\s*", line)
         if not fields:
             cause = f"--pre-push reads the lines that git gives that hook, not {line[:80]!r}"
             raise Refusal("invalid", cause, "To review a commit by hand, use --head REF.")
-        commit, target, theirs = fields.groups()
-        if target.startswith("refs/heads/") and commit.strip("0"):
-            known = [f"--remotes={remote}", *(tip for tip in tips if tip.startswith("refs/remotes/"))]
-            if git.ask(top, "cat-file", "-e", theirs) is not None:
-                known.append(theirs)
-            span = _beyond(span_to(top, commit), known, tips)
-            if tips and tips[0].startswith("refs/remotes/"):
-                span = span.replace(settings=tips[0])
-            spans.append(span)
+        pushed, target, theirs = fields.groups()
+        commit = git.ask(top, "rev-parse", "-q", "--verify", f"{pushed}^{{commit}}")  # none for a deletion
+        if commit and target.startswith("refs/heads/"):
+            branches[commit] = theirs
+        elif commit and target.startswith("refs/tags/"):
+            tags.add(commit)
+    if tags:  # one on a commit that goes along with another needs no review of its own
+        tags &= set(git.run(top, "merge-base", "--independent", *branches, *tags).split())
+
+    spans, tips = [], _default_tips(top, config)
+    on_remotes = [tip for tip in tips if tip.startswith("refs/remotes/")]
+    for commit in (*branches, *sorted(tags - branches.keys())):
+        known = [f"--remotes={remote}", *on_remotes]
+        if commit in branches and git.ask(top, "cat-file", "-e", branches[commit]) is not None:
+            known.append(branches[commit])
+        span = _beyond(span_to(top, commit), known, tips)
+        if span.base != span.head:
+            spans.append(span.replace(settings=on_remotes[0] if on_remotes else span.settings))
     return spans
 
 

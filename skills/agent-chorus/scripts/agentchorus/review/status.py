@@ -108,7 +108,12 @@ def numbered(facts: Sequence[Fact], line: Collection[str], known: Sequence[Findi
         if (fact.review, fact.reviewer, claim) not in done
     ]
     waiting.sort(key=lambda it: (it.claim.rank, it.claim.path, it.claim.line or 0, it.claim.title, it.reviewer.seat))
-    repeated = {claim.identity: finding for finding in known for claim in (finding.claim, *finding.duplicates)}
+    repeated = {
+        claim.identity: finding
+        for finding in known
+        for claim in (finding.claim, *finding.duplicates)
+        if finding.is_open or not claim.is_lost  # what was settled of other lines says nothing of these
+    }
     last = max((report.numbers[0] for report in reports), default=0)
     new: dict[object, int] = {}
     for index, report in enumerate(waiting):
@@ -172,6 +177,7 @@ class _Hearing:
         self.checked: list[Checked] = []
         self.proofs: dict[str, Proof] = {}
         self.rebuttal = ""
+        self.has_moved = False  # the finding's file has a new name, so a proof may pass for not finding it
 
     def add(self, event: Event) -> None:
         if isinstance(event, Reported):
@@ -203,7 +209,8 @@ class _Hearing:
         return any(proof.fails and script in reproducing for script, proof in self.proofs.items())
 
     def is_proved_fixed(self, reproducing: Collection[str]) -> bool:
-        return bool(reproducing) and all(it in self.proofs and not self.proofs[it].fails for it in reproducing)
+        all_pass = all(it in self.proofs and not self.proofs[it].fails for it in reproducing)
+        return bool(reproducing) and all_pass and not self.has_moved
 
     def status(self, numbers: Sequence[int], reproducing: Collection[str], panel: Panel, settled: set[int]) -> str:
         """`reproducing` has the scripts that have reproduced the finding on any tree."""
@@ -245,6 +252,8 @@ def _judged(
             hearings[about.tree] = hearing
     is_heard_here = work.tree in hearings
     here = hearings.pop(work.tree, None) or _Hearing(work, is_origin=False)
+    claims = [event.claim for event in events if isinstance(event, Reported)]
+    here.has_moved = any(claim.located and tree.follow(claim).path != claim.path for claim in claims)
     proved = [event.proof for event in events if isinstance(event, Proved)]
     reproducing = {proof.script for proof in proved if proof.result == "reproduced"}
 
@@ -263,7 +272,6 @@ def _judged(
             cleared, cleared_as = hearing, status
 
     finding = _as_reported(numbers, events, tree)
-    claims = [event.claim for event in events if isinstance(event, Reported)]
     checks, is_doubtful = here.counted(), not (status == "fixed" and here.is_proved_fixed(reproducing))
     if cleared and status == "unchecked" and not here.is_origin and not here.still_fails(reproducing):
         if cleared_as == "refuted":

@@ -14,7 +14,7 @@ from functools import partial
 
 from ..agents.agent import Answer, Call, Failure
 from ..agents.agent_process import AgentProcess, Failed, diagnose_log, exit_failure
-from ..agents.command import CommandAgent, pass_on
+from ..agents.command import CommandAgent, echoing
 from ..agents.pool import CallPool
 from ..discussion import OPERATOR
 from ..discussion.header import Header
@@ -193,9 +193,10 @@ class Sender(CommandAgent):
         echo, name = _Echo(self.on_output), "the turn command"
         try:
             with ExitStack() as cleanup:
+                errors = cleanup.enter_context(echoing(call.env))
                 cleanup.callback(echo.finish)
                 process = AgentProcess(
-                    cleanup, name, [self.program, *self.arguments], call, echo.take, on_errors=pass_on
+                    cleanup, name, [self.program, *self.arguments], call, echo.take, on_errors=errors
                 )
                 status = process.finish(call.prompt.encode(errors="surrogateescape"))  # it holds a path
         except Failed as failed:

@@ -46,6 +46,7 @@ _CREDENTIAL_NAME = re.compile(
         \.env([._-].+)? | .+\.env | \.envrc | \.dev\.vars
       | id_(rsa|dsa|ecdsa|ed25519)(_\w+)? | .+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)
       | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|s3cfg|dockercfg|vault-token) | kubeconfig
+      | \.?(access[_-]|api[_-])?token(\.txt)? | \.?api[_-]?key(\.txt)? | auth\.json
       | \.?credentials | \.secrets | (.+[._-])?\.?(credentials?|secrets?)\.(json|ya?ml|toml|ini|txt)
       | (client_secret|service[_-]?account).*\.json
     )(~|\.(bak|backup|old|orig|save|local))?""",
@@ -221,6 +222,8 @@ def open_snapshot(top: str, env: Mapping[str, str]) -> Iterator[Snapshot]:
 def is_credential(path: str) -> bool:
     """Whether a file has a credential's name, or holds a private key."""
     name = os.path.basename(path)
+    if path.endswith(("/.docker/config.json", "/.kube/config", "/.aws/config", "/gh/hosts.yml")):
+        return True
     if _CREDENTIAL_NAME.fullmatch(name) and not _SAMPLE_NAME.search(name):
         return True
     if not stat.S_ISREG(os.lstat(path).st_mode):
