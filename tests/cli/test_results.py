@@ -16,7 +16,7 @@ from agentchorus.relay import DRIVEN_VARIABLE, pruning, starting
 from agentchorus.relay.listing import EVERYTHING, Selection, last_id
 from agentchorus.relay.local import LocalRelay
 from agentchorus.review.totals import totals
-from agentchorus.runs.run import Brief, Run, by_seat
+from agentchorus.runs.run import Brief, Run, RunOptions, by_seat
 from agentchorus.store import locks
 from agentchorus.usage import Usage
 from support import PACKET, snapshot
@@ -46,7 +46,9 @@ def stored(desk, command="ask", *, at=LONG_AGO, is_closed=True, **brief):
     """A run as that command begins and ends it, in which no seat is called."""
     context = desk.context.replace(clock=lambda: at)
     pool = CallPool(by_seat([Seat()]), Budget(Limits()), Silence())
-    run = Run.start(context, Brief(command, "Why?", **brief), StartRequest("Why?", PACKET), pool, desk.world.env)
+    run = Run.open(
+        RunOptions(context, desk.world.env, Brief(command, "Why?", **brief)), StartRequest("Why?", PACKET), pool
+    )
     with run.seated([]):
         if is_closed:
             run.close("No seat answered.")

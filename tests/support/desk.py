@@ -10,7 +10,7 @@ from agentchorus.review.case import ReviewOptions
 from agentchorus.review.review import review
 from agentchorus.review.rulings import Rulings
 from agentchorus.review.span import choose_span
-from agentchorus.runs.run import Brief, by_seat
+from agentchorus.runs.run import Brief, RunOptions, by_seat
 from agentchorus.store.places import resolve
 
 
@@ -62,7 +62,9 @@ class Desk:
         span = choose_span(str(self.world.repo), base, head, staged=staged)
         words, brief = ("script",) * len(seats), Brief("review", focus)
         with CallPool(by_seat(seats), Budget(Limits(max_calls=max_calls, skip_failed=True)), Silence()) as agents:
-            result = review(ReviewOptions(self.context, self.world.env, span, words, brief, **options), agents)
+            result = review(
+                ReviewOptions(RunOptions(self.context, self.world.env, brief), span, words, **options), agents
+            )
         self.calls = agents.budget.spent.calls
         return result
 

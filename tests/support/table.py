@@ -88,8 +88,8 @@ class Table:
             run = Run(self.relay, Brief("convene", ""), self.pool, self.env)
             convene(run, log, (), independent=independent, signed=signed)
         else:
-            options = RunOptions(self.relay.context, self.env, self.brief, None, resumed=self.relay)
-            run = decide(options, self.pool, log, rounds)
+            options = RunOptions(self.relay.context, self.env, self.brief, resumes=self.relay.id)
+            run, _ = decide(options, StartRequest("Which lock?", PACKET), self.pool, log, rounds)
         self.absent = run.absent()
         if run.stop:
             raise run.stop

@@ -16,7 +16,7 @@ from ..relay.starting import unused_id
 from ..relay.writing import close_by_helper
 from ..review.case import ReviewOptions
 from ..review.review import review
-from ..runs.run import Cancelled, Run, RunOptions, stored_brief
+from ..runs.run import Cancelled, Run, RunOptions, start_request, stored_brief
 from ..text import count, one_line, quote
 from ..usage import Usage
 from ..value import Value
@@ -55,11 +55,7 @@ def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Buil
         snapshot.take_commit(options.reviewing.span.head)
         copies = opened.enter_context(open_copies(snapshot, "", env))
         gate = Gate(options.gate, snapshot, copies, env)
-        if options.run.resumed:
-            run = Run.reopen(options.run.resumed, "build", authors, env)
-        else:
-            run = _begin(options, gate, authors)
-        authors.reporter.say(*options.run.notices)
+        run = _open(options, gate, authors)
 
         with run.seated(options.run.resume_flags):
             # The author's copy outlasts a kill. Its path stays the same, which a harness needs to find a conversation.
@@ -71,8 +67,11 @@ def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Buil
             return builder.stopped() if run.stop else builder.build
 
 
-def _begin(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
-    head, task, given = options.reviewing.span, options.tasks[0], options.run
+def _open(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
+    request = start_request(options.run, headline(options.run.brief.question))
+    if options.run.resumes:
+        return Run.open(options.run, request, authors)
+    head, task = options.reviewing.span, options.tasks[0]
     into = head.ref.removeprefix("refs/heads/")
     branch.free_name(head.top, options.branch, headline(task))  # so that a bad name is refused before the gate runs
     if options.landing:
@@ -81,7 +80,7 @@ def _begin(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
         _require_passing(gate, head.head, authors)
     with interrupts_deferred():
         name = branch.create(head.top, options.branch, headline(task), head.head)
-        run = Run.start(given.context, given.brief, given.packet, authors, given.env)
+        run = Run.open(options.run, request, authors)
         rounds, command = (Round(0, task, head.head),), options.gate.command
         save_build(run.relay.runtime, Build(run.id, options.tasks, name, into, head.head, head.head, rounds, command))
     return run
@@ -143,7 +142,7 @@ class _Builder:
         try:
             self._tidy_up()  # after a kill
             self._save(self.build)
-            if self._options.run.resumed and self._options.landing:
+            if self._options.run.resumes and self._options.landing:
                 self._options.landing.check(self.build.into)
             while self.build.state not in ENDS:
                 if self._run.read().state.header.closed:
@@ -208,9 +207,10 @@ class _Builder:
         self._save(self.build.with_round(review_id=unused_id(self._run.relay.context)))
         build, round_, shared = self.build, self.build.round, self._options.reviewing
         ref = f"refs/heads/{build.branch}"
+        brief = self._run.brief.replace(command="review", question="", continues="", parent=build.id)
         options = shared.replace(
+            run=RunOptions(shared.run.context, shared.run.env, brief),
             span=shared.span.replace(base=round_.base, head=build.tip, end="commit", branch=build.branch, ref=ref),
-            brief=self._run.brief.replace(command="review", question="", continues="", parent=build.id),
             task="\n\n".join(filter(None, (round_.task, self._run.remarks()))),
             description="" if round_.commit else round_.summary,
             own_claims=blockers(round_, build.tip),

@@ -29,7 +29,7 @@ from ..relay.report import account_of
 from ..review.case import ReviewOptions
 from ..review.change import Scope
 from ..review.span import Span, span_to
-from ..runs.run import Brief, RunOptions, packet_for, stored_command
+from ..runs.run import Brief, RunOptions, start_request, stored_command
 from ..text import clean, one_line
 from ..views.build import build_data, build_lines, build_markdown
 from ..views.operations import TELEMETRY_NOTICE
@@ -81,8 +81,7 @@ def run(call: Invocation) -> int:
     authors = oneline.open_pool(call, "build", [author], args.effort or "", progress=progress)
     reviewers = oneline.open_pool(call, "build", seats, args.effort or project.effort, progress=progress)
     brief, tasks = _task(call, authors)
-    context, env = context_of(call), oneline.seat_environment(call, "build")
-    packet = packet_for(context, brief, headline(brief.question))
+    running = RunOptions(context_of(call), oneline.seat_environment(call, "build"), brief, args.id or "")
     rounds = next(number for number in (args.rounds, project.rounds, 3) if number is not None)
     sandbox = _sandbox(call, head, project)
     notices = [f"AUTHOR: {one_line(author)}", *(f"REVIEWER: {one_line(seat)}" for seat in seats)]
@@ -91,14 +90,13 @@ def run(call: Invocation) -> int:
         lines = [*notices[1:], f"GATE: {one_line(gate)}", f"BRANCH: {name}", *(f"TASK: {headline(it)}" for it in tasks)]
         data = {"reviewers": seats, "gate": gate, "branch": name, "tasks": tasks}
         most = max(len(tasks), 1) * (rounds + 1) * (1 + 2 * len(seats))  # for a change of one part
-        return oneline.dry_run(call, authors, [author], packet, most, data=data, lines=lines)
+        return oneline.dry_run(call, authors, [author], start_request(running).packet, most, data=data, lines=lines)
 
     own = oneline.given_flags(call, "rounds", "timeout", "max_parts", "no_sandbox", "merge", "open_pr")
     flags = oneline.resume_flags(call, seats, "--author", author, f"--gate={gate}", *own)
-    notices += [TELEMETRY_NOTICE] if context.telemetry else []
+    notices += [TELEMETRY_NOTICE] if running.context.telemetry else []
     reviewing = ReviewOptions(
-        context,
-        env,
+        running,
         head,
         tuple(seats),
         scope=Scope((), project.exclude, True, args.max_parts or project.max_parts or Scope.max_parts),
@@ -111,7 +109,7 @@ def run(call: Invocation) -> int:
         chosen_by=oneline.calling_agent(call),
     )
     options = BuildOptions(
-        RunOptions(context, env, brief, packet, local_relay(call) if args.id else None, flags, notices),
+        running.replace(resume_flags=flags, notices=notices),
         tuple(tasks),
         GateOptions(gate, sandbox, project.protect),
         reviewing,

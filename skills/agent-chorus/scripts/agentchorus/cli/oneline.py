@@ -14,7 +14,6 @@ from contextlib import suppress
 from .. import git
 from ..agents.choosing import default_seats, note_commands, parse_agent, require_named_before, saved_seats, seat_forms
 from ..agents.pool import Budget, CallPool, Limits
-from ..discussion.opening import StartRequest
 from ..discussion.steering import usage_by_seat
 from ..errors import Interruption, Refusal
 from ..harnesses.marks import marked_harnesses
@@ -154,18 +153,14 @@ def document_name(call: Invocation, path: str) -> str:
     return one_line(os.fsencode(name).decode(errors="replace"))
 
 
-def run_options(
-    call: Invocation, pool: CallPool, words: Sequence[str], brief: Brief, packet: StartRequest, *own_flags: str
-) -> RunOptions:
-    return RunOptions(
-        context_of(call),
-        seat_environment(call, brief.command),
-        brief,
-        packet,
-        resumed=local_relay(call) if call.args.id else None,
-        resume_flags=resume_flags(call, words, *own_flags),
-        notices=notices(call, pool, words),
-    )
+def run_options(call: Invocation, pool: CallPool, words: Sequence[str], brief: Brief, *own_flags: str) -> RunOptions:
+    context, notices = context_of(call), seat_lines(pool, words)
+    if context.telemetry:
+        from ..views.operations import TELEMETRY_NOTICE
+
+        notices.append(TELEMETRY_NOTICE)
+    env, flags = seat_environment(call, brief.command), resume_flags(call, words, *own_flags)
+    return RunOptions(context, env, brief, call.args.id or "", flags, notices)
 
 
 def resume_flags(call: Invocation, words: Sequence[str], *own: str) -> list[str]:
@@ -194,20 +189,11 @@ def seat_lines(pool: CallPool, words: Sequence[str]) -> list[str]:
     return [f"SEAT: {seat}: {one_line(word)}" for seat, word in zip(pool.seats, words)]
 
 
-def notices(call: Invocation, pool: CallPool, words: Sequence[str]) -> list[str]:
-    """The lines to show once a run has its ID."""
-    if not context_of(call).telemetry:
-        return seat_lines(pool, words)
-    from ..views.operations import TELEMETRY_NOTICE
-
-    return [*seat_lines(pool, words), TELEMETRY_NOTICE]
-
-
 def dry_run(
     call: Invocation,
     pool: CallPool,
     words: Sequence[str],
-    packet: StartRequest,
+    packet: str,
     most_calls: int,
     *,
     repeats: bool = True,
@@ -220,8 +206,8 @@ def dry_run(
     more = ", and one more for each answer that cannot be read" if repeats and most not in (0, bound) else ""
     seats = [{"seat": seat, "name": agent.name} for seat, agent in pool.seats.items()]
     call.console.result(
-        {"dry_run": True, "seats": seats, "packet": packet.packet, "max_calls": most, **(data or {})},
-        (*seat_lines(pool, words), *lines, f"MOST-CALLS: {most}{more}", "PACKET:", quote(packet.packet)),
+        {"dry_run": True, "seats": seats, "packet": packet, "max_calls": most, **(data or {})},
+        (*seat_lines(pool, words), *lines, f"MOST-CALLS: {most}{more}", "PACKET:", quote(packet)),
     )
     return DONE
 

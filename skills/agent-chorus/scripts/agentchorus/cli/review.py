@@ -162,13 +162,11 @@ def _options(
         brief = Brief("review", focus, oneline.read_documents(call), args.continues or "")
     is_of_document = _is_of_document(call)
     sandbox, notes = (None, ()) if is_of_document else _sandbox(call, span, project)
-    context, max_parts = context_of(call), args.max_parts or project.max_parts or Scope.max_parts
+    max_parts = args.max_parts or project.max_parts or Scope.max_parts
     return ReviewOptions(
-        context,
-        oneline.seat_environment(call, "review"),
+        oneline.run_options(call, agents, words, brief, *_own_flags(call, span)),
         span,
         tuple(words),
-        brief,
         is_of_document=is_of_document,
         scope=Scope(tuple(args.path), (*project.exclude, *args.exclude), max_parts=max_parts),
         is_narrowed=bool(args.path or args.exclude),
@@ -182,9 +180,6 @@ def _options(
         test=project.test,
         notes=notes,
         chosen_by=oneline.calling_agent(call) if any(getattr(args, name) for name in _CHOICES) else "",
-        resumes=args.id or "",
-        resume_flags=tuple(oneline.resume_flags(call, words, *_own_flags(call, span))),
-        notices=tuple(oneline.notices(call, agents, words)),
     )
 
 

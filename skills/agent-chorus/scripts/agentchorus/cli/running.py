@@ -15,7 +15,6 @@ from ..discussion.signatures import close_warnings
 from ..discussion.steering import is_due, require_possible
 from ..errors import Refusal
 from ..relay.local import LocalRelay
-from ..relay.report import account_of
 from ..relay.starting import start
 from ..runs.commands import (
     Sender,
@@ -25,7 +24,7 @@ from ..runs.commands import (
     drive,
     most_calls,
 )
-from ..runs.run import Brief, Run, material_of, packet_for
+from ..runs.run import Brief, Run, RunOptions, material_of, start_request
 from ..runs.seating import Seating
 from ..store import transcripts
 from ..text import clean, one_line, quote
@@ -78,16 +77,15 @@ def run_ask(call: Invocation) -> int:
         raise Refusal("usage", "ask needs a question", "For example: agent-chorus ask 'Is flock safe on NFS?'")
     words = oneline.seats_at_head(call)
     agents = oneline.open_pool(call, "ask", words, args.effort or "")
-    brief = oneline.read_brief(call, "ask", args.question, agents)
-    packet = packet_for(context_of(call), brief)
+    options = oneline.run_options(call, agents, words, oneline.read_brief(call, "ask", args.question, agents))
     if args.dry_run:
-        return oneline.dry_run(call, agents, words, packet, len(words), repeats=False)
+        return oneline.dry_run(call, agents, words, start_request(options).packet, len(words), repeats=False)
 
     def show(seat: str, text: str) -> None:
         colour = COLOURS[colour_of(seat)]
         call.console.say(screen.styled(agents.label(seat), "1", colour), *screen.quoted(text, colour), "")
 
-    run, texts = ask(oneline.run_options(call, agents, words, brief, packet), agents, show)
+    run, texts = ask(options, agents, show)
     answered = [seat for seat in agents.seats if seat in texts]
     listed = [{"seat": seat, "name": agents.seats[seat].name, "text": texts[seat]} for seat in answered]
     data = {"id": run.id, "answers": listed, "withheld": list(run.withheld)}
@@ -130,39 +128,35 @@ def run_decide(call: Invocation) -> int:
     agents = oneline.open_pool(call, "decide", words, args.effort or "", progress=progress)
     given = None if args.packet_file is None else call.read(args.packet_file, "--packet-file")
     brief = oneline.read_brief(call, "decide", args.question, agents)
-    packet = _packet(call, brief, given).replace(turn_limit=0)  # the rounds bound it
+    options = oneline.run_options(call, agents, words, brief, "--rounds", str(args.rounds))
+    request = _request(call, options, given)
     if args.dry_run:
-        return oneline.dry_run(call, agents, words, packet, most_calls(len(words), args.rounds))
+        return oneline.dry_run(call, agents, words, request.packet, most_calls(len(words), args.rounds))
 
-    options = oneline.run_options(call, agents, words, brief, packet, "--rounds", str(args.rounds))
-    run = decide(options, agents, progress, args.rounds)
+    run, decision = decide(options, request, agents, progress, args.rounds)
     withheld, lines = {"withheld": list(run.withheld)}, oneline.closing_lines(run)
     oneline.raise_stop(run, withheld, lines)
-    account, data = account_of(run.relay.context, run.relay.location), {**_ending_data(run), **withheld}
-    if account.signatures is None or account.signatures.summary == "alone":
+    data = {**_ending_data(run), **withheld}
+    if decision is None:
         progress.say(*lines)
         cause = f"#{run.id} was closed without a decision that two seats signed"
         refusal = Refusal("closed", cause, "`read` shows how far the seats had come.", **data)
         run.save_result("undecided", refusal.as_json())
         raise refusal
-    oneline.report(call, run, "decided", data, [decision_markdown(account), *lines])
+    oneline.report(call, run, "decided", data, [decision_markdown(decision), *lines])
     return DONE
 
 
-def _packet(call: Invocation, brief: Brief, given: str | None) -> StartRequest:
+def _request(call: Invocation, options: RunOptions, given: str | None) -> StartRequest:
     """`given` is the text of --packet-file."""
-    context = context_of(call)
-    if call.args.id:
-        reading = local_relay(call).read()
-        return StartRequest(reading.state.header.subject, reading.turns[0].body)
     if given is None:
-        return packet_for(context, brief)
+        return start_request(options)
     packet = clean(given, "the packet")
     PACKET.check(packet)
     goal = find_sections(packet, PACKET.titles()).content["Goal"]
-    if material := material_of(context, brief):
+    if material := material_of(options.context, options.brief):
         packet = clean(f"{packet}\n\n## Material\n\n{material}", "the packet with its material")
-    return packet_for(context, brief, subject=goal).replace(packet=packet)
+    return start_request(options, subject=goal).replace(packet=packet)
 
 
 class _Unset(int):

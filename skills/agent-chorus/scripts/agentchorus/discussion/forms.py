@@ -83,12 +83,20 @@ PACKET = Form(
     "Fill in every section, in order, and try again. `start --print-template` prints the form.",
 )
 
-# The words of a packet that the helper writes for a caller. They are stored, and the record is read by them.
-CALLER_GOALS = {
-    "ask": "Answer the operator's question.",
-    "decide": "Settle the operator's question.",
-    "review": "Find the faults in this work.",
-    "build": "Do the operator's task.",
+
+class Purpose(Value):
+    """What the packet of a one-line command says. The goal is stored, and a record is recognised by it."""
+
+    goal: str
+    done: str
+    constraint: str = "Edit nothing."
+
+
+PURPOSES = {
+    "ask": Purpose("Answer the operator's question.", "One answer from each seat."),
+    "decide": Purpose("Settle the operator's question.", "A decision, with its reasons and any dissent."),
+    "review": Purpose("Find the faults in this work.", "Findings with evidence, checked by the other seats."),
+    "build": Purpose("Do the operator's task.", "A branch on which the gate and a review pass.", "Edit only the copy."),
 }
 OPERATOR_ASKS = "The operator asks:\n\n"
 

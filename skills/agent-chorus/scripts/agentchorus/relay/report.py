@@ -15,9 +15,9 @@ from contextlib import suppress
 
 from ..discussion import CALLER
 from ..discussion.forms import (
-    CALLER_GOALS,
     OPERATOR_ASKS,
     PACKET,
+    PURPOSES,
     Consensus,
     decision_of,
     find_sections,
@@ -41,7 +41,6 @@ from .results import Status, status_of
 _ASKING = ("Goal", "Questions for participants")
 _EXTENDING = ("New Question", "Updated Done Condition")
 
-KINDS = ("discussion", "ask", "decide", "review", "build")
 _PROGRAM_OPTIONS = ("--seat", "--author", "--gate")
 _WORD = re.compile(r"[a-z-]{1,20}")
 _REPORTED = re.compile(rf"## \w+: ({_WORD.pattern})\n|(Answered), |No seat answered")
@@ -110,9 +109,9 @@ class Account(Value):
 
     @property
     def command(self) -> str:
-        """`ask`, `decide` or `review`, if that command wrote the packet; otherwise empty."""
+        """The one-line command that wrote the packet, if one did."""
         goal = self._packet().get("Goal") if CALLER in self.header.inactive.values() else None
-        return next((command for command, words in CALLER_GOALS.items() if words == goal), "")
+        return next((command for command, purpose in PURPOSES.items() if purpose.goal == goal), "")
 
     def questions(self) -> list[Question]:
         """The packet's, then each extension's. The oldest transcripts have no packet, and ask only their subject."""
@@ -201,7 +200,7 @@ def _with_proposal(account: Account, transcript: Transcript) -> Account:
 
 
 class Summary(Value):
-    kind: str  # one of KINDS
+    kind: str  # the one-line command that began it, or `discussion`
     # `running` or `stopped`; a run's own word, such as `block` or `done`; `decided`, `cancelled`, `superseded` or
     # `closed`; or `open`, for a discussion that no run drives.
     result: str
@@ -227,7 +226,7 @@ def summary_of(location: Location, transcript: Transcript) -> Summary:
     run = _run_without_report(location) if is_one_line or header.names else {}
     kind = "discussion"
     if is_one_line:
-        kind = brief["command"] if brief.get("command") in KINDS else _kind_by_goal(transcript)
+        kind = brief["command"] if str(brief.get("command")) in PURPOSES else _kind_by_goal(transcript)
 
     result, resume = str(run.get("result") or ""), ""
     if not (is_one_line and _WORD.fullmatch(result)):
@@ -273,7 +272,7 @@ def _resume_command(location: Location, kind: str, stored: str) -> str:
 def _kind_by_goal(transcript: Transcript) -> str:
     """For a run that has lost its brief. Only `decide` takes a packet with a goal of the user's own."""
     packet = transcript.turn(1).body
-    return next((kind for kind, goal in CALLER_GOALS.items() if packet.startswith(f"## Goal\n\n{goal}")), "decide")
+    return next((kind for kind, it in PURPOSES.items() if packet.startswith(f"## Goal\n\n{it.goal}")), "decide")
 
 
 def _ending(kind: str, transcript: Transcript) -> str:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..agents.pool import CallPool
 from ..errors import Refusal
-from ..relay import Context
-from ..runs.run import Brief
+from ..runs.run import RunOptions
 from ..text import count, one_line
 from ..value import Value
 from ..workspace.snapshot import Snapshot
@@ -27,11 +26,9 @@ _MAX_COMMITS = 50
 
 
 class ReviewOptions(Value):
-    context: Context
-    env: Mapping[str, str]
+    run: RunOptions  # its brief has the focus and the documents
     span: Span
     seats: tuple[str, ...]  # as the user wrote them, in the pool's order
-    brief: Brief = Brief("review", "")  # the focus and the documents
     is_of_document: bool = False
     scope: Scope = Scope()
     is_narrowed: bool = False  # the scope leaves out more than the project's settings do
@@ -45,9 +42,6 @@ class ReviewOptions(Value):
     test: str = ""
     notes: tuple[str, ...] = ()  # for the result
     chosen_by: str = ""  # the agent that chose any of this, if one did
-    resumes: str = ""  # the ID of a stopped run
-    resume_flags: tuple[str, ...] = ()
-    notices: tuple[str, ...] = ()  # lines to show once the run has its ID
     # These come from `build`.
     task: str = ""
     own_claims: tuple[Claim, ...] = ()  # findings of our own on this tree, which the seats check
@@ -69,7 +63,7 @@ class Case:
         self.options, self.snapshot = options, snapshot
         self.reviewers = reviewers_of(options.seats, agents)
         self.panel = Panel(tuple(it.key for it in self.reviewers), options.quorum or len(self.reviewers))
-        span, brief = options.span, options.brief
+        span, brief = options.span, options.run.brief
         if span.end == "commit":
             snapshot.take_commit(span.head)
         elif span.end == "index":
@@ -80,12 +74,12 @@ class Case:
         self.parts = parts_of(self.change.pieces)
         self.files = Files(snapshot, self.change, brief.documents)
 
-        self.history, self._lineage = History(options.context.places), Lineage(span)
+        self.history, self._lineage = History(options.run.context.places), Lineage(span)
         documents = sorted(brief.documents.items())
         reviewed = documents if options.is_of_document else []
         self.digest = digest(span.base, snapshot.tree, reviewed)
         self.work = Work(
-            options.resumes,
+            options.run.resumes,
             self.digest,
             digest(snapshot.tree, reviewed) if reviewed else snapshot.tree,
             span.base,
@@ -104,7 +98,7 @@ class Case:
         self._keys = {piece: piece.key(digest(*asked, *setting)) for piece in self.change.pieces}
         whole = [self.answer(reviewer, self.change.pieces, ()) for reviewer in self.reviewers]
         self.history.migrate(self.work, digest(sorted(options.seats), *asked), whole)
-        self.work = self.history.works.get(options.resumes) or self._linked(self.work)
+        self.work = self.history.works.get(options.run.resumes) or self._linked(self.work)
 
     @property
     def line(self) -> dict[str, Work]:
@@ -122,7 +116,7 @@ class Case:
 
     def is_settled(self) -> bool:
         """Whether the history decides this review as it stands, so that nobody is called."""
-        if self.options.resumes:
+        if self.options.run.resumes:
             return False
         if self.change.is_empty:
             return True
@@ -210,7 +204,7 @@ class Case:
     def subject(self) -> str:
         span = self.options.span
         if self.options.is_of_document:
-            return ", ".join(self.options.brief.documents)
+            return ", ".join(self.options.run.brief.documents)
         name = span.head[:7] if span.branch == span.head else span.branch.removeprefix("refs/remotes/")
         if span.end == "index":
             name = f"what is staged on {name}"
@@ -219,7 +213,7 @@ class Case:
     def _read_change(self) -> Change:
         options = self.options
         if options.is_of_document:
-            documents = options.brief.documents
+            documents = options.run.brief.documents
             files = {name: ("", digest(text)) for name, text in documents.items()}
             pieces = tuple(Piece(name, 0, 1, "") for name in documents)
             return Change(files, pieces, withheld=tuple(self.snapshot.withheld))

@@ -13,7 +13,7 @@ from ..discussion.opening import StartRequest
 from ..errors import Refusal
 from ..relay.local import LocalRelay
 from ..relay.writing import close_by_helper
-from ..runs.run import Cancelled, Run, packet_for
+from ..runs.run import Cancelled, Run, start_request
 from ..store import locks
 from ..value import Value
 from ..workspace.copies import open_copies
@@ -33,7 +33,7 @@ _MAX_PACKET_DIFF_BYTES = 600_000  # a packet holds 1 MiB
 class Plan(Value):
     """What a review would do."""
 
-    packet: StartRequest
+    packet: str
     parts: list[tuple[Piece, ...]]
     most_calls: int  # without the repeats of answers that cannot be read
     review: Review  # as it stands before any call
@@ -41,15 +41,22 @@ class Plan(Value):
 
 def review(options: ReviewOptions, agents: CallPool) -> Review:
     """If something stops it part-way, the result is what it has so far, with the cause as its `stop`."""
-    with open_snapshot(options.span.top, options.env) as snapshot:
+    with open_snapshot(options.span.top, options.run.env) as snapshot:
         case = Case(options, agents, snapshot)
         if case.is_settled():
             return result_of(case)
 
-        run = _open_run(case, agents)
-        copying = open_copies(snapshot, run.id, options.env)
-        stopping = nullcontext() if options.brief.parent else run.until_stopped()  # a build explains its own stop
-        with stopping, run.seated(options.resume_flags), copying as copies:
+        request = _request(case)
+        if f"digest {case.digest}." not in request.packet:
+            cause = f"the work has changed since #{options.run.resumes} began"
+            raise Refusal("stale", cause, "Run `review` without --id, to review the work as it is now.")
+        for agent in agents.seats.values():
+            agent.keep_rules(options.span.top, options.span.settings or options.span.base)
+
+        run = Run.open(options.run, request, agents)
+        copying = open_copies(snapshot, run.id, options.run.env)
+        stopping = nullcontext() if options.run.brief.parent else run.until_stopped()  # a build explains its own stop
+        with stopping, run.seated(options.run.resume_flags), copying as copies:
             case.begin(run.id)
             _take_in_unnamed_answers(case, run)
             rounds = Rounds(case, run, copies)
@@ -65,11 +72,12 @@ def review(options: ReviewOptions, agents: CallPool) -> Review:
             run.close(markdown(result))
             run.save_result(result.verdict, stored_form(result))
             _close_stopped(case, run)
-        return _so_far(case, run) if run.stop else result
+            return result
+        return _so_far(case, run)  # `stopping` has kept what ended the block
 
 
 def plan(options: ReviewOptions, agents: CallPool) -> Plan:
-    with open_snapshot(options.span.top, options.env) as snapshot:
+    with open_snapshot(options.span.top, options.run.env) as snapshot:
         case = Case(options, agents, snapshot)
         calls = 0
         if not case.is_settled():
@@ -79,7 +87,7 @@ def plan(options: ReviewOptions, agents: CallPool) -> Plan:
             if finds and len(case.reviewers) > 1:
                 checks += len(case.reviewers) * max(asking.part for asking in finds)
             calls = len(finds) + (min(checks, len(case.reviewers)) if len(case.parts) == 1 else checks)
-        return Plan(_packet(case), case.parts, calls, result_of(case))
+        return Plan(_request(case).packet, case.parts, calls, result_of(case))
 
 
 def _close_stopped(case: Case, run: Run) -> None:
@@ -88,7 +96,7 @@ def _close_stopped(case: Case, run: Run) -> None:
     for work in case.line.values():
         if work.review not in concluded and (work.branch, work.folder) == (case.work.branch, case.work.folder):
             with suppress(Refusal, OSError):  # it has been closed or removed
-                relay = LocalRelay.find(case.options.context, work.review)
+                relay = LocalRelay.find(case.options.run.context, work.review)
                 if not locks.is_held(f"{relay.runtime}/run.lock"):
                     text = f"## Review: incomplete\n\nIt stopped, and review {run.id} took up its answers."
                     close_by_helper(relay.context, relay.location, text)
@@ -103,22 +111,7 @@ def _so_far(case: Case, run: Run) -> Review:
     return result.replace(stop=run.stop)
 
 
-def _open_run(case: Case, agents: CallPool) -> Run:
-    options = case.options
-    for agent in agents.seats.values():
-        agent.keep_rules(options.span.top, options.span.settings or options.span.base)
-    if not options.resumes:
-        run = Run.start(options.context, options.brief, _packet(case).replace(id=options.new_id), agents, options.env)
-        agents.reporter.say(*options.notices)
-        return run
-    relay = LocalRelay.find(options.context, options.resumes)
-    if f"digest {case.digest}." not in relay.read().turns[0].body:
-        cause = f"the work has changed since #{relay.id} began"
-        raise Refusal("stale", cause, "Run `review` without --id, to review the work as it is now.")
-    return Run.reopen(relay, "review", agents, options.env)
-
-
-def _packet(case: Case) -> StartRequest:
+def _request(case: Case) -> StartRequest:
     options, wanted = case.options, {piece for asking in case.finds() for piece in asking.pieces}
     pieces = [piece for piece in case.change.pieces if piece in wanted]
     if sum(len(piece.text.encode()) for piece in pieces) > _MAX_PACKET_DIFF_BYTES:
@@ -126,12 +119,12 @@ def _packet(case: Case) -> StartRequest:
     work = f"Base {options.span.base}, head {options.span.head or 'none'}, digest {case.digest}."
     if not options.is_of_document:
         work += f"\n\n{prompts.diff(case.change, pieces)}"
-    return packet_for(options.context, options.brief, f"Review of {case.subject()}", work)
+    return start_request(options.run, f"Review of {case.subject()}", work).replace(id=options.new_id)
 
 
 def _take_in_unnamed_answers(case: Case, run: Run) -> None:
     """Version 0.2.0 kept a stopped review's answers only in its transcript, where a seat's first is its findings."""
-    turns = run.relay.read().turns if case.options.resumes else []
+    turns = run.relay.read().turns if case.options.run.resumes else []
     for reviewer in case.reviewers:
         first = next((it for it in turns if it.author == reviewer.seat and it.record.independent), None)
         if first and not first.record.round and any(asking.reviewer == reviewer for asking in case.finds()):

@@ -101,7 +101,7 @@ class Rounds:
         def attempt(tree: str) -> CheckRun:
             try:
                 folder = self._copies.make_exact(label, tree)
-                env, sandbox = self._options.env, self._options.sandbox
+                env, sandbox = self._options.run.env, self._options.sandbox
                 return run_check(script, folder, env, timeout=PROOF_SECONDS, stop=stop, sandbox=sandbox)
             finally:
                 self._copies.remove(label)
@@ -139,7 +139,7 @@ class Rounds:
             yield requests[outcome.request.label][0], outcome
 
     def _redacted(self, text: str) -> str:
-        return redact(text, self._options.env)
+        return redact(text, self._options.run.env)
 
     def _accept(self, outcome: Outcome, reading: ParsedAnswer) -> bool:
         """Whether the answer counts. If not, its seat is asked once more, or has failed."""
@@ -174,13 +174,13 @@ class Rounds:
 
     def _preamble(self) -> prompts.Preamble:
         options = self._options
-        background = (material_of(options.context, options.brief), self._run.remarks())
+        background = (material_of(options.run.context, options.run.brief), self._run.remarks())
         return prompts.Preamble(
             self._case.change,
             options.is_of_document,
             self._case.author_says(),
             options.task,
-            options.brief.question,
+            options.run.brief.question,
             options.rules,
             "\n\n".join(filter(None, background)),
             bool(options.sandbox),

@@ -18,14 +18,16 @@ from ..agents.command import CommandAgent, echoing
 from ..agents.pool import CallPool
 from ..discussion import OPERATOR
 from ..discussion.header import Header
+from ..discussion.opening import StartRequest
 from ..discussion.steering import unanswered
 from ..errors import Refusal
+from ..relay.report import Account, account_of
 from ..relay.results import Relay, State
 from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..text import MAX_MESSAGE_BYTES, clean
 from .answers import read_route
 from .duties import INDEPENDENT_TASK, Rules, answering_prompt, sending_prompt
-from .run import GUARDRAIL, Cancelled, Run, RunOptions, has_debate, joined, material_of, run_in_copies
+from .run import GUARDRAIL, Cancelled, Run, RunOptions, has_debate, joined, material_of, run_in_copies, start_request
 from .seating import Conversation, Seating
 from .turns import Operator, Taken, ask_operator, ended_otherwise, fail_turn, overrules, take_turn
 
@@ -38,7 +40,7 @@ give your reasons, citing `path:line` where you can. Say what you checked and wh
 def ask(options: RunOptions, agents: CallPool, on_answer: Callable[[str, str], None]) -> tuple[Run, dict[str, str]]:
     """Return the run, and its answers by seat. `on_answer` takes a seat and its answer, as each arrives."""
     texts: dict[str, str] = {}
-    with run_in_copies(options, agents) as run:
+    with run_in_copies(options, start_request(options), agents) as run:
         for turn in run.read().turns:
             if turn.record.independent:  # from before the run was stopped
                 texts[turn.author] = turn.body
@@ -71,15 +73,22 @@ class _Replied(Exception):
     """The operator has answered a seat's question from another terminal."""
 
 
-def decide(options: RunOptions, agents: CallPool, operator: Operator, rounds: int) -> Run:
+def decide(
+    options: RunOptions, request: StartRequest, agents: CallPool, operator: Operator, rounds: int
+) -> tuple[Run, Account | None]:
     """Each seat answers unseen by the others. They debate until one proposes a decision, and the rest sign it.
 
-    Each has at most `rounds` turns of debate.
+    Each has at most `rounds` turns of debate. Return the run and, if two seats or more have signed, the decision.
     """
-    with run_in_copies(options, agents) as run:
+    with run_in_copies(options, request.replace(turn_limit=0), agents) as run:  # the rounds bound it
         _answer_independently(run, operator)
         _debate(run, operator, Rules(signed=True, rounds=rounds))
-    return run
+    if run.stop:
+        return run, None
+    account = account_of(run.relay.context, run.relay.location)
+    if account.signatures is None or account.signatures.summary == "alone":
+        return run, None
+    return run, account
 
 
 def most_calls(seats: int, rounds: int) -> int:

@@ -20,7 +20,7 @@ from ..agents.agent import Agent, Failure
 from ..agents.pool import CallPool, Outcome, Request
 from ..discussion import DROPPED, OPERATOR, identity, seat_name
 from ..discussion.fields import turn_heading
-from ..discussion.forms import CALLER_GOALS, OPERATOR_ASKS, PACKET
+from ..discussion.forms import OPERATOR_ASKS, PACKET, PURPOSES
 from ..discussion.opening import StartRequest
 from ..discussion.steering import unanswered
 from ..discussion.transcript import Turn
@@ -40,7 +40,7 @@ from ..value import Value
 from ..workspace.copies import open_copies
 from ..workspace.scratch import scratch_parents
 from ..workspace.snapshot import open_snapshot
-from .seating import Seating, read_state, save_answer, save_state
+from .seating import Seating, not_posted, read_state, save_answer, save_state
 
 _SUBJECT_CHARS = 100
 # Git sets these inside its hooks. They would lead a seat's git out of its copy, and back to the user's repository.
@@ -69,8 +69,7 @@ class RunOptions(Value):
     context: Context
     env: Mapping[str, str]
     brief: Brief
-    packet: StartRequest
-    resumed: LocalRelay | None = None
+    resumes: str = ""  # the ID of a stopped run
     resume_flags: Sequence[str] = ()
     notices: Sequence[str] = ()  # lines to show once the run has its ID
 
@@ -93,24 +92,26 @@ class Run(Seating):
         self._failed: dict[str, Failure] = {}
 
     @classmethod
-    def start(cls, context: Context, brief: Brief, packet: StartRequest, pool: CallPool, env: Mapping[str, str]) -> Run:
+    def open(cls, options: RunOptions, request: StartRequest, pool: CallPool) -> Run:
+        """Resume the run that the options name, or else start the discussion of `request`."""
+        context, brief = options.context, options.brief
+        if options.resumes:
+            relay = LocalRelay.find(context, options.resumes)
+            brief = resumable_brief(relay, brief.command, len(pool.seats))
+            pool.reporter.say(f"Resuming XYZ AgentChorus #{relay.id}", *options.notices)
+            return cls(relay, brief, pool, options.env)
+
         earlier = LocalRelay.find(context, brief.continues) if brief.continues else None
-        started = start(context, packet.replace(agents=len(pool.seats) + 1, caller=True))
+        started = start(context, request.replace(agents=len(pool.seats) + 1, caller=True))
         relay = LocalRelay(context, started.location)
         earlier_brief = earlier and stored_brief(earlier)
         brief = brief.replace(origin=earlier_brief.origin if earlier_brief else relay.id)
         save_state(f"{relay.runtime}/brief.json", {**vars(brief), "documents": dict(brief.documents)})
-        pool.reporter.say(f"Created XYZ AgentChorus #{relay.id}")
-        run = cls(relay, brief, pool, env)
+        pool.reporter.say(f"Created XYZ AgentChorus #{relay.id}", *options.notices)
+        run = cls(relay, brief, pool, options.env)
         if earlier:
             run._inherit_conversations(earlier)
         return run
-
-    @classmethod
-    def reopen(cls, relay: LocalRelay, command: str, pool: CallPool, env: Mapping[str, str]) -> Run:
-        brief = resumable_brief(relay, command, len(pool.seats))
-        pool.reporter.say(f"Resuming XYZ AgentChorus #{relay.id}")
-        return cls(relay, brief, pool, env)
 
     @contextmanager
     def seated(self, resume_flags: Sequence[str]) -> Iterator[None]:
@@ -157,6 +158,7 @@ class Run(Seating):
     def ask(self, requests: Iterable[Request]) -> Iterator[Outcome]:
         """One round: each answer as it arrives, which the caller must `keep` or `reject`.
 
+        A rejected answer is asked for once more, and what comes of that arrives in the same loop.
         The kept answers are posted when the round ends, however it ends, so that no seat can read another's first.
         """
         self._poll()
@@ -191,7 +193,7 @@ class Run(Seating):
     def reject(self, outcome: Outcome, refusal: Refusal, *, ask_again: bool = True) -> None:
         """Ask once more for an answer that cannot be used. The second such answer is the seat's failure."""
         request = outcome.request
-        cause = f"the answer of {request.label} could not be posted{save_answer(outcome)}: {refusal.cause}"
+        cause = not_posted(outcome, refusal).cause
         if request.is_repeat or not ask_again or refusal.kind != "invalid":
             self._give_up(request.seat, Failure("no-answer", cause, error=refusal.kind, advice=refusal.remedy))
         elif request.seat not in self._failed:
@@ -297,21 +299,17 @@ class Run(Seating):
 
 
 @contextmanager
-def run_in_copies(options: RunOptions, agents: CallPool) -> Iterator[Run]:
+def run_in_copies(options: RunOptions, request: StartRequest, agents: CallPool) -> Iterator[Run]:
     """Start or resume a run in which each seat has a throwaway copy of the work tree. An early end is in its `stop`."""
-    context, env, repository = options.context, options.env, options.context.places.repository
+    env, repository = options.env, options.context.places.repository
     with ExitStack() as opened:
         snapshot = opened.enter_context(open_snapshot(repository.top, env)) if repository else None
         if snapshot:
             snapshot.take_work_tree()
             for sentence in snapshot.left_out.values():
                 agents.reporter.warn(one_line(sentence))
-        if options.resumed:
-            run = Run.reopen(options.resumed, options.brief.command, agents, env)
-        else:
-            run = Run.start(context, options.brief, options.packet, agents, env)
+        run = Run.open(options, request, agents)
         run.withheld = snapshot.withheld if snapshot else ()
-        agents.reporter.say(*options.notices)
         # A program finds its conversation again only in the folder where it began, hence the origin's name.
         copies = opened.enter_context(open_copies(snapshot, run.brief.origin, env))
         run.folders = {seat: copies.folder(seat) for seat in agents.seats}
@@ -342,9 +340,13 @@ def material_of(context: Context, brief: Brief, resumed_seat: str | None = None)
     return "\n\n".join(filter(None, (earlier, *documents)))
 
 
-def packet_for(context: Context, brief: Brief, subject: str = "", work: str = "") -> StartRequest:
-    """`work` is material that the brief does not hold, such as a diff."""
-    given = "\n\n".join(filter(None, (work, material_of(context, brief))))
+def start_request(options: RunOptions, subject: str = "", work: str = "") -> StartRequest:
+    """The subject and the packet of a run. `work` is material that the brief does not hold, such as a diff."""
+    if options.resumes:
+        reading = LocalRelay.find(options.context, options.resumes).read()
+        return StartRequest(reading.state.header.subject, reading.turns[0].body)
+    brief = options.brief
+    given = "\n\n".join(filter(None, (work, material_of(options.context, brief))))
     packet = clean(_packet(brief.command, brief.question, given), "the question with its material")
     subject = one_line(subject or brief.question)
     if len(subject) > _SUBJECT_CHARS:
@@ -394,20 +396,15 @@ def _earlier_turns(discussion_id: str, turns: Sequence[Turn]) -> str:
 
 def _packet(command: str, question: str, material: str) -> str:
     """The seven sections that open every discussion."""
-    outcome = {
-        "ask": "One answer from each seat.",
-        "decide": "A decision, with its reasons and any dissent.",
-        "review": "Findings with evidence, checked by the other seats.",
-        "build": "A branch on which the gate and a review pass.",
-    }[command]
+    purpose = PURPOSES[command]
     sections = (
-        CALLER_GOALS[command],
+        purpose.goal,
         "Only that.",
         "Each seat works in a throwaway copy of the project.",
         material or "The project's files.",
-        "Edit only the copy." if command == "build" else "Edit nothing.",
+        purpose.constraint,
         OPERATOR_ASKS + quote(question) if question else "What is wrong with it?",
-        outcome,
+        purpose.done,
     )
     return "\n\n".join(f"## {title}\n\n{text}" for title, text in zip(PACKET.prompts, sections))
 

@@ -269,5 +269,11 @@ def save_answer(outcome: Outcome) -> str:
     return ""
 
 
+def not_posted(outcome: Outcome, refusal: Refusal) -> Refusal:
+    """Save the answer, and say so in the refusal that it met."""
+    cause = f"the answer of {outcome.request.label} could not be posted{save_answer(outcome)}: {refusal.cause}"
+    return Refusal(refusal.kind, cause, refusal.remedy, **refusal.details)
+
+
 def _conversation_file(relay: Relay, seat: str) -> str:
     return f"{relay.runtime}/conversation-{seat}.json"

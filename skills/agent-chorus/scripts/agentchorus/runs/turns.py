@@ -19,7 +19,7 @@ from ..relay.writing import steer
 from ..text import clean
 from ..value import Value
 from .duties import Rules, answering_prompt, duty_of, reply_from, turn_task
-from .seating import Seating, save_answer, total
+from .seating import Seating, not_posted, save_answer, total
 
 _FIXABLE = ("invalid", "illegal-move", "turn-limit")  # the refusals that a better answer would not meet
 _OVERTAKEN = ("stale", "out-of-turn", "closed")  # and those that say that someone else wrote first
@@ -60,7 +60,7 @@ def take_turn(seating: Seating, seat: str, rules: Rules, poll: Callable[[], None
                 continue
             since = seating.relay.read(after=reading.state.header.turn)
         except Refusal as unreachable:
-            raise _unposted(outcome, unreachable) from None
+            raise not_posted(outcome, unreachable) from None
         if ended := ended_otherwise(seating, outcome, since, unposted):
             taken = ended
             continue
@@ -68,7 +68,7 @@ def take_turn(seating: Seating, seat: str, rules: Rules, poll: Callable[[], None
             taken = _post(seating, outcome, reading, rules)
         except Refusal as refused:
             unposted.append(outcome.answer.text.strip())
-            refusal = _unposted(outcome, refused)
+            refusal = not_posted(outcome, refused)
             if refusal.kind in _OVERTAKEN or (refusal.kind in _FIXABLE and rules.retry and not rules.is_repeat):
                 pool.reporter.warn(refusal.cause)
                 reading, rules = seating.read(), rules.replace(is_repeat=refusal.kind in _FIXABLE)
@@ -143,12 +143,6 @@ def _request(seating: Seating, seat: str, reading: Reading, rules: Rules) -> Req
     duty = duty_of(reading, seat, rules)
     task = turn_task(reading, seat, duty, rules, is_unattended=seating.is_unattended)
     return seating.request(seat, duty.task, partial(answering_prompt, reading, seat, task))
-
-
-def _unposted(outcome: Outcome, refusal: Refusal) -> Refusal:
-    """Save the answer, and say so in the refusal that it met."""
-    cause = f"the answer of {outcome.request.label} could not be posted{save_answer(outcome)}: {refusal.cause}"
-    return Refusal(refusal.kind, cause, refusal.remedy, **refusal.details)
 
 
 def _post(seating: Seating, outcome: Outcome, reading: Reading, rules: Rules) -> Taken:
