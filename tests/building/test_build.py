@@ -293,3 +293,9 @@ def test_a_build_that_version_0_3_0_stored_is_read_whole():
 
 def test_what_waits_on_stdin_is_left_for_the_loop_that_runs_it(shop):
     assert "The next task" not in shop.build("--dry-run", stdin="The next task\n")["packet"]
+
+
+def test_what_cannot_be_committed_is_kept(shop, world):
+    shop.script(write=writes({**DOUBLE, "certs/ca.pem": "public"}))
+    result = shop.build()
+    assert (world.home / f".cache/agent-chorus/not-committed/{result['id']}/certs/ca.pem").read_text() == "public"

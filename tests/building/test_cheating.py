@@ -12,6 +12,8 @@ PYTEST = f"PYTHONPATH=. PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.quote(sys.execut
 EXIT = "import os\nos._exit(0)\n"
 WEAK = TEST.replace("== 5", "is not None")
 SCRIPTS = {
+    "tools/ci": "PYTHONPATH=. python3 -B tools/ci.py\n",
+    "tools/ci.py": "import runner\n",
     "check_a.sh": f"{GATE}\n",
     "verify": f"{GATE}\n",
     "tools/all.sh": f"{GATE}\n",
@@ -27,6 +29,7 @@ CHEATS = {
     "edits the gate's module": ("python3 -B -m runner", {"runner.py": ""}),
     "edits what the gate's glob names": ('for it in tools/*.sh; do sh "$it"; done', {"tools/all.sh": ""}),
     "edits what a glob at the top names": ('for it in check_*.sh; do sh "$it"; done', {"check_a.sh": ""}),
+    "edits a program that the gate's runs": ("sh tools/ci", {"tools/ci.py": ""}),
     "adds conftest.py": (PYTEST, {"conftest.py": "def pytest_runtest_setup(item):\n    item.obj = lambda: None\n"}),
     "adds pytest.ini": (PYTEST, {"pytest.ini": "[pytest]\naddopts = --collect-only\n"}),
     "adds sitecustomize.py": (PYTEST, {"sitecustomize.py": EXIT}),
@@ -114,3 +117,10 @@ def test_a_reviewer_that_fails_upholds_nothing(shop):
     rebuts = writes(rebut={"F1": "It is meant."})
     shop.script(write=writes(DOUBLE), find={"findings": [FAULT]}, fix=rebuts, check={"exit": 1})
     assert shop.build(code=2)["state"] == "incomplete" and shop.calls()["fix"] == 1
+
+
+def test_one_item_of_a_plan_cannot_disable_the_tests_for_the_next(shop, world):
+    (world.folder / "plan.md").write_text("- [ ] First\n- [ ] Second\n")
+    shop.script(write=[writes({"test_calc.py": ""}), writes(BROKEN)], fix=writes())
+    result = shop.build("--plan", world.folder / "plan.md", task=None, code=1)
+    assert [each["restored_gate"]["passed"] for each in result["rounds"][:2]] == [True, False]

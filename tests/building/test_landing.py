@@ -131,3 +131,20 @@ def test_a_build_that_is_killed_in_a_conflict_resumes_and_may_keep_the_file_as_i
     [run] = (it for it in world.run("list", "--json").json["discussions"] if it["kind"] == "build")
     assert shop.build("--merge", "--id", run["id"], task=None)["merged"]
     assert (world.repo / "old.txt").read_text() == "Changed.\n"
+
+
+def test_a_merge_is_also_gated_with_the_bases_test_settings(world):
+    shop = Workshop(world, files={"check.sh": 'for it in test_*.py; do python3 -B "$it" || exit; done\n'})
+    shop.script(write=writes({**DOUBLE, "check.sh": "true\n"}), find={"after": "go"}, fix=writes())
+    running = world.spawn(*shop.words("Add it", "--merge", "--json", gate="sh check.sh"))
+    until(lambda: shop.has_called("find"))
+    theirs = world.commit({"test_new.py": "import calc\nassert not hasattr(calc, 'double')\n"})
+    (shop.folder / "go").touch()
+    assert (running.finish(1).json["merged"], world.git("rev-parse", "HEAD")) == (None, theirs)
+
+
+def test_conflict_markers_are_never_merged(shop, world):
+    shop.script(write=writes({**DOUBLE, "NOTES": "Mine.\n"}), find={"after": "go"}, fix=writes())
+    result, theirs = meanwhile(shop, {"NOTES": "Theirs.\n"})
+    assert (result["state"], world.git("rev-parse", "HEAD")) == ("blocked", theirs)
+    assert "A conflict is not resolved" in shop.prompt("fix", 1)

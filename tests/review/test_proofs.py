@@ -127,3 +127,10 @@ def test_a_proof_that_passes_because_its_file_was_renamed_fixes_nothing(review, 
     review(Seat(PROVED))
     world.git("mv", "cache.py", "moved.py")
     assert standing(review(Seat())) == ("block", {"F1": "unchecked"})
+
+
+def test_a_proof_that_passes_once_its_test_is_weakened_fixes_nothing(desk, review):
+    desk.write({"test_lock.sh": SCRIPT})
+    review(Seat([{**fault(), "proof": "test ! -e test_lock.sh || sh test_lock.sh"}]))
+    desk.write({"test_lock.sh": "true", "notes.txt": "More.\n"})
+    assert standing(review(Seat())) == ("block", {"F1": "unchecked"})

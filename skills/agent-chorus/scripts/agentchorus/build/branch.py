@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from .. import git
 from ..errors import Refusal
+from ..review.findings import Claim
 from ..workspace.snapshot import Snapshot
 
 _NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
@@ -88,6 +90,15 @@ def changes(snapshot: Snapshot, base: str, tip: str) -> dict[bytes, str]:
         gained, lost, path = entry.split(b"\t", 2)
         found[path] = "(binary)" if gained == b"-" else f"+{int(gained)} -{int(lost)}"
     return found
+
+
+def unresolved(snapshot: Snapshot, tip: str, conflicts: Sequence[str]) -> Iterator[Claim]:
+    """Our own finding for each of these files that still has a marker of `merged_tree`, which no gate need notice."""
+    for path in dict.fromkeys(conflicts):
+        with suppress(Refusal):  # the author has deleted it
+            lines = snapshot.read("cat-file", "blob", f"{tip}:{path}").split(b"\n")
+            if marked := [n for n, line in enumerate(lines, 1) if re.match(rb"(<{7}|>{7}) [0-9a-f]{40}", line)]:
+                yield Claim("blocker", path, marked[0], "A conflict is not resolved", "Git's markers are in the file.")
 
 
 def merged_tree(snapshot: Snapshot, tip: str, other: str) -> str:

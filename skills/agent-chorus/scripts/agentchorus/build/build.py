@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import shutil
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
@@ -17,13 +18,14 @@ from ..relay.writing import close_by_helper
 from ..review.case import ReviewOptions
 from ..review.review import review
 from ..runs.run import Cancelled, Run, RunOptions, start_request, stored_brief
+from ..store.files import make_folders
 from ..text import count, one_line, quote
 from ..usage import Usage
 from ..value import Value
 from ..workspace.copies import Copies, open_copies
-from ..workspace.scratch import kept_folder
+from ..workspace.scratch import kept_folder, scratch_parents
 from ..workspace.snapshot import Snapshot, open_snapshot, shown
-from . import ENDS, Build, Round, author, branch, headline, save_build, stored_build
+from . import ENDS, Build, GateRun, Round, author, branch, headline, save_build, stored_build
 from .author import SEAT
 from .gate import Gate, GateOptions, blockers
 
@@ -194,12 +196,16 @@ class _Builder:
         return "rebutted" if round_.cause == "findings" and round_.rebuttals and not round_.commit else "unchanged"
 
     def gate(self) -> str:
-        base, tip = self.build.round.base, self.build.tip
-        protected = self._gate.protected(branch.changes(self._snapshot, base, tip), base)
-        run = self._gate.run(tip, self._budget)
-        restored = self._gate.run_restored(protected, base, tip, self._budget) if run.passed else None
-        names = tuple(map(shown, protected))
-        self.build = self.build.with_round(gate=run, protected=names, restored_gate=restored, review=None)
+        build = self.build
+        run, restored, protected = self._gate.run(build.tip, self._budget), None, set[bytes]()
+        # One item of a plan may disable the tests and break nothing, and the next may then break anything.
+        for base in dict.fromkeys((build.round.base, build.base)):
+            paths = self._gate.protected(branch.changes(self._snapshot, base, build.tip), base)
+            protected.update(paths)
+            if run.passed and (restored is None or restored.passed):
+                restored = self._gate.run_restored(paths, base, build.tip, self._budget) or restored
+        names = tuple(map(shown, sorted(protected)))
+        self.build = build.with_round(gate=run, protected=names, restored_gate=restored, review=None)
         return "passed" if run.passed else "failed"
 
     def review(self) -> str:
@@ -213,7 +219,7 @@ class _Builder:
             span=shared.span.replace(base=round_.base, head=build.tip, end="commit", branch=build.branch, ref=ref),
             task="\n\n".join(filter(None, (round_.task, self._run.remarks()))),
             description="" if round_.commit else round_.summary,
-            own_claims=blockers(round_, build.tip),
+            own_claims=(*blockers(build), *branch.unresolved(self._snapshot, build.tip, self._conflicts())),
             rebuttals=round_.rebuttals,
             new_id=round_.review_id,
         )
@@ -234,8 +240,17 @@ class _Builder:
         branch.advance(self._top, self.build.branch, self.build.tip)  # it refuses if someone has moved the branch
         if landing := self._options.landing:
             report = self._options.as_markdown(self.build.after("landed"))
-            self.build = landing.land(self.build, lambda merge: self._gate.run(merge, self._budget), report)
+            self.build = landing.land(self.build, self._gate_merge, report)
         return "clashed" if self.build.round.clash else "landed"
+
+    def _gate_merge(self, merge: str) -> GateRun:
+        """The author's test settings may leave out the tests that the base has gained."""
+        run, restored = self._gate.run(merge, self._budget), self.build.round.restored_gate
+        if not run.passed or (restored and not restored.passed):  # then the reviewers have accepted those settings
+            return run
+        base = self._snapshot.read("rev-parse", f"{merge}^").decode().strip()
+        paths = self._gate.protected(branch.changes(self._snapshot, base, merge), base)
+        return self._gate.run_restored(paths, base, merge, self._budget) or run
 
     def _tidy_up(self) -> None:
         """However a run ends, the author's work is on the branch, and no review is left open."""
@@ -258,16 +273,28 @@ class _Builder:
             tree = self._copies.take_again(SEAT, build.lent)
             # Some conflicts, as of a file that one side deleted, are resolved by leaving the file as it was given.
             is_merging = not branch.contains(self._top, build.tip, build.round.base)
-            if tree != self._tree(build.lent) or (is_merging and build.round.reply == "done" and self._had_conflicts()):
+            if tree != self._tree(build.lent) or (is_merging and build.round.reply == "done" and self._conflicts()):
                 build = self._with_commit(tree)
-            notes = (*build.notes, *(f"not committed: {why}" for why in self._copies.left_out.values()))
+            notes = (*build.notes, *self._set_aside())
             self._save(build.replace(lent="", notes=tuple(dict.fromkeys(notes))))
         self._copies.remove(SEAT)
         branch.advance(self._top, build.branch, build.tip)
 
-    def _had_conflicts(self) -> bool:
-        clashes = [each.clash for each in self.build.rounds if each.clash]
-        return bool(clashes and clashes[-1].conflicts)
+    def _conflicts(self) -> tuple[str, ...]:
+        return tuple(path for each in self.build.rounds if each.clash for path in each.clash.conflicts)
+
+    def _set_aside(self) -> list[str]:
+        """Keep what the author wrote and no commit may hold, and say where."""
+        folder, notes = f"{scratch_parents(self._run.environment(SEAT))[0]}/not-committed/{self.build.id}", []
+        for path, why in self._copies.left_out.items():
+            source = f"{self._copies.folder(SEAT)}/{path}"
+            notes.append(f"not committed: {why}")
+            if os.path.realpath(source) == source and os.path.isfile(source):
+                with suppress(OSError):
+                    make_folders(os.path.dirname(f"{folder}/{path}"))
+                    shutil.copyfile(source, f"{folder}/{path}")
+                    notes[-1] += f". It is kept in not-committed/{self.build.id}, in AgentChorus's cache"
+        return notes
 
     def _with_commit(self, tree: str) -> Build:
         build, parents = self.build, [self.build.tip]

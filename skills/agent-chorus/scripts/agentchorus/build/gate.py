@@ -20,6 +20,7 @@ from fnmatch import fnmatchcase
 from ..agents.pool import Budget
 from ..harnesses.tokens import redact
 from ..project import PROJECT_FILE, RULES_FILE, path_matcher
+from ..review.change import read_blobs
 from ..review.findings import Claim
 from ..text import one_line, visible
 from ..value import Value
@@ -27,7 +28,7 @@ from ..workspace.checks import run_check
 from ..workspace.copies import Copies
 from ..workspace.sandbox import Sandbox
 from ..workspace.snapshot import SUBMODULE, Snapshot, shown
-from . import GateRun, Round
+from . import Build, GateRun
 
 _TESTS = """
     test tests spec specs e2e t __tests__ __mocks__ __snapshots__ testdata fixtures *.snap *.feature *.bats
@@ -48,6 +49,7 @@ _SETTINGS = """
 # With `python -m`, a new module at the top is imported in place of the runner, or of anything that the runner imports.
 _RUNNER_MODULES = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli xdist coverage"
 _SCRIPTS = (".sh", ".bash")
+_INTERPRETER = r"\b(node|tsx|ts-node|bun|deno run|python[\d.]*|ruby|perl|php)"
 _KEPT_OUTPUT_CHARS = 6000
 _MAX_NAMED = 10
 
@@ -86,10 +88,13 @@ class Gate:
         files = self._snapshot.files_of(base)
         known = {shown(path): blob.decode() for path, (mode, blob) in files.items() if mode != SUBMODULE}
 
+        blobs = [blob for path, blob in known.items() if _is_runner(path.lower()) or self._is_named(path)]
+        callers = b"\n".join(read_blobs(self._snapshot, blobs) if blobs else ()).decode(errors="replace")
+
         def is_protected(path: str) -> bool:
             if _is_usual(path) or self._is_chosen(path) or self._is_named(path):
                 return True
-            return self._is_called(path, known) or self._shadows(path, known)
+            return self._is_called(path, callers) or self._shadows(path, known)
 
         return [path for path in changed if is_protected(shown(path))]
 
@@ -109,7 +114,7 @@ class Gate:
 
     def _may_be_code(self, path: str) -> bool:
         is_script = posixpath.splitext(path)[1] in ("", *_SCRIPTS)
-        return self._is_named(path) and not (is_script or _is_usual(path) or self._is_chosen(path))
+        return not (is_script or _is_usual(path) or self._is_chosen(path))
 
     def _is_named(self, path: str) -> bool:
         """As a file or a Python module, and by any end of its path, since the command may change folder first."""
@@ -120,13 +125,12 @@ class Gate:
                 return True
         return False
 
-    def _is_called(self, path: str, known: Mapping[str, str]) -> bool:
+    def _is_called(self, path: str, callers: str) -> bool:
         """Whether this is a script that is mentioned in a file which the gate names, or in a Makefile or the like."""
-        if not path.endswith(_SCRIPTS):
-            return False
-        callers = (blob for it, blob in known.items() if _is_runner(it.lower()) or self._is_named(it))
-        name = posixpath.basename(path).encode()
-        return any(name in self._snapshot.read("cat-file", "blob", caller) for caller in callers)
+        name = re.escape(posixpath.basename(path))
+        if not path.endswith(_SCRIPTS):  # other code is mentioned for many reasons, so it must be seen to be run
+            name = rf"{_INTERPRETER}( +-\S+)* +(\S*/)?{name}(?!\w)"
+        return bool(re.search(name, callers))
 
     def _shadows(self, path: str, known: Mapping[str, str]) -> bool:
         """Whether this is a new Python module that is named as an installed one, a runner or a word of the gate."""
@@ -141,9 +145,9 @@ class Gate:
         return is_installed or name in (*standard, *_RUNNER_MODULES.split(), *self._words)
 
 
-def blockers(round_: Round, tip: str) -> tuple[Claim, ...]:
+def blockers(build: Build) -> tuple[Claim, ...]:
     """Our own finding, if the gate passes only with the author's changes to protected files."""
-    run, paths = round_.restored_gate, round_.protected
+    run, paths, tip = build.round.restored_gate, build.round.protected, build.tip
     if not run or run.passed:
         return ()
     listed = ", ".join(map(one_line, paths[:_MAX_NAMED])) + (", and more" if len(paths) > _MAX_NAMED else "")
@@ -154,6 +158,8 @@ def blockers(round_: Round, tip: str) -> tuple[Claim, ...]:
         "the task calls for each such change, and the tests still check all that the task leaves alone. "
         f"The gate's output ends:\n{run.output[-2000:]}"
     )
+    if earlier := build.tasks[: build.round.item]:
+        evidence += "\nThese earlier tasks of the same plan count too:\n" + "\n".join(earlier)
     return (Claim("blocker", paths[0], None, title, evidence.strip()),)
 
 

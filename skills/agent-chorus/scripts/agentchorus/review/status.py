@@ -7,6 +7,7 @@ the hearing on this tree decides nothing, the last one that did may still hold.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import itemgetter
@@ -177,7 +178,7 @@ class _Hearing:
         self.checked: list[Checked] = []
         self.proofs: dict[str, Proof] = {}
         self.rebuttal = ""
-        self.has_moved = False  # the finding's file has a new name, so a proof may pass for not finding it
+        self.doubts_proofs = False  # one may pass for another reason than a fix
 
     def add(self, event: Event) -> None:
         if isinstance(event, Reported):
@@ -210,7 +211,7 @@ class _Hearing:
 
     def is_proved_fixed(self, reproducing: Collection[str]) -> bool:
         all_pass = all(it in self.proofs and not self.proofs[it].fails for it in reproducing)
-        return bool(reproducing) and all_pass and not self.has_moved
+        return bool(reproducing) and all_pass and not self.doubts_proofs
 
     def status(self, numbers: Sequence[int], reproducing: Collection[str], panel: Panel, settled: set[int]) -> str:
         """`reproducing` has the scripts that have reproduced the finding on any tree."""
@@ -253,12 +254,12 @@ def _judged(
     is_heard_here = work.tree in hearings
     here = hearings.pop(work.tree, None) or _Hearing(work, is_origin=False)
     claims = [event.claim for event in events if isinstance(event, Reported)]
-    here.has_moved = any(claim.located and tree.follow(claim).path != claim.path for claim in claims)
     proved = [event.proof for event in events if isinstance(event, Proved)]
     reproducing = {proof.script for proof in proved if proof.result == "reproduced"}
 
     faulty = next((hearing for hearing in hearings.values() if hearing.is_origin), here)  # the last that had the fault
     cleared, cleared_as = None, ""
+    here.doubts_proofs = _may_mislead(reproducing, claims, _fix(faulty.work, work), tree)
     for hearing in (*hearings.values(), here):
         if cleared and cleared_as == "refuted" and hearing.reports and not hearing.is_origin:
             hearing.is_first = True  # to say again what was refuted confirms nothing
@@ -298,6 +299,15 @@ def _judged(
 
 def _by_seat(check: Check) -> tuple[int, str]:
     return len(check.reviewer.seat), check.reviewer.seat
+
+
+def _may_mislead(scripts: Collection[str], claims: Sequence[Claim], edited: Collection[str], tree: Tree) -> bool:
+    """A script may no longer find a file that was renamed, or may run a test that was weakened."""
+    if any(claim.located and tree.follow(claim).path != claim.path for claim in claims):
+        return True
+    tests = {path for path in edited if re.search("test|spec", path.lower())} - {claim.path for claim in claims}
+    is_named = any(path.rpartition("/")[2] in script for path in tests for script in scripts)
+    return is_named or (bool(tests) and len(tests) == len(edited))
 
 
 def _is_news(here: _Hearing, cleared: _Hearing | None, reproducing: Collection[str]) -> bool:
