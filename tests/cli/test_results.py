@@ -19,7 +19,7 @@ from agentchorus.review.totals import totals
 from agentchorus.runs.run import Brief, Run, RunOptions, by_seat
 from agentchorus.store import locks
 from agentchorus.usage import Usage
-from support import PACKET, snapshot
+from support import PACKET, snapshot, until
 from support.desk import Desk, Seat, Silence
 from support.panel import Panel, fault, start_branch
 from support.workshop import DOUBLE, FAULT, Workshop, writes
@@ -79,6 +79,47 @@ def test_a_review_is_listed_and_shown_as_it_stands_after_a_dismissal(world, desk
     desk.dismiss("F1", "One writer.")
     shown = world.run("show", review.id, "--json").json
     assert (shown["verdict"], shown["result"], shown["findings"][0]["reason"]) == ("pass", "pass", "One writer.")
+
+
+@pytest.mark.parametrize("flags", [(), ("--decision",)])
+def test_a_reviews_exports_have_its_later_dismissals(world, desk, flags):
+    start_branch(world)
+    review = desk.review(Seat([fault()]))
+    desk.dismiss("F1", "One writer.\n# Forged")
+    exported = world.run("export", "--id", review.id, "--json", *flags).json["review"]
+    assert (exported["verdict"], exported["findings"][0]["status"]) == ("pass", "dismissed")
+    text = world.run("export", "--id", review.id, *flags).out
+    assert "Review: pass" in text and "One writer." in text and "\n# Forged" not in text
+    assert ("Review: block" in text) == (not flags)  # the turn that reported it stays as it was written
+
+
+def test_follow_says_when_a_run_is_killed_and_goes_on_once_it_is_resumed(world):
+    panel = Panel(world).script({"answer": "Use flock."}, {"answer": {"after": "go", "say": "Use fcntl."}})
+    asking = panel.spawn("ask", "Which lock?").wait_for("Use flock.")
+    follower = world.spawn("follow", "--id", "last").wait_for("STATE: ")
+    asking.process.kill()
+    follower.wait_for("RESUME: ")
+    late = world.spawn("follow", "--id", "last").wait_for("RESUME: ")
+    resume = world.run("list").value("RESUME")
+    panel.release("go")
+    world.execute(["sh", "-c", resume])
+    for ended in (follower.finish(), late.finish()):
+        assert ended.values("RESUME") == [resume] and len(ended.values("STOPPED")) == 1 and "> Use fcntl." in ended.out
+
+
+def test_a_killed_review_shows_what_its_finders_said_and_no_verdict_on_it(world):
+    start_branch(world)
+    waits = {"after": "go", "say": "{}"}
+    panel = Panel(world).script({"find": {"findings": [fault()]}}, {"check": waits})
+    reviewing = panel.spawn("review")
+    until(lambda: any(it["turn"] > 2 for it in rows(world).values()))
+    reviewing.process.kill()
+    reviewing.process.wait()
+    panel.release("go")
+    shown, data = world.run("show"), world.run("show", "--json").json
+    assert "  The lock leaks" in shown.out and '"findings"' not in shown.out and "F0" not in shown.out
+    assert (shown.value("VERDICT"), data["verdict"], data["result"]) == ("incomplete", "incomplete", "stopped")
+    assert [(it["id"], it["status"]) for it in data["findings"]] == [(None, "unchecked")]
 
 
 def test_a_killed_run_is_stopped_and_its_resume_command_finishes_it(world):
@@ -236,12 +277,25 @@ def test_a_build_is_the_last_run_and_its_reviews_calls_count_once(world):
     used = world.run("usage", "--json").json
     calls = sum(shop.calls().values())
     assert used["total"]["calls"] == built["usage"]["calls"] == sum(it["usage"]["calls"] for it in listed) == calls
+    assert rows(world)[built["id"]]["total_usage"]["calls"] == calls
+    assert re.search(rf"(?m)^{built['id']}  build +blocked +{calls} calls ", world.run("list").out)
     assert sum(sum(agent["findings"].values()) for agent in used["agents"]) == 1
 
     world.run("review", "--dismiss", "F1", "--reason", "It is meant.", "--head", built["branch"])
     assert world.run("show").value("DISMISSED").startswith("F1 ")
+    assert "Dismissed:** F1 " in world.run("export", "--id", built["id"], "--decision").out
+    assert "It is meant." in world.run("export", "--id", built["id"], "--format", "html").out
     assert len(world.run("prune", "--older-than", "2999-01-01", "--yes", "--json").json["discussions"]) == 3
     assert world.git("rev-parse", built["branch"]) == built["commit"]
+
+
+def test_a_builds_cost_has_the_reviews_that_a_filter_leaves_out(world, panel):
+    write = {"say": json.dumps({"state": "done", "summary": "Added."}), "shell": "echo more >> cache.py"}
+    panel.script({"write": write, "find": {"findings": [fault()]}, "fix": {"exit": 1}}, {})
+    flags = ("--author", panel.seat, "--gate", "true", "--no-sandbox", "--json")
+    panel.run("build", "Add a lock", *flags, code=2)
+    [row] = world.run("list", "--open", "--json").json["discussions"]
+    assert row["usage"]["calls"] < row["total_usage"]["calls"] == world.run("usage", "--json").json["total"]["calls"]
 
 
 def test_prune_only_lists_until_it_is_told_yes(world, desk):

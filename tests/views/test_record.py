@@ -18,9 +18,10 @@ from agentchorus.runs.seating import save_state
 from agentchorus.store import places, transcripts
 from agentchorus.usage import Usage
 from agentchorus.views import documents
+from agentchorus.views.stored import read_stored
 from agentchorus.views.terminal import Coloured
 from agentchorus.views.web import Frame
-from agentchorus.views.web.discussion import decision_page, discussion_page, read_stored
+from agentchorus.views.web.discussion import decision_page, discussion_page
 from support import CLOSE, PACKET
 from support.inert import HOSTILE, Reading
 
@@ -50,7 +51,7 @@ class Held:
 
     def records(self):
         account = account_of(*self.at).for_sharing()
-        page = Reading(Frame(live=False).document(decision_page(read_stored(*self.at, to_share=True))))
+        page = Reading(Frame(live=False).document(decision_page(read_stored(*self.at).for_sharing())))
         return [re.sub(r"\*\*|\\", "", documents.decision_markdown(account)), page.text]
 
     def views(self):

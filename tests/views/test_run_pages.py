@@ -7,8 +7,9 @@ import pytest
 
 from agentchorus.agents.agent import Answer, Failure
 from agentchorus.relay.local import LocalRelay
+from agentchorus.views.stored import read_stored
 from agentchorus.views.web import Frame
-from agentchorus.views.web.discussion import decision_page, discussion_page, read_stored
+from agentchorus.views.web.discussion import decision_page, discussion_page
 from support.desk import Seat
 from support.inert import HOSTILE, Reading
 from support.panel import fault
@@ -24,7 +25,8 @@ class Broken(Seat):
 
 def page_of(desk, run_id, form="live"):
     live, location = form == "live", LocalRelay.find(desk.context, run_id).location
-    stored = read_stored(desk.context, location, to_share=not live)
+    stored = read_stored(desk.context, location)
+    stored = stored if live else stored.for_sharing()
     page = decision_page(stored) if form == "decision" else discussion_page(stored, live=live)
     return Reading(Frame(live=False).document(page))
 
@@ -44,6 +46,12 @@ def test_a_findings_words_and_code_stay_text(desk, form):
 def test_only_the_live_page_has_a_failed_programs_words(desk, form):
     page = page_of(desk, desk.review(Seat(), Broken()).id, form)
     assert "auth" in page.text and ("SECRETKEY" in page.text) == (form == "live")
+
+
+@pytest.mark.parametrize("form", ["markdown", "json"])
+def test_no_other_export_has_a_failed_programs_words(desk, world, form):
+    exported = world.run("export", "--id", desk.review(Seat(), Broken()).id, "--format", form).out
+    assert "auth" in exported and "SECRETKEY" not in exported
 
 
 def test_an_export_of_a_stopped_review_has_its_findings_and_no_command(desk, world):
@@ -71,6 +79,10 @@ def test_an_export_of_a_stopped_build_has_its_rounds_as_text_and_not_the_failed_
     assert len(page.having("round")) == 2 and "Stopped in round 2" in page.text and MARKUP in page.text
     assert not page.count("script", "img", "iframe", "link") and not page.having("copy")
     assert "SECRETKEY" not in page.text and str(world.folder) not in page.text
+    for form in ("markdown", "json"):
+        exported = world.run("export", "--id", stopped.json["id"], "--format", form).out
+        assert "incomplete" in exported and "SECRETKEY" not in exported and str(world.folder) not in exported
+        assert stopped.json["reason"] and "It stopped at" not in exported + page.text  # a cause can name a path
 
 
 def test_a_review_that_its_build_cut_short_still_shows_what_was_found(world, panel):

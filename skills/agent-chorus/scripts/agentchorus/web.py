@@ -27,8 +27,9 @@ from .store import places, transcripts
 from .team import status as team_status
 from .team.ledger.place import TOKEN_VARIABLE, locate
 from .team.merging.merges import check_ready
+from .views.stored import read_stored
 from .views.web import Frame, Page, fault
-from .views.web.discussion import digest_of, discussion_page, explain, read_stored, refusal_page
+from .views.web.discussion import digest_of, discussion_page, explain, refusal_page
 from .views.web.overview import lane_rows, list_page
 
 LOOPBACK = "127.0.0.1"
@@ -141,7 +142,7 @@ class _Request(BaseHTTPRequestHandler):
         after, digest = (int(update[1]), update[2]) if update else (0, None)
         try:
             status, page = HTTPStatus.OK, self.server.page(name, after, digest)
-            news = {**_page_data(page), "cpu_seconds": _cpu_seconds() - began}
+            news = {**page.as_json(), "cpu_seconds": _cpu_seconds() - began}  # live.js reads these
         except Refusal as refusal:
             status = HTTPStatus.NOT_FOUND if refusal.kind == "not-found" else HTTPStatus.CONFLICT
             page, news = refusal_page(refusal), {**refusal.as_json(), "notice": explain(refusal)}
@@ -167,19 +168,6 @@ class _Request(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
-
-
-def _page_data(page: Page) -> dict[str, object]:
-    """What live.js reads."""
-    return {
-        "title": page.title,
-        "regions": page.regions,
-        "turns": page.turns,
-        "after": page.after,
-        "turn": page.turn,
-        "digest": page.digest,
-        "is_final": page.is_final,
-    }
 
 
 def _cpu_seconds() -> float:

@@ -12,7 +12,10 @@ from .invocation import DONE, Invocation, Parser, whole_number
 
 
 def declare_list(parser: Parser) -> None:
-    """This repository's discussions, open ones first: who holds the turn, for how long, and which need a nudge."""
+    """This repository's runs and discussions, open ones first, each with its kind, result and cost.
+
+    It says who holds each turn, which seats need a nudge, and how to resume a run that has stopped.
+    """
     parser.add_argument("--all", action="store_true", help="every repository's, in every store")
     either = parser.add_mutually_exclusive_group()
     either.add_argument("--open", action="store_true", help="only open ones")

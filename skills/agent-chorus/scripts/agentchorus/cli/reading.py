@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
 
-from ..discussion.transcript import Turn
+from ..discussion.transcript import Transcript, Turn
 from ..errors import Refusal
 from ..evidence import Verification, verify
-from ..relay.local import LocalRelay, changes
-from ..relay.report import Account, account_of
-from ..store.doorbell import Listener
+from ..relay.local import fingerprint
+from ..relay.report import Account, account_of, has_process, summary_of
+from ..store.doorbell import BACKSTOP_SECONDS, Listener
 from ..store.files import save_output
-from ..store.transcripts import peek
+from ..store.places import Location
+from ..store.transcripts import load, peek
 from ..text import count, one_line
-from ..views import documents
 from ..views.operations import reading_data
 from ..views.terminal import Coloured, Plain
 from .connect import context_of, local_relay
@@ -33,6 +32,7 @@ _FORMATS_BY_ENDING = {".html": "html", ".htm": "html", ".json": "json"}
 def declare_follow(parser: Parser) -> None:
     """Print a discussion, then each turn as it lands, until it closes. It takes no seat, and no seat can tell.
 
+    If a run stops, it says so with the command that resumes it, and waits on.
     Seats have colours in a terminal, unless NO_COLOR is set.
     With --json it waits for the close, and prints as `read` does.
     """
@@ -44,12 +44,38 @@ def run_follow(call: Invocation) -> int:
     call.end_on_signals()
     relay = local_relay(call)
     with Listener(relay.location.bells) as bell:
-        versions = changes(relay.location, bell, None, interrupt=_pipe())
+        versions = _versions(call, relay.location, bell)
         if not call.console.as_json:
             _print_turns(call, (account_of(relay.context, relay.location, version) for version in versions))
         elif any(transcript.header.closed for transcript in versions):
             call.console.result(reading_data(relay.read(after=call.args.after)), ())
     return DONE
+
+
+def _versions(call: Invocation, location: Location, bell: Listener) -> Iterator[Transcript]:
+    """The transcript now and after each change. A run that is killed changes nothing, so its lock is watched too."""
+    known, was_stopped, pipe = None, False, _pipe()
+    while True:
+        # The lock is looked at first: a run that ends writes its last turn, and only then lets go.
+        is_running = has_process(location)
+        current = is_running, fingerprint(location.path)
+        if current != known:
+            known, transcript = current, load(location)
+            yield transcript
+            resume = "" if is_running else summary_of(location, transcript).resume
+            if resume and not was_stopped:
+                _say_stopped(call, resume)
+            was_stopped = bool(resume)
+        if not bell.wait(BACKSTOP_SECONDS, pipe):
+            return
+
+
+def _say_stopped(call: Invocation, resume: str) -> None:
+    notice = f"STOPPED: the run's process has gone. This waits until it is resumed.\nRESUME: {resume}\n"
+    if call.console.as_json:
+        call.console.write_errors(notice)
+    else:
+        call.console.write(_style(call).erase + notice)
 
 
 def _print_turns(call: Invocation, accounts: Iterable[Account]) -> None:
@@ -102,14 +128,18 @@ def declare_export(parser: Parser) -> None:
 
 
 def run_export(call: Invocation) -> int:
+    from ..views.results import exported  # not above: it loads all of `review` and `build`
+    from ..views.stored import read_stored
+
     args, relay = call.args, local_relay(call)
-    account = account_of(relay.context, relay.location).for_sharing()
+    stored = read_stored(relay.context, relay.location).for_sharing()
+    account = stored.account
     if args.decision:
         account.require_closed()
     call.console.warn(*account.warnings, *([account.damage.cause] if account.damage else []))
     usual = "json" if args.json and args.output == "-" else "markdown"
     form = args.format or _FORMATS_BY_ENDING.get(os.path.splitext(args.output)[1].lower(), usual)
-    content = _html(relay, args.decision) if form == "html" else _render(account, form, args.decision)
+    content = exported(stored, form, args.decision)
     if args.output != "-":
         path = os.path.normpath(os.path.join(call.cwd, args.output))
         if os.path.realpath(path).endswith(".md") and "AGENT2AGENT-ID" in peek(path):
@@ -123,21 +153,6 @@ def run_export(call: Invocation) -> int:
     else:
         call.console.write(content)
     return DONE
-
-
-def _html(relay: LocalRelay, decision: bool) -> str:
-    from ..views.web import Frame  # not above: the pages load all of `review` and `build`
-    from ..views.web.discussion import decision_page, discussion_page, read_stored
-
-    stored = read_stored(relay.context, relay.location, to_share=True)
-    return Frame(live=False).document(decision_page(stored) if decision else discussion_page(stored, live=False))
-
-
-def _render(account: Account, form: str, decision: bool) -> str:
-    if form == "json":
-        data = documents.decision_data(account) if decision else documents.discussion_data(account)
-        return json.dumps(data, indent=2) + "\n"
-    return documents.decision_markdown(account) if decision else documents.discussion_markdown(account)
 
 
 def declare_verify_citations(parser: Parser) -> None:

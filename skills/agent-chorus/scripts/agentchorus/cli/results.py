@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import gc
-from contextlib import suppress
 
-from ..build import Build, Round, stored_build
 from ..errors import Refusal
 from ..relay.listing import Selection, last_id
-from ..relay.local import LocalRelay
 from ..relay.pruning import empty_bins, prunable, remove_run
-from ..relay.report import account_of, summary_of
-from ..review.result import stored_review
 from ..review.totals import totals
-from ..store import transcripts
 from ..text import format_time, parse_since
 from ..views import results
 from ..views.listings import listing_data
 from ..views.screen import Screen
+from ..views.stored import read_stored
 from .connect import context_of, local_relay
 from .invocation import DONE, Invocation, Parser, discussion_id
 
@@ -34,28 +29,11 @@ def declare_show(parser: Parser) -> None:
 
 def run_show(call: Invocation) -> int:
     relay = local_relay(call, call.args.run or call.args.id or last_id(call.places()))
-    transcript = transcripts.load(relay.location)
-    account, summary = account_of(relay.context, relay.location, transcript), summary_of(relay.location, transcript)
-    if account.damage:
-        raise account.damage
-    stored = _current_build(relay) if summary.kind == "build" else stored_review(relay.runtime)
-    lines = results.result_lines(account, summary, stored, Screen(call.columns()))
-    call.console.result(results.result_data(account, summary, stored), lines)
+    stored = read_stored(relay.context, relay.location)
+    if stored.account.damage:
+        raise stored.account.damage
+    call.console.result(results.result_data(stored), results.result_lines(stored, Screen(call.columns())))
     return DONE
-
-
-def _current_build(relay: LocalRelay) -> Build | None:
-    """A dismissal amends a review's own result, and not the build's copy of it."""
-
-    def current(round_: Round) -> Round:
-        with suppress(Refusal):
-            if round_.review and round_.review.id:
-                runtime = LocalRelay.find(relay.context, round_.review.id).runtime
-                return round_.replace(review=stored_review(runtime) or round_.review)
-        return round_
-
-    build = stored_build(relay.runtime)
-    return build and build.replace(rounds=tuple(map(current, build.rounds)))
 
 
 def declare_usage(parser: Parser) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from ..discussion.forms import decision_of
@@ -17,6 +18,7 @@ from ..store.files import list_folder, read_json
 from ..store.places import Location, Places
 from ..store.transcripts import own_folders
 from ..text import clean_line, one_line, parse_time
+from ..usage import Usage
 from ..value import Value
 from . import Context
 from .report import Outcomes, RecordedOutcome, Summary, summary_of
@@ -52,6 +54,7 @@ class Entry(Value):
     status: Status
     outcome: RecordedOutcome | None
     summary: Summary
+    cost: Usage  # of all its calls; a build's has those of its reviews
 
     @property
     def needs_nudge(self) -> bool:
@@ -91,9 +94,8 @@ def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING
             raise Damage(fault, location.path)
         status = (status_of if in_full else _glance)(context, location, transcript)
         outcome = outcomes.of(location) if transcript.header.closed else None
-        return Entry(
-            location, _repository_name(context.places, location), status, outcome, summary_of(location, transcript)
-        )
+        summary = summary_of(location, transcript)
+        return Entry(location, _repository_name(context.places, location), status, outcome, summary, _cost(summary))
 
     def rank(entry: Entry) -> tuple[bool, tuple[float, float]]:
         header = entry.status.state.header
@@ -101,7 +103,27 @@ def survey(context: Context, everywhere: bool, selection: Selection = EVERYTHING
 
     entries, unreadable = gather(context.places, everywhere, entry, selection.may_take)
     ranked = sorted(filter(None, entries), key=rank, reverse=True)
+    if any(it.summary.kind == "build" for it in ranked):
+        runs = [(it.location, it.summary) for it in ranked]
+        if selection != EVERYTHING:  # it may have left out a build's reviews
+            runs, _ = gather(context.places, everywhere, lambda place, found: (place, summary_of(place, found)))
+        ranked = list(_with_reviews(ranked, runs))
     return Listing(tuple(ranked), unreadable + unreadable_indexes(outcomes))
+
+
+def _cost(summary: Summary) -> Usage:
+    return sum(summary.usage.values(), Usage())
+
+
+def _with_reviews(entries: Sequence[Entry], runs: Sequence[tuple[Location, Summary]]) -> Iterator[Entry]:
+    """The entries, with each build's cost raised by that of its reviews among `runs`."""
+    reviews: dict[tuple[str, str], Usage] = defaultdict(Usage)
+    for location, summary in runs:
+        if summary.parent:
+            reviews[location.store, summary.parent] += _cost(summary)
+    for entry in entries:
+        spent = reviews.get((entry.location.store, entry.location.id))
+        yield entry.replace(cost=entry.cost + spent) if spent else entry
 
 
 def last_id(places: Places) -> str:

@@ -235,13 +235,18 @@ def summary_of(location: Location, transcript: Transcript) -> Summary:
         result = result or _ending(kind, transcript)
     elif not (is_one_line or run):
         result = "open"
-    elif locks.is_held(f"{location.runtime}/run.lock"):
+    elif has_process(location):
         result = "running"
     else:
         result = result or "stopped"
         resume = _resume_command(location, kind, str(run.get("resume", "")))
     parent, continues = (one_line(str(brief.get(key) or "")) for key in ("parent", "continues"))
     return Summary(kind, result, usage_of(transcript), resume, parent, continues)
+
+
+def has_process(location: Location) -> bool:
+    """Whether a run drives this discussion at this moment."""
+    return locks.is_held(f"{location.runtime}/run.lock")
 
 
 def _run_without_report(location: Location) -> dict[str, object]:

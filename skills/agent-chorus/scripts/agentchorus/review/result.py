@@ -62,20 +62,30 @@ class Review(Value):
         return [finding for finding in self.findings if finding.blocks(self.fail_on)]
 
     @property
+    def is_judged(self) -> bool:
+        """If not, it has only what the finders said: its findings have no numbers, and nobody has located them."""
+        return bool(self.digest)
+
+    @property
     def verdict(self) -> str:
-        if self.blocking and not self.stop:
+        if self.blocking and self.is_judged and not self.stop:
             return "block"
         return "pass" if self.is_complete and not self.coverage.unseen and not self.stop else "incomplete"
 
     def for_sharing(self) -> Review:
-        """A seat can name any file, so the lines of one that the change does not touch stay at home."""
+        """A seat can name any file, so the lines of one that the change does not touch stay at home.
+
+        So do a failed program's own words, which may hold a key.
+        """
         shown = set(self.coverage.shown)
         findings = (it if it.claim.path in shown else it.replace(excerpt=()) for it in self.findings)
-        return self.replace(findings=tuple(findings))
+        return self.replace(findings=tuple(findings), absent=tuple({**it, "message": ""} for it in self.absent))
 
     def explanation(self) -> str:
         """Why the verdict is what it is."""
         coverage = self.coverage
+        if not self.is_judged:
+            return f"{count(len(self.findings), 'finding')} so far. The review has not come to a result."
         if self.id is None and coverage.withheld and not (coverage.excluded or coverage.binary or coverage.unseen):
             return "No seat was called. To have a withheld file reviewed, `git add` it."
         if self.id is None and not (coverage.excluded or coverage.binary or coverage.unseen):

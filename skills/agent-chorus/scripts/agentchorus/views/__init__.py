@@ -5,5 +5,6 @@ Their leading words and JSON keys are interface.
 
 For people, `terminal` is `follow`, `documents` is `export`, and `web` is the page. They take their words from `phrases`
 and `cost`, and `screen` colours and wraps them. A peer's text never passes through as markup: it is quoted, or parsed
-by `markdown` and written anew by `inert`. The other modules render the results of the command that they are named for.
+by `markdown` and written anew by `inert`. `stored` reads a run as it stands now, for `results` and the page. The other
+modules render the results of the command that they are named for.
 """

@@ -20,8 +20,9 @@ EXPORT_SCHEMA = 1
 _OF_THE_MOMENT = ("relay_file", "held_for", "moves")
 
 
-def discussion_markdown(account: Account) -> str:
-    blocks = [*_opening(account), *_outcome(account)]
+def discussion_markdown(account: Account, result: str = "") -> str:
+    """`result` is the report of a review or a build as it stands now, which its transcript may not have."""
+    blocks = [*_opening(account), *_outcome(account), *_result(result)]
     if account.consensus:
         blocks += [quoted(account.consensus.preface), quoted(account.consensus.decision)]
     blocks += [*_objections(account), *_seats(account), "## Turns"]
@@ -30,14 +31,16 @@ def discussion_markdown(account: Account) -> str:
     return _joined(blocks)
 
 
-def decision_markdown(account: Account) -> str:
-    blocks = [*_opening(account), *_outcome(account)]
+def decision_markdown(account: Account, result: str = "") -> str:
+    blocks = [*_opening(account), *_outcome(account), *_result(result)]
     for move in account.last_moves():
         caption = plain(phrases.describe_move(move))
         blocks += [f"{caption}:", quoted(move.body)] if move.body else [caption]
-    if account.consensus is None:
-        last = account.turns[-1]
-        blocks += ["" if last.record.kind == "report" else "The closing turn:", quoted(last.body)]
+    last = account.turns[-1]
+    if account.consensus is None and last.record.kind != "report":
+        blocks += ["The closing turn:", quoted(last.body)]
+    elif account.consensus is None and not result:
+        blocks.append(quoted(last.body))
     blocks.append("## Question")
     for question in account.questions():
         blocks += [f"Extended in turn {question.turn}:" if question.turn > 1 else "", quoted(question.text)]
@@ -115,6 +118,10 @@ def _outcome(account: Account) -> Iterator[str]:
     yield f"**{plain(leading.title)}.** {plain(leading.detail)}"
     yield "\n".join(f"- **{plain(each.name)}** {plain(each.phrase)}" for each in phrases.positions(account))
     yield from (f"CLOSE-WARNING: {plain(warning)}" for warning in account.close_warnings)
+
+
+def _result(report: str) -> list[str]:
+    return ["## The result, with any later dismissal", quoted(report)] if report else []
 
 
 def _objections(account: Account) -> Iterator[str]:

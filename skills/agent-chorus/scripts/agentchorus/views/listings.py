@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from ..relay.listing import Entry, Found, Listing, Unreadable
 from ..relay.report import Summary
 from ..text import count, one_line, quote
-from ..usage import Usage
 from .cost import price, usage_data
 from .operations import status_data
 from .phrases import aftermath, signed, standing, writer
@@ -90,7 +89,7 @@ def summary_data(summary: Summary) -> dict[str, object]:
 
 
 def _entry_data(entry: Entry) -> dict[str, object]:
-    data = {**status_data(entry.status), **summary_data(entry.summary)}
+    data = {**status_data(entry.status), **summary_data(entry.summary), "total_usage": entry.cost.as_json()}
     if entry.outcome:
         data["outcome"] = entry.outcome.as_json()
     return data
@@ -103,8 +102,7 @@ def _row(entry: Entry, everywhere: bool) -> list[str]:
     if not header.closed and summary.result != "open":  # in a run, nobody is waited for
         holder = f"Open, changed {header.updated[:10]}"
     kind = f"review for {summary.parent}" if summary.parent else summary.kind
-    cost = price(sum(summary.usage.values(), Usage()))
-    return [header.id, *repository, kind, summary.result, cost, str(header.turn), holder, header.subject]
+    return [header.id, *repository, kind, summary.result, price(entry.cost), str(header.turn), holder, header.subject]
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -1,57 +1,79 @@
-"""What `show`, `usage` and `prune` print: one stored result, the totals of many, and the runs that can go."""
+"""What `show`, `export`, `usage` and `prune` print: one result, the totals of many, and the runs that can go."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 
-from ..build import Build
 from ..relay.listing import Listing
 from ..relay.report import Account, Summary
 from ..review.findings import STATUSES
-from ..review.result import Review
+from ..review.report import markdown
 from ..review.totals import Totals
 from ..text import count, one_line
 from ..usage import Usage
-from .build import build_data, build_lines
+from .build import build_data, build_lines, build_markdown
 from .cost import describe_cost, price
-from .documents import decision_data, decision_markdown
+from .documents import decision_data, decision_markdown, discussion_data, discussion_markdown
 from .listings import listing_lines, summary_data, table, unreadable_data, unreadable_lines
 from .phrases import standing, writer
 from .review import review_data, review_lines
 from .screen import COLOURS, Screen, colour_of
+from .stored import Stored
 
 
-def result_lines(account: Account, summary: Summary, stored: Review | Build | None, screen: Screen) -> Iterator[str]:
+def result_lines(stored: Stored, screen: Screen) -> Iterator[str]:
     """As the command printed it. A run that has not ended shows what it has so far."""
-    if isinstance(stored, Build):
-        yield from build_lines(stored, screen)
-    elif stored:
-        yield from review_lines(stored, screen)
+    account, summary = stored.account, stored.summary
+    if stored.build:
+        yield from build_lines(stored.build, screen)
+    elif stored.review:
+        yield from review_lines(stored.review, screen)
     elif account.header.closed and summary.kind in ("decide", "discussion"):
         yield decision_markdown(account)
     else:
         yield from _turn_lines(account, summary, screen)
     if summary.parent:
         yield f"This review is a step of a build: `show {summary.parent}` has its result."
-    if summary.usage and not isinstance(stored, Build):  # a build's own lines count its reviews too
+    if summary.usage and not stored.build:  # a build's own lines count its reviews too
         yield f"COST: {describe_cost(summary.usage, account.header.names)}"
     yield f"RESULT: {summary.result}"
     if summary.is_stopped:
         yield f"RESUME: {summary.resume}"
 
 
-def result_data(account: Account, summary: Summary, stored: Review | Build | None) -> dict[str, object]:
+def result_data(stored: Stored) -> dict[str, object]:
     """The keys of a row of `list`, with those of the command's own `--json`, or else of `export --decision`."""
-    header = account.header
+    account, summary, header = stored.account, stored.summary, stored.account.header
     known = {"id": header.id, "subject": header.subject, **summary_data(summary)}
-    if isinstance(stored, Build):
-        return {**known, **build_data(stored)}
-    if stored:
-        return {**known, **review_data(stored)}
+    if stored.build:
+        return {**known, **build_data(stored.build)}
+    if stored.review:
+        return {**known, **review_data(stored.review)}
     if summary.kind != "ask":
         return {**decision_data(account), **known}
     answers = [{"seat": it.author, "name": header.name(it.author), "text": it.body} for it in account.first_answers()]
     return {**known, "answers": answers, "absent": [absence.as_json() for absence in account.absences]}
+
+
+def exported(stored: Stored, form: str, decision: bool) -> str:
+    """The content of the file. With `decision`, it is the short record."""
+    account, review, build = stored.account, stored.review, stored.build
+    if form == "html":
+        from .web import Frame
+        from .web.discussion import decision_page, discussion_page
+
+        return Frame(live=False).document(decision_page(stored) if decision else discussion_page(stored, live=False))
+    if form == "json":
+        data = decision_data(account) if decision else discussion_data(account)
+        data.update(review=review and review_data(review), build=build and build_data(build))
+        return json.dumps(data, indent=2) + "\n"
+    result = ""
+    if build:
+        result = build_markdown(build)
+    elif review and review.is_judged:
+        result = markdown(review)
+    return decision_markdown(account, result) if decision else discussion_markdown(account, result)
 
 
 def _turn_lines(account: Account, summary: Summary, screen: Screen) -> Iterator[str]:

@@ -38,8 +38,8 @@ def review_lines(review: Review, screen: Screen) -> Iterator[str]:
 def finding_lines(finding: Finding, review: Review, screen: Screen) -> Iterator[str]:
     claim = finding.claim
     colour = _SEVERITY_COLOURS[claim.severity] if finding.is_open else _DIM
-    head = screen.styled(f"{finding.id} {claim.severity}", _BOLD, colour)
-    miss = "" if claim.located else " (not located)"
+    head = screen.styled(f"{finding.id if review.is_judged else '-'} {claim.severity}", _BOLD, colour)
+    miss = " (not located)" if review.is_judged and not claim.located else ""
     yield f"{head} {screen.styled(status_words(finding), colour)} {claim.place}{miss}"
     yield from (screen.styled(row, _BOLD if finding.is_open else _DIM) for row in screen.indented(claim.title))
     for label, words, side in testimony(finding, review):
@@ -74,7 +74,7 @@ def finding_data(finding: Finding, review_id: str | None = None) -> dict[str, ob
         for check in finding.checks
     ]
     return {
-        "id": finding.id,
+        "id": finding.id if finding.numbers[0] else None,
         **_claim_data(finding.claim),
         "found_by": [reviewer.seat for reviewer in finding.found_by],
         "found_by_names": [reviewer.name for reviewer in finding.found_by],

@@ -8,19 +8,13 @@ import re
 from collections.abc import Iterable
 from html import escape
 
-from ...build import Build, stored_build
 from ...discussion import NOBODY, OPERATOR, Identity, stamp
 from ...discussion.fields import turn_remarks
 from ...discussion.header import Header
 from ...discussion.transcript import Turn
 from ...errors import Refusal
-from ...relay import Context
-from ...relay.report import Account, Summary, account_of, summary_of
-from ...review.result import Review, stored_review
-from ...store import transcripts
-from ...store.places import Location
+from ...relay.report import Account
 from ...text import one_line, visible
-from ...value import Value
 from ..phrases import (
     DOCTOR_ADVICE,
     Stance,
@@ -41,40 +35,12 @@ from ..phrases import (
     writer,
 )
 from ..screen import HELPER
+from ..stored import Stored
 from . import Page, fault, prose, remedies, result_tag, runs, seat_class, seat_tag, tag, time_tag, warning
 from .timeline import run_notes, timeline
 
 _COLUMN_CHARS = 400  # a consensus whose sections are this short is set in columns
 _MARKS = {"agree": "✓", "dissent": "!", "absent": "–", "unasked": "?"}
-
-
-class Stored(Value):
-    """A discussion, with what its run keeps beside the transcript."""
-
-    account: Account
-    summary: Summary
-    review: Review | None = None
-    build: Build | None = None
-
-
-def read_stored(context: Context, location: Location, *, to_share: bool = False) -> Stored:
-    transcript = transcripts.load(location)
-    account = account_of(context, location, transcript)
-    stored = Stored(account.for_sharing() if to_share else account, summary_of(location, transcript))
-    if stored.summary.kind == "build" and not account.damage:
-        build = stored_build(location.runtime)
-        if build and to_share:
-            rounds = (it.replace(review=it.review and it.review.for_sharing()) for it in build.rounds)
-            build = build.replace(rounds=tuple(rounds))
-        return stored.replace(build=build)
-    if stored.summary.kind != "review" or account.damage:
-        return stored
-    review = stored_review(location.runtime)
-    # A report with no stored result is of version 0.2.0, and is shown as it was written. But the one with which a
-    # build closes a review that it has cut short lists no findings.
-    if not review and (account.turns[-1].record.kind != "report" or stored.summary.parent):
-        review = runs.review_so_far(account)
-    return stored.replace(review=review.for_sharing() if review and to_share else review)
 
 
 def discussion_page(stored: Stored, *, live: bool, after: int = 0, store: str | None = None) -> Page:

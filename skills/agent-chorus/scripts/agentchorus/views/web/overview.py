@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from html import escape
 
@@ -10,7 +9,6 @@ from ...relay.listing import Entry, Listing
 from ...team.ledger import Result
 from ...team.lines import some
 from ...text import count, one_line
-from ...usage import Usage
 from ..cost import price
 from ..phrases import DOCTOR_ADVICE, aftermath, facts, lapse, liveness, seats_of, signed
 from . import Page, copy_box, fault, remedies, result_tag, seat_class, seat_tag, store_option, tag, time_tag, warning
@@ -22,19 +20,14 @@ def list_page(
     listing: Listing, addresses: Sequence[str], lanes: Sequence[str], scope: str | None, store: str | None
 ) -> Page:
     """`addresses` has one for each entry. `lanes` are rows. `scope` is the repository's name, or None for all."""
-    title = f"Discussions in {scope or 'all repositories'}"
+    title = f"Runs and discussions in {scope or 'all repositories'}"
     groups: dict[str, list[str]] = {name: [] for name in _TITLES}
     groups["team"] += lanes
-    # A build's reviews are on its page, and what they cost is in its row.
-    costs: dict[tuple[str, str], Usage] = defaultdict(Usage)
     listed = {(entry.location.store, entry.location.id) for entry in listing.entries}
-    for entry in listing.entries:
-        for owner in (entry.location.id, entry.summary.parent):
-            costs[entry.location.store, owner] += sum(entry.summary.usage.values(), Usage())
     for entry, address in zip(listing.entries, addresses):
-        if (entry.location.store, entry.summary.parent) in listed:
+        if (entry.location.store, entry.summary.parent) in listed:  # a build's reviews are on its page
             continue
-        row = _row(entry, address, costs[entry.location.store, entry.location.id], with_repository=scope is None)
+        row = _row(entry, address, with_repository=scope is None)
         if entry.summary.is_stopped:
             groups["stopped"].append(row)
         elif entry.needs_nudge:
@@ -87,14 +80,14 @@ def lane_rows(
     return rows
 
 
-def _row(entry: Entry, address: str, cost: Usage, with_repository: bool) -> str:
+def _row(entry: Entry, address: str, with_repository: bool) -> str:
     header, kind = entry.status.state.header, entry.summary.kind
     details = [f"#{header.id}", *([entry.repository] if with_repository else [])]
     if kind == "discussion":
         details += (count(len(seats_of(header)), "seat"), *facts(header))
     else:
         details += (kind, ", ".join(map(header.name, seats_of(header))))
-    details += [price(cost)] if cost.calls else []
+    details += [price(entry.cost)] if entry.cost.calls else []
     return (
         f'<a class="row" href="./{escape(address)}"><span><strong>{escape(header.subject)}</strong>'
         f"<small>{escape(' · '.join(details))} · {time_tag(header.updated)}</small></span>{_standing(entry)}</a>"

@@ -9,8 +9,7 @@ from ...build import ENDS, Build, GateRun, Round, headline
 from ...discussion.steering import unanswered
 from ...relay.report import Account, Summary
 from ...review import report
-from ...review.answers import read_findings
-from ...review.findings import Finding, Proof, Reviewer
+from ...review.findings import Finding, Proof
 from ...review.result import Review
 from ...runs.run import has_debate
 from ...text import count, one_line, visible
@@ -40,20 +39,8 @@ def progress(account: Account, summary: Summary, live: bool) -> str:
     return ""
 
 
-def review_so_far(account: Account) -> Review:
-    """What the finders have said, for a review that has stored no result: it is running, or was cut short."""
-    header = account.header
-    findings: list[Finding] = []
-    for turn in account.turns:
-        if turn.record.round == "find" or (not turn.record.round and turn in account.first_answers()):
-            finder = Reviewer(turn.author, "", header.name(turn.author), "")
-            findings += (Finding((0,), claim, (finder,), origin=header.id) for claim in read_findings(turn.body).claims)
-    findings.sort(key=Finding.order)
-    return Review(header.id, header.subject, "", "", "", "major", 0, findings=tuple(findings), is_complete=False)
-
-
 def review_card(account: Account, summary: Summary, review: Review, live: bool) -> str:
-    is_judged, blocking = bool(review.digest), len(review.blocking)
+    is_judged, blocking = review.is_judged, len(review.blocking)
     dismissed = sum(bool(finding.dismissal) for finding in review.findings)
     if account.status.state.cancelled or not (account.has_ended and is_judged):
         mood, title = "warn", "Cancelled" if account.status.state.cancelled else "Stopped"
@@ -81,7 +68,6 @@ def findings(review: Review) -> str:
 
 
 def build_card(summary: Summary, build: Build, live: bool) -> str:
-    """Why a build stopped may be in a failed program's own words, which a file goes without."""
     result, command = summary.result, ""
     if build.state in ENDS and not summary.is_stopped:
         title = f"{build.state.replace('-', ' ').capitalize()} after {count(len(build.rounds), 'round')}"
@@ -91,7 +77,7 @@ def build_card(summary: Summary, build: Build, live: bool) -> str:
         title, reason = f"Round {len(build.rounds)}: {_STEPS[build.state]}", ""
     else:
         how = "Stopped" if summary.is_stopped else "Cancelled"
-        title, reason = f"{how} in round {len(build.rounds)}", build.reason if live else ""
+        title, reason = f"{how} in round {len(build.rounds)}", build.reason
         command = _resume(summary, live)
     below = {"ROUND", "ITEM", *(finding.status.upper() for finding, _ in findings_of(build))}
     lines = [(key.replace("-", " ").capitalize(), line) for key, line in facts(build) if key not in below]
