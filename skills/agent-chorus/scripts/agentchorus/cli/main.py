@@ -48,7 +48,7 @@ class Command(Value):
 
     - "start": the module has `declare(parser)` and `run(call)`, and its docstring is the help; or it has a `MENU`
     - "discussing:send": the module has `declare_send` and `run_send`, and the first one's docstring is the help
-    - a Menu of further commands, or a function that makes the command's Handler
+    - a Menu of further commands, or a function that makes the command's Subcommand
     """
 
     name: str

@@ -85,11 +85,11 @@ def find_lane(env: Mapping[str, str], cwd: str, store: str | None = None) -> tup
         stores = places.resolve(env, cwd, None, store).stores()
         if not any(os.path.exists(places.lane_marker(each, tree.top)) for each in stores):
             return None
-        from ..team.ledger import caller_of
+        from ..team.ledger import actor_of
         from ..team.ledger.place import locate
 
         team = locate(env, cwd, None, store)
-        lane = caller_of(team).lane
+        lane = actor_of(team).lane
     except (Refusal, OSError):  # for the commands that need a store or a team to report
         return None
     return (team, lane) if lane and not lane.retired else None

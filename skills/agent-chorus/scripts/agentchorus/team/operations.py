@@ -191,10 +191,10 @@ class Write:
             change = functools.partial(_refuse, refusal)
         return self.commit(change)
 
-    def complete(self, ledger: Transaction, caller: str, result: Mapping[str, object]) -> None:
+    def complete(self, ledger: Transaction, actor: str, result: Mapping[str, object]) -> None:
         """Replace the stored result, once what follows the commit is known."""
         outcome = json.dumps({"result": result})
-        ledger.execute("UPDATE requests SET outcome = ? WHERE key = ? AND caller = ?", outcome, self._key, caller)
+        ledger.execute("UPDATE requests SET outcome = ? WHERE key = ? AND caller = ?", outcome, self._key, actor)
 
     def _apply(self, ledger: Transaction, change: Change) -> Result | Refusal:
         notices.settle_deadlines(ledger)
@@ -209,18 +209,18 @@ class Write:
             if refusal.kind not in _PASSING:
                 self._remember(ledger, {"refusal": [refusal.kind, refusal.cause, refusal.remedy, refusal.details]})
             return refusal
-        ledger.execute("UPDATE lanes SET active_at = ? WHERE name = ?", ledger.now, ledger.caller.name)
+        ledger.execute("UPDATE lanes SET active_at = ? WHERE name = ?", ledger.now, ledger.actor.name)
         self._remember(ledger, {"result": result})
         return result
 
     def _remember(self, ledger: Transaction, outcome: Mapping[str, object]) -> None:
-        if self._key and ledger.caller.name:
-            ledger.insert("requests", key=self._key, caller=ledger.caller.name, digest=self._digest, outcome=outcome)
+        if self._key and ledger.actor.name:
+            ledger.insert("requests", key=self._key, caller=ledger.actor.name, digest=self._digest, outcome=outcome)
 
     def _recall(self, ledger: Transaction, of_anyone: bool = False) -> Any:
         if not self._key:
             return None
-        column, value = ("digest", self._digest) if of_anyone else ("caller", ledger.caller.name)
+        column, value = ("digest", self._digest) if of_anyone else ("caller", ledger.actor.name)
         row = ledger.row(f"SELECT * FROM requests WHERE key = ? AND {column} = ? ORDER BY rowid DESC", self._key, value)
         if row is None:
             return None

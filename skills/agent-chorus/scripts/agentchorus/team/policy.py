@@ -32,7 +32,7 @@ def show(ledger: Transaction) -> Result:
 
 @writes("policy")
 def change(ledger: Transaction, *, name: str, value: str) -> Result:
-    ledger.caller.as_operator("policy KEY VALUE")
+    ledger.actor.as_operator("policy KEY VALUE")
     value, warnings = _checked(name, value), []
     ledger.insert("settings", name=name, value=value)
     hook = os.path.join(ledger.team.git_folder, "hooks", "reference-transaction")

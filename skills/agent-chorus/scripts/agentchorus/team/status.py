@@ -144,7 +144,7 @@ def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[Result
 
 
 def _overview(ledger: Transaction) -> Result:
-    me, unread = ledger.caller.name, "SELECT count(*) FROM deliveries WHERE recipient = ? AND read_at IS NULL"
+    me, unread = ledger.actor.name, "SELECT count(*) FROM deliveries WHERE recipient = ? AND read_at IS NULL"
     offers = ledger.rows("SELECT number, id, sender, recipient FROM issues JOIN offers ON id = offer ORDER BY number")
     queue = ledger.rows("SELECT id, lane, keys FROM queue ORDER BY id")
     return {

@@ -12,7 +12,7 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, clean_line, count, format_time, one_line, quote
-from ..ledger import Change, Result, Transaction, caller_of
+from ..ledger import Change, Result, Transaction, actor_of
 from ..ledger.place import Team
 from ..lines import excerpt, inline, numbers, quoted, some, standing
 from ..operations import Option, consult, looks, prepares, prints, reads
@@ -51,7 +51,7 @@ def add(
     group: str | None = None,
 ) -> Change:
     """For a known one, it replaces what is given, keeps the rest, and reopens it."""
-    caller_of(team).member()
+    actor_of(team).member()
     given = {
         "title": None if title is None else clean_line(title, "--title"),
         "state": "open",
@@ -65,7 +65,7 @@ def add(
     }
 
     def change(ledger: Transaction) -> Result:
-        ledger.caller.member()
+        ledger.actor.member()
         for earlier in after:
             record(ledger, earlier)
         chosen = next_local_number(ledger) if number is None else number
@@ -185,7 +185,7 @@ def owned(ledger: Transaction, number: int) -> Row:
     issue = get(ledger, number)
     if (owner := issue["owner"]) is None:
         raise Refusal("forbidden", f"nobody owns issue {number}", f"Claim it first: `team issue claim {number}`.")
-    if owner != ledger.caller.name:
+    if owner != ledger.actor.name:
         remedy = f"Ask: `team mail send {owner} TEXT`."
         raise Refusal("forbidden", f"issue {number} is owned by {owner}", remedy, owner=owner)
     return issue
@@ -234,7 +234,7 @@ def describe(ledger: Transaction, issue: Row, full: bool = False) -> Result:
 
 def _refuse_rewriting_a_peers(ledger: Transaction, issue: Row, given: Mapping[str, object]) -> None:
     """Lanes may pick their own numbers, so this is more likely a clash than a correction."""
-    if issue["owner"] in (None, ledger.caller.name) or ledger.caller.is_operator:
+    if issue["owner"] in (None, ledger.actor.name) or ledger.actor.is_operator:
         return
     for column in ("title", "body"):
         if issue[column] and given[column] not in (None, issue[column]):

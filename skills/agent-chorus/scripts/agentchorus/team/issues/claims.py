@@ -27,7 +27,7 @@ OFFER_ID = Option("text", "from the notice, or from `team issue show`", required
     "issue claim", number=issues.NUMBER, take_orphaned=Option("switch", "take it from a lane whose process is gone")
 )
 def claim(ledger: Transaction, *, number: int, take_orphaned: bool = False) -> Result:
-    me = ledger.caller.as_lane("issue claim").name
+    me = ledger.actor.as_lane("issue claim").name
     is_new = issues.record(ledger, number)
     issue = issues.get(ledger, number)
     refuse_on_offer(ledger, issue)
@@ -73,8 +73,8 @@ def _claimed(result: Result) -> Iterator[str]:
 @writes("issue release", number=issues.NUMBER)
 def release(ledger: Transaction, *, number: int) -> Result:
     """The operator may release any issue, at any time."""
-    ledger.caller.member()
-    if ledger.caller.is_operator:
+    ledger.actor.member()
+    if ledger.actor.is_operator:
         issue = issues.get(ledger, number)
         if issue["owner"] is None:
             raise Refusal("not-found", f"nobody owns issue {number}", "See `team issue list`.")
@@ -119,7 +119,7 @@ def refuse_on_offer(ledger: Transaction, issue: Row) -> None:
     remedy = {
         offer["from"]: f"Wait for the answer with `team mail wait`, or run `team issue cancel {number}`.",
         offer["to"]: f"Take it with `team issue accept {number} --offer-id {offer['offer_id']}`.",
-    }.get(ledger.caller.reader(), "Pick another with `team issue next`.")
+    }.get(ledger.actor.reader(), "Pick another with `team issue next`.")
     cause = f"issue {number} is owned by {offer['from']} and on offer to {offer['to']}"
     raise Refusal("conflict", cause, remedy, owner=offer["from"], offer=offer)
 
@@ -171,7 +171,7 @@ def offer(
     snapshot = worktrees.snapshot(team)
 
     def change(ledger: Transaction) -> Result:
-        me, recipient, offer_id = ledger.caller.member(), _recipient(ledger, number, to), os.urandom(4).hex()
+        me, recipient, offer_id = ledger.actor.member(), _recipient(ledger, number, to), os.urandom(4).hex()
         moving = reservations.of_issue(ledger, me, number)
         kept: Result = {
             "remaining": left,
@@ -204,7 +204,7 @@ def _offered(result: Result) -> Iterator[str]:
 @writes("issue accept", number=issues.NUMBER, offer_id=OFFER_ID)
 def accept(ledger: Transaction, *, number: int, offer_id: str) -> Result:
     """Then merge the branch that the offer names."""
-    issue, me = _offered_to_caller(ledger, number, offer_id, "issue accept"), ledger.caller.member()
+    issue, me = _offered_to_actor(ledger, number, offer_id, "issue accept"), ledger.actor.member()
     moved = transfer(ledger, issue, me)
     ledger.execute("UPDATE issues SET handoff = ? WHERE number = ?", offer_id, number)
     keys = f" These reservations went with it: {', '.join(moved)}" if moved else ""
@@ -229,13 +229,13 @@ def _accepted(result: Result) -> Iterator[str]:
 
 @writes("issue decline", number=issues.NUMBER, offer_id=OFFER_ID)
 def decline(ledger: Transaction, *, number: int, offer_id: str) -> Result:
-    return withdraw(ledger, _offered_to_caller(ledger, number, offer_id, "issue decline"), "declined")
+    return withdraw(ledger, _offered_to_actor(ledger, number, offer_id, "issue decline"), "declined")
 
 
 @writes("issue cancel", number=issues.NUMBER)
 def cancel(ledger: Transaction, *, number: int) -> Result:
-    ledger.caller.member()
-    issue = issues.get(ledger, number) if ledger.caller.is_operator else issues.owned(ledger, number)
+    ledger.actor.member()
+    issue = issues.get(ledger, number) if ledger.actor.is_operator else issues.owned(ledger, number)
     _current_offer(ledger, issue)
     return withdraw(ledger, issue, "cancelled")
 
@@ -256,7 +256,7 @@ def withdraw(ledger: Transaction, issue: Row, how: str) -> Result:
 
 
 def _recipient(ledger: Transaction, number: int, to: str) -> str:
-    me = ledger.caller.as_lane("issue offer").name
+    me = ledger.actor.as_lane("issue offer").name
     refuse_on_offer(ledger, issues.owned(ledger, number))
     recipient = ledger.lane(to).name
     if recipient == me:
@@ -266,14 +266,14 @@ def _recipient(ledger: Transaction, number: int, to: str) -> str:
 
 def _current_offer(ledger: Transaction, issue: Row) -> Result:
     if not issue["offer"]:
-        holder = "you own" if issue["owner"] == ledger.caller.name else f"{issue['owner'] or 'nobody'} owns"
+        holder = "you own" if issue["owner"] == ledger.actor.name else f"{issue['owner'] or 'nobody'} owns"
         cause = f"issue {issue['number']} is not on offer; {holder} it"
         raise Refusal("stale", cause, f"See `team issue show {issue['number']}`.", owner=issue["owner"])
     return issues.parties(ledger, issue["offer"])
 
 
-def _offered_to_caller(ledger: Transaction, number: int, offer_id: str, command: str) -> Row:
-    me, issue = ledger.caller.as_lane(command).name, issues.get(ledger, number)
+def _offered_to_actor(ledger: Transaction, number: int, offer_id: str, command: str) -> Row:
+    me, issue = ledger.actor.as_lane(command).name, issues.get(ledger, number)
     current = _current_offer(ledger, issue)
     if current["to"] != me:
         cause = f"{current['from']} offered issue {number} to {current['to']}, not to you"

@@ -22,7 +22,7 @@ from ...store import transcripts
 from ...text import count, one_line
 from ...value import Value
 from .. import issues
-from ..ledger import Change, Result, Transaction, caller_of, notices
+from ..ledger import Change, Result, Transaction, actor_of, notices
 from ..ledger.notices import notify
 from ..ledger.place import Team
 from ..lines import standing
@@ -48,11 +48,11 @@ _NOTHING = re.compile(r"\W*(none|nothing|n/a|no (further |next )?actions?)( (is 
 @prepares("issue import", discussion=Option("discussion", "the six digits of a closed discussion", required=True))
 def import_actions(team: Team, *, discussion: str) -> Change:
     """It is safe to repeat: an action that has its issue already is left as it is, even if that has ended."""
-    caller_of(team).member()
+    actor_of(team).member()
     source, actions = issues.find_discussion(team, discussion), _actions(team, discussion)
 
     def change(ledger: Transaction) -> Result:
-        ledger.caller.member()
+        ledger.actor.member()
         numbers, added = _imported_before(ledger, source), []
         for position, action in enumerate(() if numbers else actions, 1):
             # With the text's digest, because a removed discussion's ID can be given to a new one.
@@ -121,7 +121,7 @@ def _actions(team: Team, discussion: str) -> list[Action]:
 @prepares("issue sync")
 def sync(team: Team) -> Change:
     """It also ends the known issues that the forge has closed."""
-    caller_of(team).member()
+    actor_of(team).member()
     found = forge.list_issues(team.checkout, team.env, MAX_ISSUES)
 
     def change(ledger: Transaction) -> Result:

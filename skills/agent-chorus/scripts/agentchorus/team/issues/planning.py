@@ -128,7 +128,7 @@ def _brief(issue: Result) -> str:
 
 class _Ranker:
     def __init__(self, ledger: Transaction) -> None:
-        self._issues, lane = _open_issues(ledger), ledger.caller.lane
+        self._issues, lane = _open_issues(ledger), ledger.actor.lane
         self._provider = lane.provider if lane else None
         self._earlier, self._later = _edges(self._issues)
         self._under_way = {row["group"]: row["owner"] for row in self._issues.values() if row["owner"] and row["group"]}
@@ -166,7 +166,7 @@ class _Ranker:
 
 def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
     """The patterns that peers have reserved or that their issues name, each with whose it is."""
-    me = ledger.caller.name
+    me = ledger.actor.name
     taken = {
         pattern: f"{issue['owner']}'s #{number} ({key})"
         for number, issue in issues.items()

@@ -9,7 +9,7 @@ from ... import git
 from ...errors import Refusal
 from ...text import clean, clean_line, count, format_time
 from .. import issues, worktrees
-from ..ledger import Change, Result, Transaction, caller_of, notices
+from ..ledger import Change, Result, Transaction, actor_of, notices
 from ..ledger.notices import notify
 from ..ledger.place import Team
 from ..lines import excerpt, inline, numbers, quoted
@@ -45,7 +45,7 @@ def report(
         raise Refusal("invalid", "a ready report needs --evidence", "Add what you ran, and the result that you saw.")
     if state != "ready" and not remaining:
         raise Refusal("invalid", f"a {state} report needs --remaining", "Add it once for each thing left to do.")
-    top = caller_of(team).as_lane("report").worktree or team.cwd
+    top = actor_of(team).as_lane("report").worktree or team.cwd
     head = git.ask(top, "rev-parse", "--verify", "HEAD")
     is_ready = state == "ready" and head is not None
     fork = git.ask(team.checkout, "merge-base", "HEAD", f"{head}") if is_ready else None
@@ -63,7 +63,7 @@ def report(
     }
 
     def change(ledger: Transaction) -> Result:
-        me = ledger.caller.as_lane("report").name
+        me = ledger.actor.as_lane("report").name
         mine = ledger.column("SELECT number FROM issues WHERE owner = ? ORDER BY number", me)
         numbers = mine if issue is None else [issues.owned(ledger, issue)["number"]]
         made = ledger.insert("reports", lane=me, at=ledger.now, state=state, issues=numbers, backlog=backlog, **said)
@@ -152,7 +152,7 @@ def _warnings(uncommitted: list[str], in_base: bool, stashed: bool) -> list[str]
 )
 def review(ledger: Transaction, *, id: int, verdict: str, evidence: str) -> Result:
     """It replaces your earlier one."""
-    me, author = ledger.caller.member(), describe(ledger, id)["lane"]
+    me, author = ledger.actor.member(), describe(ledger, id)["lane"]
     if author == me:
         raise Refusal("forbidden", f"report {id} is your own", "Ask a peer to review it: `team mail send NAME TEXT`.")
     evidence = clean(evidence, "--evidence")

@@ -17,7 +17,7 @@ from ...store.places import default_store, is_bare
 from ...text import count, one_line
 from .. import issues, reservations, worktrees
 from ..issues import claims
-from ..ledger import Change, Result, Transaction, caller_of, notices, read, write
+from ..ledger import Change, Result, Transaction, actor_of, notices, read, write
 from ..ledger.notices import notify
 from ..ledger.place import EVERYONE, HELPER, OPERATOR, Actor, Lane, Team
 from ..lines import numbers
@@ -46,8 +46,8 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
     branch = worktrees.branch_at(here.top)
 
     def change(ledger: Transaction) -> Result:
-        mine, namesake = ledger.caller.lane, ledger.find_lane("name", name)
-        if mine and ledger.caller.member().lower() != name.lower():
+        mine, namesake = ledger.actor.lane, ledger.find_lane("name", name)
+        if mine and ledger.actor.member().lower() != name.lower():
             raise Refusal("conflict", f"this worktree is lane {mine.name} already", "Work under that name.")
         if namesake and not mine:
             where = "has retired, and only the operator brings it back"
@@ -57,7 +57,7 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
         # A newcomer who joins a launched lane after its process has gone is at work there: no claim is an orphan.
         token = mine.token if mine and (team.token or mine.presence(team) == "running") else None
         lane = enrol(ledger, name, here.top, mine.branch if mine else branch or f"lane/{name}", token, provider)
-        ledger.caller = Actor(lane.name, lane)
+        ledger.actor = Actor(lane.name, lane)
         ledger.log("lane_joined", worktree=lane.worktree, branch=lane.branch)
         return {**describe(lane), "warnings": _doubts(team)}
 
@@ -69,7 +69,7 @@ def restore(team: Team, *, name: str) -> Change:
     """Only the operator may. Nothing is started in the lane."""
 
     def existing(ledger: Transaction) -> Lane:
-        ledger.caller.as_operator("participant restore")
+        ledger.actor.as_operator("participant restore")
         return ledger.lane(name, even_retired=True)
 
     before = read(team, existing)
@@ -152,7 +152,7 @@ def retire(team: Team, *, name: str | None = None) -> Result:
     """A clean worktree is removed; its branch is kept."""
     request = Write(team, "retire", {"name": name})
     # The worktree that said who is calling may be the very thing that the first attempt removed.
-    homeless = caller_of(team).lane is None and name is None
+    homeless = actor_of(team).lane is None and name is None
     result: Result = request.earlier(of_anyone=homeless) or request.commit(_change(team, name))
     if result["worktree_removed"] is not None:
         return result
@@ -202,10 +202,10 @@ def _change(team: Team, name: str | None) -> Change:
     """A retirement that was cut short has only its worktree left to remove. Any other repeat is refused."""
 
     def retired(ledger: Transaction) -> Lane | None:
-        lane = ledger.find_lane("name", name) if name and ledger.caller.is_operator else ledger.caller.lane
+        lane = ledger.find_lane("name", name) if name and ledger.actor.is_operator else ledger.actor.lane
         if lane and lane.retired and name in (None, lane.name):
             # The operator must not pull the folder from under an agent that is still there.
-            return None if ledger.caller.is_operator and locks.is_shared(team.alive_lock(lane.name)) else lane
+            return None if ledger.actor.is_operator and locks.is_shared(team.alive_lock(lane.name)) else lane
         return None
 
     lane = read(team, retired)
@@ -264,7 +264,7 @@ def _retire(ledger: Transaction, name: str | None) -> Result:
 def _result(ledger: Transaction, lane: Lane, released: list[int], declined: list[int], dropped: Result) -> Result:
     return {
         "lane": lane.name,
-        "by": ledger.caller.reader(),
+        "by": ledger.actor.reader(),
         "issues_released": released,
         "offers_declined": declined,
         **dropped,
@@ -276,11 +276,11 @@ def _result(ledger: Transaction, lane: Lane, released: list[int], declined: list
 
 
 def _chosen(ledger: Transaction, name: str | None) -> Lane:
-    if name is None or (ledger.caller.lane and ledger.caller.lane.name == name):
-        if ledger.caller.is_operator:
+    if name is None or (ledger.actor.lane and ledger.actor.lane.name == name):
+        if ledger.actor.is_operator:
             raise Refusal("usage", "the main checkout is the operator, not a lane", "Name one: `team retire NAME`.")
-        return ledger.caller.as_lane("retire")
-    ledger.caller.as_operator("retire NAME")
+        return ledger.actor.as_lane("retire")
+    ledger.actor.as_operator("retire NAME")
     lane = ledger.lane(name)
     if lane.presence(ledger.team) == "running":
         remedy = f"Ask it to retire with `team say {lane.name} TEXT`, or end its session first."

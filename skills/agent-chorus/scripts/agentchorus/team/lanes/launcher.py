@@ -92,7 +92,7 @@ def _launched(_result: Result) -> list[str]:
 def _program(
     ledger: Transaction, name: str, provider: str | None, credentials: str | None, words: list[str]
 ) -> _Program:
-    ledger.caller.as_operator("run")
+    ledger.actor.as_operator("run")
     lanes.check_name(name)
     before = ledger.find_lane("name", name)
     remembered = before.provider if before else None
@@ -184,7 +184,7 @@ def _run(words: Sequence[str], folder: str, env: Mapping[str, str], stdout: int 
 def _close(ledger: Transaction, request: Write, result: Result) -> bool:
     """Says whether the lane retired during the run."""
     ledger.log("lane_stopped", lane=result["lane"], exit_status=result["exit_status"])
-    request.complete(ledger, ledger.caller.reader(), result)
+    request.complete(ledger, ledger.actor.reader(), result)
     notices.settle_deadlines(ledger)
     return ledger.lane(result["lane"], even_retired=True).retired
 

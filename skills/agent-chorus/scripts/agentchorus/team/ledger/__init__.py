@@ -40,7 +40,7 @@ class Transaction:
         self.team = team
         self.now = team.clock()
         self.bells: set[str] = set()  # whom to wake after the commit
-        self.caller = self._identify_caller()
+        self.actor = self._identify_actor()
 
     def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
         return self._connection.execute(sql, values).fetchall()
@@ -76,7 +76,7 @@ class Transaction:
 
     def log(self, event: str, *, actor: str | None = None, **details: object) -> None:
         """Every lane may read the log, so it never holds the text of mail."""
-        self.insert("events", at=self.now, actor=actor or self.caller.name or HELPER, event=event, details=details)
+        self.insert("events", at=self.now, actor=actor or self.actor.name or HELPER, event=event, details=details)
         self.bells.add(HELPER)
 
     def lanes(self) -> list[Lane]:
@@ -106,7 +106,7 @@ class Transaction:
     def _lanes(self, clause: str, *values: object) -> list[Lane]:
         return [Lane(*row) for row in self.rows(f"SELECT {', '.join(Lane._fields)} FROM lanes {clause}", *values)]
 
-    def _identify_caller(self) -> Actor:
+    def _identify_actor(self) -> Actor:
         """The caller's worktree says who it is, and a launched lane's token must agree with that."""
         here, token = self.team.here, self.team.token
         if here is None:
@@ -139,8 +139,8 @@ Result = dict[str, "Any"]
 Change = Callable[[Transaction], Result]
 
 
-def caller_of(team: Team) -> Actor:
-    return read(team, lambda ledger: ledger.caller)
+def actor_of(team: Team) -> Actor:
+    return read(team, lambda ledger: ledger.actor)
 
 
 def read(team: Team, look: Callable[[Transaction], T]) -> T:

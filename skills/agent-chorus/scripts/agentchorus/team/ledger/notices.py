@@ -35,7 +35,7 @@ def deliver(
 
 def notify(ledger: Transaction, recipient: str, notice: str) -> None:
     """A notice speaks with the helper's voice, so it names a peer's words and never repeats them."""
-    if recipient != ledger.caller.name:
+    if recipient != ledger.actor.name:
         deliver(ledger, HELPER, [recipient], notice)
 
 

@@ -14,7 +14,7 @@ from ...errors import Refusal
 from ...store import doorbell, locks
 from ...text import clean, clean_line, format_time
 from ...value import Value
-from ..ledger import Result, Transaction, caller_of, notices
+from ..ledger import Result, Transaction, actor_of, notices
 from ..ledger.notices import deliver
 from ..ledger.place import EVERYONE, HELPER, OPERATOR, Team
 from ..lines import excerpt, inline, quoted, some
@@ -52,10 +52,10 @@ def send(
     as_operator: bool = False,
 ) -> Result:
     if as_operator:
-        ledger.caller.as_operator("say")
-    elif ledger.caller.is_operator:
+        ledger.actor.as_operator("say")
+    elif ledger.actor.is_operator:
         raise Refusal("forbidden", "`team mail send` is for a lane, and this is the main checkout", "Use `team say`.")
-    sender, body = ledger.caller.member(), clean(text, "the message")
+    sender, body = ledger.actor.member(), clean(text, "the message")
     recipients, thread = _recipients(ledger, to), _thread_for(ledger, reply_to, thread)
     ack_by = None
     if ack or ack_within:
@@ -88,7 +88,7 @@ def _sent(result: Result) -> Iterator[str]:
 
 @writes("mail mark", ids=Option("number", "messages that you received", required=True, repeats=True, word="ID"))
 def mark(ledger: Transaction, *, ids: Sequence[int], acknowledge: bool = False) -> Result:
-    me = ledger.caller.member()
+    me = ledger.actor.member()
     changes = "read_at = coalesce(read_at, ?1)"
     if acknowledge:
         changes += ", ack_at = coalesce(ack_at, ?1), due = NULL"
@@ -180,7 +180,7 @@ def conversation(ledger: Transaction, *, thread: str, limit: int | None = None, 
 @reads(query=Option("words", "words, in any order and letter case", required=True, word="Q"), limit=LIMIT, full=FULL)
 def search(ledger: Transaction, *, query: str, limit: int | None = None, full: bool = False) -> Result:
     words = clean_line(query, "the query").casefold().split()
-    rows = ledger.rows(_VISIBLE.format("id, body", "1 ORDER BY id"), ledger.caller.reader())
+    rows = ledger.rows(_VISIBLE.format("id, body", "1 ORDER BY id"), ledger.actor.reader())
     found = [row["id"] for row in rows if all(word in row["body"].casefold() for word in words)]
     return _listing(ledger, found, limit, full, newest=True)
 
@@ -196,7 +196,7 @@ def _listed(result: Result) -> Iterator[str]:
 
 
 def _recipients(ledger: Transaction, to: str) -> list[str]:
-    me, names = ledger.caller.name, []
+    me, names = ledger.actor.name, []
     for name in (name.strip() for name in to.split(",")):
         if name == EVERYONE:
             names += [lane.name for lane in ledger.active_lanes()]
@@ -230,11 +230,11 @@ def _thread_name(ledger: Transaction, given: str) -> str:
 
 
 def _ids(ledger: Transaction, condition: str, *values: object) -> list[int]:
-    return ledger.column(_VISIBLE.format("id", f"{condition} ORDER BY id"), ledger.caller.reader(), *values)
+    return ledger.column(_VISIBLE.format("id", f"{condition} ORDER BY id"), ledger.actor.reader(), *values)
 
 
 def _message(ledger: Transaction, message: int) -> Row:
-    row = ledger.row(_VISIBLE.format("*", "id = ?2"), ledger.caller.reader(), message)
+    row = ledger.row(_VISIBLE.format("*", "id = ?2"), ledger.actor.reader(), message)
     if row is None:
         raise Refusal("not-found", f"you neither sent nor received a message {message}", "See `team mail inbox`.")
     return row
@@ -306,7 +306,7 @@ def wait(
             left = deadline - time.monotonic()
             if found["messages"] or left <= 0:
                 return {"decision": "mail" if found["messages"] else "timeout", **found}
-            caller_of(team).member()  # no mail comes to a lane that has retired meanwhile
+            actor_of(team).member()  # no mail comes to a lane that has retired meanwhile
             if not bell.wait(min(left, doorbell.BACKSTOP_SECONDS), interrupt):
                 return {"decision": "interrupted", **found}
 
@@ -324,7 +324,7 @@ def watch(team: Team, interrupt: int) -> Iterator[Waiting]:
     with _listening(team, for_all_mail=True) as bell:
         while True:
             try:
-                lane = caller_of(team).lane
+                lane = actor_of(team).lane
                 if lane is None or lane.retired:
                     return
                 yield waiting_for(team)
@@ -337,7 +337,7 @@ def watch(team: Team, interrupt: int) -> Iterator[Waiting]:
 
 @contextmanager
 def _listening(team: Team, *, for_all_mail: bool) -> Iterator[doorbell.Listener]:
-    me = caller_of(team).member()
+    me = actor_of(team).member()
     with doorbell.Listener(team.bell(me)) as bell, ExitStack() as held:
         if for_all_mail:
             with suppress(OSError):  # in a read-only store it still waits, though `status` cannot tell
@@ -350,7 +350,7 @@ def waiting_for(team: Team) -> Waiting:
 
 
 def _waiting(ledger: Transaction) -> Waiting:
-    me = ledger.caller.reader()
+    me = ledger.actor.reader()
     unread = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND read_at IS NULL", me)
     awaited = ledger.column("SELECT message FROM deliveries WHERE recipient = ? AND due IS NOT NULL", me)
     offers = ledger.column("SELECT id FROM issues JOIN offers ON id = offer WHERE recipient = ? ORDER BY at DESC", me)

@@ -13,7 +13,7 @@ from ...errors import Refusal
 from ...value import Value
 from ...workspace.checks import CheckRun
 from .. import policy, worktrees
-from ..ledger import caller_of
+from ..ledger import actor_of
 from ..ledger.place import Team
 from . import fast_forward, trial
 
@@ -38,7 +38,7 @@ def check_mergeable(team: Team, into: str | None = None) -> str:
         raise Refusal("not-clean", cause, "Check out the base branch there, and repeat.")
     with fast_forward.at_rest(team):
         folder = fast_forward.clean_folder(team, into)
-    lane = caller_of(team).lane
+    lane = actor_of(team).lane
     if lane and folder != lane.worktree:
         raise Refusal("forbidden", f"lane {lane.name} may merge only into its own branch", "Ask the operator.")
     return into

@@ -133,7 +133,7 @@ def contains(team: Team, work: Candidate, commit: str) -> bool:
 
 def tell(team: Team, work: Candidate, notice: str) -> str:
     """Tell the lane why its work was refused. Returns a sentence on that for the operator's refusal."""
-    if work.caller == work.name or work.lane.retired:
+    if work.actor == work.name or work.lane.retired:
         return ""
     with suppress(Refusal):
         write(team, lambda ledger: notify(ledger, work.name, notice))
@@ -146,7 +146,7 @@ def _recorded(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
     ready = ready_reports(ledger, lane.name)
     earlier = sorted({report["id"] for report in ready.values()} - {lane.report or 0})
     return Candidate(
-        caller=ledger.caller.member(),
+        actor=ledger.actor.member(),
         name=lane.name,
         repeat=f"team participant merge {lane.name}",
         branch=None,

@@ -23,7 +23,7 @@ def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | 
     """What is left out stays as it is."""
     if command is None and timeout is None:
         raise Refusal("usage", "the gate's COMMAND is missing", "For example: `team verify set 'make test'`.")
-    ledger.caller.as_operator("verify set")
+    ledger.actor.as_operator("verify set")
     if command is not None:
         ledger.insert("settings", name="gate", value=clean(command, "the gate's command"))
     if timeout is not None:

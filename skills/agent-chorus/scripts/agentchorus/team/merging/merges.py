@@ -12,7 +12,7 @@ from ...value import Value
 from .. import issues, worktrees
 from ..issues import claims
 from ..issues.reports import report_lines
-from ..ledger import Change, Result, Transaction, caller_of, read
+from ..ledger import Change, Result, Transaction, actor_of, read
 from ..ledger.notices import notify
 from ..ledger.place import Team
 from ..lines import numbers, some
@@ -93,7 +93,7 @@ def end_unchanged(team: Team, *, name: str) -> Result:
 
 
 def _begin(team: Team) -> None:
-    caller_of(team).as_operator("participant merge")
+    actor_of(team).as_operator("participant merge")
     trial.discard_abandoned(team)
 
 

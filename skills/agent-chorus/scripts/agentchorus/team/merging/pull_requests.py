@@ -97,8 +97,8 @@ def _publish(team: Team, name: str) -> Change:
 
 
 def _is_self_service(ledger: Transaction, name: str) -> bool:
-    if ledger.caller.member() != ledger.lane(name, even_retired=True).name:
-        ledger.caller.as_operator("participant pr")
+    if ledger.actor.member() != ledger.lane(name, even_retired=True).name:
+        ledger.actor.as_operator("participant pr")
         return False
     if ledger.policy("self-service") != "on":
         raise _not_for_a_lane("the self-service policy is off", "Ask the operator: `team mail send operator TEXT`.")

@@ -30,7 +30,7 @@ _FOLDER, _LEFT = "trial-", "undeletable-"
 class Merge(Value):
     """A commit that is to be merged, and the base as it was when that began."""
 
-    caller: str  # who merges; each has one trial at a time
+    actor: str  # who merges; each has one trial at a time
     name: str  # what messages call the work: a lane's name, or a branch's
     repeat: str  # the command that takes this merge up again
     branch: str | None  # None for a lane that joined with a detached HEAD
@@ -50,12 +50,12 @@ class Conflict(Refusal):
 @contextmanager
 def merged(team: Team, work: Merge) -> Iterator[tuple[str, str]]:
     """The folder of a scratch worktree, and the merge commit that it is at."""
-    caller = work.caller.lower()
-    folder, main = _folder(team, caller), worktrees.base_folder(team, work.base_branch) or team.checkout
-    with _hold(team, caller, timeout=10) as lock:
-        _discard(team, caller)  # left by a run that was killed
+    actor = work.actor.lower()
+    folder, main = _folder(team, actor), worktrees.base_folder(team, work.base_branch) or team.checkout
+    with _hold(team, actor, timeout=10) as lock:
+        _discard(team, actor)  # left by a run that was killed
         try:
-            settings = (*_SETTINGS, "-c", f"core.hooksPath={_hooks(team, caller, main)}")
+            settings = (*_SETTINGS, "-c", f"core.hooksPath={_hooks(team, actor, main)}")
             adding = ("worktree", "add", "-q", "--detach", folder, work.base)
             done = git.attempt(team.checkout, *settings, *adding, holding=lock.fileno())
             if done.returncode:
@@ -67,7 +67,7 @@ def merged(team: Team, work: Merge) -> Iterator[tuple[str, str]]:
             git.run(folder, *settings, "reset", "-q", "--hard", "--no-recurse-submodules")  # a hook may have edited
             yield folder, git.run(folder, "rev-parse", "HEAD")
         finally:
-            _discard(team, caller)
+            _discard(team, actor)
 
 
 def commit_of(team: Team, work: Merge) -> str:
@@ -77,14 +77,14 @@ def commit_of(team: Team, work: Merge) -> str:
 
 def abandoned(team: Team) -> list[str]:
     """The callers whose trial was killed and is still on disk."""
-    callers = (name.removeprefix(_FOLDER) for name in sorted(list_folder(team.folder)) if name.startswith(_FOLDER))
-    return [caller for caller in callers if not locks.is_held(team.lock(f"{caller}.trial"))]
+    actors = (name.removeprefix(_FOLDER) for name in sorted(list_folder(team.folder)) if name.startswith(_FOLDER))
+    return [actor for actor in actors if not locks.is_held(team.lock(f"{actor}.trial"))]
 
 
 def discard_abandoned(team: Team) -> None:
-    for caller in abandoned(team):
-        with suppress(Refusal), _hold(team, caller, timeout=0):
-            _discard(team, caller)
+    for actor in abandoned(team):
+        with suppress(Refusal), _hold(team, actor, timeout=0):
+            _discard(team, actor)
 
 
 def undeletable(team: Team) -> list[str]:
@@ -92,26 +92,26 @@ def undeletable(team: Team) -> list[str]:
     return [os.path.join(team.folder, name) for name in sorted(list_folder(team.folder)) if name.startswith(_LEFT)]
 
 
-def _folder(team: Team, caller: str) -> str:
-    return os.path.join(team.folder, f"{_FOLDER}{caller}")
+def _folder(team: Team, actor: str) -> str:
+    return os.path.join(team.folder, f"{_FOLDER}{actor}")
 
 
-def _hold(team: Team, caller: str, timeout: float) -> locks.Lock:
-    busy = f"{caller} is trying another merge"
-    return team.hold(f"{caller}.trial", timeout=timeout, busy=busy, remedy="Let it finish.")
+def _hold(team: Team, actor: str, timeout: float) -> locks.Lock:
+    busy = f"{actor} is trying another merge"
+    return team.hold(f"{actor}.trial", timeout=timeout, busy=busy, remedy="Let it finish.")
 
 
-def _discard(team: Team, caller: str) -> None:
-    remove_tree(os.path.join(team.folder, f"hooks-{caller}"))
-    if not worktrees.discard(team, _folder(team, caller)):
+def _discard(team: Team, actor: str) -> None:
+    remove_tree(os.path.join(team.folder, f"hooks-{actor}"))
+    if not worktrees.discard(team, _folder(team, actor)):
         with suppress(OSError):
-            os.rename(_folder(team, caller), os.path.join(team.folder, _LEFT + os.urandom(4).hex()))
+            os.rename(_folder(team, actor), os.path.join(team.folder, _LEFT + os.urandom(4).hex()))
 
 
-def _hooks(team: Team, caller: str, main: str) -> str:
+def _hooks(team: Team, actor: str, main: str) -> str:
     """A folder of scripts that call the main checkout's hooks, which find their helpers beside themselves."""
     theirs = os.path.join(main, git.run(main, "rev-parse", "--git-path", "hooks"))
-    ours = os.path.join(team.folder, f"hooks-{caller}")
+    ours = os.path.join(team.folder, f"hooks-{actor}")
     make_folders(ours)
     for name in _HOOKS:
         if os.access(hook := os.path.join(theirs, name), os.X_OK):

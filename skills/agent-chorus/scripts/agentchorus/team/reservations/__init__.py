@@ -14,7 +14,7 @@ from sqlite3 import Row
 from ...errors import Refusal
 from ...text import clean_line, count, one_line
 from ...value import Value
-from ..ledger import Change, Result, Transaction, caller_of
+from ..ledger import Change, Result, Transaction, actor_of
 from ..ledger.notices import deliver, notify
 from ..ledger.place import HELPER, Team
 from ..lines import some
@@ -41,7 +41,7 @@ def reserve(
     team: Team, *, keys: Sequence[str], issue: int | None = None, reason: str | None = None, queue: bool = False
 ) -> Change:
     """You get all of the keys or none. On a conflict, do not edit there."""
-    lane = caller_of(team).as_lane("reserve")
+    lane = actor_of(team).as_lane("reserve")
     if not (wanted := parse_keys(team, keys)):
         remedy = "Name a path, a folder, a glob or a name like port:5432."
         raise Refusal("invalid", "there is nothing to reserve", remedy)
@@ -66,8 +66,8 @@ def _reserved(result: Result) -> Iterator[str]:
 @writes("unreserve", keys=Option("text", "as reserved (default: all of yours)", repeats=True, word="KEY"))
 def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
     """The operator may name anyone's."""
-    me, everything = ledger.caller.member(), Holdings(ledger)
-    if ledger.caller.is_operator and not keys:
+    me, everything = ledger.actor.member(), Holdings(ledger)
+    if ledger.actor.is_operator and not keys:
         raise Refusal("usage", "the operator holds no keys", "Name the ones to release. `team status` lists them.")
     mine = keys_of(ledger, me)
     chosen = [] if keys else [(me, key) for key in mine]
@@ -76,7 +76,7 @@ def unreserve(ledger: Transaction, *, keys: Sequence[str] = ()) -> Result:
         if not holders:
             remedy = f"You hold: {', '.join(mine)}." if mine else "See `team status`."
             raise Refusal("not-found", f"nobody holds {key}", remedy)
-        own = [holder for holder in holders if holder[0] == me or ledger.caller.is_operator]
+        own = [holder for holder in holders if holder[0] == me or ledger.actor.is_operator]
         if not own:
             owner = holders[0][0]
             raise Refusal("forbidden", f"{key} is {owner}'s", f"Ask for it: `team mail send {owner} TEXT`.")
@@ -97,8 +97,8 @@ def _unreserved(result: Result) -> Iterator[str]:
 @writes("unqueue", id=Option("number", "a place in the queue (default: all of yours)", word="ID"))
 def unqueue(ledger: Transaction, *, id: int | None = None) -> Result:
     """The operator may name anyone's place."""
-    me = ledger.caller.member()
-    allowed = [wish for wish in _queued(ledger) if wish.lane == me or (ledger.caller.is_operator and id)]
+    me = ledger.actor.member()
+    allowed = [wish for wish in _queued(ledger) if wish.lane == me or (ledger.actor.is_operator and id)]
     chosen = [wish for wish in allowed if id in (None, wish.id)]
     if id is not None and not chosen:
         remedy = "It may have been granted: see `team status`."
@@ -146,7 +146,7 @@ def _companions(team: Team, patterns: Collection[str]) -> dict[str, int]:
 
 
 def _reserve(ledger: Transaction, wish: Wish, may_queue: bool) -> Result:
-    ledger.caller.as_lane("reserve")
+    ledger.actor.as_lane("reserve")
     owner = ledger.value("SELECT owner FROM issues WHERE number = ?", wish.issue)
     if owner not in (None, wish.lane):
         raise Refusal("conflict", f"issue {wish.issue} is owned by {owner}", "Reserve for your own issue.", owner=owner)
