@@ -145,4 +145,4 @@ def test_a_review_loads_nothing_for_the_agents_and_settings_that_it_lacks(world,
     trace = world.execute([sys.executable, "-S", "-X", "importtime", SCRIPT, "review", *seats]).err
     ours = set(re.findall(r"\| +agentchorus\.(\S+)", trace))
     assert "review.review" in ours
-    assert not ours & {"agents.acp", "agents.headless", "config", "workspace.checks", "protocol", "team", "forge"}
+    assert not ours & {"agents.acp", "agents.harness_agent", "config", "workspace.checks", "protocol", "team", "forge"}

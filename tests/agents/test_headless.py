@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from agentchorus.agents import agent_process, events, headless
+from agentchorus.agents import agent_process, events, harness_agent
 from agentchorus.agents.agent import Session
 from agentchorus.usage import Usage
 from support.agent_output import (
@@ -58,7 +58,7 @@ def test_an_object_inside_a_broken_one_is_no_event():
 @pytest.mark.parametrize("name", FINISHED)
 @pytest.mark.parametrize("ending", [["hang"], [9], [{"flood": "x" * 1000}]], ids=["hang", "crash", "flood"])
 def test_nothing_after_the_result_loses_the_answer(agent, monkeypatch, name, ending):
-    monkeypatch.setattr(headless, "GRACE_SECONDS", 0.01)
+    monkeypatch.setattr(harness_agent, "GRACE_SECONDS", 0.01)
     printed = out(*FINISHED[name])["out"]
     answer = agent.ask(agent.seat(name, {"out": printed.rstrip() if ending == ["hang"] else printed}, *ending))
     assert (answer.text, answer.failure, answer.session.id, figures(answer)[:2]) == (ANSWER, None, "s-1", (100, 10))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentchorus.review import rounds
+from agentchorus.review import review as procedure
 from agentchorus.workspace.sandbox import open_sandbox
 from support.desk import Seat, standing
 from support.panel import fault
@@ -78,7 +78,7 @@ def test_a_check_can_bring_the_proof(review):
 
 
 def test_a_proof_that_hangs_has_failed(review, monkeypatch):
-    monkeypatch.setattr(rounds, "PROOF_SECONDS", 0.3)
+    monkeypatch.setattr(procedure, "PROOF_SECONDS", 0.3)
     assert review(Seat([{**fault(), "proof": "sleep 50"}])).findings[0].proof.result == "fails-on-base"
 
 

@@ -75,7 +75,7 @@ def _agent(word: str, lab: str | None, settings: Settings, *, needs_effort: bool
         lab, model = lab or harness.lab, settings.model or f"{name} default"
     who = identity(lab, model or None, settings.effort or None)
     if harness.headless and not command:
-        from .headless import HeadlessAgent  # a run loads only the kinds of agent that it seats
+        from .harness_agent import HeadlessAgent  # a run loads only the kinds of agent that it seats
 
         return HeadlessAgent(harness, settings, who)
     from .acp import AcpAgent
