@@ -1,6 +1,6 @@
 """Pages for a browser, live from `view` or as a file from `export`. They load nothing from anywhere.
 
-`overview` builds the list, and `discussion` the page of one, with its `timeline` and the results of `runs`. Here is
+`overview` builds the list, and `discussion` the page of one, with its timeline and the results of `runs`. Here is
 what they share: a `Page` of named regions, common tags, and the `Frame` that wraps a page in a document with page.css.
 A live one also gets live.js, which asks the server for the page again and redraws what changed.
 """
