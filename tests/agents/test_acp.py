@@ -278,6 +278,8 @@ def test_a_twin_has_a_process_of_its_own(agent):
         ({"kind": "execute", "locations": [{"path": "a.py"}]}, True, False),
         ({"kind": "read", "locations": [{"path": "a.py"}]}, False, True),
         ({"kind": "search", "rawInput": {"path": "/"}}, False, False),
+        ({"kind": "search", "rawInput": {"query": "anything on the web"}}, False, False),
+        ({"kind": "search", "rawInput": {"path": "."}}, False, True),
     ],
 )
 def test_a_tool_is_permitted_only_inside_the_folder(agent, tool, may_edit, is_granted):

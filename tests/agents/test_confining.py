@@ -82,7 +82,9 @@ def test_the_files_of_a_start_are_gone_after_it(agent):
 def test_codex_keeps_what_the_users_profile_denies(agent):
     (agent.folder / ".codex").mkdir()
     profile = '[permissions.own.filesystem]\n"/a" = "write"\n"/b" = "deny"\n":workspace_roots" = {"*.pem" = "deny"}\n'
-    (agent.folder / ".codex/config.toml").write_text(f'default_permissions = "own"\n{profile}')
+    (agent.folder / ".codex/config.toml").write_text(
+        f'default_permissions = "dev"\npermissions.dev.extends = "own"\n{profile}'
+    )
     [access] = [word for word in start(agent, "codex")["arguments"] if ".filesystem=" in word]
     assert '"/b"="deny"' in access and '"*.pem"="deny"' in access and "write" not in access
 

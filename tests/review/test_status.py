@@ -178,6 +178,7 @@ def test_a_stored_result_shows_a_later_dismissal_and_its_undoing(desk):
     [
         ("git commit -q --amend -m Other --allow-empty && echo x >x", True),
         ("git checkout -qb stacked && echo x >x && git add x && git commit -qm On", True),
+        ("git checkout -qb stacked && echo x >x && git add x && git commit -q --amend -m On", True),
         ("git checkout -q main && git branch -qD work && git checkout -qb work && echo x >x", False),
         ("git checkout -qB work main && echo x >x", False),
         ("git checkout -qb other main && echo x >x", False),

@@ -131,3 +131,11 @@ def test_an_answer_that_a_killed_run_was_holding_is_not_bought_again(world, pane
     resumed = world.run("ask", "--id", listed["id"], "--json").json
     assert [answer["text"] for answer in resumed["answers"]] == ["First.", "Second."] and len(panel.calls()) == 3
     assert not list(world.folder.glob("**/held/*"))
+
+
+def test_a_run_that_is_going_already_is_refused_with_its_cause(world, panel):
+    running = panel.script({"answer": {"after": "go", "say": "Yes."}}).spawn("ask", "Is it?")
+    panel.wait_for_calls(1)
+    assert panel.run("ask", "--id", "last", "--json", code=2).json["error"] == "locked"
+    panel.release("go")
+    running.finish(0)

@@ -67,6 +67,7 @@ def test_a_block_holds_a_lane_back_until_the_operators_dismissal_makes_it_a_pass
     [
         "git commit -q --amend -m Other",
         "touch c; git add .; git commit -qm More",
+        "touch c; git add .; git commit -q --amend -m Other",
         "touch c; git add .; git commit -q --amend --no-edit",
     ],
 )
@@ -167,3 +168,16 @@ def test_the_command_records_its_verdict_and_only_the_operators_choices_count(re
 
     assert "lane ann chose" in panel.script({}).review("--fresh", cwd=lane)["team"]
     assert "lane ann chose" in world.run("review", "--json", cwd=lane).json["team"] and standing(required) == "failed"
+
+
+def test_a_lifted_block_does_not_come_back_after_a_rebase(ann):
+    reviewed(ann, "block")
+    ann.commit("ann", {"b": "fixed"})
+    reviewed(ann, "pass")
+    ann.world.commit({"theirs": "theirs"})
+    ann.sh("ann", "git rebase -q main")
+    assert standing(ann) is None
+
+
+def test_a_peer_that_reviews_a_lane_is_not_held_back_itself(ann):
+    assert "bob" not in reviewed(ann, "block", "bob")

@@ -364,12 +364,12 @@ def _is_permitted(tool: Any, call: Call) -> bool:
         # Git and the agents run what their settings say, and outside any sandbox.
         inner = [f"{path[len(top) :].lower()}/" for path in paths]
         return bool(paths) and not any(f"/{name}/" in it for name in (".git", *project_settings()) for it in inner)
-    return kind == "search" or (kind == "read" and bool(paths))
+    return kind in ("read", "search") and bool(paths)
 
 
 def _paths_in(value: Any, key: str = "", depth: int = 6) -> Iterator[str]:
     """`locations` may leave out a path, such as where a file moves to, so the tool's input counts too."""
-    if isinstance(value, str) and key.lower().endswith(("path", "paths")):
+    if isinstance(value, str) and key.lower().endswith(("path", "paths", "dir", "directory", "glob")):
         yield value
     elif isinstance(value, dict) and depth:
         for inner, item in value.items():

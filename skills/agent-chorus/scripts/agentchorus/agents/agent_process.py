@@ -64,7 +64,7 @@ def diagnose_log(call: Call, summary: str, log: str, otherwise: FailureKind = "c
     lines = log.strip().splitlines()
     marked = [line for line in lines if re.match(_ERROR_LINE, line, re.IGNORECASE)]
     kind = diagnose(call, summary, "\n".join(marked[-1:] + lines[-1:]), otherwise).kind
-    return Failure(kind, summary, log.strip())
+    return Failure(kind, summary, redact(log.strip(), call.env))
 
 
 def exit_failure(name: str, status: int) -> str:

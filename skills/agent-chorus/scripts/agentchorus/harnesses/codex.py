@@ -84,7 +84,8 @@ def _access_in_copy(job: Job) -> dict[str, object]:
     """Its sandbox starts its own program again, so it must be able to read that, wherever it is."""
     copy = {".": "write", ".git": "read", ".codex": "read"} if job.may_edit else {".": "read"}
     access: dict[str, object] = {":minimal": "read", job.installation or ":root": "read", ":workspace_roots": copy}
-    for _, rules in job.config.every("permissions", str(job.config.get("default_permissions")), "filesystem"):
+    profiles = _with_its_bases(job.config, str(job.config.get("default_permissions")))
+    for _, rules in (table for name in profiles for table in job.config.every("permissions", name, "filesystem")):
         access.update({path: rule for path, rule in table_at(rules).items() if rule in _DENIALS})
         copy.update({path: rule for path, rule in table_at(rules, ":workspace_roots").items() if rule in _DENIALS})
     return access
@@ -158,11 +159,16 @@ def _profile_table(config: Config) -> ConfigKey | None:
     return ConfigKey(_CONFIG, "toml", ("permissions", str(name), "filesystem")) if is_custom else None
 
 
-def _profile_access(config: Config, name: str, store: str) -> object:
-    """What the profile's most specific rule for the store says. A profile overrides the one that it extends."""
-    chain = [name]
+def _with_its_bases(config: Config, profile: str) -> list[str]:
+    chain = [profile]
     while isinstance(base := config.get("permissions", chain[-1], "extends"), str) and base not in chain:
         chain.append(base)
+    return chain
+
+
+def _profile_access(config: Config, name: str, store: str) -> object:
+    """What the profile's most specific rule for the store says. A profile overrides the one that it extends."""
+    chain = _with_its_bases(config, name)
     rules = [
         (len(config.locate(path)), "write" if access is True and ":workspace" in chain else access)
         for profile in chain

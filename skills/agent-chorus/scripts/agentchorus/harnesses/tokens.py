@@ -34,7 +34,7 @@ def without_tokens(env: Mapping[str, str], login: Collection[str] = ()) -> dict[
         is_gits_header = name.startswith("GIT_CONFIG_") and "authorization:" in value.lower()
         if is_gits_header or re.search(_FORGE_TOKEN, value) or any(token in value for token in values):
             dropped.add(name)
-    if any(name.startswith("GIT_CONFIG_VALUE_") for name in dropped):
+    if any(name.startswith(("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_")) for name in dropped):
         dropped.add("GIT_CONFIG_COUNT")  # git refuses to run if one of the counted variables is missing
     dropped.update(_CHANNELS)
     dropped.discard(next((name for name in login if env.get(name)), ""))

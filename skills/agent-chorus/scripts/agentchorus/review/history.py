@@ -115,8 +115,6 @@ class Lineage:
     """Which reviews count for a piece of work: those of its tree, of its commits and of its branch."""
 
     def __init__(self, span: Span) -> None:
-        listing = ("rev-list", "--format=%T", span.head, f"^{span.base}", "--")
-        self._own = set(git.run(span.top, *listing).split()) if span.head else set()  # its commits, and their trees
         # A branch that was deleted or reset has a new log, or a new first entry.
         options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs")
         log = git.ask(span.top, "log", *options, span.ref, "--") if span.ref else ""
@@ -126,6 +124,11 @@ class Lineage:
             if action.startswith(("branch: Created from", "branch: Reset to")):
                 self.born = f"{commit} {when.rpartition('@')[2]}"
                 break
+        # Its commits and their trees, and those that it had before an amend or a rebase.
+        earlier = self._tips - {""} if self.born else ()
+        asked = "".join(f"{commit}\n" for commit in (span.head, *earlier, f"^{span.base}"))
+        listing = ("rev-list", "--ignore-missing", "--format=%T", "--stdin")
+        self._own = set(git.run(span.top, *listing, stdin=asked).split()) if span.head else set()
 
     def line(self, work: Work, works: dict[str, Work], *, whole: bool = False) -> dict[str, Work]:
         """In the order in which they began. The `whole` line has those that `--fresh` has set aside too."""

@@ -68,7 +68,7 @@ class Files:
         if not path and (same := [other for other in paths if self.blob(other) == claim.blob]):
             return claim.replace(path=same[0])
         self._read(paths)
-        needed = _MIDDLE_WEIGHT + (sum(line not in _EMPTY for line in claim.anchor) > 2 if path else _AROUND)
+        needed = _MIDDLE_WEIGHT if path else _MIDDLE_WEIGHT + _AROUND
         matches = (match for other in paths for match in self._matches(other, claim))
         score, _, best_path, line = max(matches, default=(0, 0, "", 0))
         if score >= needed:

@@ -40,7 +40,7 @@ from ..value import Value
 from ..workspace.copies import open_copies
 from ..workspace.scratch import scratch_parents
 from ..workspace.snapshot import open_snapshot
-from .seating import Seating, not_posted, read_state, save_answer, save_state
+from .seating import Seating, conversation_file, not_posted, read_state, save_answer, save_state
 
 _SUBJECT_CHARS = 100
 # Git sets these inside its hooks. They would lead a seat's git out of its copy, and back to the user's repository.
@@ -219,6 +219,8 @@ class Run(Seating):
             conversation = self._recall(earlier, seat)
             if conversation and conversation.seen:
                 self._keep_conversation(seat, conversation.replace(seen=0, wrote=0))
+                # It now goes on here, so another follow-up of that run would meet, and pay for, this one's turns.
+                remove(conversation_file(earlier, seat))
 
     def _held_file(self, seat: str) -> str:
         """Where a first answer outlasts a kill. It is not in the store, where a seat that is still to answer looks."""
@@ -313,9 +315,13 @@ def run_in_copies(options: RunOptions, request: StartRequest, agents: CallPool) 
         # A program finds its conversation again only in the folder where it began, hence the origin's name.
         copies = opened.enter_context(open_copies(snapshot, run.brief.origin, env))
         run.folders = {seat: copies.folder(seat) for seat in agents.seats}
+        has_begun = False
         with run.until_stopped(), run.seated(options.resume_flags), suppress(Cancelled):
             copies.make(list(agents.seats))
+            has_begun = True
             yield run
+        if run.stop and not has_begun:  # there is no result to go with it
+            raise run.stop
 
 
 def has_debate(turns: Sequence[Turn]) -> bool:

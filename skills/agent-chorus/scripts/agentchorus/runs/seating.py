@@ -190,7 +190,7 @@ class Seating:
     def _take_seat(self, seat: str) -> None:
         agent, relay = self.pool.seats[seat], self.relay
         who, earlier, key = agent.identity, self.header.identity(seat), agent.conversation_key
-        is_replacing = read_state(_conversation_file(relay, seat)).get("harness") not in (None, "", key)
+        is_replacing = read_state(conversation_file(relay, seat)).get("harness") not in (None, "", key)
         self._keep_conversation(seat, self._recall(relay, seat))
         if is_replacing:  # a field can be replaced but not cleared, and an earlier program's identity is not this one's
             lab, model = earlier.lab and "unknown lab", earlier.model and "unknown model"
@@ -205,7 +205,7 @@ class Seating:
 
     def _recall(self, relay: Relay, seat: str) -> Conversation | None:
         """The conversation that the seat's present agent has stored in that discussion."""
-        fields, key = read_state(_conversation_file(relay, seat)), self.pool.seats[seat].conversation_key
+        fields, key = read_state(conversation_file(relay, seat)), self.pool.seats[seat].conversation_key
         with suppress(ValueError, LookupError, TypeError, OverflowError):
             if key and fields["harness"] == key and is_session(fields["session"]):
                 totals = {name: fields[name] for name in _TOTALS if type(fields.get(name)) in (int, float)}
@@ -221,7 +221,7 @@ class Seating:
             fields.update(session=conversation.session.id, seen=conversation.seen, wrote=conversation.wrote)
             fields.update({name: getattr(conversation.session.totals, name) for name in _TOTALS})
         with suppress(OSError):
-            save_state(_conversation_file(self.relay, seat), fields)
+            save_state(conversation_file(self.relay, seat), fields)
 
     def _record_unposted(self) -> None:
         """Count the calls that made no turn. This adds no turn, and works after the close too."""
@@ -275,5 +275,5 @@ def not_posted(outcome: Outcome, refusal: Refusal) -> Refusal:
     return Refusal(refusal.kind, cause, refusal.remedy, **refusal.details)
 
 
-def _conversation_file(relay: Relay, seat: str) -> str:
+def conversation_file(relay: Relay, seat: str) -> str:
     return f"{relay.runtime}/conversation-{seat}.json"

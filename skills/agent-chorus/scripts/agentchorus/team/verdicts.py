@@ -58,6 +58,8 @@ def _record(team: Team, found: BranchVerdict) -> str | None:
     elif doubt := _doubt(team, found, fork):
         return f"this pass does not count for merging {whose}: {doubt}"
     origin = git.run(team.checkout, "log", "-1", "--no-show-signature", f"--format={_ORIGIN}", found.head, "--")
+    if found.verdict == "pass" and found.tree != _tree(team, found.head):
+        origin = ""  # it says nothing of that commit
     kept = {"review": found.review, "verdict": found.verdict, "fork": fork, "origin": one_line(origin)}
 
     def change(ledger: Transaction) -> None:
@@ -65,6 +67,13 @@ def _record(team: Team, found: BranchVerdict) -> str | None:
         is_new = tuple(ledger.row(last, found.tree, fork) or ()) != (found.review, found.verdict)
         for tree in sorted(trees):
             ledger.insert("verdicts", at=ledger.now, tree=tree, **kept)
+        for name in names:
+            held = ledger.value("SELECT head FROM holds WHERE lane = ?", name)
+            is_earlier = held and held != found.head and worktrees.is_ancestor(team, found.head, held)
+            if found.verdict == "block" or not is_earlier:
+                release(ledger, name)
+            if found.verdict == "block":
+                ledger.insert("holds", lane=name, at=ledger.now, review=found.review, head=found.head)
         if is_new:
             notice = f"Review {found.review} of your work at {found.head[:12]}: {found.verdict}."
             deliver(ledger, HELPER, names, notice)
@@ -79,11 +88,19 @@ def _record(team: Team, found: BranchVerdict) -> str | None:
 
 
 def _lanes_of(team: Team, commit: str, *, is_merged: bool) -> list[str]:
-    """The lanes whose branches have the commit, and the one in whose worktree the review ran."""
+    """The lanes whose branches have the commit; for one of the base's, the lane in whose worktree the review ran."""
     listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", commit, "refs/heads")
-    branches = [] if is_merged else git.run(team.checkout, *listing).split("\n")
-    top = team.places.repository and team.places.repository.top
-    return [lane.name for lane in read(team, Transaction.lanes) if lane.branch in branches or lane.worktree == top]
+    lanes = read(team, Transaction.lanes)
+    if is_merged:
+        top = team.places.repository and team.places.repository.top
+        return [lane.name for lane in lanes if lane.worktree == top]
+    branches = git.run(team.checkout, *listing).split("\n")
+    return [lane.name for lane in lanes if lane.branch in branches]
+
+
+def release(ledger: Transaction, lane: str) -> None:
+    """Its next work starts with no block."""
+    ledger.execute("DELETE FROM holds WHERE lane = ?", lane)
 
 
 def _doubt(team: Team, found: BranchVerdict, fork: str) -> str | None:
@@ -107,7 +124,9 @@ def objection(ledger: Transaction, lane: str, base: str, commit: str) -> Refusal
     if failed := failure(ledger, lane, commit):
         return failed
     overruled = "SELECT max(reviews.at) FROM reviews JOIN reports ON id = report WHERE head = ? AND reviewer = ?"
-    review = _block(ledger, base, commit, since=ledger.value(overruled, commit, OPERATOR) or 0)
+    since = ledger.value(overruled, commit, OPERATOR) or 0
+    held = ledger.value("SELECT review FROM holds WHERE lane = ? AND at > ?", lane, since)
+    review = held or _block(ledger, base, commit, since=since)
     if review is None:
         return None
     remedy = f"{lane} must fix its findings and pass `review`, or the operator must dismiss them or pass its report."
@@ -151,12 +170,12 @@ def _block(ledger: Transaction, base: str, commit: str, *, since: float) -> str 
     team, last = ledger.team, {row["tree"]: row for row in ledger.rows("SELECT * FROM verdicts ORDER BY id")}
     if not last:
         return None
-    blocked = {row["origin"]: row for row in last.values() if row["verdict"] == "block"}
+    rewritten = {row["origin"]: row for row in sorted(last.values(), key=lambda row: row["id"])}
     log = git.entries(
         team.checkout, "log", "-z", "--no-show-signature", f"--format=%H %T {_ORIGIN}", f"{base}..{commit}"
     )
     commits = (entry.split(" ", 2) for entry in log)
-    judged = {each: row for each, tree, origin in commits if (row := last.get(tree) or blocked.get(one_line(origin)))}
+    judged = {each: row for each, tree, origin in commits if (row := last.get(tree) or rewritten.get(one_line(origin)))}
     passed = [each for each, row in judged.items() if row["verdict"] == "pass"]
     for each, row in judged.items():
         is_block = row["verdict"] == "block" and row["at"] > since

@@ -15,7 +15,7 @@ from ...errors import Refusal
 from ...store import locks
 from ...store.places import default_store, is_bare
 from ...text import count, one_line
-from .. import issues, reservations, worktrees
+from .. import issues, reservations, verdicts, worktrees
 from ..issues import claims
 from ..ledger import Change, Result, Transaction, actor_of, notices, read, write
 from ..ledger.notices import notify
@@ -256,6 +256,7 @@ def _retire(ledger: Transaction, name: str | None) -> Result:
     ledger.execute("UPDATE lanes SET retired = 1, untold_backlog = 0, branch = ? WHERE name = ?", branch, lane.name)
     ledger.bells.add(lane.name)
     notices.settle_deadlines(ledger)
+    verdicts.release(ledger, lane.name)
     ledger.log("lane_retired", lane=lane.name, reservations_released=dropped["reservations_released"])
     released, declined = ([issue["number"] for issue in rows] for rows in (owned, incoming))
     return _result(ledger, lane.replace(branch=branch), released, declined, dropped)

@@ -164,6 +164,12 @@ MIGRATIONS = (
         origin TEXT NOT NULL,                   -- the commit's author, date and subject, which a rewrite keeps
         verdict TEXT NOT NULL                       -- pass, block
     );
+    CREATE TABLE holds (                            -- the block on a lane, which no rewrite of its commits sheds
+        lane TEXT PRIMARY KEY COLLATE NOCASE,
+        at REAL NOT NULL,
+        review TEXT NOT NULL,
+        head TEXT NOT NULL
+    );
     """,
 )
 VERSION = len(MIGRATIONS)

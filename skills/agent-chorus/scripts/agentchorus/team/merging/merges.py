@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from ...errors import Interruption, Refusal
 from ...text import count, one_line
 from ...value import Value
-from .. import issues, worktrees
+from .. import issues, verdicts, worktrees
 from ..issues import claims
 from ..issues.reports import report_lines
 from ..ledger import Change, Result, Transaction, actor_of, read
@@ -151,6 +151,7 @@ def _record(ledger: Transaction, work: Candidate, result: Result, done: list[int
         if commit or not work.commits:
             said.insert(0, f"Your work up to {work.head[:12]} is merged into {work.base_branch}.")
         notify(ledger, work.name, " ".join(said))
+        verdicts.release(ledger, work.name)
         ledger.log("lane_merged", lane=work.name, head=work.head, commit=commit, issues=ended)
     return {**result, "merged": commit is not None, "issues": ended, "granted": granted}
 
