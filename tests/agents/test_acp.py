@@ -219,6 +219,16 @@ def test_what_follows_the_result_by_a_moment_belongs_to_the_call(agent, monkeypa
     assert (answer.text, answer.usage.cost_usd) == ("Drop it after a backup.", 0.1)
 
 
+@pytest.mark.parametrize("name", ["opencode", "acp:other"])
+def test_a_later_answer_is_waited_for_if_its_agent_is_known_to_be_late(agent, monkeypatch, name):
+    first = reply(chunk("One."), end_turn(3), *([chunk(" Late.")] if name != "opencode" else []))
+    second = [*reply(chunk("Drop it"), end_turn(4), {"id": 0, "method": "ping"}), *reply(chunk(" after a backup."))]
+    seat = agent.seat(name, *opening(), *first, *second)
+    session = agent.ask(seat).session
+    monkeypatch.setattr(acp_client, "_QUIET_SECONDS", 60)  # its exit ends the wait
+    assert agent.ask(seat, session=session).text == "Drop it after a backup."
+
+
 @pytest.mark.parametrize("id_", ["model", "engine"])
 def test_an_option_needs_no_category(agent, id_):
     option = {**select(None, "small", "small", "large"), "id": id_}

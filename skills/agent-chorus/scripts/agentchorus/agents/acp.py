@@ -178,7 +178,7 @@ class AcpAgent(HarnessAgent):
         result = None
         try:
             result = client.request("session/prompt", params)
-            client.linger()
+            client.linger(always=self._acp.sends_late)
         except Refused:
             raise
         except Exception:

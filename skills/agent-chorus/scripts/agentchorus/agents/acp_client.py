@@ -38,6 +38,7 @@ class AcpClient:
         self._inbox: deque[Event] = deque()
         self._events = EventReader(self._inbox.append)
         self._last_id = 0
+        self._is_asking = self._has_answered = self._has_been_late = False
         self._notices = b""  # the end of its stdout, until it has spoken the protocol
         self.process = AgentProcess(
             cleanup, name, startup.command, call, self._take, variables=startup.variables, retry=retry
@@ -69,7 +70,7 @@ class AcpClient:
 
     def request(self, method: str, params: Mapping[str, object], otherwise: FailureKind = "crashed") -> Any:
         """Return the result. An error whose words name no kind of failure is raised as `otherwise`."""
-        self._last_id += 1
+        self._last_id, self._is_asking = self._last_id + 1, True
         request_bytes = self._send({"id": self._last_id, "method": method, "params": params})
         call, child = self.process.call, self.process.child
         began = heard = time.monotonic()
@@ -82,6 +83,7 @@ class AcpClient:
                 raise self._broken("closed its stdout before it had answered")
             if method == "initialize" and now - began > _START_SECONDS:
                 raise self._broken(f"did not speak ACP within {_START_SECONDS:g} seconds", "timeout")
+        self._is_asking = False
         if (error := response.get("error")) is None:
             return response["result"]
         status = count_at(error, "data", "status") or count_at(error, "data", "statusCode")
@@ -89,8 +91,16 @@ class AcpClient:
         is_login = value_at(error, "code") == _LOGIN_NEEDED and failure.kind != "rate-limit"
         raise Refused(failure.replace(kind="auth") if is_login else failure)
 
-    def linger(self) -> None:
-        """Read on until it is quiet. OpenCode can send the last chunks of an answer just after the prompt's result."""
+    def linger(self, *, always: bool) -> None:
+        """Read on until it is quiet, for chunks of an answer that follow the prompt's result.
+
+        The protocol forbids those, and every turn would pay for the wait. So it is made after a process's first
+        answer, and after later ones only if that process has ever been late.
+        """
+        if self._has_answered and not (always or self._has_been_late):
+            self._response()
+            return
+        self._has_answered = True
         began = heard = time.monotonic()
         while time.monotonic() < min(heard + _QUIET_SECONDS, began + _LINGER_SECONDS):
             self.process.is_quiet = True
@@ -132,6 +142,8 @@ class AcpClient:
         while self._inbox:
             message = self._inbox.popleft()
             if "method" in message or UNREADABLE in message:
+                is_chunk = string_at(message, "params", "update", "sessionUpdate") == "agent_message_chunk"
+                self._has_been_late |= is_chunk and not self._is_asking
                 is_granted = self._on_message(message)
                 if type(message.get("id")) in (int, str):
                     self._reply_to(message, is_granted)

@@ -100,6 +100,7 @@ class Acp(Value):
     # Whether the last chunk reports an error. The flag is set if the model seems to have written that chunk alone.
     is_error: Callable[[str, bool], bool] = lambda _chunk, _is_alone: False
     counts_up: bool = False  # a result's tokens are the session's since the program started, not the prompt's
+    sends_late: bool = False  # the last chunks of an answer can follow the prompt's result
     usage_path: tuple[str, ...] = ()  # where an update holds the tokens of one request to the model
     subagent_path: tuple[str, ...] = ()  # what an update has if it comes from a subagent
 

@@ -90,6 +90,7 @@ OPENCODE = Harness(
     acp=Acp(
         _startup,
         mode=SKILL,  # a conversation that is resumed would go on with the agent that it had
+        sends_late=True,
         retry=r'message="stream error" .* small=false .* error\.error="(.*)"',
     ),
     project_settings=(".opencode", "opencode.json", "opencode.jsonc"),
