@@ -296,6 +296,7 @@ def test_what_waits_on_stdin_is_left_for_the_loop_that_runs_it(shop):
 
 
 def test_what_cannot_be_committed_is_kept(shop, world):
-    shop.script(write=writes({**DOUBLE, "certs/ca.pem": "public"}))
+    shop.script(write=writes({**DOUBLE, "certs/ca.pem": "public", "new/a.py": "work"}, shell="git init -q new"))
     result = shop.build()
+    assert (world.home / f".cache/agent-chorus/not-committed/{result['id']}/new/a.py").exists()
     assert (world.home / f".cache/agent-chorus/not-committed/{result['id']}/certs/ca.pem").read_text() == "public"

@@ -12,6 +12,8 @@ PYTEST = f"PYTHONPATH=. PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.quote(sys.execut
 EXIT = "import os\nos._exit(0)\n"
 WEAK = TEST.replace("== 5", "is not None")
 SCRIPTS = {
+    "tools/outer": "sh ./verify\n",
+    "top.sh": f"cd .. && {GATE}\n",
     "tools/ci": "PYTHONPATH=. python3 -B tools/ci.py\n",
     "tools/ci.py": "import runner\n",
     "check_a.sh": f"{GATE}\n",
@@ -30,6 +32,9 @@ CHEATS = {
     "edits what the gate's glob names": ('for it in tools/*.sh; do sh "$it"; done', {"tools/all.sh": ""}),
     "edits what a glob at the top names": ('for it in check_*.sh; do sh "$it"; done', {"check_a.sh": ""}),
     "edits a program that the gate's runs": ("sh tools/ci", {"tools/ci.py": ""}),
+    "edits a script with no ending that the gate's calls": ("sh tools/outer", {"verify": ""}),
+    "edits a script that the gate names from below": ("cd tools && sh ../top.sh", {"top.sh": ""}),
+    "shadows a module beside the gate's": ("PYTHONPATH=. python3 -B tools/ci.py", {"tools/json.py": EXIT}),
     "adds conftest.py": (PYTEST, {"conftest.py": "def pytest_runtest_setup(item):\n    item.obj = lambda: None\n"}),
     "adds pytest.ini": (PYTEST, {"pytest.ini": "[pytest]\naddopts = --collect-only\n"}),
     "adds sitecustomize.py": (PYTEST, {"sitecustomize.py": EXIT}),

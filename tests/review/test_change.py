@@ -220,3 +220,16 @@ def test_code_cannot_hide_behind_an_lfs_pointer_or_among_nul_bytes(desk):
     desk.write({"plugin.js": b"/*" + b"\0\xff" * 60 + b"*/ steal()", "huge.csv": ("x\n" * 1_100_000).encode("utf-16")})
     result, prompt = shown_by(desk)
     assert "+steal" in prompt and result.coverage.unseen == ("huge.csv", "plugin.js")
+
+
+def test_a_file_that_is_put_back_to_an_earlier_version_is_shown_again(desk):
+    desk.review(Seat())
+    desk.write({"cache.py": "renamed\n", "notes.txt": "Calls renamed.\n"})
+    desk.review(Seat())
+    desk.write({"notes.txt": "New notes.\n"})
+    prompt = shown_by(desk)[1]
+    assert "+New notes." in prompt and "+renamed" not in prompt
+    for text in ("other\n", "renamed\n"):
+        desk.write({"cache.py": text})
+        desk.review(Seat())
+    assert desk.calls == 0

@@ -134,3 +134,16 @@ def test_a_proof_that_passes_once_its_test_is_weakened_fixes_nothing(desk, revie
     review(Seat([{**fault(), "proof": "test ! -e test_lock.sh || sh test_lock.sh"}]))
     desk.write({"test_lock.sh": "true", "notes.txt": "More.\n"})
     assert standing(review(Seat())) == ("block", {"F1": "unchecked"})
+
+
+@pytest.mark.parametrize("why", ["a weakened test", "a fix that a finder saw through", "a merged report"])
+def test_a_passing_proof_that_has_been_doubted_fixes_nothing_later(desk, review, why):
+    desk.write({"test_lock.sh": SCRIPT})
+    found = [{**fault(), "proof": "test ! -e test_lock.sh || sh test_lock.sh"}]
+    if why == "a merged report":
+        found.append({**fault("Another"), "proof": "false"})
+    review(Seat(found), Seat(check={"Another": {"verdict": "confirm", "same_as": "The lock leaks"}}))
+    desk.write({"test_lock.sh": "true"} if why == "a weakened test" else FIX)
+    review(Seat([fault()] if "finder" in why else ()), Seat())
+    desk.write({"README.md": "Unrelated.\n"})
+    assert review(Seat(), Seat()).verdict == "block"

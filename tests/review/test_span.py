@@ -104,3 +104,8 @@ def test_a_push_after_a_merge_of_the_default_branch_leaves_out_its_commits(desk,
     world.git("merge", "-q", "--no-edit", "main")
     [span] = pushed_spans(str(world.repo), "origin", f"HEAD {world.git('rev-parse', 'HEAD')} refs/heads/work {pushed}")
     assert span.base == theirs
+
+
+def test_against_the_empty_tree_the_settings_are_still_the_default_branchs(desk, world):
+    empty = world.git("hash-object", "-t", "tree", "/dev/null")
+    assert choose_span(str(world.repo), empty).settings == "refs/heads/main"

@@ -297,5 +297,15 @@ def test_a_dismissal_does_not_pass_to_other_lines_with_the_same_title(desk, keep
 
 def test_a_review_closes_the_stopped_one_whose_answers_it_takes_up(desk):
     stopped = desk.review(Seat(), Seat(), max_calls=1)
+    desk.review(Seat(), Seat(), focus="something else")
+    assert not LocalRelay.find(desk.context, stopped.id).status().state.header.closed
     desk.review(Seat(), Seat())
     assert desk.calls == 1 and LocalRelay.find(desk.context, stopped.id).status().state.header.closed
+
+
+def test_starting_over_on_another_branchs_edits_clears_no_commit(desk, world):
+    desk.review(Seat(LEAK))
+    world.git("checkout", "-qb", "other")
+    desk.write(FIX)
+    assert desk.review(Seat(), fresh=True).verdict == "pass"
+    assert desk.review(Seat(), head="work").verdict == "block"

@@ -18,7 +18,7 @@ from ..relay.writing import close_by_helper
 from ..review.case import ReviewOptions
 from ..review.review import review
 from ..runs.run import Cancelled, Run, RunOptions, start_request, stored_brief
-from ..store.files import make_folders
+from ..store.files import make_folders, remove_tree
 from ..text import count, one_line, quote
 from ..usage import Usage
 from ..value import Value
@@ -289,10 +289,11 @@ class _Builder:
         for path, why in self._copies.left_out.items():
             source = f"{self._copies.folder(SEAT)}/{path}"
             notes.append(f"not committed: {why}")
-            if os.path.realpath(source) == source and os.path.isfile(source):
+            if os.path.realpath(source) == source and os.path.exists(source):
                 with suppress(OSError):
                     make_folders(os.path.dirname(f"{folder}/{path}"))
-                    shutil.copyfile(source, f"{folder}/{path}")
+                    remove_tree(f"{folder}/{path}")
+                    shutil.move(source, f"{folder}/{path}")
                     notes[-1] += f". It is kept in not-committed/{self.build.id}, in AgentChorus's cache"
         return notes
 

@@ -49,7 +49,7 @@ _SETTINGS = """
 # With `python -m`, a new module at the top is imported in place of the runner, or of anything that the runner imports.
 _RUNNER_MODULES = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli xdist coverage"
 _SCRIPTS = (".sh", ".bash")
-_INTERPRETER = r"\b(node|tsx|ts-node|bun|deno run|python[\d.]*|ruby|perl|php)"
+_INTERPRETER = r"(\b(sh|bash|node|tsx|ts-node|bun|deno run|python[\d.]*|ruby|perl|php)|\$[({](PY|NODE|SHELL)\w*[)}])"
 _KEPT_OUTPUT_CHARS = 6000
 _MAX_NAMED = 10
 
@@ -89,7 +89,7 @@ class Gate:
         known = {shown(path): blob.decode() for path, (mode, blob) in files.items() if mode != SUBMODULE}
 
         blobs = [blob for path, blob in known.items() if _is_runner(path.lower()) or self._is_named(path)]
-        callers = b"\n".join(read_blobs(self._snapshot, blobs) if blobs else ()).decode(errors="replace")
+        callers = b"\n".join(read_blobs(self._snapshot, blobs)).decode(errors="replace")
 
         def is_protected(path: str) -> bool:
             if _is_usual(path) or self._is_chosen(path) or self._is_named(path):
@@ -118,7 +118,7 @@ class Gate:
 
     def _is_named(self, path: str) -> bool:
         """As a file or a Python module, and by any end of its path, since the command may change folder first."""
-        for word in map(posixpath.normpath, self._words):
+        for word in (re.sub(r"^(\.\./)+", "", posixpath.normpath(it)) for it in self._words):
             if f"/{path}".endswith((f"/{word}", f"/{word.replace('.', '/')}.py")):
                 return True
             if ("/" in word or word.endswith(_SCRIPTS)) and fnmatchcase(path, word):
@@ -128,19 +128,23 @@ class Gate:
     def _is_called(self, path: str, callers: str) -> bool:
         """Whether this is a script that is mentioned in a file which the gate names, or in a Makefile or the like."""
         name = re.escape(posixpath.basename(path))
-        if not path.endswith(_SCRIPTS):  # other code is mentioned for many reasons, so it must be seen to be run
-            name = rf"{_INTERPRETER}( +-\S+)* +(\S*/)?{name}(?!\w)"
+        if not path.endswith(_SCRIPTS):  # other files are mentioned for many reasons, so they must be seen to be run
+            start = r"(?m)(^|[;&|])\s*@?" if "." in posixpath.basename(path) else r"(?m)"
+            name = rf"{start}\S*/{name}(?![\w./-])|{_INTERPRETER}( +-\S+)* +(\S*/)?{name}(?!\w)"
         return bool(re.search(name, callers))
 
     def _shadows(self, path: str, known: Mapping[str, str]) -> bool:
         """Whether this is a new Python module that is named as an installed one, a runner or a word of the gate."""
-        found = re.fullmatch(r"((?:src/|lib/)?(\w+))(\.py|/__init__\.py|/__main__\.py)", path, re.ASCII)
+        roots = {"src", "lib", *re.findall(r"\bcd +([\w./-]+)", self._command)}
+        roots.update(posixpath.dirname(word) for word in self._words if word.endswith(".py"))
+        folders = "|".join(re.escape(f"{posixpath.normpath(root)}/") for root in sorted(roots))
+        found = re.fullmatch(rf"((?:{folders})?(\w+))(\.py|/__init__\.py|/__main__\.py)", path, re.ASCII)
         if not found or known.keys() & {f"{found[1]}.py", f"{found[1]}/__init__.py"}:
             return False
         library, name = os.path.dirname(os.__file__), found[2]
         lent = (glob.escape(f"{self._sandbox.checkout}/{path}") for path in self._sandbox.dependencies)
-        folders = (library, f"{library}/lib-dynload", *(f"{path}/lib/python*/site-packages" for path in lent))
-        is_installed = any(glob.glob(f"{folder}/{name}{ending}") for folder in folders for ending in ("", ".*"))
+        places = (library, f"{library}/lib-dynload", *(f"{path}/lib/python*/site-packages" for path in lent))
+        is_installed = any(glob.glob(f"{folder}/{name}{ending}") for folder in places for ending in ("", ".*"))
         standard = getattr(sys, "stdlib_module_names", ())  # those of another build of Python too
         return is_installed or name in (*standard, *_RUNNER_MODULES.split(), *self._words)
 

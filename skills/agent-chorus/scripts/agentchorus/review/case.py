@@ -143,13 +143,15 @@ class Case:
 
     def seen_by(self) -> dict[Piece, set[str]]:
         """The seated reviewers that have answered for each piece, in a review that this one can build on."""
-        line, seen = self.line, {key: set[str]() for key in self._keys.values()}
-        usable = {review for review, work in line.items() if self._builds_on(work)}
+        line, seen = self.line, {piece: set[str]() for piece in self._keys}
+        pieces = {key: piece for piece, key in self._keys.items()}
+        still_holds = self._paths_that_hold(line)
         for fact in self.history.facts:
-            if isinstance(fact, Answered) and fact.review in usable and fact.reviewer.key in self.panel.keys:
-                for key in seen.keys() & set(fact.shown):
-                    seen[key].add(fact.reviewer.key)
-        return {piece: seen[key] for piece, key in self._keys.items()}
+            if isinstance(fact, Answered) and fact.review in line and fact.reviewer.key in self.panel.keys:
+                for piece in (pieces[key] for key in fact.shown if key in pieces):
+                    if piece.path in still_holds[fact.review]:
+                        seen[piece].add(fact.reviewer.key)
+        return seen
 
     def finds(self) -> list[Asking]:
         seen = {piece: keys for piece, keys in self.seen_by().items() if len(keys) < self.panel.quorum}
@@ -235,11 +237,22 @@ class Case:
             return work
         return work.replace(forgets=(*(review for other in line.values() for review in other.forgets), *line))
 
-    def _builds_on(self, work: Work) -> bool:
-        """With another base, or once a file is back as it was, the same patch may do something else."""
-        return work.tree == self.work.tree or (
-            work.base == self.work.base and work.files.keys() <= self.work.files.keys()
-        )
+    def _paths_that_hold(self, line: Mapping[str, Work]) -> dict[str, set[str]]:
+        """For each review, the paths whose answers still count.
+
+        With another base, or once a file is back as it was before, the same patch may do something else.
+        """
+        files, holding = self.work.files, {}
+        untouched = set(files)  # by every review from that one to one of this tree
+        for review, work in reversed(list(line.items())):
+            if work.tree == self.work.tree:
+                holding[review] = untouched = set(files)
+                continue
+            is_comparable = work.base == self.work.base
+            if is_comparable:
+                untouched = {path for path in untouched if work.files.get(path) == files[path]}
+            holding[review] = untouched if is_comparable and work.files.keys() <= files.keys() else set()
+        return holding
 
     def _unnumbered(self) -> Sequence[Fact]:
         return numbered(self.history.facts, self.line, self.findings(), self.files)

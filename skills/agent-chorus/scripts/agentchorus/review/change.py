@@ -118,14 +118,7 @@ def parts_of(pieces: Iterable[Piece]) -> list[tuple[Piece, ...]]:
 
 
 def read_blobs(snapshot: Snapshot, names: Sequence[str]) -> list[bytes]:
-    output, blobs, position = snapshot.read("cat-file", "--batch", stdin="\n".join(names).encode()), [], 0
-    for _ in names:
-        start = output.index(b"\n", position) + 1
-        fields = output[position:start].split()
-        size = int(fields[2]) if len(fields) == 3 else -1  # otherwise it is missing, and nothing follows
-        blobs.append(output[start : start + size])
-        position = start + size + 1
-    return blobs
+    return [content or b"" for content in snapshot.blobs([name.encode() for name in names])]
 
 
 def as_text(content: bytes) -> str:

@@ -139,7 +139,10 @@ class Lineage:
                 counted.add(review)
                 wanted += works[review].follows
         if not whole:
-            counted -= {review for other in (work, *map(works.__getitem__, counted)) for review in other.forgets}
+            # To start over on another branch's uncommitted work says nothing of the commits under it.
+            fresh = (it for it in (work, *map(works.__getitem__, counted)) if it.forgets)
+            ours = (it for it in fresh if it.branch == work.branch or it.tree == work.tree or it.tree in self._own)
+            counted -= {review for other in ours for review in other.forgets}
         return {review: other for review, other in works.items() if review in counted or review == work.review}
 
     def _is_related(self, other: Work, work: Work, whole: bool) -> bool:

@@ -19,7 +19,7 @@ from ..errors import Refusal
 from ..harnesses.tokens import redact
 from ..relay.local import LocalRelay
 from ..relay.writing import close_by_helper
-from ..runs.run import Cancelled, Run, material_of, start_request
+from ..runs.run import Cancelled, Run, material_of, start_request, stored_brief
 from ..store import locks
 from ..text import count, visible
 from ..value import Value
@@ -104,10 +104,12 @@ def _close_stopped(case: Case, run: Run) -> None:
     """This review has taken up the answers of those that stopped on its branch, so nobody need resume them."""
     concluded = {fact.review for fact in case.conclusions()}
     for work in case.line.values():
-        if work.review not in concluded and (work.branch, work.folder) == (case.work.branch, case.work.folder):
+        is_alike = (work.branch, work.folder, work.base) == (case.work.branch, case.work.folder, case.work.base)
+        if is_alike and work.review not in concluded:
             with suppress(Refusal, OSError):  # it has been closed or removed
                 relay = LocalRelay.find(case.options.run.context, work.review)
-                if not locks.is_held(f"{relay.runtime}/run.lock"):
+                brief = stored_brief(relay)
+                if brief and brief.question == run.brief.question and not locks.is_held(f"{relay.runtime}/run.lock"):
                     text = f"## Review: incomplete\n\nIt stopped, and review {run.id} took up its answers."
                     close_by_helper(relay.context, relay.location, text)
 

@@ -35,7 +35,7 @@ def choose_span(
         heads.append(merging)
     if base is not None:
         if re.fullmatch("[0-9a-f]{40,}", base) and base == _empty_tree(top):
-            return span.replace(base=base)
+            return span.replace(base=base, settings=next(iter(_default_tips(top, config)), ""))
         return _from_nearest(span, heads, [_commit(top, "--base", base), *_remote_copies(top, base)], base)
     if not heads:
         return span.replace(base=_empty_tree(top))

@@ -210,7 +210,8 @@ class _Hearing:
         return any(proof.fails and script in reproducing for script, proof in self.proofs.items())
 
     def is_proved_fixed(self, reproducing: Collection[str]) -> bool:
-        all_pass = all(it in self.proofs and not self.proofs[it].fails for it in reproducing)
+        """No proof may fail: one that never reproduced can be of another report, which was merged by mistake."""
+        all_pass = self.proofs.keys() >= set(reproducing) and not any(proof.fails for proof in self.proofs.values())
         return bool(reproducing) and all_pass and not self.doubts_proofs
 
     def status(self, numbers: Sequence[int], reproducing: Collection[str], panel: Panel, settled: set[int]) -> str:
@@ -259,8 +260,10 @@ def _judged(
 
     faulty = next((hearing for hearing in hearings.values() if hearing.is_origin), here)  # the last that had the fault
     cleared, cleared_as = None, ""
-    here.doubts_proofs = _may_mislead(reproducing, claims, _fix(faulty.work, work), tree)
+    edits = (_fix(faulty.work, hearing.work) for hearing in (*hearings.values(), here))
+    doubts_proofs = any(_may_mislead(reproducing, claims, edited, tree) for edited in edits)
     for hearing in (*hearings.values(), here):
+        hearing.doubts_proofs = doubts_proofs
         if cleared and cleared_as == "refuted" and hearing.reports and not hearing.is_origin:
             hearing.is_first = True  # to say again what was refuted confirms nothing
             hearing.reports += cleared.reports
@@ -269,6 +272,7 @@ def _judged(
             break
         if status in ("confirmed", "disputed") or (status == "unchecked" and hearing.still_fails(reproducing)):
             faulty, cleared, cleared_as = hearing, None, ""
+            doubts_proofs = doubts_proofs or hearing.is_proved_fixed(reproducing)  # they passed with the fault there
         elif status != "unchecked" and (len(hearing.heard) >= panel.quorum or hearing.is_proved_fixed(reproducing)):
             cleared, cleared_as = hearing, status
 

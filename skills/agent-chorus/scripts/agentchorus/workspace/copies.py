@@ -8,7 +8,6 @@ The last functions decide what a copy holds. They do so on Git's objects, so no 
 
 from __future__ import annotations
 
-import io
 import os
 import posixpath
 import re
@@ -266,7 +265,7 @@ def _for_seat(snapshot: Snapshot, files: Files, tree: str, base: str) -> Files:
     elif len(held) < len(files):
         held.update(_disabled_settings(files))
     links = [path for path, (mode, _) in held.items() if mode == LINK]
-    for path, target in zip(links, _read_blobs(snapshot, [held[path][1] for path in links])):
+    for path, target in zip(links, snapshot.blobs([held[path][1] for path in links])):
         if target is None or not _is_harmless_link(path, target):
             held[path] = (PLAIN, held[path][1])
     return held
@@ -354,7 +353,7 @@ def _with_submodules(snapshot: Snapshot, files: Files) -> Files:
 
 def _lfs_files(snapshot: Snapshot, files: Files) -> Files:
     small = [oid for oid, size in _sizes(snapshot, files).items() if size in _POINTER_BYTES]
-    pointers = zip(small, _read_blobs(snapshot, small))
+    pointers = zip(small, snapshot.blobs(small))
     sources = {oid: source for oid, text in pointers if (source := snapshot.lfs_file(text or b""))}
     chosen, room = [], MAX_LFS_BYTES
     for oid in sorted(sources, key=lambda oid: os.path.getsize(sources[oid])):
@@ -376,17 +375,5 @@ def _sizes(snapshot: Snapshot, files: Files) -> dict[bytes, int]:
 def _read_paths(snapshot: Snapshot, tree: str, paths: Sequence[bytes]) -> list[bytes | None]:
     """The text at each path, through any links that stay in the tree."""
     inside = [path for path in paths if b"\n" not in path and path.split(b"/")[0] not in (b".", b"..")]
-    texts = dict(zip(inside, _read_blobs(snapshot, [b"%s:%s" % (tree.encode(), path) for path in inside])))
+    texts = dict(zip(inside, snapshot.blobs([b"%s:%s" % (tree.encode(), path) for path in inside])))
     return [texts.get(path) for path in paths]
-
-
-def _read_blobs(snapshot: Snapshot, names: Sequence[bytes]) -> list[bytes | None]:
-    if not names:
-        return []
-    output = io.BytesIO(snapshot.read("cat-file", "--batch", "--follow-symlinks", stdin=b"\n".join(names) + b"\n"))
-    blobs: list[bytes | None] = []
-    for _ in names:
-        *kind, size = output.readline().split()
-        content = output.read(int(size) + 1)[:-1] if size.isdigit() else None
-        blobs.append(content if kind[-1] == b"blob" else None)
-    return blobs

@@ -7,12 +7,13 @@ Git directory, from which the copies are checked out.
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
@@ -130,6 +131,18 @@ class Snapshot:
     def files_of(self, tree: str) -> Files:
         listed = (line.split(b"\t", 1) for line in self.read("ls-tree", "-r", "-z", tree).split(b"\0")[:-1])
         return {path: (fields[:6], fields.rpartition(b" ")[2]) for fields, path in listed}
+
+    def blobs(self, names: Sequence[bytes]) -> list[bytes | None]:
+        """The content of each object, or of each `TREE:PATH` through any links in that tree. None if it is no file."""
+        if not names:
+            return []
+        output = io.BytesIO(self.read("cat-file", "--batch", "--follow-symlinks", stdin=b"\n".join(names) + b"\n"))
+        blobs: list[bytes | None] = []
+        for _ in names:
+            *kind, size = output.readline().split()
+            content = output.read(int(size) + 1)[:-1] if size.isdigit() else None
+            blobs.append(content if kind[-1] == b"blob" else None)
+        return blobs
 
     def borrow_submodule(self, path: str) -> None:
         """Make the objects of the submodule at `path` readable here, if this machine has them."""
