@@ -10,7 +10,11 @@ pytest.register_assert_rewrite("support", "rig")
 
 import programs  # noqa: E402
 from rig import Rig  # noqa: E402
-from support import World  # noqa: E402
+from support.world import World, heed_signals  # noqa: E402
+
+
+def pytest_configure():
+    heed_signals()
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import os
-import signal
 import subprocess
 import sys
 from itertools import groupby
@@ -10,6 +9,7 @@ pytest.register_assert_rewrite("support")
 
 from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
 from support.panel import Panel, start_branch  # noqa: E402
+from support.world import heed_signals  # noqa: E402
 
 RELEASE = "6783a0d"  # 0.1.0, whose `team.db` and installation need a migration
 
@@ -31,10 +31,7 @@ def pytest_configure(config):
     memory = os.statvfs("/dev/shm") if os.access("/dev/shm", os.W_OK) else None
     if memory and not memory.f_flag & os.ST_NOEXEC and memory.f_bavail * memory.f_frsize > 1 << 30:
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
-    # Under `nohup` or `&` these signals are ignored, and the commands that tests interrupt would inherit that.
-    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+    heed_signals()
 
 
 @pytest.fixture(scope="session", autouse=True)
