@@ -15,13 +15,14 @@ RELEASE = "6783a0d"  # 0.1.0, whose `team.db` and installation need a migration
 
 
 def pytest_addoption(parser):
-    parser.addoption("--half", type=int, choices=(1, 2), help="run every other test of each file, from this one on")
+    parser.addoption("--share", choices=("fifth", "rest"), help="run every fifth test of each file, or all the others")
     parser.addoption("--no-fork", action="store_true", help="start a new Python for every command, which is slower")
 
 
 def pytest_collection_modifyitems(config, items):
-    if half := config.getoption("half"):
-        items[:] = [item for _, tests in groupby(items, lambda item: item.path) for item in list(tests)[half - 1 :: 2]]
+    if share := config.getoption("share"):
+        numbered = (pair for _, tests in groupby(items, lambda item: item.path) for pair in enumerate(tests))
+        items[:] = [item for number, item in numbered if (number % 5 == 0) == (share == "fifth")]
 
 
 def pytest_configure(config):
