@@ -255,6 +255,19 @@ def test_findings_that_turn_out_the_same_count_once_and_with_the_run_that_found_
     assert (recent.runs, recent.findings["one"]) == (2, {})
 
 
+def test_a_merge_of_findings_in_one_clone_hides_none_of_another_clones(world, desk):
+    start_branch(world)
+    clones = [world.folder / side / "project" for side in ("here", "there")]
+    for clone in clones:
+        shutil.copytree(world.repo, clone)
+        world.git("remote", "add", "origin", "https://example.invalid/project.git", cwd=clone)
+    same = {"First": "confirm", "Second": {"verdict": "confirm", "same_as": "First"}}
+    for world.repo, check in zip(clones, ("confirm", same)):
+        found = [fault("First", line=1), fault("Second", line=3)]
+        desk.review(Priced("one", found, check), Priced("two", (), check))
+    assert totals(desk.context.places, False, EVERYTHING).findings["one"] == {"confirmed": 3}
+
+
 @pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_a_cost_is_read_however_the_file_was_saved_and_never_from_an_answer(world, desk, encoding, line_end):
     start_branch(world)

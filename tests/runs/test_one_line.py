@@ -119,6 +119,17 @@ def test_people_read_the_agents_names_and_a_replaced_agent_keeps_its_answer(worl
     decided = world.run("decide", "--id", stopped["id"], "--seat", "claude", "--seat", "gemini")
     assert "## First answer of claude\n" in decided.out and "## First answer of codex, then gemini\n" in decided.out
     assert "DONE: gemini: " in decided.err
+    used = world.run("usage", "--json").json["agents"]
+    assert {it["name"]: it["calls"] for it in used} == {"claude": 2, "codex": 1, "gemini": 1}
+
+
+def test_the_failed_calls_of_a_replaced_agent_stay_its_own(world):
+    run_id = world.run("ask", "Why?", "--seat", "cmd:false", "--on-failure=stop", "--json", code=2).json["id"]
+    for seat in ("cmd:true", "cmd:false"):
+        world.run("ask", "--id", run_id, "--seat", seat, "--on-failure=stop", code=2)
+    world.run("ask", "--id", run_id, "--seat", "cmd:echo Because.")
+    used = world.run("usage", "--json").json["agents"]
+    assert {it["name"]: it["calls"] for it in used} == {"echo": 1, "false": 2, "true": 1}
 
 
 def test_an_answer_that_a_killed_run_was_holding_is_not_bought_again(world, panel):

@@ -29,6 +29,11 @@ class Usage(Value):
             self.unpriced_calls + other.unpriced_calls,
         )
 
+    def __sub__(self, part: Usage) -> Usage:
+        """A figure that is all in `part` was not reported for the rest."""
+        rest = {name: round((getattr(self, name) or 0) - gone, 9) for name, gone in vars(part).items() if gone}
+        return self.replace(**{name: figure or getattr(Usage(), name) for name, figure in rest.items()})
+
     @classmethod
     def from_json(cls, data: object) -> Usage:
         """A figure that is no amount counts as not reported: a wrong one must not cost a seat its turn."""

@@ -12,7 +12,8 @@ from . import ABSENT, CALLER, MAX_SEATS, NOBODY, Identity, parse_seats, seat_nam
 # A field that a file lacks is inserted after the nearest one before it in this order.
 FIELD_ORDER = (
     *("AGENT2AGENT-ID", "SUBJECT", "AGENTS", "SEATS", "NAMES", "NEXT", "STATUS", "SUPERSEDES", "SUPERSEDED-BY", "TURN"),
-    *("TURN-LIMIT", "TIMED-WATCH", "EXTENSIONS", "PROTOCOL", "INACTIVE", "UNPOSTED-USAGE", "CREATED", "UPDATED"),
+    *("TURN-LIMIT", "TIMED-WATCH", "EXTENSIONS", "PROTOCOL", "INACTIVE", "UNPOSTED-USAGE", "EARLIER-USAGE"),
+    *("CREATED", "UPDATED"),
 )
 _KNOWN = frozenset(FIELD_ORDER)
 # What chat windows add, drop or restyle in a subject.
@@ -47,6 +48,7 @@ class Header(Value):
     inactive: Mapping[str, str] = {}  # the seats that get no turn, and why
     names: Mapping[str, str] = {}  # of the programs that a run has seated, such as `claude`
     unposted_usage: str = ""  # see `steering.usage_by_seat`
+    earlier_usage: str = ""  # see `steering.with_agents`
 
     @property
     def status(self) -> str:
@@ -165,6 +167,7 @@ def parse_header(head: str) -> Header:
         inactive=inactive,
         names={seat: name for seat, _, name in named if seat in agents and name},
         unposted_usage=fields.get("UNPOSTED-USAGE", ""),
+        earlier_usage=fields.get("EARLIER-USAGE", ""),
     )
 
 

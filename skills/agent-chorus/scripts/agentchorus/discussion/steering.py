@@ -264,7 +264,7 @@ def usage_of(transcript: Transcript) -> dict[str, Usage]:
 
 
 def _added_up(header: Header, recorded: Iterable[tuple[str, object]]) -> dict[str, Usage]:
-    spent = _unposted(header) if header.unposted_usage else {}
+    spent = _figures(header.unposted_usage, "UNPOSTED-USAGE")
     for seat, figures in recorded:
         usage = Usage.from_json(figures)
         spent[seat] = spent[seat] + usage if seat in spent else usage
@@ -272,7 +272,7 @@ def _added_up(header: Header, recorded: Iterable[tuple[str, object]]) -> dict[st
 
 
 def add_unposted(transcript: Transcript, added: Mapping[str, Usage]) -> Transcript:
-    spent = _unposted(transcript.header)
+    spent = _figures(transcript.header.unposted_usage, "UNPOSTED-USAGE")
     for seat, usage in added.items():
         transcript.header.require_seat(seat)
         spent[seat] = spent.get(seat, Usage()) + usage
@@ -280,8 +280,30 @@ def add_unposted(transcript: Transcript, added: Mapping[str, Usage]) -> Transcri
     return transcript.with_fields({"UNPOSTED-USAGE": line}) if added else transcript
 
 
-def _unposted(header: Header) -> dict[str, Usage]:
+def with_agents(transcript: Transcript, names: dict[str, str]) -> Transcript:
+    """Name the seats' agents. A call is recorded by seat, so what each agent has spent is noted before any changes."""
+    named = transcript.with_names(names)
+    if named is transcript or not (spent := usage_by_agent(transcript)):
+        return named
+    return named.with_fields({"EARLIER-USAGE": encode({key: usage.as_json() for key, usage in spent.items()})})
+
+
+def usage_by_agent(transcript: Transcript) -> dict[str, Usage]:
+    """By `SEAT=NAME`. The name is empty where none is recorded."""
+    header = transcript.header
+    spent = _figures(header.earlier_usage, "EARLIER-USAGE")
+    for seat, usage in usage_of(transcript).items():
+        present = f"{seat}={header.names.get(seat, '').rpartition(', then ')[2]}"
+        for key, earlier in spent.items():
+            if key.startswith(f"{seat}=") and key != present:
+                usage -= earlier
+        if usage.calls:
+            spent[present] = usage
+    return spent
+
+
+def _figures(line: str, field: str) -> dict[str, Usage]:
     try:
-        return {seat: Usage.from_json(usage) for seat, usage in json.loads(header.unposted_usage or "{}").items()}
+        return {key: Usage.from_json(usage) for key, usage in json.loads(line).items()} if line else {}
     except (ValueError, AttributeError, RecursionError):
-        raise Damage("its UNPOSTED-USAGE: line cannot be read") from None
+        raise Damage(f"its {field}: line cannot be read") from None

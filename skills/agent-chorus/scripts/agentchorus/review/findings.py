@@ -166,6 +166,7 @@ class Finding(Value):
     dismissal: Dismissed | None = None
     rebuttal: str = ""
     origin: str = ""  # the review that found it
+    merged: tuple[tuple[str, int], ...] = ()  # the review and the number of each report that had another number
     part: tuple[str, ...] = ()  # the pieces from which it was reported
     heard: tuple[str, ...] = ()  # the keys of the reviewers that have judged it on this tree
     is_new: bool = False  # it was first reported on this tree, where a finder's own verdict does not count

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 
 from ..errors import Interruption, Refusal
 from ..project import PROJECT_FILE, RULES_FILE
@@ -177,25 +176,3 @@ def stored_review(runtime: str) -> Review | None:
     except (ValueError, LookupError, TypeError):
         return None
     return review if isinstance(review, Review) else None
-
-
-class Tally(Value):
-    """The little of a stored finding that is needed to count it."""
-
-    numbers: tuple[int, ...]
-    origin: str
-    status: str
-    finders: tuple[tuple[str, str], ...]  # each one's seat and label
-
-
-def stored_tallies(runtime: str) -> list[Tally]:
-    """Decoding a whole review takes ten times as long. A run that is no review has none."""
-    tallies = []
-    with suppress(ValueError, LookupError, TypeError):
-        for stored in read_json(f"{runtime}/run.json")["report"]["with"]["findings"]:
-            fields = stored["with"]
-            finders = tuple((str(it["with"]["seat"]), str(it["with"]["label"])) for it in fields["found_by"])
-            status = "dismissed" if fields["dismissal"] else str(fields["standing"])
-            first, *others = map(int, fields["numbers"])
-            tallies.append(Tally((first, *others), str(fields["origin"]), status, finders))
-    return tallies

@@ -330,7 +330,9 @@ def _as_reported(numbers: tuple[int, ...], events: Sequence[Event], tree: Tree) 
     worst, *others = dict.fromkeys(claims.values())
     finders = {report.reviewer.key: report.reviewer for report in reports}.values()
     found_by = tuple(sorted(finders, key=lambda reviewer: (len(reviewer.seat), reviewer.seat)))
-    return Finding(numbers, worst, found_by, duplicates=tuple(others), origin=reports[0].review, part=reports[0].part)
+    origin, part = reports[0].review, reports[0].part
+    merged = tuple((report.review, report.numbers[0]) for report in reports if report.numbers[0] != numbers[0])
+    return Finding(numbers, worst, found_by, duplicates=tuple(others), origin=origin, merged=merged, part=part)
 
 
 def _fix(faulty: Work, fixed: Work) -> dict[str, tuple[str, str]]:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from ..discussion.header import Header
-from ..discussion.steering import usage_of
+from ..discussion.steering import usage_by_agent
 from ..discussion.transcript import Transcript
 from ..relay.listing import Selection, Unreadable, gather, recency
+from ..store.files import read_json
 from ..store.places import Location, Places
 from ..text import one_line
 from ..usage import Usage
 from ..value import Value
 from .findings import OURSELVES
-from .result import stored_tallies
 
 
 class Totals(Value):
@@ -33,12 +33,14 @@ def totals(places: Places, everywhere: bool, selection: Selection) -> Totals:
         header = transcript.header
         if not selection.takes(header.closed, header.updated):
             return False
-        by_seat = usage_of(transcript)
-        for seat, usage in by_seat.items():
-            spent[_agent_at(header, seat)] += usage
+        by_agent = usage_by_agent(transcript)
+        for key, usage in by_agent.items():
+            seat, _, name = key.partition("=")
+            # Version 0.2.0 and `drive` record no name, but a model if the agent reported one.
+            spent[_unnumbered(name, seat) or header.identity(seat).model or "unnamed"] += usage
         if header.subject.startswith("Review of "):  # only these can have findings, so no other run's file is opened
             reviews.append((recency(location, header.updated), location))
-        return bool(by_seat)
+        return bool(by_agent)
 
     made_calls, unreadable = gather(places, everywhere, take_in, selection.may_take)
     findings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -55,22 +57,18 @@ def _latest_statuses(reviews: Sequence[Location]) -> Iterator[tuple[str, str]]:
     """
     origins = {location.id for location in reviews}
     counted: set[tuple[str, int]] = set()
-    merged: set[tuple[str, int]] = set()  # since found to be the same as an earlier one
     for location in reversed(reviews):
-        repository = location.repository_folder
-        for finding in stored_tallies(location.runtime):
-            first, *others = finding.numbers
-            is_known = (finding.origin, first) in counted or (repository, first) in merged
-            counted.add((finding.origin, first))
-            merged.update((repository, number) for number in others)
-            if finding.origin in origins and not is_known:
-                finders = {_unnumbered(label, seat) for seat, label in finding.finders if seat != OURSELVES.seat}
-                yield from ((agent, finding.status) for agent in finders)
-
-
-def _agent_at(header: Header, seat: str) -> str:
-    """Version 0.2.0 and `drive` record no name, but a model if the agent reported one."""
-    return _unnumbered(header.names.get(seat, ""), seat) or header.identity(seat).model or "unnamed"
+        with suppress(ValueError, LookupError, TypeError):  # the review has no result
+            # Decoding a whole review takes ten times as long as reading these few fields.
+            for stored in read_json(f"{location.runtime}/run.json")["report"]["with"]["findings"]:
+                finding = stored["with"]
+                key = finding["origin"], finding["numbers"][0]
+                if key not in counted and finding["origin"] in origins:
+                    status = "dismissed" if finding["dismissal"] else str(finding["standing"])
+                    finders = (it["with"] for it in finding["found_by"] if it["with"]["seat"] != OURSELVES.seat)
+                    agents = {_unnumbered(str(it["label"]), it["seat"]) for it in finders}
+                    yield from ((agent, status) for agent in agents)
+                counted.update((key, *map(tuple, finding.get("merged", ()))))
 
 
 def _unnumbered(label: str, seat: str) -> str:

@@ -22,7 +22,7 @@ from ..discussion import DROPPED, OPERATOR, identity, seat_name
 from ..discussion.fields import turn_heading
 from ..discussion.forms import OPERATOR_ASKS, PACKET, PURPOSES
 from ..discussion.opening import StartRequest
-from ..discussion.steering import unanswered
+from ..discussion.steering import unanswered, with_agents
 from ..discussion.transcript import Turn
 from ..errors import Refusal
 from ..git import REDIRECTING
@@ -119,9 +119,9 @@ class Run(Seating):
         self._set_resume_command(resume_flags)
         with self._lock("run.lock", f"#{self.id} is running already"), super().seated(resume_flags):
             self.save_result("")
+            self._post_left_answers()  # first, since the agents that gave them may be about to lose their seats
             names = {seat: self.pool.label(seat) for seat in self.pool.seats}
-            transcripts.update(self.relay.location, lambda transcript: transcript.with_names(names))
-            self._post_left_answers()
+            transcripts.update(self.relay.location, lambda transcript: with_agents(transcript, names))
             try:
                 yield
             finally:
