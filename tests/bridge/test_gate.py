@@ -1,12 +1,15 @@
 """Who gets in: every route against every kind of stranger."""
 
 import os
+import shutil
+import socket
 
 import pytest
 
-from agentchorus.bridge import Credentials
+from agentchorus.bridge import Credentials, server
+from agentchorus.errors import Refusal
 from agentchorus.store import transcripts
-from support import CLOSE, PACKET, snapshot
+from support import CLOSE, PACKET, TIMEOUT, snapshot
 
 SEAT_ROUTES = [
     ("POST", "/sessions/ID/send", {"agent": 2, "message": "In."}),
@@ -171,9 +174,36 @@ def test_no_reply_names_a_path(world, bridge, talk):
     ids=["by default", "with credentials", "if allowed"],
 )
 def test_another_user_of_the_machine_is_kept_out(serve, talk, monkeypatch, settings, headers, status):
-    if not serve().server.checks_user:
-        pytest.skip("this kernel does not say who owns a socket")
     bridge, route = serve(**settings), f"/sessions/{talk.id}/turns"
     assert bridge.call("GET", route, headers=headers)[0] == 200
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)  # so this test's sockets are another user's
     assert bridge.call("GET", route, headers=headers)[0] == status
+
+
+@pytest.mark.skipif(not shutil.which("lsof", path="/usr/sbin:/usr/bin"), reason="lsof is not installed")
+def test_lsof_tells_the_users_apart_where_the_kernel_does_not(serve, talk, monkeypatch):
+    monkeypatch.setattr(server, "_is_own_by_kernel", lambda *_: False)
+    bridge, route = serve(), f"/sessions/{talk.id}/turns"
+    assert bridge.call("GET", route)[0] == 200
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert bridge.call("GET", route)[0] == 403
+
+
+@pytest.mark.skipif(not shutil.which("lsof", path="/usr/sbin:/usr/bin"), reason="lsof is not installed")
+def test_the_bridges_own_end_of_a_connection_does_not_pass_for_the_clients():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        client = socket.create_connection(listener.getsockname(), TIMEOUT)
+        with listener.accept()[0] as accepted:
+            ends = accepted.getpeername(), accepted.getsockname()
+            assert server._is_own_by_lsof(*ends)
+            client.close()
+            assert not server._is_own_by_lsof(*ends)
+
+
+def test_a_bridge_that_cannot_tell_users_apart_needs_credentials(serve, monkeypatch):
+    monkeypatch.setattr(server, "_is_own_by_kernel", lambda *_: False)
+    monkeypatch.setattr(server, "_SYSTEM_PATH", os.devnull)
+    with pytest.raises(Refusal) as refused:
+        serve()
+    assert refused.value.kind == "forbidden"
+    assert serve(credentials=Credentials("an-id", "a-secret")).call("GET", "/", headers=PAIR)[0] == 200

@@ -22,6 +22,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from ..errors import Refusal
+from ..process import capture
 from ..relay import Context
 from ..value import Value
 from . import (
@@ -43,6 +44,10 @@ if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 
+Address = tuple[Any, ...]  # a host and a port, and for IPv6 two more numbers
+
+_CLOSE_THE_DOOR = f"Set {ID_VARIABLE} and {SECRET_VARIABLE}, or pass --insecure-allow-unauthenticated."
+_SYSTEM_PATH = "/usr/sbin:/usr/bin"
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each address that means every interface
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 5.0
@@ -105,9 +110,9 @@ class BridgeServer(socketserver.ThreadingTCPServer):
         self._changed = threading.Condition()
         _raise_descriptor_limit(2 * (self.limits.connections + MAX_WAITS * _DESCRIPTORS_PER_WAIT))
         self._listen(settings.host, settings.port)
-        # Where the kernel says who owns a socket, a bridge without credentials is as private as the store.
-        knows_owners = _owner(self.server_address, (self.server_address[0], 0)) == os.geteuid()
-        self.checks_user = knows_owners and not settings.allow_unauthenticated
+        self._is_own: Callable[[Address, Address], bool] | None = None
+        if not (settings.credentials or settings.allow_unauthenticated):
+            self._is_own = self._test_of_ownership()
         self.url = _url(settings.host, self.server_address[1])
         bound = str(self.server_address[0])
         self.local_url = _url(_LOOPBACK_OF.get(bound, bound), self.server_address[1])
@@ -126,7 +131,7 @@ class BridgeServer(socketserver.ThreadingTCPServer):
             check_credentials(self._credentials, headers)
         else:
             check_not_a_page(method, headers, {*self.names, connection.getsockname()[0]})
-            if self.checks_user and _owner(connection.getpeername(), connection.getsockname()) != os.geteuid():
+            if self._is_own and not self._is_own(connection.getpeername(), connection.getsockname()):
                 cause = "a bridge without credentials answers only the user who runs it"
                 raise Denial("forbidden", cause, f"Set {ID_VARIABLE} and {SECRET_VARIABLE} at both ends.")
         with self._changed:
@@ -167,6 +172,15 @@ class BridgeServer(socketserver.ThreadingTCPServer):
             self._changed.wait_for(lambda: not self._open, _STOP_SECONDS)
         self.routes.arming.sweep(grace=0)
 
+    def _test_of_ownership(self) -> Callable[[Address, Address], bool]:
+        """The first that recognises the bridge's own socket. With it, the bridge is as private as the store."""
+        for is_own in (_is_own_by_kernel, _is_own_by_lsof):
+            if is_own(self.server_address, (self.server_address[0], 0)):
+                return is_own
+        self.server_close()
+        cause = "this system does not tell which user has made a connection, so any user could read your discussions"
+        raise Refusal("forbidden", cause, f"{_CLOSE_THE_DOOR} Or install lsof.")
+
     def _listen(self, host: str, port: int) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         address = "127.0.0.1" if host.lower() == "localhost" else host
@@ -199,17 +213,14 @@ def _may_reuse(host: str, port: int) -> bool:
 def _refuse_open_door(settings: BridgeOptions) -> None:
     if settings.is_exposed and not (settings.credentials or settings.allow_unauthenticated):
         how = "--tunnel" if settings.tunnel else f"--host {settings.host}"
-        raise Refusal(
-            "forbidden",
-            f"{how} without credentials would let anyone who reaches the bridge read and write your discussions",
-            f"Set {ID_VARIABLE} and {SECRET_VARIABLE}, or pass --insecure-allow-unauthenticated.",
-        )
+        cause = f"{how} without credentials would let anyone who reaches the bridge read and write your discussions"
+        raise Refusal("forbidden", cause, _CLOSE_THE_DOOR)
 
 
-def _owner(address: tuple[Any, ...], peer: tuple[Any, ...]) -> int | None:
-    """The user who owns the TCP socket of this machine that has these ends. Only Linux tells; see sock_diag(7)."""
+def _is_own_by_kernel(address: Address, peer: Address) -> bool:
+    """Whether this user owns the TCP socket of this machine that has these ends. See sock_diag(7)."""
     if sys.platform != "linux":
-        return None
+        return False
     family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
     hosts = (socket.inet_pton(family, end[0]) for end in (address, peer))
     request = struct.pack("=BBxxi", family, socket.IPPROTO_TCP, -1)  # in any state
@@ -219,9 +230,16 @@ def _owner(address: tuple[Any, ...], peer: tuple[Any, ...]) -> int | None:
             kernel.send(struct.pack("=IHH8x", 16 + len(request), _SOCK_DIAG_BY_FAMILY, 1) + request)
             kind, user, inode = struct.unpack_from("=4xH74xII", kernel.recv(1024))
     except (OSError, struct.error):
-        return None
+        return False
     # A socket that its program has closed has no inode, and would pass for root's.
-    return user if kind == _SOCK_DIAG_BY_FAMILY and inode else None
+    return bool(kind == _SOCK_DIAG_BY_FAMILY and inode and user == os.geteuid())
+
+
+def _is_own_by_lsof(address: Address, peer: Address) -> bool:
+    """The same for macOS, which comes with `lsof`. It names a socket `ADDRESS->PEER`, and a listening one `ADDRESS`."""
+    name = "->".join(_url(*end[:2]).removeprefix("http://") for end in (address, peer) if end[1])
+    command = ["lsof", "-bnPw", "-a", f"-u{os.geteuid()}", f"-iTCP:{address[1]}", "-Fn"]
+    return f"n{name}" in capture(command, timeout=10, env={"PATH": _SYSTEM_PATH}).stdout.splitlines()
 
 
 def _url(host: str, port: int) -> str:

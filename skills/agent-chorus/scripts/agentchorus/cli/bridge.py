@@ -87,7 +87,7 @@ def _banner(settings: BridgeOptions, server: BridgeServer, store: str, public: s
         yield f"Tunnel: {public}"
     if settings.credentials:
         yield "Authentication: on; every request needs CF-Access-Client-Id and CF-Access-Client-Secret"
-    elif server.checks_user:
+    elif not settings.allow_unauthenticated:
         yield "Authentication: off; only your own programs, and tunnels that you open, can use it"
     else:
         who = "ANYONE who reaches it" if settings.is_exposed else "every user of this machine"
