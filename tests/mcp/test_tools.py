@@ -100,6 +100,10 @@ def test_arguments_are_taken_as_models_write_them(client, talk):
     assert "> Hello." in client.call("read", id=f"#{talk.id}", agent=1.0, after=1.0).out
 
 
+def test_last_is_an_id_and_the_calls_that_follow_name_its_digits(client, talk):
+    assert talk.id in client.call("join", id="last", agent=1).value("WAIT-WITH")
+
+
 def test_a_refusal_names_its_kind_and_the_tools_own_arguments(client):
     discussion, _ = start(client, agents=3)
     refusal = client.refused("send", id=discussion, agent=1, message="Too soon.")

@@ -91,7 +91,7 @@ def test_two_lanes_go_from_a_claim_to_retirement_with_every_tool(crew, serve):
     talk = crew.world.start()
     talk.close(2)
     assert call(bob, "issue import", discussion=talk.id).out.startswith("Imported ")
-    added = call(bob, "issue add", title="Picked", body="Its text.", discussion=talk.id).out.split()[1]
+    added = call(bob, "issue add", title="Picked", body="Its text.", discussion="last").out.split()[1]
     assert "> Its text.\nDISCUSSION: " in same_as_command("issue show", added, number=added)
 
     assert call(ann, "retire").value("REMOVED") == str(crew.folder("ann"))

@@ -20,6 +20,7 @@ from .. import __version__
 from ..errors import Refusal, io_refusal
 from ..value import Value
 
+LAST = "last"  # an ID, which a tool replaces before it does anything else
 LONGEST_WAIT = 240  # Codex abandons a silent call after 300 seconds, and Gemini CLI after 600
 
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")  # newest first
@@ -187,12 +188,12 @@ def _number(value: object) -> float | None:
 
 
 def _discussion_id(value: object) -> str:
-    if found := re.fullmatch(r"\s*#?([0-9]{6})\s*", str(value)):
-        return found[1]
-    raise ValueError("six digits")
+    if found := re.fullmatch(r"\s*(?:#?([0-9]{6})|last)\s*", str(value).lower()):
+        return found[1] or LAST
+    raise ValueError("six digits, or last")
 
 
-DISCUSSION_ID = Parameter("string", "The discussion's six digits.", _discussion_id)
+DISCUSSION_ID = Parameter("string", "The discussion's six digits, or last.", _discussion_id)
 TIMEOUT = {"timeout": seconds(f"Seconds to wait; {LONGEST_WAIT} by default and at most.")}
 
 

@@ -22,12 +22,13 @@ from ..relay import (
     Context,
     writing,  # noqa: F401 (loaded now, not during the first hand-off)
 )
+from ..relay.listing import last_id
 from ..relay.local import LocalRelay, LocalWatch, post_and_wait
 from ..relay.results import Receipt, Verdict
 from ..relay.starting import protocol_text, start
 from ..text import DEFAULT_MAX_CHARS, clean
 from ..views.operations import decision_lines, join_lines, page, receipt_lines, started_lines, state_line, status_lines
-from . import DISCUSSION_ID, TIMEOUT, Parameter, Tool, ToolCall, flag, longest_wait, required, text, whole_number
+from . import DISCUSSION_ID, LAST, TIMEOUT, Parameter, Tool, ToolCall, flag, longest_wait, required, text, whole_number
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -93,6 +94,8 @@ def _tool(description: str, parameters: dict[str, Parameter], **hints: bool) -> 
 
 def _run(handler: Handler, owner: Discussions, request: ToolCall) -> list[str]:
     try:
+        if request.arguments.get("id") == LAST:
+            request = request.replace(arguments={**request.arguments, "id": last_id(owner.context().places)})
         return list(handler(owner, request))
     except Refusal as refusal:
         remedy = refusal.remedy
@@ -109,7 +112,7 @@ def _form(form: Form) -> Parameter:
 class Discussions:
     def __init__(self, context: Callable[[], Context], env: Mapping[str, str]) -> None:
         self._env = env
-        self._context = context  # asked anew, so that a store configured after the server started is used
+        self.context = context  # asked anew, so that a store configured after the server started is used
         self._found: dict[str, LocalRelay] = {}
 
     def tools(self) -> list[Tool]:
@@ -129,7 +132,7 @@ class Discussions:
         },
     )
     def start(self, request: ToolCall) -> Iterator[str]:
-        given, context = request.arguments, self._context()
+        given, context = request.arguments, self.context()
         plan = StartRequest(
             given["subject"],
             given["packet"],
@@ -295,7 +298,7 @@ class Discussions:
         """Searching the stores would be a large part of a hand-off, so each discussion is sought once."""
         relay = self._found.get(discussion_id)
         if relay is None or not os.path.exists(relay.location.path):
-            relay = self._found[discussion_id] = LocalRelay.find(self._context(), discussion_id)
+            relay = self._found[discussion_id] = LocalRelay.find(self.context(), discussion_id)
         return relay
 
 

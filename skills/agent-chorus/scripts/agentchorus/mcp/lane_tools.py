@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from ..harnesses.registry import HARNESSES
+from ..relay.listing import last_id
 from ..store.places import find_work_tree
 from ..team import COMMANDS, TeamCommand
 from ..team.ledger.place import Team
 from ..team.operations import PAGE, Option, describe, load
 from . import (
     DISCUSSION_ID,
+    LAST,
     TIMEOUT,
     Parameter,
     Tool,
@@ -85,6 +87,8 @@ def _run(team: Team, command: TeamCommand, request: ToolCall) -> Iterator[str]:
     for name, option in operation.options.items():
         if option.kind == "limit":
             arguments.setdefault(name, PAGE)
+        elif option.kind == "discussion" and arguments.get(name) == LAST:
+            arguments[name] = last_id(team.places)
         elif option.kind == "timeout":
             arguments.update(timeout=longest_wait(request), interrupt=request.interrupt)
     # If the worktree has gone or is another's now, the caller is nobody: never whoever the folder has become.
