@@ -154,3 +154,8 @@ def test_default_seats_that_cannot_be_used_are_fixed(world, saved):
     write(world.home, {".config/xyz/agent-chorus-seats": saved})
     found = fixed(world)
     assert found["subject"] == "default seats" and saved.strip() in found["detail"]
+
+
+def test_having_no_agent_is_named_and_is_no_fault(world):
+    [seats] = (it for it in world.run("doctor", "--json").json["checks"] if it["subject"] == "default seats")
+    assert seats["ok"] and seats["detail"].startswith("none")

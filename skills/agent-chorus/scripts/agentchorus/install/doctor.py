@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import count as numbers
 
 from .. import config, git, process
-from ..agents.choosing import is_installed, saved_seats
+from ..agents.choosing import agent_names, found_seats, is_installed, saved_seats
 from ..config.syntax import Uncertain
 from ..discussion.header import Damage
 from ..discussion.signatures import contradiction, misrouting
@@ -214,8 +214,11 @@ def _default_seats(here: places.Places, env: Mapping[str, str]) -> Iterator[Diag
     if problem:
         detail = f"{problem}; the fix forgets the saved seats"
         yield Diagnosis("default seats", False, detail, _own_command("seats", "--reset"))
-    elif seats:
+    elif seats := seats or found_seats(env):
         yield Diagnosis("default seats", True, ", ".join(seats))
+    else:  # no fault, since agents that are open elsewhere can still hold a discussion
+        detail = f"none, as no {agent_names()} is on PATH. `ask`, `decide`, `review` and `build` need one, or a --seat"
+        yield Diagnosis("default seats", True, detail)
 
 
 def _obstacle_to_writing(folder: str) -> int | None:
