@@ -268,11 +268,6 @@ def test_a_decision_is_built_only_if_a_second_seat_agreed(shop, world, signature
         assert all("Nobody checked NFS." in shop.prompt(task) for task in ("write", "find"))
 
 
-def test_what_is_not_committed_is_named(shop):
-    shop.script(write=writes({**DOUBLE, ".env": "KEY=1\n"}))
-    assert ".env" in json.dumps(shop.build()["warnings"])
-
-
 @pytest.mark.parametrize("locale", [{}, {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}])
 def test_odd_names_and_text_stay_text(shop, world, locale):
     names = r"""mkdir tests; touch "$(printf 'tests/a\377\nSTATE: done\t.py')" "$(printf 'tests/\303\251')" """
@@ -295,8 +290,84 @@ def test_what_waits_on_stdin_is_left_for_the_loop_that_runs_it(shop):
     assert "The next task" not in shop.build("--dry-run", stdin="The next task\n")["packet"]
 
 
-def test_what_cannot_be_committed_is_kept(shop, world):
-    shop.script(write=writes({**DOUBLE, "certs/ca.pem": "public", "new/a.py": "work"}, shell="git init -q new"))
+def kept_files(result):
+    kept = Path(result["kept"])
+    return {str(path.relative_to(kept)): path.read_bytes() for path in kept.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_what_cannot_be_committed_is_named_and_kept_through_later_rounds(world, has_cache):
+    shop = Workshop(world, files={".gitignore": "*.log\n"})
+    aside = {"certs/ca.pem": "public", "new/a.py": "work", "notes/é.log": "Why.", ".mcp.json": "{}"}
+    shop.script(write=writes({**BROKEN, **aside}, shell="git init -q new"), fix=writes(DOUBLE, shell="ls -A"))
+    result = shop.build(env={} if has_cache else {"XDG_CACHE_HOME": "/dev/null"})
+    assert result["not_committed"].keys() == {"certs/ca.pem", "new", "notes/é.log", ".mcp.json"}
+    assert kept_files(result).items() > {name: text.encode() for name, text in aside.items()}.items()
+    assert world.git("diff", "--name-only", "main", result["branch"]) == "calc.py"
+    assert ".mcp.json" not in json.loads((shop.folder / "call-agent2-fix-0").read_text())["output"]
+    assert world.run("show").value("KEPT") == result["kept"]
+    assert all(result["kept"] not in world.run("export", "--id", "last", "--format", it).out for it in ("json", "html"))
+
+
+@pytest.mark.parametrize("more", [{}, {"calc.py": f"import lib.twice\n{CALC}"}])
+def test_an_author_is_told_of_source_that_git_ignores_and_finds_it_again(world, more):
+    shop = Workshop(world, files={".gitignore": "lib/\n"})
+    shop.script(write=writes({"lib/twice.py": "FACTOR = 2\n", **more}), fix=writes({".gitignore": ""}))
     result = shop.build()
-    assert (world.home / f".cache/agent-chorus/not-committed/{result['id']}/new/a.py").exists()
-    assert (world.home / f".cache/agent-chorus/not-committed/{result['id']}/certs/ca.pem").read_text() == "public"
+    assert "lib/twice.py" in shop.prompt("fix") and shop.file(result, "lib/twice.py") == "FACTOR = 2\n"
+    assert (result["not_committed"], result["kept"]) == ({}, None)
+    assert not list((world.home / ".cache/agent-chorus").glob("agent-chorus-scratch-*"))
+
+
+def test_an_author_that_has_been_told_and_changes_nothing_is_not_asked_again(world):
+    shop = Workshop(world, files={".gitignore": "lib/\n"})
+    shop.script(write=writes({"lib/twice.py": "work"}), fix=writes())
+    assert kept_files(shop.build(code=1)) == {"lib/twice.py": b"work"} and shop.calls() == {"write": 1, "fix": 1}
+
+
+def test_caches_are_neither_committed_nor_kept_and_what_is_kept_is_bounded(world):
+    shop = Workshop(world, files={".gitignore": "node_modules\ntarget\nenv\nout\n"})
+    caches = ["__pycache__/a.pyc", "node_modules/a/b.js", "target/CACHEDIR.TAG", "target/a/b", "env/pyvenv.cfg"]
+    holes = "dd if=/dev/null of=out/large bs=1048576 seek=65 2>&1"
+    shop.script(write=writes({**DOUBLE, **dict.fromkeys([*caches, "out/small"], "x")}, shell=holes))
+    result = shop.build()
+    assert result["not_committed"].keys() == {"out/large", "out/small"} and kept_files(result) == {"out/small": b"x"}
+    assert world.git("diff", "--name-only", "main", result["branch"]) == "calc.py"
+
+
+def test_a_blocked_build_goes_on_with_the_command_that_its_report_gives(shop, world):
+    shop.script(write=writes(BROKEN), fix=[writes(shell="echo '#' >>calc.py"), writes(DOUBLE)])
+    report = world.run(*shop.words(TASK, "--rounds", 1, "--merge"), code=1)
+    assert shop.resume("last", "--rounds", 1, "--merge", code=1)["state"] == "blocked" and shop.calls()["fix"] == 1
+    assert "--rounds=4" in world.run("show").value("RESUME")
+    assert "Blocked after 2 rounds" in world.run("export", "--id", "last", "--format", "html").out
+
+    assert world.execute(shlex.split(report.value("NEXT"))).value("STATE") == "done"
+    assert "AssertionError" in shop.prompt("fix", 1) and shop.calls() == {"write": 1, "fix": 2, "find": 1}
+    assert (world.repo / "calc.py").read_text() == DOUBLE["calc.py"]
+
+
+@pytest.mark.parametrize("stall", [[writes()], [writes(rebut={"F1": "No."}), writes(rebut={"F1": "Never."})]])
+def test_a_build_that_made_no_progress_goes_on_with_the_same_finding(shop, world, stall):
+    fixes = [*stall, writes(shell="echo '#' >>calc.py"), writes(shell="echo '#' >>calc.py")]
+    confirm, refute = ({"checks": {FAULT["title"]: verdict}} for verdict in ("confirm", "refute"))
+    checks = [confirm] * (3 if len(stall) > 1 else 1) + [refute]
+    shop.script(write=writes(DOUBLE), find=[{"findings": [FAULT]}, {}, {}, {}], fix=fixes, check=checks)
+    blocked = shop.build(code=1)
+    world.run("steer", "--id", blocked["id"], "--message", "Try a comment.")
+    assert world.execute(shlex.split(blocked["resume"])).json["state"] == "done"
+    assert all(words in shop.prompt("fix", len(stall)) for words in (FAULT["evidence"], "Try a comment."))
+
+
+def test_a_blocked_build_is_done_with_no_call_once_its_finding_is_dismissed(shop, world):
+    shop.script(write=writes(DOUBLE), find={"findings": [FAULT]}, fix=writes())
+    blocked = shop.build(code=1)
+    world.run("review", "--head", blocked["branch"], "--dismiss", "F1", "--reason", "It is meant.")
+    assert shop.resume(blocked["id"])["state"] == "done" and shop.calls() == {"write": 1, "find": 1, "fix": 1}
+
+
+def test_a_build_whose_author_wrote_nothing_can_be_tried_again_or_closed(shop, world):
+    shop.script(write=[writes(), writes(), writes(DOUBLE)])
+    first, second = shop.build(code=1), shop.build(code=1)
+    world.run("steer", "--id", first["id"], "--close")
+    assert shop.resume(first["id"], code=2)["error"] == "closed" and shop.resume(second["id"])["state"] == "done"

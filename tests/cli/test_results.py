@@ -283,6 +283,7 @@ def test_a_build_is_the_last_run_and_its_reviews_calls_count_once(world):
     shop.script(write=writes(DOUBLE), find={"findings": [FAULT]}, fix=fix, check=check)
     built = shop.build("--rounds", 1, code=1)
     shown = world.run("show", "--json").json
+    assert "--gate" in built.pop("resume") and "--gate" not in shown["resume"]
     assert shown.items() > built.items() and (shown["kind"], shown["result"]) == ("build", "blocked")
     listed = rows(world).values()
     assert sorted(str(it["parent"]) for it in listed) == [built["id"], built["id"], "None"]
@@ -298,6 +299,7 @@ def test_a_build_is_the_last_run_and_its_reviews_calls_count_once(world):
     assert world.run("show").value("DISMISSED").startswith("F1 ")
     assert "Dismissed:** F1 " in world.run("export", "--id", built["id"], "--decision").out
     assert "It is meant." in world.run("export", "--id", built["id"], "--format", "html").out
+    world.run("steer", "--id", built["id"], "--close")
     assert len(world.run("prune", "--older-than", "2999-01-01", "--yes", "--json").json["discussions"]) == 3
     assert world.git("rev-parse", built["branch"]) == built["commit"]
 

@@ -161,8 +161,8 @@ def test_take_has_the_authors_work_and_what_was_hidden_as_it_was(world, work):
     write(world.home, {".config/git/ignore": "*.mine\n"})
     taken = work(commit="HEAD")
     assert taken.copies.take("seat") == world.git("rev-parse", "HEAD^{tree}")
-    refused = [".mcp.json", ".mcp.json.disabled", "vendor/library/lib.py", "out", ".env.local"]
-    write(taken.copy, dict.fromkeys([*refused, "cache.py", "a.log", "a.mine"], "written\n"))
+    refused = [".mcp.json", ".mcp.json.disabled", "vendor/library/lib.py", "out", ".env.local", "a.log", "a.mine"]
+    write(taken.copy, dict.fromkeys([*refused, "cache.py"], "written\n"))
     write(taken.copy, {"new/copied.py": "library\n"})
     (taken.copy / "notes.txt").unlink()
     tree = taken.copies.take("seat")

@@ -2,7 +2,8 @@
 
 The author is never believed. Its "done" only ends its turn, and moves the build to the states in which others judge.
 So the one way to `done` leads through `gate` and then `review`, on one commit, and every later edit starts that way
-anew. Each way back to the author opens a round, and rounds are counted, so every build ends.
+anew. Each way back to the author opens a round, and rounds are counted, so every build ends. One that is `blocked`
+can be resumed with more rounds.
 
 A state does its work and names what happened. `NEXT` alone says what follows. The whole of a build is one `Build`,
 which is stored after each step, and any step can be done again without a second call. So to resume is only to go on.
@@ -17,7 +18,9 @@ add a field only with a default, and rename none. Agents can write the store, so
 from __future__ import annotations
 
 import json
+import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -33,7 +36,7 @@ from ..value import Value
 NEXT = {
     "write": {"replied": "commit"},
     "fix": {"replied": "commit"},
-    "commit": {"changed": "gate", "rebutted": "gate", "unchanged": "blocked", "cannot": "gave-up"},
+    "commit": {"changed": "gate", "rebutted": "gate", "left-out": "fix", "unchanged": "blocked", "cannot": "gave-up"},
     "gate": {"passed": "review", "failed": "fix"},
     "review": {"passed": "land", "item-done": "write", "findings": "fix", "upheld": "blocked", "unseen": "blocked"},
     "land": {"landed": "done", "clashed": "fix"},
@@ -45,6 +48,7 @@ _WHY = {
     "unchanged": "The author changed nothing, and rebutted nothing.",
     "upheld": "The author rebutted a finding twice, and the reviewers upheld it both times.",
     "unseen": "The reviewers could not be shown the change.",
+    "left-out": "Nothing that the author wrote can be committed",
     "failed": "The gate fails",
     "findings": "A finding is open",
     "clashed": "The work does not merge",
@@ -81,6 +85,7 @@ class Round(Value):
     summary: str = ""
     rebuttals: Mapping[str, str] = {}  # the author's evidence, by the finding's ID
     commit: str = ""  # empty if it changed nothing
+    has_left_out: bool = False  # it wrote a new path that no commit may hold
     gate: GateRun | None = None
     protected: tuple[str, ...] = ()  # the protected paths that differ from the base
     restored_gate: GateRun | None = None  # the gate with those put back
@@ -104,11 +109,14 @@ class Build(Value):
     gate: str  # the command, to show and to compare
     state: str = "write"
     reason: str = ""  # why it ended, or last stopped
+    ended_by: str = ""  # the event that ended it, until another round is opened
     most_fixes: int = 3  # for each task
     names: Mapping[str, str] = {}  # of `author`, `reviewer1` and so on
     usage: Mapping[str, Usage] = {}  # by the same keys, of all its runs
     lent: str = ""  # the tree of the author's copy, while that may hold work which no commit has
     changes: Mapping[str, str] = {}  # such as "+12 -1", for each path that differs from the base
+    left_out: Mapping[str, str] = {}  # why no commit has each of these paths, which the author wrote
+    kept: str = ""  # the folder that has them instead; only to show
     notes: tuple[str, ...] = ()
     merged: str = ""  # the merge commit
     pull_request: str = ""
@@ -134,19 +142,43 @@ class Build(Value):
     def with_round(self, **changes: object) -> Build:
         return self.replace(rounds=(*self.rounds[:-1], self.round.replace(**changes)))
 
+    @property
+    def can_go_on(self) -> bool:
+        """Whether it is blocked by something that another round may fix."""
+        return self.state == "blocked" and self.ended_by not in ("", "unseen")
+
+    def left_out_paths(self) -> dict[str, list[str]]:
+        """By the reason. A folder with many comes last, so that a compiler's output cannot crowd out a source file."""
+        sizes, groups = Counter(path.partition("/")[0] for path in self.left_out), dict[str, list[str]]()
+        for path in sorted(self.left_out, key=lambda path: (sizes[path.partition("/")[0]], path)):
+            groups.setdefault(self.left_out[path], []).append(one_line(os.fsencode(path).decode(errors="replace")))
+        return groups
+
     def after(self, event: str) -> Build:
-        state, last = NEXT[self.state][event], self.round
+        state, item = NEXT[self.state][event], self.round.item + 1
         if state == "write":
-            opened = Round(last.item + 1, self.tasks[last.item + 1], self.tip)
-        elif state != "fix":
-            return self.replace(state=state, reason=_WHY[event] if state in ENDS else "")
-        elif len(self.task_rounds) > self.most_fixes:
-            return self.replace(state="blocked", reason=f"{_WHY[event]}, and the rounds are over.")
-        elif last.clash:  # what is compared with the new base is the work of every item
-            opened = Round(last.item, "\n\n".join(self.tasks), last.clash.base, event)
-        else:  # a rebuttal waits for the next review
-            opened = Round(last.item, last.task, last.base, event, rebuttals={} if last.review else last.rebuttals)
-        return self.replace(state=state, rounds=(*self.rounds, opened))
+            return self.replace(
+                state=state, ended_by="", rounds=(*self.rounds, Round(item, self.tasks[item], self.tip))
+            )
+        if state in ENDS:
+            return self.replace(state=state, reason=_WHY[event], ended_by=event)
+        if state != "fix":
+            return self.replace(state=state)
+        over = f"{_WHY[event]}, and the rounds are over."
+        return self.replace(state="blocked", reason=over, ended_by=event).with_another_round()
+
+    def with_another_round(self) -> Build:
+        """For a blocked build, which stays so if it has no round left."""
+        if len(self.task_rounds) > self.most_fixes:
+            return self
+        last = self.round
+        cause = {"unchanged": last.cause, "left-out": last.cause or "left-out"}
+        opened = Round(last.item, last.task, last.base, cause.get(self.ended_by, self.ended_by))
+        if last.clash:  # what is compared with the new base is the work of every item
+            opened = opened.replace(task="\n\n".join(self.tasks), base=last.clash.base)
+        elif not last.review:  # a rebuttal waits for the next review
+            opened = opened.replace(rebuttals=last.rebuttals)
+        return self.replace(state="fix", reason="", ended_by="", rounds=(*self.rounds, opened))
 
 
 def headline(task: str) -> str:

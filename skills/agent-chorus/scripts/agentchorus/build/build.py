@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-import shutil
+import shlex
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
@@ -18,12 +18,11 @@ from ..relay.writing import close_by_helper
 from ..review.case import ReviewOptions
 from ..review.review import review
 from ..runs.run import Cancelled, Run, RunOptions, start_request, stored_brief
-from ..store.files import make_folders, remove_tree
 from ..text import count, one_line, quote
 from ..usage import Usage
 from ..value import Value
 from ..workspace.copies import Copies, open_copies
-from ..workspace.scratch import kept_folder, scratch_parents
+from ..workspace.scratch import kept_folder
 from ..workspace.snapshot import Snapshot, open_snapshot, shown
 from . import ENDS, Build, GateRun, Round, author, branch, headline, save_build, stored_build
 from .author import SEAT
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     from .landing import Destination
 
 _FIXES = {"failed": "Make the gate pass", "findings": "Fix what the review found", "clashed": "Merge the base"}
+_MORE_ROUNDS = 3  # that the command to go on gives a blocked build
 
 
 class BuildOptions(Value):
@@ -49,8 +49,11 @@ class BuildOptions(Value):
     notes: tuple[str, ...] = ()
 
 
-def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Build:
-    """`authors` has one seat. If something stops the build, the result is what it has, with the cause as its `stop`."""
+def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> tuple[Build, str]:
+    """The build, and the command that resumes it. `authors` has one seat.
+
+    If something stops the build, the result is what it has, with the cause as its `stop`.
+    """
     env = options.run.env
     with ExitStack() as opened:
         snapshot = opened.enter_context(open_snapshot(options.reviewing.span.top, env))
@@ -66,7 +69,7 @@ def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> Buil
             builder = _Builder(options, run, reviewers, gate, snapshot, kept)
             with run.until_stopped():
                 builder.go_on()
-            return builder.stopped() if run.stop else builder.build
+            return builder.stopped() if run.stop else builder.build, run.resume_command
 
 
 def _open(options: BuildOptions, gate: Gate, authors: CallPool) -> Run:
@@ -143,7 +146,7 @@ class _Builder:
     def go_on(self) -> None:
         try:
             self._tidy_up()  # after a kill
-            self._save(self.build)
+            self._save(self._reopened() if self.build.can_go_on else self.build)
             if self._options.run.resumes and self._options.landing:
                 self._options.landing.check(self.build.into)
             while self.build.state not in ENDS:
@@ -160,8 +163,13 @@ class _Builder:
             self._run.pool.reporter.status("")
             with interrupts_deferred():
                 self._tidy_up()
+        if self.build.can_go_on:
+            words = [word for word in shlex.split(self._run.resume_command) if not word.startswith("--rounds=")]
+            rounds = len(self.build.task_rounds) - 1 + _MORE_ROUNDS
+            self._run.resume_command = shlex.join([*words, f"--rounds={rounds}"])
         self._run.save_result(self.build.result, self._options.as_data(self.build))
-        self._run.close(self._options.as_markdown(self.build))
+        if not self.build.can_go_on:
+            self._run.close(self._options.as_markdown(self.build))
 
     def stopped(self) -> Build:
         stop = self._run.stop
@@ -171,6 +179,13 @@ class _Builder:
                 self._save(self.build.replace(reason=f"It stopped at `{self.build.state}`: {cause}."))
         return self.build.replace(stop=stop)
 
+    def _reopened(self) -> Build:
+        """Work that can be judged is judged again first, since a finding may have been dismissed, or a tool fixed."""
+        build, base = self.build, self.build.round.base
+        if branch.contains(self._top, build.tip, base) and self._tree(build.tip) != self._tree(base):
+            return build.replace(state="gate", reason="")
+        return build.with_another_round()
+
     def write(self) -> str:
         if not self.build.round.reply:
             start, base = self.build.tip, self.build.round.base
@@ -179,6 +194,7 @@ class _Builder:
                 self._snapshot.keep(start)  # a resumed build has another snapshot
             self._copies.make([SEAT], start)
             self._save(self.build.replace(lent=start))
+            self._copies.put_back(SEAT, self.build.left_out)
             for reply in author.ask(self._run, self.build, self._options.gate.sandbox):
                 rebuttals = {**self.build.round.rebuttals, **reply.rebuttals}
                 self._save(self.build.with_round(reply=reply.state, summary=reply.summary, rebuttals=rebuttals))
@@ -193,7 +209,9 @@ class _Builder:
             return "cannot"
         if round_.commit and self._tree(round_.commit) != self._tree(round_.base):
             return "changed"
-        return "rebutted" if round_.cause == "findings" and round_.rebuttals and not round_.commit else "unchanged"
+        if round_.cause == "findings" and round_.rebuttals and not round_.commit:
+            return "rebutted"
+        return "left-out" if round_.has_left_out else "unchanged"
 
     def gate(self) -> str:
         build = self.build
@@ -205,7 +223,7 @@ class _Builder:
             if run.passed and (restored is None or restored.passed):
                 restored = self._gate.run_restored(paths, base, build.tip, self._budget) or restored
         names = tuple(map(shown, sorted(protected)))
-        self.build = build.with_round(gate=run, protected=names, restored_gate=restored, review=None)
+        self.build = build.with_round(gate=run, protected=names, restored_gate=restored, review=None, clash=None)
         return "passed" if run.passed else "failed"
 
     def review(self) -> str:
@@ -231,7 +249,8 @@ class _Builder:
             raise Refusal("command-failed", f"the review #{result.id} is incomplete{absent}", remedy)
         if result.blocking:
             upheld = [it.id for each in self.build.task_rounds for it in each.blocking if it.id in each.rebuttals]
-            return "upheld" if len(set(upheld)) < len(upheld) else "findings"
+            is_stuck = any(it.id in round_.rebuttals and upheld.count(it.id) > 1 for it in result.blocking)
+            return "upheld" if is_stuck and not build.ended_by else "findings"
         if result.verdict != "pass" or not result.coverage.shown:
             return "unseen"
         return "item-done" if round_.item + 1 < len(build.tasks) else "passed"
@@ -268,34 +287,30 @@ class _Builder:
 
     def _commit_copy(self) -> None:
         """The commit is stored before the branch moves, and the copy goes last, so a kill anywhere loses nothing."""
-        build = self.build
-        if build.lent:
-            tree = self._copies.take_again(SEAT, build.lent)
+        if self.build.lent:
+            tree = self._copies.take_again(SEAT, self.build.lent)
+            self._set_aside()
+            build = self.build
             # Some conflicts, as of a file that one side deleted, are resolved by leaving the file as it was given.
             is_merging = not branch.contains(self._top, build.tip, build.round.base)
             if tree != self._tree(build.lent) or (is_merging and build.round.reply == "done" and self._conflicts()):
                 build = self._with_commit(tree)
-            notes = (*build.notes, *self._set_aside())
-            self._save(build.replace(lent="", notes=tuple(dict.fromkeys(notes))))
+            self._save(build.replace(lent=""))
         self._copies.remove(SEAT)
-        branch.advance(self._top, build.branch, build.tip)
+        branch.advance(self._top, self.build.branch, self.build.tip)
 
     def _conflicts(self) -> tuple[str, ...]:
         return tuple(path for each in self.build.rounds if each.clash for path in each.clash.conflicts)
 
-    def _set_aside(self) -> list[str]:
-        """Keep what the author wrote and no commit may hold, and say where."""
-        folder, notes = f"{scratch_parents(self._run.environment(SEAT))[0]}/not-committed/{self.build.id}", []
-        for path, why in self._copies.left_out.items():
-            source = f"{self._copies.folder(SEAT)}/{path}"
-            notes.append(f"not committed: {why}")
-            if os.path.realpath(source) == source and os.path.exists(source):
-                with suppress(OSError):
-                    make_folders(os.path.dirname(f"{folder}/{path}"))
-                    remove_tree(f"{folder}/{path}")
-                    shutil.move(source, f"{folder}/{path}")
-                    notes[-1] += f". It is kept in not-committed/{self.build.id}, in AgentChorus's cache"
-        return notes
+    def _set_aside(self) -> None:
+        """Keep what the author wrote and no commit may hold. It is named first, so that a kill cannot hide it."""
+        build, aside, found = self.build, self._copies.aside, self._copies.left_out
+        if found.keys() - build.left_out.keys():
+            build = build.with_round(has_left_out=True)
+        left_out = {path: why for path, why in build.left_out.items() if os.path.exists(f"{aside}/{path}")}
+        self._save(build.replace(left_out={**left_out, **found}))
+        self._copies.set_aside(SEAT)
+        self.build = self.build.replace(kept=aside if os.path.isdir(aside) else "")
 
     def _with_commit(self, tree: str) -> Build:
         build, parents = self.build, [self.build.tip]

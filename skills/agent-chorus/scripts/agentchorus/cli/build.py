@@ -57,7 +57,7 @@ def declare(parser: Parser) -> None:
 
     add = parser.add_argument_group("how it is judged").add_argument
     add("--gate", metavar="COMMAND", help="the shell command that must pass (default: the project file's test)")
-    add("--rounds", type=whole_number, metavar="N", help="the most fixes of each task (default 3)")
+    add("--rounds", type=whole_number, metavar="N", help="the most fixes of each task, over all its runs (default 3)")
     add("--timeout", type=seconds, default=7200, metavar="S", help="stop after S seconds; 0 is never (default 7200)")
     add("--max-parts", type=positive_number, metavar="N", help="stop at a change of more 40 KB parts (default 12)")
     add("--allow-failing-base", action="store_true", help="begin although the gate fails, as the task is to fix that")
@@ -92,7 +92,8 @@ def run(call: Invocation) -> int:
         most = max(len(tasks), 1) * (rounds + 1) * (1 + 2 * len(seats))  # for a change of one part
         return oneline.dry_run(call, authors, [author], start_request(running).packet, most, data=data, lines=lines)
 
-    own = oneline.given_flags(call, "rounds", "timeout", "max_parts", "no_sandbox", "merge", "open_pr")
+    own = oneline.given_flags(call, "timeout", "max_parts", "no_sandbox", "merge", "open_pr")
+    own += [] if args.rounds is None else [f"--rounds={rounds}"]
     flags = oneline.resume_flags(call, seats, "--author", author, f"--gate={gate}", *own)
     notices += [TELEMETRY_NOTICE] if running.context.telemetry else []
     reviewing = ReviewOptions(
@@ -122,7 +123,7 @@ def run(call: Invocation) -> int:
         notes=_notes(call, head, author, seats),
     )
     with authors, reviewers:
-        return _report(call, build(options, authors, reviewers))
+        return _report(call, *build(options, authors, reviewers))
 
 
 def plan_items(plan: str) -> list[str]:
@@ -142,16 +143,19 @@ def plan_items(plan: str) -> list[str]:
     return list(filter(None, ("\n".join(item).strip() for item in items)))
 
 
-def _report(call: Invocation, result: Build) -> int:
-    lines = build_lines(result, Screen(call.columns()))
+def _report(call: Invocation, result: Build, resume: str) -> int:
+    lines, data = list(build_lines(result, Screen(call.columns()))), build_data(result)
     if result.stop:
         call.console.say(*lines)
-        result.stop.details = {**build_data(result), **result.stop.details}
+        result.stop.details = {**data, **result.stop.details}
         raise result.stop
     show = command_line(call, LocalRelay.find(context_of(call), result.id), "show", None)
     call.console.recovery = f"The build is stored. To print it: {show}"
+    if result.can_go_on:
+        lines.append(f"NEXT: {resume}")
+        data["resume"] = resume
     call.console.note("")
-    call.console.result(build_data(result), lines)
+    call.console.result(data, lines)
     return DONE if result.state == "done" else FAULTS_FOUND
 
 

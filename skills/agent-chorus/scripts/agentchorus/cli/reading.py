@@ -134,7 +134,7 @@ def run_export(call: Invocation) -> int:
     args, relay = call.args, local_relay(call)
     stored = read_stored(relay.context, relay.location).for_sharing()
     account = stored.account
-    if args.decision:
+    if args.decision and not (stored.build and stored.build.can_go_on):
         account.require_closed()
     call.console.warn(*account.warnings, *([account.damage.cause] if account.damage else []))
     usual = "json" if args.json and args.output == "-" else "markdown"

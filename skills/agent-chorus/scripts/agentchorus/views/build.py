@@ -29,6 +29,8 @@ def build_lines(build: Build, screen: Screen) -> Iterator[str]:
             yield from ("", *finding_lines(finding, review, screen))
     yield ""
     yield from (f"{key}: {line}" for key, line in facts(build))
+    if build.kept:  # a path of this machine, so it is not among the facts, which a pull request has too
+        yield f"KEPT: {one_line(build.kept)}"
     yield f"COST: {describe_cost(build.usage, build.names)}"
     yield screen.styled(f"STATE: {build.result}", "1", _COLOURS[build.result])
     yield from screen.indented(one_line(build.reason)) if build.reason else ()
@@ -62,6 +64,8 @@ def build_data(build: Build) -> dict[str, object]:
         "gate": last["gate"],
         "review": last["review"],
         "protected": _protected(build),
+        "not_committed": {path: why for why, paths in build.left_out_paths().items() for path in paths},
+        "kept": build.kept or None,
         "merged": build.merged or None,
         "pull_request": build.pull_request or None,
         "warnings": list(build.notes),
@@ -87,6 +91,7 @@ def facts(build: Build) -> Iterator[tuple[str, str]]:
             yield finding.status.upper(), f"{finding.id} {finding.claim.place}: {one_line(finding.claim.title)}"
     if protected := _protected(build):
         yield "PROTECTED", f"the author changed {_some(list(map(one_line, protected)))}"
+    yield from (("NOT-COMMITTED", f"{one_line(why)}: {_some(paths)}") for why, paths in build.left_out_paths().items())
     reviews = {each.item: each.review for each in build.rounds if each.review}
     yield from dict.fromkeys(gap for review in reviews.values() for gap in gaps(review, is_public=True))
     yield from (("NOTE", one_line(note)) for note in build.notes)
@@ -102,7 +107,7 @@ def describe_round(round_: Round) -> str:
     if round_.commit:
         steps.append(f"{'fixed in' if round_.cause else 'wrote'} {round_.commit[:7]}")
     elif round_.reply:
-        steps.append("changed nothing")
+        steps.append("wrote nothing that can be committed" if round_.has_left_out else "changed nothing")
     if round_.reply != "done":
         steps.append("gave up" if round_.reply else "the author has not replied")
     if round_.rebuttals:
@@ -137,7 +142,8 @@ def findings_of(build: Build) -> list[tuple[Finding, Review]]:
 
 
 def next_command(build: Build) -> str:
-    if build.state not in ENDS or build.merged or build.pull_request or build.tip == build.base:
+    """For a build that is over. One that can go on has a command to resume it."""
+    if build.state not in ENDS or build.can_go_on or build.merged or build.pull_request or build.tip == build.base:
         return ""
     return one_line(shlex.join(["git", "merge" if build.result == "done" else "switch", build.branch]))
 

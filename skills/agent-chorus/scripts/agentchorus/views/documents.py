@@ -37,7 +37,7 @@ def decision_markdown(account: Account, result: str = "") -> str:
         caption = plain(phrases.describe_move(move))
         blocks += [f"{caption}:", quoted(move.body)] if move.body else [caption]
     last = account.turns[-1]
-    if account.consensus is None and last.record.kind != "report":
+    if account.consensus is None and account.header.closed and last.record.kind != "report":
         blocks += ["The closing turn:", quoted(last.body)]
     elif account.consensus is None and not result:
         blocks.append(quoted(last.body))

@@ -26,8 +26,8 @@ class Stored(Value):
         build = self.build
         if build:
             rounds = (it.replace(review=it.review and it.review.for_sharing()) for it in build.rounds)
-            build = build.replace(rounds=tuple(rounds))
-            if build.state not in ENDS or self.summary.is_stopped:  # the cause may name a path of this machine
+            build = build.replace(rounds=tuple(rounds), kept="")
+            if build.state not in ENDS:  # the cause may name a path of this machine
                 build = build.replace(reason="")
         return Stored(self.account.for_sharing(), self.summary, self.review and self.review.for_sharing(), build)
 

@@ -15,17 +15,20 @@ import shutil
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ..errors import Refusal
 from ..harnesses.registry import instruction_paths, project_settings, project_skills
 from ..store.files import list_folder, read_bytes, remove_tree
 from ..value import Value
 from .scratch import PREFIX, scratch_folder, scratch_parents
-from .snapshot import LINK, PLAIN, SUBMODULE, Files, Snapshot, shown
+from .snapshot import LINK, MAX_UNTRACKED_BYTES, PLAIN, SUBMODULE, Files, Snapshot, shown
 
 DISABLED = ".disabled"  # added to the name of a harness's settings, which a seat can then read but does not load
 MAX_LFS_BYTES = 1 << 30  # for one copy; the largest files stay pointers
+_CACHES = ("__pycache__", "*.pyc", "*.egg-info", ".coverage", ".hypothesis", ".gradle", "node_modules")
+_CACHE_MARKS = (b"/CACHEDIR.TAG", b"/pyvenv.cfg")
+_DELETED = "ignored by git, and deleted as too large to keep"
 _POINTER_BYTES = range(120, 200)
 _IMPORT = re.compile(r"(?<![\w`])@((?!/)[\w./+-]*\w)")
 _PATH_SIGN = re.compile(rb"(?<![\w`])@(?=[^\s/~]\S*[./]\S*\w)")
@@ -44,7 +47,8 @@ class Copies:
     """Outside a repository there is no snapshot, and each seat gets an empty folder."""
 
     def __init__(self, parent: str, snapshot: Snapshot | None) -> None:
-        self.left_out: dict[str, str] = {}  # a sentence for each changed path that the last `take` did not take
+        self.left_out: dict[str, str] = {}  # why the last `take` did not take each of these changed paths
+        self.aside = os.path.join(parent, "not-committed")
         self._parent, self._given = parent, snapshot
         self._made: dict[str, _Plan] = {}
         self._plans: dict[tuple[str, str, bool], _Plan] = {}
@@ -75,9 +79,10 @@ class Copies:
         now = self._read(label)
         changed = {path for path in plan.held.keys() | now.keys() if plan.held.get(path) != now.get(path)}
         for path in sorted(changed):
-            if not plan.hidden.isdisjoint((path, *parents(path))) or now.get(path, (b"",))[0] == SUBMODULE:
+            is_hidden = path in _SETTINGS or not plan.hidden.isdisjoint((path, *parents(path)))
+            if is_hidden or now.get(path, (b"",))[0] == SUBMODULE:
                 changed.remove(path)
-                self.left_out[shown(path)] = f"{shown(path)} is an agent's setting, a link or in a submodule"
+                self.left_out[os.fsdecode(path)] = "an agent's setting, a link or in a submodule"
         snapshot.isolated("read-tree", plan.tree, index=index)
         self._set(index, changed, now)
         self._set(index, plan.hidden & plan.stored.keys(), plan.stored)  # a new file may have displaced their folder
@@ -88,12 +93,25 @@ class Copies:
     def take_again(self, label: str, tree: str) -> str:
         """As `take`, for a copy that `make` made of `tree`, perhaps in a process that has since been killed."""
         if not os.path.isdir(folder := self.folder(label)) or os.path.realpath(folder) != folder:
-            self.left_out = {"": "the copy was removed, with whatever it held"}
+            self.left_out = {"*": "lost when someone removed the copy"}
             return self._snapshot.read("rev-parse", f"{tree}^{{tree}}").decode().strip()
         if label not in self._made:
             self._made[label] = self._plan(tree, "", is_exact=False)
             self._write_index(label, self._made[label])
         return self.take(label)
+
+    def set_aside(self, label: str) -> None:
+        """Move what `take` left out of a copy to the folder `aside`."""
+        for path, why in self.left_out.items():
+            if why != _DELETED:
+                _move(f"{self.folder(label)}/{path}", f"{self.aside}/{path}")
+
+    def put_back(self, label: str, paths: Iterable[str]) -> None:
+        """Return those that are plain files to a new copy, unless they would replace one or instruct its agent."""
+        for path in paths:
+            source, place = f"{self.aside}/{path}", f"{self.folder(label)}/{path}"
+            if os.path.isfile(source) and not os.path.lexists(place) and os.fsencode(path) not in LOADED:
+                _move(source, place)
 
     def mixed(self, tree: str, other: str, paths: Iterable[bytes]) -> str:
         """`tree`, with these paths as `other` has them or lacks them."""
@@ -186,10 +204,13 @@ class Copies:
         lfs = ["-c", "filter.lfs.clean=git-lfs clean -- %f", "-c", f"lfs.storage={snapshot.common_folder}/lfs"]
         filters = lfs if shutil.which("git-lfs") else []
         snapshot.isolated(*filters, "add", "--update", work_tree=folder, index=index)
-        new, withheld, self.left_out = snapshot.untracked(folder, index)
-        self.left_out.update((path, f"{path} looks like a credential") for path in withheld)
+        untracked, withheld, unusable = snapshot.untracked(folder, index)
+        new = b"".join(path + b"\0" for path in untracked if b"/__pycache__/" not in b"/" + path)
         add = ("update-index", "--add", "--remove", "-z", "--stdin")
         snapshot.isolated(*filters, *add, stdin=new, work_tree=folder, index=index)
+        reasons = dict.fromkeys(withheld, "like a credential")
+        reasons.update(dict.fromkeys(unusable, "a repository, unreadable or too large"))
+        self.left_out = _left_over(snapshot, folder, index, reasons)
         return snapshot.files_of(snapshot.isolated("write-tree", index=index).decode().strip())
 
     def _set(self, index: str, paths: Iterable[bytes], files: Files) -> None:
@@ -228,6 +249,33 @@ def borrowed_objects(folder: str) -> list[str]:
 
 def objects_note(folder: str) -> str:
     return f"{folder}.objects"
+
+
+def _left_over(snapshot: Snapshot, folder: str, index: str, reasons: Mapping[str, str]) -> dict[str, str]:
+    """Each path that the index lacks, and why. Caches and installed packages are nobody's work, and do not count."""
+    listing = ("ls-files", "-z", "--others", *(f"--exclude={name}" for name in _CACHES))
+    paths = [it.rstrip(b"/") for it in snapshot.isolated(*listing, work_tree=folder, index=index).split(b"\0")[:-1]]
+    caches = tuple(posixpath.dirname(path) + b"/" for path in paths if path.endswith(_CACHE_MARKS))
+    left = {os.fsdecode(path): reasons.get(shown(path), "") for path in paths if not path.startswith(caches)}
+    room = MAX_UNTRACKED_BYTES  # no model writes as much, so what does not fit was made by a program
+    for size, path in sorted((_size(f"{folder}/{path}"), path) for path, why in left.items() if not why):
+        room -= size
+        left[path] = "ignored by git" if room >= 0 else _DELETED
+    return left
+
+
+def _size(path: str) -> int:
+    """Of a file, or of a repository's files."""
+    inside = (f"{parent}/{name}" for parent, _, names in os.walk(path) for name in names)
+    return sum(os.lstat(each).st_size for each in (path, *(() if os.path.islink(path) else inside)))
+
+
+def _move(source: str, place: str) -> None:
+    """Never through a link or `..`, since an agent has chosen the path."""
+    if os.path.exists(source) and all(os.path.realpath(path) == path for path in (source, place)):
+        with suppress(OSError):
+            remove_tree(place)
+            os.renames(source, place)
 
 
 class _Names:

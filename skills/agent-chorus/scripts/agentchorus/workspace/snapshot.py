@@ -92,7 +92,7 @@ class Snapshot:
         self._in_work_tree("add", "--update")
         wanted, self.withheld, self.left_out = self.untracked(self.top, f"{self.folder}/index")
         if wanted:
-            self._in_work_tree("update-index", "--add", "--remove", "-z", "--stdin", stdin=wanted)
+            self._in_work_tree("update-index", "--add", "--remove", "-z", "--stdin", stdin=b"\0".join(wanted) + b"\0")
         if os.path.exists(f"{self.top}/.gitmodules"):
             for line in self._in_work_tree("diff-files", "-z", "--ignore-submodules=none").split(b"\0:"):
                 if line.lstrip(b":").startswith(SUBMODULE):
@@ -100,8 +100,8 @@ class Snapshot:
                     self.left_out[path] = f"the uncommitted work in the submodule {path} is left out"
         self.tree = self._in_work_tree("write-tree").decode().strip()
 
-    def untracked(self, work_tree: str, index: str) -> tuple[bytes, list[str], dict[str, str]]:
-        """Sort what the user's rules do not ignore: paths for `update-index -z`, credentials, and what is left out."""
+    def untracked(self, work_tree: str, index: str) -> tuple[list[bytes], list[str], dict[str, str]]:
+        """Sort what the user's rules do not ignore: paths to add, credentials, and what is left out."""
         env = {"GIT_DIR": self._git_folder, "GIT_WORK_TREE": work_tree, "GIT_INDEX_FILE": index}
         listed = self._git(work_tree, ("ls-files", "-z", "--others", "--exclude-standard"), b"", env)
         wanted, withheld, left_out = [], [], {}
@@ -117,12 +117,12 @@ class Snapshot:
                 elif is_credential(full):
                     withheld.append(name)
                 else:
-                    wanted.append(path + b"\0")
+                    wanted.append(path)
             except FileNotFoundError:
                 continue
             except OSError as error:
                 left_out[name] = f"{name} cannot be read ({error.strerror}), and is left out"
-        return b"".join(wanted), withheld, left_out
+        return wanted, withheld, left_out
 
     @cached_property
     def entries(self) -> Files:

@@ -69,10 +69,10 @@ def findings(review: Review) -> str:
 
 def build_card(summary: Summary, build: Build, live: bool) -> str:
     result, command = summary.result, ""
-    if build.state in ENDS and not summary.is_stopped:
+    if build.state in ENDS and (build.can_go_on or not summary.is_stopped):
         title = f"{build.state.replace('-', ' ').capitalize()} after {count(len(build.rounds), 'round')}"
         reason = build.reason
-        command = next_command(build) and copy_box("Next:", next_command(build))
+        command = copy_box("Next:", next_command(build)) if next_command(build) else _resume(summary, live)
     elif summary.is_running:
         title, reason = f"Round {len(build.rounds)}: {_STEPS[build.state]}", ""
     else:
