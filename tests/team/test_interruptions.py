@@ -64,7 +64,7 @@ def faulted(crew, words, step=0, fault=None):
 def at_each_step(crew, words, fault, spread):
     """The output of the command with a fault at each step in turn, always from the same state."""
     world = crew.world
-    places = [world.repo, world.store, world.folder / "project.lanes"]
+    places = [world.repo, world.store, world.folder / "project.lanes", world.home]
     saved = {place: shutil.copytree(place, f"{place}.saved", symlinks=True) for place in places if place.exists()}
     total = faulted(crew, words)[1]
     stride = 1 if EVERY_STEP else total // spread

@@ -145,6 +145,8 @@ def test_retiring_gives_everything_up_and_tells_those_concerned(crew):
     [
         ("echo x >> README.md", "1 uncommitted change (README.md)"),
         ("git config status.showUntrackedFiles no; echo x > new", "1 uncommitted change (new)"),
+        ("echo x > new; git add new", "1 uncommitted change (new)"),
+        ("git checkout -q --orphan fresh", "3 uncommitted changes"),
         ("echo x > run.log", "1 ignored file (run.log)"),
         ("git update-index --assume-unchanged README.md; echo x >> README.md", "1 unwatched file (README.md)"),
         ("git checkout -q --detach; git commit -q --allow-empty -m x", "commits that are on no branch"),

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from agentchorus.team.issues.claims import claim
 from agentchorus.team.lanes import ensure_worktree, join, restore, retire
 from agentchorus.team.merging.gate import set_gate, show_gate
 from agentchorus.team.merging.merges import merge, preview_lane
+from agentchorus.workspace import scratch
 from support.team import commands_in, refusal, script
 
 
@@ -93,6 +95,10 @@ def test_the_gate_is_bounded_by_its_timeout(crew):
     assert set_gate(crew.operator, timeout="0")["timeout"] is None and crew.merge("ann")["merged"]
 
 
+def remove_all_but_a(path):
+    return not [*Path(path).glob("a"), *Path(path).glob("*/a")] and remove_tree(path)
+
+
 def test_what_a_gate_leaves_never_blocks_the_next_merge(crew, monkeypatch):
     outside = crew.world.folder / "outside"
     outside.mkdir(0o555)
@@ -103,8 +109,8 @@ def test_what_a_gate_leaves_never_blocks_the_next_merge(crew, monkeypatch):
     assert crew.merge("ann")["merged"] and health.faults(crew.operator) == []
     assert outside.stat().st_mode & 0o777 == 0o555
     with monkeypatch.context() as patch:  # as for files that a container made as root
-        delete = remove_tree
-        patch.setattr(worktrees, "remove_tree", lambda path: not os.path.exists(f"{path}/a") and delete(path))
+        for module in (worktrees, scratch):
+            patch.setattr(module, "remove_tree", remove_all_but_a)
         assert crew.merge("bob")["merged"] and crew.merge("cy")["merged"]
     assert [fault.command[:11] for fault in health.faults(crew.operator)] == ["sudo rm -rf"] * 2
 

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from .errors import Refusal
 from .text import one_line
@@ -15,6 +16,7 @@ OLDEST = (2, 29)
 REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 # In a partial clone, git fetches a missing object through whatever program the remote's settings name.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+_NO_HOOKS = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 # Git LFS is itself a filter, and runs the extensions that the repository names.
 _FILTER_KEYS = r"^(filter|lfs\.extension)\..*\.(clean|smudge|process|required)$"
 _USAGE_ERROR = 129
@@ -79,6 +81,18 @@ def entries(folder: str, *arguments: str, extra_env: Mapping[str, str] | None = 
     return [entry for entry in _output(folder, arguments, "", extra_env).split("\0") if entry]
 
 
+def inspect(folder: str, *arguments: str, stdin: str = "", extra_env: Mapping[str, str] | None = None) -> str:
+    """Git's exact answer, with no monitor, hook or fetch. Filters still run for a command that reads working files."""
+    return _output(folder, (*_NO_HOOKS, *arguments), stdin, {**OFFLINE, **(extra_env or {})})
+
+
+def peek(folder: str, *arguments: str) -> str | None:
+    """As `inspect`, for a question that git may have no answer to."""
+    with suppress(Refusal):
+        return inspect(folder, *arguments)
+    return None
+
+
 def to_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
@@ -118,17 +132,17 @@ def _output(folder: str, arguments: Sequence[str], stdin: str, extra_env: Mappin
     return done.stdout
 
 
-def without_programs(folder: str, trusted: Sequence[str] = ("system", "global")) -> list[str]:
-    """Options that keep git from starting the monitor, hooks and filters that this repository's own settings name.
+def _without_filters(folder: str) -> list[str]:
+    """Options that turn off the filters that this repository's own settings name. The user's global ones stay.
 
-    An agent may have written those, and a server runs outside its sandbox. Filters of the `trusted` scopes stay.
+    An agent may have written those settings, and a server runs outside its sandbox.
     """
-    settings = {"core.fsmonitor": "", "core.hooksPath": os.devnull}
+    settings = {}
     listed = attempt(folder, "config", "-z", "--show-scope", "--get-regexp", _FILTER_KEYS).stdout.split("\0")
     users = {}
     for scope, entry in zip(listed[::2], listed[1::2]):
         key, _, value = entry.partition("\n")
-        if scope in trusted:
+        if scope in ("system", "global"):
             users[key] = value
         elif "=" in key:  # `-c` would end the key there, and leave the filter on
             raise Refusal("invalid", f"{folder} has a Git filter with `=` in its name", "Rename it, then try again.")
@@ -155,16 +169,15 @@ def verify_pushed(work_tree: str) -> dict[str, str]:
 
 def _require_clean(top: str) -> dict[str, str]:
     """Returns what git says of the branch. Submodules are visited here, as git would obey the settings of each."""
-    options = without_programs(top)
     always = ("--porcelain=v2", "--branch", "--ahead-behind", "--untracked-files=normal", "--ignore-submodules=dirty")
-    status = attempt(top, *options, "status", *always, extra_env=OFFLINE)
+    status = attempt(top, *_NO_HOOKS, *_without_filters(top), "status", *always, extra_env=OFFLINE)
     if status.returncode:
         raise _not_clean(f"git cannot read {top}: {one_line(status.stderr)}", "Run it in your Git work tree")
     lines = status.stdout.splitlines()
     if changes := sum(not line.startswith("#") for line in lines):
         remedy = "Commit and push what `git status` shows (which also clears a file that only a filter makes differ)"
         raise _not_clean(f"{top} is not clean: {changes} changed or untracked", remedy)
-    for entry in entries(top, *options, "ls-files", "-z", "--stage", extra_env=OFFLINE):
+    for entry in inspect(top, "ls-files", "-z", "--stage").split("\0"):
         if entry.startswith("160000 "):
             submodule = os.path.realpath(os.path.join(top, entry.partition("\t")[2]))
             if submodule.startswith(f"{top}/") and os.path.exists(f"{submodule}/.git"):

@@ -33,14 +33,14 @@ def faults(team: Team) -> list[Repair]:
         if "schema_version" in refusal.details:
             return [Repair(f"{refusal.cause}; install the newer copy that wrote it", "agent-chorus install")]
         if refusal.kind == "damaged":
-            return [Repair(refusal.cause, _set_aside(team))]
+            return [Repair(refusal.cause, _set_aside(str(refusal.details.get("file", team.database))))]
         return [Repair(refusal.cause, "agent-chorus team status")]  # outside a sandbox, it undoes a killed write
 
 
 def _faults(ledger: Transaction) -> list[Repair]:
     team = ledger.team
     if (verdict := ledger.value("PRAGMA quick_check(1)")) != "ok":
-        return [Repair(f"{team.database} is damaged: {' '.join(verdict.split())}", _set_aside(team))]
+        return [Repair(f"{team.database} is damaged: {' '.join(verdict.split())}", _set_aside(team.database))]
     half_made = worktrees.half_made(team)
     found = list(_cut_short(ledger, half_made))
     for lane in ledger.active_lanes():
@@ -77,5 +77,5 @@ def _cut_short(ledger: Transaction, half_made: list[str]) -> Iterator[Repair]:
             yield Repair(f"lane {lane.name}'s worktree is half removed", f"agent-chorus team retire {lane.name}")
 
 
-def _set_aside(team: Team) -> str:
-    return shlex.join(["mv", team.database, f"{team.database}.damaged"])
+def _set_aside(path: str) -> str:
+    return shlex.join(["mv", path, f"{path}.damaged"])

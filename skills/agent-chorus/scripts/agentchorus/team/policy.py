@@ -34,7 +34,7 @@ def show(ledger: Transaction) -> Result:
 def change(ledger: Transaction, *, name: str, value: str) -> Result:
     ledger.actor.as_operator("policy KEY VALUE")
     value, warnings = _checked(name, value), []
-    ledger.insert("settings", name=name, value=value)
+    ledger.choose(**{name: value})
     hook = os.path.join(ledger.team.git_folder, "hooks", "reference-transaction")
     if (name, value) == ("attribution", "allow") and _MARK in _text(hook):
         remove(hook)

@@ -3,8 +3,8 @@
 Making and removing can be cut short at any point, and repeating them finishes the job. A worktree is half made while
 git has no index for it or marks it as initializing. One that is removed is first renamed, which is a single step.
 
-A lane can write its worktree's own settings and its submodules'. Its MCP server runs outside its sandbox, so looking at
-its files starts no program that those settings name.
+A lane can write its worktree's own settings, its `.git` file and its submodules, at any moment. Its MCP server runs
+outside its sandbox, so git reads its files only under the main checkout's settings: see `_read_files`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Sequence
 
 from .. import git
 from ..errors import Refusal
@@ -39,7 +38,8 @@ _UNFINISHED = {
     "BISECT_LOG": "bisect reset",
 }
 _SHARED_REFS = ("--branches", "--tags", "--remotes")
-_BEYOND_A_LANE = ("system", "global", "local")  # the scopes of settings that it cannot write
+# Whatever the user's settings would hide is shown. Git enters no submodule, where it would obey that one's settings.
+STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
 _IN_SHARED_FOLDER = "GIT_DIR=$(git rev-parse --git-common-dir)"
 
 
@@ -49,8 +49,9 @@ def usual_path(team: Team, name: str) -> str:
 
 
 def exists(team: Team, path: str | None) -> bool:
+    """Whether a linked worktree is there: not the main checkout, nor a folder that a lane has made pass for it."""
     found = find_work_tree(path) if path else None
-    return bool(found and found.top == path and found.git_folder == team.git_folder)
+    return bool(found and found.top == path != found.checkout and found.git_folder == team.git_folder)
 
 
 def branch_at(folder: str) -> str | None:
@@ -73,7 +74,7 @@ def base_folder(team: Team, branch: str) -> str | None:
     """The worktree that has `branch` checked out. It is usually the main checkout, unless the repository is bare."""
     if branch_at(team.checkout) == branch and git.run(team.checkout, "rev-parse", "--is-bare-repository") == "false":
         return team.checkout
-    return next((path for path in _registrations(team) if exists(team, path) and branch_at(path) == branch), None)
+    return next((path for path in registrations(team) if exists(team, path) and branch_at(path) == branch), None)
 
 
 def is_ancestor(team: Team, commit: str, descendant: str) -> bool:
@@ -89,55 +90,66 @@ def git_folder_at(folder: str) -> str:
     return git.run(folder, "rev-parse", "--absolute-git-dir")
 
 
-def status(folder: str, *options: str, settings: Sequence[str] = ()) -> list[str]:
-    """Entries of `git status`, such as `?? notes.txt`, whatever the user's configuration would hide."""
-    always = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
-    return git.entries(folder, *settings, "status", *always, *options, extra_env=git.OFFLINE if settings else None)
-
-
-def changes(top: str, *options: str, is_submodule: bool = False) -> list[str]:
-    """The `status` of a lane's worktree. Submodules are visited here, as git would obey the settings of each."""
-    settings = git.without_programs(top) if is_submodule else git.without_programs(top, _BEYOND_A_LANE)
-    entries = status(top, *options, settings=settings)
-    listed = {entry[3:] for entry in entries}
+def changes(team: Team, top: str, *options: str) -> list[str]:
+    """Entries such as `?? notes.txt` for a lane's worktree, and for each of its submodules that has any."""
+    # The first column compares the index with the main checkout's HEAD, so what is staged is asked for by itself.
+    found = {it[3:]: it for it in _read_files(team, top, *STATUS, *options).split("\0")[:-1] if it[1] != " "}
+    head = git.ask(top, "rev-parse", "--verify", "HEAD") or git.run(top, "hash-object", "-t", "tree", "--stdin")
+    staged = git.inspect(top, "diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", head, "--")
+    found.update((name, f"M  {name}") for name in staged.split("\0")[:-1])
     for _flag, mode, name in _tracked(top):
         inner = os.path.join(top, name)
         is_filled = mode == _SUBMODULE and os.path.realpath(inner) == inner and os.path.exists(f"{inner}/.git")
-        if is_filled and name not in listed and changes(inner, is_submodule=True):
-            entries.append(f" M {name}")
-    return entries
+        if is_filled and name not in found and changes(team, inner):
+            found[name] = f" M {name}"
+    return list(found.values())
+
+
+def _read_files(team: Team, top: str, *arguments: str, listing: str | None = None) -> str:
+    """Run git on the files at `top`, with nothing of their repository but its index, or one made from `listing`."""
+    env = {"GIT_DIR": team.git_folder, "GIT_WORK_TREE": top}
+    if listing is None:
+        own, *shared = git.inspect(top, "rev-parse", "--absolute-git-dir", "--shared-index-path").splitlines()
+        if not shared:  # the other half of a split index would be looked for in GIT_DIR
+            return git.inspect(top, *arguments, extra_env={**env, "GIT_INDEX_FILE": f"{own}/index"})
+        listing = git.inspect(top, "ls-files", "-sz")
+    env["GIT_INDEX_FILE"] = index = os.path.join(team.folder, f"{os.urandom(6).hex()}.index")
+    try:
+        git.inspect(top, "update-index", "--no-split-index", "-z", "--index-info", stdin=listing, extra_env=env)
+        return git.inspect(top, *arguments, extra_env=env)
+    finally:
+        remove(index)
 
 
 def _tracked(top: str) -> list[tuple[str, str, str]]:
     """The flag, the mode and the path of each file in the index."""
-    lines = git.entries(top, "-c", "core.fsmonitor=", "ls-files", "-vsz", extra_env=git.OFFLINE)
+    lines = git.inspect(top, "ls-files", "-vsz").split("\0")[:-1]
     return [(line[0], line[2:8], line.partition("\t")[2]) for line in lines]
 
 
-def changed_paths(team: Team, *revisions: str) -> list[str]:
+def changed_paths(team: Team, *revisions: str, options: tuple[str, ...] = ()) -> list[str]:
+    """A revision may come from the store, so none is taken for an option."""
     always = ("--name-only", "-z", "--no-renames", "--ignore-submodules=none")
-    return git.entries(team.checkout, "diff", *always, *revisions, "--")
+    return git.entries(team.checkout, "diff", *always, *options, "--end-of-options", *revisions, "--")
 
 
-def has_stash(folder: str, *, since: str) -> bool:
+def has_stash(top: str, *, since: str) -> bool:
     """Whether something was stashed on this branch, at that commit or a later one. All worktrees share one stash."""
-    stashes = git.ask(folder, "log", "-g", "--no-show-signature", "--format=%P %gs", "refs/stash", "--")
+    stashes = git.peek(top, "log", "-g", "--no-show-signature", "--format=%P %gs", "refs/stash", "--")
     if not stashes:
         return False
-    commits, branch = {since, *git.run(folder, "rev-list", f"{since}..HEAD", "--").split()}, branch_at(folder)
+    commits, branch = {since, *git.inspect(top, "rev-list", f"{since}..HEAD", "--").split()}, branch_at(top)
     return any(line.partition(" ")[0] in commits and f" {branch}: " in line for line in stashes.split("\n"))
 
 
 def snapshot(team: Team) -> Result:
     """Where the caller's work stands, for a hand-off. What git cannot tell is None."""
     top = team.here.top if team.here else team.cwd
-    plain = ("--no-color", "--no-ext-diff", "--no-textconv", "--submodule=short", "--ignore-submodules=dirty")
     try:
         head = git.ask(top, "rev-parse", "--verify", "HEAD")
-        start = head and git.ask(top, "merge-base", base(team), head)
-        settings = git.without_programs(top, _BEYOND_A_LANE)
-        diff = start and git.attempt(top, *settings, "diff", *plain, start, "--", extra_env=git.OFFLINE).stdout
-        branch, uncommitted = branch_at(top), len(changes(top))
+        start = head and git.ask(team.checkout, "merge-base", "HEAD", head)
+        diff = start and _read_files(team, top, "diff-index", "-p", "-M", "--ignore-submodules=dirty", start, "--")
+        branch, uncommitted = branch_at(top), len(changes(team, top))
     except Refusal:
         head = start = diff = branch = None
         uncommitted = 0
@@ -167,8 +179,8 @@ def is_checkout_of(repository: str, file: str, *blobs: str) -> bool:
     )
 
 
-def ensure(team: Team, path: str, branch: str) -> None:
-    """A whole worktree at `path`. A new one is on `branch`, which starts at the base if it is new too."""
+def ensure(team: Team, path: str, branch: str, *, earlier: str) -> None:
+    """A whole worktree at `path`. A new one takes `branch` from the lost one at `earlier`, or starts it at the base."""
     if exists(team, path) and not _is_half_made(_registration(team, path)):
         return
     # Git fails on a worktree that another git is half-way through adding.
@@ -178,13 +190,13 @@ def ensure(team: Team, path: str, branch: str) -> None:
             _undo_making(team, path, branch)
         elif exists(team, path):  # a git that outlived its caller has just finished it
             return
-        elif not os.path.exists(path) and (held := _remove_absent(team, path)):
+        elif not os.path.exists(earlier) and (held := _remove_absent(team, earlier)):
             raise Refusal(
                 "not-clean",
-                f"{path} is missing, and git still holds {'; '.join(held)}",
-                f"Put the folder back. To discard that instead: `git worktree remove -ff {shlex.quote(path)}`.",
+                f"{earlier} is missing, and git still holds {'; '.join(held)}",
+                f"Put the folder back. To discard that instead: `git worktree remove -ff {shlex.quote(earlier)}`.",
             )
-        if superproject(team.checkout) and path == usual_path(team, os.path.basename(path)):
+        if superproject(team.checkout):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             replace_file(f"{os.path.dirname(path)}/.gitignore", [b"*\n"], locked=True)  # for the superproject
         start = None if branch_tip(team, branch) else base(team)
@@ -204,7 +216,7 @@ def half_made(team: Team) -> list[str]:
     """The paths of the lanes' worktrees whose making was cut short."""
     if locks.is_held(team.lock("worktrees")):
         return []
-    paths = (path for path, registration in _registrations(team).items() if _is_half_made(registration))
+    paths = (path for path, registration in registrations(team).items() if _is_half_made(registration))
     return [path for path in paths if path == usual_path(team, os.path.basename(path))]
 
 
@@ -225,10 +237,10 @@ def checkout_failure(team: Team, path: str, done: subprocess.CompletedProcess[st
     return Refusal("command-failed", f"git cannot check out {path}: {git.reason(done)}", remedy)
 
 
-def discard(team: Team, path: str) -> bool:
-    """Remove a worktree, whatever it holds, and say whether its folder has gone."""
+def discard(team: Team, path: str) -> None:
+    """Remove a worktree, whatever it holds."""
     _unregister(_registration(team, path))
-    return remove_tree(path)
+    remove_tree(path)
 
 
 def reasons_to_keep(team: Team, path: str) -> list[str]:
@@ -241,7 +253,7 @@ def reasons_to_keep(team: Team, path: str) -> list[str]:
         return [f"its folder is missing, and git still holds {'; '.join(held)}"] if held else []
     if not registration or not exists(team, path):
         return ["it is no longer a worktree of this repository"]
-    if reasons := [*_unsaved_files(path, registration), *_held_by_git(registration)]:
+    if reasons := [*_unsaved_files(team, path, registration), *_held_by_git(registration)]:
         return reasons
     if not all(os.access(folder, os.W_OK) for folder in (os.path.dirname(path), os.path.dirname(registration))):
         return ["it cannot be removed from here, as in a sandbox"]
@@ -284,7 +296,7 @@ def _remove_absent(team: Team, path: str) -> list[str]:
     return held
 
 
-def _registrations(team: Team) -> dict[str, str]:
+def registrations(team: Team) -> dict[str, str]:
     """Each linked worktree's path, and its own git folder. `git worktree list` can fail on a half-made one."""
     parent = os.path.join(team.git_folder, "worktrees")
     folders = (os.path.join(parent, name) for name in list_folder(parent))
@@ -296,7 +308,7 @@ def _registrations(team: Team) -> dict[str, str]:
 
 
 def _registration(team: Team, path: str) -> str | None:
-    return _registrations(team).get(path)
+    return registrations(team).get(path)
 
 
 def _unregister(registration: str | None) -> None:
@@ -322,15 +334,12 @@ def _refuse_to_lose_additions(team: Team, path: str, branch: str) -> None:
     """Someone may have worked in a half-made worktree."""
     if not set(list_folder(path)) - {".git"}:
         return
-    index, tip = os.path.join(team.folder, "half-made.index"), f"refs/heads/{branch}"
-    env = {"GIT_DIR": team.git_folder, "GIT_WORK_TREE": path, "GIT_INDEX_FILE": index}
-    remove(f"{index}.lock")
-    try:
-        git.entries(path, "read-tree", tip, extra_env=env)
-        added = git.entries(path, "ls-files", "-z", "--others", extra_env=env)
-        changed = git.entries(path, "ls-files", "-z", "--modified", extra_env=env)
-    finally:
-        remove(index)
+    tip = f"refs/heads/{branch}"
+    listing = git.run(team.checkout, "ls-tree", "-rz", tip)
+    added, changed = (
+        _read_files(team, path, "ls-files", "-z", kind, listing=listing).split("\0")[:-1]
+        for kind in ("--others", "--modified")
+    )
     for name in changed:
         if is_file(path, name) and not is_checkout_of(team.checkout, f"{path}/{name}", f"{tip}:{name}"):
             added.append(name)
@@ -342,8 +351,8 @@ def _refuse_to_lose_additions(team: Team, path: str, branch: str) -> None:
         )
 
 
-def _unsaved_files(path: str, registration: str) -> list[str]:
-    entries = changes(path, "--ignored")
+def _unsaved_files(team: Team, path: str, registration: str) -> list[str]:
+    entries = changes(team, path, "--ignored")
     tracked = _tracked(path)
     operation = unfinished(registration)
     found = {
@@ -378,7 +387,7 @@ def _held_by_git(registration: str | None) -> list[str]:
 
 def _left_behind(registration: str) -> list[str]:
     """Commits that were made on a detached HEAD and then switched away from. Only the worktree's reflog has them."""
-    log = git.ask(registration, "--git-dir=.", "log", "-g", "--no-show-signature", "--format=%H %gs") or ""
+    log = git.peek(registration, "--git-dir=.", "log", "-g", "--no-show-signature", "--format=%H %gs") or ""
     made = re.findall(r"^(\w+) commit", log, re.MULTILINE)
     return [commit for commit in made if f"checkout: moving from {commit} " in log]
 
@@ -386,7 +395,7 @@ def _left_behind(registration: str) -> list[str]:
 def _unreferenced(git_folder: str, *revisions: str) -> str:
     # A submodule's git folder names its work tree, which may be missing.
     listing = ("--git-dir=.", "--work-tree=.", "rev-list", "-1", "--ignore-missing", *revisions, "--")
-    return git.run_bytes(git_folder, *listing, extra_env=git.OFFLINE).decode().strip()
+    return git.inspect(git_folder, *listing).strip()
 
 
 def _listed(kind: str, names: list[str]) -> str:

@@ -51,7 +51,7 @@ def report(
     fork = git.ask(team.checkout, "merge-base", "HEAD", f"{head}") if is_ready else None
     in_base = is_ready and fork == head
     stashed = fork is not None and worktrees.has_stash(top, since=fork)
-    warnings = _warnings(worktrees.changes(top), in_base, stashed) if is_ready else []
+    warnings = _warnings(worktrees.changes(team, top), in_base, stashed) if is_ready else []
     said = {
         "summary": clean(summary, "--summary"),
         "evidence": None if evidence is None else clean(evidence, "--evidence"),

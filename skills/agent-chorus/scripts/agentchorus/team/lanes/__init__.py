@@ -93,17 +93,28 @@ def lane_lines(result: Result) -> Iterator[str]:
 def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
     """The path and branch of the lane's worktree, which is made if need be."""
 
-    def look(ledger: Transaction) -> tuple[str, str]:
+    def look(ledger: Transaction) -> tuple[str, str, str]:
         _refuse_when_full(ledger, name)
         lane = ledger.find_lane("name", name)
-        path = (lane and lane.worktree) or worktrees.usual_path(team, lane.name if lane else name)
+        check_name(spelt := lane.name if lane else name)
+        usual = worktrees.usual_path(team, spelt)
+        stored = (lane and lane.worktree) or usual
+        # A lane can write the store, so that names no place for a new worktree, and moves no launched lane.
+        path = last_launch(ledger, name).get("worktree", stored)
+        if not worktrees.exists(team, path):
+            path = usual
         if (tenant := ledger.find_lane("worktree", path)) and tenant != lane:
             raise Refusal("conflict", f"{path} is the worktree of lane {tenant.name}", "Choose another name.")
-        return path, lane.branch if lane else f"lane/{name}"
+        return path, lane.branch if lane else f"lane/{name}", stored
 
-    path, branch = read(team, look)
-    worktrees.ensure(team, path, branch)
+    path, branch, stored = read(team, look)
+    worktrees.ensure(team, path, branch, earlier=stored)
     return path, branch
+
+
+def last_launch(ledger: Transaction, name: str) -> Result:
+    """The `worktree`, `provider` and `profile` with which the operator last ran the lane; empty if never."""
+    return dict(ledger.settings["launched"].get(name.lower(), {}))
 
 
 def enrol(

@@ -66,7 +66,7 @@ def launch(
         if program.provider and program.profile:
             make_folders(program.profile)
             child_env[_profile_variable(program.provider)] = program.profile
-        words, worktree = program.words, opened["worktree"]
+        words, worktree = program.words, read(team, lambda ledger: lanes.last_launch(ledger, name))["worktree"]
         if program.harness and (flags := program.harness.lane):
             config = load_config(program.harness, child_env, worktree)
             run = LaneRun(words, worktree, _granted_folders(team, worktree), lane_server(own), config)
@@ -94,8 +94,8 @@ def _program(
 ) -> _Program:
     ledger.actor.as_operator("run")
     lanes.check_name(name)
-    before = ledger.find_lane("name", name)
-    remembered = before.provider if before else None
+    stored, launched = ledger.find_lane("name", name), lanes.last_launch(ledger, name)
+    remembered = launched.get("provider") or (stored.provider if stored else None)
     if not words or words[0].startswith("-"):
         harness = HARNESSES[provider or remembered or (name.lower() if name.lower() in HARNESSES else DEFAULT)]
         harness.require(harness.lane, "flags for a lane", f"To run it as it is, end with `-- {harness.name}`.")
@@ -106,12 +106,15 @@ def _program(
     provider = called if called in HARNESSES else provider or remembered
     if "/" not in words[0] and not shutil.which(words[0], path=ledger.team.env.get("PATH")):
         raise _cannot_run(words[0], "it is not on PATH")
-    profile = before.profile if before and provider == remembered else None
+    profile = launched.get("profile") if provider == remembered else None
     if credentials is not None:
         if provider is None:
             raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
         _profile_variable(provider)
         profile = _profile_folder(ledger.team, provider, credentials)
+    elif stored and stored.profile and provider == remembered and not launched:  # a profile can name programs
+        remedy = f"If it is yours, run `team run {name} --credentials {shlex.quote(stored.profile)}` once."
+        raise Refusal("forbidden", f"{name}'s profile is known only from the store, which a lane can write", remedy)
     return _Program(words, provider, HARNESSES.get(called), profile)
 
 
@@ -138,6 +141,8 @@ def _open(team: Team, name: str, program: _Program, token: str) -> Change:
     def change(ledger: Transaction) -> Result:
         lane = lanes.enrol(ledger, name, path, branch, token, program.provider)
         ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
+        launched = {"worktree": path, "provider": program.provider, "profile": program.profile}
+        ledger.choose(launched={**ledger.settings["launched"], name.lower(): launched})
         ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
         return {**lanes.describe(lane), "profile": program.profile, "exit_status": None}
 
@@ -201,8 +206,8 @@ def lane_server(env: Mapping[str, str]) -> LaneServer:
 def _granted_folders(team: Team, worktree: str) -> list[str]:
     """The store, and what a commit in a linked worktree writes. Not Git's hooks or config, which run programs."""
     shared = [os.path.join(team.git_folder, name) for name in ("objects", "refs", "logs", "reftable", "lfs")]
-    own = worktrees.git_folder_at(worktree)
-    return [*dict.fromkeys((team.places.store, team.store)), own, *filter(os.path.isdir, shared)]
+    own = worktrees.registrations(team).get(worktree, "")  # not by its `.git` file, which the lane can rewrite
+    return [*dict.fromkeys((team.places.store, team.store)), *filter(os.path.isdir, [own, *shared])]
 
 
 def _profile_folder(team: Team, provider: str, profile: str) -> str:

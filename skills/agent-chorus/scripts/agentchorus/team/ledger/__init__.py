@@ -16,7 +16,8 @@ from functools import cached_property
 
 from ...errors import Refusal
 from ...store import doorbell, locks
-from ...store.files import write_refusal
+from ...store.files import make_folders, read_json, replace_file, write_refusal
+from ...store.places import find_work_tree
 from ...text import one_line
 from . import schema
 from .place import HELPER, OPERATOR, TOKEN_VARIABLE, Actor, Lane, Team
@@ -69,10 +70,30 @@ class Transaction:
         return self._connection.execute(sql, values).lastrowid or 0
 
     def policy(self, name: str) -> str:
-        return self.setting(name) or schema.POLICIES[name]
+        return self.settings.get(name) or schema.POLICIES[name]
 
-    def setting(self, name: str) -> str | None:
-        return self.value("SELECT value FROM settings WHERE name = ?", name) or None
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The operator's choices. Until they have their file, the database's copy stands in, and starts nothing."""
+        path = self.team.settings_file
+        if not _exists(path):
+            return {**self.pairs("SELECT name, value FROM settings"), "is_gate_confirmed": False, "launched": {}}
+        if settings := read_json(path):
+            return settings
+        raise Refusal("damaged", f"{path} cannot be read", "Restore that file, or move it aside.", file=path)
+
+    def choose(self, **choices: object) -> None:
+        """The database's copy tells a caller with another home that the team has a gate."""
+        path, settings = self.team.settings_file, self.settings
+        settings.update(choices)
+        for name, value in choices.items():
+            self.insert("settings", name=name, value=value)
+        try:
+            make_folders(os.path.dirname(path))
+            replace_file(path, [json.dumps(settings).encode()])
+        except OSError as error:
+            remedy = "Run this outside any sandbox: no agent should be granted that folder."
+            raise Refusal("unwritable", f"cannot write {path}: {error.strerror}", remedy) from None
 
     def log(self, event: str, *, actor: str | None = None, **details: object) -> None:
         """Every lane may read the log, so it never holds the text of mail."""
@@ -112,7 +133,8 @@ class Transaction:
         if here is None:
             return Actor(None, in_worktree=False)
         lane = self.find_lane("worktree", here.top)
-        if token and not (lane and lane.token == token):
+        home = token and find_work_tree(token.partition("@")[2])  # which a repository of a lane's making is not
+        if token and not (lane and lane.token == token and home and home.git_folder == self.team.git_folder):
             raise _misplaced(self.find_lane("token", token))
         if here.top == here.checkout:
             return Actor(OPERATOR)

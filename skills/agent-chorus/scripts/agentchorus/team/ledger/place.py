@@ -36,6 +36,12 @@ class Team(Value):
         return os.path.join(self.folder, "team.db")
 
     @property
+    def settings_file(self) -> str:
+        """Beside the user's config file, since every lane may write the store."""
+        name = f"{os.path.basename(self.folder)}.json"
+        return os.path.join(os.path.dirname(self.places.config_file), "agent-chorus-teams", name)
+
+    @property
     def checkout(self) -> str:
         return self.places.checkout
 

@@ -17,6 +17,8 @@ from ..ledger.place import Lane, Team
 from ..worktrees import is_ancestor
 from .trial import Merge
 
+GATE_SECONDS = 3600
+
 
 class Candidate(Merge):
     """A lane's work, with all that the ledger says of it."""
@@ -27,6 +29,7 @@ class Candidate(Merge):
     report: Result | None  # its newest
     earlier_reports: list[Result]  # the others in which it called those issues ready
     gate: str | None
+    is_gate_confirmed: bool
     gate_timeout: float | None
     as_reported: bool  # the operator has not named it, so only what is beyond doubt is merged
     commits: int = 0
@@ -160,14 +163,15 @@ def _recorded(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
         ready=ready,
         report=reports.describe(ledger, lane.report) if lane.report else None,
         earlier_reports=[reports.describe(ledger, report) for report in earlier],
-        gate=ledger.setting("gate"),
+        gate=ledger.settings.get("gate"),
+        is_gate_confirmed=ledger.settings["is_gate_confirmed"],
         gate_timeout=gate_timeout(ledger),
         as_reported=as_reported,
     )
 
 
 def gate_timeout(ledger: Transaction) -> float | None:
-    return float(ledger.setting("gate-timeout") or 0) or None
+    return float(ledger.settings.get("gate-timeout", GATE_SECONDS)) or None
 
 
 def _files_of(team: Team, work: Candidate, number: int) -> list[str] | None:

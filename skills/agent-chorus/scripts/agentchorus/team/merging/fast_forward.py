@@ -52,7 +52,7 @@ def moving(team: Team, work: Merge, commit: str) -> Iterator[None]:
         if worktrees.branch_tip(team, work.base_branch) != work.base:
             cause = f"{work.base_branch} moved while the gate ran"
             raise Refusal("stale", cause, "Nothing was merged. Repeat the command.")
-        added = worktrees.changed_paths(team, "--diff-filter=A", work.base, commit)
+        added = worktrees.changed_paths(team, work.base, commit, options=("--diff-filter=A",))
         not_ours = [path for path in added if worktrees.is_file(folder, path)]
         move = FastForward(work.name, work.base_branch, work.base, commit, not_ours, work.repeat)
         replace_file(
@@ -107,8 +107,8 @@ def abandoned(team: Team) -> FastForward | None:
 def dirt(team: Team, folder: str) -> list[str]:
     """The main checkout's changes. A lane's worktree inside it is none, nor is a submodule, which no merge touches."""
     nested = [lane.worktree for lane in read(team, Transaction.lanes)]
-    paths = [entry[3:] for entry in worktrees.status(folder, "--untracked-files=all", "--ignore-submodules=all")]
-    return [path for path in paths if os.path.join(folder, path.rstrip("/")) not in nested]
+    entries = git.entries(folder, *worktrees.STATUS, "--untracked-files=all", "--ignore-submodules=all")
+    return [entry[3:] for entry in entries if os.path.join(folder, entry[3:].rstrip("/")) not in nested]
 
 
 def clean_folder(team: Team, branch: str) -> str:
@@ -171,8 +171,8 @@ def _stands_as_left(team: Team, folder: str, move: FastForward) -> bool:
 def _restore(team: Team, folder: str, move: FastForward) -> None:
     """Only what git itself wrote is taken back. A file that someone has edited since stays as it is."""
     added, changed, deleted = (
-        set(worktrees.changed_paths(team, "--ignore-submodules=all", f"--diff-filter={kinds}", move.base, move.commit))
-        for kinds in ("A", "MT", "D")
+        set(worktrees.changed_paths(team, move.base, move.commit, options=("--ignore-submodules=all", kinds)))
+        for kinds in ("--diff-filter=A", "--diff-filter=MT", "--diff-filter=D")
     )
     if (added | changed | deleted) & set(git.entries(folder, "diff-index", "--cached", "--name-only", "-z", move.base)):
         git.run(folder, "read-tree", "-m", "-i", move.commit, move.base)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 
 from ...errors import Refusal
+from ...harnesses.tokens import redact
 from ...text import clean, format_time, one_line, parse_span, quote
-from ...workspace.checks import run_check
+from ...workspace.checks import gate_shell, run_check
 from ..ledger import Result, Transaction, write
-from ..ledger.place import TOKEN_VARIABLE, Team
+from ..ledger.place import Team
 from ..operations import Option, prints, reads, writes
 from . import submodules, trial
 from .candidate import Candidate, gate_timeout, tell
@@ -17,19 +19,22 @@ from .candidate import Candidate, gate_timeout, tell
 @writes(
     "verify set",
     command=Option("shell", "one quoted shell line, or words after `--`", word="COMMAND"),
-    timeout=Option("text", "fail the gate after so many seconds, or such as 10m; 0 for no limit"),
+    timeout=Option("text", "fail the gate after so many seconds, or such as 10m (default 1h); 0 for no limit"),
 )
 def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | None = None) -> Result:
     """What is left out stays as it is."""
     if command is None and timeout is None:
         raise Refusal("usage", "the gate's COMMAND is missing", "For example: `team verify set 'make test'`.")
     ledger.actor.as_operator("verify set")
+    choices: Result = {}
     if command is not None:
-        ledger.insert("settings", name="gate", value=clean(command, "the gate's command"))
+        choices.update(gate=clean(command, "the gate's command"), is_gate_confirmed=True)
+        gate_shell(choices["gate"])  # which refuses a line whose failure could go unnoticed
     if timeout is not None:
-        ledger.insert("settings", name="gate-timeout", value=0 if timeout == "0" else parse_span(timeout))
+        choices["gate-timeout"] = 0 if timeout == "0" else parse_span(timeout)
+    ledger.choose(**choices)
     ledger.log("gate_set")
-    return {"command": ledger.setting("gate"), "timeout": gate_timeout(ledger), "last_run": None}
+    return _describe(ledger, None)
 
 
 @reads()
@@ -39,13 +44,19 @@ def show_gate(ledger: Transaction) -> Result:
     if last:
         run = {key: last[key] for key in ("lane", "head", "base", "status", "output")}
         run["ts"] = format_time(last["at"])
-    return {"command": ledger.setting("gate"), "timeout": gate_timeout(ledger), "last_run": run}
+    return _describe(ledger, run)
+
+
+def _describe(ledger: Transaction, run: Result | None) -> Result:
+    limit = gate_timeout(ledger)
+    chosen = limit if "gate-timeout" in ledger.settings else None
+    return {"command": ledger.settings.get("gate"), "timeout": chosen, "time_limit": limit, "last_run": run}
 
 
 @prints(set_gate, show_gate)
 def _gate_lines(result: Result) -> Iterator[str]:
     yield f"GATE: {one_line(result['command'])}" if result["command"] else verdict_line(None)
-    if timeout := result.get("timeout"):
+    if timeout := result.get("time_limit", result.get("timeout")):
         yield f"TIMEOUT: {timeout:g} s"
     if run := result["last_run"]:
         yield f"LAST RUN: exit {run['status']} on {run['lane']} at {run['head'][:12]}, {run['ts']}"
@@ -61,6 +72,9 @@ def verdict_line(run: Result | None) -> str:
 
 def try_merge(team: Team, work: Candidate) -> tuple[str, Result | None]:
     """The merge commit, and how the gate went on it if one is set. The lane hears of a conflict."""
+    if work.gate and not work.is_gate_confirmed:
+        remedy = f"If it is yours, run `team verify set {shlex.quote(work.gate)}` once, then repeat the command."
+        raise Refusal("forbidden", "the gate is known only from the store, which a lane can write", remedy)
     try:
         with trial.merged(team, work) as (folder, commit):
             if work.gate is None:
@@ -90,13 +104,13 @@ def refuse_failure(team: Team, work: Candidate, gate: Result | None) -> None:
 
 
 def _run(team: Team, work: Candidate, command: str, folder: str) -> Result:
-    env = {name: value for name, value in team.env.items() if name != TOKEN_VARIABLE}
-    check = run_check(command, folder, env, timeout=work.gate_timeout, pipefail=True)
+    check = run_check(command, folder, trial.environment(team), timeout=work.gate_timeout, pipefail=True)
+    output = redact(check.output, team.env)
     run: Result = {"head": work.head, "base": work.base, "status": check.status}
 
     def record(ledger: Transaction) -> None:
-        ledger.insert("gate_runs", at=ledger.now, lane=work.name, command=command, output=check.output, **run)
+        ledger.insert("gate_runs", at=ledger.now, lane=work.name, command=command, output=output, **run)
         ledger.log("gate_ran", lane=work.name, **run)
 
     write(team, record)
-    return {"command": command, **run, "passed": check.passed, "timed_out": check.timed_out, "output": check.output}
+    return {"command": command, **run, "passed": check.passed, "timed_out": check.timed_out, "output": output}

@@ -158,7 +158,7 @@ def _record(ledger: Transaction, work: Candidate, result: Result, done: list[int
 
 def _uncommitted(team: Team, work: Candidate) -> int:
     folder = work.lane.worktree
-    return len(worktrees.changes(folder)) if folder and worktrees.exists(team, folder) else 0
+    return len(worktrees.changes(team, folder)) if folder and worktrees.exists(team, folder) else 0
 
 
 def _describe(team: Team, work: Candidate) -> Result:

@@ -14,6 +14,9 @@ from ..ledger import Result, Transaction, read
 from ..ledger.place import Team
 from .candidate import Candidate
 
+# A push would obey the settings of the lane's clone. Version 2 lets a commit be asked for by its hash.
+_FETCH = ("-c", "protocol.version=2", "fetch", "-q", "--no-tags", "--no-recurse-submodules")
+
 
 def check_out(team: Team, work: Candidate, folder: str) -> None:
     """Fill a trial's submodules: from a clone on this disk that has the commit, or else from their remotes."""
@@ -29,8 +32,7 @@ def keep(main: str, lane: str, commits: list[Result]) -> None:
     """Copy them to the main checkout's clones, where they outlast the lane and `git submodule update` finds them."""
     for one in commits:
         for clone in _clones([main], one["path"]):
-            reference = f"refs/lanes/{lane}-{one['commit'][:12]}"
-            git.attempt(one["folder"], "push", "-q", "--no-verify", clone, f"{one['commit']}:{reference}")
+            git.attempt(clone, *_FETCH, one["folder"], f"{one['commit']}:refs/lanes/{lane}-{one['commit'][:12]}")
 
 
 def behind(main: str, commit: str) -> list[str]:
@@ -46,7 +48,7 @@ def _unpublished(repository: str, base: str | None, head: str, peers: list[str],
     before = {path: commit for _, path, commit in _listed(repository, base)} if base else {}
     for _, path, commit in _listed(repository, head):
         if commit != before.get(path) and (holders := _holders(_clones(peers, path), commit)):
-            if all(git.ask(clone, "rev-list", "-1", commit, "--not", "--remotes") for clone in holders):
+            if all(git.peek(clone, "rev-list", "-1", commit, "--not", "--remotes") for clone in holders):
                 yield {"path": prefix + path, "commit": commit, "folder": holders[-1]}
             yield from _unpublished(holders[-1], before.get(path), commit, _clones(peers, path), f"{prefix}{path}/")
 
@@ -75,10 +77,10 @@ def _check_out(folder: str, peers: list[str]) -> None:
 
 def _listed(repository: str, commit: str) -> list[tuple[str, str, str]]:
     """The name, path and commit of each submodule in `commit`."""
-    declared = git.ask(repository, "config", "-z", "--blob", f"{commit}:.gitmodules", "--get-regexp", r"\.path$") or ""
-    pairs = (entry.partition("\n") for entry in declared.split("\0") if entry)
+    declared = git.peek(repository, "config", "-z", "--blob", f"{commit}:.gitmodules", "--get-regexp", r"\.path$")
+    pairs = (entry.partition("\n") for entry in (declared or "").split("\0") if entry)
     names = {path.rstrip("/"): key.removeprefix("submodule.").removesuffix(".path") for key, _, path in pairs}
-    tree = git.entries(repository, "ls-tree", "-r", "-d", "-z", commit) if names else []
+    tree = git.inspect(repository, "ls-tree", "-r", "-d", "-z", commit).split("\0") if names else []
     entries = (entry.partition("\t") for entry in tree if entry.startswith("160000"))
     return [(names[path], path, about.split()[2]) for about, _, path in entries if path in names]
 
@@ -94,4 +96,4 @@ def _clones(folders: list[str], path: str) -> list[str]:
 
 
 def _holders(clones: list[str], commit: str) -> list[str]:
-    return [clone for clone in clones if git.ask(clone, "cat-file", "-e", f"{commit}^{{commit}}") is not None]
+    return [clone for clone in clones if git.peek(clone, "cat-file", "-e", f"{commit}^{{commit}}") is not None]

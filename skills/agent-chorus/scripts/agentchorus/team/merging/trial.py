@@ -2,6 +2,8 @@
 
 It should succeed wherever `git merge` in the main checkout would. So it gets that checkout's hooks, the ignored files
 that hooks and merge drivers need, the base branch's merge options, and git's own subject.
+
+It is in a scratch folder. In the store, a lane could change its files and hooks while they run.
 """
 
 from __future__ import annotations
@@ -10,27 +12,30 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from glob import escape, glob
 
 from ... import git
 from ...errors import Refusal
+from ...harnesses.tokens import without_tokens
 from ...store import locks
-from ...store.files import list_folder, make_folders, remove, remove_tree
+from ...store.files import remove
 from ...text import one_line
 from ...value import Value
+from ...workspace.scratch import PREFIX, scratch_folder, scratch_parents
 from .. import worktrees
-from ..ledger.place import Team
+from ..ledger.place import TOKEN_VARIABLE, Team
 
 # Not post-merge, which acts on a merge that has happened: it runs when the base moves.
 _HOOKS = ("post-checkout", "pre-merge-commit", "prepare-commit-msg", "commit-msg")
 # A resolution that rerere remembers would hide the conflict, and still not be committed.
 _SETTINGS = ("-c", "core.sparseCheckout=false", "-c", "rerere.enabled=false")
-_FOLDER, _LEFT = "trial-", "undeletable-"
+_FOLDER = "trial-"
 
 
 class Merge(Value):
     """A commit that is to be merged, and the base as it was when that began."""
 
-    actor: str  # who merges; each has one trial at a time
+    actor: str  # who merges
     name: str  # what messages call the work: a lane's name, or a branch's
     repeat: str  # the command that takes this merge up again
     branch: str | None  # None for a lane that joined with a detached HEAD
@@ -50,24 +55,22 @@ class Conflict(Refusal):
 @contextmanager
 def merged(team: Team, work: Merge) -> Iterator[tuple[str, str]]:
     """The folder of a scratch worktree, and the merge commit that it is at."""
-    actor = work.actor.lower()
-    folder, main = _folder(team, actor), worktrees.base_folder(team, work.base_branch) or team.checkout
-    with _hold(team, actor, timeout=10) as lock:
-        _discard(team, actor)  # left by a run that was killed
+    main = worktrees.base_folder(team, work.base_branch) or team.checkout
+    with scratch_folder(team.env) as scratch:
+        folder = f"{scratch}/{_FOLDER}{work.actor.lower()}"
         try:
-            settings = (*_SETTINGS, "-c", f"core.hooksPath={_hooks(team, actor, main)}")
-            adding = ("worktree", "add", "-q", "--detach", folder, work.base)
-            done = git.attempt(team.checkout, *settings, *adding, holding=lock.fileno())
+            settings = (*_SETTINGS, "-c", f"core.hooksPath={_hooks(team, scratch, main)}")
+            done = git.attempt(team.checkout, *settings, "worktree", "add", "-q", "--detach", folder, work.base)
             if done.returncode:
                 raise worktrees.checkout_failure(team, folder, done)
             with _ignored_files(main, folder, work.paths):
-                done = git.attempt(folder, *settings, "merge", *_options(main, work), work.head, holding=lock.fileno())
+                done = git.attempt(folder, *settings, "merge", *_options(main, work), work.head)
             if done.returncode:
                 raise _refusal(folder, work, git.reason(done))
             git.run(folder, *settings, "reset", "-q", "--hard", "--no-recurse-submodules")  # a hook may have edited
             yield folder, git.run(folder, "rev-parse", "HEAD")
         finally:
-            _discard(team, actor)
+            worktrees.discard(team, folder)
 
 
 def commit_of(team: Team, work: Merge) -> str:
@@ -75,49 +78,43 @@ def commit_of(team: Team, work: Merge) -> str:
         return commit
 
 
+def environment(team: Team) -> dict[str, str]:
+    """For the gate and the hooks, which run the lane's code."""
+    return {name: value for name, value in without_tokens(team.env).items() if name != TOKEN_VARIABLE}
+
+
 def abandoned(team: Team) -> list[str]:
-    """The callers whose trial was killed and is still on disk."""
-    actors = (name.removeprefix(_FOLDER) for name in sorted(list_folder(team.folder)) if name.startswith(_FOLDER))
-    return [actor for actor in actors if not locks.is_held(team.lock(f"{actor}.trial"))]
-
-
-def discard_abandoned(team: Team) -> None:
-    for actor in abandoned(team):
-        with suppress(Refusal), _hold(team, actor, timeout=0):
-            _discard(team, actor)
+    """The worktrees of trials that were killed."""
+    return list(filter(_is_left, worktrees.registrations(team)))
 
 
 def undeletable(team: Team) -> list[str]:
     """The folders in which a gate left something that this user cannot delete, as a container's root can."""
-    return [os.path.join(team.folder, name) for name in sorted(list_folder(team.folder)) if name.startswith(_LEFT)]
+    found = glob(f"{escape(scratch_parents(team.env)[0])}/{PREFIX}*/{_FOLDER}*")
+    return [path for path in found if _is_left(path) and not git.peek(path, "--git-dir=.git", "rev-parse", "HEAD")]
 
 
-def _folder(team: Team, actor: str) -> str:
-    return os.path.join(team.folder, f"{_FOLDER}{actor}")
+def discard_abandoned(team: Team) -> None:
+    for folder in abandoned(team):
+        worktrees.discard(team, folder)
 
 
-def _hold(team: Team, actor: str, timeout: float) -> locks.Lock:
-    busy = f"{actor} is trying another merge"
-    return team.hold(f"{actor}.trial", timeout=timeout, busy=busy, remedy="Let it finish.")
+def _is_left(folder: str) -> bool:
+    scratch, name = os.path.split(folder)
+    return name.startswith(_FOLDER) and os.path.basename(scratch).startswith(PREFIX) and not locks.is_held(scratch)
 
 
-def _discard(team: Team, actor: str) -> None:
-    remove_tree(os.path.join(team.folder, f"hooks-{actor}"))
-    if not worktrees.discard(team, _folder(team, actor)):
-        with suppress(OSError):
-            os.rename(_folder(team, actor), os.path.join(team.folder, _LEFT + os.urandom(4).hex()))
-
-
-def _hooks(team: Team, actor: str, main: str) -> str:
-    """A folder of scripts that call the main checkout's hooks, which find their helpers beside themselves."""
+def _hooks(team: Team, ours: str, main: str) -> str:
+    """Scripts that call the main checkout's hooks, which find their helpers beside themselves."""
     theirs = os.path.join(main, git.run(main, "rev-parse", "--git-path", "hooks"))
-    ours = os.path.join(team.folder, f"hooks-{actor}")
-    make_folders(ours)
+    # Git itself keeps the tokens, with which it may sign the commit or fetch a file.
+    withheld = [f"-u{name}" for name in team.env.keys() - environment(team).keys()]
     for name in _HOOKS:
         if os.access(hook := os.path.join(theirs, name), os.X_OK):
             ending = " || :" if name == "post-checkout" else ""  # `git merge` would not have run that one at all
+            call = shlex.join(["env", *withheld, "/bin/sh", "-c", '"$0" "$@"', hook])  # its path may have a `=`
             with open(os.path.join(ours, name), "wb", opener=lambda path, flags: os.open(path, flags, 0o700)) as script:
-                script.write(os.fsencode(f'#!/bin/sh\n{shlex.quote(hook)} "$@"{ending}\n'))
+                script.write(os.fsencode(f'#!/bin/sh\n{call} "$@"{ending}\n'))
     return ours
 
 

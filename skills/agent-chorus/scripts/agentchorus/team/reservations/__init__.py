@@ -135,7 +135,7 @@ def _companions(team: Team, patterns: Collection[str]) -> dict[str, int]:
 
     index = KeyIndex(team, list(patterns))
     names_only = ("--no-merges", "--no-renames", "--no-show-signature", "--name-only", "-z", "--format=%x01")
-    log = git.ask(team.cwd, "log", f"-{_COMMITS}", *names_only)
+    log = git.peek(team.cwd, "log", f"-{_COMMITS}", *names_only)
     commits = [{path.strip("\n") for path in entry.split("\0")} - {""} for entry in (log or "").split("\x01")]
     commits = [paths for paths in commits if len(paths) <= _SWEEPING]
     matching = {path for path in set().union(*commits) if index.overlaps(path)}
