@@ -62,7 +62,7 @@ def test_neither_the_gate_nor_a_hook_of_the_trial_gets_a_token_and_no_secret_is_
 def test_a_gate_has_a_time_limit_unless_the_operator_lifts_it(crew, monkeypatch):
     crew.commit("ann", {"a": "a"})
     assert crew.run("operator", "verify", "set", "exec sleep 5").value("TIMEOUT") == "3600 s"
-    monkeypatch.setattr("agentchorus.team.merging.candidate.GATE_SECONDS", 0.05)
+    monkeypatch.setattr("agentchorus.team.merging.gate.GATE_SECONDS", 0.05)
     assert "timed out" in refusal("command-failed", crew.merge, "ann")
     assert set_gate(crew.operator, timeout="0")["time_limit"] is None
 

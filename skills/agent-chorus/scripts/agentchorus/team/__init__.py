@@ -37,9 +37,7 @@ FOR_LANES = (
     TeamCommand("issue match", "issues.planning:match", "open issues and reservations that resemble a goal"),
     TeamCommand("issue next", "issues.planning:next_issues", "unclaimed, unblocked issues, the best for you first"),
     TeamCommand("issue add", "issues:add", "record an issue, or change one"),
-    TeamCommand(
-        "issue import", "issues.importing:import_actions", "record an issue for each next action of a decision"
-    ),
+    TeamCommand("issue import", "issues.importing:import_actions", "record a decision's next actions as issues"),
     TeamCommand("issue sync", "issues.importing:sync", "record the forge's issues, through gh", CLI),
     TeamCommand("issue claim", "issues.claims:claim", "become an issue's one owner, before you work on it"),
     TeamCommand("issue release", "issues.claims:release", "stop owning an issue, after a partial or blocked report"),

@@ -13,10 +13,10 @@ Every write is a `Write`: overdue deadlines first, then the retry's key, then on
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from ..errors import Refusal
 from ..text import clean_line
@@ -101,37 +101,28 @@ def describe(command: TeamCommand, operation: Operation) -> str:
 def reads(**options: Option) -> Decorator:
     """For a function that looks at a transaction."""
 
-    def decorate(look: Callable[..., Result]) -> Operation:
-        def run(team: Team, /, **arguments: Any) -> Result:
-            return consult(team, lambda ledger: look(ledger, **arguments))
+    def run(look: Callable[..., Result], team: Team, /, **arguments: Any) -> Result:
+        return consult(team, lambda ledger: look(ledger, **arguments))
 
-        return Operation(run, look.__doc__, options, is_write=False)
-
-    return decorate
+    return lambda look: Operation(partial(run, look), look.__doc__, options, is_write=False)
 
 
 def writes(stored_name: str, /, **options: Option) -> Decorator:
     """For a function that changes a transaction."""
 
-    def decorate(change: Callable[..., Result]) -> Operation:
-        def run(team: Team, /, **arguments: Any) -> Result:
-            return Write(team, stored_name, _given(arguments)).commit(lambda ledger: change(ledger, **arguments))
+    def run(change: Callable[..., Result], team: Team, /, **arguments: Any) -> Result:
+        return Write(team, stored_name, _given(arguments)).commit(partial(change, **arguments))
 
-        return Operation(run, change.__doc__, options, is_write=True)
-
-    return decorate
+    return lambda change: Operation(partial(run, change), change.__doc__, options, is_write=True)
 
 
 def prepares(stored_name: str, /, **options: Option) -> Callable[[Callable[..., Change]], Operation]:
     """For a function that takes the team, does its slow work with no lock held, and returns the change."""
 
-    def decorate(prepare: Callable[..., Change]) -> Operation:
-        def run(team: Team, /, **arguments: Any) -> Result:
-            return Write(team, stored_name, _given(arguments)).prepare_and_commit(lambda: prepare(team, **arguments))
+    def run(prepare: Callable[..., Change], team: Team, /, **arguments: Any) -> Result:
+        return Write(team, stored_name, _given(arguments)).prepare_and_commit(partial(prepare, team, **arguments))
 
-        return Operation(run, prepare.__doc__, options, is_write=True)
-
-    return decorate
+    return lambda prepare: Operation(partial(run, prepare), prepare.__doc__, options, is_write=True)
 
 
 def looks(**options: Option) -> Decorator:
@@ -188,7 +179,7 @@ class Write:
         except Refusal as refusal:
             if not self._key:
                 raise
-            change = functools.partial(_refuse, refusal)
+            change = partial(_refuse, refusal)
         return self.commit(change)
 
     def complete(self, ledger: Transaction, actor: str, result: Mapping[str, object]) -> None:

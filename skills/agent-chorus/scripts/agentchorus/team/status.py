@@ -127,8 +127,7 @@ def _exported(result: Result) -> list[str]:
 
 def _lanes(ledger: Transaction, *, include_retired: bool = False) -> list[Result]:
     unread = ledger.pairs("SELECT recipient, count(*) FROM deliveries WHERE read_at IS NULL GROUP BY 1")
-    stall_after = float(ledger.policy("stall-after"))
-    everyone = {lane.name: _lane(ledger, lane, stall_after, unread.get(lane.name, 0)) for lane in ledger.lanes()}
+    everyone = {lane.name: _lane(ledger, lane, unread.get(lane.name, 0)) for lane in ledger.lanes()}
     for owner, number in ledger.rows("SELECT owner, number FROM issues WHERE owner IS NOT NULL ORDER BY 1, 2"):
         everyone[owner]["issues"].append(number)
     reported = """SELECT owner, number, (SELECT max(report) FROM issue_reports WHERE issue = number) AS newest
@@ -156,7 +155,7 @@ def _overview(ledger: Transaction) -> Result:
     }
 
 
-def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> Result:
+def _lane(ledger: Transaction, lane: Lane, unread: int) -> Result:
     quiet, activity = max(0.0, ledger.now - lane.active_at), lane.presence(ledger.team)
     return {
         "name": lane.name,
@@ -165,7 +164,7 @@ def _lane(ledger: Transaction, lane: Lane, stall_after: float, unread: int) -> R
         "worktree": lane.worktree,
         "activity": activity,
         "quiet_seconds": int(quiet),
-        "stalled": activity in ("running", "joined") and quiet >= stall_after,
+        "stalled": activity in ("running", "joined") and quiet >= float(ledger.policy("stall-after")),
         "issues": [],
         "reservations": [],
         "report": _reported(ledger, lane.report) if lane.report else None,

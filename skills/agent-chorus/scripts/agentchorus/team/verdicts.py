@@ -52,13 +52,13 @@ def _record(team: Team, found: BranchVerdict) -> str | None:
     fork = git.ask(team.checkout, "merge-base", "HEAD", found.head)
     if fork is None or not (names := _lanes_of(team, found.head, is_merged=fork == found.head)):
         return None
-    whose, trees = " and ".join(names), {found.tree}
+    whose, trees, committed = " and ".join(names), {found.tree}, _tree(team, found.head)
     if found.verdict == "block":
-        trees.add(_tree(team, found.head))  # which an uncommitted file beside it must not clear
+        trees.add(committed)  # which an uncommitted file beside it must not clear
     elif doubt := _doubt(team, found, fork):
         return f"this pass does not count for merging {whose}: {doubt}"
     origin = git.run(team.checkout, "log", "-1", "--no-show-signature", f"--format={_ORIGIN}", found.head, "--")
-    if found.verdict == "pass" and found.tree != _tree(team, found.head):
+    if found.verdict == "pass" and found.tree != committed:
         origin = ""  # it says nothing of that commit
     kept = {"review": found.review, "verdict": found.verdict, "fork": fork, "origin": one_line(origin)}
 
@@ -82,7 +82,7 @@ def _record(team: Team, found: BranchVerdict) -> str | None:
     write(team, change)
     if found.verdict == "block":
         return f"this holds back {whose} from `team participant merge --ready`"
-    if found.tree != _tree(team, found.head):
+    if found.tree != committed:
         return f"this pass counts for merging {whose} once exactly these files are committed"
     return f"this pass counts for merging {whose}"
 
@@ -157,12 +157,12 @@ def missing_pass(ledger: Transaction, lane: str, base: str, commit: str) -> Refu
     if ledger.value(passed, commit, lane) or ledger.value(reviewed, _tree(team, commit), fork) == "pass":
         return None
     if report := ledger.value("SELECT max(id) FROM reports WHERE lane = ? AND head = ?", lane, commit):
+        cause = f"nobody has passed {work}"
         remedy = f"A peer or the operator must run `team report review {report} --verdict pass --evidence TEXT`"
-        return Refusal(
-            "forbidden", f"nobody has passed {work}", f"{remedy}, or it must pass `review`.", review="missing"
-        )
-    remedy = f"It must pass `review`, or {lane} must run `team report` on it for a peer or the operator to review."
-    return Refusal("forbidden", f"no report covers {work}, so no review does", remedy, review="missing")
+    else:
+        cause = f"no report covers {work}, so no review does"
+        remedy = f"{lane} must run `team report` on it for a peer or the operator to review"
+    return Refusal("forbidden", cause, f"{remedy}, or it must pass `review`.", review="missing")
 
 
 def _block(ledger: Transaction, base: str, commit: str, *, since: float) -> str | None:

@@ -81,9 +81,10 @@ def is_ancestor(team: Team, commit: str, descendant: str) -> bool:
     return git.ask(team.checkout, "merge-base", "--is-ancestor", commit, descendant) is not None
 
 
-def unfinished(own_git_folder: str) -> str | None:
+def unfinished(folder: str) -> str | None:
     """The git command that would abort the rebase, merge or other operation that is under way."""
-    return next((end for name, end in _UNFINISHED.items() if os.path.exists(f"{own_git_folder}/{name}")), None)
+    own = git_folder_at(folder)
+    return next((end for name, end in _UNFINISHED.items() if os.path.exists(f"{own}/{name}")), None)
 
 
 def git_folder_at(folder: str) -> str:
@@ -237,12 +238,6 @@ def checkout_failure(team: Team, path: str, done: subprocess.CompletedProcess[st
     return Refusal("command-failed", f"git cannot check out {path}: {git.reason(done)}", remedy)
 
 
-def discard(team: Team, path: str) -> None:
-    """Remove a worktree, whatever it holds."""
-    _unregister(_registration(team, path))
-    remove_tree(path)
-
-
 def reasons_to_keep(team: Team, path: str) -> list[str]:
     """Why a retired lane's worktree must stay; none if it holds nothing of its own."""
     registration = _registration(team, path)
@@ -253,7 +248,7 @@ def reasons_to_keep(team: Team, path: str) -> list[str]:
         return [f"its folder is missing, and git still holds {'; '.join(held)}"] if held else []
     if not registration or not exists(team, path):
         return ["it is no longer a worktree of this repository"]
-    if reasons := [*_unsaved_files(team, path, registration), *_held_by_git(registration)]:
+    if reasons := [*_unsaved_files(team, path), *_held_by_git(registration)]:
         return reasons
     if not all(os.access(folder, os.W_OK) for folder in (os.path.dirname(path), os.path.dirname(registration))):
         return ["it cannot be removed from here, as in a sandbox"]
@@ -288,11 +283,10 @@ def _on_its_way_out(path: str) -> str:
 
 def _remove_absent(team: Team, path: str) -> list[str]:
     """Make git forget a worktree whose folder has gone, unless that would lose something, which is returned."""
-    registration = _registration(team, path)
-    held = _held_by_git(registration)
+    held = _held_by_git(_registration(team, path))
     if not held:
         remove_tree(_on_its_way_out(path))
-        _unregister(registration)
+        unregister(team, path)
     return held
 
 
@@ -311,8 +305,9 @@ def _registration(team: Team, path: str) -> str | None:
     return registrations(team).get(path)
 
 
-def _unregister(registration: str | None) -> None:
-    if registration:
+def unregister(team: Team, path: str) -> None:
+    """Make git forget a worktree, whatever it holds."""
+    if registration := _registration(team, path):
         remove(f"{registration}/gitdir")  # without which git ignores the rest, however much of it is left
         remove_tree(registration)
 
@@ -327,7 +322,7 @@ def _undo_making(team: Team, path: str, branch: str) -> None:
     # The registration goes last: it is what marks the folder as half made.
     if remove_tree(path):
         remove(f"{team.git_folder}/refs/heads/{branch}.lock")
-        _unregister(_registration(team, path))
+        unregister(team, path)
 
 
 def _refuse_to_lose_additions(team: Team, path: str, branch: str) -> None:
@@ -351,10 +346,10 @@ def _refuse_to_lose_additions(team: Team, path: str, branch: str) -> None:
         )
 
 
-def _unsaved_files(team: Team, path: str, registration: str) -> list[str]:
+def _unsaved_files(team: Team, path: str) -> list[str]:
     entries = changes(team, path, "--ignored")
     tracked = _tracked(path)
-    operation = unfinished(registration)
+    operation = unfinished(path)
     found = {
         "uncommitted change": [entry[3:] for entry in entries if not entry.startswith("!!")],
         "ignored file": [entry[3:] for entry in entries if entry.startswith("!!")],

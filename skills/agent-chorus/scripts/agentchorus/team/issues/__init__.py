@@ -16,7 +16,7 @@ from ..ledger import Change, Result, Transaction, actor_of
 from ..ledger.place import Team
 from ..lines import excerpt, inline, numbers, quoted, some, standing
 from ..operations import Option, consult, looks, prepares, prints, reads
-from ..reservations.keys import parse_keys
+from ..reservations.keys import parse_keys, reachable
 
 NUMBER = Option("number", "the issue", required=True, word="N")
 DISCUSSION = Option("discussion", "the six digits of the discussion behind the work")
@@ -102,7 +102,6 @@ def _listed(result: Result) -> list[str]:
 
 @looks(number=NUMBER, full=Option("switch", "long texts whole, and the diff of a hand-off"))
 def show(team: Team, *, number: int, full: bool = False) -> Result:
-
     def look(ledger: Transaction) -> Result:
         issue = get(ledger, number)
         handoff = issue["handoff"] and describe_offer(ledger, issue["handoff"], full)
@@ -243,17 +242,10 @@ def _refuse_rewriting_a_peers(ledger: Transaction, issue: Row, given: Mapping[st
 
 
 def _refuse_circle(ledger: Transaction, number: int, after: Sequence[int]) -> None:
-    seen = set()
-    frontier = [(earlier, earlier) for earlier in after]
-    while frontier:
-        first, reached = frontier.pop()
-        if reached == number:
+    for first in after:
+        if first == number or number in reachable([first], lambda each: json.loads(get(ledger, each)["after"])):
             cause = f"issue {number} would come after itself" + (f", by way of {first}" if first != number else "")
             raise Refusal("invalid", cause, f"Leave out --after {first}. `team plan show` has the order.")
-        if reached not in seen:
-            seen.add(reached)
-            further = json.loads(ledger.value("SELECT after FROM issues WHERE number = ?", reached) or "[]")
-            frontier += [(first, earlier) for earlier in further]
 
 
 def issue_line(issue: Result) -> str:

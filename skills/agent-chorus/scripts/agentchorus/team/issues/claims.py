@@ -126,7 +126,7 @@ def refuse_on_offer(ledger: Transaction, issue: Row) -> None:
 
 def _refuse_unless_orphaned(ledger: Transaction, issue: Row, take_orphaned: bool) -> None:
     number, owner = issue["number"], issue["owner"]
-    orphaned = ledger.lane(owner).presence(ledger.team) == "stopped"
+    orphaned = owner in ledger.stopped
     if orphaned and take_orphaned:
         return
     cause = f"issue {number} is owned by {owner}"

@@ -12,16 +12,16 @@ from sqlite3 import Row
 
 from ...errors import Refusal
 from ...text import clean, count
-from .. import reservations
 from ..ledger import Result, Transaction
 from ..lines import inline, numbers, some
 from ..operations import Option, prints, reads
-from ..reservations.keys import KeyIndex
+from ..reservations.keys import KeyIndex, reachable
 from . import NO_ISSUES, headline
 
 _MOST_FOR_UNBLOCKING = 5
 _MOST_MATCHES = 10
 _DEEPEST_INDENT = 12
+_RESERVED = "SELECT * FROM reservations ORDER BY lane, key"
 _SYNC = "NOTE: the forge's issues count only after `team issue sync` has recorded them"
 _COMMON_WORDS = """a about add all an and are as at be bug but by can change do does fix for from has have how if
     implement in into is issue it its make new no not of on or our py should so src that the their then this to up
@@ -47,7 +47,7 @@ def match(ledger: Transaction, *, goal: str) -> Result:
     ]
     touched: list[Result] = [
         {"key": row["key"], "owner": row["lane"], "issue": row["issue"], "reason": row["reason"], "words": words}
-        for row in reservations.held(ledger)
+        for row in ledger.rows(_RESERVED)
         if (words := shared(row["key"], row["reason"]))
     ]
     return {"issues": sorted(found, key=lambda issue: -len(issue["words"])), "reservations": touched}
@@ -142,7 +142,8 @@ class _Ranker:
         """Each weight with its reason. Unless `in_full`, it stops looking once the weight is known."""
         if issue["group"] in self._under_way:
             yield 6, f"group {issue['group']!r} is under way ({self._under_way[issue['group']]})"
-        if followers := sorted(islice(self._followers(issue["number"]), None if in_full else _MOST_FOR_UNBLOCKING)):
+        later = reachable([issue["number"]], lambda number: self._later.get(number, ()))
+        if followers := sorted(islice(later, None if in_full else _MOST_FOR_UNBLOCKING)):
             named = some((f"#{number}" for number in followers), 3)
             yield min(len(followers), _MOST_FOR_UNBLOCKING), f"unblocks {count(len(followers), 'issue')} ({named})"
         patterns = json.loads(issue["paths"]).values()
@@ -152,16 +153,6 @@ class _Ranker:
         if issue["provider"]:
             weight = 3 if self._provider == issue["provider"] else -8
             yield weight if self._provider else 0, f"meant for {issue['provider']}"
-
-    def _followers(self, number: int) -> Iterator[int]:
-        """The issues that come after it, directly or not."""
-        seen, reached = {number}, [number]
-        for earlier in reached:  # which grows
-            for follower in self._later.get(earlier, ()):
-                if follower not in seen:
-                    seen.add(follower)
-                    reached.append(follower)
-                    yield follower
 
 
 def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
@@ -173,7 +164,7 @@ def _taken_paths(ledger: Transaction, issues: dict[int, Row]) -> dict[str, str]:
         if issue["owner"] not in (None, me)
         for key, pattern in json.loads(issue["paths"]).items()
     }
-    for row in reservations.held(ledger):
+    for row in ledger.rows(_RESERVED):
         if row["lane"] != me:
             taken[row["pattern"]] = f"{row['lane']}'s {row['key']}"
     return taken

@@ -6,6 +6,7 @@ Retiring releases all that the lane holds in one transaction. Only then is its w
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,7 +14,8 @@ from contextlib import suppress
 from ... import git
 from ...errors import Refusal
 from ...store import locks
-from ...store.places import default_store, is_bare
+from ...store.files import make_folders
+from ...store.places import default_store, is_bare, lane_marker
 from ...text import count, one_line
 from .. import issues, reservations, verdicts, worktrees
 from ..issues import claims
@@ -67,16 +69,12 @@ def join(team: Team, *, name: str, provider: str | None = None) -> Change:
 @prepares("participant restore", name=NAME)
 def restore(team: Team, *, name: str) -> Change:
     """Only the operator may. Nothing is started in the lane."""
-
-    def existing(ledger: Transaction) -> Lane:
-        ledger.actor.as_operator("participant restore")
-        return ledger.lane(name, even_retired=True)
-
-    before = read(team, existing)
+    actor_of(team).as_operator("participant restore")
+    before = read(team, lambda ledger: ledger.lane(name, even_retired=True))
     path, branch = ensure_worktree(team, before.name)
 
     def change(ledger: Transaction) -> Result:
-        now = existing(ledger).replace(retired=False)
+        now = ledger.lane(name, even_retired=True).replace(retired=False)
         lane = enrol(ledger, name, path, branch, now.token if now.presence(team) == "running" else None)
         ledger.log("lane_restored", lane=lane.name, worktree=path)
         return describe(lane)
@@ -121,7 +119,9 @@ def enrol(
     ledger: Transaction, name: str, worktree: str, branch: str, token: str | None, provider: str | None = None
 ) -> Lane:
     _refuse_when_full(ledger, name)
-    ledger.team.mark(worktree)
+    marker = lane_marker(ledger.team.store, worktree)
+    make_folders(os.path.dirname(marker))
+    locks.create(marker)
     ledger.execute("INSERT OR IGNORE INTO lanes (name, branch, active_at) VALUES (?, ?, ?)", name, branch, ledger.now)
     changes = "worktree = ?, branch = ?, token = ?, provider = coalesce(?, provider), retired = 0, active_at = ?"
     ledger.execute(f"UPDATE lanes SET {changes} WHERE name = ?", worktree, branch, token, provider, ledger.now, name)
@@ -229,7 +229,7 @@ def _what_is_left(team: Team, result: Result) -> str:
     name, branch = result["lane"], result["branch"]
     notice = f"{name} has retired."
     if released := result["issues_released"]:
-        notice += f" Unclaimed again: {notices.listed(released)}."
+        notice += f" Unclaimed again: {numbers(released)}."
     with suppress(Refusal):
         if commits := int(git.run(team.checkout, "rev-list", "--count", f"HEAD..refs/heads/{branch}", "--")):
             notice += f" {one_line(branch)} has {count(commits, 'unmerged commit')}: `team participant merge {name}`."

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from sqlite3 import Row
 
 from ...text import count, duration
+from ..lines import numbers
 from . import Result, Transaction
 from .place import HELPER, OPERATOR
 
@@ -51,7 +52,7 @@ def absence_warnings(ledger: Transaction, recipients: list[str]) -> list[str]:
 def reported_ready(ledger: Transaction, report: Result) -> None:
     author, number = report["lane"], report["id"]
     commit = f" at commit {report['head'][:12]}" if report["head"] else ""
-    notice = f"{author} reports {listed(report['issues']) or 'its work'} ready{commit}: `team report show {number}`."
+    notice = f"{author} reports {numbers(report['issues']) or 'its work'} ready{commit}: `team report show {number}`."
     if ledger.policy("require-review") == "on":
         notice += " It needs one review before it can be merged."
     peers = [lane.name for lane in ledger.active_lanes() if lane.name != author]
@@ -64,12 +65,8 @@ def issue_ended(ledger: Transaction, number: int, ending: str) -> None:
     for follower, owner, after in ledger.rows(followers, str(number)):
         if number in (earlier := json.loads(after)):
             left = [n for n in earlier if ledger.value("SELECT state FROM issues WHERE number = ?", n) == "open"]
-            rest = f"still waits for {listed(left)}" if left else "waits for nothing else"
+            rest = f"still waits for {numbers(left)}" if left else "waits for nothing else"
             deliver(ledger, HELPER, [owner], f"Issue {number} is {ending}. Your issue {follower} {rest}.")
-
-
-def listed(numbers: Iterable[int]) -> str:
-    return ", ".join(f"#{number}" for number in numbers)
 
 
 _CANNOT_ACT = {"stopped": "is not running", "retired": "has retired"}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 from ...errors import Refusal
 from ...store import locks
-from ...store.files import list_folder, make_folders, write_refusal
+from ...store.files import list_folder, write_refusal
 from ...store.places import Places, WorkTree, absolute, find_work_tree, identify, lane_marker, resolve, superproject
 from ...value import Value
 
@@ -59,14 +59,6 @@ class Team(Value):
     def hold(self, name: str, *, timeout: float, busy: str, remedy: str) -> locks.Lock:
         try:
             return locks.exclusive(self.lock(name), timeout=timeout, busy=busy, remedy=remedy)
-        except OSError as error:
-            raise write_refusal(error, self.store) from None
-
-    def mark(self, worktree: str) -> None:
-        marker = lane_marker(self.store, worktree)
-        try:
-            make_folders(os.path.dirname(marker))
-            locks.create(marker)
         except OSError as error:
             raise write_refusal(error, self.store) from None
 

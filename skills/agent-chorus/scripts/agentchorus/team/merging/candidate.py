@@ -17,8 +17,6 @@ from ..ledger.place import Lane, Team
 from ..worktrees import is_ancestor
 from .trial import Merge
 
-GATE_SECONDS = 3600
-
 
 class Candidate(Merge):
     """A lane's work, with all that the ledger says of it."""
@@ -28,9 +26,9 @@ class Candidate(Merge):
     ready: dict[int, Row]  # those that it reported ready, each with that report
     report: Result | None  # its newest
     earlier_reports: list[Result]  # the others in which it called those issues ready
+    last_ready: Row | None
     gate: str | None
-    is_gate_confirmed: bool
-    gate_timeout: float | None
+    settings: Result  # the operator's
     as_reported: bool  # the operator has not named it, so only what is beyond doubt is merged
     commits: int = 0
     later_commits: int = 0  # which the lane has made since `head`
@@ -47,27 +45,17 @@ def examine(team: Team, name: str, *, as_reported: bool = False, to_merge: bool 
 
     If only its unchanged issues are to end, its commits need no review.
     """
-    # The record is read before the commit, so that work which it calls ready is in that commit.
-    work, reported = read(team, lambda ledger: (_recorded(ledger, name, as_reported), last_ready_report(ledger, name)))
-    base_branch = worktrees.branch_at(team.checkout)
-    if base_branch is None:
-        raise Refusal("not-clean", "the main checkout is on no branch", "Check out the base branch there, and repeat.")
-    if base_branch == work.lane.branch:
-        cause = f"the main checkout is on {work.name}'s own branch, {one_line(base_branch)}"
-        raise Refusal("not-clean", cause, "Check out the base branch there, and repeat.")
-    base = worktrees.base(team)
-    branch, tip = _settled_tip(team, work, base)
-    work = work.replace(branch=branch, head=tip, base=base, base_branch=base_branch)
+    work = read(team, lambda ledger: _at_tip(ledger, name, as_reported))
     work = work.replace(files={number: _files_of(team, work, number) for number in work.ready})
     if as_reported:
-        work = _at_report(team, work, reported)
-    paths = worktrees.changed_paths(team, f"{base}...{work.head}")
-    work = work.replace(commits=_count(team, work.head, base), paths=paths)
+        work = _at_report(team, work)
+    paths = worktrees.changed_paths(team, f"{work.base}...{work.head}")
+    work = work.replace(commits=_count(team, work.head, work.base), paths=paths)
     if done := [f"#{number}" for number in work.ready if number not in work.unchanged]:
         work = work.replace(remark=f"Ready in lane {work.name}: {', '.join(done)}")
     if to_merge:
-        policy.check_attribution(team, base, work.head)
-    refuse_unreviewed(team, work if to_merge else work.replace(commits=0))
+        policy.check_attribution(team, work.base, work.head)
+    read(team, lambda ledger: refuse_unreviewed(ledger, work if to_merge else work.replace(commits=0)))
     return work
 
 
@@ -75,25 +63,20 @@ def held_back(name: str, cause: str, advice: str, **details: object) -> Refusal:
     return Refusal("conflict", cause, f"{advice} To merge it anyway: `team participant merge {name}`.", **details)
 
 
-def objection(team: Team, work: Candidate) -> Refusal | None:
+def objection(ledger: Transaction, work: Candidate) -> Refusal | None:
     """A peer's pass of the lane's commit may be of another issue's report, so it lifts no fail of an earlier one."""
-    commits = {report["head"] for report in work.ready.values() if report["head"]}
-
-    def look(ledger: Transaction) -> Refusal | None:
-        found = verdicts.objection(ledger, work.name, work.base, work.head) if work.commits else None
-        for commit in sorted(commits):
-            found = found or verdicts.failure(ledger, work.name, commit)
-        return found
-
-    return read(team, look)
+    found = verdicts.objection(ledger, work.name, work.base, work.head) if work.commits else None
+    for commit in sorted({report["head"] for report in work.ready.values() if report["head"]}):
+        found = found or verdicts.failure(ledger, work.name, commit)
+    return found
 
 
-def refuse_unreviewed(team: Team, work: Candidate) -> None:
+def refuse_unreviewed(ledger: Transaction, work: Candidate) -> None:
     """Needing no review is not ignoring one: without the policy, a fail still holds back a lane that was not named."""
-    found = objection(team, work)
-    if read(team, lambda ledger: ledger.policy("require-review")) == "on":
+    found = objection(ledger, work)
+    if ledger.policy("require-review") == "on":
         if work.commits and not found:
-            found = read(team, lambda ledger: verdicts.missing_pass(ledger, work.name, work.base, work.head))
+            found = verdicts.missing_pass(ledger, work.name, work.base, work.head)
         if found:
             raise Refusal(found.kind, f"require-review is on, and {found.cause}", found.remedy, **found.details)
     elif found and work.as_reported:
@@ -108,9 +91,8 @@ def ready_reports(ledger: Transaction, lane: str) -> dict[int, Row]:
     return {row["number"]: row for row in ledger.rows(query, lane)}
 
 
-def last_ready_report(ledger: Transaction, name: str) -> Row | None:
+def last_ready_report(ledger: Transaction, lane: Lane) -> Row | None:
     """Its newest that still stands: of an issue that it has ready, or of none if it has not reported since."""
-    lane = ledger.lane(name, even_retired=True)
     general = ledger.rows("SELECT * FROM reports WHERE id = ? AND state = 'ready' AND issues = '[]'", lane.report)
     return max([*general, *ready_reports(ledger, lane.name).values()], key=lambda row: row["id"], default=None)
 
@@ -144,18 +126,24 @@ def tell(team: Team, work: Candidate, notice: str) -> str:
     return f" Tell it with `team say {work.name} TEXT`."
 
 
-def _recorded(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
-    lane = ledger.lane(name, even_retired=True)
-    ready = ready_reports(ledger, lane.name)
+def _at_tip(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
+    """No report can be made while this reads the commit, so the work that is called ready is in it."""
+    team, lane, actor = ledger.team, ledger.lane(name, even_retired=True), ledger.actor.member()
+    base_branch = worktrees.branch_at(team.checkout)
+    if base_branch is None or base_branch == lane.branch:
+        where = f"{lane.name}'s own branch, {one_line(base_branch)}" if base_branch else "no branch"
+        raise Refusal("not-clean", f"the main checkout is on {where}", "Check out the base branch there, and repeat.")
+    base, ready = worktrees.base(team), ready_reports(ledger, lane.name)
+    branch, tip = _settled_tip(ledger, lane, base)
     earlier = sorted({report["id"] for report in ready.values()} - {lane.report or 0})
     return Candidate(
-        actor=ledger.actor.member(),
+        actor=actor,
         name=lane.name,
         repeat=f"team participant merge {lane.name}",
-        branch=None,
-        head="",
-        base="",
-        base_branch="",
+        branch=branch,
+        head=tip,
+        base=base,
+        base_branch=base_branch,
         paths=(),
         remark="",
         lane=lane,
@@ -163,15 +151,11 @@ def _recorded(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
         ready=ready,
         report=reports.describe(ledger, lane.report) if lane.report else None,
         earlier_reports=[reports.describe(ledger, report) for report in earlier],
+        last_ready=last_ready_report(ledger, lane),
         gate=ledger.settings.get("gate"),
-        is_gate_confirmed=ledger.settings["is_gate_confirmed"],
-        gate_timeout=gate_timeout(ledger),
+        settings=ledger.settings,
         as_reported=as_reported,
     )
-
-
-def gate_timeout(ledger: Transaction) -> float | None:
-    return float(ledger.settings.get("gate-timeout", GATE_SECONDS)) or None
 
 
 def _files_of(team: Team, work: Candidate, number: int) -> list[str] | None:
@@ -226,8 +210,8 @@ def _stale(work: Candidate, number: int, fault: str, command: str) -> Refusal:
     )
 
 
-def _at_report(team: Team, work: Candidate, report: Row | None) -> Candidate:
-    commit = report["head"] if report else None
+def _at_report(team: Team, work: Candidate) -> Candidate:
+    commit = work.last_ready["head"] if work.last_ready else None
     if commit is None or not any(is_ancestor(team, commit, holder) for holder in (work.head, work.base)):
         raise held_back(work.name, "its branch no longer has the commit that it reported", "Ask it to report again.")
     earlier = work.replace(head=commit, later_commits=_count(team, work.head, work.base, commit))
@@ -241,14 +225,14 @@ def _count(team: Team, commit: str, *beyond: str) -> int:
     return int(git.run(team.checkout, "rev-list", "--count", commit, "--not", *beyond, "--"))
 
 
-def _settled_tip(team: Team, work: Candidate, base: str) -> tuple[str | None, str]:
+def _settled_tip(ledger: Transaction, lane: Lane, base: str) -> tuple[str | None, str]:
     """The lane's branch and its commit. A lane may move to another branch, but not leave unreported work behind."""
-    lane = work.lane
+    team = ledger.team
     own = worktrees.branch_tip(team, lane.branch)
     branch: str | None = lane.branch
     head = own
     if lane.worktree and worktrees.exists(team, lane.worktree):
-        if ending := worktrees.unfinished(worktrees.git_folder_at(lane.worktree)):
+        if ending := worktrees.unfinished(lane.worktree):
             raise Refusal(
                 "not-clean",
                 f"lane {lane.name} is in the middle of a `git {ending.split()[0]}`",
@@ -259,8 +243,8 @@ def _settled_tip(team: Team, work: Candidate, base: str) -> tuple[str | None, st
         raise Refusal("not-found", f"lane {lane.name} has no commit on {lane.branch}", "Check `git branch --list`.")
     if own is None or own == head:
         return branch, head
-    reported = work.report and work.report["head"]
-    if branch and branch not in (peer.branch for peer in read(team, Transaction.lanes)):
+    reported = ledger.value("SELECT head FROM reports WHERE id = ?", lane.report)
+    if branch and branch not in (peer.branch for peer in ledger.lanes()):
         reported_there = reported and is_ancestor(team, reported, head) and not is_ancestor(team, reported, own)
         if reported_there or is_ancestor(team, own, base):
             return branch, head

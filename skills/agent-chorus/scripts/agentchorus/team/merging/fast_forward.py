@@ -37,11 +37,7 @@ class FastForward(Value):
     base: str
     commit: str
     not_ours: list[str]  # ignored files that stood where the merge adds one
-    repeat: str = ""
-
-    @property
-    def command(self) -> str:
-        return self.repeat or f"team participant merge {self.name}"
+    command: str = "team participant merge --ready"  # which takes it up again; an earlier release recorded none
 
 
 @contextmanager
@@ -55,9 +51,7 @@ def moving(team: Team, work: Merge, commit: str) -> Iterator[None]:
         added = worktrees.changed_paths(team, work.base, commit, options=("--diff-filter=A",))
         not_ours = [path for path in added if worktrees.is_file(folder, path)]
         move = FastForward(work.name, work.base_branch, work.base, commit, not_ours, work.repeat)
-        replace_file(
-            _journal(team), [json.dumps([getattr(move, name) for name in FastForward._fields]).encode()], locked=True
-        )
+        replace_file(_journal(team), [json.dumps(list(move.as_json().values())).encode()], locked=True)
         sync_folder(team.folder)
         merged = f"{move.name} is merged into {move.branch} as {commit[:12]}, but the record may not say so yet"
         repeat = f"repeat `{move.command}`, which completes the record"
@@ -118,7 +112,7 @@ def clean_folder(team: Team, branch: str) -> str:
         remedy = f"Nothing was merged. Run `git switch {branch}` or `git worktree add {branch}`, then repeat."
         raise Refusal("not-found", f"no worktree has {one_line(branch)} checked out", remedy)
     where = "the main checkout" if folder == team.checkout else folder
-    if ending := worktrees.unfinished(worktrees.git_folder_at(folder)):
+    if ending := worktrees.unfinished(folder):
         cause = f"{where} is in the middle of a `git {ending.split()[0]}`"
         raise Refusal("not-clean", cause, f"Nothing was merged. Finish it or run `git {ending}`, then repeat.")
     if paths := dirt(team, folder):
@@ -163,7 +157,7 @@ def _stands_as_left(team: Team, folder: str, move: FastForward) -> bool:
     """Once the branch has moved, or its owner has begun something else there, the files are no longer ours."""
     return (
         worktrees.branch_tip(team, move.branch) == move.base
-        and not worktrees.unfinished(worktrees.git_folder_at(folder))
+        and not worktrees.unfinished(folder)
         and is_ancestor(team, move.base, move.commit)  # unless git has pruned it since
     )
 

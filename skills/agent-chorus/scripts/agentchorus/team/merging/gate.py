@@ -13,7 +13,9 @@ from ..ledger import Result, Transaction, write
 from ..ledger.place import Team
 from ..operations import Option, prints, reads, writes
 from . import submodules, trial
-from .candidate import Candidate, gate_timeout, tell
+from .candidate import Candidate, tell
+
+GATE_SECONDS = 3600
 
 
 @writes(
@@ -39,16 +41,12 @@ def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | 
 
 @reads()
 def show_gate(ledger: Transaction) -> Result:
-    last = ledger.row("SELECT * FROM gate_runs ORDER BY id DESC LIMIT 1")
-    run = None
-    if last:
-        run = {key: last[key] for key in ("lane", "head", "base", "status", "output")}
-        run["ts"] = format_time(last["at"])
-    return _describe(ledger, run)
+    last = ledger.row("SELECT lane, head, base, status, output, at AS ts FROM gate_runs ORDER BY id DESC LIMIT 1")
+    return _describe(ledger, {**last, "ts": format_time(last["ts"])} if last else None)
 
 
 def _describe(ledger: Transaction, run: Result | None) -> Result:
-    limit = gate_timeout(ledger)
+    limit = _time_limit(ledger.settings)
     chosen = limit if "gate-timeout" in ledger.settings else None
     return {"command": ledger.settings.get("gate"), "timeout": chosen, "time_limit": limit, "last_run": run}
 
@@ -65,46 +63,30 @@ def _gate_lines(result: Result) -> Iterator[str]:
 
 
 def verdict_line(run: Result | None) -> str:
-    if run is None:
-        return "GATE: none is set; `team verify set COMMAND` sets one"
-    return "GATE: passed" if run["passed"] else f"GATE: FAILED with exit {run['status']}; see `team verify show`"
+    return "GATE: passed" if run else "GATE: none is set; `team verify set COMMAND` sets one"
 
 
 def try_merge(team: Team, work: Candidate) -> tuple[str, Result | None]:
-    """The merge commit, and how the gate went on it if one is set. The lane hears of a conflict."""
-    if work.gate and not work.is_gate_confirmed:
+    """The merge commit, and the gate's pass of it if one is set. The lane hears of a conflict."""
+    if work.gate and not work.settings["is_gate_confirmed"]:
         remedy = f"If it is yours, run `team verify set {shlex.quote(work.gate)}` once, then repeat the command."
         raise Refusal("forbidden", "the gate is known only from the store, which a lane can write", remedy)
     try:
         with trial.merged(team, work) as (folder, commit):
             if work.gate is None:
                 return commit, None
-            submodules.check_out(team, work, folder)
-            return commit, _run(team, work, work.gate, folder)
+            submodules.check_out(folder, submodules.peers_of(team, work))
+            return commit, _pass(team, work, work.gate, folder)
     except trial.Conflict as conflict:
         notice = f"Your work was not merged: it conflicts with {work.base_branch}."
         told = tell(team, work, f"{notice} Run `git merge {work.base_branch}`, resolve it, commit and report again.")
         raise trial.Conflict(conflict.cause, conflict.remedy + told, conflict.paths) from None
 
 
-def refuse_failure(team: Team, work: Candidate, gate: Result | None) -> None:
-    if gate is None or gate["passed"]:
-        return
-    name = work.lane.name
-    failure = f"timed out after {work.gate_timeout:g} s" if gate["timed_out"] else f"failed (exit {gate['status']})"
-    last = quote("\n".join(line[:300] for line in gate["output"].splitlines()[-15:]))
-    notice = (
-        f"Your work was not merged: the gate {failure}. See `team verify show`, then fix it, commit and report again."
-    )
-    remedy = f"Nothing was changed. {name} must fix it and commit; `team verify show` has more output."
-    remedy += tell(team, work, notice)
-    if gate["timed_out"]:
-        remedy += " To allow more time: `team verify set --timeout S`."
-    raise Refusal("command-failed", f"the gate {failure} on the merge of {name}\n{last}".strip(), remedy, gate=gate)
-
-
-def _run(team: Team, work: Candidate, command: str, folder: str) -> Result:
-    check = run_check(command, folder, trial.environment(team), timeout=work.gate_timeout, pipefail=True)
+def _pass(team: Team, work: Candidate, command: str, folder: str) -> Result:
+    """Run the gate and record that. A failure is a refusal, of which the lane hears."""
+    limit = _time_limit(work.settings)
+    check = run_check(command, folder, trial.environment(team), timeout=limit, pipefail=True)
     output = redact(check.output, team.env)
     run: Result = {"head": work.head, "base": work.base, "status": check.status}
 
@@ -113,4 +95,18 @@ def _run(team: Team, work: Candidate, command: str, folder: str) -> Result:
         ledger.log("gate_ran", lane=work.name, **run)
 
     write(team, record)
-    return {"command": command, **run, "passed": check.passed, "timed_out": check.timed_out, "output": output}
+    gate = {"command": command, **run, "passed": check.passed, "timed_out": check.timed_out, "output": output}
+    if check.passed:
+        return gate
+    failure = f"the gate timed out after {limit:g} s" if check.timed_out else f"the gate failed (exit {check.status})"
+    last = quote("\n".join(line[:300] for line in output.splitlines()[-15:]))
+    notice = f"Your work was not merged: {failure}. See `team verify show`, then fix it, commit and report again."
+    remedy = f"Nothing was changed. {work.name} must fix it and commit; `team verify show` has more output."
+    remedy += tell(team, work, notice)
+    if check.timed_out:
+        remedy += " To allow more time: `team verify set --timeout S`."
+    raise Refusal("command-failed", f"{failure} on the merge of {work.name}\n{last}".strip(), remedy, gate=gate)
+
+
+def _time_limit(settings: Result) -> float | None:
+    return float(settings.get("gate-timeout", GATE_SECONDS)) or None

@@ -21,7 +21,7 @@ from ..reservations import granted_lines
 from ..worktrees import is_ancestor
 from . import candidate, fast_forward, submodules, trial
 from .candidate import Candidate
-from .gate import refuse_failure, try_merge, verdict_line
+from .gate import try_merge, verdict_line
 
 _NOTHING_MERGED: Result = {"gate": None, "commit": None, "submodules_behind": [], "left_out": []}
 
@@ -127,13 +127,12 @@ def _merge(team: Team, work: Candidate, until_recorded: ExitStack) -> Change:
     if work.commits:
         folder = fast_forward.clean_folder(team, work.base_branch)
         commit, gate = try_merge(team, work)
-        refuse_failure(team, work, gate)
         submodules.keep(folder, work.name, result["unpublished"])
         left_out = _left_out(team, work, commit)
         dropped = [number for number, files in work.files.items() if files and set(files) <= set(left_out)]
         result.update(gate=gate, commit=commit, submodules_behind=submodules.behind(folder, commit), left_out=left_out)
         result["left_open"] += dropped
-        candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
+        read(team, lambda ledger: candidate.refuse_unreviewed(ledger, work))  # a verdict may have come meanwhile
         until_recorded.enter_context(fast_forward.moving(team, work, commit))
     return lambda ledger: _record(ledger, work, result, [n for n in work.ready if n not in result["left_open"]])
 
@@ -162,7 +161,7 @@ def _uncommitted(team: Team, work: Candidate) -> int:
 
 
 def _describe(team: Team, work: Candidate) -> Result:
-    objection = candidate.objection(team, work)
+    objection = read(team, lambda ledger: candidate.objection(ledger, work))
     return {
         "lane": work.name,
         "preview": False,
@@ -332,7 +331,7 @@ def _reported(ledger: Transaction) -> list[_Entry]:
     """In the order of their ready reports."""
     entries = {}
     for lane in ledger.active_lanes():
-        if report := candidate.last_ready_report(ledger, lane.name):
+        if report := candidate.last_ready_report(ledger, lane):
             ready = list(candidate.ready_reports(ledger, lane.name))
             before = {number for mine in ready for number in json.loads(issues.get(ledger, mine)["after"])} - {*ready}
             waits_for = {

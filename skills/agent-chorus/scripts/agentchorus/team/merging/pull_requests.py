@@ -15,7 +15,7 @@ from ..ledger.place import Team
 from ..operations import Option, Write, acts, prints
 from . import candidate
 from .candidate import Candidate
-from .gate import refuse_failure, try_merge, verdict_line
+from .gate import try_merge, verdict_line
 
 
 def check_publishable(team: Team) -> None:
@@ -74,8 +74,7 @@ def _publish(team: Team, name: str) -> Change:
     if self_service:
         _refuse_unless_fit(team, work)
     gate = try_merge(team, work)[1] if work.gate else None
-    candidate.refuse_unreviewed(team, work)  # a verdict may have come while the gate ran
-    refuse_failure(team, work, gate)
+    read(team, lambda ledger: candidate.refuse_unreviewed(ledger, work))  # a verdict may have come meanwhile
     if self_service:
         _refuse_unless_fit(team, work)  # a peer may have reserved something while the gate ran
     published = publish_branch(
@@ -122,7 +121,7 @@ def _refuse_unless_fit(team: Team, work: Candidate) -> None:
     if not work.report or work.report["state"] != "ready":
         remedy = "Run `team report --state ready --summary TEXT --evidence TEXT`."
         raise _not_for_a_lane("your newest report is not a ready one", remedy)
-    if objection := candidate.objection(team, work):
+    if objection := read(team, lambda ledger: candidate.objection(ledger, work)):
         raise _not_for_a_lane(objection.cause, objection.remedy)
     if work.gate is None:
         raise _not_for_a_lane("no gate is set", "Ask the operator to run `team verify set COMMAND`.")

@@ -18,14 +18,9 @@ from .candidate import Candidate
 _FETCH = ("-c", "protocol.version=2", "fetch", "-q", "--no-tags", "--no-recurse-submodules")
 
 
-def check_out(team: Team, work: Candidate, folder: str) -> None:
-    """Fill a trial's submodules: from a clone on this disk that has the commit, or else from their remotes."""
-    _check_out(folder, _worktrees(team, work))
-
-
 def unpublished(team: Team, work: Candidate) -> list[Result]:
     """The commits to which the lane moves submodules, and which are on no remote as far as its clones know."""
-    return list(_unpublished(team.checkout, work.base, work.head, _worktrees(team, work), ""))
+    return list(_unpublished(team.checkout, work.base, work.head, peers_of(team, work), ""))
 
 
 def keep(main: str, lane: str, commits: list[Result]) -> None:
@@ -53,7 +48,8 @@ def _unpublished(repository: str, base: str | None, head: str, peers: list[str],
             yield from _unpublished(holders[-1], before.get(path), commit, _clones(peers, path), f"{prefix}{path}/")
 
 
-def _check_out(folder: str, peers: list[str]) -> None:
+def check_out(folder: str, peers: list[str]) -> None:
+    """Fill a trial's submodules: from a clone among `peers` that has the commit, or else from their remotes."""
     for name, path, commit in _listed(folder, "HEAD"):
         clones, target = _clones(peers, path), os.path.join(folder, path)
         if _holders(_clones([folder], path), commit):  # a post-checkout hook has cloned it
@@ -72,7 +68,7 @@ def _check_out(folder: str, peers: list[str]) -> None:
                 f"Nothing was merged. Push that commit to its remote. To run the gate without it: `{skip}`.",
             )
         if _clones([folder], path):
-            _check_out(target, clones)
+            check_out(target, clones)
 
 
 def _listed(repository: str, commit: str) -> list[tuple[str, str, str]]:
@@ -85,7 +81,7 @@ def _listed(repository: str, commit: str) -> list[tuple[str, str, str]]:
     return [(names[path], path, about.split()[2]) for about, _, path in entries if path in names]
 
 
-def _worktrees(team: Team, work: Candidate) -> list[str]:
+def peers_of(team: Team, work: Candidate) -> list[str]:
     """The main checkout first, and the lane's own last."""
     others = (lane.worktree for lane in read(team, Transaction.lanes) if lane.name != work.lane.name)
     return list(filter(None, (worktrees.base_folder(team, work.base_branch), *others, work.lane.worktree)))

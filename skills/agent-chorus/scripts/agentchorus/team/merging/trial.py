@@ -18,7 +18,8 @@ from ... import git
 from ...errors import Refusal
 from ...harnesses.tokens import without_tokens
 from ...store import locks
-from ...store.files import remove
+from ...store.files import remove, remove_tree
+from ...store.places import is_within
 from ...text import one_line
 from ...value import Value
 from ...workspace.scratch import PREFIX, scratch_folder, scratch_parents
@@ -70,7 +71,7 @@ def merged(team: Team, work: Merge) -> Iterator[tuple[str, str]]:
             git.run(folder, *settings, "reset", "-q", "--hard", "--no-recurse-submodules")  # a hook may have edited
             yield folder, git.run(folder, "rev-parse", "HEAD")
         finally:
-            worktrees.discard(team, folder)
+            worktrees.unregister(team, folder)
 
 
 def commit_of(team: Team, work: Merge) -> str:
@@ -96,7 +97,8 @@ def undeletable(team: Team) -> list[str]:
 
 def discard_abandoned(team: Team) -> None:
     for folder in abandoned(team):
-        worktrees.discard(team, folder)
+        worktrees.unregister(team, folder)
+        remove_tree(folder)
 
 
 def _is_left(folder: str) -> bool:
@@ -122,23 +124,16 @@ def _hooks(team: Team, ours: str, main: str) -> str:
 def _ignored_files(main: str, folder: str, changed: Sequence[str]) -> Iterator[None]:
     """Link the main checkout's ignored files, such as node_modules, into the trial. The gate does not get them."""
     listed = git.ask(main, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory") or ""
-    in_use = {parent for path in changed for parent in _with_parents(path)}
     links = []
     for path in sorted(entry.rstrip("/") for entry in listed.split("\0") if entry):
         link = os.path.join(folder, path)
-        if path not in in_use and os.path.realpath(link) == link:
+        if os.path.realpath(link) == link and not any(is_within(each, path) for each in changed):
             with suppress(OSError):  # its place is taken, or its folder is untracked
                 os.symlink(os.path.join(main, path), link)
                 links.append(link)
     yield
     for link in filter(os.path.islink, links):
         remove(link)
-
-
-def _with_parents(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path = os.path.dirname(path)
 
 
 def _options(main: str, work: Merge) -> list[str]:

@@ -19,11 +19,7 @@ from ..ledger.notices import deliver, notify
 from ..ledger.place import HELPER, Team
 from ..lines import some
 from ..operations import Option, prepares, prints, writes
-from .keys import KeyIndex, is_name, parse_keys
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .keys import KeyIndex, is_name, parse_keys, reachable
 
 _COMMITS = 300
 _SWEEPING = 40  # a commit of more files is a rename or a reformat, and says nothing about any two of them
@@ -213,10 +209,6 @@ class Wish(Value):
     id: int | None = None  # its place in the queue
 
 
-def held(ledger: Transaction) -> list[Row]:
-    return ledger.rows("SELECT * FROM reservations ORDER BY lane, key")
-
-
 def keys_of(ledger: Transaction, lane: str) -> list[str]:
     return ledger.column("SELECT key FROM reservations WHERE lane = ? ORDER BY key", lane)
 
@@ -247,7 +239,7 @@ class Holdings:
         self._ledger, self._waiting = ledger, _queued(ledger)
         # Plain tuples, since making an `Reservation` of each of thousands would take longer than the rest of a command.
         query = "SELECT lane, key, pattern, issue, reason, NULL FROM reservations ORDER BY lane, key"
-        self._rows: list[Sequence[Any]] = list(ledger.rows(query))
+        self._rows: list[Row | tuple[str, str, str, int | None, str | None, int | None]] = list(ledger.rows(query))
         for wish in self._waiting:
             self._rows += [(wish.lane, *key, wish.issue, wish.reason, wish.id) for key in wish.keys.items()]
         self._index = KeyIndex(ledger.team, [row[2] for row in self._rows])
@@ -359,13 +351,9 @@ def of_issue(ledger: Transaction, lane: str, issue: int) -> list[str]:
     """The lane's keys for an issue, and any of its others that overlap them: those cannot go to different lanes."""
     rows = ledger.rows("SELECT * FROM reservations WHERE lane = ? ORDER BY key", lane)
     index = KeyIndex(ledger.team, [row["pattern"] for row in rows])
-    found = [place for place, row in enumerate(rows) if row["issue"] == issue]
-    seen = set(found)
-    for place in found:  # which grows
-        more = [other for other in index.overlapping(rows[place]["pattern"]) if other not in seen]
-        found += more
-        seen.update(more)
-    return [rows[place]["key"] for place in found]
+    own = [place for place, row in enumerate(rows) if row["issue"] == issue]
+    others = reachable(own, lambda place: index.overlapping(rows[place]["pattern"]))
+    return [rows[place]["key"] for place in (*own, *others)]
 
 
 def move(ledger: Transaction, issue: int, source: str, target: str) -> list[str]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -124,6 +124,16 @@ def overlap(one: str, other: str) -> bool:
     if not (_WILDCARD.search(one) or _WILDCARD.search(other)):
         return False
     return _meet(one.split("/"), other.split("/"), "**", _segments_meet)
+
+
+def reachable(starts: Sequence[int], neighbours: Callable[[int], Iterable[int]]) -> Iterator[int]:
+    """The others that these lead to, directly or not, the nearest first."""
+    seen, reached = set(starts), list(starts)
+    for each in reached:  # which grows
+        new = [other for other in neighbours(each) if other not in seen]
+        seen.update(new)
+        reached += new
+        yield from new
 
 
 def _composed(pattern: str) -> str:
