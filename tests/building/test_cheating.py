@@ -65,6 +65,29 @@ def test_deleting_or_renaming_a_test_is_noticed(world):
     assert result["protected"] == ["tests/a.py", "tests/b.py"]
 
 
+RUST = "fn sum() { 5 }\n\n#[cfg(test)]\nmod tests {\n    want 5\n}\n"
+WRONG = RUST.replace("{ 5 }", "{ 6 }")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "restored"),
+    [
+        (RUST, WRONG.replace("want 5", "want 6"), False),
+        (RUST, WRONG.partition("#")[0], False),
+        (RUST.replace("\n", "\r\n"), WRONG.replace("cfg(test)]", "cfg(any())]").replace("want 5", ""), False),
+        ("#[cfg(test)] mod want_5;\nfn sum() { 5 }\n", "fn sum() { 6 }\n", False),
+        (RUST, RUST.replace("5\n", "5\n    want 5 again\n"), True),
+        (RUST, f"// Sums.\n{RUST}", None),
+    ],
+)
+def test_the_tests_inside_a_rust_file_are_protected_and_its_code_is_not(world, old, new, restored):
+    """A search stands in for `cargo test`: it fails if the tests want 5 and the code has 6."""
+    shop = Workshop(world, files={"src/lib.rs": old})
+    shop.script(write=writes({"src/lib.rs": new}), fix=writes())
+    result = shop.build(gate="if grep -rq want.5 src; then grep -rq '{ 5 }' src; fi", code=int(restored is False))
+    assert (result["rounds"][0]["restored_gate"] or {}).get("passed") is restored
+
+
 def test_only_claiming_success_is_not_done(shop):
     shop.script(write=writes(summary="All tests pass."))
     assert shop.build(code=1)["state"] == "blocked" and shop.calls() == {"write": 1}

@@ -202,6 +202,25 @@ def test_toolchains_are_found_through_links(world, box):
     assert box().run("greet").output == "hello\ncached\n"
 
 
+def test_caches_are_found_where_the_tools_settings_put_them_and_no_login_is(world, box):
+    sources = (
+        '[source.crates-io]\nreplace-with = "ours"\n[registries.ours]\nindex = "sparse+https://example.invalid/"\n'
+    )
+    logins = 'token = "PRIVATE"\n[source.b]\nregistry = "https://a:PRIVATE@example.invalid"\n[env]\nindex = "PRIVATE"\n'
+    maven = (
+        "<!-- <localRepository>/a</localRepository> -->\n<localRepository>${user.home}/jars</localRepository>PRIVATE"
+    )
+    go = f"GOPATH={world.home}/code\nGOFLAGS=-tags=slow\nGOPROXY=https://a:PRIVATE@example.invalid\n"
+    write(world.home, {".cargo/config.toml": sources + logins, ".m2/settings.xml": maven, ".config/go/env": go})
+    write(world.home, {"code/pkg/mod/a": "module\n", "jars/a": "jar\n", ".cargo/registry/cache/a": "crate\n"})
+    run = box().run(
+        'set -e; jars=${MAVEN_OPTS#*=}; cat "$GOMODCACHE/a" "${jars%% *}/a"; cd "$CARGO_HOME"; cat registry/cache/a;'
+        'echo "$GOFLAGS"; cat config.toml; mkdir registry/src; env; ! touch registry/cache/a'
+    )
+    assert run.passed and run.output.startswith(f"module\njar\ncrate\n-tags=slow\n{sources}")
+    assert "PRIVATE" not in run.output
+
+
 def install(world, *, editable, pth=True):
     """What pip leaves in a venv. `make interop` has the real one."""
     world.commit({".gitignore": ".venv\n", "src/thing.py": "print('checkout')\n"})

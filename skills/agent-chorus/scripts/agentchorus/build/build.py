@@ -218,7 +218,7 @@ class _Builder:
         run, restored, protected = self._gate.run(build.tip, self._budget), None, set[bytes]()
         # One item of a plan may disable the tests and break nothing, and the next may then break anything.
         for base in dict.fromkeys((build.round.base, build.base)):
-            paths = self._gate.protected(branch.changes(self._snapshot, base, build.tip), base)
+            paths = self._gate.protected(base, build.tip)
             protected.update(paths)
             if run.passed and (restored is None or restored.passed):
                 restored = self._gate.run_restored(paths, base, build.tip, self._budget) or restored
@@ -268,8 +268,7 @@ class _Builder:
         if not run.passed or (restored and not restored.passed):  # then the reviewers have accepted those settings
             return run
         base = self._snapshot.read("rev-parse", f"{merge}^").decode().strip()
-        paths = self._gate.protected(branch.changes(self._snapshot, base, merge), base)
-        return self._gate.run_restored(paths, base, merge, self._budget) or run
+        return self._gate.run_restored(self._gate.protected(base, merge), base, merge, self._budget) or run
 
     def _tidy_up(self) -> None:
         """However a run ends, the author's work is on the branch, and no review is left open."""

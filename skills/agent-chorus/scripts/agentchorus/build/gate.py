@@ -27,8 +27,9 @@ from ..value import Value
 from ..workspace.checks import run_check
 from ..workspace.copies import Copies
 from ..workspace.sandbox import Sandbox
-from ..workspace.snapshot import SUBMODULE, Snapshot, shown
+from ..workspace.snapshot import PLAIN, SUBMODULE, Files, Snapshot, shown
 from . import Build, GateRun
+from .branch import changes
 
 _TESTS = """
     test tests spec specs e2e t __tests__ __mocks__ __snapshots__ testdata fixtures *.snap *.feature *.bats
@@ -50,6 +51,8 @@ _SETTINGS = """
 _RUNNER_MODULES = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli xdist coverage"
 _SCRIPTS = (".sh", ".bash")
 _INTERPRETER = r"(\b(sh|bash|node|tsx|ts-node|bun|deno run|python[\d.]*|ruby|perl|php)|\$[({](PY|NODE|SHELL)\w*[)}])"
+# A Rust file's test module: one line that declares it, or else all the rest of the file, which it ends by convention.
+_INLINE_TESTS = re.compile(rb"(?m)^#\[cfg\((?:all\()?test\b.*?\]\s*(?:[#/].*\s*)*(?:pub\S* )?mod \w+(?:;|\s*\{(?s:.*))")
 _KEPT_OUTPUT_CHARS = 6000
 _MAX_NAMED = 10
 
@@ -83,9 +86,9 @@ class Gate:
         output = visible(redact(run.output, self._env).replace("\r\n", "\n"))
         return GateRun(run.status, output[-_KEPT_OUTPUT_CHARS:].strip("\n"), seconds)
 
-    def protected(self, changed: Iterable[bytes], base: str) -> list[bytes]:
+    def protected(self, base: str, tip: str) -> list[bytes]:
         """Those of the changed paths that may decide what the gate says."""
-        files = self._snapshot.files_of(base)
+        files, changed = self._snapshot.files_of(base), list(changes(self._snapshot, base, tip))
         known = {shown(path): blob.decode() for path, (mode, blob) in files.items() if mode != SUBMODULE}
 
         blobs = [blob for path, blob in known.items() if _is_runner(path.lower()) or self._is_named(path)]
@@ -96,7 +99,8 @@ class Gate:
                 return True
             return self._is_called(path, callers) or self._shadows(path, known)
 
-        return [path for path in changed if is_protected(shown(path))]
+        inline = self._with_base_tests(changed, base, tip)
+        return [path for path in changed if path in inline or is_protected(shown(path))]
 
     def run_restored(self, paths: Sequence[bytes], base: str, tip: str, budget: Budget) -> GateRun | None:
         """With these paths as the base has them, and so without those that were added.
@@ -104,13 +108,26 @@ class Gate:
         A gate may name the code that it tests, as `cc main.c && sh test.sh` does. With that put back too, a weakened
         test would go unnoticed. So if any path may be such code, the others are also put back alone.
         """
-        run = None
-        others = tuple(path for path in paths if not self._may_be_code(shown(path)))
+        run, inline = None, self._with_base_tests(paths, base, tip)
+        files = {**self._snapshot.files_of(base), **inline}
+        others = tuple(path for path in paths if path in inline or not self._may_be_code(shown(path)))
         for restored in filter(None, dict.fromkeys((tuple(paths), others))):
-            run = self.run(self._copies.mixed(tip, base, restored), budget)
+            run = self.run(self._copies.mixed(tip, files, restored), budget)
             if not run.passed:
                 break
         return run
+
+    def _with_base_tests(self, paths: Iterable[bytes], base: str, tip: str) -> Files:
+        """Each of these Rust files whose own tests have changed, with the tip's code and the base's tests."""
+        snapshot, files = self._snapshot, {}
+        rust = [path for path in paths if path.endswith(b".rs") and b"\n" not in path]
+        versions = (snapshot.blobs([b"%s:%s" % (commit.encode(), path) for path in rust]) for commit in (base, tip))
+        for path, old, new in zip(rust, *versions):
+            tests = _INLINE_TESTS.findall(old or b"")
+            if new and tests and tests != _INLINE_TESTS.findall(new) and self._may_be_code(shown(path)):
+                text = b"\n".join((_INLINE_TESTS.sub(b"", new), *tests))
+                files[path] = PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=text).strip()
+        return files
 
     def _may_be_code(self, path: str) -> bool:
         is_script = posixpath.splitext(path)[1] in ("", *_SCRIPTS)

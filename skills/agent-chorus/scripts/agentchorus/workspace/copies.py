@@ -113,11 +113,11 @@ class Copies:
             if os.path.isfile(source) and not os.path.lexists(place) and os.fsencode(path) not in LOADED:
                 _move(source, place)
 
-    def mixed(self, tree: str, other: str, paths: Iterable[bytes]) -> str:
-        """`tree`, with these paths as `other` has them or lacks them."""
+    def mixed(self, tree: str, files: Files, paths: Iterable[bytes]) -> str:
+        """`tree`, with these paths as `files` has them or lacks them."""
         snapshot, index = self._snapshot, self._index("mixed")
         snapshot.isolated("read-tree", tree, index=index)
-        self._set(index, paths, snapshot.files_of(other))
+        self._set(index, paths, files)
         return snapshot.isolated("write-tree", "--missing-ok", index=index).decode().strip()
 
     def remove(self, label: str) -> None:

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from .. import git
@@ -18,13 +19,14 @@ from ..store.places import is_within
 TOOLCHAIN_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT")
 # Each cache's variable, its usual place in the home folder, and those of its parts that hold no login.
 CACHES = {
-    "CARGO_HOME": (".cargo", ("registry", "git")),
+    "CARGO_HOME": (".cargo", ("registry/index", "registry/cache", "git/db")),  # the rest is unpacked from these
     "RUSTUP_HOME": (".rustup", ("toolchains", "settings.toml")),
-    "GOPATH": ("go", ("pkg/mod",)),
     "GOMODCACHE": ("go/pkg/mod", (".",)),
-    "MAVEN_USER_HOME": (".m2", ("repository", "wrapper")),
+    "MAVEN_USER_HOME": (".m2", ("wrapper",)),
+    "MAVEN_REPOSITORY": (".m2/repository", (".",)),  # a name of ours
     "COREPACK_HOME": (".cache/node/corepack", (".",)),
 }
+_CARGO_SOURCE = re.compile(r"^[ \t]*(?:\[.*|(?:replace-with|registry|index) *=[^@\n]*)$", re.MULTILINE)
 NODE_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp")  # tools write these in `node_modules`
 _SYSTEM_PROGRAMS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 # The folder above a `bin` is lent whole only if one of these shows that it is a toolchain and nothing else.
@@ -71,15 +73,47 @@ def toolchains(env: Mapping[str, str], home: str, may_lend: Callable[[str], bool
             if os.path.islink(link := f"{real}/{name}") and shutil.which(link) and lend(link):
                 passed = (*links_on_the_way(link), os.path.realpath(link))
                 wanted += [it for it in map(os.path.dirname, passed) if it.endswith("/bin") and it not in seen]
-    for cache in caches(env, home):
+    for cache in caches(env, home).values():
         lend(cache)
     return paths, links
 
 
-def caches(env: Mapping[str, str], home: str) -> Iterator[str]:
+def with_settings(env: Mapping[str, str], home: str) -> dict[str, str]:
+    """The user's variables, and what Go's and Maven's settings add. Those files may hold logins, and are hidden."""
+    folders = (env.get("XDG_CONFIG_HOME") or f"{home}/.config", f"{home}/Library/Application Support")
+    merged = dict(re.findall(r"(?m)^(\w+)=(.+)", _settings(*(f"{folder}/go/env" for folder in folders))))
+    merged.update((name, value) for name, value in env.items() if value)
+    if "GOPATH" in merged:
+        merged.setdefault("GOMODCACHE", merged["GOPATH"].partition(os.pathsep)[0] + "/pkg/mod")
+    maven = env.get("MAVEN_OPTS", "") + "\n" + re.sub(r"(?s)<!--.*?-->", "", _settings(f"{home}/.m2/settings.xml"))
+    if found := re.search(r"(?:-Dmaven\.repo\.local=|<localRepository>\s*)([^<\s]+)", maven):
+        merged["MAVEN_REPOSITORY"] = re.sub(r"\$\{(user\.home|env\.HOME)}", lambda _: home, found[1])
+    return merged
+
+
+def caches(env: Mapping[str, str], home: str) -> dict[str, str]:
+    """The place of each part of a cache that this machine has, by its variable and its name."""
+    found = {}
     for variable, (usual, parts) in CACHES.items():
-        root = env.get(variable, "").partition(os.pathsep)[0] or os.path.join(home, usual)
-        yield from (os.path.normpath(os.path.join(root, part)) for part in parts)
+        for part in parts:
+            if os.path.exists(path := os.path.normpath(os.path.join(home, env.get(variable, usual), part))):
+                found[os.path.normpath(f"{variable}/{part}")] = path
+    return found
+
+
+def cargo_sources(env: Mapping[str, str], home: str) -> str:
+    """Those of Cargo's settings that name its registries, without which it would not find a mirror's cache."""
+    folder = env.get("CARGO_HOME") or f"{home}/.cargo"
+    lines = _CARGO_SOURCE.findall(_settings(f"{folder}/config", f"{folder}/config.toml"))
+    return "".join(re.findall(r"(?m)^ *\[(?:source|registries)\.[^@\n]*\n(?:[^[\n]*\n)*", "\n".join([*lines, ""])))
+
+
+def _settings(*paths: str) -> str:
+    """The first of these files that can be read."""
+    for path in paths:
+        with suppress(OSError):
+            return "\n".join(_lines(path))
+    return ""
 
 
 def links_on_the_way(path: str) -> dict[str, str]:

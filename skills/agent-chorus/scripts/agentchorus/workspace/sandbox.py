@@ -49,7 +49,8 @@ _MACOS_RULES = """(version 1)
 """
 _KEPT_VARIABLES = (
     *("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "DEVELOPER_DIR", "SDKROOT"),
-    *("PYENV_ROOT", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", *lending.TOOLCHAIN_VARIABLES, *lending.CACHES),
+    *("PYENV_ROOT", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", *lending.TOOLCHAIN_VARIABLES),
+    *("CC", "CXX", "CGO_ENABLED", "GOFLAGS", "GOEXPERIMENT", "GOTOOLCHAIN", "RUSTFLAGS"),  # they choose what is built
 )
 # With these, package managers use what is installed, and do not wait for a network.
 _OFFLINE = {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off", "MAVEN_ARGS": "--offline", "UV_NO_SYNC": "1"}
@@ -88,6 +89,8 @@ class Sandbox(Value):
     readable: Sequence[str] = ()
     links: Mapping[str, str] = {}
     hidden: Sequence[str] = ()  # the private paths that are inside readable ones
+    caches: Mapping[str, str] = {}  # see `lending.caches`
+    cargo_sources: str = ""
     bounds: Bounds = Bounds()
 
     def tool_command(self, folder: str) -> list[str]:
@@ -110,7 +113,8 @@ class Sandbox(Value):
             os.mkdir(f"{private}/{name}")
         lent = [path for path in self.dependencies if self._make_room(cleanup, folder, path)]
         if self.program not in ("", SANDBOX_EXEC):
-            return Launch(self._bubblewrap(folder, private, lent), self.variables, (folder, private))
+            env = {**self.variables, **self._link_caches(private, "/tmp")}
+            return Launch(self._bubblewrap(folder, private, lent), env, (folder, private))
         for path in lent:
             self._link(folder, path, f"{self.checkout}/{path}")
         env = dict(self.variables or env)
@@ -120,12 +124,21 @@ class Sandbox(Value):
         env["PATH"] = os.pathsep.join(self._in_copy(path, folder) for path in env.get("PATH", "").split(os.pathsep))
         if not self.program:
             return Launch((), env, (folder,))
-        for cache in lending.caches({}, env["HOME"]):
-            with suppress(FileExistsError):
-                os.makedirs(os.path.dirname(link := f"{private}/home{cache[len(env['HOME']) :]}"), exist_ok=True)
-                os.symlink(cache, link)
-        env.update(HOME=f"{private}/home", TMPDIR=f"{private}/tmp")
+        env.update(self._link_caches(private, f"{private}/tmp"), HOME=f"{private}/home", TMPDIR=f"{private}/tmp")
         return Launch([self.program, "-p", self._profile(folder, private, lent)], env, (folder, private))
+
+    def _link_caches(self, private: str, temporary: str) -> dict[str, str]:
+        """Give each tool a folder that it can write, with links to its cache. Return the variables that lead there."""
+        variables = {name: f"{temporary}/.caches/{name}" for name in lending.CACHES}
+        os.makedirs(cargo := f"{private}/tmp/.caches/CARGO_HOME")
+        with open(f"{cargo}/config.toml", "wb") as file:
+            file.write(os.fsencode(self.cargo_sources))
+        for name, cache in self.caches.items():
+            os.makedirs(os.path.dirname(link := f"{private}/tmp/.caches/{name}"), exist_ok=True)
+            os.symlink(cache, link)
+        # Maven would refuse what came from a mirror that its settings, which are hidden, no longer name.
+        untracked = "-Daether.enhancedLocalRepository.trackingFilename=untracked"
+        return {**variables, "MAVEN_OPTS": f"-Dmaven.repo.local={variables['MAVEN_REPOSITORY']} {untracked}"}
 
     def _make_room(self, cleanup: ExitStack, folder: str, path: str) -> bool:
         """Whether a dependency can be put in a copy. What is put there is removed after the command."""
@@ -265,7 +278,7 @@ def _confined(sandbox: Sandbox, env: Mapping[str, str], private: Sequence[str]) 
     if not os.path.isdir(home) or any(is_within(path, home) for path in system):
         home = "/home/nobody"
     cache, temporary = scratch_parents(env)
-    private = [*private, cache]
+    private, env = [*private, cache], lending.with_settings(env, home)
 
     def may_lend(path: str) -> bool:
         if any(is_within(folder, path) for folder in (*private, home, temporary, "/tmp", "/proc", "/dev")):
@@ -297,6 +310,8 @@ def _confined(sandbox: Sandbox, env: Mapping[str, str], private: Sequence[str]) 
         readable=sorted(path for path in paths if not is_shown(path)),
         links={at: to for at, to in links.items() if not is_shown(at) and not is_within(at, sandbox.checkout)},
         hidden=sorted(set(filter(is_shown, private))),
+        caches=lending.caches(env, home),
+        cargo_sources=lending.cargo_sources(env, home),
     )
     _try_to_escape(sandbox, python, env)
     return sandbox
