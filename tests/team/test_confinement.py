@@ -18,7 +18,7 @@ from agentchorus.team.lanes import clear_away, restore
 from agentchorus.team.merging import merges
 from agentchorus.team.merging.gate import set_gate, show_gate
 from agentchorus.team.reservations import reserve
-from support.team import commands_in, refusal, script
+from support.team import refusal, script
 
 SECRETS = {"GH_TOKEN": "the-forge-token", "SSH_AUTH_SOCK": "/the/agent", "MODEL_API_KEY": "the-model-key"}
 
@@ -84,12 +84,11 @@ def test_the_store_can_neither_replace_nor_lift_the_gate_or_a_policy(crew, mark)
     refusal("forbidden", crew.merge, "ann")
 
 
-def test_a_gate_that_is_only_in_the_store_is_not_run(crew, mark):
-    crew.commit("ann", {"a": "a"})
-    for name, value in {"gate": f"touch {mark}", "is_gate_confirmed": "1"}.items():
-        edit(crew, "INSERT INTO settings VALUES (?, ?)", name, value)
-    set_gate(crew.operator, timeout="1m")
-    refusal("forbidden", crew.merge, "ann")
+def test_a_gate_that_a_launched_lane_puts_in_the_store_is_not_run(crew, mark, run):
+    run()
+    crew.world.commit({"a": "a"}, cwd=crew.world.folder / "project.lanes/ann")
+    edit(crew, "INSERT INTO settings VALUES ('gate', ?)", f"touch {mark}")
+    assert crew.merge("ann")["gate"] is None
 
 
 def test_damaged_settings_stop_a_merge_and_doctor_mends_them(crew):
@@ -100,17 +99,18 @@ def test_damaged_settings_stop_a_merge_and_doctor_mends_them(crew):
     refusal("damaged", crew.merge, "ann")
     [fault] = health.faults(crew.operator)
     crew.sh("operator", fault.command)
-    crew.run("operator", *shlex.split(commands_in(refusal("forbidden", crew.merge, "ann"))[0])[1:])
     assert crew.merge("ann")["gate"]["passed"]
 
 
-def test_what_the_release_stored_is_shown_and_holds_once_the_operator_has_repeated_it(crew, released, run):
+@pytest.mark.parametrize("has_file", [False, True])
+def test_the_gate_profile_and_policy_that_a_release_stored_still_hold(crew, released, run, has_file):
     for command in ("run ann --provider codex --credentials work", "verify set 'test -f a'", "policy self-service on"):
         crew.world.execute([*released, "team", *shlex.split(command)])
     crew.world.commit({"a": "a"}, cwd=crew.world.folder / "project.lanes/ann")
+    if has_file:
+        set_gate(crew.operator, timeout="1m")
+        edit(crew, "DELETE FROM settings")
     assert show_gate(crew.operator)["command"] == "test -f a"
-    for words in (("participant", "merge", "ann"), ("run", "ann")):
-        crew.run("operator", *shlex.split(commands_in(crew.refused("operator", *words))[0])[1:])
     assert crew.merge("ann")["gate"]["passed"] and run()[2].endswith("/codex/work")
     assert policy.show(crew.operator)["policy"]["self-service"] == "on"
 

@@ -231,7 +231,7 @@ def test_a_lane_that_never_took_its_hand_off_is_held_back(crew):
 @pytest.mark.parametrize("line", ["false | tail", "false; true", "false\ntrue"])
 def test_a_stored_gate_fails_if_any_of_its_commands_does(crew, line):
     finish(crew, "ann", 1)
-    ledger.write(crew.operator, lambda stored: stored.choose(gate=line, is_gate_confirmed=True))
+    ledger.write(crew.operator, lambda stored: stored.choose(gate=line))
     refusal("command-failed", crew.merge, "ann")
     set_gate(crew.operator, command="{ false || true; } | tail; true")
     assert crew.merge("ann")["gate"]["passed"]

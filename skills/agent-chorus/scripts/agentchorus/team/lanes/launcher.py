@@ -112,9 +112,6 @@ def _program(
             raise Refusal("usage", "--credentials needs to know the harness", "Add --provider.")
         _profile_variable(provider)
         profile = _profile_folder(ledger.team, provider, credentials)
-    elif stored and stored.profile and provider == remembered and not launched:  # a profile can name programs
-        remedy = f"If it is yours, run `team run {name} --credentials {shlex.quote(stored.profile)}` once."
-        raise Refusal("forbidden", f"{name}'s profile is known only from the store, which a lane can write", remedy)
     return _Program(words, provider, HARNESSES.get(called), profile)
 
 

@@ -74,10 +74,12 @@ class Transaction:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """The operator's choices. Until they have their file, the database's copy stands in, and starts nothing."""
+        """The operator's choices, as a stored format. Until they have their file, they are those of the database."""
         path = self.team.settings_file
         if not _exists(path):
-            return {**self.pairs("SELECT name, value FROM settings"), "is_gate_confirmed": False, "launched": {}}
+            logins = self.rows("SELECT name, provider, profile FROM lanes WHERE profile IS NOT NULL")
+            launched = {name.lower(): {"provider": provider, "profile": profile} for name, provider, profile in logins}
+            return {**self.pairs("SELECT name, value FROM settings"), "launched": launched}
         if settings := read_json(path):
             return settings
         raise Refusal("damaged", f"{path} cannot be read", "Restore that file, or move it aside.", file=path)

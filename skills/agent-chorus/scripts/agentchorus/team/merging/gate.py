@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 
 from ...errors import Refusal
@@ -30,7 +29,7 @@ def set_gate(ledger: Transaction, *, command: str | None = None, timeout: str | 
     ledger.actor.as_operator("verify set")
     choices: Result = {}
     if command is not None:
-        choices.update(gate=clean(command, "the gate's command"), is_gate_confirmed=True)
+        choices["gate"] = clean(command, "the gate's command")
         gate_shell(choices["gate"])  # which refuses a line whose failure could go unnoticed
     if timeout is not None:
         choices["gate-timeout"] = 0 if timeout == "0" else parse_span(timeout)
@@ -68,9 +67,6 @@ def verdict_line(run: Result | None) -> str:
 
 def try_merge(team: Team, work: Candidate) -> tuple[str, Result | None]:
     """The merge commit, and the gate's pass of it if one is set. The lane hears of a conflict."""
-    if work.gate and not work.settings["is_gate_confirmed"]:
-        remedy = f"If it is yours, run `team verify set {shlex.quote(work.gate)}` once, then repeat the command."
-        raise Refusal("forbidden", "the gate is known only from the store, which a lane can write", remedy)
     try:
         with trial.merged(team, work) as (folder, commit):
             if work.gate is None:
