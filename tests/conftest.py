@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -5,6 +6,9 @@ from itertools import groupby
 
 import pytest
 
+# Without byte-code every worker compiles every test, each time. The commands under test write theirs anyway.
+sys.dont_write_bytecode = False
+gc.set_threshold(50_000)  # the default has the collector take a sixth of a worker's time
 pytest.register_assert_rewrite("support")
 
 from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
@@ -25,6 +29,16 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for number, item in numbered if (number % 5 == 0) == (share == "fifth")]
 
 
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as some tests wait for a timeout to pass."""
+    return 1 + (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count())
+
+
 def pytest_configure(config):
     if config.getoption("no_fork"):
         World.forker = None
@@ -37,9 +51,13 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session", autouse=True)
 def _plain_python3(tmp_path_factory):
-    """Put this Python first on PATH. A version manager's `python3` is a script that is several times slower."""
-    folder = tmp_path_factory.mktemp("python")
-    (folder / "python3").symlink_to(os.path.realpath(sys.executable))
+    """Put this Python first on PATH. A version manager's `python3` is a script that is several times slower.
+
+    It is in an empty virtual environment, as the machine's packages can take longer to load than Python itself.
+    """
+    folder, python = tmp_path_factory.mktemp("python"), os.path.realpath(sys.executable)
+    (folder / "python3").symlink_to(python)
+    (folder / "pyvenv.cfg").write_text(f"home = {os.path.dirname(python)}\ninclude-system-site-packages = false\n")
     os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 

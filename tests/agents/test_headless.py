@@ -219,7 +219,7 @@ def test_a_flood_is_stopped_in_bounded_memory(agent, monkeypatch, word, flood):
     monkeypatch.setattr(events, "MAX_EVENT_BYTES", 10**5)
     tracemalloc.start()
     try:
-        failure = agent.ask(agent.seat(word, {"flood": flood * 1000})).failure
+        failure = agent.ask(agent.seat(word, {"spate": flood * 1000}, "hang")).failure
         assert tracemalloc.get_traced_memory()[1] < 6 * 10**6
     finally:
         tracemalloc.stop()

@@ -81,4 +81,7 @@ def walk(script, command):
 
 
 if __name__ == "__main__":
+    # Each command imports its own part of the product. Only the standard library is loaded once for all.
+    for name in ("typing", "subprocess", "sqlite3", "tempfile", "hashlib", "pkgutil", "http.server", "urllib.request"):
+        __import__(name)
     print(json.dumps(walk(sys.argv[1], [])))

@@ -103,6 +103,7 @@ def test_a_terminated_server_leaves_no_seat_armed_and_nothing_but_the_protocol_o
 
 def test_a_server_that_is_terminated_as_a_call_begins_still_cleans_up(world, talk):
     marker = talk.runtime / "agent1.watch"
+    world.forker = None  # the imports of a first call keep the moment open for longer
     for _ in range(15):
         with Client(world) as client:
             client.begin("wait", id=talk.id, agent=1)

@@ -1,119 +1,125 @@
-"""Run the command line in a process that is forked from one that has imported the package already.
+"""Run a script in a process that is forked from one that has imported the package already.
 
 Starting Python and importing take most of a short command's time, and the tests run thousands of commands. A forked
-one still has its own pid, pipes, folder, environment and exit status.
+one still has its own pid, pipes, folder, environment and exit status. `fork_server.py` is the other end.
 """
 
 import atexit
 import contextlib
-import gc
-import importlib
-import json
+import marshal
 import os
-import pkgutil
-import selectors
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
+from subprocess import PIPE
 
-_MAX_REQUEST_BYTES = 1 << 16
-_MAX_INPUT_BYTES = 4096  # a pipe takes this much with no reader
+from . import fork_server
+
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
 
 
 class Forker:
-    def __init__(self, script):
-        self._script, self._channel, self._lock = str(script), None, threading.Lock()
+    def __init__(self, scripts):
+        """The package lies beside the first of the scripts."""
+        self._scripts, self._channel, self._lock = [str(script) for script in scripts], None, threading.Lock()
 
-    def run(self, words, stdin, cwd, env, timeout):
-        """The exit code, stdout and stderr. None if this command needs a Python of its own."""
-        request = json.dumps([words, str(cwd), {name: str(value) for name, value in env.items()}]).encode()
-        if sys.platform != "linux" or len(request) > _MAX_REQUEST_BYTES or len(stdin) > _MAX_INPUT_BYTES:
+    def start(self, words, cwd, env, streams):
+        """The process, or None if this command needs a Python of its own."""
+        if sys.platform != "linux" or words[:2] != [sys.executable, "-S"] or words[2] not in self._scripts:
             return None
-        if any(name.startswith(_READ_AT_START) for name in env) or not self._lock.acquire(blocking=False):
+        request = marshal.dumps([words[2:], str(cwd), {name: str(value) for name, value in env.items()}])
+        if len(request) > fork_server.MAX_REQUEST_BYTES or any(name.startswith(_READ_AT_START) for name in env):
             return None
-        try:
-            return self._run(request, stdin, timeout)
-        finally:
-            self._lock.release()
+        with self._lock:
+            self._channel = self._channel or self._connect()
+        return Forked(self._channel, request, streams)
 
-    def _run(self, request, stdin, timeout):
-        channel = self._channel or self._start()
-        (source, feed), (out, out_end), (err, err_end) = os.pipe(), os.pipe(), os.pipe()
-        os.write(feed, stdin)
-        os.close(feed)
-        socket.send_fds(channel, [request], [source, out_end, err_end])
-        for descriptor in (source, out_end, err_end):
-            os.close(descriptor)
-        pid = int(channel.recv(32))
-        try:
-            output = _read_to_the_end([out, err], timeout)
-        except BaseException:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-            raise
-        finally:
-            os.close(out)
-            os.close(err)
-            code = int(channel.recv(32))
-        return code, *output
-
-    def _start(self):
-        self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    def _connect(self):
+        channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            command = [sys.executable, "-S", __file__, self._script, str(theirs.fileno())]
-            pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+            command = [sys.executable, "-S", fork_server.__file__, str(theirs.fileno()), *self._scripts]
+            pipes = dict.fromkeys(("stdin", "stdout"), PIPE)
             server = subprocess.Popen(command, env={}, pass_fds=[theirs.fileno()], **pipes)
         atexit.register(server.communicate)
-        atexit.register(self._channel.close)
-        return self._channel
+        atexit.register(channel.close)
+        return channel
 
 
-def _read_to_the_end(descriptors, timeout):
-    output, deadline = dict.fromkeys(descriptors, b""), time.monotonic() + timeout
-    with selectors.DefaultSelector() as selector:
-        for descriptor in descriptors:
-            selector.register(descriptor, selectors.EVENT_READ)
-        while selector.get_map():
+class Forked:
+    """As much of `subprocess.Popen` as the tests use. Each of the three streams is an open file or `PIPE`."""
+
+    def __init__(self, channel, request, streams):
+        self.returncode = None
+        with contextlib.ExitStack() as theirs:
+            ends = [_ends(stream, theirs, is_input=not number) for number, stream in enumerate([*streams, PIPE])]
+            socket.send_fds(channel, [request], [descriptor for _, descriptor in ends])
+        self.stdin, self.stdout, self.stderr, self._reports = (ours for ours, _ in ends)
+        self.pid = self._read_report()
+
+    def poll(self):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self.wait(0)
+
+    def wait(self, timeout=None):
+        if self.returncode is None:
+            if not select.select([self._reports], [], [], timeout)[0]:
+                raise subprocess.TimeoutExpired(f"process {self.pid}", timeout)
+            with self._reports:
+                self.returncode = self._read_report()
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def communicate(self, stdin, timeout):
+        output, deadline = {self.stdout: b"", self.stderr: b""}, time.monotonic() + timeout
+        readers, writers, unsent = list(output), [self.stdin], memoryview(stdin)
+        os.set_blocking(self.stdin.fileno(), False)
+        while readers:
             assert time.monotonic() < deadline, f"the command did not end: {output}"
-            for ready, _ in selector.select(1):
-                chunk = os.read(ready.fd, 1 << 20)
-                output[ready.fd] += chunk
+            readable, writable, _ = select.select(readers, writers, [], 1)
+            if writable:
+                try:
+                    unsent = unsent[os.write(self.stdin.fileno(), unsent) :]
+                except BrokenPipeError:
+                    unsent = b""
+                if not unsent:
+                    writers.pop().close()
+            for pipe in readable:
+                output[pipe] += (chunk := os.read(pipe.fileno(), 1 << 16))
                 if not chunk:
-                    selector.unregister(ready.fd)
-    return output.values()
+                    readers.remove(pipe)
+        self.wait(timeout)
+        return output.values()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_exception):
+        for pipe in filter(None, (self.stdout, self.stderr, self.stdin)):
+            pipe.close()
+        self.wait()
+
+    def _read_report(self):
+        return int(os.read(self._reports.fileno(), fork_server.REPORT_BYTES))
 
 
-def serve(channel):
-    """Fork for each request. It returns in each child, with the command's words."""
-    while True:
-        request, streams, _, _ = socket.recv_fds(channel, _MAX_REQUEST_BYTES, 3)
-        if not request:
-            sys.exit()
-        pid = os.fork()
-        for number, descriptor in enumerate(streams):
-            if not pid:
-                os.dup2(descriptor, number)
-            os.close(descriptor)
-        if not pid:
-            channel.close()
-            words, cwd, env = json.loads(request)
-            os.chdir(cwd)
-            os.environ.update(env)
-            return words
-        channel.send(b"%d" % pid)
-        channel.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-
-
-if __name__ == "__main__":
-    script = sys.argv[1]
-    sys.path[0] = os.path.dirname(script)
-    for module in pkgutil.walk_packages([f"{sys.path[0]}/agentchorus"], "agentchorus."):
-        with contextlib.suppress(Exception):  # the commands that need a broken module will report it
-            importlib.import_module(module.name)
-    gc.freeze()  # or each child's collector would copy every page
-    sys.argv = [script, *serve(socket.socket(fileno=int(sys.argv[2])))]
-    sys.modules["agentchorus.cli.main"].run()
+def _ends(stream, theirs, is_input):
+    """Our file, if the stream is a pipe, and the descriptor for the process."""
+    if stream != PIPE:
+        return None, stream.fileno()
+    ours, other = os.pipe()[:: -1 if is_input else 1]
+    theirs.callback(os.close, other)
+    return open(ours, "wb" if is_input else "rb"), other

@@ -3,7 +3,6 @@
 import itertools
 import json
 import queue
-import subprocess
 import threading
 
 from .world import TIMEOUT, Outcome
@@ -11,9 +10,7 @@ from .world import TIMEOUT, Outcome
 
 class Client:
     def __init__(self, world, *flags, cwd=None, env=None, command=None):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        place = {"cwd": cwd or world.repo, "env": {**world.env, **(env or {})}}
-        self.process = subprocess.Popen(command or [*world.command, "mcp", *flags], **place, **pipes)
+        self.process = world.popen(command or [*world.command, "mcp", *flags], cwd=cwd, env=env)
         self._ids, self._lines = itertools.count(1), queue.SimpleQueue()
         self._reader = threading.Thread(target=lambda: [self._lines.put(line) for line in self.process.stdout])
         self._reader.start()

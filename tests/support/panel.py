@@ -16,9 +16,10 @@ def fault(title="The lock leaks", severity="major", path="cache.py", line=2, evi
 
 def start_branch(world):
     """`work` changes cache.py and notes.txt."""
-    world.commit({"cache.py": "def get():\n    return 1\n", "notes.txt": "Old notes.\n", ".gitignore": "*.log\n"})
-    world.git("checkout", "-qb", "work")
-    world.commit({"cache.py": "def get():\n    lock()\n    return 1\n", "notes.txt": "New notes.\n"})
+    world.begin_history(
+        {"cache.py": "def get():\n    return 1\n", "notes.txt": "Old notes.\n", ".gitignore": "*.log\n"},
+        work={"cache.py": "def get():\n    lock()\n    return 1\n", "notes.txt": "New notes.\n"},
+    )
 
 
 class Panel:

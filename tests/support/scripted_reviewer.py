@@ -5,14 +5,17 @@ That maps a task to a step, or to a list of steps for its calls in turn. A step 
 first, and its output logged); `after` (a file to wait for); `exit`.
 """
 
-import json
+import _signal
 import os
-import re
 import sys
 import time
 
+import quick_json
+
 
 def checks_for(prompt, wanted):
+    import re  # which is slow to load, and most calls check nothing
+
     ids = {title: finding_id for finding_id, title in re.findall(r"(?m)^(F\d+): (.*) \[", prompt)}
     for title, check in wanted.items():
         check = {"verdict": check} if isinstance(check, str) else check
@@ -32,24 +35,44 @@ def take_number(folder, name):
             return number
 
 
+def output_of(line):
+    """As `os.popen`, without the time that `subprocess` takes to load."""
+    reader, writer = os.pipe()
+    shell = os.posix_spawn(
+        "/bin/sh",
+        ["sh", "-c", line],
+        os.environ,
+        file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1)],
+        setsigdef=[_signal.SIGPIPE, _signal.SIGXFSZ],
+    )
+    os.close(writer)
+    with open(reader) as pipe:
+        output = pipe.read()
+    os.waitpid(shell, 0)
+    return output
+
+
 def main(folder):
     seat, task = os.environ["AGENT2AGENT_MEMBER"], os.environ["AGENTCHORUS_TASK"]
     number = take_number(folder, f"{seat}-{task}")
     prompt = sys.stdin.buffer.read().decode()
-    with open(f"{folder}/script-{seat}.json") as file:
-        step = json.load(file).get(task, {})
+    step = quick_json.read(f"{folder}/script-{seat}.json").get(task, {})
     step = step[number] if isinstance(step, list) else step
     step = {"say": step} if isinstance(step, str) else step
-    output = os.popen(step["shell"]).read() if "shell" in step else ""
+    output = output_of(step["shell"]) if "shell" in step else ""
     with open(f"{folder}/new-{seat}-{number}", "w") as file:
-        json.dump({"seat": seat, "task": task, "prompt": prompt, "cwd": os.getcwd(), "output": output}, file)
+        file.write(
+            quick_json.dumps({"seat": seat, "task": task, "prompt": prompt, "cwd": os.getcwd(), "output": output})
+        )
     os.rename(file.name, f"{folder}/call-{seat}-{task}-{number}")
     while "after" in step and not os.path.exists(f"{folder}/{step['after']}"):
         time.sleep(0.005)
-    usual = {"findings": step.get("findings", []), "checks": list(checks_for(prompt, step.get("checks", {})))}
-    key = "checks" if task == "check" else "findings"
-    sys.stdout.buffer.write(step.get("say", json.dumps({key: usual[key]})).encode())
-    sys.exit(step.get("exit", 0))
+    usual = {"findings": step.get("findings", [])}
+    if task == "check":
+        usual = {"checks": list(checks_for(prompt, step["checks"])) if "checks" in step else []}
+    sys.stdout.buffer.write(step.get("say", quick_json.dumps(usual)).encode())
+    sys.stdout.flush()
+    os._exit(step.get("exit", 0))
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ Each run logs its call, and takes its seat's next step from `script-agentN.json`
 `say`; `after` (files to wait for first); `exit`; `error` (reported as the harness would); `raw` (printed as it is).
 """
 
-import json
 import os
 import sys
 import time
+
+import quick_json
 
 
 def harness_output(name, session, answer, error):
@@ -30,10 +31,9 @@ def main(folder, name, *arguments):
     number = sum(file.startswith(f"call-{seat}-") for file in os.listdir(folder))
     call = {"command": [name, *arguments], "prompt": sys.stdin.buffer.read().decode(), "env": dict(os.environ)}
     with open(f"{folder}/new-{seat}", "w") as file:
-        json.dump({**call, "pid": os.getpid()}, file)
+        file.write(quick_json.dumps({**call, "pid": os.getpid()}))
     os.rename(file.name, f"{folder}/call-{seat}-{number}")
-    with open(f"{folder}/script-{seat}.json") as file:
-        step = json.load(file)[number]
+    step = quick_json.read(f"{folder}/script-{seat}.json")[number]
     step = {"say": step} if isinstance(step, str) else step
     while not all(os.path.exists(f"{folder}/{awaited}") for awaited in step.get("after", ())):
         time.sleep(0.005)
@@ -42,7 +42,7 @@ def main(folder, name, *arguments):
     else:
         resumed = [word for word in arguments if word.startswith("session-")]
         events = harness_output(name, [*resumed, f"session-{number}"][0], step.get("say", ""), step.get("error"))
-        output = "\n".join(map(json.dumps, events))
+        output = "\n".join(map(quick_json.dumps, events))
     sys.stdout.buffer.write(output.encode())
     if "exit" in step:
         print("The stand-in gave up.", file=sys.stderr)

@@ -75,7 +75,7 @@ class Crew:
         self.world = world
         self.skipped = 0  # seconds added to the clock, in process only
         self.folders = {"operator": world.repo}
-        world.commit({"README.md": "A project.\n", "src/cache.py": "cache = {}\n", ".gitignore": "*.log\n"})
+        world.begin_history({"README.md": "A project.\n", "src/cache.py": "cache = {}\n", ".gitignore": "*.log\n"})
 
     def __getitem__(self, name):
         return self.at(self.folder(name))

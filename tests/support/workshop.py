@@ -33,7 +33,7 @@ class Workshop:
         self.world, self.folder = world, world.folder / name
         self.folder.mkdir()
         if not (world.repo / "calc.py").exists():
-            world.commit({"calc.py": CALC, "test_calc.py": TEST, **(files or {})})
+            world.begin_history({"calc.py": CALC, "test_calc.py": TEST, **(files or {})})
         self.base = world.git("rev-parse", "HEAD")
         script = Path(__file__).with_name("scripted_reviewer.py")
         self.seat = "cmd:" + shlex.join([sys.executable, "-S", str(script), str(self.folder)])

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,9 @@ SKILL = PROJECT / "skills" / "agent-chorus"
 SCRIPT = SKILL / "scripts" / "agent_chorus.py"
 TIMEOUT = 60  # only a failing test waits this long
 COMMAND = [sys.executable, "-S", str(SCRIPT)]  # -S: nothing but the standard library
+PIPES = [subprocess.PIPE] * 3
+_EMPTY_REPOSITORY = {".git": {"objects": {}, "refs": {}, "HEAD": b"ref: refs/heads/main\n"}}
+_histories = {}
 
 PACKET = """\
 ## Goal
@@ -88,6 +92,23 @@ def write(folder, files):
         (folder / name).write_text(text)
 
 
+def _contents(folder):
+    """By name: a file's bytes, or a folder's own contents."""
+    return {path.name: _contents(path) if path.is_dir() else path.read_bytes() for path in folder.iterdir()}
+
+
+def _fill(folder, contents):
+    for name, content in contents.items():
+        path = f"{folder}/{name}"
+        if isinstance(content, bytes):
+            with open(path, "wb", buffering=0) as file:
+                file.write(content)
+            continue
+        with suppress(FileExistsError):
+            os.mkdir(path)
+        _fill(path, content)
+
+
 def is_running(pid):
     if os.path.isdir("/proc/self"):  # small Linux images have no ps
         try:
@@ -132,10 +153,10 @@ class Outcome:
 class Running:
     """A process in the background. Its output goes to files, so it never blocks on a pipe."""
 
-    def __init__(self, command, logs, **options):
+    def __init__(self, world, command, logs, **options):
         self._out, self._err = logs.with_suffix(".out"), logs.with_suffix(".err")
-        with self._out.open("wb") as out, self._err.open("wb") as err:
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, **options)
+        with open(os.devnull) as nothing, self._out.open("wb") as out, self._err.open("wb") as err:
+            self.process = world.popen(command, [nothing, out, err], **options)
 
     @property
     def out(self):
@@ -165,16 +186,16 @@ class Running:
 
 
 class World:
-    forker = Forker(SCRIPT)  # None under --no-fork
+    # None under --no-fork, and for a test that needs a command to do its own imports.
+    forker = Forker([*sorted(SCRIPT.parent.glob("*.py")), Path(__file__).with_name("faulty.py")])
 
     def __init__(self, folder):
         self.folder = Path(os.path.realpath(folder))
         self.home, self.repo = self.folder / "home", self.folder / "project"
         self.store = self.folder / "Agent2Agent-Transcripts"
         self.home.mkdir()
-        (self.repo / ".git/objects").mkdir(parents=True)
-        (self.repo / ".git/refs").mkdir()
-        (self.repo / ".git/HEAD").write_text("ref: refs/heads/main\n")
+        self.repo.mkdir()
+        _fill(self.repo, _EMPTY_REPOSITORY)
         self.env = {
             "HOME": str(self.home),
             "PATH": os.environ["PATH"],
@@ -190,14 +211,20 @@ class World:
         self.command = list(COMMAND)
         self._running = []
 
-    def execute(self, command, *, code=0, stdin=b"", cwd=None, env=None, **options):
+    def popen(self, command, streams=PIPES, *, cwd=None, env=None, **options):
         words, cwd, env = [str(word) for word in command], cwd or self.repo, {**self.env, **(env or {})}
-        stdin = stdin.encode() if isinstance(stdin, str) else stdin
-        may_fork = self.forker and words[: len(COMMAND)] == COMMAND and stdin is not None and not options
-        if may_fork and (forked := self.forker.run(words[len(COMMAND) :], stdin, cwd, env, TIMEOUT)):
-            return Outcome(*forked).expect(code)
-        done = subprocess.run(words, input=stdin, capture_output=True, cwd=cwd, env=env, timeout=TIMEOUT, **options)
-        return Outcome(done.returncode, done.stdout, done.stderr).expect(code)
+        if self.forker and not options and (forked := self.forker.start(words, cwd, env, streams)):
+            return forked
+        stdin, stdout, stderr = streams
+        return subprocess.Popen(words, stdin=stdin, stdout=stdout, stderr=stderr, cwd=cwd, env=env, **options)
+
+    def execute(self, command, *, code=0, stdin=b"", **options):
+        with self.popen(command, **options) as process:
+            try:
+                output = process.communicate(stdin.encode() if isinstance(stdin, str) else stdin, TIMEOUT)
+            finally:
+                process.kill()
+        return Outcome(process.returncode, *output).expect(code)
 
     def run(self, *args, **options):
         """Run the real script. It must exit with `code` (0 unless given; None for any) and print no traceback."""
@@ -209,10 +236,9 @@ class World:
         assert outcome.err.startswith("agent-chorus: ") and outcome.err.count("\n") >= 2, outcome.err
         return outcome.err
 
-    def spawn(self, *args, cwd=None, env=None, command=None, **options):
-        words = [str(word) for word in (*(command or self.command), *args)]
+    def spawn(self, *args, command=None, **options):
         logs = self.folder / f"background-{len(self._running)}"
-        self._running.append(Running(words, logs, cwd=cwd or self.repo, env={**self.env, **(env or {})}, **options))
+        self._running.append(Running(self, [*(command or self.command), *args], logs, **options))
         return self._running[-1]
 
     def git(self, *args, cwd=None):
@@ -226,6 +252,26 @@ class World:
         self.git("add", "-A", cwd=cwd)
         self.git("commit", "-qm", "Change files", cwd=cwd)
         return self.git("rev-parse", "HEAD", cwd=cwd)
+
+    def begin_history(self, files, **branches):
+        """Commit `files`, and then start each branch with a commit of its own files.
+
+        Hundreds of tests begin alike, so a repository that is still untouched gets a copy of the first one's.
+        """
+        settings = {name: value for name, value in self.env.items() if name.startswith(("GIT_", "XDG_"))}
+        key = repr((files, branches, settings))
+        is_empty = os.listdir(self.repo) == [".git"] and not os.listdir(self.env["HOME"])
+        is_untouched = is_empty and _contents(self.repo) == _EMPTY_REPOSITORY
+        if is_untouched and key in _histories:
+            _fill(self.repo, _histories[key])
+            self.git("update-index", "--refresh")  # the index knows the first one's inodes and times
+            return
+        self.commit(files)
+        for branch, changes in branches.items():
+            self.git("checkout", "-qb", branch)
+            self.commit(changes)
+        if is_untouched:
+            _histories[key] = _contents(self.repo)
 
     def start(self, *args, subject="Which lock?", packet=PACKET, **options):
         started = self.run("start", "--subject", subject, "--packet-file", "-", *args, stdin=packet, **options)

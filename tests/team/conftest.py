@@ -8,7 +8,7 @@ from support.team import Crew, Forge
 @pytest.fixture
 def crew(world, monkeypatch):
     # Operations that run in process start git with this process's environment.
-    for name in [name for name in os.environ if name.startswith(("GIT_", "XDG_", "GH_"))]:
+    for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
         monkeypatch.delenv(name)
     for name, value in world.env.items():
         monkeypatch.setenv(name, value)
