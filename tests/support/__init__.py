@@ -3,8 +3,8 @@
 `world` is a scratch home, repository and store, in which the real script runs as a real process; its names are offered
 here, and `forking` and `fork_server` make it quick.
 `team`, `panel`, `mcp_client`, `agent_output`, `telemetry_files` and `inert` help with one subject each.
-`standin_seat`, `standin_agent`, `scripted_reviewer`, `gh`, `hub` and `faulty` are programs that tests start.
-The first three start so often that they use `quick_json` and `_signal`, which load no other module.
+`standin_seat`, `standin_agent`, `scripted_reviewer`, `gh`, `hub`, `faulty`, `stepped` and `killed` are programs that
+tests start. The first three start so often that they use `quick_json` and `_signal`, which load no other module.
 """
 
 from .world import (

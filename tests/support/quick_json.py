@@ -4,13 +4,15 @@ import _json
 
 
 class _Settings:
-    strict, object_hook, object_pairs_hook = True, None, None
-    parse_float, parse_int, parse_constant = float, int, float
+    strict, parse_float, parse_int, parse_constant = True, float, int, float
+
+    def __getattr__(self, _hook):
+        """Which hooks there are depends on the Python."""
 
 
 def read(path):
     with open(path, encoding="utf-8") as file:
-        return _json.make_scanner(_Settings)(file.read(), 0)[0]
+        return _json.make_scanner(_Settings())(file.read(), 0)[0]
 
 
 def dumps(value):

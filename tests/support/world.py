@@ -187,7 +187,9 @@ class Running:
 
 class World:
     # None under --no-fork, and for a test that needs a command to do its own imports.
-    forker = Forker([*sorted(SCRIPT.parent.glob("*.py")), Path(__file__).with_name("faulty.py")])
+    forker = Forker(
+        [*SCRIPT.parent.glob("*.py"), *(Path(__file__).with_name(name) for name in ("faulty.py", "stepped.py"))]
+    )
 
     def __init__(self, folder):
         self.folder = Path(os.path.realpath(folder))

@@ -1,11 +1,9 @@
 """Signal, kill and fail `run`, `merge` and `retire`: afterwards the state is whole, or a repeat makes it so.
 
-A step is a call that starts a program, opens the database, or adds, renames or removes a file. The suite tries a spread
-of the steps, and `make soak` tries each. Faults inside git come from a filter or a hook.
+The suite tries a spread of the steps that `support/stepped.py` counts, and `make soak` tries each. Faults inside git
+come from a filter or a hook.
 """
 
-import errno
-import itertools
 import os
 import resource
 import shutil
@@ -15,15 +13,14 @@ from pathlib import Path
 
 import pytest
 
-from agentchorus.cli.main import main
 from agentchorus.team import health, worktrees
 from agentchorus.team.issues.claims import claim
 from agentchorus.team.lanes import ensure_worktree, join, retire
 from agentchorus.team.merging.gate import set_gate
-from support import is_running, until
+from support import PROJECT, is_running, until
 from support.team import refusal, script
 
-STEPS = {"subprocess.Popen", "sqlite3.connect", "os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.symlink"}
+STEPPED = PROJECT / "tests/support/stepped.py"
 EVERY_STEP = "EVERY_STEP" in os.environ
 FAULTS = ("SIGKILL", "SIGTERM", "ENOSPC", *(("SIGINT", "SIGHUP") if EVERY_STEP else ()))
 MERGE = ("participant", "merge", "ann")
@@ -32,33 +29,11 @@ NEW = {"a.bin": "a2", "b.bin": "b2", "new/deep/c.bin": "c", "kind": "a file", "z
 
 
 def faulted(crew, words, step=0, fault=None):
-    """Run a command in a fork, with `fault` at its `step`th step. Returns its output and how many steps it took."""
-    output, tally = crew.world.folder / "output", crew.world.folder / "tally"
-    tally.write_text("")
-    if child := os.fork():
-        os.waitpid(child, 0)
-        assert "Traceback" not in output.read_text(), (step, output.read_text())
-        return output.read_text(), len(tally.read_text())
-    try:
-        for stream in (1, 2):
-            os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND), stream)
-        os.chdir(crew.world.repo)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        signal.signal(signal.SIGHUP, signal.SIG_DFL)
-        counter, counts = os.open(tally, os.O_WRONLY), itertools.count(1)
-
-        def audit(event, _arguments):
-            if event in STEPS and os.write(counter, b".") and next(counts) == step:
-                if fault == "ENOSPC":
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                os.kill(os.getpid(), getattr(signal, fault))
-
-        sys.addaudithook(audit)
-        main(["team", *words], crew.world.env)
-    except BaseException as error:
-        os.write(2, f"Traceback: {error!r}".encode())
-    finally:
-        os._exit(0)
+    """Run a command with `fault` at its `step`th step. Returns its output and how many steps it took."""
+    tally = crew.world.folder / "tally"
+    running = crew.world.spawn(tally, step, fault, "team", *words, command=[sys.executable, "-S", STEPPED])
+    ended = running.finish(None)
+    return ended.err + ended.out, len(tally.read_text())
 
 
 def at_each_step(crew, words, fault, spread):
