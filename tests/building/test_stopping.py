@@ -148,7 +148,7 @@ def test_a_state_that_cannot_be_read_is_refused(shop, world, damage):
 
 
 def test_a_build_that_is_killed_at_any_step_goes_on_to_the_same_end(tmp_path):
-    """It has a changed test, a finding with a proof, a fix and a merge. `make soak` tries every step."""
+    """It has a changed test, a credential, a finding with a proof, a fix and a merge. `make soak` tries every step."""
     wrong = {
         "calc.py": DOUBLE["calc.py"].replace("2 * a", "4"),
         "test_calc.py": TEST + "    assert calc.double(2) == 4\n",
@@ -158,7 +158,11 @@ def test_a_build_that_is_killed_at_any_step_goes_on_to_the_same_end(tmp_path):
     def attempt(step):
         (tmp_path / str(step)).mkdir()
         shop = Workshop(world := World(tmp_path / str(step)))
-        shop.script(write=writes(wrong), fix=writes(DOUBLE), find=[{"findings": [{**FAULT, "proof": proof}]}, {}])
+        shop.script(
+            write=writes({**wrong, ".env": "A=1"}),
+            fix=writes(DOUBLE),
+            find=[{"findings": [{**FAULT, "proof": proof}]}, {}],
+        )
         killed = world.execute([sys.executable, "-S", KILLED, step, *shop.words(TASK, "--merge")], code=None)
         if step:
             assert killed.code == -signal.SIGKILL
@@ -171,6 +175,7 @@ def test_a_build_that_is_killed_at_any_step_goes_on_to_the_same_end(tmp_path):
             step
         )
         assert world.git("rev-list", "--count", "HEAD") == "4" and not open_discussions(world), step
+        assert [path.read_text() for path in world.home.glob(".cache/*/*/not-committed/.env")] == ["A=1"], step
         return killed
 
     steps = int(attempt(0).err.rpartition("STEPS: ")[2])

@@ -22,6 +22,9 @@ class Work:
         self.copies.make(["seat"], base=base)
         self.copy = Path(self.copies.folder("seat"))
 
+    def take(self):
+        return self.copies.take("seat", self.snapshot.tree)
+
     @property
     def paths(self):
         found = (path.relative_to(self.copy) for path in self.copy.rglob("*") if path.is_symlink() or path.is_file())

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from agentchorus.errors import Refusal
 from support import snapshot as files_in
 from support.world import write
 
@@ -128,7 +127,7 @@ def test_a_partial_clone_fetches_only_for_an_exact_copy(world, work):
     before, taken = files_in(clone), work(clone)
     assert taken.paths == START and changed(world, "HEAD", cwd=taken.copy) == ["M cache.py"]
     assert Path(taken.copies.make_exact("gate", "HEAD"), "far/away.py").exists() and files_in(clone) == before
-    assert changed(world, "HEAD", taken.copies.take("seat"), cwd=clone) == ["M cache.py"]
+    assert changed(world, "HEAD", taken.take(), cwd=clone) == ["M cache.py"]
 
 
 def test_a_submodule_is_in_a_copy_if_this_machine_has_it(world, work):
@@ -148,7 +147,7 @@ def test_lfs_files_are_whole_in_a_copy_and_pointers_in_what_is_taken(world, work
     taken = work()
     assert (taken.copy / "old.bin").read_text() == "old content\n"
     write(taken.copy, {"old.bin": "edited\n", "new.bin": "new\n"})
-    tree = taken.copies.take("seat")
+    tree = taken.take()
     assert changed(world, "HEAD", tree) == ["A new.bin", "M old.bin"]
     assert world.git("show", f"{tree}:new.bin").startswith("version https://git-lfs")
     assert Path(taken.copies.make_exact("gate", tree), "old.bin").read_text() == "edited\n"
@@ -160,12 +159,12 @@ def test_take_has_the_authors_work_and_what_was_hidden_as_it_was(world, work):
     add_library(world)
     write(world.home, {".config/git/ignore": "*.mine\n"})
     taken = work(commit="HEAD")
-    assert taken.copies.take("seat") == world.git("rev-parse", "HEAD^{tree}")
+    assert taken.take() == world.git("rev-parse", "HEAD^{tree}")
     refused = [".mcp.json", ".mcp.json.disabled", "vendor/library/lib.py", "out", ".env.local", "a.log", "a.mine"]
     write(taken.copy, dict.fromkeys([*refused, "cache.py"], "written\n"))
     write(taken.copy, {"new/copied.py": "library\n"})
     (taken.copy / "notes.txt").unlink()
-    tree = taken.copies.take("seat")
+    tree = taken.take()
     assert sorted(taken.copies.left_out) == sorted(refused)
     assert changed(world, "HEAD", tree) == ["M cache.py", "A new/copied.py", "D notes.txt"]
     assert world.git("show", f"{tree}:new/copied.py") == "library"
@@ -183,7 +182,7 @@ def test_take_runs_nothing_that_the_author_set_up_and_follows_no_link(world, wor
     write(world.home, {"file": "private\n"})
     shutil.rmtree(taken.copy / "folder")
     link(taken.copy, {"folder": world.home})
-    tree = taken.copies.take("seat")
+    tree = taken.take()
     assert not ran.exists() and list(taken.copies.left_out) == ["inner"]
     assert changed(world, "HEAD", tree) == ["A .gitattributes", "A folder", "D folder/file", "A program"]
 
@@ -192,6 +191,5 @@ def test_a_copy_that_became_a_link_is_not_taken(world, work):
     taken = work()
     shutil.rmtree(taken.copy)
     taken.copy.symlink_to(world.home)
-    with pytest.raises(Refusal) as refused:
-        taken.copies.take("seat")
-    assert refused.value.kind == "damaged"
+    write(world.home, {"file": "private\n"})
+    assert taken.take() == taken.snapshot.tree and list(taken.copies.left_out) == ["*"]

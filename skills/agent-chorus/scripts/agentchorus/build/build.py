@@ -146,7 +146,12 @@ class _Builder:
     def go_on(self) -> None:
         try:
             self._tidy_up()  # after a kill
-            self._save(self._reopened() if self.build.can_go_on else self.build)
+            build = self.build
+            if build.can_go_on and (self._is_merging() or not self._differs(build.tip, build.round.base)):
+                build = build.with_another_round()
+            elif build.can_go_on:  # it is judged again first: a finding may have been dismissed, or a tool fixed
+                build = build.replace(state="gate", reason="")
+            self._save(build)
             if self._options.run.resumes and self._options.landing:
                 self._options.landing.check(self.build.into)
             while self.build.state not in ENDS:
@@ -179,18 +184,11 @@ class _Builder:
                 self._save(self.build.replace(reason=f"It stopped at `{self.build.state}`: {cause}."))
         return self.build.replace(stop=stop)
 
-    def _reopened(self) -> Build:
-        """Work that can be judged is judged again first, since a finding may have been dismissed, or a tool fixed."""
-        build, base = self.build, self.build.round.base
-        if branch.contains(self._top, build.tip, base) and self._tree(build.tip) != self._tree(base):
-            return build.replace(state="gate", reason="")
-        return build.with_another_round()
-
     def write(self) -> str:
         if not self.build.round.reply:
-            start, base = self.build.tip, self.build.round.base
-            if not branch.contains(self._top, start, base):
-                start = branch.merged_tree(self._snapshot, start, base)
+            start = self.build.tip
+            if self._is_merging():
+                start = branch.merged_tree(self._snapshot, start, self.build.round.base)
                 self._snapshot.keep(start)  # a resumed build has another snapshot
             self._copies.make([SEAT], start)
             self._save(self.build.replace(lent=start))
@@ -207,7 +205,7 @@ class _Builder:
         round_ = self.build.round
         if round_.reply == "cannot":
             return "cannot"
-        if round_.commit and self._tree(round_.commit) != self._tree(round_.base):
+        if round_.commit and self._differs(round_.commit, round_.base):
             return "changed"
         if round_.cause == "findings" and round_.rebuttals and not round_.commit:
             return "rebutted"
@@ -287,12 +285,12 @@ class _Builder:
     def _commit_copy(self) -> None:
         """The commit is stored before the branch moves, and the copy goes last, so a kill anywhere loses nothing."""
         if self.build.lent:
-            tree = self._copies.take_again(SEAT, self.build.lent)
+            tree = self._copies.take(SEAT, self.build.lent)
             self._set_aside()
             build = self.build
             # Some conflicts, as of a file that one side deleted, are resolved by leaving the file as it was given.
-            is_merging = not branch.contains(self._top, build.tip, build.round.base)
-            if tree != self._tree(build.lent) or (is_merging and build.round.reply == "done" and self._conflicts()):
+            is_resolved = build.round.reply == "done" and self._conflicts() and self._is_merging()
+            if is_resolved or self._differs(tree, build.lent):
                 build = self._with_commit(tree)
             self._save(build.replace(lent=""))
         self._copies.remove(SEAT)
@@ -313,15 +311,19 @@ class _Builder:
 
     def _with_commit(self, tree: str) -> Build:
         build, parents = self.build, [self.build.tip]
-        if not branch.contains(self._top, build.tip, build.round.base):  # the author was given the merge of the two
+        if self._is_merging():
             parents.append(build.round.base)
             build = build.replace(base=build.round.base)
         tip = branch.commit(self._top, tree, parents, _message(build))
         changes = {shown(path): lines for path, lines in branch.changes(self._snapshot, build.base, tip).items()}
         return build.replace(tip=tip, changes=changes).with_round(commit=tip)
 
-    def _tree(self, commit: str) -> str:
-        return self._snapshot.read("rev-parse", f"{commit}^{{tree}}").decode().strip()
+    def _is_merging(self) -> bool:
+        """Whether the author is given the merge of the tip with a base that has moved."""
+        return not branch.contains(self._top, self.build.tip, self.build.round.base)
+
+    def _differs(self, one: str, other: str) -> bool:
+        return self._snapshot.tree_of(one) != self._snapshot.tree_of(other)
 
     def _show_status(self) -> None:
         build = self.build

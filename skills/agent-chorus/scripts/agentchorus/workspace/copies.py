@@ -17,7 +17,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from ..errors import Refusal
 from ..harnesses.registry import instruction_paths, project_settings, project_skills
 from ..store.files import list_folder, read_bytes, remove_tree
 from ..value import Value
@@ -50,7 +49,6 @@ class Copies:
         self.left_out: dict[str, str] = {}  # why the last `take` did not take each of these changed paths
         self.aside = os.path.join(parent, "not-committed")
         self._parent, self._given = parent, snapshot
-        self._made: dict[str, _Plan] = {}
         self._plans: dict[tuple[str, str, bool], _Plan] = {}
         self._planning = threading.Lock()
         self._refs = b""
@@ -73,9 +71,18 @@ class Copies:
         self._write(label, self._plan(tree, "", is_exact=True))
         return self.folder(label)
 
-    def take(self, label: str) -> str:
-        """The tree that a copy now holds, with what its seat was not shown as it was. The user's repository gets it."""
-        snapshot, plan, index = self._snapshot, self._made[label], f"{self._index(label)}-taken"
+    def take(self, label: str, given: str) -> str:
+        """The tree that a copy of `given` now holds, with what its seat was not shown as it was.
+
+        The user's repository gets it. The process that made the copy may since have been killed.
+        """
+        snapshot, folder = self._snapshot, self.folder(label)
+        if not os.path.isdir(folder) or os.path.realpath(folder) != folder:
+            self.left_out = {"*": "lost when someone removed the copy"}
+            return snapshot.tree_of(given)
+        plan = self._plan(given, "", is_exact=False)
+        if not os.path.exists(self._index(label)):
+            self._write_index(label, plan)
         now = self._read(label)
         changed = {path for path in plan.held.keys() | now.keys() if plan.held.get(path) != now.get(path)}
         for path in sorted(changed):
@@ -83,22 +90,11 @@ class Copies:
             if is_hidden or now.get(path, (b"",))[0] == SUBMODULE:
                 changed.remove(path)
                 self.left_out[os.fsdecode(path)] = "an agent's setting, a link or in a submodule"
-        snapshot.isolated("read-tree", plan.tree, index=index)
-        self._set(index, changed, now)
-        self._set(index, plan.hidden & plan.stored.keys(), plan.stored)  # a new file may have displaced their folder
-        tree = snapshot.isolated("write-tree", "--missing-ok", index=index).decode().strip()
+        tree = self.mixed(plan.tree, now, changed)
+        if hidden := plan.hidden & plan.stored.keys():  # a new file may have displaced their folder
+            tree = self.mixed(tree, plan.stored, hidden)
         snapshot.keep(tree)
         return tree
-
-    def take_again(self, label: str, tree: str) -> str:
-        """As `take`, for a copy that `make` made of `tree`, perhaps in a process that has since been killed."""
-        if not os.path.isdir(folder := self.folder(label)) or os.path.realpath(folder) != folder:
-            self.left_out = {"*": "lost when someone removed the copy"}
-            return self._snapshot.read("rev-parse", f"{tree}^{{tree}}").decode().strip()
-        if label not in self._made:
-            self._made[label] = self._plan(tree, "", is_exact=False)
-            self._write_index(label, self._made[label])
-        return self.take(label)
 
     def set_aside(self, label: str) -> None:
         """Move what `take` left out of a copy to the folder `aside`."""
@@ -122,7 +118,6 @@ class Copies:
 
     def remove(self, label: str) -> None:
         remove_tree(os.path.join(self._parent, label))
-        self._made.pop(label, None)
 
     @property
     def _snapshot(self) -> Snapshot:
@@ -193,13 +188,10 @@ class Copies:
         for path, content in files.items():
             with open(path, "wb") as file:
                 file.write(content)
-        self._made[label] = plan
 
     def _read(self, label: str) -> Files:
         """The files that are in a copy now. The index has no submodule, in whose `.git` git would run."""
         snapshot, folder, index = self._snapshot, self.folder(label), f"{self._index(label)}-now"
-        if os.path.realpath(folder) != folder or not os.path.isdir(folder):
-            raise Refusal("damaged", f"the copy {folder} was removed or replaced", "Run the command again.")
         shutil.copy2(self._index(label), index)
         lfs = ["-c", "filter.lfs.clean=git-lfs clean -- %f", "-c", f"lfs.storage={snapshot.common_folder}/lfs"]
         filters = lfs if shutil.which("git-lfs") else []

@@ -128,6 +128,9 @@ class Snapshot:
     def entries(self) -> Files:
         return self.files_of(self.tree)
 
+    def tree_of(self, commit: str) -> str:
+        return self.read("rev-parse", f"{commit}^{{tree}}").decode().strip()
+
     def files_of(self, tree: str) -> Files:
         listed = (line.split(b"\t", 1) for line in self.read("ls-tree", "-r", "-z", tree).split(b"\0")[:-1])
         return {path: (fields[:6], fields.rpartition(b" ")[2]) for fields, path in listed}
