@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-JOBS ?= logical
+JOBS ?= auto
 TOOLS := .tools/venv
 
 .PHONY: demo test lint soak bench interop

@@ -8,7 +8,7 @@ import pytest
 
 # Without byte-code every worker compiles every test, each time. The commands under test write theirs anyway.
 sys.dont_write_bytecode = False
-gc.set_threshold(50_000)  # the default has the collector take a sixth of a worker's time
+gc.set_threshold(50_000)  # by default the collector goes through a large syntax tree many times as it grows
 pytest.register_assert_rewrite("support")
 
 from support import PROJECT, SCRIPT, World  # noqa: E402 (its assertions are only explained if it is registered first)
@@ -34,8 +34,10 @@ def pytest_collection_finish():
 
 
 @pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than there are cores, as some tests wait for a timeout to pass."""
+def pytest_xdist_auto_num_workers(config):
+    """`-n auto` is one more than there are cores, as some tests wait for a timeout to pass."""
+    if config.option.numprocesses != "auto":
+        return None
     return 1 + (len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count())
 
 

@@ -4,6 +4,7 @@ Every import counts: those inside functions, and those made only for the type ch
 """
 
 import ast
+import functools
 import graphlib
 import re
 import sys
@@ -41,9 +42,14 @@ def sources():
     return {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in paths.items()}
 
 
+@functools.cache
+def imports_in(tree):
+    return [node for node in ast.walk(tree) if isinstance(node, (ast.Import, ast.ImportFrom))]
+
+
 def own_imports(name, sources):
     """The modules of ours that this one imports."""
-    for node in ast.walk(sources[name]):
+    for node in imports_in(sources[name]):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = (*name[: -node.level], *(node.module.split(".") if node.module else ()))
             for alias in node.names:
@@ -52,7 +58,7 @@ def own_imports(name, sources):
 
 
 def outside_imports(tree):
-    for node in ast.walk(tree):
+    for node in imports_in(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
