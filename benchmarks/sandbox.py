@@ -35,7 +35,7 @@ def main() -> int:
             sandbox = open_sandbox(top, env)
         except Refusal as refusal:
             sys.exit(str(refusal))
-        with open_snapshot(top, env) as snapshot, open_copies(snapshot, "", env) as copies:
+        with open_snapshot(top, env) as snapshot, open_copies(snapshot, "", env, for_sandbox=True) as copies:
             snapshot.take_work_tree()
             copy = copies.make_exact("check", snapshot.tree)
 

@@ -19,7 +19,7 @@ def main(scripts, seat, fields):
 
     fields, top, env = json.loads(fields), os.getcwd(), dict(os.environ)
     agent = parse_agent(seat, in_copy=True, effort=fields.pop("effort", ""))
-    with open_snapshot(top, env) as snapshot, open_copies(snapshot, "one-call", env) as copies:
+    with open_snapshot(top, env) as snapshot, open_copies(snapshot, "one-call", env, for_sandbox=True) as copies:
         snapshot.take_commit("HEAD")
         copies.make(["seat"])
         folder = copies.folder("seat")

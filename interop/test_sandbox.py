@@ -24,7 +24,7 @@ def install(world, *command):
 
 def assert_only_the_copy_counts(world, gate, source, openers=(open_sandbox, no_sandbox)):
     top, env = str(world.repo), {**os.environ, "XDG_CACHE_HOME": str(world.folder / "cache")}
-    with open_snapshot(top, env) as snapshot, open_copies(snapshot, "", env) as copies:
+    with open_snapshot(top, env) as snapshot, open_copies(snapshot, "", env, for_sandbox=True) as copies:
         snapshot.take_work_tree()
         for opener in openers:
             sandbox, copy = opener(top, env), copies.make_exact("gate", snapshot.tree)

@@ -42,6 +42,13 @@ def test_a_seats_own_edits_and_another_proofs_do_not_reach_a_proof(review, world
     assert not (world.repo / "mark").exists()
 
 
+def test_a_proof_reads_the_history_and_no_stash(desk, review, world):
+    desk.write({".env": "a secret\n"})
+    world.git("stash", "--include-untracked")
+    [finding] = review(Seat([{**fault(), "proof": "git cat-file --batch-all-objects --batch; false"}])).findings
+    assert "Change files" in finding.proof.output and "a secret" not in finding.proof.output
+
+
 def test_a_proved_fix_costs_one_call_for_each_seat_and_the_finders_are_shown_its_proof(desk, review):
     review(Seat(PROVED), Seat(check="confirm"))
     desk.write(FIX)

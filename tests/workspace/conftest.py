@@ -18,7 +18,7 @@ class Work:
             self.snapshot.take_commit(commit)
         else:
             self.snapshot.take_work_tree()
-        self.copies = stack.enter_context(open_copies(self.snapshot, "", env))
+        self.copies = stack.enter_context(open_copies(self.snapshot, "", env, for_sandbox=True))
         self.copies.make(["seat"], base=base)
         self.copy = Path(self.copies.folder("seat"))
 

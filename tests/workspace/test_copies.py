@@ -193,3 +193,10 @@ def test_a_copy_that_became_a_link_is_not_taken(world, work):
     taken.copy.symlink_to(world.home)
     write(world.home, {"file": "private\n"})
     assert taken.take() == taken.snapshot.tree and list(taken.copies.left_out) == ["*"]
+
+
+def test_the_history_of_a_clone_without_trees_is_lent(world, work):
+    world.commit({"far/away.py": "far\n"})
+    world.git("config", "uploadpack.allowFilter", "true")
+    world.git("clone", "-q", "--filter=tree:0", f"file://{world.repo}", clone := world.folder / "clone")
+    assert world.git("show", "HEAD:far/away.py", cwd=work(clone).copy) == "far"

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from agentchorus.errors import Refusal
-from agentchorus.workspace import checks
+from agentchorus.workspace import checks, copies
 from agentchorus.workspace import sandbox as sandboxes
 from agentchorus.workspace.checks import Bounds, run_check
 from agentchorus.workspace.sandbox import SANDBOX_EXEC, no_sandbox, open_sandbox
@@ -153,6 +153,29 @@ def test_no_folder_in_memory_can_be_written(box):
 def test_git_reads_the_history_in_a_copy(box):
     run = box().run("git diff --name-only main && git status --short && git log --format=%s")
     assert run.output.splitlines() == ["cache.py", "notes.txt", "Change files", "Change files"]
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_what_was_stashed_or_once_staged_cannot_be_read_through_git(world, box, is_packed):
+    write(world.repo, {".env": "the stashed secret\n"})
+    world.git("stash", "--include-untracked")
+    write(world.repo, {"id_rsa": "the staged secret\n"})
+    world.git("add", "id_rsa")
+    world.git("reset", "id_rsa")
+    if is_packed:
+        world.git("gc", "-q")
+    everything = box().run("git cat-file --batch-all-objects --batch")
+    assert everything.passed and "Change files" in everything.output and "secret" not in everything.output
+
+
+def test_a_long_history_is_lent_as_a_sound_shallow_clone(world, box, monkeypatch):
+    monkeypatch.setattr(copies, "LENT_COMMITS", 2)
+    world.git("tag", "-am", "Too old", "old")
+    for number in range(3):
+        world.commit({"notes.txt": f"{number}\n"})
+    world.git("tag", "-am", "Recent", "new", "HEAD~")
+    run = box().run("git fsck --no-dangling --no-progress && git rev-list --count HEAD && git tag")
+    assert (run.status, run.output.split()) == (0, ["2", "new"])
 
 
 @pytest.mark.parametrize("opener", [open_sandbox, no_sandbox])

@@ -58,14 +58,15 @@ def build(options: BuildOptions, authors: CallPool, reviewers: CallPool) -> tupl
     with ExitStack() as opened:
         snapshot = opened.enter_context(open_snapshot(options.reviewing.span.top, env))
         snapshot.take_commit(options.reviewing.span.head)
-        copies = opened.enter_context(open_copies(snapshot, "", env))
+        is_confined = bool(options.gate.sandbox.program)
+        copies = opened.enter_context(open_copies(snapshot, "", env, for_sandbox=is_confined))
         gate = Gate(options.gate, snapshot, copies, env)
         run = _open(options, gate, authors)
 
         with run.seated(options.run.resume_flags):
             # The author's copy outlasts a kill. Its path stays the same, which a harness needs to find a conversation.
             name = f"{run.id}-{hashlib.sha256(os.fsencode(run.relay.runtime)).hexdigest()[:8]}"
-            kept = Copies(opened.enter_context(kept_folder(env, name)), snapshot)
+            kept = Copies(opened.enter_context(kept_folder(env, name)), snapshot, for_sandbox=is_confined)
             builder = _Builder(options, run, reviewers, gate, snapshot, kept)
             with run.until_stopped():
                 builder.go_on()

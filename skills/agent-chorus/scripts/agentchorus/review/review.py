@@ -64,7 +64,8 @@ def review(options: ReviewOptions, agents: CallPool) -> Review:
             agent.keep_rules(options.span.top, options.span.settings or options.span.base)
 
         run = Run.open(options.run, request, agents)
-        copying = open_copies(snapshot, run.id, options.run.env)
+        is_confined = bool(options.sandbox and options.sandbox.program)
+        copying = open_copies(snapshot, run.id, options.run.env, for_sandbox=is_confined)
         stopping = nullcontext() if options.run.brief.parent else run.until_stopped()  # a build explains its own stop
         with stopping, run.seated(options.run.resume_flags), copying as copies:
             case.begin(run.id)

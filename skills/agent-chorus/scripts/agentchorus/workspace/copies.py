@@ -12,10 +12,12 @@ import os
 import posixpath
 import re
 import shutil
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from ..harnesses.registry import instruction_paths, project_settings, project_skills
 from ..store.files import list_folder, read_bytes, remove_tree
@@ -25,6 +27,7 @@ from .snapshot import LINK, MAX_UNTRACKED_BYTES, PLAIN, SUBMODULE, Files, Snapsh
 
 DISABLED = ".disabled"  # added to the name of a harness's settings, which a seat can then read but does not load
 MAX_LFS_BYTES = 1 << 30  # for one copy; the largest files stay pointers
+LENT_COMMITS = 1000  # of a copy's head, and as many of all the refs, so that a long history costs no more
 _CACHES = ("__pycache__", "*.pyc", "*.egg-info", ".coverage", ".hypothesis", ".gradle", "node_modules")
 _CACHE_MARKS = (b"/CACHEDIR.TAG", b"/pyvenv.cfg")
 _DELETED = "ignored by git, and deleted as too large to keep"
@@ -42,16 +45,67 @@ class _Plan(Value):
     hidden: frozenset[bytes]  # the paths at which a seat is not shown the tree's file
 
 
+class _History:
+    """The refs of the copies, and the folder from which they borrow objects.
+
+    The user's own objects include every stash, and whatever was once staged by mistake. So code in the sandbox is lent
+    a pack of its own, with only what recent commits hold.
+    """
+
+    def __init__(self, snapshot: Snapshot, *, is_packed: bool) -> None:
+        self._snapshot, self.is_packed = snapshot, is_packed
+        self.objects = tempfile.mkdtemp(prefix="history-", dir=snapshot.folder) if is_packed else snapshot.objects
+        kinds = ("refs/heads", "refs/remotes", "refs/tags")
+        listed = snapshot.read("for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", *kinds)
+        # Each has its name, its object and, if that is a tag, the tag's commit.
+        self._refs = [line.split() for line in listed.splitlines()]
+        self._parents: dict[bytes, list[bytes]] = {}  # of each commit that is lent
+        self._packed: set[bytes] = set()
+        if is_packed:
+            self._walk(ref[-1] for ref in self._refs)
+
+    def add(self, head: str, tree: str) -> None:
+        if not self.is_packed:
+            return
+        if head.encode() not in self._parents:
+            self._walk([head.encode()] if head else [])
+        tags = (ref[1] for ref in self._lent_refs())
+        wanted = {tree.encode(), *self._parents, *tags} - self._packed
+        if wanted:
+            listing = ("rev-list", "--objects", "--no-walk", "--no-object-names", "--missing=allow-any", "--stdin")
+            new = set(self._snapshot.isolated(*listing, stdin=_lines(wanted)).split()) - self._packed
+            os.makedirs(f"{self.objects}/pack", exist_ok=True)
+            self._snapshot.isolated("pack-objects", "-q", "--window=0", f"{self.objects}/pack/pack", stdin=_lines(new))
+            self._packed |= new
+
+    def write(self, git_folder: str, head: str) -> None:
+        self._snapshot.write_git_folder(git_folder, self.objects, head)
+        with open(f"{git_folder}/packed-refs", "wb") as file:
+            file.write(_lines(b"%s %s" % (ref[1], ref[0]) for ref in self._lent_refs()))
+        if oldest := [commit for commit, earlier in self._parents.items() if not self._parents.keys() >= set(earlier)]:
+            with open(f"{git_folder}/shallow", "ab") as file:
+                file.write(_lines(oldest))
+
+    def _walk(self, tips: Iterable[bytes]) -> None:
+        walk = ("rev-list", "--parents", f"--max-count={LENT_COMMITS}", "--stdin")
+        for line in self._snapshot.isolated(*walk, stdin=_lines(tips)).splitlines():
+            commit, *earlier = line.split()
+            self._parents[commit] = earlier
+
+    def _lent_refs(self) -> list[list[bytes]]:
+        return [ref for ref in self._refs if ref[-1] in self._parents or not self.is_packed]
+
+
 class Copies:
     """Outside a repository there is no snapshot, and each seat gets an empty folder."""
 
-    def __init__(self, parent: str, snapshot: Snapshot | None) -> None:
+    def __init__(self, parent: str, snapshot: Snapshot | None, *, for_sandbox: bool = False) -> None:
         self.left_out: dict[str, str] = {}  # why the last `take` did not take each of these changed paths
         self.aside = os.path.join(parent, "not-committed")
         self._parent, self._given = parent, snapshot
         self._plans: dict[tuple[str, str, bool], _Plan] = {}
         self._planning = threading.Lock()
-        self._refs = b""
+        self._for_sandbox = for_sandbox
 
     def folder(self, label: str) -> str:
         return os.path.join(self._parent, label, os.path.basename(self._given.top) if self._given else "empty")
@@ -124,6 +178,10 @@ class Copies:
         assert self._given
         return self._given
 
+    @cached_property
+    def _history(self) -> _History:
+        return _History(self._snapshot, is_packed=self._for_sandbox)
+
     def _index(self, label: str) -> str:
         return f"{self._snapshot.folder}/index-{os.path.basename(self._parent)}-{label}"
 
@@ -139,9 +197,6 @@ class Copies:
             oid, kind, _ = snapshot.read("cat-file", "--batch-check", stdin=f"{tree}\n".encode()).decode().split()
             if plan := self._plans.get((oid, base, is_exact)):
                 return plan
-            if not self._refs:
-                kinds = ("refs/heads", "refs/remotes", "refs/tags")
-                self._refs = snapshot.read("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
             if is_exact and _unfetched(snapshot, oid):
                 # A gate could pass for lack of the tests. To count lines, git fetches all that it lacks at once.
                 empty = snapshot.isolated("mktree").decode().strip()
@@ -152,6 +207,7 @@ class Copies:
             hidden = {path for path in stored if path not in held}
             hidden.update(path for path, entry in held.items() if whole.get(path) != entry)
             plan = _Plan(oid, oid if kind == "commit" else snapshot.head, stored, held, frozenset(hidden))
+            self._history.add(plan.head, plan.tree)
             self._plans[oid, base, is_exact] = plan
             return plan
 
@@ -171,7 +227,8 @@ class Copies:
 
         # The copy's own index has the true tree, so that `git diff BASE` there shows the change and only that.
         own = f"{folder}/.git"
-        snapshot.write_git_folder(own, snapshot.objects, plan.head)
+        with self._planning:
+            self._history.write(own, plan.head)
         shutil.copy2(index, f"{own}/index")
         self._set(f"{own}/index", different, stored)
         if overlooked := b"".join(path + b"\0" for path in different & stored.keys()):
@@ -180,10 +237,9 @@ class Copies:
             )
         os.mkdir(f"{own}/info")
         files = {
-            f"{own}/packed-refs": self._refs,
             f"{own}/info/attributes": b"* !diff !filter\n",  # or the branch could hide a diff, or pick a program to run
             f"{own}/info/exclude": b"".join(b"/%s\n" % path for path in plan.hidden - stored.keys()),
-            objects_note(folder): os.fsencode(snapshot.objects),
+            objects_note(folder): os.fsencode(self._history.objects if self._for_sandbox else ""),
         }
         for path, content in files.items():
             with open(path, "wb") as file:
@@ -214,10 +270,12 @@ class Copies:
 
 
 @contextmanager
-def open_copies(snapshot: Snapshot | None, name: str, env: Mapping[str, str]) -> Iterator[Copies]:
+def open_copies(
+    snapshot: Snapshot | None, name: str, env: Mapping[str, str], *, for_sandbox: bool = False
+) -> Iterator[Copies]:
     """The same `name` gives the same paths: a harness finds a conversation again only in the folder where it began."""
     with scratch_folder(env, name) as parent:
-        yield Copies(parent, snapshot)
+        yield Copies(parent, snapshot, for_sandbox=for_sandbox)
 
 
 def is_copy(path: str, env: Mapping[str, str]) -> bool:
@@ -225,22 +283,20 @@ def is_copy(path: str, env: Mapping[str, str]) -> bool:
     return os.path.realpath(path).startswith(tuple(os.path.join(parent, PREFIX) for parent in scratch_parents(env)))
 
 
-def borrowed_objects(folder: str) -> list[str]:
-    """The object folders that git needs in a copy. This does not come from its `.git`, which a seat can edit."""
+def lent_objects(folder: str) -> str:
+    """The object folder that a sandbox may show, if any. This does not come from `.git`, which a seat can edit."""
     try:
-        found = [os.fsdecode(read_bytes(objects_note(folder)))]
+        return os.fsdecode(read_bytes(objects_note(folder)))
     except FileNotFoundError:
-        return []
-    for objects in found:
-        if os.path.isfile(listing := f"{objects}/info/alternates"):
-            lines = os.fsdecode(read_bytes(listing)).splitlines()
-            lenders = (os.path.realpath(os.path.join(objects, line)) for line in lines if line)
-            found += [lender for lender in lenders if lender not in found and os.path.isdir(lender)]
-    return found
+        return ""
 
 
 def objects_note(folder: str) -> str:
     return f"{folder}.objects"
+
+
+def _lines(words: Iterable[bytes]) -> bytes:
+    return b"".join(word + b"\n" for word in words)
 
 
 def _left_over(snapshot: Snapshot, folder: str, index: str, reasons: Mapping[str, str]) -> dict[str, str]:
@@ -407,7 +463,7 @@ def _lfs_files(snapshot: Snapshot, files: Files) -> Files:
 
 
 def _sizes(snapshot: Snapshot, files: Files) -> dict[bytes, int]:
-    names = b"".join(oid + b"\n" for _, oid in files.values())
+    names = _lines(oid for _, oid in files.values())
     listed = snapshot.isolated("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names)
     return {oid: int(size) for oid, size in map(bytes.split, listed.splitlines()) if size.isdigit()}
 

@@ -25,7 +25,7 @@ from ..text import one_line
 from ..value import Value
 from . import lending
 from .checks import Bounds, Launch, run_check
-from .copies import borrowed_objects
+from .copies import lent_objects
 from .scratch import scratch_folder, scratch_parents
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
@@ -54,6 +54,7 @@ _KEPT_VARIABLES = (
 )
 # With these, package managers use what is installed, and do not wait for a network.
 _OFFLINE = {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off", "MAVEN_ARGS": "--offline", "UV_NO_SYNC": "1"}
+_OBJECTS = "/run/agent-chorus/objects"
 _APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _ALLOW_IN_APPARMOR = (
     "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }'"
@@ -199,24 +200,19 @@ class Sandbox(Value):
                     yield cache, ["--bind", f"{private}/{number}{name}"]
 
     def _git_mounts(self, folder: str, private: str) -> Iterator[tuple[str, list[str]]]:
-        """A copy's `.git` is read-only. The objects that it borrows are at new paths, since theirs are hidden."""
+        """A copy's `.git` is read-only. The objects that it borrows are at a new path, since theirs is hidden."""
         if os.path.exists(f"{folder}/.git") and _is_real(f"{folder}/.git"):
             yield f"{self.checkout}/.git", ["--ro-bind", f"{folder}/.git"]
         listing = ".git/objects/info/alternates"
-        if not os.path.isfile(f"{folder}/{listing}") or not _is_real(f"{folder}/{listing}"):
-            return
-        places = {f"/run/agent-chorus/{number}": objects for number, objects in enumerate(borrowed_objects(folder))}
-        with open(f"{private}/alternates", "w") as file:
-            file.writelines(f"{place}\n" for place in places)
-        yield f"{self.checkout}/{listing}", ["--ro-bind", f"{private}/alternates"]
-        for place, objects in places.items():
-            yield place, ["--ro-bind", objects]
-            if os.path.isdir(f"{objects}/info"):
-                yield f"{place}/info", ["--tmpfs"]
+        if (objects := lent_objects(folder)) and os.path.isfile(own := f"{folder}/{listing}") and _is_real(own):
+            with open(f"{private}/alternates", "w") as file:
+                file.write(f"{_OBJECTS}\n")
+            yield f"{self.checkout}/{listing}", ["--ro-bind", f"{private}/alternates"]
+            yield _OBJECTS, ["--ro-bind", objects]
 
     def _profile(self, folder: str, private: str, lent: Sequence[str]) -> str:
         """The last rule that matches decides. macOS has one loopback, the user's own, so there is no network at all."""
-        readable = (*self.readable, *borrowed_objects(folder), *(f"{self.checkout}/{path}" for path in lent))
+        readable = filter(None, (*self.readable, lent_objects(folder), *(f"{self.checkout}/{path}" for path in lent)))
         rules = dict.fromkeys(self.hidden, "deny file-read-data")
         rules.update(dict.fromkeys(map(os.path.realpath, readable), "allow file-read-data file-read-xattr"))
         rules.update(dict.fromkeys((folder, private), "allow file-read-data file-read-xattr file-write*"))
