@@ -1,8 +1,10 @@
 import gc
 import os
+import shutil
 import subprocess
 import sys
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +18,7 @@ from support.panel import Panel, start_branch  # noqa: E402
 from support.world import heed_signals  # noqa: E402
 
 RELEASE = "6783a0d"  # 0.1.0, whose `team.db` and installation need a migration
+TOOLS = ("sh", "bash", "env", "ps", "git", "git-lfs", "gh", "curl", "openssl", "bwrap", "unshare", "setpriv", "mount")
 
 
 def pytest_addoption(parser):
@@ -52,15 +55,18 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _plain_python3(tmp_path_factory):
-    """Put this Python first on PATH. A version manager's `python3` is a script that is several times slower.
+def _short_path(tmp_path_factory):
+    """PATH has this Python, and then only the folders of `TOOLS`: each build searches all that PATH leads to.
 
-    It is in an empty virtual environment, as the machine's packages can take longer to load than Python itself.
+    A version manager's `python3` is a script that is several times slower. This one is in an empty virtual
+    environment, as the machine's packages can take longer to load than Python itself.
     """
     folder, python = tmp_path_factory.mktemp("python"), os.path.realpath(sys.executable)
     (folder / "python3").symlink_to(python)
     (folder / "pyvenv.cfg").write_text(f"home = {os.path.dirname(python)}\ninclude-system-site-packages = false\n")
-    os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
+    needed = {Path(found).parent for found in map(shutil.which, TOOLS) if found}
+    kept = [entry for entry in dict.fromkeys(os.get_exec_path()) if Path(entry) in needed]
+    os.environ["PATH"] = os.pathsep.join([str(folder), *kept])
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ CHANGE = {"a.txt": "a\n", "b.bin": "\0", "cache.py": "".join([*LINES[:19], "chan
 
 @pytest.fixture
 def hub(in_process):
-    in_process.commit({"cache.py": "".join(LINES)})
+    in_process.begin_history({"cache.py": "".join(LINES)})
     hub = Hub(in_process)
     hub.head = hub.open(7, CHANGE, body="It locks.\r\nReally.")
     return hub

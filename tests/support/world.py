@@ -22,6 +22,7 @@ TIMEOUT = 60  # only a failing test waits this long
 COMMAND = [sys.executable, "-S", str(SCRIPT)]  # -S: nothing but the standard library
 PIPES = [subprocess.PIPE] * 3
 _EMPTY_REPOSITORY = {".git": {"objects": {}, "refs": {}, "HEAD": b"ref: refs/heads/main\n"}}
+_INJECTORS = [Path(__file__).with_name(name) for name in ("faulty.py", "stepped.py", "killed.py")]
 _histories = {}
 
 PACKET = """\
@@ -187,9 +188,7 @@ class Running:
 
 class World:
     # None under --no-fork, and for a test that needs a command to do its own imports.
-    forker = Forker(
-        [*SCRIPT.parent.glob("*.py"), *(Path(__file__).with_name(name) for name in ("faulty.py", "stepped.py"))]
-    )
+    forker = Forker([*SCRIPT.parent.glob("*.py"), *_INJECTORS])
 
     def __init__(self, folder):
         self.folder = Path(os.path.realpath(folder))
