@@ -371,3 +371,8 @@ def test_a_build_whose_author_wrote_nothing_can_be_tried_again_or_closed(shop, w
     first, second = shop.build(code=1), shop.build(code=1)
     world.run("steer", "--id", first["id"], "--close")
     assert shop.resume(first["id"], code=2)["error"] == "closed" and shop.resume(second["id"])["state"] == "done"
+
+
+def test_the_command_for_more_rounds_does_not_lower_those_that_were_given(shop):
+    shop.script(write=writes())
+    assert shop.build("--rounds", 10, code=1)["resume"].endswith("--rounds=10")

@@ -67,6 +67,8 @@ def test_deleting_or_renaming_a_test_is_noticed(world):
 
 RUST = "fn sum() { 5 }\n\n#[cfg(test)]\nmod tests {\n    want 5\n}\n"
 WRONG = RUST.replace("{ 5 }", "{ 6 }")
+BELOW = "#[cfg(test)]\n#[allow(unused)] mod tests {\n    want 5\n}\nfn sum() { 5 }\n"
+HELPER = "#[cfg(test)]\n" + "/// A line.\n" * 50 + "fn helper() {}\n"
 
 
 @pytest.mark.parametrize(
@@ -78,6 +80,9 @@ WRONG = RUST.replace("{ 5 }", "{ 6 }")
         ("#[cfg(test)] mod want_5;\nfn sum() { 5 }\n", "fn sum() { 6 }\n", False),
         (RUST, RUST.replace("5\n", "5\n    want 5 again\n"), True),
         (RUST, f"// Sums.\n{RUST}", None),
+        (RUST, f"{RUST}fn more() {{}}\n", None),
+        (BELOW, BELOW.replace("5", "6"), False),
+        (HELPER + RUST, HELPER + RUST + "// More.\n", None),
     ],
 )
 def test_the_tests_inside_a_rust_file_are_protected_and_its_code_is_not(world, old, new, restored):

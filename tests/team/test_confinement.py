@@ -78,6 +78,8 @@ def test_the_store_can_neither_replace_nor_lift_the_gate_or_a_policy(crew, mark)
     crew.commit("ann", {"a": "a"})
     set_gate(crew.operator, command="exit 3")
     edit(crew, "UPDATE settings SET value = ? WHERE name = 'gate'", f"touch {mark}")
+    refusal("conflict", crew.merge, "ann")
+    edit(crew, "DELETE FROM settings")
     assert "exit 3" in refusal("command-failed", crew.merge, "ann")
     policy.change(crew.operator, name="require-review", value="on")
     edit(crew, "DELETE FROM settings")
@@ -88,7 +90,36 @@ def test_a_gate_that_a_launched_lane_puts_in_the_store_is_not_run(crew, mark, ru
     run()
     crew.world.commit({"a": "a"}, cwd=crew.world.folder / "project.lanes/ann")
     edit(crew, "INSERT INTO settings VALUES ('gate', ?)", f"touch {mark}")
-    assert crew.merge("ann")["gate"] is None
+    refusal("conflict", crew.merge, "ann")
+
+
+@pytest.mark.parametrize("command", ["verify set false", "policy require-review on"])
+def test_what_was_set_from_another_home_is_not_passed_over(crew, command):
+    crew.commit("ann", {"a": "a"})
+    policy.change(crew.operator, name="self-service", value="on")
+    crew.run("operator", *command.split(), env={"AGENT2AGENT_CONFIG": str(crew.world.folder / "other/config")})
+    refusal("conflict", crew.merge, "ann")
+
+
+def test_a_team_in_another_store_has_a_gate_of_its_own(crew):
+    set_gate(crew.operator, command="false")
+    crew.run("operator", "verify", "set", "true", "--store", crew.world.folder / "other")
+    assert show_gate(crew.operator)["command"] == "false"
+
+
+def test_a_policy_whose_hook_cannot_be_written_is_not_set(crew):
+    crew.sh("operator", "rm -rf .git/hooks; touch .git/hooks")
+    crew.refused("operator", "policy", "attribution", "refuse")
+    assert policy.show(crew.operator)["policy"]["attribution"] == "allow"
+
+
+def test_a_retired_lane_does_not_run_in_the_worktree_that_has_taken_its_path(crew, run):
+    old = crew.folder("ann")
+    assert run()[1] == str(old)
+    crew.run("operator", "retire", "ann")
+    crew.world.git("worktree", "add", "-q", "-b", "mine", old)
+    crew.run("operator", "participant", "restore", "ann")
+    assert run()[1] == str(crew.world.folder / "project.lanes/ann")
 
 
 def test_damaged_settings_stop_a_merge_and_doctor_mends_them(crew):
@@ -212,6 +243,7 @@ def test_a_filter_that_is_named_at_the_last_instant_does_not_run(crew, mark, mon
         "true",
         "git update-index --split-index",
         "git sparse-checkout set --cone src",
+        "git config core.splitIndex true; git sparse-checkout set --cone src; git update-index --split-index",
         "git update-index --index-version 4",
     ],
 )
@@ -224,6 +256,12 @@ def test_a_lanes_changes_are_those_that_its_own_git_shows(crew, setting):
     crew.sh("ann", "echo 2 > staged; git add staged; rm gone; echo x >> src/cache.py; touch new README.md")
     seen = worktrees.snapshot(crew["ann"])
     assert (seen["uncommitted"], seen["diff"].strip()) == (4, crew.sh("ann", f"git diff {seen['base']}"))
+
+
+def test_a_clean_submodule_with_a_link_is_no_change(crew):
+    crew.sh("ann", "git init -q inner; cd inner; ln -s a link; git add link; git commit -qm Link")
+    crew.sh("ann", "git add inner; git commit -qm Inner; touch -h -t 202001010000 inner/link")
+    assert worktrees.snapshot(crew["ann"])["uncommitted"] == 0
 
 
 def test_no_object_is_fetched_through_a_lanes_own_settings(crew, mark):

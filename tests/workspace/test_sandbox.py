@@ -7,6 +7,7 @@ import shlex
 import socket
 import sys
 from contextlib import ExitStack
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from agentchorus.errors import Refusal
 from agentchorus.workspace import checks, copies
 from agentchorus.workspace import sandbox as sandboxes
 from agentchorus.workspace.checks import Bounds, run_check
+from agentchorus.workspace.lending import cargo_sources
 from agentchorus.workspace.sandbox import SANDBOX_EXEC, no_sandbox, open_sandbox
 from agentchorus.workspace.twin import Twin
 from support import snapshot as files_in
@@ -169,13 +171,32 @@ def test_what_was_stashed_or_once_staged_cannot_be_read_through_git(world, box, 
 
 
 def test_a_long_history_is_lent_as_a_sound_shallow_clone(world, box, monkeypatch):
-    monkeypatch.setattr(copies, "LENT_COMMITS", 2)
+    monkeypatch.setattr(copies, "LENT_COMMITS", 1)
     world.git("tag", "-am", "Too old", "old")
     for number in range(3):
         world.commit({"notes.txt": f"{number}\n"})
     world.git("tag", "-am", "Recent", "new", "HEAD~")
     run = box().run("git fsck --no-dangling --no-progress && git rev-list --count HEAD && git tag")
     assert (run.status, run.output.split()) == (0, ["2", "new"])
+
+
+def test_neither_newer_branches_nor_the_merge_of_an_old_one_cut_the_heads_history(world, box, monkeypatch):
+    def commit(year, *parents):
+        dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), f"{year}-01-01T00:00:00Z")
+        words = ["git", "commit-tree", "-m", str(year), "HEAD^{tree}", *(f"-p{parent}" for parent in parents)]
+        return world.execute(words, env=dates).out.strip()
+
+    monkeypatch.setattr(copies, "LENT_COMMITS", 4)
+    first = commit(2001)
+    line = reduce(lambda parent, year: commit(year, parent), range(2010, 2015), first)
+    world.git("reset", "--soft", commit(2021, commit(2020, line, commit(2002, first))))
+    world.git("branch", "-f", "main", commit(2031, commit(2030, commit(2029, first))))
+    assert box().run("git log -1 --format=%s HEAD~3").output == "2013\n"
+
+
+def test_cargo_is_given_no_source_that_has_lost_its_place(world):
+    write(world.home, {".cargo/config.toml": '[source.crates-io]\nreplace-with = "a"\n[source.a]\ndirectory = "/a"\n'})
+    assert cargo_sources({}, str(world.home)) == ""
 
 
 @pytest.mark.parametrize("opener", [open_sandbox, no_sandbox])

@@ -171,7 +171,7 @@ class _Builder:
                 self._tidy_up()
         if self.build.can_go_on:
             words = [word for word in shlex.split(self._run.resume_command) if not word.startswith("--rounds=")]
-            rounds = len(self.build.task_rounds) - 1 + _MORE_ROUNDS
+            rounds = max(self._options.most_fixes, len(self.build.task_rounds) - 1 + _MORE_ROUNDS)
             self._run.resume_command = shlex.join([*words, f"--rounds={rounds}"])
         self._run.save_result(self.build.result, self._options.as_data(self.build))
         if not self.build.can_go_on:

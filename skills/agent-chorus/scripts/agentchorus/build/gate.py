@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import chain, zip_longest
 
 from ..agents.pool import Budget
 from ..harnesses.tokens import redact
@@ -51,8 +52,11 @@ _SETTINGS = """
 _RUNNER_MODULES = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli xdist coverage"
 _SCRIPTS = (".sh", ".bash")
 _INTERPRETER = r"(\b(sh|bash|node|tsx|ts-node|bun|deno run|python[\d.]*|ruby|perl|php)|\$[({](PY|NODE|SHELL)\w*[)}])"
-# A Rust file's test module: one line that declares it, or else all the rest of the file, which it ends by convention.
-_INLINE_TESTS = re.compile(rb"(?m)^#\[cfg\((?:all\()?test\b.*?\]\s*(?:[#/].*\s*)*(?:pub\S* )?mod \w+(?:;|\s*\{(?s:.*))")
+# A Rust file's test module: one line, or else all up to a brace in the first column, where rustfmt puts its end.
+_INLINE_TESTS = re.compile(
+    rb"(?m)^#\[cfg\((?:all\()?test\b.*?\]\s*(?:(?:#\[[^\]\n]*\]|//.*\n)\s*)*"
+    rb"(?:pub\S* )?mod \w+(?:;|\s*\{(?:.*\}\r?$|(?s:.*?)(?:^\}|\Z)))"
+)
 _KEPT_OUTPUT_CHARS = 6000
 _MAX_NAMED = 10
 
@@ -125,7 +129,8 @@ class Gate:
         for path, old, new in zip(rust, *versions):
             tests = _INLINE_TESTS.findall(old or b"")
             if new and tests and tests != _INLINE_TESTS.findall(new) and self._may_be_code(shown(path)):
-                text = b"\n".join((_INLINE_TESTS.sub(b"", new), *tests))
+                code = _INLINE_TESTS.split(new)
+                text = b"\n".join(chain.from_iterable(zip_longest(code, tests, fillvalue=b"")))
                 files[path] = PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=text).strip()
         return files
 

@@ -34,14 +34,14 @@ def show(ledger: Transaction) -> Result:
 def change(ledger: Transaction, *, name: str, value: str) -> Result:
     ledger.actor.as_operator("policy KEY VALUE")
     value, warnings = _checked(name, value), []
-    ledger.choose(**{name: value})
     hook = os.path.join(ledger.team.git_folder, "hooks", "reference-transaction")
-    if (name, value) == ("attribution", "allow") and _MARK in _text(hook):
-        remove(hook)
-    elif (name, value) == ("attribution", "refuse"):
+    if (name, value) == ("attribution", "refuse"):
         _install_hook(ledger.team, hook)
         if fault := hook_fault(ledger.team):
             warnings.append(f"{fault[0]}. To add the check, run: {fault[1]}")
+    ledger.choose(**{name: value})  # after what can fail, since no rollback undoes this
+    if (name, value) == ("attribution", "allow") and _MARK in _text(hook):
+        remove(hook)
     ledger.log("policy_set", name=name, value=value)
     return {"policy": _all(ledger), "warnings": warnings}
 

@@ -9,6 +9,7 @@ outside its sandbox, so git reads its files only under the main checkout's setti
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
@@ -108,15 +109,23 @@ def changes(team: Team, top: str, *options: str) -> list[str]:
 
 def _read_files(team: Team, top: str, *arguments: str, listing: str | None = None) -> str:
     """Run git on the files at `top`, with nothing of their repository but its index, or one made from `listing`."""
-    env = {"GIT_DIR": team.git_folder, "GIT_WORK_TREE": top}
+    asked = ("--git-path", "objects", "--absolute-git-dir", "--shared-index-path")
+    objects, own, *shared = git.inspect(top, "rev-parse", *asked).splitlines()
+    # A submodule has objects of its own, with which git compares a link.
+    lender = json.dumps(os.path.join(top, objects), ensure_ascii=False)
+    env = {"GIT_DIR": team.git_folder, "GIT_WORK_TREE": top, "GIT_ALTERNATE_OBJECT_DIRECTORIES": lender}
+    sparse = ""
     if listing is None:
-        own, *shared = git.inspect(top, "rev-parse", "--absolute-git-dir", "--shared-index-path").splitlines()
         if not shared:  # the other half of a split index would be looked for in GIT_DIR
             return git.inspect(top, *arguments, extra_env={**env, "GIT_INDEX_FILE": f"{own}/index"})
         listing = git.inspect(top, "ls-files", "-sz")
+        sparse = "".join(f"{name}\0" for flag, _, name in _tracked(top) if flag in "Ss")
     env["GIT_INDEX_FILE"] = index = os.path.join(team.folder, f"{os.urandom(6).hex()}.index")
     try:
-        git.inspect(top, "update-index", "--no-split-index", "-z", "--index-info", stdin=listing, extra_env=env)
+        update = ("update-index", "--no-split-index", "-z")
+        git.inspect(top, *update, "--index-info", stdin=listing, extra_env=env)
+        if sparse:
+            git.inspect(top, *update, "--skip-worktree", "--stdin", stdin=sparse, extra_env=env)
         return git.inspect(top, *arguments, extra_env=env)
     finally:
         remove(index)

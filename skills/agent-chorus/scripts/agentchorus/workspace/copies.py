@@ -61,14 +61,16 @@ class _History:
         self._refs = [line.split() for line in listed.splitlines()]
         self._parents: dict[bytes, list[bytes]] = {}  # of each commit that is lent
         self._packed: set[bytes] = set()
+        self._heads = {""}  # which is that of a repository with no commit
         if is_packed:
             self._walk(ref[-1] for ref in self._refs)
 
     def add(self, head: str, tree: str) -> None:
         if not self.is_packed:
             return
-        if head.encode() not in self._parents:
-            self._walk([head.encode()] if head else [])
+        if head not in self._heads:
+            self._heads.add(head)
+            self._walk([head.encode()])
         tags = (ref[1] for ref in self._lent_refs())
         wanted = {tree.encode(), *self._parents, *tags} - self._packed
         if wanted:
@@ -87,9 +89,10 @@ class _History:
                 file.write(_lines(oldest))
 
     def _walk(self, tips: Iterable[bytes]) -> None:
-        walk = ("rev-list", "--parents", f"--max-count={LENT_COMMITS}", "--stdin")
+        """With the boundary, or a recent merge of an old branch would hide all that came before it."""
+        walk = ("rev-list", "--parents", "--boundary", f"--max-count={LENT_COMMITS}", "--stdin")
         for line in self._snapshot.isolated(*walk, stdin=_lines(tips)).splitlines():
-            commit, *earlier = line.split()
+            commit, *earlier = line.lstrip(b"-").split()
             self._parents[commit] = earlier
 
     def _lent_refs(self) -> list[list[bytes]]:

@@ -105,7 +105,11 @@ def cargo_sources(env: Mapping[str, str], home: str) -> str:
     """Those of Cargo's settings that name its registries, without which it would not find a mirror's cache."""
     folder = env.get("CARGO_HOME") or f"{home}/.cargo"
     lines = _CARGO_SOURCE.findall(_settings(f"{folder}/config", f"{folder}/config.toml"))
-    return "".join(re.findall(r"(?m)^ *\[(?:source|registries)\.[^@\n]*\n(?:[^[\n]*\n)*", "\n".join([*lines, ""])))
+    tables = re.findall(r"(?m)^ *\[(?:source|registries)\.[^@\n]*\n(?:[^[\n]*\n)*", "\n".join([*lines, ""]))
+    # Cargo refuses to start if a source has lost its place, as one in a folder or behind a login has.
+    kept = "".join(table for table in tables if "=" in table)
+    replacements = re.findall(r"replace-with *= *[\"']([^\"']*)", kept)
+    return kept if all(re.search(rf"\.[\"']?{re.escape(name)}[\"']?\]", kept) for name in replacements) else ""
 
 
 def _settings(*paths: str) -> str:

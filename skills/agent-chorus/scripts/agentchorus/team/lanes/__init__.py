@@ -98,7 +98,7 @@ def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
         usual = worktrees.usual_path(team, spelt)
         stored = (lane and lane.worktree) or usual
         # A lane can write the store, so that names no place for a new worktree, and moves no launched lane.
-        path = last_launch(ledger, name).get("worktree", stored)
+        path = last_launch(ledger, name).get("worktree", stored) if lane and lane.worktree else usual
         if not worktrees.exists(team, path):
             path = usual
         if (tenant := ledger.find_lane("worktree", path)) and tenant != lane:
@@ -203,9 +203,16 @@ def clear_away(team: Team, name: str) -> list[str]:
         kept = worktrees.remove_if_clean(team, lane.worktree) if lane.worktree else []
     except Refusal as refusal:
         return [refusal.cause]
+
+    def forget(ledger: Transaction) -> None:
+        ledger.execute("UPDATE lanes SET worktree = NULL WHERE name = ? AND retired", name)
+        launch = last_launch(ledger, name)
+        if launch.pop("worktree", None):
+            with suppress(Refusal):  # in a sandbox; the launcher then does it
+                ledger.choose(launched={**ledger.settings["launched"], name.lower(): launch})
+
     if not kept:
-        forget = "UPDATE lanes SET worktree = NULL WHERE name = ? AND retired"
-        _after_commit(team, lambda ledger: ledger.execute(forget, name))
+        _after_commit(team, forget)
     return kept
 
 

@@ -97,6 +97,14 @@ class Transaction:
             remedy = "Run this outside any sandbox: no agent should be granted that folder."
             raise Refusal("unwritable", f"cannot write {path}: {error.strerror}", remedy) from None
 
+    def require_agreed_settings(self) -> None:
+        """Neither side can simply win: a lane can write the database, and another home has a file of its own."""
+        for name, value in self.rows("SELECT name, value FROM settings"):
+            if name in ("gate", *schema.POLICIES) and value != self.settings.get(name):
+                command = "team verify set COMMAND" if name == "gate" else f"team policy {name} VALUE"
+                cause = f"the store has another {name} than you have set here: {one_line(str(value))[:200]!r}"
+                raise Refusal("conflict", cause, f"Say which holds with `{command}`, then repeat the command.")
+
     def log(self, event: str, *, actor: str | None = None, **details: object) -> None:
         """Every lane may read the log, so it never holds the text of mail."""
         self.insert("events", at=self.now, actor=actor or self.actor.name or HELPER, event=event, details=details)

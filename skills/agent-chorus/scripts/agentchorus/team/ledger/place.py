@@ -38,7 +38,7 @@ class Team(Value):
     @property
     def settings_file(self) -> str:
         """Beside the user's config file, since every lane may write the store."""
-        name = f"{os.path.basename(self.folder)}.json"
+        name = f"{os.path.basename(self.folder)}-{hashlib.sha256(os.fsencode(self.store)).hexdigest()[:12]}.json"
         return os.path.join(os.path.dirname(self.places.config_file), "agent-chorus-teams", name)
 
     @property

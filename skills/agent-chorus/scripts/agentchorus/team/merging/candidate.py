@@ -129,6 +129,7 @@ def tell(team: Team, work: Candidate, notice: str) -> str:
 def _at_tip(ledger: Transaction, name: str, as_reported: bool) -> Candidate:
     """No report can be made while this reads the commit, so the work that is called ready is in it."""
     team, lane, actor = ledger.team, ledger.lane(name, even_retired=True), ledger.actor.member()
+    ledger.require_agreed_settings()
     base_branch = worktrees.branch_at(team.checkout)
     if base_branch is None or base_branch == lane.branch:
         where = f"{lane.name}'s own branch, {one_line(base_branch)}" if base_branch else "no branch"

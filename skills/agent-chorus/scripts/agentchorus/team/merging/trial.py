@@ -58,7 +58,8 @@ def merged(team: Team, work: Merge) -> Iterator[tuple[str, str]]:
     """The folder of a scratch worktree, and the merge commit that it is at."""
     main = worktrees.base_folder(team, work.base_branch) or team.checkout
     with scratch_folder(team.env) as scratch:
-        folder = f"{scratch}/{_FOLDER}{work.actor.lower()}"
+        # Git names its own folder after this one, and the git of a killed trial may still be writing to that.
+        folder = f"{scratch}/{_FOLDER}{os.urandom(4).hex()}"
         try:
             settings = (*_SETTINGS, "-c", f"core.hooksPath={_hooks(team, scratch, main)}")
             done = git.attempt(team.checkout, *settings, "worktree", "add", "-q", "--detach", folder, work.base)
