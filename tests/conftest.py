@@ -62,11 +62,13 @@ def _short_path(tmp_path_factory):
     environment, as the machine's packages can take longer to load than Python itself.
     """
     folder, python = tmp_path_factory.mktemp("python"), os.path.realpath(sys.executable)
-    (folder / "python3").symlink_to(python)
+    programs = folder / "bin"
+    programs.mkdir()
+    (programs / "python3").symlink_to(python)
     (folder / "pyvenv.cfg").write_text(f"home = {os.path.dirname(python)}\ninclude-system-site-packages = false\n")
     needed = {Path(found).parent for found in map(shutil.which, TOOLS) if found}
     kept = [entry for entry in dict.fromkeys(os.get_exec_path()) if Path(entry) in needed]
-    os.environ["PATH"] = os.pathsep.join([str(folder), *kept])
+    os.environ["PATH"] = os.pathsep.join([str(programs), *kept])
 
 
 @pytest.fixture
