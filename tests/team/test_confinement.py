@@ -154,11 +154,19 @@ def test_the_trial_and_its_hooks_are_in_no_folder_that_a_lane_is_granted(crew):
     assert [path.startswith(f"{crew.world.home}/.cache/") for path in log.read_text().split()] == [True, True]
 
 
-@pytest.mark.parametrize("column", ["provider", "profile", "worktree"])
-def test_the_store_does_not_choose_the_next_runs_program_login_or_folder(crew, run, column):
+@pytest.mark.parametrize("column", ["provider", "profile"])
+def test_the_store_does_not_choose_the_next_runs_program_or_login(crew, run, column):
     first = run("--provider", "codex")[:3]
-    edit(crew, f"UPDATE lanes SET {column} = ?", "claude" if column == "provider" else str(crew.worktree("other")))
+    edit(crew, f"UPDATE lanes SET {column} = 'claude'")
     assert run()[:3] == first
+
+
+def test_only_the_operator_moves_a_launched_lane_to_another_worktree(crew, run):
+    run("--provider", "codex")
+    edit(crew, "UPDATE lanes SET worktree = ?", other := str(crew.worktree("other")))
+    assert "participant restore ann" in crew.run("operator", "run", "ann", code=2).err
+    restore(crew.operator, name="ann")
+    assert run()[1] == other
 
 
 @pytest.mark.parametrize("place", ["project", "elsewhere"])
@@ -256,6 +264,14 @@ def test_a_lanes_changes_are_those_that_its_own_git_shows(crew, setting):
     crew.sh("ann", "echo 2 > staged; git add staged; rm gone; echo x >> src/cache.py; touch new README.md")
     seen = worktrees.snapshot(crew["ann"])
     assert (seen["uncommitted"], seen["diff"].strip()) == (4, crew.sh("ann", f"git diff {seen['base']}"))
+
+
+@pytest.mark.parametrize("options", ["--cone", "--cone --sparse-index"])
+def test_a_file_written_outside_a_sparse_checkout_keeps_the_worktree(crew, options):
+    crew.sh("operator", "git init -q")
+    crew.commit("ann", {"docs/a": "a"})
+    crew.sh("ann", f"git sparse-checkout set {options} src; mkdir docs; echo unsaved > docs/a")
+    assert "docs/a" in crew.run("operator", "retire", "ann").out and (crew.folder("ann") / "docs/a").exists()
 
 
 def test_a_clean_submodule_with_a_link_is_no_change(crew):

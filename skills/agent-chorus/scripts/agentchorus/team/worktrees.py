@@ -116,6 +116,9 @@ def _read_files(team: Team, top: str, *arguments: str, listing: str | None = Non
     env = {"GIT_DIR": team.git_folder, "GIT_WORK_TREE": top, "GIT_ALTERNATE_OBJECT_DIRECTORIES": lender}
     sparse = ""
     if listing is None:
+        # Only with this setting does git look at a file that was written outside a sparse checkout.
+        is_sparse = (git.peek(top, "config", "--bool", "core.sparseCheckout") or "false").strip()
+        arguments = ("-c", f"core.sparseCheckout={is_sparse}", *arguments)
         if not shared:  # the other half of a split index would be looked for in GIT_DIR
             return git.inspect(top, *arguments, extra_env={**env, "GIT_INDEX_FILE": f"{own}/index"})
         listing = git.inspect(top, "ls-files", "-sz")

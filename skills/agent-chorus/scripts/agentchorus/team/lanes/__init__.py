@@ -77,6 +77,8 @@ def restore(team: Team, *, name: str) -> Change:
         now = ledger.lane(name, even_retired=True).replace(retired=False)
         lane = enrol(ledger, name, path, branch, now.token if now.presence(team) == "running" else None)
         ledger.log("lane_restored", lane=lane.name, worktree=path)
+        if last_launch(ledger, name).get("worktree", path) != path:
+            note_launch(ledger, name, worktree=path)
         return describe(lane)
 
     return change
@@ -97,10 +99,8 @@ def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
         check_name(spelt := lane.name if lane else name)
         usual = worktrees.usual_path(team, spelt)
         stored = (lane and lane.worktree) or usual
-        # A lane can write the store, so that names no place for a new worktree, and moves no launched lane.
-        path = last_launch(ledger, name).get("worktree", stored) if lane and lane.worktree else usual
-        if not worktrees.exists(team, path):
-            path = usual
+        # A lane can write the store, so that names no place for a new worktree.
+        path = stored if worktrees.exists(team, stored) else usual
         if (tenant := ledger.find_lane("worktree", path)) and tenant != lane:
             raise Refusal("conflict", f"{path} is the worktree of lane {tenant.name}", "Choose another name.")
         return path, lane.branch if lane else f"lane/{name}", stored
@@ -113,6 +113,10 @@ def ensure_worktree(team: Team, name: str) -> tuple[str, str]:
 def last_launch(ledger: Transaction, name: str) -> Result:
     """The `worktree`, `provider` and `profile` with which the operator last ran the lane; empty if never."""
     return dict(ledger.settings["launched"].get(name.lower(), {}))
+
+
+def note_launch(ledger: Transaction, name: str, **choices: str | None) -> None:
+    ledger.choose(launched={**ledger.settings["launched"], name.lower(): {**last_launch(ledger, name), **choices}})
 
 
 def enrol(
@@ -206,10 +210,6 @@ def clear_away(team: Team, name: str) -> list[str]:
 
     def forget(ledger: Transaction) -> None:
         ledger.execute("UPDATE lanes SET worktree = NULL WHERE name = ? AND retired", name)
-        launch = last_launch(ledger, name)
-        if launch.pop("worktree", None):
-            with suppress(Refusal):  # in a sandbox; the launcher then does it
-                ledger.choose(launched={**ledger.settings["launched"], name.lower(): launch})
 
     if not kept:
         _after_commit(team, forget)

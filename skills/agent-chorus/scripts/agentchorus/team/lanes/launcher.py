@@ -136,10 +136,14 @@ def _open(team: Team, name: str, program: _Program, token: str) -> Change:
     path, branch = lanes.ensure_worktree(team, name)
 
     def change(ledger: Transaction) -> Result:
+        # A lane can write the store, and so could have its next session started in a worktree of the operator's.
+        earlier = lanes.last_launch(ledger, name).get("worktree", path)
+        if path not in (earlier, worktrees.usual_path(team, name)):
+            cause = f"lane {name} last ran in {earlier}, and the store now has it in {path}"
+            raise Refusal("conflict", cause, f"If that is right, run `team participant restore {name}` first.")
         lane = lanes.enrol(ledger, name, path, branch, token, program.provider)
         ledger.execute("UPDATE lanes SET profile = ? WHERE name = ?", program.profile, name)
-        launched = {"worktree": path, "provider": program.provider, "profile": program.profile}
-        ledger.choose(launched={**ledger.settings["launched"], name.lower(): launched})
+        lanes.note_launch(ledger, name, worktree=path, provider=program.provider, profile=program.profile)
         ledger.log("lane_launched", lane=lane.name, provider=lane.provider, worktree=path, branch=branch)
         return {**lanes.describe(lane), "profile": program.profile, "exit_status": None}
 
