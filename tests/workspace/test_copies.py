@@ -126,7 +126,9 @@ def test_a_partial_clone_fetches_only_for_an_exact_copy(world, work):
     (clone / "cache.py").write_text("changed\n")
     before, taken = files_in(clone), work(clone)
     assert taken.paths == START and changed(world, "HEAD", cwd=taken.copy) == ["M cache.py"]
-    assert Path(taken.copies.make_exact("gate", "HEAD"), "far/away.py").exists() and files_in(clone) == before
+    exact = taken.copies.make_exact("gate", "HEAD")
+    assert Path(exact, "far/away.py").exists() and files_in(clone) == before
+    assert world.git("show", "HEAD:far/away.py", cwd=exact) == "far"
     assert changed(world, "HEAD", taken.take(), cwd=clone) == ["M cache.py"]
 
 

@@ -194,6 +194,12 @@ def test_neither_newer_branches_nor_the_merge_of_an_old_one_cut_the_heads_histor
     assert box().run("git log -1 --format=%s HEAD~3").output == "2013\n"
 
 
+def test_a_ref_whose_object_is_missing_is_not_lent(world, box):
+    write(world.repo, {".git/refs/remotes/old/gone": "1" * 40 + "\n"})
+    run = box().run("git fsck --no-dangling --no-progress && git branch -r")
+    assert (run.status, run.output) == (0, "")
+
+
 def test_cargo_is_given_no_source_that_has_lost_its_place(world):
     write(world.home, {".cargo/config.toml": '[source.crates-io]\nreplace-with = "a"\n[source.a]\ndirectory = "/a"\n'})
     assert cargo_sources({}, str(world.home)) == ""

@@ -56,14 +56,17 @@ class _History:
         self._snapshot, self.is_packed = snapshot, is_packed
         self.objects = tempfile.mkdtemp(prefix="history-", dir=snapshot.folder) if is_packed else snapshot.objects
         kinds = ("refs/heads", "refs/remotes", "refs/tags")
-        listed = snapshot.read("for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", *kinds)
-        # Each has its name, its object and, if that is a tag, the tag's commit.
+        listed = snapshot.read("for-each-ref", "--format=%(refname) %(objectname)", *kinds)
         self._refs = [line.split() for line in listed.splitlines()]
+        self._commits: dict[bytes, bytes] = {}  # of each ref's object, unless it is missing or leads to none
         self._parents: dict[bytes, list[bytes]] = {}  # of each commit that is lent
         self._packed: set[bytes] = set()
         self._heads = {""}  # which is that of a repository with no commit
         if is_packed:
-            self._walk(ref[-1] for ref in self._refs)
+            asked = _lines(b"%s^{commit} %s" % (oid, oid) for _, oid in self._refs)
+            found = snapshot.isolated("cat-file", "--batch-check=%(rest) %(objectname)", stdin=asked).splitlines()
+            self._commits = {oid: commit for oid, commit in map(bytes.split, found) if commit != b"missing"}
+            self._walk(self._commits.values())
 
     def add(self, head: str, tree: str) -> None:
         if not self.is_packed:
@@ -72,10 +75,10 @@ class _History:
             self._heads.add(head)
             self._walk([head.encode()])
         tags = (ref[1] for ref in self._lent_refs())
-        wanted = {tree.encode(), *self._parents, *tags} - self._packed
-        if wanted:
-            listing = ("rev-list", "--objects", "--no-walk", "--no-object-names", "--missing=allow-any", "--stdin")
-            new = set(self._snapshot.isolated(*listing, stdin=_lines(wanted)).split()) - self._packed
+        # The tree is always listed, since a partial clone may have fetched more of it by now.
+        wanted = {*self._parents, *tags} - self._packed | {tree.encode()}
+        listing = ("rev-list", "--objects", "--no-walk", "--no-object-names", "--missing=allow-any", "--stdin")
+        if new := set(self._snapshot.isolated(*listing, stdin=_lines(wanted)).split()) - self._packed:
             os.makedirs(f"{self.objects}/pack", exist_ok=True)
             self._snapshot.isolated("pack-objects", "-q", "--window=0", f"{self.objects}/pack/pack", stdin=_lines(new))
             self._packed |= new
@@ -96,7 +99,7 @@ class _History:
             self._parents[commit] = earlier
 
     def _lent_refs(self) -> list[list[bytes]]:
-        return [ref for ref in self._refs if ref[-1] in self._parents or not self.is_packed]
+        return [ref for ref in self._refs if self._commits.get(ref[1]) in self._parents or not self.is_packed]
 
 
 class Copies:
