@@ -68,6 +68,7 @@ def test_deleting_or_renaming_a_test_is_noticed(world):
 RUST = "fn sum() { 5 }\n\n#[cfg(test)]\nmod tests {\n    want 5\n}\n"
 WRONG = RUST.replace("{ 5 }", "{ 6 }")
 BELOW = "#[cfg(test)]\n#[allow(unused)] mod tests {\n    want 5\n}\nfn sum() { 5 }\n"
+BRACES = RUST.replace("    want", """r#"\n"}\n"#; "\\"\n}"; '}'; '"'; /*\n} */ // }\n    want""")
 HELPER = "#[cfg(test)]\n" + "/// A line.\n" * 50 + "fn helper() {}\n"
 
 
@@ -81,6 +82,9 @@ HELPER = "#[cfg(test)]\n" + "/// A line.\n" * 50 + "fn helper() {}\n"
         (RUST, RUST.replace("5\n", "5\n    want 5 again\n"), True),
         (RUST, f"// Sums.\n{RUST}", None),
         (RUST, f"{RUST}fn more() {{}}\n", None),
+        (BRACES, BRACES.replace("5", "6"), False),
+        (RUST, RUST.replace("#[cfg(test)]", "#[cfg(any())]\n#[cfg(test)]"), True),
+        (RUST, RUST.replace("#[cfg(test)]", "/*\n#[cfg(test)]") + "*/\n", True),
         (BELOW, BELOW.replace("5", "6"), False),
         (HELPER + RUST, HELPER + RUST + "// More.\n", None),
     ],

@@ -52,11 +52,12 @@ _SETTINGS = """
 _RUNNER_MODULES = "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli xdist coverage"
 _SCRIPTS = (".sh", ".bash")
 _INTERPRETER = r"(\b(sh|bash|node|tsx|ts-node|bun|deno run|python[\d.]*|ruby|perl|php)|\$[({](PY|NODE|SHELL)\w*[)}])"
-# A Rust file's test module: one line, or else all up to a brace in the first column, where rustfmt puts its end.
-_INLINE_TESTS = re.compile(
-    rb"(?m)^#\[cfg\((?:all\()?test\b.*?\]\s*(?:(?:#\[[^\]\n]*\]|//.*\n)\s*)*"
-    rb"(?:pub\S* )?mod \w+(?:;|\s*\{(?:.*\}\r?$|(?s:.*?)(?:^\}|\Z)))"
+# In Rust: a comment, a raw string, a string and a character. A brace in one of these closes nothing.
+_RUST_TEXT = re.compile(
+    rb"""(?sx) //[^\n]* | /\*.*?(?:\*/|\Z) | \b[bc]?r(\#*)".*?(?:"\1|\Z) | "(?:\\.|[^"\\])*"?
+    | '(?:\\.[^']{0,8}|[^'\\][\x80-\xbf]*)'"""
 )
+_RUST_MODULE = re.compile(rb"(?:#\[[^\[\]]*\]\s*)+(?:pub\S*\s+)?mod\s+\w+\s*(?=[;{])")
 _KEPT_OUTPUT_CHARS = 6000
 _MAX_NAMED = 10
 
@@ -127,9 +128,8 @@ class Gate:
         rust = [path for path in paths if path.endswith(b".rs") and b"\n" not in path]
         versions = (snapshot.blobs([b"%s:%s" % (commit.encode(), path) for path in rust]) for commit in (base, tip))
         for path, old, new in zip(rust, *versions):
-            tests = _INLINE_TESTS.findall(old or b"")
-            if new and tests and tests != _INLINE_TESTS.findall(new) and self._may_be_code(shown(path)):
-                code = _INLINE_TESTS.split(new)
+            (_, tests), (code, new_tests) = _split_rust(old or b""), _split_rust(new or b"")
+            if new and tests and tests != new_tests and self._may_be_code(shown(path)):
                 text = b"\n".join(chain.from_iterable(zip_longest(code, tests, fillvalue=b"")))
                 files[path] = PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=text).strip()
         return files
@@ -187,6 +187,24 @@ def blockers(build: Build) -> tuple[Claim, ...]:
     if earlier := build.tasks[: build.round.item]:
         evidence += "\nThese earlier tasks of the same plan count too:\n" + "\n".join(earlier)
     return (Claim("blocker", paths[0], None, title, evidence.strip()),)
+
+
+def _split_rust(source: bytes) -> tuple[list[bytes], list[bytes]]:
+    """The code around a Rust file's test modules, and those modules with all their attributes."""
+    bare = _RUST_TEXT.sub(lambda text: b" " * len(text[0]), source)
+    code, tests, end = [], [], 0
+    for module in _RUST_MODULE.finditer(bare):
+        if module.start() < end or not re.search(rb"#\[cfg\((all\()?test\b", module[0]):
+            continue
+        code.append(source[end : module.start()])
+        depth, end = 0, len(source)
+        for mark in re.compile(rb"[{};]").finditer(bare, module.end()):
+            depth += mark[0].count(b"{") - mark[0].count(b"}")
+            if not depth:
+                end = mark.end()
+                break
+        tests.append(source[module.start() : end])
+    return [*code, source[end:]], tests
 
 
 _is_runner = path_matcher(_RUNNERS.split())
