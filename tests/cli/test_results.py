@@ -203,6 +203,15 @@ def test_last_is_the_latest_change_in_this_repository_that_is_no_step_of_a_build
     assert world.run("status", "--id", "LAST", "--json").json["id"] == newest.id
 
 
+def test_a_review_whose_result_is_given_again_is_the_last_until_another_run(world):
+    start_branch(world)
+    panel = Panel(world).script({"find": {"findings": [fault()]}})
+    blocked = panel.review(code=1)
+    world.start()
+    assert panel.review(code=1)["unchanged"] and world.run("show", "--json").json["id"] == blocked["id"]
+    assert world.start().id == world.run("show", "--json").json["id"]
+
+
 def test_last_is_an_id_only_where_an_id_of_this_store_is_taken(world, talk):
     talk.run("send", "--agent", 2, "--message", "last")
     assert talk.turns()[-1]["body"] == "last"

@@ -133,6 +133,10 @@ def _review(call: Invocation, span: Span, request: PullRequest | None = None, bu
         if args.dry_run:
             return _dry_run(call, options, agents)
         result = review(options, agents)
+    if result.unchanged and result.id:
+        from ..relay.listing import recall
+
+        recall(context_of(call), result.id)
     more = _tell_team(call, result)
     if args.post and request and not result.stop:
         try:

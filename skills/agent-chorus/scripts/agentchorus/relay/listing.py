@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from ..discussion.forms import decision_of
 from ..discussion.header import Damage, Header
@@ -14,7 +16,7 @@ from ..discussion.signatures import false_ending, signatures_of
 from ..discussion.transcript import Transcript, Turn
 from ..errors import Refusal
 from ..store import transcripts
-from ..store.files import list_folder, read_json
+from ..store.files import list_folder, read_json, replace_file
 from ..store.places import Location, Places
 from ..store.transcripts import own_folders
 from ..text import clean_line, one_line, parse_time
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
+_RECALLED = "recalled.json"
 _HEAD_BYTES = 8192
 _STATUS_AND_UPDATED = re.compile(rb"\nSTATUS: (Open|Closed)\n(?:[A-Z-]+: .*\n)*?UPDATED: ([\w:+-]+)\n")
 _TURN = re.compile(rb"\nTURN: (\d+)\n")
@@ -126,11 +129,22 @@ def _with_reviews(entries: Sequence[Entry], runs: Sequence[tuple[Location, Summa
         yield entry.replace(cost=entry.cost + spent) if spent else entry
 
 
+def recall(context: Context, discussion_id: str) -> None:
+    """Make a run the last, as its result has just been given again."""
+    with suppress(Refusal, OSError):  # it has been pruned, or the store cannot be written
+        runtime = transcripts.find(context.places, discussion_id).runtime
+        replace_file(f"{runtime}/{_RECALLED}", [json.dumps({"at": context.clock()}).encode()], durable=False)
+
+
 def last_id(places: Places) -> str:
-    """This repository's discussion that changed last. A build's own reviews do not count."""
-    changed = {location: transcripts.peek(location.path).get("UPDATED", "") for location in locations(places, False)}
-    for location in sorted(changed, key=lambda it: recency(it, changed[it]), reverse=True):
-        if not read_json(f"{location.runtime}/brief.json").get("parent"):
+    """This repository's discussion that changed last, or was recalled last. A build's own reviews do not count."""
+    moments = []
+    for location in locations(places, False):
+        moments.append((recency(location, transcripts.peek(location.path).get("UPDATED", "")), False, location))
+        if isinstance(at := read_json(f"{location.runtime}/{_RECALLED}").get("at"), float):
+            moments.append(((at // 1, at), True, location))
+    for _, is_recalled, location in sorted(moments, key=lambda moment: moment[0], reverse=True):
+        if is_recalled or not read_json(f"{location.runtime}/brief.json").get("parent"):
             return location.id
     remedy = "Start one with `ask`, `review` or `build`. `list --all` has those of other repositories."
     raise Refusal("not-found", "this repository has no run or discussion yet", remedy)
