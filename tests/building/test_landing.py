@@ -56,6 +56,8 @@ def test_a_refused_merge_is_incomplete_and_is_resumed_with_no_call(shop, world):
 
     world.git("checkout", "calc.py")
     assert "--merge" in shop.resume(result["id"], code=2)["message"]
+    regated = world.run(*shop.words("--id", result["id"], "--merge", "--rounds=0", gate="false"), code=1)
+    assert "the gate failed" in regated.value("ROUND") and "review" not in regated.value("ROUND")
     assert shop.resume(result["id"], "--merge")["merged"] and shop.calls() == {"write": 1, "find": 1}
 
 

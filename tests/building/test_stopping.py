@@ -55,6 +55,8 @@ def test_the_work_of_an_author_outlasts_a_signal_and_the_sweep_of_another_run(sh
     running.process.send_signal(number)
     running.finish(130 if number == signal.SIGINT else -number)
     world.run("ask", "Why?", "--seat", "cmd:echo Because.")
+    kept = [path for it in world.run("show", id_in(running.err)).values("KEPT") for path in Path(it).rglob("a.py")]
+    assert bool(kept) == (number == signal.SIGKILL)
 
     result = world.run("build", "--id", id_in(running.err), "--gate", GATE, "--no-sandbox", "--json").json
     changed = world.git("diff", "--name-status", "main", result["branch"]).split()

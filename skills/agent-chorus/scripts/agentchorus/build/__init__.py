@@ -116,7 +116,7 @@ class Build(Value):
     lent: str = ""  # the tree of the author's copy, while that may hold work which no commit has
     changes: Mapping[str, str] = {}  # such as "+12 -1", for each path that differs from the base
     left_out: Mapping[str, str] = {}  # why no commit has each of these paths, which the author wrote
-    kept: str = ""  # the folder that has them instead; only to show
+    kept: str = ""  # the folder that has them instead, and the copy while it is lent; only to show
     notes: tuple[str, ...] = ()
     merged: str = ""  # the merge commit
     pull_request: str = ""

@@ -192,7 +192,7 @@ class _Builder:
                 start = branch.merged_tree(self._snapshot, start, self.build.round.base)
                 self._snapshot.keep(start)  # a resumed build has another snapshot
             self._copies.make([SEAT], start)
-            self._save(self.build.replace(lent=start))
+            self._save(self.build.replace(lent=start, kept=os.path.dirname(self._copies.aside)))
             self._copies.put_back(SEAT, self.build.left_out)
             for reply in author.ask(self._run, self.build, self._options.gate.sandbox):
                 rebuttals = {**self.build.round.rebuttals, **reply.rebuttals}
@@ -222,7 +222,8 @@ class _Builder:
             if run.passed and (restored is None or restored.passed):
                 restored = self._gate.run_restored(paths, base, build.tip, self._budget) or restored
         names = tuple(map(shown, sorted(protected)))
-        self.build = build.with_round(gate=run, protected=names, restored_gate=restored, review=None, clash=None)
+        build = build.with_round(review_id="", review=None, clash=None)
+        self.build = build.with_round(gate=run, protected=names, restored_gate=restored)
         return "passed" if run.passed else "failed"
 
     def review(self) -> str:
