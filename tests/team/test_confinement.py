@@ -183,6 +183,13 @@ def test_a_joined_lanes_lost_worktree_comes_back_beside_the_checkout(crew):
     assert restore(crew.operator, name="ann")["worktree"] == f"{crew.world.repo}.lanes/ann"
 
 
+def test_a_half_made_worktree_that_has_lost_its_git_file_is_made_again(crew, run):
+    pointer = f"{run('--provider', 'codex')[1]}/.git"
+    os.unlink(pointer)
+    os.unlink(crew.world.repo / ".git/worktrees/ann/index")
+    assert os.path.exists(f"{run()[1]}/.git")
+
+
 def test_a_lane_that_points_its_git_file_at_the_shared_folder_is_not_granted_that(crew, run):
     shared = crew.world.repo / ".git"
     with open(f"{run('--provider', 'codex')[1]}/.git", "w") as file:
@@ -272,6 +279,13 @@ def test_a_file_written_outside_a_sparse_checkout_keeps_the_worktree(crew, optio
     crew.commit("ann", {"docs/a": "a"})
     crew.sh("ann", f"git sparse-checkout set {options} src; mkdir docs; echo unsaved > docs/a")
     assert "docs/a" in crew.run("operator", "retire", "ann").out and (crew.folder("ann") / "docs/a").exists()
+
+
+def test_a_hand_off_whose_diff_cannot_be_made_still_has_its_commit(crew):
+    blob = crew.sh("ann", "git rev-parse HEAD:README.md; echo more >> README.md")
+    os.unlink(crew.world.repo / ".git/objects" / blob[:2] / blob[2:])
+    seen = worktrees.snapshot(crew["ann"])
+    assert (seen["head"], seen["uncommitted"], seen["diff"]) == (crew.sh("ann", "git rev-parse HEAD"), 1, None)
 
 
 def test_a_clean_submodule_with_a_link_is_no_change(crew):

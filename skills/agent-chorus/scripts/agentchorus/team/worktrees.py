@@ -14,6 +14,7 @@ import os
 import re
 import shlex
 import subprocess
+from contextlib import suppress
 
 from .. import git
 from ..errors import Refusal
@@ -109,13 +110,12 @@ def changes(team: Team, top: str, *options: str) -> list[str]:
 
 def _read_files(team: Team, top: str, *arguments: str, listing: str | None = None) -> str:
     """Run git on the files at `top`, with nothing of their repository but its index, or one made from `listing`."""
-    asked = ("--git-path", "objects", "--absolute-git-dir", "--shared-index-path")
-    objects, own, *shared = git.inspect(top, "rev-parse", *asked).splitlines()
-    # A submodule has objects of its own, with which git compares a link.
-    lender = json.dumps(os.path.join(top, objects), ensure_ascii=False)
-    env = {"GIT_DIR": team.git_folder, "GIT_WORK_TREE": top, "GIT_ALTERNATE_OBJECT_DIRECTORIES": lender}
-    sparse = ""
+    env, sparse = {"GIT_DIR": team.git_folder, "GIT_WORK_TREE": top}, ""
     if listing is None:
+        asked = ("--git-path", "objects", "--absolute-git-dir", "--shared-index-path")
+        objects, own, *shared = git.inspect(top, "rev-parse", *asked).splitlines()
+        # A submodule has objects of its own, with which git compares a link.
+        env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = json.dumps(os.path.join(top, objects), ensure_ascii=False)
         # Only with this setting does git look at a file that was written outside a sparse checkout.
         is_sparse = (git.peek(top, "config", "--bool", "core.sparseCheckout") or "false").strip()
         arguments = ("-c", f"core.sparseCheckout={is_sparse}", *arguments)
@@ -158,14 +158,14 @@ def has_stash(top: str, *, since: str) -> bool:
 def snapshot(team: Team) -> Result:
     """Where the caller's work stands, for a hand-off. What git cannot tell is None."""
     top = team.here.top if team.here else team.cwd
-    try:
-        head = git.ask(top, "rev-parse", "--verify", "HEAD")
+    head = start = diff = branch = None
+    uncommitted = 0
+    with suppress(Refusal):
+        head, branch = git.ask(top, "rev-parse", "--verify", "HEAD"), branch_at(top)
         start = head and git.ask(team.checkout, "merge-base", "HEAD", head)
+        uncommitted = len(changes(team, top))
+        # Last, since it fails on a file that a partial clone has not fetched.
         diff = start and _read_files(team, top, "diff-index", "-p", "-M", "--ignore-submodules=dirty", start, "--")
-        branch, uncommitted = branch_at(top), len(changes(team, top))
-    except Refusal:
-        head = start = diff = branch = None
-        uncommitted = 0
     data = (diff or "").encode(errors="replace")
     return {
         "head": head,
