@@ -194,8 +194,12 @@ def test_neither_newer_branches_nor_the_merge_of_an_old_one_cut_the_heads_histor
     assert box().run("git log -1 --format=%s HEAD~3").output == "2013\n"
 
 
-def test_a_ref_whose_object_is_missing_is_not_lent(world, box):
-    write(world.repo, {".git/refs/remotes/old/gone": "1" * 40 + "\n"})
+@pytest.mark.parametrize("lost", [0, 1], ids=["parent", "tip"])
+def test_a_ref_whose_history_is_missing_is_not_lent(world, box, lost):
+    commits = [world.git("commit-tree", "-m", "Parent", "HEAD^{tree}")]
+    commits.append(world.git("commit-tree", "-m", "Tip", "-p", commits[0], "HEAD^{tree}"))
+    world.git("update-ref", "refs/remotes/old/gone", commits[1])
+    (world.repo / ".git/objects" / commits[lost][:2] / commits[lost][2:]).unlink()
     run = box().run("git fsck --no-dangling --no-progress && git branch -r")
     assert (run.status, run.output) == (0, "")
 

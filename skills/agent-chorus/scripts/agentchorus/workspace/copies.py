@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
+from ..errors import Refusal
 from ..harnesses.registry import instruction_paths, project_settings, project_skills
 from ..store.files import list_folder, read_bytes, remove_tree
 from ..value import Value
@@ -66,7 +67,8 @@ class _History:
             asked = _lines(b"%s^{commit} %s" % (oid, oid) for _, oid in self._refs)
             found = snapshot.isolated("cat-file", "--batch-check=%(rest) %(objectname)", stdin=asked).splitlines()
             self._commits = {oid: commit for oid, commit in map(bytes.split, found) if commit != b"missing"}
-            self._walk(self._commits.values())
+            with suppress(Refusal):  # a stale branch may have lost its parents. The head's history is lent all the same
+                self._walk(self._commits.values())
 
     def add(self, head: str, tree: str) -> None:
         if not self.is_packed:
