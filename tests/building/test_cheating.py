@@ -97,6 +97,13 @@ def test_the_tests_inside_a_rust_file_are_protected_and_its_code_is_not(world, o
     assert (result["rounds"][0]["restored_gate"] or {}).get("passed") is restored
 
 
+def test_a_new_rust_test_module_moves_no_other_from_its_place(world):
+    inner = "mod util {\n%s} // the end of util\n"
+    shop = Workshop(world, files={"src/lib.rs": inner % "" + RUST})
+    shop.script(write=writes({"src/lib.rs": inner % "    #[cfg(test)]\n    mod tests {}\n" + RUST}))
+    assert shop.build(gate="sed '1,/end of util/d' src/lib.rs | grep -q want")["rounds"][0]["restored_gate"]["passed"]
+
+
 def test_only_claiming_success_is_not_done(shop):
     shop.script(write=writes(summary="All tests pass."))
     assert shop.build(code=1)["state"] == "blocked" and shop.calls() == {"write": 1}

@@ -44,6 +44,14 @@ def test_the_gate_runs_again_if_the_base_has_moved(shop, world):
     assert "AssertionError" in shop.prompt("fix")
 
 
+def test_a_build_that_a_broken_base_blocked_lands_with_no_call_once_that_is_mended(shop, world):
+    shop.script(write=writes(DOUBLE), find={"after": "go"}, fix=writes())
+    result, _ = meanwhile(shop, {"test_calc.py": "assert False\n"})
+    calls = shop.calls()
+    world.git("revert", "--no-edit", "HEAD")
+    assert result["state"] == "blocked" and shop.resume(result["id"], "--merge")["merged"] and shop.calls() == calls
+
+
 def test_a_refused_merge_is_incomplete_and_is_resumed_with_no_call(shop, world):
     shop.script(write=writes(DOUBLE), find={"after": "go"})
     running = shop.start("--merge")

@@ -148,7 +148,10 @@ class _Builder:
         try:
             self._tidy_up()  # after a kill
             build = self.build
-            if build.can_go_on and (self._is_merging() or not self._differs(build.tip, build.round.base)):
+            if build.can_go_on and self._is_merging():  # the base that it clashed with may have been mended
+                clashed = next(each for each in reversed(build.rounds) if each.clash)
+                build = build.with_round(task=clashed.task, base=clashed.base)
+            if build.can_go_on and not self._differs(build.tip, build.round.base):
                 build = build.with_another_round()
             elif build.can_go_on:  # it is judged again first: a finding may have been dismissed, or a tool fixed
                 build = build.replace(state="gate", reason="")

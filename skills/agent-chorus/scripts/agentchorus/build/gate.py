@@ -16,7 +16,6 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import chain, zip_longest
 
 from ..agents.pool import Budget
 from ..harnesses.tokens import redact
@@ -57,7 +56,7 @@ _RUST_TEXT = re.compile(
     rb"""(?sx) //[^\n]* | /\*.*?(?:\*/|\Z) | \b[bc]?r(\#*)".*?(?:"\1|\Z) | "(?:\\.|[^"\\])*"?
     | '(?:\\.[^']{0,8}|[^'\\][\x80-\xbf]*)'"""
 )
-_RUST_MODULE = re.compile(rb"(?:#\[[^\[\]]*\]\s*)+(?:pub\S*\s+)?mod\s+\w+\s*(?=[;{])")
+_RUST_MODULE = re.compile(rb"(?:#\[[^\[\]]*\]\s*)+(?:pub\S*\s+)?mod\s+(\w+)\s*(?=[;{])")
 _KEPT_OUTPUT_CHARS = 6000
 _MAX_NAMED = 10
 
@@ -130,7 +129,8 @@ class Gate:
         for path, old, new in zip(rust, *versions):
             (_, tests), (code, new_tests) = _split_rust(old or b""), _split_rust(new or b"")
             if new and tests and tests != new_tests and self._may_be_code(shown(path)):
-                text = b"\n".join(chain.from_iterable(zip_longest(code, tests, fillvalue=b"")))
+                in_place = [before + tests.pop(name, b"") for before, name in zip(code, new_tests)]
+                text = b"\n".join((*in_place, code[-1], *tests.values()))
                 files[path] = PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=text).strip()
         return files
 
@@ -189,22 +189,32 @@ def blockers(build: Build) -> tuple[Claim, ...]:
     return (Claim("blocker", paths[0], None, title, evidence.strip()),)
 
 
-def _split_rust(source: bytes) -> tuple[list[bytes], list[bytes]]:
-    """The code around a Rust file's test modules, and those modules with all their attributes."""
+def _split_rust(source: bytes) -> tuple[list[bytes], dict[bytes, bytes]]:
+    """The code around a Rust file's test modules, and those modules with all their attributes, by their paths."""
     bare = _RUST_TEXT.sub(lambda text: b" " * len(text[0]), source)
-    code, tests, end = [], [], 0
+    code, tests, end = [], dict[bytes, bytes](), 0
     for module in _RUST_MODULE.finditer(bare):
-        if module.start() < end or not re.search(rb"#\[cfg\((all\()?test\b", module[0]):
+        start, name = module.start(), module[1]
+        if start < end or not re.search(rb"#\[cfg\((all\()?test\b", module[0]):
             continue
-        code.append(source[end : module.start()])
-        depth, end = 0, len(source)
-        for mark in re.compile(rb"[{};]").finditer(bare, module.end()):
-            depth += mark[0].count(b"{") - mark[0].count(b"}")
-            if not depth:
-                end = mark.end()
-                break
-        tests.append(source[module.start() : end])
+        code.append(source[end:start])
+        end = _item_end(bare, start)
+        for outer in re.finditer(rb"\bmod\s+(\w+)\s*(?=\{)", bare[:end]):
+            if outer.start() < start < _item_end(bare, outer.start()):
+                name += b" in " + outer[1]
+        while name in tests:  # as with one module for each platform
+            name += b"'"
+        tests[name] = source[start:end]
     return [*code, source[end:]], tests
+
+
+def _item_end(code: bytes, start: int) -> int:
+    depth = 0
+    for mark in re.compile(rb"[{};]").finditer(code, start):
+        depth += mark[0].count(b"{") - mark[0].count(b"}")
+        if not depth:
+            return mark.end()
+    return len(code)
 
 
 _is_runner = path_matcher(_RUNNERS.split())
