@@ -48,7 +48,18 @@ def test_a_stopped_check_has_no_result(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "gate", ["false && true; true", "false && true | cat\ntrue", "for x in 1; do false && true; done"]
+    "gate",
+    [
+        "false && true; true",
+        "false && true | cat\ntrue",
+        "for x in 1; do false && true; done",
+        "false && echo done ${HOME} $(pwd) 2>&1; true",
+        "{ false && true; }; true",
+        "if true; then false && true; else true; fi; true",
+        "! true; true",
+        "true && ! true\ntrue",
+        "for x in 1 2; do ! test $x = 1; done",
+    ],
 )
 def test_a_gate_that_would_forget_a_failure_is_refused(tmp_path, gate):
     with pytest.raises(Refusal, match="&&"):
@@ -63,6 +74,8 @@ def test_a_gate_that_would_forget_a_failure_is_refused(tmp_path, gate):
         "true && { true; true; }",
         "false && true || true; true",
         "echo 'a && b; c'",
+        "! false || exit 1; [ ! -e x ]; ! false",
+        "if ! false; then true && true; fi",
     ],
 )
 def test_other_gates_with_lists_run(tmp_path, gate):

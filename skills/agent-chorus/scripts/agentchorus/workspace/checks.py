@@ -22,7 +22,15 @@ KEPT_OUTPUT_BYTES = 16 << 10
 MAX_SCRIPT_BYTES = 100_000  # Linux takes 128 KiB in one argument
 ENDED = 137  # the status of a check that passed a bound other than time, as a shell reports SIGKILL
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
-_KEYWORDS = ("then", "do", "done", "fi", "else", "elif", "esac")
+_KEYWORDS = ("!", "then", "do", "done", "fi", "else", "elif", "esac")
+# In a script of which only the punctuation and the keywords are left, and an x for each other word.
+_FORGETTING = re.compile(
+    r"""(&&\n*!? | !)                                     # `set -e` passes over what follows `!`, or precedes `&&`
+        (x | \([^()]*\) | \{[^{}]*\} | (?<!\|)\|(?!\|))+  # a pipeline
+        ([;\n]* (\} | esac | (el(se|if)[^f]*)?fi))*       # which may end a group or a branch
+        [;\n]+ (x | ! | \( | \{ | done)                   # and then the script goes on""",
+    re.VERBOSE,
+)
 _STARTED = "agent-chorus-started"
 _LOOK_SECONDS = 0.1
 _COUNT_SECONDS = 2.0
@@ -114,8 +122,9 @@ def run_check(
 def gate_shell(script: str) -> list[str]:
     """A shell in which `make test; make lint` and `make test | tail` fail when `make test` does, or a refusal."""
     if _forgets_a_failure(script):
-        cause = "the gate goes on after a list with `&&`, so no shell would notice a failure in that list"
-        raise Refusal("invalid", cause, "Join all of its commands with `&&`, or none. Write a condition with `if`.")
+        cause = "the gate goes on after a command with `&&` or `!`, so no shell would notice that one's failure"
+        remedy = "Join all of its commands with `&&`, or put `|| exit 1` after that one. Write a condition with `if`."
+        raise Refusal("invalid", cause, remedy)
     for shell in (["/bin/sh"], [shutil.which("bash") or "/bin/bash", "--posix"]):
         if process.capture([*shell, "-c", "set -o pipefail"], timeout=30).returncode == 0:
             return [*shell, "-e", "-o", "pipefail"]
@@ -127,13 +136,16 @@ def gate_shell(script: str) -> list[str]:
 
 def _forgets_a_failure(script: str) -> bool:
     """As in `make && make test; make lint`, where `set -e` passes over a failure of `make`."""
-    words = shlex.shlex(script.replace("\\\n", ""), posix=False, punctuation_chars=";&|(){}\n")
+    words = shlex.shlex(re.sub(r"\\\n|(?<=[<>])&|&(?=>)", "", script), posix=False, punctuation_chars=";&|(){}\n")
     words.whitespace, words.whitespace_split, words.commenters = " \t", True, ""
+    marks = ""
     try:
-        marks = "".join(word if set(word) <= set(";&|(){}\n") or word in _KEYWORDS else "x" for word in words)
+        for word in words:
+            is_keyword = word in _KEYWORDS and not marks.endswith("x")
+            marks += word if is_keyword or set(word) <= set(";&|(){}\n") else "x"
     except ValueError:  # a lone quote, as in a comment
         return False
-    return bool(re.search(r"&&\n*(x|(?<!\|)\|(?!\|))+[;\n]+(x|\(|\{|done)", marks))
+    return bool(_FORGETTING.search(marks))
 
 
 class _Tail:
