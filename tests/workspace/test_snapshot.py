@@ -13,6 +13,7 @@ KEY = "-----BEGIN RSA PRIVATE KEY-----\nMADEUP\n-----END RSA PRIVATE KEY-----\n"
 
 def test_an_untracked_credential_is_withheld(world, work):
     names = [".env", ".env.local", ".env.bak", "api/prod.env", "id_rsa", "ID_ED25519.old", "a.pem", ".npmrc"]
+    names += ["#.env#", ".env copy 2", "secrets (1).json", "prod - Copy.env", "env.local", ".secrets.yml.swp"]
     names += ["secrets.yaml", "client_secret_1.json"]
     keys = {"deploy": KEY, "account.json": json.dumps({"key": KEY}), "late": "x\n" * 99_999 + KEY}
     write(world.repo, {**dict.fromkeys(names, "MADEUP"), **keys})

@@ -44,15 +44,16 @@ _LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\noi
 
 _CREDENTIAL_NAME = re.compile(
     r"""(
-        \.env([._-].+)? | .+\.env | \.envrc | \.dev\.vars
+        \.env([._-].+)? | .+\.env | \.envrc | \.dev\.vars | env\.(local|dev(elopment)?|prod(uction)?|staging)
       | id_(rsa|dsa|ecdsa|ed25519)(_\w+)? | .+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate)
       | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|s3cfg|dockercfg|vault-token) | kubeconfig
       | \.?(access[_-]|api[_-])?token(\.txt)? | \.?api[_-]?key(\.txt)? | auth\.json
       | \.?credentials | \.secrets | (.+[._-])?\.?(credentials?|secrets?)\.(json|ya?ml|toml|ini|txt)
       | (client_secret|service[_-]?account).*\.json
-    )(~|\.(bak|backup|old|orig|save|local))?""",
+    )(~|\.(bak|backup|old|orig|save|local|sw[op]))?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_COPY_MARKS = re.compile(r"^#|#$|( -)? copy| ?\((\d+|copy)\)| \d+", re.IGNORECASE)  # as editors and file managers add
 _SAMPLE_NAME = re.compile(r"(^|[._-])(example|sample|template|dist)($|[._-])", re.IGNORECASE)
 # Code that handles keys has the header too, but no key after it. In JSON, the line break is an escape.
 _PRIVATE_KEY = re.compile(
@@ -237,7 +238,7 @@ def open_snapshot(top: str, env: Mapping[str, str]) -> Iterator[Snapshot]:
 
 def is_credential(path: str) -> bool:
     """Whether a file has a credential's name, or holds a private key."""
-    name = os.path.basename(path)
+    name = _COPY_MARKS.sub("", os.path.basename(path))
     if path.endswith(("/.docker/config.json", "/.kube/config", "/.aws/config", "/gh/hosts.yml")):
         return True
     if _CREDENTIAL_NAME.fullmatch(name) and not _SAMPLE_NAME.search(name):
