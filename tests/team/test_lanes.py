@@ -150,6 +150,7 @@ def test_retiring_gives_everything_up_and_tells_those_concerned(crew):
         ("echo x > run.log", "1 ignored file (run.log)"),
         ("git update-index --assume-unchanged README.md; echo x >> README.md", "1 unwatched file (README.md)"),
         ("git checkout -q --detach; git commit -q --allow-empty -m x", "commits that are on no branch"),
+        ("git update-ref refs/worktree/a $(git commit-tree -m x HEAD^{tree})", "commits that are on no branch"),
     ],
 )
 def test_a_worktree_with_work_of_its_own_stays_and_its_lane_stays_retired(crew, work, reason):

@@ -137,7 +137,8 @@ def test_a_pass_under_settings_from_another_branch_does_not_count(required):
 
 def test_uncommitted_work_passes_no_commit_but_its_own_and_hides_no_block(required):
     required.sh("ann", "echo fixed > a; git add .")
-    tree = required.sh("ann", "git write-tree")
+    # As a review leaves it, the repository does not have the tree yet.
+    tree = required.sh("ann", "t=$(git write-tree); echo $t; git reset -q; git prune --expire=now; git add .")
     reviewed(required, "block", tree=tree)
     assert standing(required) == "failed"
     reviewed(required, "pass", tree=tree)

@@ -55,7 +55,7 @@ def _record(team: Team, found: BranchVerdict) -> str | None:
     whose, trees, committed = " and ".join(names), {found.tree}, _tree(team, found.head)
     if found.verdict == "block":
         trees.add(committed)  # which an uncommitted file beside it must not clear
-    elif doubt := _doubt(team, found, fork):
+    elif doubt := _doubt(team, found, fork, is_committed=found.tree == committed):
         return f"this pass does not count for merging {whose}: {doubt}"
     origin = git.run(team.checkout, "log", "-1", "--no-show-signature", f"--format={_ORIGIN}", found.head, "--")
     if found.verdict == "pass" and found.tree != committed:
@@ -103,16 +103,18 @@ def release(ledger: Transaction, lane: str) -> None:
     ledger.execute("DELETE FROM holds WHERE lane = ?", lane)
 
 
-def _doubt(team: Team, found: BranchVerdict, fork: str) -> str | None:
+def _doubt(team: Team, found: BranchVerdict, fork: str, *, is_committed: bool) -> str | None:
     """Why a pass says less than that all of the lane's work was judged as the operator would have it judged."""
     if found.chosen_by:
-        return f"{' and '.join(found.chosen_by)} chose its seats, settings or dismissals"
+        chose = f"{' and '.join(found.chosen_by)} chose its seats, settings or dismissals, or those of one before it"
+        return f"{chose}. The operator can start over with `review --head {found.head[:12]} --fresh`"
     if not found.covers_all:
         return "it left out some of the change"
     again = f"Review again with `--base {worktrees.branch_at(team.checkout) or 'BRANCH'}`"
     # Against an earlier commit, a lane's revert of what the base has done since would not show.
     between = set(worktrees.changed_paths(team, found.base, fork))
-    if between.intersection(worktrees.changed_paths(team, fork, found.tree)):
+    # The repository has no tree of uncommitted work to compare.
+    if between and (not is_committed or between.intersection(worktrees.changed_paths(team, fork, found.tree))):
         return f"it was not compared with the commit at which the lane left the base. {again}"
     if _SETTINGS.intersection(worktrees.changed_paths(team, found.settings or found.base, "HEAD")):
         return f"its settings were not the base's. {again}"

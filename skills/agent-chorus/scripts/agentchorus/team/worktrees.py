@@ -378,7 +378,7 @@ def _held_by_git(registration: str | None) -> list[str]:
     if not registration or _is_half_made(registration):
         return []
     held = []
-    if commit := _unreferenced(registration, "HEAD", "--not", *_SHARED_REFS):
+    if commit := _unreferenced(registration, "HEAD", "--glob=refs/worktree", "--not", *_SHARED_REFS):
         held.append(f"commits that are on no branch (`git branch NAME {commit[:12]}` keeps them)")
     elif commit := _unreferenced(registration, *_left_behind(registration), "--not", *_SHARED_REFS):
         held.append(f"commits left on a detached HEAD (`git branch NAME {commit[:12]}` keeps them)")
