@@ -166,7 +166,8 @@ def test_a_submodules_diff_is_shown_and_work_that_cannot_be_had_is_unseen(desk, 
     assert (result.verdict, result.coverage.shown) == ("pass", ("library",)) and "scratch" in result.notes[0]
     assert "+++ b/library/x.c\n@@ -1 +1 @@\n-first\n+second" in prompt
 
-    assert (result.coverage.excluded, result.coverage.binary) == (("library/yarn.lock",), ("library/tool.exe",))
+    assert result.coverage.excluded == ("library/yarn.lock", "scratch")
+    assert result.coverage.binary == ("library/tool.exe",)
     (library / "x.c").write_text("not committed\n")
     assert shown_by(desk, base="HEAD")[0].coverage.unseen == ("library",)
     world.git("update-index", "--cacheinfo", f"160000,{'1' * 40},library")

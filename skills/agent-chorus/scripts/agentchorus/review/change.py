@@ -182,6 +182,7 @@ class _Reader:
             if self._is_excluded(path):
                 self._excluded.append(path)
             elif os.path.isdir(full) and os.fsencode(path) not in self._snapshot.entries:
+                self._excluded.append(path)
                 notes.append(why)  # another repository, which no commit of this one would hold
             elif (
                 os.path.isfile(full) and os.access(full, os.R_OK) and not _is_text(path, read_bytes(full, _HEAD_BYTES))
