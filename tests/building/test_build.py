@@ -335,6 +335,24 @@ def test_caches_are_neither_committed_nor_kept_and_what_is_kept_is_bounded(world
     assert world.git("diff", "--name-only", "main", result["branch"]) == "calc.py"
 
 
+@pytest.mark.parametrize(
+    ("work", "kept"),
+    [("git stash -qu", "stash"), ("git branch side", "heads/side"), ("git checkout -qb mine", None)],
+)
+def test_an_authors_stash_or_side_branch_is_kept(shop, work, kept):
+    shop.script(write=writes(shell=f"echo work > a; {work}; echo more > b"))
+    result = shop.build()
+    assert list(result["not_committed"]) == ([".git"] if kept else [])
+    assert not kept or f".git/refs/{kept}" in kept_files(result)
+
+
+def test_an_author_whose_state_is_neither_done_nor_cannot_is_not_done(shop, world):
+    shop.script(write=writes(DOUBLE, state="failed"))
+    result = shop.build("--merge", code=2)
+    assert (result["state"], world.git("rev-parse", "HEAD")) == ("incomplete", shop.base)
+    assert "'failed'" in result["message"] and shop.file(result, "calc.py") == DOUBLE["calc.py"]
+
+
 def test_a_blocked_build_goes_on_with_the_command_that_its_report_gives(shop, world):
     shop.script(write=writes(BROKEN), fix=[writes(shell="echo '#' >>calc.py"), writes(DOUBLE)])
     report = world.run(*shop.words(TASK, "--rounds", 1, "--merge"), code=1)

@@ -105,6 +105,9 @@ def _reply_in(outcome: Outcome, build: Build) -> AuthorReport | None:
     text = redact(outcome.answer.text, outcome.request.env)
     reply = read_reply(text, [finding.id for finding in _to_fix(build)])
     if not reply and outcome.request.is_repeat:
+        for found, _, _ in json_objects(text, "state"):  # such as "failed", which must not count as done
+            cause = f"the author's state is {one_line(text_of(found['state']))[:80]!r}, and not done or cannot"
+            raise Refusal("invalid", cause, "What it wrote is on the branch. Resume the build to ask it again.")
         # An author that cannot keep to the form has ended its turn all the same, and "done" means no more than that.
         return AuthorReport("done", text_of(text)[:_MAX_SUMMARY_CHARS], {})
     return reply

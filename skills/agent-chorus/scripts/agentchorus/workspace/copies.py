@@ -22,6 +22,7 @@ from functools import cached_property
 from ..errors import Refusal
 from ..harnesses.registry import instruction_paths, project_settings, project_skills
 from ..store.files import list_folder, read_bytes, remove_tree
+from ..store.places import first_line
 from ..value import Value
 from .scratch import PREFIX, scratch_folder, scratch_parents
 from .snapshot import LINK, MAX_UNTRACKED_BYTES, PLAIN, SUBMODULE, Files, Snapshot, shown
@@ -152,6 +153,8 @@ class Copies:
             if is_hidden or now.get(path, (b"",))[0] == SUBMODULE:
                 changed.remove(path)
                 self.left_out[os.fsdecode(path)] = "an agent's setting, a link or in a submodule"
+        if _holds_other_work(f"{folder}/.git"):
+            self.left_out[".git"] = "a stash or another branch"
         tree = self.mixed(plan.tree, now, changed)
         if hidden := plan.hidden & plan.stored.keys():  # a new file may have displaced their folder
             tree = self.mixed(tree, plan.stored, hidden)
@@ -318,6 +321,13 @@ def _left_over(snapshot: Snapshot, folder: str, index: str, reasons: Mapping[str
         room -= size
         left[path] = "ignored by git" if room >= 0 else _DELETED
     return left
+
+
+def _holds_other_work(git_folder: str) -> bool:
+    """Whether a seat has made a ref that is not checked out. Those that a copy is given are all packed."""
+    refs = (f"{parent}/{name}" for parent, _, names in os.walk(f"{git_folder}/refs") for name in names)
+    current = (first_line(f"{git_folder}/HEAD") or "").removeprefix("ref: ")
+    return any(ref != f"{git_folder}/{current}" for ref in refs)
 
 
 def _size(path: str) -> int:
