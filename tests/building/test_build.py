@@ -336,14 +336,27 @@ def test_caches_are_neither_committed_nor_kept_and_what_is_kept_is_bounded(world
 
 
 @pytest.mark.parametrize(
-    ("work", "kept"),
-    [("git stash -qu", "stash"), ("git branch side", "heads/side"), ("git checkout -qb mine", None)],
+    "shelve",
+    [
+        "git stash -qu",
+        "git add a; git stash -q; echo later > c; git stash -qu",
+        "git checkout -qb side; git add a; git commit -qm Side; git checkout -q --detach HEAD~",
+    ],
 )
-def test_an_authors_stash_or_side_branch_is_kept(shop, work, kept):
-    shop.script(write=writes(shell=f"echo work > a; {work}; echo more > b"))
+def test_what_an_author_shelves_with_git_in_each_round_is_kept_as_a_patch(shop, shelve):
+    def step(files, word):
+        return writes(shell=f"echo {word} > a; {shelve}\n" + writes(files)["shell"])
+
+    shop.script(write=step(BROKEN, "first"), fix=step(DOUBLE, "second"))
     result = shop.build()
-    assert list(result["not_committed"]) == ([".git"] if kept else [])
-    assert not kept or f".git/refs/{kept}" in kept_files(result)
+    patches = kept_files(result)
+    assert patches.keys() == result["not_committed"].keys()
+    assert {(b"+first" in it, b"+second" in it) for it in patches.values()} == {(True, False), (False, True)}
+
+
+def test_an_author_that_commits_on_a_branch_of_its_own_leaves_nothing_to_keep(shop):
+    shop.script(write=writes(DOUBLE, shell="git branch old; git checkout -qb mine; git commit -qam Mine"))
+    assert shop.build()["kept"] is None
 
 
 def test_an_author_whose_state_is_neither_done_nor_cannot_is_not_done(shop, world):

@@ -8,6 +8,7 @@ The last functions decide what a copy holds. They do so on Git's objects, so no 
 
 from __future__ import annotations
 
+import hashlib
 import os
 import posixpath
 import re
@@ -17,11 +18,11 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..errors import Refusal
 from ..harnesses.registry import instruction_paths, project_settings, project_skills
-from ..store.files import list_folder, read_bytes, remove_tree
+from ..store.files import list_folder, read_bytes, remove_tree, replace_file
 from ..store.places import first_line
 from ..value import Value
 from .scratch import PREFIX, scratch_folder, scratch_parents
@@ -153,8 +154,11 @@ class Copies:
             if is_hidden or now.get(path, (b"",))[0] == SUBMODULE:
                 changed.remove(path)
                 self.left_out[os.fsdecode(path)] = "an agent's setting, a link or in a submodule"
-        if _holds_other_work(f"{folder}/.git"):
-            self.left_out[".git"] = "a stash or another branch"
+        if patch := _other_commits(snapshot, f"{folder}/.git", plan.head):
+            name = f".git/{hashlib.sha256(patch).hexdigest()[:8]}.patch"  # where no copy is given it back
+            os.makedirs(f"{self.aside}/.git", exist_ok=True)
+            replace_file(f"{self.aside}/{name}", [patch])
+            self.left_out[name] = "in a stash or on another branch"
         tree = self.mixed(plan.tree, now, changed)
         if hidden := plan.hidden & plan.stored.keys():  # a new file may have displaced their folder
             tree = self.mixed(tree, plan.stored, hidden)
@@ -323,11 +327,19 @@ def _left_over(snapshot: Snapshot, folder: str, index: str, reasons: Mapping[str
     return left
 
 
-def _holds_other_work(git_folder: str) -> bool:
-    """Whether a seat has made a ref that is not checked out. Those that a copy is given are all packed."""
-    refs = (f"{parent}/{name}" for parent, _, names in os.walk(f"{git_folder}/refs") for name in names)
-    current = (first_line(f"{git_folder}/HEAD") or "").removeprefix("ref: ")
-    return any(ref != f"{git_folder}/{current}" for ref in refs)
+def _other_commits(snapshot: Snapshot, git_folder: str, head: str) -> bytes:
+    """What a seat has stashed, or left on a branch that is not checked out. The refs that it was given are packed."""
+    refs = {f"{parent}/{name}" for parent, _, names in os.walk(f"{git_folder}/refs") for name in names}
+    files = filter(os.path.isfile, (*refs, f"{git_folder}/logs/refs/stash"))
+    current = f"{git_folder}/{(first_line(f'{git_folder}/HEAD') or '').removeprefix('ref: ')}" if refs else ""
+    tips = {tip for path in files if path != current for tip in re.findall(rb"\b[0-9a-f]{40,64}\b", read_bytes(path))}
+    if not tips:
+        return b""
+    read = partial(snapshot.read, more_objects=f"{git_folder}/objects")
+    walk = ("rev-list", "--reverse", "--parents", "--ignore-missing", "--stdin", f"^{head}")
+    # Each against its first parent alone, which is how a stash is meant.
+    pairs = (b" ".join(line.split()[:2]) for line in read(*walk, stdin=_lines(sorted(tips))).splitlines())
+    return read("diff-tree", "--stdin", "--root", "--patch", "--binary", "--pretty", stdin=_lines(pairs))
 
 
 def _size(path: str) -> int:
