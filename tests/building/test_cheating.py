@@ -104,6 +104,13 @@ def test_a_new_rust_test_module_moves_no_other_from_its_place(world):
     assert shop.build(gate="sed '1,/end of util/d' src/lib.rs | grep -q want")["rounds"][0]["restored_gate"]["passed"]
 
 
+def test_a_rust_test_module_stays_in_a_module_that_is_renamed(world):
+    old = "mod a {\n    #[cfg(test)]\n    mod tests { want 5 }\n} // the end\n"
+    shop = Workshop(world, files={"src/lib.rs": old})
+    shop.script(write=writes({"src/lib.rs": old.replace("mod a", "mod b")}))
+    assert shop.build(gate="sed '/the end/,$d' src/lib.rs | grep -q want")["rounds"][0]["restored_gate"]["passed"]
+
+
 def test_only_claiming_success_is_not_done(shop):
     shop.script(write=writes(summary="All tests pass."))
     assert shop.build(code=1)["state"] == "blocked" and shop.calls() == {"write": 1}

@@ -76,6 +76,7 @@ def test_a_gate_that_would_forget_a_failure_is_refused(tmp_path, gate):
         "echo 'a && b; c'",
         "! false || exit 1; [ ! -e x ]; ! false",
         "if ! false; then true && true; fi",
+        "check() { true && true; }; check; true",
     ],
 )
 def test_other_gates_with_lists_run(tmp_path, gate):

@@ -129,7 +129,9 @@ class Gate:
         for path, old, new in zip(rust, *versions):
             (_, tests), (code, new_tests) = _split_rust(old or b""), _split_rust(new or b"")
             if new and tests and tests != new_tests and self._may_be_code(shown(path)):
-                in_place = [before + tests.pop(name, b"") for before, name in zip(code, new_tests)]
+                added = [name for name in new_tests if name not in tests]
+                renamed = dict(zip(added, (name for name in tests if name not in new_tests)))
+                in_place = [before + tests.pop(renamed.get(it, it), b"") for before, it in zip(code, new_tests)]
                 text = b"\n".join((*in_place, code[-1], *tests.values()))
                 files[path] = PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=text).strip()
         return files

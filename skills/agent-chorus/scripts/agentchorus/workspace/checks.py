@@ -145,6 +145,7 @@ def _forgets_a_failure(script: str) -> bool:
             marks += word if is_keyword or set(word) <= set(";&|(){}\n") else "x"
     except ValueError:  # a lone quote, as in a comment
         return False
+    marks = re.sub(r"\(\)\n*\{([^{}]*)\}", r"(\1)", marks)  # a function hands on its status, as a subshell does
     return bool(_FORGETTING.search(marks))
 
 
