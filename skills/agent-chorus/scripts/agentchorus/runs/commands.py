@@ -132,7 +132,10 @@ def _answer_independently(run: Run, operator: Operator) -> None:
 
 
 def _debate(run: Run, operator: Operator, rules: Rules) -> None:
-    """Give each turn to the seat that is due, until the discussion is closed."""
+    """Give each turn to the seat that is due, until the discussion is closed.
+
+    `duties.duty_of` says whether that turn is to debate, to propose or to sign. The last signature closes.
+    """
     rules = rules.replace(names={seat: agent.name for seat, agent in run.pool.seats.items()})
     follow = partial(_follow, run, operator)
     follow()
