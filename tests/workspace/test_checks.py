@@ -57,6 +57,7 @@ def test_a_stopped_check_has_no_result(tmp_path):
         "{ false && true; }; true",
         "if true; then false && true; else true; fi; true",
         "! true; true",
+        "# It's built first.\nfalse && true\ntrue",
         "true && ! true\ntrue",
         "for x in 1 2; do ! test $x = 1; done",
     ],
@@ -76,7 +77,9 @@ def test_a_gate_that_would_forget_a_failure_is_refused(tmp_path, gate):
         "echo 'a && b; c'",
         "! false || exit 1; [ ! -e x ]; ! false",
         "if ! false; then true && true; fi",
-        "check() { true && true; }; check; true",
+        "check() { cd ${PWD} && true; }; check; true",
+        "find $(pwd) ! -name x; true",
+        "true && echo ' #'\n# The end.",
     ],
 )
 def test_other_gates_with_lists_run(tmp_path, gate):

@@ -136,14 +136,17 @@ def gate_shell(script: str) -> list[str]:
 
 def _forgets_a_failure(script: str) -> bool:
     """As in `make && make test; make lint`, where `set -e` passes over a failure of `make`."""
-    words = shlex.shlex(re.sub(r"\\\n|(?<=[<>])&|&(?=>)", "", script), posix=False, punctuation_chars=";&|(){}\n")
+    script = re.sub(r"""("[^"]*"|'[^']*')|(?<!\S)#.*""", r"\1", script)  # comments, which may hold a lone quote
+    script = re.sub(r"\\\n|(?<=[<>])&|&(?=>)", "", script)  # a continued line and `2>&1` end no command
+    script = re.sub(r"\$\{[^{}\"']*\}|\$\([^();\n\"']*\)", "x", script)
+    words = shlex.shlex(script, posix=False, punctuation_chars=";&|(){}\n")
     words.whitespace, words.whitespace_split, words.commenters = " \t", True, ""
     marks = ""
     try:
         for word in words:
             is_keyword = word in _KEYWORDS and not marks.endswith("x")
             marks += word if is_keyword or set(word) <= set(";&|(){}\n") else "x"
-    except ValueError:  # a lone quote, as in a comment
+    except ValueError:  # a lone quote, as in a here-document
         return False
     marks = re.sub(r"\(\)\n*\{([^{}]*)\}", r"(\1)", marks)  # a function hands on its status, as a subshell does
     return bool(_FORGETTING.search(marks))
