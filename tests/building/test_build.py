@@ -351,7 +351,7 @@ def test_what_an_author_shelves_with_git_in_each_round_is_kept_as_a_patch(shop, 
     result = shop.build()
     patches = kept_files(result)
     assert patches.keys() == result["not_committed"].keys()
-    assert {(b"+first" in it, b"+second" in it) for it in patches.values()} == {(True, False), (False, True)}
+    assert {(it.count(b"+first"), it.count(b"+second")) for it in patches.values()} == {(1, 0), (0, 1)}
 
 
 def test_an_author_that_commits_on_a_branch_of_its_own_leaves_nothing_to_keep(shop):

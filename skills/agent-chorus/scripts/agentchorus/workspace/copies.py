@@ -337,8 +337,10 @@ def _other_commits(snapshot: Snapshot, git_folder: str, head: str) -> bytes:
         return b""
     read = partial(snapshot.read, more_objects=f"{git_folder}/objects")
     walk = ("rev-list", "--reverse", "--parents", "--ignore-missing", "--stdin", f"^{head}")
-    # Each against its first parent alone, which is how a stash is meant.
-    pairs = (b" ".join(line.split()[:2]) for line in read(*walk, stdin=_lines(sorted(tips))).splitlines())
+    commits = [line.split() for line in read(*walk, stdin=_lines(sorted(tips))).splitlines()]
+    # A stash is a merge, whose difference from its first parent includes the second: what was staged.
+    included = {second for commit in commits for second in commit[2:3]}
+    pairs = (b" ".join(commit[:2]) for commit in commits if commit[0] not in included)
     return read("diff-tree", "--stdin", "--root", "--patch", "--binary", "--pretty", stdin=_lines(pairs))
 
 
