@@ -28,7 +28,6 @@ from ..runs.run import Brief, Run, RunOptions, material_of, start_request
 from ..runs.seating import Seating
 from ..store import transcripts
 from ..text import clean, one_line, quote
-from ..views.documents import decision_markdown
 from ..views.operations import (
     TELEMETRY_NOTICE,
     link_lines,
@@ -143,6 +142,8 @@ def run_decide(call: Invocation) -> int:
         refusal = Refusal("closed", cause, "`read` shows how far the seats had come.", **data)
         run.save_result("undecided", refusal.as_json())
         raise refusal
+    from ..views.documents import decision_markdown  # it loads a Markdown parser, which `ask` does not need
+
     oneline.report(call, run, "decided", data, [decision_markdown(decision), *lines])
     return DONE
 

@@ -362,8 +362,11 @@ class _Names:
     """Files or folders, at any depth and in any letter case: macOS finds `agents.MD` when asked for `AGENTS.md`."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        names = "|".join(re.escape(path.casefold()) for path in paths)
-        self.pattern = re.compile(f"/(?:{names})(?=/|\\Z)")
+        self._names = "|".join(re.escape(path.casefold()) for path in paths)
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(f"/(?:{self._names})(?=/|\\Z)")
 
     def __contains__(self, path: bytes) -> bool:
         return bool(self.pattern.search(f"/{os.fsdecode(path).casefold()}"))
