@@ -2,8 +2,6 @@
 
 Each copy is a repository of its own, with no remote: a linked worktree would share the user's refs. That repository is
 for whoever works in the copy. Our own git uses the snapshot's, with an index that is kept outside the copy.
-
-The last functions decide what a copy holds. They do so on Git's objects, so no folder is repaired after it was written.
 """
 
 from __future__ import annotations
@@ -21,23 +19,17 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
 from ..errors import Refusal
-from ..harnesses.registry import instruction_paths, project_settings, project_skills
-from ..store.files import list_folder, read_bytes, remove_tree, replace_file
+from ..store.files import read_bytes, remove_tree, replace_file
 from ..store.places import first_line
 from ..value import Value
+from .contents import LOADED, SETTINGS, files_for_seat, parents, unfetched, whole_files
 from .scratch import PREFIX, scratch_folder, scratch_parents
-from .snapshot import LINK, MAX_UNTRACKED_BYTES, PLAIN, SUBMODULE, Files, Snapshot, shown
+from .snapshot import MAX_UNTRACKED_BYTES, SUBMODULE, Files, Snapshot, as_lines, shown
 
-DISABLED = ".disabled"  # added to the name of a harness's settings, which a seat can then read but does not load
-MAX_LFS_BYTES = 1 << 30  # for one copy; the largest files stay pointers
 LENT_COMMITS = 1000  # of a copy's head, and as many of all the refs, so that a long history costs no more
 _CACHES = ("__pycache__", "*.pyc", "*.egg-info", ".coverage", ".hypothesis", ".gradle", "node_modules")
 _CACHE_MARKS = (b"/CACHEDIR.TAG", b"/pyvenv.cfg")
 _DELETED = "ignored by git, and deleted as too large to keep"
-_POINTER_BYTES = range(120, 200)
-_IMPORT = re.compile(r"(?<![\w`])@((?!/)[\w./+-]*\w)")
-_PATH_SIGN = re.compile(rb"(?<![\w`])@(?=[^\s/~]\S*[./]\S*\w)")
-_IMPORT_DEPTH = 5  # as deep as any harness follows them
 
 
 class _Plan(Value):
@@ -66,7 +58,7 @@ class _History:
         self._packed: set[bytes] = set()
         self._heads = {""}  # which is that of a repository with no commit
         if is_packed:
-            asked = _lines(b"%s^{commit} %s" % (oid, oid) for _, oid in self._refs)
+            asked = as_lines(b"%s^{commit} %s" % (oid, oid) for _, oid in self._refs)
             found = snapshot.isolated("cat-file", "--batch-check=%(rest) %(objectname)", stdin=asked).splitlines()
             self._commits = {oid: commit for oid, commit in map(bytes.split, found) if commit != b"missing"}
             with suppress(Refusal):  # a stale branch may have lost its parents. The head's history is lent all the same
@@ -82,23 +74,25 @@ class _History:
         # The tree is always listed, since a partial clone may have fetched more of it by now.
         wanted = {*self._parents, *tags} - self._packed | {tree.encode()}
         listing = ("rev-list", "--objects", "--no-walk", "--no-object-names", "--missing=allow-any", "--stdin")
-        if new := set(self._snapshot.isolated(*listing, stdin=_lines(wanted)).split()) - self._packed:
+        if new := set(self._snapshot.isolated(*listing, stdin=as_lines(wanted)).split()) - self._packed:
             os.makedirs(f"{self.objects}/pack", exist_ok=True)
-            self._snapshot.isolated("pack-objects", "-q", "--window=0", f"{self.objects}/pack/pack", stdin=_lines(new))
+            self._snapshot.isolated(
+                "pack-objects", "-q", "--window=0", f"{self.objects}/pack/pack", stdin=as_lines(new)
+            )
             self._packed |= new
 
     def write(self, git_folder: str, head: str) -> None:
         self._snapshot.write_git_folder(git_folder, self.objects, head)
         with open(f"{git_folder}/packed-refs", "wb") as file:
-            file.write(_lines(b"%s %s" % (ref[1], ref[0]) for ref in self._lent_refs()))
+            file.write(as_lines(b"%s %s" % (ref[1], ref[0]) for ref in self._lent_refs()))
         if oldest := [commit for commit, earlier in self._parents.items() if not self._parents.keys() >= set(earlier)]:
             with open(f"{git_folder}/shallow", "ab") as file:
-                file.write(_lines(oldest))
+                file.write(as_lines(oldest))
 
     def _walk(self, tips: Iterable[bytes]) -> None:
         """With the boundary, or a recent merge of an old branch would hide all that came before it."""
         walk = ("rev-list", "--parents", "--boundary", f"--max-count={LENT_COMMITS}", "--stdin")
-        for line in self._snapshot.isolated(*walk, stdin=_lines(tips)).splitlines():
+        for line in self._snapshot.isolated(*walk, stdin=as_lines(tips)).splitlines():
             commit, *earlier = line.lstrip(b"-").split()
             self._parents[commit] = earlier
 
@@ -150,7 +144,7 @@ class Copies:
         now = self._read(label)
         changed = {path for path in plan.held.keys() | now.keys() if plan.held.get(path) != now.get(path)}
         for path in sorted(changed):
-            is_hidden = path in _SETTINGS or not plan.hidden.isdisjoint((path, *parents(path)))
+            is_hidden = path in SETTINGS or not plan.hidden.isdisjoint((path, *parents(path)))
             if is_hidden or now.get(path, (b"",))[0] == SUBMODULE:
                 changed.remove(path)
                 self.left_out[os.fsdecode(path)] = "an agent's setting, a link or in a submodule"
@@ -212,13 +206,13 @@ class Copies:
             oid, kind, _ = snapshot.read("cat-file", "--batch-check", stdin=f"{tree}\n".encode()).decode().split()
             if plan := self._plans.get((oid, base, is_exact)):
                 return plan
-            if is_exact and _unfetched(snapshot, oid):
+            if is_exact and unfetched(snapshot, oid):
                 # A gate could pass for lack of the tests. To count lines, git fetches all that it lacks at once.
                 empty = snapshot.isolated("mktree").decode().strip()
                 snapshot.read("diff-tree", "-r", "--shortstat", empty, oid)
             stored = snapshot.entries if oid == snapshot.tree else snapshot.files_of(oid)
-            whole = _whole(snapshot, oid, stored)
-            held = whole if is_exact else _for_seat(snapshot, whole, oid, base)
+            whole = whole_files(snapshot, oid, stored)
+            held = whole if is_exact else files_for_seat(snapshot, whole, oid, base)
             hidden = {path for path in stored if path not in held}
             hidden.update(path for path, entry in held.items() if whole.get(path) != entry)
             plan = _Plan(oid, oid if kind == "commit" else snapshot.head, stored, held, frozenset(hidden))
@@ -310,10 +304,6 @@ def objects_note(folder: str) -> str:
     return f"{folder}.objects"
 
 
-def _lines(words: Iterable[bytes]) -> bytes:
-    return b"".join(word + b"\n" for word in words)
-
-
 def _left_over(snapshot: Snapshot, folder: str, index: str, reasons: Mapping[str, str]) -> dict[str, str]:
     """Each path that the index lacks, and why. Caches and installed packages are nobody's work, and do not count."""
     listing = ("ls-files", "-z", "--others", *(f"--exclude={name}" for name in _CACHES))
@@ -337,11 +327,11 @@ def _other_commits(snapshot: Snapshot, git_folder: str, head: str) -> bytes:
         return b""
     read = partial(snapshot.read, more_objects=f"{git_folder}/objects")
     walk = ("rev-list", "--reverse", "--parents", "--ignore-missing", "--stdin", f"^{head}")
-    commits = [line.split() for line in read(*walk, stdin=_lines(sorted(tips))).splitlines()]
+    commits = [line.split() for line in read(*walk, stdin=as_lines(sorted(tips))).splitlines()]
     # A stash is a merge, whose difference from its first parent includes the second: what was staged.
     included = {second for commit in commits for second in commit[2:3]}
     pairs = (b" ".join(commit[:2]) for commit in commits if commit[0] not in included)
-    return read("diff-tree", "--stdin", "--root", "--patch", "--binary", "--pretty", stdin=_lines(pairs))
+    return read("diff-tree", "--stdin", "--root", "--patch", "--binary", "--pretty", stdin=as_lines(pairs))
 
 
 def _size(path: str) -> int:
@@ -356,155 +346,3 @@ def _move(source: str, place: str) -> None:
         with suppress(OSError):
             remove_tree(place)
             os.renames(source, place)
-
-
-class _Names:
-    """Files or folders, at any depth and in any letter case: macOS finds `agents.MD` when asked for `AGENTS.md`."""
-
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._names = "|".join(re.escape(path.casefold()) for path in paths)
-
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        return re.compile(f"/(?:{self._names})(?=/|\\Z)")
-
-    def __contains__(self, path: bytes) -> bool:
-        return bool(self.pattern.search(f"/{os.fsdecode(path).casefold()}"))
-
-
-_SETTINGS, _SKILLS, _INSTRUCTIONS = _Names(project_settings()), _Names(project_skills()), _Names(instruction_paths())
-_LOADED_PATHS = (*project_settings(), *project_skills(), *instruction_paths())
-LOADED = _Names((*_LOADED_PATHS, ".git"))  # all that an agent, or its git, acts on without being asked
-_LOADED_PARENTS = {path.casefold().split("/")[0] for path in _LOADED_PATHS if "/" in path}
-
-
-def _whole(snapshot: Snapshot, tree: str, stored: Files) -> Files:
-    """The files of a checkout of `tree`, with those of submodules and LFS, as far as this machine has them."""
-    missing = _unfetched(snapshot, tree)
-    files = _with_submodules(snapshot, {path: entry for path, entry in stored.items() if entry[1] not in missing})
-    if snapshot.has_lfs:
-        files.update(_lfs_files(snapshot, files))
-    return files
-
-
-def _for_seat(snapshot: Snapshot, files: Files, tree: str, base: str) -> Files:
-    """Those of `files` that an agent may have in its folder. With a `base`, none of the branch's can instruct it."""
-    held = {path: entry for path, entry in files.items() if path not in _SETTINGS}
-    if base:
-        held = {path: entry for path, entry in held.items() if path not in _SKILLS and path not in _INSTRUCTIONS}
-        held.update(_instructions(snapshot, base, tree, held))
-    elif len(held) < len(files):
-        held.update(_disabled_settings(files))
-    links = [path for path, (mode, _) in held.items() if mode == LINK]
-    for path, target in zip(links, snapshot.blobs([held[path][1] for path in links])):
-        if target is None or not _is_harmless_link(path, target):
-            held[path] = (PLAIN, held[path][1])
-    return held
-
-
-def _unfetched(snapshot: Snapshot, tree: str) -> set[bytes]:
-    """The objects of `tree` that a partial clone does not hold."""
-    if not any(name.endswith(".promisor") for name in list_folder(f"{snapshot.common_folder}/objects/pack")):
-        return set()
-    listed = snapshot.read("rev-list", "--objects", "--missing=print", "--no-object-names", f"{tree}^{{tree}}").split()
-    return {line[1:] for line in listed if line.startswith(b"?")}
-
-
-def parents(path: bytes) -> list[bytes]:
-    return [path[: slash.start()] for slash in re.finditer(b"/", path)]
-
-
-def _is_harmless_link(path: bytes, target: bytes) -> bool:
-    """Whether it climbs only through its own real folders, and then descends. No chain of such links can lead out."""
-    steps = [step for step in os.fsdecode(target).casefold().split("/") if step not in ("", ".")]
-    climbs = steps.count("..")
-    if not target or target.startswith(b"/") or ".git" in steps or ".." in steps[climbs:]:
-        return False
-    # A link named `.github` would make `tucked/hooks` the hooks of the project.
-    return climbs <= path.count(b"/") and os.fsdecode(posixpath.basename(path)).casefold() not in _LOADED_PARENTS
-
-
-def _disabled_settings(files: Files) -> Files:
-    renamed = {}
-    taken = {name for path in files if DISABLED.encode() in path for name in (path, *parents(path))}
-    for path, entry in files.items():
-        new = os.fsencode(_SETTINGS.pattern.sub(rf"\g<0>{DISABLED}", f"/{os.fsdecode(path)}")[1:])
-        if new != path and new not in _SETTINGS and new not in taken and not any(it in files for it in parents(new)):
-            renamed[new] = entry
-    return renamed
-
-
-def _instructions(snapshot: Snapshot, base: str, tree: str, held: Files) -> Files:
-    """The base's instruction files, as plain files that lead to nothing which the branch could have changed."""
-    stored = snapshot.files_of(base)
-    paths = [path for path in stored if path in _INSTRUCTIONS and path not in _SETTINGS and path not in _SKILLS]
-    paths = [path for path in paths if not any(parent in held for parent in parents(path))]
-    files = {}
-    for path, text in zip(paths, _read_paths(snapshot, base, paths)):
-        if text is None:
-            continue
-        complete = _with_imports(snapshot, base, tree, (path,), text)
-        if complete == text and stored[path][0] != LINK:
-            files[path] = stored[path]
-        else:
-            files[path] = (PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=complete).strip())
-    return files
-
-
-def _with_imports(snapshot: Snapshot, base: str, tree: str, chain: tuple[bytes, ...], text: bytes) -> bytes:
-    """Put the base's text in place of each `@path`, which a harness would read from the branch's files."""
-    words = sorted(set(map(os.fsencode, _IMPORT.findall(os.fsdecode(text)))))
-    paths = [posixpath.normpath(posixpath.join(posixpath.dirname(chain[-1]), word)) for word in words]
-    replacements = {}
-    for word, path, old, new in zip(words, paths, *(_read_paths(snapshot, it, paths) for it in (base, tree))):
-        if old is not None and path not in chain and len(chain) <= _IMPORT_DEPTH:
-            replacements[word] = b"%s:\n%s\n" % (word, _with_imports(snapshot, base, tree, (*chain, path), old))
-        elif new is not None:
-            replacements[word] = word
-    texts = {os.fsdecode(word): os.fsdecode(new) for word, new in replacements.items()}
-    inlined = _IMPORT.sub(lambda found: texts.get(found[1], found[0]), os.fsdecode(text))
-    # What is left may still name a file, as one in a submodule. A full-width sign reads the same, and imports nothing.
-    return _PATH_SIGN.sub("\uff20".encode(), os.fsencode(inlined))
-
-
-def _with_submodules(snapshot: Snapshot, files: Files) -> Files:
-    found = {}
-    for path, (mode, oid) in files.items():
-        if mode != SUBMODULE:
-            found[path] = (mode, oid)
-            continue
-        snapshot.borrow_submodule(os.fsdecode(path))
-        if snapshot.isolated("cat-file", "--batch-check=%(objecttype)", stdin=oid + b"\n") == b"commit\n":
-            inner = {b"%s/%s" % (path, name): entry for name, entry in snapshot.files_of(oid.decode()).items()}
-            sizes = _sizes(snapshot, inner)  # a submodule may be a partial clone too
-            inner = {name: entry for name, entry in inner.items() if entry[0] == SUBMODULE or entry[1] in sizes}
-            found.update(_with_submodules(snapshot, inner))
-    return found
-
-
-def _lfs_files(snapshot: Snapshot, files: Files) -> Files:
-    small = [oid for oid, size in _sizes(snapshot, files).items() if size in _POINTER_BYTES]
-    pointers = zip(small, snapshot.blobs(small))
-    sources = {oid: source for oid, text in pointers if (source := snapshot.lfs_file(text or b""))}
-    chosen, room = [], MAX_LFS_BYTES
-    for oid in sorted(sources, key=lambda oid: os.path.getsize(sources[oid])):
-        room -= os.path.getsize(sources[oid])
-        if room >= 0:
-            chosen.append(oid)
-    listed = os.fsencode("".join(f"{sources[oid]}\n" for oid in chosen))
-    store = ("-c", "core.compression=0", "hash-object", "-w", "--no-filters", "--stdin-paths")
-    contents = dict(zip(chosen, snapshot.isolated(*store, stdin=listed).split()))
-    return {path: (mode, contents[oid]) for path, (mode, oid) in files.items() if oid in contents and mode != LINK}
-
-
-def _sizes(snapshot: Snapshot, files: Files) -> dict[bytes, int]:
-    names = _lines(oid for _, oid in files.values())
-    listed = snapshot.isolated("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=names)
-    return {oid: int(size) for oid, size in map(bytes.split, listed.splitlines()) if size.isdigit()}
-
-
-def _read_paths(snapshot: Snapshot, tree: str, paths: Sequence[bytes]) -> list[bytes | None]:
-    """The text at each path, through any links that stay in the tree."""
-    inside = [path for path in paths if b"\n" not in path and path.split(b"/")[0] not in (b".", b"..")]
-    texts = dict(zip(inside, snapshot.blobs([b"%s:%s" % (tree.encode(), path) for path in inside])))
-    return [texts.get(path) for path in paths]

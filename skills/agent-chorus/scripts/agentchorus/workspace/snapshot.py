@@ -13,7 +13,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
@@ -140,7 +140,7 @@ class Snapshot:
         """The content of each object, or of each `TREE:PATH` through any links in that tree. None if it is no file."""
         if not names:
             return []
-        output = io.BytesIO(self.read("cat-file", "--batch", "--follow-symlinks", stdin=b"\n".join(names) + b"\n"))
+        output = io.BytesIO(self.read("cat-file", "--batch", "--follow-symlinks", stdin=as_lines(names)))
         blobs: list[bytes | None] = []
         for _ in names:
             *kind, size = output.readline().split()
@@ -246,6 +246,10 @@ def is_credential(path: str) -> bool:
     if not stat.S_ISREG(os.lstat(path).st_mode):
         return False
     return bool(_PRIVATE_KEY.search(read_bytes(path).replace(b"\0", b"")))  # without NULs, UTF-16 reads as ASCII
+
+
+def as_lines(words: Iterable[bytes]) -> bytes:
+    return b"".join(word + b"\n" for word in words)
 
 
 def shown(path: bytes) -> str:

@@ -14,7 +14,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..store.files import remove_tree
-from .copies import LOADED, objects_note, parents
+from .contents import LOADED, parents
+from .copies import objects_note
 
 MAX_RETURNED_BYTES = 256 << 20  # for one command, whose bound does not see a sparse file or a hard link grow in a copy
 _LEAST_BYTES = 4096
