@@ -27,7 +27,7 @@ from ..value import Value
 from ..workspace.checks import run_check
 from ..workspace.copies import Copies
 from ..workspace.sandbox import Sandbox
-from ..workspace.snapshot import PLAIN, SUBMODULE, Files, Snapshot, shown
+from ..workspace.snapshot import SUBMODULE, Files, Snapshot, shown
 from . import Build, GateRun
 from .branch import changes
 
@@ -112,6 +112,8 @@ class Gate:
         A gate may name the code that it tests, as `cc main.c && sh test.sh` does. With that put back too, a weakened
         test would go unnoticed. So if any path may be such code, the others are also put back alone.
         """
+        if not paths:
+            return None
         run, inline = None, self._with_base_tests(paths, base, tip)
         files = {**self._snapshot.files_of(base), **inline}
         others = tuple(path for path in paths if path in inline or not self._may_be_code(shown(path)))
@@ -132,8 +134,7 @@ class Gate:
                 added = [name for name in new_tests if name not in tests]
                 renamed = dict(zip(added, (name for name in tests if name not in new_tests)))
                 in_place = [before + tests.pop(renamed.get(it, it), b"") for before, it in zip(code, new_tests)]
-                text = b"\n".join((*in_place, code[-1], *tests.values()))
-                files[path] = PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=text).strip()
+                files[path] = snapshot.plain_file(b"\n".join((*in_place, code[-1], *tests.values())))
         return files
 
     def _may_be_code(self, path: str) -> bool:

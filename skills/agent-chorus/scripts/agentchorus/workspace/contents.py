@@ -109,7 +109,7 @@ def _instructions(snapshot: Snapshot, base: str, tree: str, held: Files) -> File
         if complete == text and stored[path][0] != LINK:
             files[path] = stored[path]
         else:
-            files[path] = (PLAIN, snapshot.isolated("hash-object", "-w", "--stdin", stdin=complete).strip())
+            files[path] = snapshot.plain_file(complete)
     return files
 
 

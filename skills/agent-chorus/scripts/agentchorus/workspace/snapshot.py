@@ -148,6 +148,10 @@ class Snapshot:
             blobs.append(content if kind[-1] == b"blob" else None)
         return blobs
 
+    def plain_file(self, content: bytes) -> Entry:
+        """An entry for a new file, whose object only the snapshot has."""
+        return PLAIN, self.isolated("hash-object", "-w", "--stdin", stdin=content).strip()
+
     def borrow_submodule(self, path: str) -> None:
         """Make the objects of the submodule at `path` readable here, if this machine has them."""
         folder = os.path.join(self.top, path)

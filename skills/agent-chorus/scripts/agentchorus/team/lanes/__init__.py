@@ -207,12 +207,9 @@ def clear_away(team: Team, name: str) -> list[str]:
         kept = worktrees.remove_if_clean(team, lane.worktree) if lane.worktree else []
     except Refusal as refusal:
         return [refusal.cause]
-
-    def forget(ledger: Transaction) -> None:
-        ledger.execute("UPDATE lanes SET worktree = NULL WHERE name = ? AND retired", name)
-
     if not kept:
-        _after_commit(team, forget)
+        forget = "UPDATE lanes SET worktree = NULL WHERE name = ? AND retired"
+        _after_commit(team, lambda ledger: ledger.execute(forget, name))
     return kept
 
 
